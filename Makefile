@@ -1,0 +1,40 @@
+BIN := .venv/bin
+UV := $(or $(shell command -v uv),.uv/bin/uv)
+
+.PHONY: setup lab demo test lint lock docs bench
+
+setup: .venv/.installed
+
+lab: setup
+	$(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) notebooks/01_quickstart.ipynb
+
+demo: setup
+	$(BIN)/rpent --planner flash --perception sim --suite libero_object_swap --task 2 --seed 0
+
+test: setup
+	$(BIN)/pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: setup
+	$(BIN)/python benchmarks/speed.py
+
+docs: setup
+	$(BIN)/python -m rpent_nb.cli.reference > docs/reference.md
+
+lock: | $(UV)
+	$(UV) pip compile pyproject.toml --quiet --extra dev --universal --generate-hashes \
+		--python-version 3.11 --custom-compile-command "make lock" --output-file requirements.lock
+
+.venv/.installed: requirements.lock pyproject.toml | $(UV)
+	test -x $(BIN)/python || $(UV) venv --quiet --python ">=3.11,<3.14" .venv
+	$(UV) pip sync --quiet --python $(BIN)/python --require-hashes requirements.lock
+	$(UV) pip install --quiet --python $(BIN)/python --no-deps --editable .
+	touch $@
+
+.uv/bin/uv:
+	python3 -m venv .uv
+	.uv/bin/pip install --quiet uv
