@@ -1,0 +1,75 @@
+"""The notebook in which people study LLM-planned robots."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from rpent_nb.errors import (
+    PlannerError,
+    RPentError,
+    RunEnded,
+    SetupError,
+    SimulatorError,
+    ToolError,
+    UsageError,
+)
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from rpent_nb.planner import Planner
+    from rpent_nb.registry import register_planner, register_robot
+    from rpent_nb.result import Result, Usage
+    from rpent_nb.run import Run
+    from rpent_nb.saved import SavedRun, load
+    from rpent_nb.session import Session
+    from rpent_nb.tool_result import ToolResult
+
+__all__ = [
+    "Planner",
+    "PlannerError",
+    "RPentError",
+    "Result",
+    "Run",
+    "RunEnded",
+    "SavedRun",
+    "Session",
+    "SetupError",
+    "SimulatorError",
+    "ToolError",
+    "ToolResult",
+    "Usage",
+    "UsageError",
+    "load",
+    "register_planner",
+    "register_robot",
+]
+
+_MODULES = {
+    "Planner": "planner",
+    "Result": "result",
+    "Run": "run",
+    "SavedRun": "saved",
+    "Session": "session",
+    "ToolResult": "tool_result",
+    "Usage": "result",
+    "load": "saved",
+    "register_planner": "registry",
+    "register_robot": "registry",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def load_ipython_extension(shell: "InteractiveShell") -> None:
+    """Provide `%rpent`. IPython calls this on `%load_ext rpent_nb`."""
+    from rpent_nb.magics import RPentMagics
+
+    shell.register_magics(RPentMagics)

@@ -1,0 +1,65 @@
+"""Markdown for the tools and the options, made from their declarations."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from rpent_nb import registry
+from rpent_nb.cli.parser import default_of, flags_of
+from rpent_nb.options import Options
+from rpent_nb.toolkit import tool_table
+from rpent_nb.tools import ToolSchema
+
+
+def _kind(field: Mapping[str, Any]) -> str:
+    if "enum" in field:
+        return ", ".join(f"`{choice}`" for choice in field["enum"])
+    if field["type"] == "array":
+        return f"{field['minItems']} {field['items']['type']}s"
+    if "maximum" in field:
+        return f"{field['type']}, {field['minimum']:g} to {field['maximum']:g}"
+    return str(field["type"])
+
+
+def tool_reference(schemas: Iterable[ToolSchema]) -> str:
+    """A section for each tool."""
+    lines = []
+    for schema in schemas:
+        lines += [f"### {schema.name}", "", schema.description, ""]
+        lines += ["| Argument | Takes | Default | Meaning |", "|---|---|---|---|"]
+        for name, field in schema.parameters["properties"].items():
+            required = name in schema.parameters.get("required", ())
+            default = "required" if required else field.get("default", "")
+            lines.append(f"| `{name}` | {_kind(field)} | {default} | {field['description']} |")
+        lines.append("")
+    return "\n".join(lines).strip()
+
+
+def option_reference() -> str:
+    """A table of the options of `rpent run`."""
+    lines = ["| Flag | Default | Meaning |", "|---|---|---|"]
+    for name, field in Options.model_fields.items():
+        flags = ", ".join(f"`{flag}`" for flag in flags_of(name))
+        lines.append(f"| {flags} | {default_of(name)} | {field.description} |")
+    return "\n".join(lines)
+
+
+def page() -> str:
+    """The text of docs/reference.md."""
+    table = tool_table(registry.robots.make("libero"), Options.build(perception="sim"))
+    return "\n\n".join(
+        [
+            "# Options and tools",
+            "`make docs` writes this page from the declarations in the source.",
+            "## Options of `rpent run`",
+            "Each flag is also a keyword of `Session` and `Session.run`: `--max-turns` is "
+            "`max_turns`.\nA flag wins over its variable, and an empty variable counts as unset.",
+            option_reference(),
+            "## Tools",
+            "`segment` and `list_objects` are offered only with `--perception sim`.",
+            tool_reference(tool.schema for _, tool in table.values()),
+        ]
+    )
+
+
+if __name__ == "__main__":
+    print(page())

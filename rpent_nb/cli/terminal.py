@@ -1,0 +1,69 @@
+"""Live progress in a terminal."""
+
+from __future__ import annotations
+
+import sys
+import textwrap
+from typing import TYPE_CHECKING, Self
+
+from rich.console import Console
+from rich.text import Text
+
+from rpent_nb.files import shown
+
+if TYPE_CHECKING:
+    from rpent_nb.events import Event
+    from rpent_nb.result import Result
+
+
+def printable(text: str) -> str:
+    """One line without control characters, so that a model's words can't drive the terminal."""
+    return "".join(c if c.isprintable() else "?" for c in " ".join(text.split()))
+
+
+class Progress:
+    """Prints a line for each call and each reply, above a spinner."""
+
+    def __init__(self) -> None:
+        self._console = Console(highlight=False, soft_wrap=True)
+        self._status = self._console.status("Loading the scene")
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal:
+            self._status.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._status.stop()
+
+    def begin(self, result: Result) -> None:
+        """Name the episode."""
+        self._print((result.episode, "bold"), (result.instruction, ""))
+        self._status.update("The planner is at work (Ctrl-C stops it)")
+
+    def show(self, events: list[Event]) -> None:
+        """Print what has happened."""
+        from rpent_nb.events import CallEnded
+
+        for event in events:
+            if isinstance(event, CallEnded):
+                call = event.call
+                style = "red" if call.result.error else "dim"
+                self._print((f"{event.n}.", "dim"), (call.code, "cyan"), (call.outcome, style))
+            elif event.text.strip():
+                self._print((textwrap.shorten(event.text, 400), "italic"))
+
+    def end(self, result: Result) -> None:
+        """Print the outcome."""
+        self._status.stop()
+        style = "bold green" if result.environment_success else "bold red"
+        self._print((result.verdict.capitalize() + ".", style), (result.effort + ".", ""))
+        if result.finish_summary and not result.environment_success:
+            self._print((result.finish_summary, ""))
+        self._print((f"Saved in {shown(result.output_dir)}", ""))
+        if result.planner_error:
+            print(f"rpent: {printable(result.planner_error)}", file=sys.stderr)
+
+    def _print(self, *pieces: tuple[str, str]) -> None:
+        styled = (Text(printable(text), style) for text, style in pieces if text)
+        self._console.print(Text(" ").join(styled))

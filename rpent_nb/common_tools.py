@@ -1,0 +1,129 @@
+"""The tools that every robot has: files, and `finish`."""
+
+from pathlib import Path, PurePosixPath
+from typing import Annotated
+
+from pydantic import Field
+
+from rpent_nb import files
+from rpent_nb.errors import ToolError, brief
+from rpent_nb.result import FinishStatus
+from rpent_nb.tools import Reply, ToolGroup, tool
+
+MAX_FILE_BYTES = 100_000
+_MAX_ENTRIES = 500
+_FilePath = Annotated[str, Field(max_length=250)]
+
+
+class FileText(Reply):
+    path: str
+    content: str
+
+
+class FileWritten(Reply):
+    path: str
+    bytes: int
+
+
+class Listing(Reply):
+    entries: list[str]
+    left_out: int | None = None
+
+
+class Finished(Reply):
+    status: FinishStatus
+    summary: str
+    success: bool
+
+
+class FileTools(ToolGroup):
+    """Text files, confined to the guides, the memory and a scratch folder."""
+
+    @tool
+    def read_text_file(self, path: _FilePath) -> FileText:
+        """Read a text file.
+
+        Args:
+            path: It begins with guides/, scratch/ or, where there is a memory, memory/.
+        """
+        content = files.read_text(self._locate(path), MAX_FILE_BYTES, name=brief(path))
+        return FileText(path=path, content=content)
+
+    @tool
+    def write_text_file(self, path: _FilePath, content: str) -> FileWritten:
+        """Write a text file, replacing any of that name. Files in memory/ outlive the episode.
+
+        Args:
+            path: It begins with scratch/ or, where there is a memory, memory/.
+            content: The whole text.
+        """
+        target, encoded = self._locate(path, writing=True), content.encode()
+        if len(encoded) > MAX_FILE_BYTES:
+            raise ToolError(
+                f"The text has {len(encoded):,} bytes; the limit is {MAX_FILE_BYTES:,}."
+            )
+        if target in self._roots().values():
+            raise ToolError(f"{brief(path)} is a folder. Name a file inside it.")
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            files.write_atomically(target, encoded)
+        except OSError as error:
+            raise ToolError(f"Can't write {brief(path)}: {error.strerror}.") from error
+        return FileWritten(path=path, bytes=len(encoded))
+
+    @tool
+    def list_dir(self, path: _FilePath = ".") -> Listing:
+        """List a folder. Folders end in a slash.
+
+        Args:
+            path: The folder. The default lists the top-level ones.
+        """
+        if not PurePosixPath(path).parts:
+            return Listing(entries=[f"{name}/" for name in self._roots()])
+        folder = self._locate(path)
+        if folder in self._roots().values() and not folder.exists():
+            return Listing(entries=[])
+        try:
+            names = sorted(entry.name + "/" * entry.is_dir() for entry in folder.iterdir())
+        except OSError as error:
+            raise ToolError(f"Can't list {brief(path)}: {error.strerror}.") from error
+        return Listing(entries=names[:_MAX_ENTRIES], left_out=len(names[_MAX_ENTRIES:]) or None)
+
+    def _roots(self) -> dict[str, Path]:
+        episode = self.context.episode
+        roots = {
+            "guides": episode.stage.robot.guide.parent,
+            "memory": self.context.options.memory_dir,
+            "scratch": episode.directory.path / "scratch",
+        }
+        return {name: root.resolve() for name, root in roots.items() if root}
+
+    def _locate(self, path: str, *, writing: bool = False) -> Path:
+        roots = self._roots()
+        if writing:
+            del roots["guides"]
+        top, *rest = PurePosixPath(path).parts or ("",)
+        if top in roots and "\0" not in path:
+            try:
+                target = roots[top].joinpath(*rest).resolve()
+            except (OSError, RuntimeError) as error:
+                raise ToolError(f"Can't follow the path {brief(path)}.") from error
+            if target.is_relative_to(roots[top]):
+                return target
+        allowed = ", ".join(f"{name}/" for name in roots)
+        raise ToolError(f"The path {brief(path)} is out of bounds. It must lie in: {allowed}.")
+
+
+class FinishTool(ToolGroup):
+    """How a planner says that it is done."""
+
+    @tool
+    def finish(self, status: FinishStatus, summary: str = "") -> Finished:
+        """End the run. The simulator judges success, whatever is said here.
+
+        Args:
+            status: success if a result said so; failure if the task can no longer be done; stuck
+                if you are out of ideas.
+            summary: What happened, in a sentence or two.
+        """
+        return Finished(status=status, summary=summary, success=self.context.episode.success)

@@ -1,0 +1,58 @@
+"""Errors that are shown to people and to models as they are: one line, no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class RPentError(Exception):
+    """Base class of every error that this package raises on purpose."""
+
+    def _render_traceback_(self) -> list[str]:
+        # IPython shows this in place of a traceback. `%debug` still has the frames.
+        return [f"{type(self).__name__}: {self}"]
+
+
+class UsageError(RPentError, ValueError):
+    """An option, a name or a file is wrong. Nothing was started."""
+
+
+class ToolError(RPentError, ValueError):
+    """A tool call was refused, or could not be carried out."""
+
+
+class SetupError(RPentError):
+    """This machine lacks something. The message says what to install."""
+
+
+class SimulatorError(RPentError):
+    """The physics failed."""
+
+
+class PlannerError(RPentError):
+    """A planner could not go on, for example because its provider refused a request."""
+
+
+class RunEnded(RPentError):  # noqa: N818 - it is a signal, not a fault
+    """The run is over, so no more calls are taken. The run loop catches this."""
+
+
+def brief(value: object, limit: int = 80) -> str:
+    """Quote a value on one line of bounded length."""
+    text = " ".join(repr(value).split())
+    return text if len(text) <= limit else f"{text[: limit - 3]}..."
+
+
+def unknown(kind: str, value: object, choices: Iterable[str]) -> str:
+    """Word the error for a name that is not among `choices`."""
+    names = list(choices)
+    close = difflib.get_close_matches(str(value)[:200].lower(), names, n=1)
+    hint = f" Did you mean {close[0]}?" if close else ""
+    return f"No {kind} {brief(value)}.{hint} Choose from: {', '.join(names) or '(none)'}."
+
+
+def describe(error: BaseException) -> str:
+    """One line for any exception. Those that are not ours keep their type's name."""
+    text = " ".join(str(error).split())
+    if isinstance(error, RPentError):
+        return text
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

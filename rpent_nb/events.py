@@ -1,0 +1,49 @@
+"""What a session tells those who watch it."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from rpent_nb.result import Usage
+from rpent_nb.trace import Call
+
+
+@dataclass(frozen=True)
+class CallEnded:
+    """A call was recorded as number `n` of the current branch."""
+
+    n: int
+    call: Call
+
+
+@dataclass(frozen=True)
+class TurnReported:
+    """The model replied."""
+
+    text: str
+    usage: Usage | None
+
+
+Event: TypeAlias = CallEnded | TurnReported
+
+
+class Events:
+    """Passes events to listeners, on the simulator's thread."""
+
+    def __init__(self) -> None:
+        self._listeners: dict[object, Callable[[Event], object]] = {}
+
+    def subscribe(self, listener: Callable[[Event], object]) -> Callable[[], object]:
+        """Add a listener, and return the function that removes it."""
+        key = object()
+        self._listeners[key] = listener
+        return lambda: self._listeners.pop(key, None)
+
+    def emit(self, event: Event) -> None:
+        """Tell every listener."""
+        for listener in list(self._listeners.values()):
+            try:
+                listener(event)
+            except Exception:  # A broken viewer must not break the episode.
+                logging.getLogger(__name__).exception("A listener failed.")

@@ -1,0 +1,80 @@
+"""Read text as people save it, and write files so that a reader never sees half of one."""
+
+import codecs
+import hashlib
+import json
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+from rpent_nb.errors import UsageError, brief
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace a file in one step."""
+    partial = path.with_name(f".{os.getpid()}-{threading.get_ident()}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read_text(path: Path, max_bytes: int, name: str | None = None) -> str:
+    """Read UTF-8 or UTF-16, with any byte-order mark and line ending.
+
+    Args:
+        path: The file.
+        max_bytes: Larger files are refused unread.
+        name: What errors call the file, if not by its path.
+    """
+    name = name or str(path)
+    try:
+        if not path.is_file():
+            raise UsageError(f"No file {name}.")
+        if (size := path.stat().st_size) > max_bytes:
+            raise UsageError(f"{name} has {size:,} bytes; the limit is {max_bytes:,}.")
+        raw = path.read_bytes()
+        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = raw.decode("utf-16" if wide else "utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"Can't read {name}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{name} is not UTF-8 text: see byte {error.start}.") from error
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse_versioned(text: str, name: str, version: int) -> dict[str, Any]:
+    """Parse a JSON object whose `schema_version` must be `version`."""
+    try:
+        content = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{name} is not valid JSON: {error}.") from error
+    found = content.get("schema_version") if isinstance(content, dict) else None
+    if found != version:
+        advice = (
+            " Upgrade rpent-nb to read it." if isinstance(found, int) and found > version else ""
+        )
+        raise UsageError(f"{name} has schema_version {brief(found)}, not {version}.{advice}")
+    return dict(content)
+
+
+def digest(text: str) -> str:
+    """The SHA-256 of a text."""
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def digest_folder(folder: Path) -> str:
+    """The SHA-256 of the names and contents of a folder's files."""
+    lines = []
+    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+        with path.open("rb") as file:
+            content = hashlib.file_digest(file, "sha256").hexdigest()
+        lines.append(f"{content} {path.relative_to(folder).as_posix()!a}")
+    return digest("\n".join(lines))
+
+
+def shown(path: Path) -> str:
+    """A path as one would type it from the working directory."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

@@ -1,0 +1,45 @@
+"""One episode from a command line, watched as it goes. The CLI and the magic share this."""
+
+import contextlib
+import queue
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from rpent_nb import planner as planners
+from rpent_nb.events import Event
+from rpent_nb.options import Options
+from rpent_nb.result import Result
+from rpent_nb.session import Session, find_task
+
+
+def check(keywords: Mapping[str, Any]) -> Options:
+    """Find what is wrong with a run's options before anything slow starts."""
+    find_task(Options.build(**keywords))
+    return planners.choose(keywords)[1]
+
+
+def follow(session: Session, show: Callable[[list[Event]], None], interval_s: float) -> Result:
+    """Run the session's planner, and pass its events to `show`, in batches, on this thread.
+
+    An interrupt stops the run, whose result is then returned like any other.
+    """
+    events: queue.SimpleQueue[Event] = queue.SimpleQueue()
+
+    def drain() -> None:
+        if batch := [events.get() for _ in range(events.qsize())]:
+            show(batch)
+
+    unsubscribe = session.subscribe(events.put)
+    run = session.start()
+    try:
+        while not run.done:
+            with contextlib.suppress(TimeoutError):
+                run.wait(interval_s)
+            drain()
+    except KeyboardInterrupt:
+        pass
+    finally:
+        result = run.stop()
+        unsubscribe()
+    drain()
+    return result

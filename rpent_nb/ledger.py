@@ -1,0 +1,176 @@
+"""A run's turns, cost and limits, and how it ended. The same for every planner."""
+
+import os
+import threading
+import time
+import traceback
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from rpent_nb import files, redaction
+from rpent_nb.episode import Episode
+from rpent_nb.errors import RunEnded, describe
+from rpent_nb.events import TurnReported
+from rpent_nb.options import Options
+from rpent_nb.result import FinishStatus, Limit, PlannerStats, Termination, Tokens, Usage
+from rpent_nb.trace import Call
+from rpent_nb.validation import clean
+
+_MAX_ERROR_LENGTH = 2000
+
+
+@dataclass(frozen=True)
+class Ending:
+    """Why a run ended, and when."""
+
+    reason: Termination
+    status: FinishStatus | None
+    summary: str | None
+    error: str | None
+    at: float
+
+
+class Ledger:
+    """Keeps a run's account. `end` and `fail` are for any thread; what saves is for the owner's."""
+
+    def __init__(self, episode: Episode, options: Options, *, has_model: bool) -> None:
+        self.ended = threading.Event()
+        self.ending: Ending | None = None
+        self._episode, self._options, self._has_model = episode, options, has_model
+        self._lock = threading.Lock()
+        self._began = time.monotonic()
+        self._turns, self._reports_turns = 0, False
+        self._usages: list[Usage] = []
+        self._hashes: dict[str, str] = {}
+        self._traceback = ""
+        self._closed = False
+        self._keys = [
+            options.api_key.get_secret_value() if options.api_key else "",
+            os.environ.get(options.api_key_env or "", ""),
+        ]
+
+    def open(self, versions: dict[str, str]) -> None:
+        """Make this the episode's latest run."""
+        if self._options.memory_dir:
+            self._hashes["memory"] = files.digest_folder(self._options.memory_dir)
+        self._episode.transcript.begin_run()
+        self._episode.directory.log(f"run: {self._options.planner} {self._options.model or ''}")
+        versions = {**self._episode.result.versions, **versions}
+        self._save(options=self._options.recordable(), versions=versions)
+
+    def start_clock(self) -> None:
+        """Count `elapsed_s` from now."""
+        self._began = time.monotonic()
+
+    def require_running(self) -> None:
+        """Raise `RunEnded` if the run is over."""
+        if self.ending:
+            raise RunEnded(f"The run has ended ({self.ending.reason}).")
+
+    def require_turn(self) -> None:
+        """Raise `RunEnded` unless another turn is allowed."""
+        if self._has_model and self._turns >= self._options.max_turns:
+            self.end("max_turns")
+        self.require_running()
+
+    def admit_call(self) -> None:
+        """Raise `RunEnded` unless another call is allowed."""
+        self.require_running()
+        if not self._reports_turns:
+            self.require_turn()
+            self._turns += 1
+
+    def add_turn(self, text: str, usage: Usage | None) -> None:
+        """Count a model reply. One that comes too late was still paid for."""
+        if self._closed:
+            self.require_running()
+        self._reports_turns = True
+        if usage:
+            self._usages.append(usage)
+        if self.ending is None or self.ending.reason != "finish":
+            self.require_turn()
+            self._turns += 1
+        text = self._public(text)
+        self._episode.transcript.add(role="assistant", text=text, usage=usage)
+        self._save()
+        self._episode.events.emit(TurnReported(text, usage))
+
+    def add_call(self, call: Call) -> None:
+        """Note a recorded call, and end the run if the call or the episode's length says so."""
+        self._episode.transcript.add(
+            call.result.images,
+            role="tool",
+            text=call.result.text,
+            call=call.id,
+            tool=call.tool,
+            arguments=call.arguments,
+        )
+        if call.tool == "finish" and not call.result.error:
+            self.end(
+                "finish", status=call.result.data["status"], summary=call.result.data["summary"]
+            )
+        elif call.steps >= self._options.max_episode_steps:
+            self.end("episode_steps")
+        self._save()
+
+    def add_hash(self, name: str, text: str) -> None:
+        """Fingerprint something that decides the run."""
+        self._hashes[name] = files.digest(text)
+        self._save()
+
+    def end(
+        self,
+        reason: Termination,
+        *,
+        status: FinishStatus | None = None,
+        summary: str | None = None,
+        error: str | None = None,
+    ) -> None:
+        """End the run. The first reason stands."""
+        with self._lock:
+            if self.ending is None:
+                status = "stuck" if reason in get_args(Limit) else status
+                error = error and self._public(error)[:_MAX_ERROR_LENGTH]
+                self.ending = Ending(reason, status, summary, error, time.monotonic())
+                self.ended.set()
+
+    def fail(self, error: BaseException) -> None:
+        """End the run with an error. Its traceback goes to the log."""
+        if self.ending is None:
+            self._traceback = self._public("".join(traceback.format_exception(error)))
+        self.end("error", error=describe(error))
+
+    def close(self) -> None:
+        """Write the ending."""
+        assert self.ending
+        ending = self.ending
+        self._episode.directory.log(f"end: {ending.reason} {ending.error or ''}\n{self._traceback}")
+        self._save(ending)
+        self._closed = True
+
+    def _public(self, text: str) -> str:
+        return redaction.redact(clean(str(text)), self._keys)
+
+    def _save(self, ending: Ending | None = None, **changes: Any) -> None:
+        if self._closed:
+            return
+        costs = [usage.cost for usage in self._usages if usage.cost is not None]
+        priced = len(costs) == len(self._usages) and (costs or not self._has_model)
+        stats = PlannerStats(
+            name=self._options.planner,
+            model=self._options.model if self._has_model else None,
+            turns=self._turns,
+            tokens=sum((usage.tokens for usage in self._usages), Tokens()),
+            cost=round(sum(costs), 8) if priced else None,
+        )
+        now = ending.at if ending else time.monotonic()
+        self._episode.save(
+            planner=stats,
+            elapsed_s=round(max(now - self._began, 0), 3),
+            hashes=dict(self._hashes),
+            termination_reason=ending and ending.reason,
+            finish_status=ending and ending.status,
+            finish_summary=ending and ending.summary,
+            planner_error=ending and ending.error,
+            **changes,
+        )

@@ -1,0 +1,59 @@
+"""`%rpent`: the command line, in a notebook."""
+
+import shlex
+import warnings
+from typing import Any
+
+from IPython.core.error import UsageError as MagicUsageError
+from IPython.core.magic import Magics, line_magic, magics_class
+from IPython.display import DisplayHandle
+
+from rpent_nb.cli import commands
+from rpent_nb.cli.parser import parse
+from rpent_nb.errors import UsageError
+from rpent_nb.follow import check, follow
+from rpent_nb.result import Result
+from rpent_nb.session import Session
+
+SESSION_VARIABLE = "rpent_session"
+
+
+@magics_class
+class RPentMagics(Magics):
+    """Loaded by `%load_ext rpent_nb`."""
+
+    @line_magic
+    def rpent(self, line: str) -> Result | None:
+        """Run an `rpent` command. `%rpent --help` lists them.
+
+        `%rpent run` shows the episode as it goes and returns its result. It leaves the session
+        open, in the variable `rpent_session`.
+        """
+        try:
+            words = shlex.split(line)
+        except ValueError as error:
+            raise MagicUsageError(f"{error}.") from None
+        try:
+            command, keywords = parse(words)
+            if command is commands.run:
+                return self._run(keywords)
+            command(**keywords)
+        except UsageError as error:
+            raise MagicUsageError(str(error)) from None
+        except SystemExit:  # How argparse ends after --help.
+            pass
+        return None
+
+    def _run(self, keywords: dict[str, Any]) -> Result:
+        assert self.shell
+        check(keywords)
+        if "api_key" in keywords:
+            warnings.warn(
+                "A key typed in a cell is saved with the notebook. Use --api-key-env.", stacklevel=2
+            )
+        self.shell.user_ns[SESSION_VARIABLE] = session = Session(**keywords)
+        view = DisplayHandle()
+        view.display(session)
+        result = follow(session, lambda _: view.update(session), interval_s=0.3)
+        view.update(session)
+        return result

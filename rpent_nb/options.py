@@ -1,0 +1,156 @@
+"""Every option, declared once for the CLI, the magics, Python keywords and the reference page."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+)
+
+from rpent_nb import redaction
+from rpent_nb.errors import UsageError, brief, unknown
+from rpent_nb.validation import explain
+
+MIN_IMAGE_SIZE, MAX_IMAGE_SIZE = 32, 2048
+
+
+@dataclass(frozen=True)
+class Flag:
+    """What an option's type can't say.
+
+    Attributes:
+        scope: `episode` options are fixed while an episode lasts. `planner` options mean
+            something to some planners only. The rest can be set for a session or for one run.
+        aliases: Other names for the option.
+        variable: The environment variable that gives its default.
+    """
+
+    scope: Literal["episode", "planner", "any"] = "any"
+    aliases: tuple[str, ...] = ()
+    variable: str | None = None
+
+
+def _existing_folder(path: Path) -> Path:
+    if not path.is_dir():
+        raise ValueError("no such folder")
+    return path
+
+
+def _side(pixels: int) -> int:
+    if 0 < pixels < MIN_IMAGE_SIZE:
+        raise ValueError(f"input should be 0, or at least {MIN_IMAGE_SIZE}")
+    return pixels
+
+
+_Folded = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+_Name = Annotated[str, _Folded]
+_Path = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())]
+_Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+_EPISODE, _PLANNER = Flag("episode"), Flag("planner")
+
+
+class Options(BaseModel):
+    """The options of an episode and a run. Make one with `Options.build`."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    robot: Annotated[str, _EPISODE] = "libero"
+    """The robot and its benchmark."""
+    suite: Annotated[_Name | None, _EPISODE] = None
+    """The suite of tasks. `rpent tasks` lists them."""
+    task: Annotated[int, _EPISODE] = 0
+    """The task's number in its suite."""
+    seed: Annotated[int, _EPISODE, Field(ge=0, lt=2**32)] = 0
+    """Chooses the initial state (`seed % 50`) and where fixtures stand."""
+    output_dir: Annotated[_Path | None, _EPISODE] = None
+    """The run directory. By default, a new folder under `runs/`."""
+
+    planner: Annotated[str, Flag(aliases=("cerebrum",))] = "api"
+    """`api`, `flash`, or a registered name."""
+    model: Annotated[str | None, _PLANNER] = None
+    """For `api`: `anthropic:NAME`, `openai:NAME` or `openai-chat:NAME`."""
+    base_url: Annotated[str | None, _PLANNER] = None
+    """The provider's address. Overrides `ANTHROPIC_BASE_URL` or `OPENAI_BASE_URL`."""
+    api_key: Annotated[SecretStr | None, _PLANNER] = None
+    """The provider's key. Overrides `ANTHROPIC_API_KEY` or `OPENAI_API_KEY`."""
+    api_key_env: Annotated[str | None, _PLANNER] = None
+    """The name of another variable that holds the key."""
+    max_turns: Annotated[int, _PLANNER, Field(ge=1)] = 100
+    """The most model replies in a run."""
+    max_tokens: Annotated[int, _PLANNER, Field(ge=1)] = 8192
+    """The most tokens in one reply."""
+    reasoning_effort: Annotated[_Effort | None, _PLANNER, _Folded] = None
+    """How long the model thinks. By default, the provider decides."""
+    temperature: Annotated[float | None, _PLANNER, Field(ge=0, le=2)] = None
+    """The sampling temperature. By default, the provider decides."""
+    plan: Annotated[_Path | None, _PLANNER] = None
+    """For `flash`: a plan file to use in place of the task's own."""
+    planner_timeout_s: Annotated[
+        float, Flag(aliases=("cerebrum_timeout_s",), variable="CELL_TIMEOUT_S"), Field(gt=0, le=1e6)
+    ] = 1200
+    """The most seconds that a run may take."""
+    max_episode_steps: Annotated[int, Field(ge=1)] = 10000
+    """The most simulator steps in an episode, not counting the settling steps."""
+
+    perception: Annotated[Literal["rgbd", "sim"], _Folded] = "rgbd"
+    """`rgbd` gives colour and depth only. `sim` adds tools that read the simulator's masks."""
+    no_images: bool = False
+    """Render no colour image, and send none."""
+    image_size: Annotated[int, Field(ge=MIN_IMAGE_SIZE, le=MAX_IMAGE_SIZE)] = 512
+    """The side of the square camera images, in pixels."""
+    image_max_side: Annotated[int, Field(ge=0), AfterValidator(_side)] = 0
+    """A cap on that side; 0 means none."""
+    memory_dir: Annotated[_Path, AfterValidator(_existing_folder)] | None = None
+    """A folder of notes and plans that outlives runs."""
+    video: bool = False
+    """Write `episode.mp4` when the run ends."""
+
+    @classmethod
+    def flag(cls, name: str) -> Flag:
+        """The scope, aliases and variable of an option."""
+        return next((m for m in cls.model_fields[name].metadata if isinstance(m, Flag)), Flag())
+
+    @classmethod
+    def given(cls, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Keywords under their main names. `None` and empty text count as not given."""
+        names = {a: name for name in cls.model_fields for a in (name, *cls.flag(name).aliases)}
+        for keyword in keywords.keys() - names.keys():
+            raise UsageError(unknown("option", keyword, cls.model_fields))
+        return {
+            names[keyword]: value
+            for keyword, value in keywords.items()
+            if value is not None and not (isinstance(value, str) and not value.strip())
+        }
+
+    @classmethod
+    def build(cls, **keywords: Any) -> Self:
+        """Validate keywords. What they leave out comes from its variable, or else its default."""
+        values, note = cls.given(keywords), ""
+        for name in cls.model_fields.keys() - values.keys():
+            variable = cls.flag(name).variable
+            if variable and (text := os.environ.get(variable, "").strip()):
+                values[name] = text
+                note += f" ({variable} sets {name} to {brief(text)}.)"
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            raise UsageError(f"Bad option {explain(error, hidden=('api_key',))}{note}") from None
+
+    @property
+    def image_side(self) -> int:
+        """The side of the images that planners get, which pixel arguments refer to."""
+        return min(self.image_size, self.image_max_side or self.image_size)
+
+    def recordable(self) -> dict[str, Any]:
+        """The options as JSON, without secrets."""
+        values = self.model_dump(mode="json", exclude={"api_key", "output_dir"})
+        return {**values, "base_url": self.base_url and redaction.public_url(self.base_url)}

@@ -1,0 +1,123 @@
+"""What `result.json` holds."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from rpent_nb.display import RichDisplay
+
+SCHEMA_VERSION = 1
+
+FinishStatus = Literal["success", "failure", "stuck"]
+Limit = Literal["max_turns", "max_tokens", "budget", "episode_steps", "no_tool_call", "timeout"]
+Termination = Literal["finish", Limit, "error", "stopped", "closed"]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Tokens(_Record):
+    """Token counts. `input` includes those read from and written to the cache."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+    def __add__(self, other: Tokens) -> Tokens:
+        return Tokens(**{name: count + getattr(other, name) for name, count in self})
+
+
+class Usage(_Record):
+    """What one model reply took. `cost` is in US dollars, or None where no price is known."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    tokens: Tokens = Tokens()
+    cost: float | None = None
+
+
+class PlannerStats(_Record):
+    """The latest run's planner. `cost` is None unless every reply had a known price."""
+
+    name: str
+    model: str | None = None
+    turns: int = 0
+    tokens: Tokens = Tokens()
+    cost: float | None = None
+
+
+class Storage(_Record):
+    """How to read the other files of the run directory."""
+
+    head: int | None = None
+    """The last call of the current branch."""
+    action_size: int = 0
+    state_size: int = 0
+    settling_steps: int = 0
+    cameras: tuple[str, ...] = ()
+    steps_per_second: int = 0
+
+
+class Result(_Record, RichDisplay):
+    """The current branch of an episode, and its latest run. docs/runs.md explains each field."""
+
+    schema_version: int = SCHEMA_VERSION
+    robot: str
+    suite: str
+    task: int
+    seed: int
+    instruction: str
+    environment_success: bool = False
+    finish_status: FinishStatus | None = None
+    finish_summary: str | None = None
+    termination_reason: Termination | None = None
+    planner_error: str | None = None
+    privileged: bool = False
+    intervened: bool = False
+    replayable: bool = True
+    steps: int = 0
+    steps_to_success: int | None = None
+    elapsed_s: float = 0.0
+    planner: PlannerStats | None = None
+    options: dict[str, Any] = {}
+    versions: dict[str, str] = {}
+    hashes: dict[str, str] = {}
+    storage: Storage = Storage()
+    output_dir: Path = Field(exclude=True)
+
+    @property
+    def episode(self) -> str:
+        """The episode's name."""
+        return f"{self.suite} task {self.task} seed {self.seed}"
+
+    @property
+    def verdict(self) -> str:
+        """The simulator's verdict, how the run ended, and what qualifies it."""
+        words = ["solved" if self.environment_success else "not solved"]
+        if self.termination_reason == "finish":
+            words.append(f"finish({self.finish_status})")
+        elif self.termination_reason:
+            words.append(self.termination_reason)
+        words += [mark for mark in ("privileged", "intervened") if getattr(self, mark)]
+        return ", ".join(words)
+
+    @property
+    def effort(self) -> str:
+        """What the episode took, in words."""
+        words = [f"{self.steps} steps", f"{self.elapsed_s:.1f} s"]
+        if self.planner and self.planner.model:
+            tokens, cost = self.planner.tokens, self.planner.cost
+            words.append(f"{self.planner.turns} turns")
+            words.append(f"{tokens.input:,} tokens in and {tokens.output:,} out")
+            words.append("cost unknown" if cost is None else f"${cost:.4f}")
+        return ", ".join(words)
+
+    def __repr__(self) -> str:
+        return f"<Result {self.episode}: {self.verdict}>"
+
+    __str__ = __repr__

@@ -1,0 +1,117 @@
+"""What the core needs from a robot. Implementations live in `rpent_nb.robots`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from rpent_nb.options import Options
+    from rpent_nb.tools import ToolGroup
+
+Floats: TypeAlias = NDArray[np.float64]
+Image: TypeAlias = NDArray[np.uint8]
+Quality: TypeAlias = Literal["fast", "exact"]
+
+
+@dataclass(frozen=True)
+class Task:
+    """One task of a benchmark."""
+
+    suite: str
+    index: int
+    instruction: str
+
+
+@dataclass(frozen=True)
+class Start:
+    """What happened between setting an initial state and the first observation."""
+
+    actions: Floats
+    solved: bool
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The outcome of saved actions in a robot's reference simulator."""
+
+    solved: bool
+    qpos: Floats
+
+
+@dataclass(frozen=True)
+class Check:
+    """One line of `rpent doctor`."""
+
+    name: str
+    ok: bool
+    detail: str
+
+
+class Simulator(Protocol):
+    """A loaded scene. Only the thread that made it calls its methods."""
+
+    model: Any
+    data: Any
+    cameras: tuple[str, ...]
+    action_size: int
+    steps_per_second: int
+
+    def reset(self, seed: int) -> Start:
+        """Begin an episode. The result depends on the seed alone, not on what ran before."""
+
+    def step(self, action: Floats) -> bool:
+        """Advance one control step, and say whether the goal holds now."""
+
+    def snapshot(self) -> Floats:
+        """Everything that decides the future and the picture, as a vector of fixed length."""
+
+    def restore(self, state: Floats) -> None:
+        """Return to a snapshot, exactly."""
+
+    def same_world(self, one: Floats, other: Floats) -> bool:
+        """Whether two snapshots differ in nothing but the solver's scratch values."""
+
+    def render(self, state: Floats, camera: str, size: int, quality: Quality) -> Image:
+        """Draw a snapshot, upright, without disturbing the live state."""
+
+    def close(self) -> None:
+        """Free the GL context."""
+
+
+class Robot(Protocol):
+    """A benchmark and its robot. Only `load`, `replay` and `diagnose` may be slow."""
+
+    packages: tuple[str, ...]
+    """The distributions whose versions decide results."""
+    guide: Path
+    """Markdown for the system prompt. Planners can read the rest of its folder too."""
+
+    def suites(self) -> Sequence[str]:
+        """The suites that have at least one task that loads."""
+
+    def tasks(self, suite: str) -> Sequence[Task]:
+        """The tasks that load. Raises `UsageError` for an unknown suite."""
+
+    def task(self, suite: str, index: int, seed: int) -> Task:
+        """Look a task up. Raises `UsageError` unless this episode exists."""
+
+    def tools(self, options: Options) -> Sequence[type[ToolGroup]]:
+        """The robot's own tools under these options. `view_env_state` must be among them."""
+
+    def load(self, task: Task) -> Simulator:
+        """Build the scene."""
+
+    def replay(self, task: Task, seed: int, actions: Floats) -> Replay:
+        """Run actions in the benchmark's own, unmodified environment."""
+
+    def qpos(self, state: Floats, size: int) -> Floats:
+        """The `size` joint positions inside a snapshot."""
+
+    def diagnose(self) -> Sequence[Check]:
+        """Test what the robot needs from this machine."""

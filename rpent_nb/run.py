@@ -1,0 +1,133 @@
+"""The one run loop: a planner at work on an episode, on threads of its own."""
+
+import asyncio
+import contextlib
+import dataclasses
+import json
+import threading
+from collections.abc import Callable
+from concurrent import futures
+
+from rpent_nb import prompt_bundle
+from rpent_nb.episode import Episode, versions
+from rpent_nb.errors import RunEnded
+from rpent_nb.ledger import Ledger
+from rpent_nb.options import Options
+from rpent_nb.planner import Planner
+from rpent_nb.result import Result
+from rpent_nb.toolkit import PlannerToolkit
+
+_GRACE_S = 2.0
+
+
+class Run:
+    """A run in progress or over. `Session.start` makes one.
+
+    One thread runs the planner. Another keeps the time and writes the ending, so that a planner
+    that blocks can't keep a run from ending.
+    """
+
+    def __init__(self, episode: Episode, planner: Planner, options: Options) -> None:
+        self._episode, self._planner, self._options = episode, planner, options
+        self._ledger = Ledger(episode, options, has_model=planner.uses("max_turns"))
+        self._toolkit = PlannerToolkit(episode, options, self._ledger)
+        self._outcome: futures.Future[Result] = futures.Future()
+        self._cancel: Callable[[], object] = lambda: None
+        self._warm = threading.Event()
+        self._prompts = episode.stage.owner.call(self._open)
+        self._supervisor = threading.Thread(target=self._supervise, name="rpent-run", daemon=True)
+        self._supervisor.start()
+
+    @property
+    def done(self) -> bool:
+        """Whether the run has ended and its result is saved."""
+        return self._outcome.done()
+
+    def wait(self, timeout: float | None = None) -> Result:
+        """The result, once the run has ended. Raises `TimeoutError` after `timeout` seconds."""
+        if not futures.wait([self._outcome], timeout).done:
+            raise TimeoutError(f"The run is still going after {timeout} s.")
+        self._supervisor.join()
+        return self._outcome.result()
+
+    def stop(self) -> Result:
+        """Halt the robot, end the run as `stopped` unless it has ended, and return its result."""
+        self._ledger.end("stopped")
+        return self.wait()
+
+    def _open(self) -> prompt_bundle.PromptBundle:
+        episode, ledger = self._episode, self._ledger
+        episode.notice_writes()
+        state = self._toolkit.observe()
+        prompts = prompt_bundle.render(
+            episode.stage.robot, episode.stage.task, self._options, state
+        )
+        ledger.open(versions(self._planner.packages))
+        schemas = [dataclasses.asdict(schema) for schema in self._toolkit.schemas]
+        ledger.add_hash("tools", json.dumps(schemas, sort_keys=True))
+        # The user prompt is left out: it differs with every episode.
+        ledger.add_hash("prompts", prompts.system)
+        episode.transcript.add(role="system", text=prompts.system)
+        episode.transcript.add(prompts.images, role="user", text=prompts.user)
+        return prompts
+
+    def _supervise(self) -> None:
+        try:
+            self._outcome.set_result(self._see_through())
+        except BaseException as error:  # A full disk, say: `wait` raises it.
+            self._outcome.set_exception(error)
+
+    def _see_through(self) -> Result:
+        ledger, limit = self._ledger, self._options.planner_timeout_s
+        thread = threading.Thread(target=self._work, name="rpent-planner", daemon=True)
+        thread.start()
+        while not (self._warm.is_set() or ledger.ended.wait(0.01)):
+            pass
+        if not ledger.ended.wait(limit):
+            ledger.end("timeout", error=f"The planner ran past its limit of {limit:g} s.")
+        assert ledger.ending
+        if ledger.ending.reason == "finish":
+            thread.join(_GRACE_S)
+        with contextlib.suppress(RuntimeError):  # Its loop has closed already.
+            self._cancel()
+        thread.join(_GRACE_S)
+        self._episode.stage.owner.call(ledger.close)
+        if self._options.video and ledger.ending.reason != "stopped":
+            from rpent_nb.saved import SavedRun
+            from rpent_nb.video import write_video
+
+            write_video(SavedRun(self._episode.directory.path, self._episode.stage))
+        return self._episode.result
+
+    def _work(self) -> None:
+        try:
+            self._planner.warm_up()
+            self._ledger.start_clock()
+            self._warm.set()
+            # A Runner, because nest_asyncio replaces `asyncio.run` with one that leaks the loop.
+            with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+                runner.run(self._plan())
+        except RunEnded:
+            pass
+        except BaseException as error:  # The one boundary that turns a fault into a result.
+            self._ledger.fail(error)
+        self._ledger.end("no_tool_call")
+
+    async def _plan(self) -> None:
+        loop = asyncio.get_running_loop()
+        task = asyncio.ensure_future(
+            self._planner.run(
+                prompt_bundle=self._prompts,
+                toolkit=self._toolkit,
+                output_dir=self._episode.directory.path,
+            )
+        )
+        self._cancel = lambda: loop.call_soon_threadsafe(task.cancel)
+        if self._ledger.ended.is_set():
+            task.cancel()
+        await task
+
+    def __repr__(self) -> str:
+        ending = self._ledger.ending
+        state = f"ended: {ending.reason}" if ending else "running"
+        return f"<Run of {self._options.planner} on {self._episode.result.episode}: {state}>"

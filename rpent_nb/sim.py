@@ -1,0 +1,79 @@
+"""Direct access to the simulator, below the tools."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rpent_nb.errors import UsageError, brief, unknown
+from rpent_nb.options import MAX_IMAGE_SIZE
+from rpent_nb.robot import Image, Quality
+
+if TYPE_CHECKING:
+    from rpent_nb.session import Session
+
+
+class Sim:
+    """A session's simulator. Steps are recorded; so is a write to its state, at the next call."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._stage = session._stage
+
+    @property
+    def model(self) -> Any:
+        """The `mujoco.MjModel`."""
+        return self._stage.simulator.model
+
+    @property
+    def data(self) -> Any:
+        """The `mujoco.MjData`."""
+        return self._stage.simulator.data
+
+    def step(self, action: ArrayLike) -> bool:
+        """Take one control step, and say whether the episode is solved.
+
+        Args:
+            action: For LIBERO, 7 numbers in [-1, 1]: translation, rotation vector, gripper.
+        """
+        size = self._stage.simulator.action_size
+        try:
+            values = np.array(action, dtype=np.float64)
+        except (TypeError, ValueError):
+            values = np.empty(0)
+        if values.shape != (size,) or not np.isfinite(values).all():
+            raise UsageError(f"An action is {size} finite numbers, not {brief(action)}.")
+
+        def job() -> bool:
+            self._session._episode.raw_step(values, self._session.options)
+            return self._session.success
+
+        return self._stage.owner.call(job)
+
+    def render(
+        self, camera: str = "agentview", size: int | None = None, quality: Quality = "fast"
+    ) -> Image:
+        """Draw the present state as an upright uint8 image.
+
+        Args:
+            camera: `agentview` or `wrist`.
+            size: The side in pixels. By default, the session's.
+            quality: `exact` gives stock LIBERO's pixels; `fast` is lighter.
+        """
+        simulator = self._stage.simulator
+        size = self._session.options.image_side if size is None else size
+        if camera not in simulator.cameras:
+            raise UsageError(unknown("camera", camera, simulator.cameras))
+        if quality not in get_args(Quality):
+            raise UsageError(unknown("quality", quality, get_args(Quality)))
+        if not isinstance(size, int | np.integer) or not 1 <= size <= MAX_IMAGE_SIZE:
+            raise UsageError(f"No image size {brief(size)}: choose from 1-{MAX_IMAGE_SIZE}.")
+        # Not through the cache: the user may have changed a colour or a light in the model.
+        return self._stage.owner.call(
+            lambda: simulator.render(simulator.snapshot(), camera, int(size), quality)
+        )
+
+    def __repr__(self) -> str:
+        return f"<Sim of {self._session.result.episode}>"

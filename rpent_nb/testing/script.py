@@ -1,0 +1,57 @@
+"""What the scripted server is told to say."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A call in a reply. Text `arguments` are sent as they are, even if they are not JSON."""
+
+    name: str
+    arguments: Mapping[str, Any] | str = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One answer to one request.
+
+    Attributes:
+        text: The model's words or, with an error `status`, the error's message.
+        calls: Its tool calls.
+        cut_off: Say that the reply ended at the token cap.
+        status: The HTTP status.
+        headers: Extra response headers, such as `Retry-After`.
+        delay_s: How long to wait before answering.
+        input_tokens: The count to report, cached tokens included.
+    """
+
+    text: str = ""
+    calls: Sequence[ToolCall] = ()
+    cut_off: bool = False
+    status: int = 200
+    headers: Mapping[str, str] = field(default_factory=dict)
+    delay_s: float = 0.0
+    input_tokens: int = 1000
+    cached_tokens: int = 0
+    output_tokens: int = 50
+
+
+def call(name: str, /, **arguments: Any) -> Reply:
+    """A reply that is one tool call."""
+    return Reply(calls=[ToolCall(name, arguments)])
+
+
+def known_episode() -> list[Reply]:
+    """Replies that solve `libero_object_swap` task 2 with seed 0, and then finish."""
+    return [
+        call("move_to", xyz=[-0.2, -0.08, 0.25], gripper=-1),
+        call("move_to", xyz=[-0.2, -0.08, 0.1], gripper=-1),
+        call("set_gripper", gripper=1, steps=12),
+        call("move_to", xyz=[-0.2, -0.08, 0.3], gripper=1),
+        call("move_to", xyz=[0.005, 0.258, 0.3], gripper=1),
+        call("move_to", xyz=[0.005, 0.258, 0.19], gripper=1),
+        call("set_gripper", gripper=-1, steps=20),
+        call("finish", status="success", summary="The salad dressing is in the basket."),
+    ]

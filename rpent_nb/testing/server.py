@@ -1,0 +1,131 @@
+"""An HTTP server on loopback that answers like a model provider, from a script."""
+
+import contextlib
+import json
+import secrets
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from rpent_nb.errors import describe
+from rpent_nb.testing.protocols import DIALECTS
+from rpent_nb.testing.request import Protocol, Request
+from rpent_nb.testing.script import Reply
+
+_MAX_BODY = 256 * 2**20
+
+
+class ScriptedServer:
+    """Speaks Anthropic Messages, OpenAI Responses and Chat Completions, streamed or not.
+
+    Args:
+        script: Replies to give in order, or a function from a request to its reply.
+        api_key: The key that requests must carry. By default, a random one.
+
+    Attributes:
+        url: The base URL, for all three protocols.
+        requests: Every authorised request so far.
+    """
+
+    def __init__(
+        self, script: Iterable[Reply] | Callable[[Request], Reply], api_key: str | None = None
+    ) -> None:
+        self.api_key = api_key or f"scripted-{secrets.token_hex(16)}"
+        self.requests: list[Request] = []
+        self._script = script if callable(script) else _in_order(script)
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
+        self._http = _Http(("127.0.0.1", 0), _Handler)
+        self._http.owner = self
+        self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
+        self._thread = threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True)
+        self._thread.start()
+
+    def options(self, protocol: Protocol = "anthropic", model: str = "scripted") -> dict[str, str]:
+        """The keywords that point `Session.run` at this server."""
+        name = f"{protocol}:{model}"
+        return {"planner": "api", "model": name, "base_url": self.url, "api_key": self.api_key}
+
+    def close(self) -> None:
+        """Stop serving, and free the port."""
+        self._closing.set()
+        self._http.shutdown()
+        self._http.server_close()
+        self._thread.join()
+
+    def _reply_to(self, request: Request) -> Reply:
+        with self._lock:
+            self.requests.append(request)
+            reply = self._script(request)
+        self._closing.wait(reply.delay_s)
+        return reply
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<ScriptedServer: {len(self.requests)} requests>"
+
+
+def _in_order(script: Iterable[Reply]) -> Callable[[Request], Reply]:
+    replies = iter(script)
+    return lambda _: next(replies, Reply("The script has no more replies.", status=400))
+
+
+class _Http(ThreadingHTTPServer):
+    owner: ScriptedServer
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Http
+
+    def do_POST(self) -> None:
+        with contextlib.suppress(ConnectionError):  # The client gave up waiting.
+            try:
+                self._answer()
+            except Exception as error:  # A bad request or a broken script: tell the client.
+                self._refuse(Reply(describe(error), status=400))
+
+    def _answer(self) -> None:
+        owner, length = self.server.owner, int(self.headers.get("Content-Length", 0))
+        if not 0 <= length <= _MAX_BODY:
+            return self._refuse(Reply(f"The limit is {_MAX_BODY} bytes.", status=413))
+        raw = self.rfile.read(length)
+        key = self.headers.get("x-api-key") or self.headers.get("Authorization", "")
+        if not secrets.compare_digest(key.removeprefix("Bearer ").encode(), owner.api_key.encode()):
+            return self._refuse(Reply("Wrong API key.", status=401))
+        dialect = DIALECTS.get(urlsplit(self.path).path.removeprefix("/v1"))
+        if dialect is None:
+            return self._refuse(Reply(f"The paths are: {', '.join(DIALECTS)}.", status=404))
+        body = json.loads(raw)
+        reply = owner._reply_to(Request(dialect.protocol, body))
+        if reply.status != 200:
+            return self._refuse(reply)
+        whole = dialect.whole(reply, body["model"])
+        if body.get("stream"):
+            return self._send(200, "text/event-stream", dialect.stream(whole), reply.headers)
+        return self._send(200, "application/json", json.dumps(whole), reply.headers)
+
+    def _refuse(self, reply: Reply) -> None:
+        error = {"type": "error", "error": {"type": "scripted_error", "message": reply.text}}
+        self._send(reply.status, "application/json", json.dumps(error), reply.headers)
+
+    def _send(self, status: int, kind: str, text: str, headers: Mapping[str, str]) -> None:
+        content = text.encode()
+        self.send_response(status)
+        for name, value in {
+            "Content-Type": kind,
+            "Content-Length": len(content),
+            **headers,
+        }.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Stay silent."""

@@ -1,0 +1,35 @@
+"""What a call gives back."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from rpent_nb.display import RichDisplay
+from rpent_nb.robot import Image
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ToolResult(RichDisplay):
+    """The result of one call.
+
+    Attributes:
+        data: The answer. For a call that failed it is `{"error": message}`.
+        images: Camera name to upright uint8 HxWx3 image, each rendered on first access.
+    """
+
+    data: dict[str, Any]
+    images: Mapping[str, Image] = field(default_factory=dict)
+
+    @property
+    def text(self) -> str:
+        """What a planner reads: `data` as JSON."""
+        return json.dumps(self.data, ensure_ascii=False)
+
+    @property
+    def error(self) -> str | None:
+        """Why the call failed, or None."""
+        return self.data.get("error")
+
+    def __repr__(self) -> str:
+        return f"ToolResult({self.text})"

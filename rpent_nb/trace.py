@@ -1,0 +1,142 @@
+"""The calls of an episode."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+from rpent_nb.display import RichDisplay
+from rpent_nb.errors import brief
+from rpent_nb.stage import Frame
+from rpent_nb.tool_result import ToolResult
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Author = Literal["person", "planner"]
+
+RAW_STEPS = "sim.step"
+"""The `tool` of a series of raw simulator steps."""
+RAW_WRITE = "sim.write"
+"""The `tool` of a direct change to the simulator's state."""
+
+
+@dataclass(frozen=True, repr=False)
+class Call:
+    """One place in the trace.
+
+    Attributes:
+        id: Unique in the episode, across its branches.
+        parent: The call before it on its branch.
+        cell: For a nested call, the call that made it.
+        started_s: Seconds since the episode began.
+        rows: The range of recorded states that the call added.
+        state: The recorded state that the call ended in.
+        steps: Simulator steps on the branch up to the end of the call.
+        steps_to_success: How many of them it took for the goal to hold, if it has.
+        replayable: Whether actions alone lead here.
+    """
+
+    id: int
+    parent: int | None
+    cell: int | None
+    tool: str
+    arguments: dict[str, Any]
+    author: Author
+    result: ToolResult
+    started_s: float
+    duration_s: float
+    rows: tuple[int, int]
+    state: int
+    steps: int
+    steps_to_success: int | None
+    replayable: bool
+
+    @property
+    def code(self) -> str:
+        """The call as one would type it, with long values cut."""
+        listed = ", ".join(f"{key}={brief(value)}" for key, value in self.arguments.items())
+        return f"{self.tool}({listed})"
+
+    @property
+    def outcome(self) -> str:
+        """The gist of the result, in a few words."""
+        data = self.result.data
+        if self.result.error:
+            return self.result.error
+        words = []
+        if data.get("arrived") is False:
+            words.append(f"did not arrive ({data.get('stopped_by')})")
+        if "found" in data:
+            words.append(f"found {data.get('name')}" if data["found"] else "not found")
+        if count := self.rows[1] - self.rows[0]:
+            words.append(f"{count} steps")
+        if data.get("success"):
+            words.append("solved")
+        return ", ".join(words)
+
+    def to_json(self) -> dict[str, Any]:
+        """The call's line in `trace.jsonl`."""
+        line = {field.name: getattr(self, field.name) for field in fields(self)}
+        images = self.result.images
+        shown = None
+        if isinstance(images, Frame):
+            shown = {"cameras": images.cameras, "size": images.size, "state": images.row}
+        return {**line, "result": self.result.data, "images": shown}
+
+    @classmethod
+    def from_json(cls, line: Mapping[str, Any], images: Mapping[str, Any]) -> Call:
+        """Read a line of `trace.jsonl`."""
+        values = {field.name: line[field.name] for field in fields(cls)}
+        values.update(result=ToolResult(line["result"], images), rows=tuple(line["rows"]))
+        return cls(**values)
+
+    def __repr__(self) -> str:
+        return f"<Call {self.code} by {self.author}>"
+
+
+class Trace(Sequence[Call], RichDisplay):
+    """The calls of one branch, in order."""
+
+    def __init__(self, calls: Iterable[Call]) -> None:
+        self._calls = tuple(calls)
+
+    @overload
+    def __getitem__(self, index: int) -> Call: ...
+    @overload
+    def __getitem__(self, index: slice) -> Trace: ...
+    def __getitem__(self, index: int | slice) -> Call | Trace:
+        return Trace(self._calls[index]) if isinstance(index, slice) else self._calls[index]
+
+    def __len__(self) -> int:
+        return len(self._calls)
+
+    def rows(self) -> list[int]:
+        """The recorded states that these calls went through."""
+        return [row for call in self._calls for row in range(*call.rows)]
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """A row per call. Its index `n` is what `rewind(n)` takes to return to just after it."""
+        import pandas as pd
+
+        return pd.DataFrame(
+            [
+                (
+                    c.tool,
+                    c.arguments,
+                    c.author,
+                    c.result.data,
+                    c.result.error,
+                    c.steps,
+                    c.duration_s,
+                )
+                for c in self._calls
+            ],
+            columns=["tool", "arguments", "author", "result", "error", "steps", "duration_s"],
+            index=pd.RangeIndex(1, len(self) + 1, name="n"),
+        )
+
+    def __repr__(self) -> str:
+        lines = (f"{n:3} {call.code}  {call.outcome}".rstrip() for n, call in enumerate(self, 1))
+        return "\n".join([f"<Trace of {len(self)} calls>", *lines])

@@ -1,0 +1,53 @@
+"""Bring outside values into plain JSON, and word what pydantic finds wrong with them."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from rpent_nb.errors import brief
+
+_MAX_DEPTH = 20
+_MAX_PROBLEMS = 3
+
+
+def clean(text: str) -> str:
+    """Replace lone surrogates, which JSON allows and no file or terminal takes."""
+    return text.encode("utf-8", "replace").decode("utf-8")
+
+
+def plain(value: Any, _depth: int = 0) -> Any:
+    """A copy in strict JSON types. What has no such form, NaN for one, becomes text."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if _depth > _MAX_DEPTH:
+        return "..."
+    if isinstance(value, Mapping):
+        return {clean(str(key)): plain(item, _depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, _depth + 1) for item in value]
+    return clean(str(value))
+
+
+def explain(error: ValidationError, hidden: tuple[str, ...] = ()) -> str:
+    """One line that names each bad value, except those of the `hidden` fields."""
+    problems = []
+    for problem in error.errors(include_url=False)[:_MAX_PROBLEMS]:
+        path = problem["loc"]
+        name = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)[1:]
+        message = problem["msg"].removeprefix("Value error, ").replace(" after validation", "")
+        message = message[0].lower() + message[1:]
+        if problem["type"] == "missing":
+            problems.append(f"{name} is required")
+        elif not path:
+            problems.append(message)
+        else:
+            value = "" if path[0] in hidden else f"={brief(problem['input'])}"
+            problems.append(f"{name}{value}: {message}")
+    return " ".join("; ".join(problems).split()) + "."
