@@ -1,0 +1,1 @@
+"""Robots, and what they share: arm control, cameras, motion and perception tools."""

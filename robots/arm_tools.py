@@ -1,0 +1,65 @@
+"""What the tools of any arm share. Importing this loads no simulator."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+
+from pydantic import Field
+
+from rpent_nb.robot import Floats
+from rpent_nb.tool_context import ToolContext
+from rpent_nb.tools import Number, Reply, ToolGroup
+
+if TYPE_CHECKING:
+    from rpent_nb.robots.scene import Scene
+    from rpent_nb.robots.simulator import ArmSimulator
+
+CameraName = Literal["agentview", "wrist"]
+Step = Annotated[int, Field(ge=-1)]
+Pair = Annotated[list[int], Field(min_length=2, max_length=2)]
+
+
+def simulator_of(context: ToolContext) -> ArmSimulator:
+    """The simulator that a call runs on."""
+    return cast("ArmSimulator", context.episode.stage.simulator)
+
+
+def workspace(scene: Scene) -> dict[str, tuple[float, float]]:
+    """The box in which targets are accepted. It is well beyond reach: it only stops blunders."""
+    x, y, z = scene.base[0], scene.base[1], scene.surface_z
+    return {"x": (x - 1.0, x + 1.4), "y": (y - 1.2, y + 1.2), "z": (z - 0.25, z + 1.4)}
+
+
+class HandState(Reply):
+    """The robot's own readings, and the simulator's verdict."""
+
+    hand_xyz: list[Number]
+    yaw: Number
+    pitch: Number
+    roll: Number
+    gripper: Literal["open", "close", "hold"]
+    opening: Number
+    success: bool
+
+
+class ArmTools(ToolGroup):
+    """Tools that work on an `ArmSimulator`."""
+
+    @property
+    def simulator(self) -> ArmSimulator:
+        return simulator_of(self.context)
+
+    def state(self, step: int) -> Floats:
+        """The snapshot that a tool's `step` argument names."""
+        return self.context.episode.state(step)
+
+    def hand_state(self, step: int = -1) -> dict[str, Any]:
+        """The fields of `HandState`."""
+        hand = self.simulator.hand(None if step == -1 else self.state(step))
+        return {
+            "hand_xyz": hand.position.tolist(),
+            **hand.angles._asdict(),
+            "gripper": "close" if hand.grip > 0 else "open" if hand.grip < 0 else "hold",
+            "opening": hand.opening,
+            "success": self.context.episode.progress(step)[1] is not None,
+        }

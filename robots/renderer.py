@@ -1,0 +1,90 @@
+"""Offscreen drawing in two qualities. Nothing is set up until somebody looks."""
+
+from typing import Any
+
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+from rpent_nb.robot import Floats, Image, Quality
+from rpent_nb.robots import gl
+from rpent_nb.robots.display_model import display_model
+
+_FLAG = mujoco.mjtRndFlag
+_COLLISION_GROUP = 0
+
+
+class Renderer:
+    """Draws one model. `exact` gives robosuite's pixels; depth and masks always match `fast`."""
+
+    def __init__(self, model: mujoco.MjModel) -> None:
+        self._model = model
+        self._gl: Any = None
+        self._contexts: dict[Quality, mujoco.MjrContext] = {}
+        self._scene = mujoco.MjvScene(model, maxgeom=model.ngeom + model.nsite + 100)
+        self._options = mujoco.MjvOption()
+        self._options.geomgroup[_COLLISION_GROUP] = 0
+        self._camera = mujoco.MjvCamera()
+        self._camera.type = mujoco.mjtCamera.mjCAMERA_FIXED
+
+    def colour(self, data: mujoco.MjData, camera: int, size: int, quality: Quality) -> Image:
+        """An upright RGB image."""
+        return self._draw(data, camera, size, quality, ids=False)[0]
+
+    def depth(self, data: mujoco.MjData, camera: int, size: int) -> Floats:
+        """Metres along the optical axis; NaN where nothing is seen."""
+        buffer = self._draw(data, camera, size, "fast", ids=True)[1].astype(np.float64)
+        near = self._model.vis.map.znear * self._model.stat.extent
+        far = self._model.vis.map.zfar * self._model.stat.extent
+        return np.where(buffer < 1, near / (1 - buffer * (1 - near / far)), np.nan)
+
+    def bodies(self, data: mujoco.MjData, camera: int, size: int) -> NDArray[np.int32]:
+        """The body that each pixel shows, or -1."""
+        colours = self._draw(data, camera, size, "fast", ids=True)[0].astype(np.int32)
+        table = np.full(self._scene.ngeom + 2, -1, np.int32)
+        for geom in self._scene.geoms[: self._scene.ngeom]:
+            if geom.objtype == mujoco.mjtObj.mjOBJ_GEOM:
+                table[geom.segid + 1] = self._model.geom_bodyid[geom.objid]
+        ids = colours[..., 0] | colours[..., 1] << 8 | colours[..., 2] << 16
+        return table.take(ids, mode="clip")
+
+    def close(self) -> None:
+        """Free the buffers and the GL context."""
+        if self._gl is not None:
+            self._gl.make_current()
+            while self._contexts:
+                self._contexts.popitem()[1].free()
+            self._gl.free()
+            self._gl = None
+
+    def _context(self, quality: Quality, size: int) -> mujoco.MjrContext:
+        if self._gl is None:
+            self._gl = gl.make_context()
+        self._gl.make_current()
+        if quality not in self._contexts:
+            # A context keeps its own copy of meshes and textures, so the display model can go.
+            source = self._model if quality == "exact" else display_model(self._model)
+            self._contexts[quality] = mujoco.MjrContext(source, mujoco.mjtFontScale.mjFONTSCALE_50)
+        context = self._contexts[quality]
+        if (context.offWidth, context.offHeight) != (size, size):
+            mujoco.mjr_resizeOffscreen(size, size, context)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
+        return context
+
+    def _draw(
+        self, data: mujoco.MjData, camera: int, size: int, quality: Quality, *, ids: bool
+    ) -> tuple[Image, NDArray[np.float32]]:
+        """Colours and the depth buffer. With `ids`, colours number the geoms; without, no depth."""
+        context, scene = self._context(quality, size), self._scene
+        self._camera.fixedcamid = camera
+        everything = mujoco.mjtCatBit.mjCAT_ALL
+        mujoco.mjv_updateScene(
+            self._model, data, self._options, None, self._camera, everything, scene
+        )
+        scene.flags[_FLAG.mjRND_SHADOW] = scene.flags[_FLAG.mjRND_REFLECTION] = quality == "exact"
+        scene.flags[_FLAG.mjRND_SEGMENT] = scene.flags[_FLAG.mjRND_IDCOLOR] = ids
+        viewport = mujoco.MjrRect(0, 0, size, size)
+        mujoco.mjr_render(viewport, scene, context)
+        colours, depth = np.empty((size, size, 3), np.uint8), np.empty((size, size), np.float32)
+        mujoco.mjr_readPixels(colours, depth if ids else None, viewport, context)
+        return colours[::-1].copy(), depth[::-1]
