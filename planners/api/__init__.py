@@ -1,0 +1,38 @@
+"""The `api` planner: a model behind the Anthropic or OpenAI API, through pydantic-ai."""
+
+import importlib
+from pathlib import Path
+
+from rpent_nb.options import Options
+from rpent_nb.planner import Planner
+from rpent_nb.planners.api.endpoint import Endpoint
+from rpent_nb.prompt_bundle import PromptBundle
+from rpent_nb.toolkit import PlannerToolkit
+
+__all__ = ["ApiPlanner"]
+
+
+class ApiPlanner(Planner):
+    """Asks a model for tool calls until it finishes."""
+
+    reads = frozenset(
+        {"model", "base_url", "api_key", "api_key_env"}
+        | {"max_turns", "max_tokens", "reasoning_effort", "temperature"}
+    )
+    packages = ("pydantic-ai-slim", "anthropic", "openai", "genai-prices")
+
+    def check(self, options: Options) -> None:
+        self._endpoint = Endpoint.from_options(options)
+
+    def warm_up(self) -> None:
+        importlib.import_module(f"{__name__}.conversation")
+        importlib.import_module(f"pydantic_ai.models.{self._endpoint.provider}")
+
+    async def run(
+        self, *, prompt_bundle: PromptBundle, toolkit: PlannerToolkit, output_dir: Path
+    ) -> None:
+        from rpent_nb.planners.api.conversation import converse
+        from rpent_nb.planners.api.models import connect
+
+        async with connect(self._endpoint, toolkit.options) as model:
+            await converse(model, prompt_bundle, toolkit)

@@ -1,0 +1,87 @@
+"""The loop of requests and tool calls."""
+
+import asyncio
+
+from pydantic_ai.direct import model_request
+from pydantic_ai.exceptions import ModelAPIError, ModelHTTPError, OutputTokenLimitExceeded
+from pydantic_ai.messages import ModelResponse, ToolReturnPart
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.tools import ToolDefinition
+
+from rpent_nb.errors import PlannerError
+from rpent_nb.planners.api.history import History
+from rpent_nb.prompt_bundle import PromptBundle
+from rpent_nb.result import Tokens, Usage
+from rpent_nb.toolkit import PlannerToolkit
+
+_NUDGES = 2
+_NUDGE = "Your reply made no tool call. Go on by calling a tool, or call finish."
+
+
+def _usage(reply: ModelResponse) -> Usage:
+    used = reply.usage
+    tokens = Tokens(
+        input=used.input_tokens,
+        output=used.output_tokens,
+        cache_read=used.cache_read_tokens,
+        cache_write=used.cache_write_tokens,
+    )
+    try:
+        cost = None if used.unmeasured_requests else float(reply.cost().total_price)
+    except (LookupError, ValueError):
+        cost = None
+    return Usage(tokens=tokens, cost=cost)
+
+
+def _failure(model: Model, error: ModelAPIError) -> PlannerError:
+    if isinstance(error, ModelHTTPError):
+        return PlannerError(f"{model.base_url} answered HTTP {error.status_code}: {error.body}")
+    return PlannerError(f"The request to {model.base_url} failed: {error}")
+
+
+async def converse(model: Model, prompts: PromptBundle, toolkit: PlannerToolkit) -> None:
+    """Take turns with the model until the run ends, or the model stops calling tools."""
+    tools = [
+        ToolDefinition(
+            name=schema.name,
+            description=schema.description,
+            parameters_json_schema=schema.parameters,
+            strict=False,
+        )
+        for schema in toolkit.schemas
+    ]
+    parameters = ModelRequestParameters(function_tools=tools)
+    history = History(prompts.system)
+    history.say(prompts.user, toolkit.encode_images(prompts.images))
+    silent_turns = 0
+    while True:
+        try:
+            reply = await model_request(
+                model, history.request(), model_request_parameters=parameters
+            )
+        except OutputTokenLimitExceeded:
+            return toolkit.report_limit("max_tokens")
+        except ModelAPIError as error:
+            raise _failure(model, error) from error
+        history.add_reply(reply)
+        toolkit.report_turn(reply.text or "", _usage(reply))
+        if reply.finish_reason == "length":  # Its last call may be cut short, so none is made.
+            return toolkit.report_limit("max_tokens")
+        silent_turns = 0 if reply.tool_calls else silent_turns + 1
+        if silent_turns > _NUDGES:
+            return None
+
+        results = [
+            await asyncio.to_thread(toolkit.dispatch_raw, call.tool_name, call.args or {})
+            for call in reply.tool_calls
+        ]
+        toolkit.begin_turn()
+        for number, (call, result) in enumerate(zip(reply.tool_calls, results, strict=True), 1):
+            part = ToolReturnPart(call.tool_name, result.text, call.tool_call_id)
+            history.answer(part)
+            if result.images:
+                caption = f"The cameras after {call.tool_name} (call {number} of your reply)."
+                history.say(caption, toolkit.encode_images(result.images))
+        if silent_turns:
+            toolkit.report_prompt(_NUDGE)
+            history.say(_NUDGE)

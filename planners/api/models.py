@@ -1,0 +1,58 @@
+"""Make the pydantic-ai model for an endpoint."""
+
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from pydantic_ai.models import Model
+from pydantic_ai.settings import ModelSettings
+
+from rpent_nb.options import Options
+from rpent_nb.planners.api.endpoint import Endpoint
+
+
+def _settings(options: Options) -> ModelSettings:
+    settings = ModelSettings(max_tokens=options.max_tokens)
+    if options.temperature is not None:
+        settings["temperature"] = options.temperature
+    if options.reasoning_effort is not None:
+        settings["thinking"] = options.reasoning_effort != "none" and options.reasoning_effort
+    return settings
+
+
+@asynccontextmanager
+async def connect(endpoint: Endpoint, options: Options) -> AsyncIterator[Model]:
+    """The model, with prompt caching on. Its connections close when the block ends."""
+    settings = _settings(options)
+    if endpoint.provider == "anthropic":
+        from anthropic import AsyncAnthropic
+        from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
+        from pydantic_ai.providers.anthropic import AnthropicProvider
+
+        # Marks on the blocks themselves, because gateways reject the top-level `cache_control`.
+        caching = AnthropicModelSettings(
+            anthropic_cache_tool_definitions=True,
+            anthropic_cache_instructions=True,
+            anthropic_cache_messages=True,
+        )
+        async with AsyncAnthropic(api_key=endpoint.key, base_url=endpoint.url) as anthropic:
+            provider = AnthropicProvider(anthropic_client=anthropic)
+            yield AnthropicModel(endpoint.name, provider=provider, settings=settings | caching)
+        return
+
+    from openai import AsyncOpenAI
+    from pydantic_ai.models.openai import (
+        OpenAIChatModel,
+        OpenAIChatModelSettings,
+        OpenAIResponsesModel,
+    )
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    # OpenAI caches by itself. A key sends a run's requests to the machine that has its prefix; it
+    # is left out of Chat Completions, where strict local servers refuse fields they don't know.
+    responses = endpoint.prefix == "openai"
+    if responses:
+        settings |= OpenAIChatModelSettings(openai_prompt_cache_key=f"rpent-{uuid.uuid4().hex}")
+    kind = OpenAIResponsesModel if responses else OpenAIChatModel
+    async with AsyncOpenAI(api_key=endpoint.key, base_url=endpoint.url) as openai:
+        yield kind(endpoint.name, provider=OpenAIProvider(openai_client=openai), settings=settings)
