@@ -1,5 +1,6 @@
 """Offscreen drawing in two qualities. Nothing is set up until somebody looks."""
 
+import time
 from typing import Any
 
 import mujoco
@@ -18,6 +19,7 @@ class Renderer:
     """Draws one model. `exact` gives robosuite's pixels; depth and masks always match `fast`."""
 
     def __init__(self, model: mujoco.MjModel) -> None:
+        self.loading_s = 0.0
         self._model = model
         self._gl: Any = None
         self._contexts: dict[Quality, mujoco.MjrContext] = {}
@@ -58,6 +60,7 @@ class Renderer:
             self._gl = None
 
     def _context(self, quality: Quality, size: int) -> mujoco.MjrContext:
+        began = time.monotonic()
         if self._gl is None:
             self._gl = gl.make_context()
         self._gl.make_current()
@@ -65,6 +68,7 @@ class Renderer:
             # A context keeps its own copy of meshes and textures, so the display model can go.
             source = self._model if quality == "exact" else display_model(self._model)
             self._contexts[quality] = mujoco.MjrContext(source, mujoco.mjtFontScale.mjFONTSCALE_50)
+            self.loading_s += time.monotonic() - began
         context = self._contexts[quality]
         if (context.offWidth, context.offHeight) != (size, size):
             mujoco.mjr_resizeOffscreen(size, size, context)

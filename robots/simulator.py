@@ -42,6 +42,11 @@ class ArmSimulator:
         self._memory = slice(physics, physics + len(self._controller.memory))
         self._fixtures = slice(self._memory.stop, self._memory.stop + 7 * len(scene.fixtures))
 
+    @property
+    def loading_s(self) -> float:
+        """Seconds spent setting the renderer up."""
+        return self._renderer.loading_s
+
     def reset(self, seed: int) -> Start:
         """Set the seed's layout and let it settle."""
         layout = self.scene.rules.layout(seed)
@@ -82,7 +87,8 @@ class ArmSimulator:
         self._controller.memory[:] = state[self._memory]
         self._grip = float(state[-1])
         # Not mj_forward: it would overwrite the solver's warm start.
-        mujoco.mj_step1(self.model, self.data)
+        mujoco.mj_fwdPosition(self.model, self.data)
+        mujoco.mj_fwdVelocity(self.model, self.data)
 
     def same_world(self, one: Floats, other: Floats) -> bool:
         """Compare snapshots apart from the warm start, which even `mj_forward` rewrites."""

@@ -65,7 +65,7 @@ class Episode:
         self._call_count = 0
         self._unsaved: Call | None = None
         self._actions = self._start.actions
-        self._intervened = False
+        self._intervened = self._over = False
         self.branch: list[Call] = []
         self.steps = 0
         self._steps_to_success: int | None = None
@@ -163,6 +163,8 @@ class Episode:
 
     def notice_writes(self) -> None:
         """Record it if somebody changed the simulator's state directly."""
+        if self._over:  # A call from another thread was overtaken by `reset`.
+            raise UsageError("That episode is over: the session has been reset.")
         simulator, recorded = self.stage.simulator, self.state()
         live = simulator.snapshot()
         if live.tobytes() == recorded.tobytes():
@@ -221,6 +223,7 @@ class Episode:
         try:
             self.notice_writes()
         finally:
+            self._over = True
             self.save(termination_reason=self.result.termination_reason or "closed")
 
     @property

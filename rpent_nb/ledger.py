@@ -38,7 +38,7 @@ class Ledger:
         self.ending: Ending | None = None
         self._episode, self._options, self._has_model = episode, options, has_model
         self._lock = threading.Lock()
-        self._began = time.monotonic()
+        self._began = self._now()
         self._turns, self._reports_turns = 0, False
         self._usages: list[Usage] = []
         self._hashes: dict[str, str] = {}
@@ -60,7 +60,7 @@ class Ledger:
 
     def start_clock(self) -> None:
         """Count `elapsed_s` from now."""
-        self._began = time.monotonic()
+        self._began = self._now()
 
     def require_running(self) -> None:
         """Raise `RunEnded` if the run is over."""
@@ -131,7 +131,7 @@ class Ledger:
             if self.ending is None:
                 status = "stuck" if reason in get_args(Limit) else status
                 error = error and self._public(error)[:_MAX_ERROR_LENGTH]
-                self.ending = Ending(reason, status, summary, error, time.monotonic())
+                self.ending = Ending(reason, status, summary, error, self._now())
                 self.ended.set()
 
     def fail(self, error: BaseException) -> None:
@@ -148,6 +148,9 @@ class Ledger:
         self._save(ending)
         self._closed = True
 
+    def _now(self) -> float:
+        return time.monotonic() - self._episode.stage.simulator.loading_s
+
     def _public(self, text: str) -> str:
         return redaction.redact(clean(str(text)), self._keys)
 
@@ -163,7 +166,7 @@ class Ledger:
             tokens=sum((usage.tokens for usage in self._usages), Tokens()),
             cost=round(sum(costs), 8) if priced else None,
         )
-        now = ending.at if ending else time.monotonic()
+        now = ending.at if ending else self._now()
         self._episode.save(
             planner=stats,
             elapsed_s=round(max(now - self._began, 0), 3),

@@ -62,6 +62,10 @@ class Simulator(Protocol):
     action_size: int
     steps_per_second: int
 
+    @property
+    def loading_s(self) -> float:
+        """Seconds spent so far on loading that was put off until needed, such as the renderer's."""
+
     def reset(self, seed: int) -> Start:
         """Begin an episode. The result depends on the seed alone, not on what ran before."""
 

@@ -27,7 +27,9 @@ class Run:
     that blocks can't keep a run from ending.
     """
 
-    def __init__(self, episode: Episode, planner: Planner, options: Options) -> None:
+    def __init__(
+        self, episode: Episode, planner: Planner, options: Options, session: object
+    ) -> None:
         self._episode, self._planner, self._options = episode, planner, options
         self._ledger = Ledger(episode, options, has_model=planner.uses("max_turns"))
         self._toolkit = PlannerToolkit(episode, options, self._ledger)
@@ -35,7 +37,10 @@ class Run:
         self._cancel: Callable[[], object] = lambda: None
         self._warm = threading.Event()
         self._prompts = episode.stage.owner.call(self._open)
-        self._supervisor = threading.Thread(target=self._supervise, name="rpent-run", daemon=True)
+        # The thread's argument keeps the session from closing, as a dropped one does, in mid-run.
+        self._supervisor = threading.Thread(
+            target=self._supervise, args=(session,), name="rpent-run", daemon=True
+        )
         self._supervisor.start()
 
     @property
@@ -71,7 +76,7 @@ class Run:
         episode.transcript.add(prompts.images, role="user", text=prompts.user)
         return prompts
 
-    def _supervise(self) -> None:
+    def _supervise(self, _session: object) -> None:
         try:
             self._outcome.set_result(self._see_through())
         except BaseException as error:  # A full disk, say: `wait` raises it.

@@ -1,6 +1,7 @@
 """A loaded scene and its current episode: the object that a notebook holds."""
 
 import atexit
+import contextlib
 import datetime
 import threading
 import weakref
@@ -16,6 +17,7 @@ from rpent_nb.episode import Episode, first_result
 from rpent_nb.errors import UsageError, brief
 from rpent_nb.events import Event, Events
 from rpent_nb.options import Options
+from rpent_nb.owner import Closed
 from rpent_nb.result import Result
 from rpent_nb.robo import Robo
 from rpent_nb.robot import Image, Robot, Task
@@ -116,14 +118,13 @@ class Session(RichDisplay):
     @property
     def images(self) -> Mapping[str, Image]:
         """What the cameras see now. Looking takes no place in the trace."""
+        self._catch_up()
         return self._episode.frame(self.options.image_side)
 
     @property
     def result(self) -> Result:
         """The contents of `result.json`, brought up to date."""
-        if self._close.alive:
-            self._stage.owner.call(self._episode.notice_writes)
-            self._stage.owner.call(self._episode.save)
+        self._catch_up()
         return self._episode.result
 
     @property
@@ -163,7 +164,7 @@ class Session(RichDisplay):
         planners.warn_of_ignored(planner, checked)
         with self._lock:
             self._require_idle("start another")
-            self._live.run = Run(self._episode, planner, checked)
+            self._live.run = Run(self._episode, planner, checked, self)
             return self._live.run
 
     def run(self, **options: Any) -> Result:
@@ -200,6 +201,16 @@ class Session(RichDisplay):
         atexit.unregister(self._close)
         self._close()
 
+    def _catch_up(self) -> None:
+        """Record and save what was done directly to the simulator."""
+
+        def job() -> None:
+            self._episode.notice_writes()
+            self._episode.save()
+
+        with contextlib.suppress(Closed):
+            self._stage.owner.call(job)
+
     def _build_options(self, **changes: Any) -> Options:
         given = {**self._given, **changes}
         if not isinstance(given.get("planner", ""), str):
@@ -209,9 +220,10 @@ class Session(RichDisplay):
     def _reset(self, seed: int) -> None:
         options = self._build_options(seed=seed)
         robot, task = find_task(options)
-        self._episode.close()
+        self._episode.notice_writes()
         directory = RunDirectory.first_free(self._first_directory)
         result = first_result(robot, task, options, directory)
+        self._episode.close()
         self._live.episode = Episode(self._stage, directory, result, self._events)
         self._given["seed"], self.options = seed, options
 

@@ -168,6 +168,7 @@ class PlannerToolkit(Toolkit):
 
     def report_prompt(self, text: str) -> None:
         """Note in the transcript something that the planner itself said to the model."""
+        self._ledger.require_running()
         self._owner.call(lambda: self._episode.transcript.add(role="user", text=text))
 
     def report_source(self, name: str, text: str) -> None:

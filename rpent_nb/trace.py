@@ -70,8 +70,8 @@ class Call:
             words.append(f"did not arrive ({data.get('stopped_by')})")
         if "found" in data:
             words.append(f"found {data.get('name')}" if data["found"] else "not found")
-        if count := self.rows[1] - self.rows[0]:
-            words.append(f"{count} steps")
+        if "steps" in data:
+            words.append(f"{data['steps']} steps")
         if data.get("success"):
             words.append("solved")
         return ", ".join(words)

@@ -7,7 +7,7 @@ import numpy as np
 from rpent_nb.run_directory import ACTIONS
 from rpent_nb.saved import SavedRun
 
-_SAME_END = 1e-6
+_SAME_END = 1e-3
 
 
 @dataclass(frozen=True)

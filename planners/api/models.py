@@ -15,20 +15,20 @@ def _settings(options: Options) -> ModelSettings:
     settings = ModelSettings(max_tokens=options.max_tokens)
     if options.temperature is not None:
         settings["temperature"] = options.temperature
-    if options.reasoning_effort is not None:
-        settings["thinking"] = options.reasoning_effort != "none" and options.reasoning_effort
     return settings
 
 
 @asynccontextmanager
 async def connect(endpoint: Endpoint, options: Options) -> AsyncIterator[Model]:
     """The model, with prompt caching on. Its connections close when the block ends."""
-    settings = _settings(options)
+    settings, effort = _settings(options), options.reasoning_effort
     if endpoint.provider == "anthropic":
         from anthropic import AsyncAnthropic
         from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
         from pydantic_ai.providers.anthropic import AnthropicProvider
 
+        if effort:
+            settings["thinking"] = False if effort == "none" else effort
         # Marks on the blocks themselves, because gateways reject the top-level `cache_control`.
         caching = AnthropicModelSettings(
             anthropic_cache_tool_definitions=True,
@@ -48,6 +48,8 @@ async def connect(endpoint: Endpoint, options: Options) -> AsyncIterator[Model]:
     )
     from pydantic_ai.providers.openai import OpenAIProvider
 
+    if effort:  # The portable `thinking` setting is dropped for models that it doesn't know.
+        settings |= OpenAIChatModelSettings(openai_reasoning_effort=effort)
     # OpenAI caches by itself. A key sends a run's requests to the machine that has its prefix; it
     # is left out of Chat Completions, where strict local servers refuse fields they don't know.
     responses = endpoint.prefix == "openai"

@@ -26,7 +26,7 @@ def run(**keywords: Any) -> int:
 
 
 def tasks(**keywords: Any) -> int:
-    """List the suites, or with --suite the tasks of one."""
+    """List the suites, or the tasks of one."""
     options = Options.build(**keywords)
     robot = registry.robots.make(options.robot)
     if options.suite:

@@ -61,7 +61,9 @@ def _build() -> tuple[_Parser, dict[str, argparse.ArgumentParser]]:
         return leaves[name]
 
     _add_options(add("run", commands.run), Options.model_fields)
-    _add_options(add("tasks", commands.tasks), ("robot", "suite"))
+    tasks = add("tasks", commands.tasks)
+    _add_options(tasks, ("robot", "suite"))
+    tasks.add_argument("suite", nargs="?", help="The same as --suite.")
     tools = add("tools", commands.tools)
     _add_options(tools, ("robot", "perception"))
     tools.add_argument("--json", dest="as_json", action="store_true", help="Print the schemas.")

@@ -1,0 +1,57 @@
+import os
+import re
+
+import pytest
+from hypothesis import settings
+
+import rpent_nb as rp
+from tests.helpers import KNOWN, play_known
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")
+
+
+def pytest_configure():
+    # No test, and no process or kernel that one starts, may see a real key or endpoint.
+    for name in list(os.environ):
+        if re.match(r"ANTHROPIC_|OPENAI_|CELL_TIMEOUT_S$", name):
+            del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def _scratch_working_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def _floor(tmp_path_factory):
+    with rp.Session(**KNOWN, output_dir=tmp_path_factory.mktemp("floor") / "run") as session:
+        yield session
+
+
+@pytest.fixture(scope="session")
+def _table(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("table") / "run"
+    with rp.Session(suite="libero_goal", task=7, perception="sim", output_dir=folder) as session:
+        yield session
+
+
+@pytest.fixture
+def session(_floor):
+    """A new episode of the known task."""
+    _floor.reset(seed=0)
+    return _floor
+
+
+@pytest.fixture
+def table(_table):
+    """A new episode of "turn on the stove", which has fixtures, with the simulator's masks."""
+    _table.reset(seed=0)
+    return _table
+
+
+@pytest.fixture
+def solved(session):
+    """The known task, solved by a person."""
+    play_known(session)
+    return session

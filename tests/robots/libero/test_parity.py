@@ -1,0 +1,91 @@
+"""Our simulator against stock LIBERO, in each kind of scene."""
+
+import numpy as np
+import pytest
+
+import rpent_nb as rp
+from rpent_nb.robots.libero import stock
+
+SEED, SIZE = 53, 256
+SCENES = {
+    "floor": ("libero_object_swap", 2),  # in a region of an object
+    "table": ("libero_spatial", 4),  # on an object; a drawer starts open
+    "kitchen": ("libero_10", 3),  # in a region of a fixture, and close
+    "stove": ("libero_10", 8),  # on a region of a fixture, and turn on; it starts lit
+    "living room": ("libero_10", 6),  # on a region of the table
+}
+
+
+@pytest.fixture(scope="module", params=SCENES)
+def pair(request, tmp_path_factory):
+    suite, task = SCENES[request.param]
+    with rp.Session(
+        suite=suite, task=task, seed=1, output_dir=tmp_path_factory.mktemp("a") / "run"
+    ) as ours:
+        ours.robo.set_gripper(1, 12)  # What ran before must not matter.
+        ours.reset(seed=SEED)
+        env = stock.start(suite, task, SEED, camera_size=SIZE)
+        for name in ("agentview_image", "robot0_eye_in_hand_image"):
+            env.env.modify_observable(name, "enabled", False)
+        for _ in range(10):
+            env.step([0, 0, 0, 0, 0, 0, -1])
+        yield ours, env
+        env.close()
+
+
+def test_the_episode_starts_as_in_stock_and_at_rest(pair):
+    ours, env = pair
+    assert np.array_equal(ours.sim.model.body_pos, env.sim.model.body_pos)
+    assert np.array_equal(ours.sim.model.body_quat, env.sim.model.body_quat)
+    assert np.abs(ours.sim.data.qpos - env.sim.data.qpos).max() < 1e-9
+    assert np.abs(ours.sim.data.qvel).max() < 0.1
+    assert ours.instruction == env.language_instruction
+
+
+def test_qpos_follows_stock_over_100_random_actions(pair):
+    ours, env = pair
+    actions = np.random.default_rng(0).uniform(-1.2, 1.2, (100, 7))
+    actions[::7, 3:] = 0  # No turn holds the old goal, and no grip the old command.
+    for action in actions:
+        ours.sim.step(action)
+        env.step(action)
+        assert np.abs(ours.sim.data.qpos - env.sim.data.qpos).max() < 1e-9
+
+
+@pytest.mark.parametrize(("camera", "name"), [("agentview",) * 2, ("wrist", "robot0_eye_in_hand")])
+def test_exact_pixels_are_stocks_and_fast_ones_are_close(pair, camera, name):
+    ours, env = pair
+    env.sim.forward()
+    theirs = env.sim.render(SIZE, SIZE, camera_name=name)[::-1]
+    vertices = ours.sim.model.mesh_vert.copy()
+    # The median, because `fast` leaves out the reflection that turns a stove's top white.
+    assert np.median(np.abs(ours.sim.render(camera, SIZE, "fast").astype(int) - theirs)) <= 2
+    assert np.array_equal(ours.sim.render(camera, SIZE, "exact"), theirs)
+    assert np.array_equal(ours.sim.model.mesh_vert, vertices)
+
+
+def test_goals_are_judged_as_in_stock(pair):
+    ours, wrapper = pair
+    env, random = wrapper.env, np.random.default_rng(0)
+    model, data, rules = env.sim.model, env.sim.data, ours._stage.simulator.scene.rules
+    verdicts = []
+    for _ in range(200):
+        for _, name, *place in sorted(env.parsed_problem["goal_state"], key=len):
+            if place:
+                region = place[0] in env.object_sites_dict
+                centre = (
+                    data.get_site_xpos(place[0])
+                    if region
+                    else data.body_xpos[env.obj_body_id[place[0]]]
+                )
+                start, _ = model.get_joint_qpos_addr(env.objects_dict[name].joints[-1])
+                spread = random.choice([0.01, 0.05])
+                data.qpos[start : start + 3] = centre + random.normal([0, 0, 0.015], spread)
+            else:
+                (joint,) = env.get_object(name).joints
+                low, high = model.jnt_range[model.joint_name2id(joint)]
+                data.set_joint_qpos(joint, random.choice([high, random.uniform(low, high)]))
+            env.sim.forward()
+        verdicts.append(bool(env._check_success()))
+        assert rules.solved(data._data) == verdicts[-1]
+    assert 0 < sum(verdicts) < 200

@@ -1,0 +1,42 @@
+import base64
+import io
+import re
+
+import numpy as np
+import PIL.Image
+
+import rpent_nb as rp
+from tests.helpers import planner, play_known
+
+MARKUP = '<script>alert("x")</script>'
+
+
+def test_a_session_shows_its_cameras_and_its_trace(session):
+    assert "No calls yet" in session._repr_html_()
+    play_known(session, last=3)
+    html = session._repr_html_()
+    assert session.instruction in html
+    assert "set_gripper(gripper=1.0, steps=12)" in html
+    pictures = re.findall(r"base64,([^\"]+)", html)
+    for picture, image in zip(pictures, session.images.values(), strict=True):
+        shown = np.asarray(PIL.Image.open(io.BytesIO(base64.b64decode(picture))), dtype=int)
+        assert np.abs(shown - image).mean() < 3
+    assert len(session.trace) == 3
+
+
+def test_a_models_text_stays_text(session):
+    def body(toolkit):
+        toolkit.dispatch(MARKUP, **{MARKUP: MARKUP})
+        raise ValueError(MARKUP)
+
+    result = session.run(planner=planner(body))
+    for thing in (
+        session,
+        result,
+        session.trace,
+        session.trace[0].result,
+        rp.load(result.output_dir),
+    ):
+        html = thing._repr_html_()
+        assert "&lt;script&gt;" in html
+        assert "<script" not in html
