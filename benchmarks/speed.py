@@ -8,7 +8,7 @@ import platform
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +25,8 @@ SCENES = {
     "kitchen": ("libero_10", 3),
     "living room": ("libero_10", 0),
 }
-REPEATS = 5
+ROUNDS, PASSES = 4, 5
+SETTLING = 10
 
 
 def seconds(job: Callable[[], object]) -> float:
@@ -35,94 +36,96 @@ def seconds(job: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
-def step_ratio(session: rp.Session, actions: Iterable[Floats]) -> tuple[float, float]:
-    """Seconds for a recorded `sim.step`, and for 25 bare `mj_step` through the same states.
+def steps(session: rp.Session, actions: Floats) -> tuple[float, float]:
+    """Seconds for recorded `sim.step`s, and for 25 bare `mj_step` in place of each.
 
-    The bare steps start from our state and controls before each of our steps, so they meet the
-    same contacts, and they run in one call into MuJoCo.
+    The bare steps start from our state and controls, so they meet the same contacts, and they run
+    in one call into MuJoCo. The two take turns, so a change in the machine's load hits both.
     """
     import mujoco
 
     session.reset()
     sim, spec = session.sim, mujoco.mjtState.mjSTATE_INTEGRATION
-    bare, actions = mujoco.MjData(sim.model), list(actions)
-    states = np.empty((len(actions), mujoco.mj_stateSize(sim.model, spec)))
+    bare, state = mujoco.MjData(sim.model), np.empty(mujoco.mj_stateSize(sim.model, spec))
     ours = theirs = 0.0
-    for action, state in zip(actions, states, strict=True):
+    for action in actions:
         mujoco.mj_getState(sim.model, sim.data, state, spec)
-        began = time.perf_counter()
-        sim.step(action)
-        ours += time.perf_counter() - began
-    session.reset()  # Saving happens here, not while the bare steps are timed.
-    for state in states:
         mujoco.mj_setState(sim.model, bare, state, spec)
+        ours += seconds(lambda action=action: sim.step(action))
         theirs += seconds(lambda: mujoco.mj_step(sim.model, bare, 25))
-    return ours / len(actions), theirs / len(actions)
+    return ours, theirs
 
 
-def report_steps(label: str, session: rp.Session, actions: Floats) -> None:
-    """Print the median of several passes."""
-    passes = sorted(
-        (step_ratio(session, actions) for _ in range(REPEATS)), key=lambda p: p[0] / p[1]
-    )
-    ours, bare = passes[REPEATS // 2]
-    print(f"  {label:32} {ours * 1e3:5.2f} ms / {bare * 1e3:5.2f} ms = {ours / bare:.2f}")
+def our_episode(session: rp.Session, look: bool) -> float:
+    """Seconds for the known episode through the tools, recorded like any other."""
 
+    def play() -> None:
+        for reply in known_episode()[:-1]:
+            (call,) = reply.calls
+            result = session.call(call.name, **dict(call.arguments))
+            if look:
+                list(result.images.values())
 
-def play(session: rp.Session, look: bool) -> None:
-    """The known episode through the tools, recorded like any other."""
-    for reply in known_episode()[:-1]:
-        (call,) = reply.calls
-        result = session.call(call.name, **dict(call.arguments))
-        if look:
-            list(result.images.values())
+    session.reset()
+    session._stage._images.clear()  # The last pass drew these very states.
+    taken = seconds(play)
     assert session.success
-
-
-def our_episode(folder: Path, look: bool) -> tuple[float, Floats]:
-    """Seconds and actions of the known episode. Each pass has a new session, so no cached image."""
-    suite, task = KNOWN
-    with rp.Session(suite=suite, task=task, output_dir=tempfile.mkdtemp(dir=folder)) as session:
-        session.sim.render()  # Start-up is left out, as it is for stock.
-        taken = seconds(lambda: play(session, look))
-    return taken, rp.load(session.output_dir).actions
+    return taken
 
 
 def stock_episode(actions: Floats, camera_size: int | None) -> float:
-    """Seconds for the same actions in stock LIBERO, without start-up and settling."""
+    """Seconds for the same actions in stock LIBERO."""
     env = stock.start(*KNOWN, seed=0, camera_size=camera_size)
-    for action in actions[:10]:
+    for action in actions[:SETTLING]:
         env.step(action)
-    taken = seconds(lambda: [env.step(action) for action in actions[10:]])
+    taken = seconds(lambda: [env.step(action) for action in actions[SETTLING:]])
     assert env.check_success()
     env.close()
     return taken
 
 
+def report_episode(session: rp.Session) -> Floats:
+    """Print the known episode's figures, and return its actions. Start-up is left out of all."""
+    our_episode(session, look=True)
+    actions = rp.load(session.output_dir).actions
+    contestants: dict[str, tuple[int, Callable[[], float]]] = {
+        "stock, two 256 px cameras": (1, lambda: stock_episode(actions, 256)),
+        "stock, no cameras": (1, lambda: stock_episode(actions, None)),
+        "ours, 2 images a call (aim: 12)": (PASSES, lambda: our_episode(session, look=True)),
+        "ours, no images (aim: 60)": (PASSES, lambda: our_episode(session, look=False)),
+        "bare mj_step alone": (PASSES, lambda: steps(session, actions[SETTLING:])[1]),
+    }
+    times: dict[str, list[float]] = {label: [] for label in contestants}
+    for _ in range(ROUNDS):
+        for label, (passes, measure) in contestants.items():
+            times[label] += [measure() for _ in range(passes)]
+    medians = {label: statistics.median(taken) for label, taken in times.items()}
+    peer = next(iter(medians.values()))
+    print(f"The known episode, {len(actions) - SETTLING} steps, on {os.environ['MUJOCO_GL']}:")
+    for label, median in medians.items():
+        spread = f"({min(times[label]):.2f} to {max(times[label]):.2f})"
+        print(f"  {label:32} {median:6.2f} s {spread:17} {peer / median:5.1f} times as fast")
+    return actions[SETTLING:]
+
+
+def report_steps(label: str, session: rp.Session, actions: Floats) -> None:
+    """Print the pass with the median ratio."""
+    passes = sorted((steps(session, actions) for _ in range(PASSES)), key=lambda p: p[0] / p[1])
+    ours, bare = np.array(passes[PASSES // 2]) * 1e3 / len(actions)
+    print(f"  {label:32} {ours:5.2f} ms / {bare:5.2f} ms = {ours / bare:.2f}")
+
+
 def main() -> None:
     """Print every figure."""
     print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores")
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        seen = [our_episode(folder, look=True) for _ in range(3)]
-        blind = statistics.median(our_episode(folder, look=False)[0] for _ in range(3))
-        looking, actions = statistics.median(taken for taken, _ in seen), seen[0][1]
-        peer, peer_blind = stock_episode(actions, 256), stock_episode(actions, None)
-        print(f"The known episode, {len(actions) - 10} steps, on {os.environ['MUJOCO_GL']}:")
-        for label, taken, target in (
-            ("stock, two 256 px cameras", peer, ""),
-            ("stock, no cameras", peer_blind, ""),
-            ("ours, both 512 px cameras a call", looking, "(target: at least 12)"),
-            ("ours, no image read", blind, "(target: at least 60)"),
-        ):
-            print(f"  {label:32} {taken:6.2f} s {peer / taken:6.1f} times faster {target}")
-
-        print("A step / 25 bare mj_step (target: at most 1.3):")
-        random = np.random.default_rng(0).uniform(-1, 1, (100, 7))
+    random = np.random.default_rng(0).uniform(-1, 1, (100, 7))
+    with tempfile.TemporaryDirectory() as folder:
         for label, (suite, task) in SCENES.items():
-            with rp.Session(suite=suite, task=task, output_dir=folder / label) as session:
+            with rp.Session(suite=suite, task=task, output_dir=Path(folder, label)) as session:
                 if (suite, task) == KNOWN:
-                    report_steps("the known episode", session, actions[10:])
+                    actions = report_episode(session)
+                    print("A step / 25 bare mj_step (aim: at most 1.3):")
+                    report_steps("the known episode", session, actions)
                 report_steps(f"random actions, {label}", session, random)
 
 

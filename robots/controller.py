@@ -4,7 +4,9 @@ import mujoco
 import numpy as np
 
 from rpent_nb.robot import Floats
-from rpent_nb.robots import osc
+from rpent_nb.robots import osc, stepping
+from rpent_nb.robots.engine import Physics
+from rpent_nb.robots.resting import Resting
 from rpent_nb.robots.scene import Arm
 
 
@@ -28,22 +30,8 @@ class Controller:
             jacobian=np.zeros((6, joints)),
             mass=np.zeros((joints, joints)),
         )
-        self._physics = osc.Physics(
-            model=model._address,
-            data=data._address,
-            qpos=data.qpos,
-            qvel=data.qvel,
-            ctrl=data.ctrl,
-            bias=data.qfrc_bias,
-            sparse_mass=data.qM,
-            site_pos=data.site_xpos,
-            site_mat=data.site_xmat,
-            warm_start=data.qacc_warmstart,
-            solver_iterations=data.solver_niter,
-            solver_gradient=data.solver.gradient[:1],
-            full_jacobian=np.zeros((6, model.nv)),
-            full_mass=np.zeros((model.nv, model.nv)),
-        )
+        self._physics = Physics.of(model, data)
+        self._resting = Resting.of(model, data)
         self._stale = False
 
     def reset(self) -> None:
@@ -65,5 +53,7 @@ class Controller:
 
     def step(self, action: Floats) -> None:
         """Run one control step."""
-        osc.step(self._physics, self._arm, self._reading, self._goals, action, self._stale)
+        stepping.step(
+            self._physics, self._arm, self._reading, self._goals, self._resting, action, self._stale
+        )
         self._stale = False

@@ -1,66 +1,17 @@
-"""Operational-space control and the physics loop around it, compiled into one function.
+"""Operational-space control, compiled.
 
 The law is that of robosuite's OSC_POSE, with position and orientation uncoupled. Tests hold it to
 robosuite's trajectories, so its rounding is matched too, wherever that matters.
 """
 
 import math
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import llvmlite.binding
-import mujoco
-import numba
 import numpy as np
-from numba import types
-from numpy.typing import NDArray
 
 from rpent_nb.robot import Floats
+from rpent_nb.robots.engine import Physics, compiled, mj_full_m, mj_jac_site
 from rpent_nb.robots.scene import Arm
-
-llvmlite.binding.load_library_permanently(
-    str(next(Path(mujoco.__file__).parent.glob("libmujoco*")))
-)
-
-
-def _external(name: str, *arguments: Any) -> Any:
-    """A function of MuJoCo's C library. Unlike a ctypes one, it lets numba cache its callers."""
-    return types.ExternalFunction(name, types.void(*arguments))
-
-
-_P = types.intp
-_mj_step1 = _external("mj_step1", _P, _P)
-_mj_actuation = _external("mj_fwdActuation", _P, _P)
-_mj_acceleration = _external("mj_fwdAcceleration", _P, _P)
-_mj_constraint = _external("mj_fwdConstraint", _P, _P)
-_mj_sensors = _external("mj_sensorAcc", _P, _P)
-_mj_check = _external("mj_checkAcc", _P, _P)
-_mj_euler = _external("mj_Euler", _P, _P)
-_mj_full_m = _external("mj_fullM", _P, _P, _P)
-_mj_jac_site = _external("mj_jacSite", _P, _P, _P, _P, types.intc)
-
-_SOLVED_EXACTLY = 1e-11
-
-_compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
-
-
-class Physics(NamedTuple):
-    """The addresses of a model and its data, and views of the arrays that the loop touches."""
-
-    model: int
-    data: int
-    qpos: Floats
-    qvel: Floats
-    ctrl: Floats
-    bias: Floats
-    sparse_mass: Floats
-    site_pos: Floats
-    site_mat: Floats
-    full_jacobian: Floats
-    full_mass: Floats
-    warm_start: Floats
-    solver_iterations: NDArray[np.int32]
-    solver_gradient: Floats
 
 
 class Reading(NamedTuple):
@@ -82,7 +33,7 @@ class Goals(NamedTuple):
     fingers: Floats
 
 
-@_compiled
+@compiled
 def _product(a: Floats, b: Floats) -> Floats:
     # At these sizes a loop beats the call into BLAS.
     out = np.zeros((a.shape[0], b.shape[1]))
@@ -93,7 +44,7 @@ def _product(a: Floats, b: Floats) -> Floats:
     return out
 
 
-@_compiled
+@compiled
 def _solve(matrix: Floats, right: Floats) -> Floats:
     """Gauss-Jordan elimination. The matrices are positive definite, so no pivoting is needed."""
     a, x = matrix.copy(), right.copy()
@@ -111,7 +62,7 @@ def _solve(matrix: Floats, right: Floats) -> Floats:
     return x
 
 
-@_compiled
+@compiled
 def _rotation(x: float, y: float, z: float) -> Floats:
     """The matrix of a rotation vector.
 
@@ -134,13 +85,13 @@ def _rotation(x: float, y: float, z: float) -> Floats:
     return out
 
 
-@_compiled
+@compiled
 def sense(physics: Physics, arm: Arm, reading: Reading) -> None:
     """Fill `reading`. The position stage of the physics must be up to date."""
     jacobian, mass = physics.full_jacobian, physics.full_mass
     linear, angular = jacobian.ctypes.data, jacobian[3:].ctypes.data
-    _mj_jac_site(physics.model, physics.data, linear, angular, arm.site)
-    _mj_full_m(physics.model, mass.ctypes.data, physics.sparse_mass.ctypes.data)
+    mj_jac_site(physics.model, physics.data, linear, angular, arm.site)
+    mj_full_m(physics.model, mass.ctypes.data, physics.sparse_mass.ctypes.data)
     for i in range(3):
         reading.pos[i] = physics.site_pos[arm.site, i]
         for j in range(3):
@@ -154,8 +105,9 @@ def sense(physics: Physics, arm: Arm, reading: Reading) -> None:
             reading.mass[i, j] = mass[dof, other]
 
 
-@_compiled
-def _aim(arm: Arm, reading: Reading, goals: Goals, action: Floats) -> None:
+@compiled
+def aim(arm: Arm, reading: Reading, goals: Goals, action: Floats) -> None:
+    """Set the goals from an action."""
     delta = np.empty(6)
     for i in range(6):
         delta[i] = min(max(action[i], -1.0), 1.0) * arm.action_scale[i]
@@ -173,7 +125,7 @@ def _aim(arm: Arm, reading: Reading, goals: Goals, action: Floats) -> None:
             goals.mat[i, j] = turned[i, j]
 
 
-@_compiled
+@compiled
 def _torques(arm: Arm, reading: Reading, goals: Goals) -> Floats:
     """Joint torques as a column, without the compensation for gravity."""
     jacobian, n = reading.jacobian, len(arm.dofs)
@@ -207,65 +159,15 @@ def _torques(arm: Arm, reading: Reading, goals: Goals) -> Floats:
     return _product(transposed, wrench) + _product(reading.mass, posture)
 
 
-@_compiled
-def _command(physics: Physics, arm: Arm, reading: Reading, goals: Goals, grip: float) -> None:
+@compiled
+def command(physics: Physics, arm: Arm, reading: Reading, goals: Goals, grip: float) -> None:
+    """Set the controls for one substep."""
     torques = _torques(arm, reading, goals)
     for i, motor in enumerate(arm.motors):
         torque = torques[i, 0] + physics.bias[arm.dofs[i]]
         physics.ctrl[motor] = min(max(torque, arm.torque_range[i, 0]), arm.torque_range[i, 1])
     for i, motor in enumerate(arm.finger_motors):
-        command = goals.fingers[i] + arm.finger_rate[i] * np.sign(grip)
-        goals.fingers[i] = min(max(command, -1.0), 1.0)
+        wanted = goals.fingers[i] + arm.finger_rate[i] * np.sign(grip)
+        goals.fingers[i] = min(max(wanted, -1.0), 1.0)
         low, high = arm.finger_range[i, 0], arm.finger_range[i, 1]
         physics.ctrl[motor] = 0.5 * (high + low) + 0.5 * (high - low) * goals.fingers[i]
-
-
-@_compiled
-def _assign(target: Floats, source: Floats) -> None:
-    for i in range(len(target)):
-        target[i] = source[i]
-
-
-@_compiled
-def _accelerate(physics: Physics) -> bool:
-    """Solve for the accelerations, and say whether one Newton step hit the optimum exactly."""
-    _mj_actuation(physics.model, physics.data)
-    _mj_acceleration(physics.model, physics.data)
-    _mj_constraint(physics.model, physics.data)
-    iterations, gradient = int(physics.solver_iterations[0]), float(physics.solver_gradient[0])
-    return iterations == 0 or (iterations == 1 and gradient < _SOLVED_EXACTLY)
-
-
-@_compiled
-def step(
-    physics: Physics, arm: Arm, reading: Reading, goals: Goals, action: Floats, stale: bool
-) -> None:
-    """Run one control step. With `stale`, its first substep acts on `reading` as it stands.
-
-    robosuite solves the contacts three times a substep, twice under the old controls, and each
-    solve starts from the one before. That only matters when the solver stops at its tolerance
-    instead of the optimum, as it does while things land or slide; ignoring it then moves objects
-    by up to 1e-6 a step. So one solve is used when it is exact, and robosuite's three otherwise.
-    """
-    exact = False
-    for substep in range(arm.substeps):
-        _mj_step1(physics.model, physics.data)
-        if substep > 0 or not stale:
-            sense(physics, arm, reading)
-        if substep == 0:
-            _aim(arm, reading, goals, action)
-        old_ctrl, warm_start = physics.ctrl.copy(), physics.warm_start.copy()
-        _command(physics, arm, reading, goals, action[6])
-        if not (exact and _accelerate(physics)):
-            new_ctrl = physics.ctrl.copy()
-            _assign(physics.ctrl, old_ctrl)
-            _assign(physics.warm_start, warm_start)
-            exact = _accelerate(physics)
-            if not exact:
-                _mj_constraint(physics.model, physics.data)
-            _assign(physics.ctrl, new_ctrl)
-            exact = _accelerate(physics) and exact
-        if substep == arm.substeps - 1:
-            _mj_sensors(physics.model, physics.data)
-        _mj_check(physics.model, physics.data)
-        _mj_euler(physics.model, physics.data)

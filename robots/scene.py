@@ -29,6 +29,8 @@ class Arm(NamedTuple):
     kp: Floats
     kd: Floats
     posture_kp: float
+    finger_qpos: NDArray[np.int64]
+    finger_dofs: NDArray[np.int64]
     finger_motors: NDArray[np.int64]
     finger_range: Floats
     finger_rate: Floats
@@ -73,7 +75,6 @@ class Scene:
     rules: Rules
     arm: Arm
     hand_body: int
-    finger_qpos: NDArray[np.int64]
     base: Floats
     surface_z: float
     cameras: Mapping[str, int]

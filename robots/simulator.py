@@ -133,7 +133,7 @@ class ArmSimulator:
         return Hand(
             position=data.site_xpos[self.scene.arm.site].copy(),
             rotation=data.xmat[self.scene.hand_body].reshape(3, 3).copy(),
-            opening=float(np.abs(data.qpos[self.scene.finger_qpos]).sum()),
+            opening=float(np.abs(data.qpos[self.scene.arm.finger_qpos]).sum()),
             grip=grip,
         )
 

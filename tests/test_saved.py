@@ -67,7 +67,7 @@ def test_what_cannot_be_read_is_named(copy, tmp_path):
 def test_verify_agrees_without_our_simulator(solved, monkeypatch, capsys):
     solved.rewind(4)
     play_known(solved, 4)
-    monkeypatch.delattr("rpent_nb.robots.osc.step")
+    monkeypatch.delattr("rpent_nb.robots.stepping.step")
     monkeypatch.delattr("rpent_nb.robots.libero.build.build_scene")
     assert main(["verify", str(solved.output_dir)]) == 0
     message = capsys.readouterr().out

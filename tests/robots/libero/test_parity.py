@@ -5,6 +5,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.robots.libero import stock
+from tests.helpers import KNOWN
 
 SEED, SIZE = 53, 256
 SCENES = {
@@ -89,3 +90,17 @@ def test_goals_are_judged_as_in_stock(pair):
         verdicts.append(bool(env._check_success()))
         assert rules.solved(data._data) == verdicts[-1]
     assert 0 < sum(verdicts) < 200
+
+
+def test_a_resting_object_wakes_when_it_is_pushed(session):
+    masks = session.sim.model.geom_contype.copy()
+    start = session.sim.data.body("milk_1_main").xpos.copy()
+    session.robo.move_to([0.07, 0.03, 0.26], gripper=1)
+    session.robo.move_to([0.07, 0.03, 0.12])
+    assert session._stage.simulator._controller._resting.still.all()
+    session.robo.move_to([0.135, 0.03, 0.12], step_clip=0.01)
+    assert np.linalg.norm(session.sim.data.body("milk_1_main").xpos - start) > 0.003
+    assert np.array_equal(session.sim.model.geom_contype, masks)
+    assert not session.sim.data.qfrc_applied.any()
+    replay = stock.replay(**KNOWN, actions=rp.load(session.output_dir).actions)
+    assert np.abs(session.sim.data.qpos - replay.qpos).max() < 1e-6
