@@ -53,7 +53,10 @@ class Controller:
 
     def step(self, action: Floats) -> None:
         """Run one control step."""
+        # Sparse algebra gives the same answer, and gains from the objects that are set aside.
+        options = self._model.opt
+        jacobian, options.jacobian = options.jacobian, mujoco.mjtJacobian.mjJAC_SPARSE
         stepping.step(
             self._physics, self._arm, self._reading, self._goals, self._resting, action, self._stale
         )
-        self._stale = False
+        options.jacobian, self._stale = jacobian, False
