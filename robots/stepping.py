@@ -85,7 +85,7 @@ def _make_step(sources: int) -> Callable[..., int]:
             old_ctrl, warm_start = physics.ctrl.copy(), physics.warm_start.copy()
             osc.command(physics, arm, reading, goals, action[6])
 
-            if not exact and _holding(physics, arm, goals):
+            if _holding(physics, arm, goals):
                 exact = _solve(physics)
             elif not (exact and _solve(physics)):
                 exact = _solve_thrice(physics, old_ctrl, warm_start)
