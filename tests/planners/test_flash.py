@@ -6,6 +6,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.cli import main
+from rpent_nb.planners.flash.binding import bind
 from rpent_nb.planners.flash.plan import BUNDLED, Plan, place
 from rpent_nb.robots.libero import catalog
 from tests.helpers import move_object, read_json
@@ -139,3 +140,17 @@ def test_only_a_run_solved_through_the_tools_is_recorded(solved, capsys):
     assert main(["flash", "record", str(solved.output_dir)]) == 2
     assert "did not solve its task" in capsys.readouterr().err
     assert not Path("memory").exists()
+
+
+def test_a_pull_follows_the_drawer_and_not_what_lies_under_its_end(table):
+    x, y, _ = table.robo.segment("top drawer").data["top_center"]
+    table.robo.move_pose([x, y + 0.11, 1.09], target_pitch=-1.57, target_yaw=0, target_roll=0)
+    table.robo.move_to([x, y + 0.025, 1.09], tol=0.005)
+    table.robo.set_gripper(1, 12)
+    table.robo.move_to([x, y + 0.21, 1.09])
+    table.robo.release()
+    calls = table.trace[1:]
+    seen = table.robo.list_objects(step=0).data["objects"]
+    objects = {one["name"]: one["top_center"] for one in seen}
+    drawer = "wooden_cabinet_1_cabinet_top"
+    assert bind(calls, objects) == [drawer, drawer, None, drawer, None]
