@@ -27,8 +27,8 @@ def versions(packages: tuple[str, ...]) -> dict[str, str]:
 
 
 def first_result(robot: Robot, task: Task, options: Options, directory: RunDirectory) -> Result:
-    """Write the result of an episode that has not begun."""
-    result = Result(
+    """The result of an episode that has not begun."""
+    return Result(
         robot=options.robot,
         suite=task.suite,
         task=task.index,
@@ -38,8 +38,6 @@ def first_result(robot: Robot, task: Task, options: Options, directory: RunDirec
         versions={"python": platform.python_version(), **versions(("rpent-nb", *robot.packages))},
         output_dir=directory.path,
     )
-    directory.write_result(result)
-    return result
 
 
 class Episode:

@@ -81,6 +81,7 @@ class Session(RichDisplay):
         self._lock = threading.RLock()
         stage = None
         try:
+            directory.write_result(result)
             self._stage = stage = Stage(robot, task)
             episode = stage.owner.call(lambda: Episode(self._stage, directory, result, events))
         except BaseException as error:
