@@ -1,5 +1,6 @@
 import os
 import re
+import signal
 
 import pytest
 from hypothesis import settings
@@ -16,6 +17,8 @@ def pytest_configure():
     for name in list(os.environ):
         if re.match(r"ANTHROPIC_|OPENAI_|CELL_TIMEOUT_S$", name):
             del os.environ[name]
+    # A shell starts background jobs with SIGINT ignored, and the Ctrl-C tests would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

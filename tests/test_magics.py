@@ -58,13 +58,15 @@ def test_a_kernel_interrupt_stops_the_run_and_keeps_the_session(nested):
     manager, client = start_new_kernel()
     try:
         with ScriptedServer([Reply(delay_s=120)]) as server:
-            client.execute(
+            request = client.execute(
                 f"import nest_asyncio, rpent_nb as rp\nif {nested}: nest_asyncio.apply()\n"
                 f"s = rp.Session(suite='libero_object')\ns.run(**{server.options()})"
             )
             wait_until(lambda: server.requests)
             manager.interrupt_kernel()
-            assert client.get_shell_msg(timeout=60)["content"]["ename"] == "KeyboardInterrupt"
+            replies = iter(lambda: client.get_shell_msg(timeout=60), None)
+            reply = next(one for one in replies if one["parent_header"]["msg_id"] == request)
+            assert reply["content"]["ename"] == "KeyboardInterrupt"
             check = (
                 "import threading\n"
                 "assert s.result.termination_reason == 'stopped' and s.robo.release()\n"

@@ -24,7 +24,7 @@ def test_a_planner_of_ones_own(session):
             (output_dir / "after").touch()
 
     rp.register_planner("mine", Mine)
-    threads = threading.active_count()
+    threads = set(threading.enumerate())
     result = session.run(planner="mine")
     assert (result.environment_success, result.finish_status) == (True, "success")
     assert (result.planner.name, result.planner.turns, result.intervened) == ("mine", 8, False)
@@ -33,7 +33,7 @@ def test_a_planner_of_ones_own(session):
     assert result.versions["mujoco"] == "3.3.0"
     assert rp.load(result.output_dir).result.model_dump() == result.model_dump()
     assert (result.output_dir / "after").exists()
-    assert threading.active_count() == threads
+    assert set(threading.enumerate()) <= threads
 
 
 def test_the_simulator_judges_and_no_call_follows_finish(session):

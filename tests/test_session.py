@@ -166,12 +166,12 @@ def test_an_interrupt_halts_a_persons_call(session):
 
 
 def test_a_dropped_session_closes():
-    before = threading.active_count()
+    before = set(threading.enumerate())
     session = rp.Session(**KNOWN, output_dir="run")
     session.robo.release()
     del session
     gc.collect()
-    assert threading.active_count() == before
+    assert set(threading.enumerate()) <= before
     assert read_json("run/result.json")["termination_reason"] == "closed"
 
 
