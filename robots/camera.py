@@ -1,4 +1,4 @@
-"""A pinhole camera: pixels of an upright image to world points, and back."""
+"""A pinhole camera: pixels of an upright image to world points."""
 
 import math
 from dataclasses import dataclass
@@ -50,8 +50,3 @@ class Camera:
             np.stack([cols, rows, np.ones_like(rows)], axis=-1) @ np.linalg.inv(self.intrinsics).T
         )
         return (rays * depth[rows, cols][..., None]) @ self.rotation.T + self.position
-
-    def project(self, point: ArrayLike) -> tuple[float, float]:
-        """The row and column at which a world point appears."""
-        col, row, depth = self.intrinsics @ self.rotation.T @ (np.asarray(point) - self.position)
-        return float(row / depth), float(col / depth)

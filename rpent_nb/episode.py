@@ -213,8 +213,10 @@ class Episode:
             replayable=self._replayable,
             storage=changes.get("storage", self.result.storage).model_copy(update={"head": head}),
         )
-        self.result = self.result.model_copy(update=changes)
-        self.directory.write_result(self.result)
+        result = self.result.model_copy(update=changes)
+        if result != self.result:
+            self.directory.write_result(result)
+            self.result = result
 
     def close(self) -> None:
         """Save for the last time."""

@@ -9,6 +9,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.robots.renderer import Renderer
+from rpent_nb.run_directory import RunDirectory
 from tests.helpers import (
     KNOWN,
     move_object,
@@ -40,6 +41,13 @@ def test_looking_is_no_intervention(session):
     session.call("view_env_state")
     session.sim.render()
     assert not session.result.intervened
+
+
+def test_reading_the_result_writes_nothing(session, monkeypatch):
+    session.robo.release()
+    monkeypatch.delattr(RunDirectory, "write_result")
+    assert session.result.steps > 0
+    assert "wrist" in session.images
 
 
 def test_success_lasts_and_calls_still_work(solved):
