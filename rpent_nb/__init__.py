@@ -16,7 +16,8 @@ from rpent_nb.errors import (
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from rpent_nb.planner import Planner
+    from rpent_nb.connection import check_llm
+    from rpent_nb.planner import Cerebrum, Planner
     from rpent_nb.registry import register_planner, register_robot
     from rpent_nb.result import Result, Usage
     from rpent_nb.run import Run
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from rpent_nb.tool_result import ToolResult
 
 __all__ = [
+    "Cerebrum",
     "Planner",
     "PlannerError",
     "RPentError",
@@ -39,12 +41,14 @@ __all__ = [
     "ToolResult",
     "Usage",
     "UsageError",
+    "check_llm",
     "load",
     "register_planner",
     "register_robot",
 ]
 
 _MODULES = {
+    "Cerebrum": "planner",
     "Planner": "planner",
     "Result": "result",
     "Run": "run",
@@ -52,6 +56,7 @@ _MODULES = {
     "Session": "session",
     "ToolResult": "tool_result",
     "Usage": "result",
+    "check_llm": "connection",
     "load": "saved",
     "register_planner": "registry",
     "register_robot": "registry",

@@ -191,6 +191,12 @@ class Episode:
         self.stage.simulator.restore(self.state())
         self.save()
 
+    def note_intervention(self, what: str) -> None:
+        """Record that a person did something other than a call."""
+        self._intervened = True
+        self.directory.log(f"person: {what}")
+        self.save()
+
     def save(self, **changes: Any) -> None:
         """Bring the run directory up to date, with these changes to the result."""
         if fresh := self._rows[self._saved_rows : self._recorded_rows]:

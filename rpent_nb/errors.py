@@ -2,6 +2,18 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Literal, Self
+
+Fault = Literal[
+    "missing_config",
+    "unsupported_provider",
+    "missing_api_key",
+    "auth_failed",
+    "network_error",
+    "provider_error",
+    "sdk_error",
+]
+"""The ways in which a planner fails to reach its model."""
 
 
 class RPentError(Exception):
@@ -14,6 +26,14 @@ class RPentError(Exception):
 
 class UsageError(RPentError, ValueError):
     """An option, a name or a file is wrong. Nothing was started."""
+
+
+class ConfigError(UsageError):
+    """A planner's model, key or address is missing or malformed."""
+
+    def __init__(self, message: str, fault: Fault = "missing_config") -> None:
+        super().__init__(message)
+        self.fault = fault
 
 
 class ToolError(RPentError, ValueError):
@@ -30,6 +50,21 @@ class SimulatorError(RPentError):
 
 class PlannerError(RPentError):
     """A planner could not go on, for example because its provider refused a request."""
+
+    def __init__(self, message: str, fault: Fault = "sdk_error") -> None:
+        super().__init__(message)
+        self.fault = fault
+
+    @classmethod
+    def from_status(cls, server: str, status: int, message: object) -> Self:
+        """The error for an HTTP status."""
+        fault: Fault = "auth_failed" if status in (401, 403) else "provider_error"
+        return cls(f"{server} answered HTTP {status}: {message}", fault)
+
+    @classmethod
+    def from_network(cls, server: str, message: object) -> Self:
+        """The error for a connection that was refused or lost."""
+        return cls(f"The request to {server} failed: {message}", "network_error")
 
 
 class RunEnded(RPentError):  # noqa: N818 - it is a signal, not a fault

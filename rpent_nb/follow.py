@@ -9,6 +9,7 @@ from rpent_nb import planner as planners
 from rpent_nb.events import Event
 from rpent_nb.options import Options
 from rpent_nb.result import Result
+from rpent_nb.run import Run
 from rpent_nb.session import Session, find_task
 
 
@@ -18,10 +19,16 @@ def check(keywords: Mapping[str, Any]) -> Options:
     return planners.choose(keywords)[1]
 
 
-def follow(session: Session, show: Callable[[list[Event]], None], interval_s: float) -> Result:
+def follow(
+    session: Session,
+    show: Callable[[list[Event]], None],
+    interval_s: float,
+    steer: Callable[[Run, Callable[[], None]], None] | None = None,
+) -> Result:
     """Run the session's planner, and pass its events to `show`, in batches, on this thread.
 
-    An interrupt stops the run, whose result is then returned like any other.
+    An interrupt stops the run, whose result is then returned like any other. `steer` gets the run
+    first, and a function to call whenever the events so far should be shown.
     """
     events: queue.SimpleQueue[Event] = queue.SimpleQueue()
 
@@ -32,6 +39,8 @@ def follow(session: Session, show: Callable[[list[Event]], None], interval_s: fl
     unsubscribe = session.subscribe(events.put)
     run = session.start()
     try:
+        if steer:
+            steer(run, drain)
         while not run.done:
             with contextlib.suppress(TimeoutError):
                 run.wait(interval_s)

@@ -1,18 +1,17 @@
 """A run's turns, cost and limits, and how it ended. The same for every planner."""
 
-import os
 import threading
 import time
 import traceback
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from rpent_nb import files, redaction
 from rpent_nb.episode import Episode
 from rpent_nb.errors import RunEnded, describe
 from rpent_nb.events import TurnReported
 from rpent_nb.options import Options
-from rpent_nb.result import FinishStatus, Limit, PlannerStats, Termination, Tokens, Usage
+from rpent_nb.result import FinishStatus, Limit, PlannerStats, Termination, Usage
 from rpent_nb.trace import Call
 from rpent_nb.validation import clean
 
@@ -40,14 +39,11 @@ class Ledger:
         self._lock = threading.Lock()
         self._began = self._now()
         self._turns, self._reports_turns = 0, False
-        self._usages: list[Usage] = []
+        self._model = options.model
+        self._usage: Usage | None = None
         self._hashes: dict[str, str] = {}
         self._traceback = ""
         self._closed = False
-        self._keys = [
-            options.api_key.get_secret_value() if options.api_key else "",
-            os.environ.get(options.api_key_env or "", ""),
-        ]
 
     def open(self, versions: dict[str, str]) -> None:
         """Make this the episode's latest run."""
@@ -86,7 +82,7 @@ class Ledger:
             self.require_running()
         self._reports_turns = True
         if usage:
-            self._usages.append(usage)
+            self._usage = self._usage + usage if self._usage else usage
         if self.ending is None or self.ending.reason != "finish":
             self.require_turn()
             self._turns += 1
@@ -111,6 +107,31 @@ class Ledger:
             )
         elif call.steps >= self._options.max_episode_steps:
             self.end("episode_steps")
+        self._save()
+
+    def add_prompt(self, text: str, author: Literal["person"] | None = None) -> None:
+        """Note something that the planner, or a person through it, said to the model."""
+        self.require_running()
+        self._episode.transcript.add(role="user", text=self._public(text), author=author)
+
+    def add_words(self, text: str) -> None:
+        """Note that a person spoke, whether or not the planner comes to hear it."""
+        if not self._closed:
+            self._episode.note_intervention(f"say({self._public(text)!r})")
+
+    def add_note(self, text: str) -> None:
+        """Add to the log."""
+        if not self._closed:
+            self._episode.directory.log(f"planner: {self._public(text)[:_MAX_ERROR_LENGTH]}")
+
+    def set_total(self, usage: Usage) -> None:
+        """Replace the run's usage so far."""
+        self._usage = usage
+        self._save()
+
+    def set_model(self, name: str) -> None:
+        """Name the model that answers."""
+        self._model = self._public(name)
         self._save()
 
     def add_hash(self, name: str, text: str) -> None:
@@ -152,19 +173,18 @@ class Ledger:
         return time.monotonic() - self._episode.stage.simulator.loading_s
 
     def _public(self, text: str) -> str:
-        return redaction.redact(clean(str(text)), self._keys)
+        return redaction.redact(clean(str(text)), self._options.secrets)
 
     def _save(self, ending: Ending | None = None, **changes: Any) -> None:
         if self._closed:
             return
-        costs = [usage.cost for usage in self._usages if usage.cost is not None]
-        priced = len(costs) == len(self._usages) and (costs or not self._has_model)
+        usage = self._usage or Usage(cost=None if self._has_model else 0)
         stats = PlannerStats(
             name=self._options.planner,
-            model=self._options.model if self._has_model else None,
+            model=self._model if self._has_model else None,
             turns=self._turns,
-            tokens=sum((usage.tokens for usage in self._usages), Tokens()),
-            cost=round(sum(costs), 8) if priced else None,
+            tokens=usage.tokens,
+            cost=usage.cost and round(usage.cost, 8),
         )
         now = ending.at if ending else self._now()
         self._episode.save(

@@ -10,6 +10,7 @@ from IPython.display import DisplayHandle
 
 from rpent_nb.cli import commands
 from rpent_nb.cli.parser import parse
+from rpent_nb.connection import Connection, check_llm
 from rpent_nb.errors import UsageError
 from rpent_nb.follow import check, follow
 from rpent_nb.result import Result
@@ -17,17 +18,23 @@ from rpent_nb.session import Session
 
 SESSION_VARIABLE = "rpent_session"
 
+_KEY_WARNING = "A key typed in a cell is saved with the notebook. Use --api-key-env."
+_NO_TERMINAL = (
+    "mcp and --interactive read standard input, which a notebook lacks. To steer a planner here, "
+    "use run = session.start(), then run.say(...)."
+)
+
 
 @magics_class
 class RPentMagics(Magics):
     """Loaded by `%load_ext rpent_nb`."""
 
     @line_magic
-    def rpent(self, line: str) -> Result | None:
+    def rpent(self, line: str) -> Result | Connection | None:
         """Run an `rpent` command. `%rpent --help` lists them.
 
         `%rpent run` shows the episode as it goes and returns its result. It leaves the session
-        open, in the variable `rpent_session`.
+        open, in the variable `rpent_session`. `%rpent check` returns what it found.
         """
         try:
             words = shlex.split(line)
@@ -35,8 +42,14 @@ class RPentMagics(Magics):
             raise MagicUsageError(f"{error}.") from None
         try:
             command, keywords = parse(words)
+            if "api_key" in keywords:
+                warnings.warn(_KEY_WARNING, stacklevel=2)
+            if command is commands.mcp or keywords.get("interactive"):
+                raise UsageError(_NO_TERMINAL)
             if command is commands.run:
                 return self._run(keywords)
+            if command is commands.check and not keywords.get("as_json"):
+                return check_llm(**keywords)
             command(**keywords)
         except UsageError as error:
             raise MagicUsageError(str(error)) from None
@@ -47,10 +60,6 @@ class RPentMagics(Magics):
     def _run(self, keywords: dict[str, Any]) -> Result:
         assert self.shell
         check(keywords)
-        if "api_key" in keywords:
-            warnings.warn(
-                "A key typed in a cell is saved with the notebook. Use --api-key-env.", stacklevel=2
-            )
         self.shell.user_ns[SESSION_VARIABLE] = session = Session(**keywords)
         view = DisplayHandle()
         view.display(session)

@@ -1,7 +1,7 @@
 """Every option, declared once for the CLI, the magics, Python keywords and the reference page."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -31,7 +31,8 @@ class Flag:
         scope: `episode` options are fixed while an episode lasts. `planner` options mean
             something to some planners only. The rest can be set for a session or for one run.
         aliases: Other names for the option.
-        variable: The environment variable that gives its default.
+        variable: The environment variable that gives its default. That of a `planner` option
+            is read only for the planners that name the option.
     """
 
     scope: Literal["episode", "planner", "any"] = "any"
@@ -55,6 +56,7 @@ _Folded = BeforeValidator(lambda value: value.strip().lower() if isinstance(valu
 _Name = Annotated[str, _Folded]
 _Path = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())]
 _Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+_Tier = Literal["default", "fast", "flex", "priority"]
 _EPISODE, _PLANNER = Flag("episode"), Flag("planner")
 
 
@@ -74,32 +76,65 @@ class Options(BaseModel):
     output_dir: Annotated[_Path | None, _EPISODE] = None
     """The run directory. By default, a new folder under `runs/`."""
 
+    policy_mode: Annotated[Literal["tools"], _Folded] = "tools"
+    """How the planner acts. With `tools`, each move is a tool call."""
     planner: Annotated[str, Flag(aliases=("cerebrum",))] = "api"
-    """`api`, `flash`, or a registered name."""
+    """`api`, `claude_code`, `codex`, `flash`, a registered name, or `module:Class`."""
     model: Annotated[str | None, _PLANNER] = None
-    """For `api`: `anthropic:NAME`, `openai:NAME` or `openai-chat:NAME`."""
+    """For `api`: `anthropic:NAME`, `openai:NAME` or `openai-chat:NAME`. Otherwise, a bare name."""
     base_url: Annotated[str | None, _PLANNER] = None
-    """The provider's address. Overrides `ANTHROPIC_BASE_URL` or `OPENAI_BASE_URL`."""
+    """The provider's address. Overrides the planner's `*_BASE_URL` variable."""
     api_key: Annotated[SecretStr | None, _PLANNER] = None
-    """The provider's key. Overrides `ANTHROPIC_API_KEY` or `OPENAI_API_KEY`."""
+    """The provider's key. Overrides the planner's `*_API_KEY` variable."""
     api_key_env: Annotated[str | None, _PLANNER] = None
     """The name of another variable that holds the key."""
     max_turns: Annotated[int, _PLANNER, Field(ge=1)] = 100
     """The most model replies in a run."""
     max_tokens: Annotated[int, _PLANNER, Field(ge=1)] = 8192
-    """The most tokens in one reply."""
+    """For `api`: the most tokens in one reply."""
+    max_retries: Annotated[int, _PLANNER, Field(ge=0, le=15)] = 4
+    """How often a failed request to the model is sent again."""
     reasoning_effort: Annotated[_Effort | None, _PLANNER, _Folded] = None
     """How long the model thinks. By default, the provider decides."""
     temperature: Annotated[float | None, _PLANNER, Field(ge=0, le=2)] = None
-    """The sampling temperature. By default, the provider decides."""
+    """For `api`: the sampling temperature. By default, the provider decides."""
+    claude_code_max_budget_usd: Annotated[
+        float, Flag("planner", variable="MAX_BUDGET_USD"), Field(gt=0)
+    ] = 10
+    """The most dollars that a `claude_code` run may spend."""
+    codex_service_tier: Annotated[
+        _Tier | None, Flag("planner", variable="CODEX_SERVICE_TIER"), _Folded
+    ] = None
+    """`fast`, `flex`, `priority` or `default`."""
+    codex_model_context_window: Annotated[
+        int | None, Flag("planner", variable="CODEX_MODEL_CONTEXT_WINDOW"), Field(ge=1, lt=2**31)
+    ] = None
+    """The tokens that the model's context holds."""
+    codex_auto_compact_token_limit: Annotated[
+        int | None,
+        Flag("planner", variable="CODEX_AUTO_COMPACT_TOKEN_LIMIT"),
+        Field(ge=1, lt=2**31),
+    ] = None
+    """The tokens at which Codex summarises the conversation. It must be below the window."""
     plan: Annotated[_Path | None, _PLANNER] = None
     """For `flash`: a plan file to use in place of the task's own."""
     planner_timeout_s: Annotated[
         float, Flag(aliases=("cerebrum_timeout_s",), variable="CELL_TIMEOUT_S"), Field(gt=0, le=1e6)
     ] = 1200
-    """The most seconds that a run may take."""
+    """The most seconds that a run may take. `codex` reads `CODEX_TIMEOUT_S` first."""
+    interactive: bool = False
+    """Type to the planner while it runs. There is no time limit."""
     max_episode_steps: Annotated[int, Field(ge=1)] = 10000
     """The most simulator steps in an episode, not counting the settling steps."""
+
+    system_prompt: str | None = None
+    """Text to replace the system prompt. `{{ default }}` in it stands for the usual one."""
+    system_prompt_file: _Path | None = None
+    """The same, from a file."""
+    user_prompt: str | None = None
+    """Text to replace the first message. `{{ default }}` in it stands for the usual one."""
+    user_prompt_file: _Path | None = None
+    """The same, from a file."""
 
     perception: Annotated[Literal["rgbd", "sim"], _Folded] = "rgbd"
     """`rgbd` gives colour and depth only. `sim` adds tools that read the simulator's masks."""
@@ -132,12 +167,18 @@ class Options(BaseModel):
         }
 
     @classmethod
-    def build(cls, **keywords: Any) -> Self:
-        """Validate keywords. What they leave out comes from its variable, or else its default."""
+    def build(cls, variables: Iterable[tuple[str, str]] = (), /, **keywords: Any) -> Self:
+        """Validate keywords. What they leave out comes from its variable, or else its default.
+
+        Args:
+            variables: A planner's own pairs of option and variable, which are read first.
+            **keywords: The options.
+        """
         values, note = cls.given(keywords), ""
-        for name in cls.model_fields.keys() - values.keys():
-            variable = cls.flag(name).variable
-            if variable and (text := os.environ.get(variable, "").strip()):
+        flags = {name: cls.flag(name) for name in cls.model_fields}
+        common = [(name, flag.variable) for name, flag in flags.items() if flag.scope != "planner"]
+        for name, variable in (*variables, *common):
+            if name not in values and (text := os.environ.get(variable or "", "").strip()):
                 values[name] = text
                 note += f" ({variable} sets {name} to {brief(text)}.)"
         try:
@@ -149,6 +190,12 @@ class Options(BaseModel):
     def image_side(self) -> int:
         """The side of the images that planners get, which pixel arguments refer to."""
         return min(self.image_size, self.image_max_side or self.image_size)
+
+    @property
+    def secrets(self) -> list[str]:
+        """The keys that these options give, for `redact`."""
+        given = self.api_key.get_secret_value() if self.api_key else ""
+        return [given, os.environ.get(self.api_key_env or "", "")]
 
     def recordable(self) -> dict[str, Any]:
         """The options as JSON, without secrets."""

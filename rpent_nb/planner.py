@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from rpent_nb import registry
+from rpent_nb.access import Access
+from rpent_nb.errors import UsageError, brief
 from rpent_nb.options import Options
+from rpent_nb.prompt_bundle import PromptBundle, read_overrides
 
 if TYPE_CHECKING:
-    from rpent_nb.prompt_bundle import PromptBundle
-    from rpent_nb.toolkit import PlannerToolkit
+    from rpent_nb.planner_toolkit import PlannerToolkit
 
 
 class Planner(abc.ABC):
@@ -23,10 +25,16 @@ class Planner(abc.ABC):
         reads: The planner-specific options that it uses. Giving another draws a warning. None
             means all of them.
         packages: The distributions whose versions go into the result.
+        variables: Environment variables that give options their defaults, by option.
+        wind_down_s: How long it may take to clean up after `run` is cancelled.
+        ping_timeout_s: How long the connection check waits for `ping`.
     """
 
     reads: ClassVar[frozenset[str] | None] = None
     packages: ClassVar[tuple[str, ...]] = ()
+    variables: ClassVar[Mapping[str, str]] = {}
+    wind_down_s: ClassVar[float] = 2
+    ping_timeout_s: ClassVar[float] = 30
 
     def check(self, options: Options) -> None:  # noqa: B027
         """Raise `UsageError` if these options won't do. Called before anything slow starts."""
@@ -40,22 +48,48 @@ class Planner(abc.ABC):
     ) -> None:
         """Work on the task until `finish`. This runs on a thread and event loop of its own."""
 
+    def access(self, options: Options) -> Access:
+        """The model, address and key that it would use, for the connection check to show."""
+        return Access(options.model, options.base_url)
+
+    async def ping(self, options: Options) -> str:
+        """Optional: send the smallest real request, with no retry, and return the reply."""
+        raise NotImplementedError
+
     def uses(self, option: str) -> bool:
         """Whether an option means anything to this planner."""
         return self.reads is None or option in self.reads or Options.flag(option).scope != "planner"
 
 
-def choose(keywords: Mapping[str, Any]) -> tuple[Planner, Options]:
-    """The planner that keywords ask for, by name or as an object, and options that it accepts."""
-    given = Options.given(keywords)
-    planner = given.get("planner")
-    if isinstance(planner, type) and issubclass(planner, Planner):
-        planner = planner()
-    if isinstance(planner, Planner):
-        given["planner"] = type(planner).__name__
-    options = Options.build(**given)
+Cerebrum = Planner
+
+
+def find(keywords: Mapping[str, Any]) -> tuple[Planner, str]:
+    """The planner that keywords ask for, by name or as an object, and its name."""
+    wanted = Options.given(keywords).get("planner", Options.model_fields["planner"].default)
+    if isinstance(wanted, str):
+        name = wanted.strip()
+        planner = registry.planners.make(name)
+    else:
+        planner = wanted() if isinstance(wanted, type) else wanted
+        name = type(planner).__name__
     if not isinstance(planner, Planner):
-        planner = registry.planners.make(options.planner)
+        raise UsageError(f"The planner {brief(name)} is no subclass of rpent_nb.Planner.")
+    return planner, name
+
+
+def configure(planner: Planner, keywords: Mapping[str, Any]) -> Options:
+    """The options, with the planner's own variables read."""
+    flags = ((name, Options.flag(name)) for name in sorted(planner.reads or ()))
+    own = [(name, flag.variable) for name, flag in flags if flag.variable]
+    return Options.build([*planner.variables.items(), *own], **keywords)
+
+
+def choose(keywords: Mapping[str, Any]) -> tuple[Planner, Options]:
+    """The planner and the options of a run. Raises `UsageError` unless it could start."""
+    planner, name = find(keywords)
+    options = configure(planner, {**Options.given(keywords), "planner": name})
+    read_overrides(options)
     planner.check(options)
     return planner, options
 

@@ -1,7 +1,8 @@
 """The prompts, rendered alike for every planner."""
 
 import functools
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,18 +10,34 @@ import jinja2
 
 from rpent_nb import files
 from rpent_nb.common_tools import MAX_FILE_BYTES
+from rpent_nb.errors import UsageError, unknown
 from rpent_nb.options import Options
 from rpent_nb.robot import Image, Robot, Task
 from rpent_nb.tool_result import ToolResult
+from rpent_nb.transcript import Message
+from rpent_nb.validation import clean
+
+_ROLES = ("system", "user")
+_SLOT = re.compile(r"\{\{ *([A-Za-z_]\w*) *\}\}")
+_SLOTS = ("default", "instruction", "state", "guide", "memory")
 
 
 @dataclass(frozen=True, repr=False)
 class PromptBundle:
-    """What a planner starts from. `images` go with `user`, and are rendered on first access."""
+    """What a planner starts from.
+
+    Attributes:
+        images: They go with `user`, and are rendered on first access.
+        history: The conversation to go on from. It is empty for a run that starts afresh.
+    """
 
     system: str
     user: str
     images: Mapping[str, Image]
+    history: Sequence[Message] = ()
+
+    def __str__(self) -> str:
+        return f"=== system ===\n{self.system}\n\n=== user ===\n{self.user}"
 
     def __repr__(self) -> str:
         return f"<PromptBundle: {len(self.system) + len(self.user)} characters, {self.images!r}>"
@@ -40,15 +57,39 @@ def _memory_index(folder: Path) -> str:
     return files.read_text(index, MAX_FILE_BYTES).strip() if index else ""
 
 
-def render(robot: Robot, task: Task, options: Options, state: ToolResult) -> PromptBundle:
-    """The prompts for a run that starts in `state`."""
+def read_overrides(options: Options) -> dict[str, str]:
+    """The texts that replace the usual prompts, by role. Raises `UsageError` for a bad one."""
+    overrides = {}
+    for role in _ROLES:
+        text, path = getattr(options, f"{role}_prompt"), getattr(options, f"{role}_prompt_file")
+        if text and path:
+            raise UsageError(f"Give --{role}-prompt or --{role}-prompt-file, not both.")
+        if path and not (text := files.read_text(path, MAX_FILE_BYTES).strip()):
+            raise UsageError(f"{files.shown(path)} is empty.")
+        for slot in _SLOT.findall(text or ""):
+            if slot.lower() not in _SLOTS:
+                raise UsageError(f"In the {role} prompt: {unknown('placeholder', slot, _SLOTS)}")
+        if text:
+            overrides[role] = clean(text)
+    return overrides
+
+
+def _fill(text: str, values: Mapping[str, object]) -> str:
+    # Not Jinja: apart from its placeholders, a user's text stays text.
+    return _SLOT.sub(lambda slot: str(values[slot[1].lower()]), text).strip()
+
+
+def render(robot: Robot, task: Task, options: Options, state: ToolResult | None) -> PromptBundle:
+    """The prompts for a run that starts in `state`, which is None before the scene has loaded."""
     values = {
         "options": options,
         "instruction": task.instruction,
-        "state": state.text,
+        "state": state.text if state else "call view_env_state to see it.",
         "guide": robot.guide.read_text(encoding="utf-8").strip(),
-        "memory": options.memory_dir and _memory_index(options.memory_dir),
+        "memory": _memory_index(options.memory_dir) if options.memory_dir else "",
     }
-    folder = Path(__file__).with_name("prompts")
-    system, user = (_template(folder / name).render(values) for name in ("system.md", "user.md"))
-    return PromptBundle(system.strip(), user.strip(), state.images)
+    overrides, texts = read_overrides(options), {}
+    for role in _ROLES:
+        usual = _template(Path(__file__).with_name("prompts") / f"{role}.md").render(values).strip()
+        texts[role] = _fill(overrides.get(role, "{{ default }}"), {**values, "default": usual})
+    return PromptBundle(texts["system"], texts["user"], state.images if state else {})

@@ -3,17 +3,44 @@
 from __future__ import annotations
 
 import functools
+import importlib
+import sys
 from collections.abc import Callable
 from importlib.metadata import EntryPoints, entry_points
-from typing import TYPE_CHECKING, Generic, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from rpent_nb.errors import UsageError, unknown
+from rpent_nb.errors import RPentError, UsageError, brief, describe, unknown
 
 if TYPE_CHECKING:
     from rpent_nb.planner import Planner
     from rpent_nb.robot import Robot
 
 T = TypeVar("T")
+
+
+def find_object(reference: str) -> Any:
+    """What `module:name` or `folder/file.py:name` names. The working directory is searched too."""
+    place, _, name = (part.strip() for part in reference.rpartition(":"))
+    folder = Path.cwd()
+    if place.endswith(".py"):
+        path = Path(place).expanduser().absolute()
+        if not path.is_file():
+            raise UsageError(f"No file {brief(place)}.")
+        folder, place = path.parent, path.stem
+    # It stays on the path, because the module may import its neighbours later.
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    importlib.invalidate_caches()
+    module = importlib.import_module(place)
+    if not hasattr(module, name):
+        own = (
+            key for key, value in vars(module).items() if getattr(value, "__module__", "") == place
+        )
+        raise UsageError(
+            f"In {module.__dict__.get('__file__', place)}: {unknown('class', name, own)}"
+        )
+    return getattr(module, name)
 
 
 class Registry(Generic[T]):
@@ -32,14 +59,20 @@ class Registry(Generic[T]):
         self._registered[name] = factory
 
     def make(self, name: str) -> T:
-        """A new instance. Raises `UsageError` for an unknown name."""
+        """A new instance, by name or as `module:Class`. Raises `UsageError` if there is none."""
         if name in self._registered:
             return self._registered[name]()
-        if name in self._installed.names:
-            factory: Callable[[], T] = self._installed[name].load()
+        if name not in self._installed.names and ":" not in name:
+            names = sorted({*self._registered, *self._installed.names})
+            raise UsageError(unknown(self._kind, name, names))
+        try:
+            factory = find_object(name) if ":" in name else self._installed[name].load()
             return factory()
-        names = sorted({*self._registered, *self._installed.names})
-        raise UsageError(unknown(self._kind, name, names))
+        except RPentError:
+            raise
+        except Exception as error:  # Somebody else's code: anything may go wrong in it.
+            message = f"Can't load the {self._kind} {brief(name)}: {describe(error)}"
+            raise UsageError(message) from error
 
 
 robots: Registry[Robot] = Registry("robot")

@@ -40,6 +40,10 @@ class Usage(_Record):
     tokens: Tokens = Tokens()
     cost: float | None = None
 
+    def __add__(self, other: Usage) -> Usage:
+        cost = None if self.cost is None or other.cost is None else self.cost + other.cost
+        return Usage(tokens=self.tokens + other.tokens, cost=cost)
+
 
 class PlannerStats(_Record):
     """The latest run's planner. `cost` is None unless every reply had a known price."""

@@ -1,23 +1,24 @@
 """The one run loop: a planner at work on an episode, on threads of its own."""
 
-import asyncio
-import contextlib
 import dataclasses
+import inspect
 import json
 import threading
-from collections.abc import Callable
+import time
 from concurrent import futures
 
 from rpent_nb import prompt_bundle
 from rpent_nb.episode import Episode, versions
-from rpent_nb.errors import RunEnded
+from rpent_nb.errors import RunEnded, UsageError, brief
+from rpent_nb.job import Job
 from rpent_nb.ledger import Ledger
 from rpent_nb.options import Options
 from rpent_nb.planner import Planner
+from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.result import Result
-from rpent_nb.toolkit import PlannerToolkit
 
 _GRACE_S = 2.0
+_WARM_UP_S = 60.0  # After this, the time limit runs even if the planner is still warming up.
 
 
 class Run:
@@ -34,7 +35,6 @@ class Run:
         self._ledger = Ledger(episode, options, has_model=planner.uses("max_turns"))
         self._toolkit = PlannerToolkit(episode, options, self._ledger)
         self._outcome: futures.Future[Result] = futures.Future()
-        self._cancel: Callable[[], object] = lambda: None
         self._warm = threading.Event()
         self._prompts = episode.stage.owner.call(self._open)
         # The thread's argument keeps the session from closing, as a dropped one does, in mid-run.
@@ -60,9 +60,16 @@ class Run:
         self._ledger.end("stopped")
         return self.wait()
 
+    def say(self, text: str) -> None:
+        """Tell the planner something. It hears before its next turn. This sets `intervened`."""
+        if not isinstance(text, str) or not text.strip():
+            raise UsageError(f"say takes some text, not {brief(text)}.")
+        if self._ledger.ending:
+            raise UsageError(f"The run has ended ({self._ledger.ending.reason}), so nobody hears.")
+        self._toolkit.post(text.strip())
+
     def _open(self) -> prompt_bundle.PromptBundle:
         episode, ledger = self._episode, self._ledger
-        episode.notice_writes()
         state = self._toolkit.observe()
         prompts = prompt_bundle.render(
             episode.stage.robot, episode.stage.task, self._options, state
@@ -72,6 +79,8 @@ class Run:
         ledger.add_hash("tools", json.dumps(schemas, sort_keys=True))
         # The user prompt is left out: it differs with every episode.
         ledger.add_hash("prompts", prompts.system)
+        if override := prompt_bundle.read_overrides(self._options).get("user"):
+            ledger.add_hash("user_prompt", override)
         episode.transcript.add(role="system", text=prompts.system)
         episode.transcript.add(prompts.images, role="user", text=prompts.user)
         return prompts
@@ -84,18 +93,18 @@ class Run:
 
     def _see_through(self) -> Result:
         ledger, limit = self._ledger, self._options.planner_timeout_s
-        thread = threading.Thread(target=self._work, name="rpent-planner", daemon=True)
-        thread.start()
-        while not (self._warm.is_set() or ledger.ended.wait(0.01)):
+        job = Job(self._work, "rpent-planner")
+        patience = time.monotonic() + _WARM_UP_S
+        while not (self._warm.is_set() or ledger.ended.wait(0.01) or time.monotonic() > patience):
             pass
-        if not ledger.ended.wait(limit):
+        if not ledger.ended.wait(None if self._options.interactive else limit):
             ledger.end("timeout", error=f"The planner ran past its limit of {limit:g} s.")
         assert ledger.ending
         if ledger.ending.reason == "finish":
-            thread.join(_GRACE_S)
-        with contextlib.suppress(RuntimeError):  # Its loop has closed already.
-            self._cancel()
-        thread.join(_GRACE_S)
+            job.join(_GRACE_S)
+        job.cancel()
+        if not job.join(self._planner.wind_down_s):
+            ledger.add_note("It still blocks. Its thread is left behind, and can make no call.")
         self._episode.stage.owner.call(ledger.close)
         if self._options.video and ledger.ending.reason != "stopped":
             from rpent_nb.saved import SavedRun
@@ -104,33 +113,24 @@ class Run:
             write_video(SavedRun(self._episode.directory.path, self._episode.stage))
         return self._episode.result
 
-    def _work(self) -> None:
+    async def _work(self) -> None:
         try:
             self._planner.warm_up()
             self._ledger.start_clock()
             self._warm.set()
-            # A Runner, because nest_asyncio replaces `asyncio.run` with one that leaks the loop.
-            with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-                runner.run(self._plan())
+            self._ledger.require_running()
+            work = self._planner.run(
+                prompt_bundle=self._prompts,
+                toolkit=self._toolkit,
+                output_dir=self._episode.directory.path,
+            )
+            if inspect.isawaitable(work):  # A plain `def run` has done its work by now.
+                await work
         except RunEnded:
             pass
         except BaseException as error:  # The one boundary that turns a fault into a result.
             self._ledger.fail(error)
         self._ledger.end("no_tool_call")
-
-    async def _plan(self) -> None:
-        loop = asyncio.get_running_loop()
-        task = asyncio.ensure_future(
-            self._planner.run(
-                prompt_bundle=self._prompts,
-                toolkit=self._toolkit,
-                output_dir=self._episode.directory.path,
-            )
-        )
-        self._cancel = lambda: loop.call_soon_threadsafe(task.cancel)
-        if self._ledger.ended.is_set():
-            task.cancel()
-        await task
 
     def __repr__(self) -> str:
         ending = self._ledger.ending

@@ -18,6 +18,7 @@ from rpent_nb.errors import UsageError, brief
 from rpent_nb.events import Event, Events
 from rpent_nb.options import Options
 from rpent_nb.owner import Closed
+from rpent_nb.prompt_bundle import PromptBundle, render
 from rpent_nb.result import Result
 from rpent_nb.robo import Robo
 from rpent_nb.robot import Image, Robot, Task
@@ -146,6 +147,12 @@ class Session(RichDisplay):
     def call(self, tool: str, /, **arguments: Any) -> ToolResult:
         """Call a tool. A bad call raises an `RPentError` before anything moves."""
         return Toolkit(self._episode, self.options).dispatch(tool, **arguments)
+
+    def prompts(self, **options: Any) -> PromptBundle:
+        """The prompts that a run with these options would get now. `print` shows them."""
+        checked = self._build_options(**Options.given(options))
+        state = Toolkit(self._episode, checked).observe()
+        return render(self._stage.robot, self._stage.task, checked, state)
 
     def start(self, **options: Any) -> Run:
         """Set a planner to work from the present state, and return at once.

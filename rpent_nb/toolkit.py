@@ -7,24 +7,18 @@ import json
 import threading
 import time
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rpent_nb.common_tools import FileTools, FinishTool
 from rpent_nb.episode import Episode
-from rpent_nb.errors import ToolError, UsageError, brief, describe, unknown
+from rpent_nb.errors import ToolError, brief, describe, unknown
 from rpent_nb.options import Options
-from rpent_nb.owner import Closed
-from rpent_nb.result import Limit, Usage
-from rpent_nb.robot import Image, Robot
+from rpent_nb.robot import Robot
 from rpent_nb.tool_context import ToolContext
 from rpent_nb.tool_result import ToolResult
 from rpent_nb.tools import Tool, ToolGroup, ToolSchema
 from rpent_nb.trace import Author, Call
-from rpent_nb.transcript import EncodedImage, jpeg
 from rpent_nb.validation import clean, plain
-
-if TYPE_CHECKING:
-    from rpent_nb.ledger import Ledger
 
 
 def tool_table(robot: Robot, options: Options) -> dict[str, tuple[type[ToolGroup], Tool]]:
@@ -82,6 +76,15 @@ class Toolkit:
             self._owner.call(lambda: None)  # The robot stands still by the time the caller hears.
             raise
 
+    def observe(self) -> ToolResult:
+        """The present state, for the first prompt. It takes no place in the trace."""
+
+        def look() -> ToolResult:
+            self._episode.notice_writes()
+            return self._execute("view_env_state", {}, self._halted)
+
+        return self._owner.call(look)
+
     def _gate(self, name: str, given: Mapping[str, Any] | str, stop: threading.Event) -> ToolResult:
         episode = self._episode
         self._admit()
@@ -130,70 +133,3 @@ class Toolkit:
 
     def __repr__(self) -> str:
         return f"<Toolkit: {', '.join(self._table)}>"
-
-
-class PlannerToolkit(Toolkit):
-    """The tools as a planner gets them.
-
-    A bad call comes back as a result with an `error`. Once the run is over, `dispatch` and the
-    methods that would lead to another model request raise `RunEnded`.
-    """
-
-    author: Author = "planner"
-
-    def __init__(self, episode: Episode, options: Options, ledger: Ledger) -> None:
-        super().__init__(episode, options)
-        self._ledger = ledger
-
-    def dispatch_raw(self, name: str, arguments: Mapping[str, Any] | str) -> ToolResult:
-        """Make a call whose arguments are a mapping, or JSON text just as a model sent it."""
-        try:
-            return super().dispatch_raw(name, arguments)
-        except Closed:
-            self._ledger.require_running()
-            raise
-
-    def observe(self) -> ToolResult:
-        """The present state, for the first prompt. It takes no place in the trace."""
-        return self._owner.call(lambda: self._execute("view_env_state", {}, self._halted))
-
-    def begin_turn(self) -> None:
-        """Optional, before each model request: ends the run rather than pay for a turn too many."""
-        self._ledger.require_turn()
-
-    def report_turn(self, text: str = "", usage: Usage | Mapping[str, Any] | None = None) -> None:
-        """Report one model reply, before making its calls. Without this, each call is a turn."""
-        checked = None if usage is None else Usage.model_validate(usage)
-        self._owner.call(lambda: self._ledger.add_turn(text, checked))
-
-    def report_prompt(self, text: str) -> None:
-        """Note in the transcript something that the planner itself said to the model."""
-        self._ledger.require_running()
-        self._owner.call(lambda: self._episode.transcript.add(role="user", text=text))
-
-    def report_source(self, name: str, text: str) -> None:
-        """Put the hash of something that decides the run, such as a plan, in the result."""
-        self._owner.call(lambda: self._ledger.add_hash(name, text))
-
-    def report_limit(self, limit: Limit) -> None:
-        """End the run as `stuck`, at a limit that only the planner can see."""
-        self._ledger.end(limit)
-
-    def encode_images(self, images: Mapping[str, Image]) -> list[EncodedImage]:
-        """Encode the images of a result or of the prompt, and keep them in the transcript."""
-        encoded = [EncodedImage(camera, jpeg(image)) for camera, image in images.items()]
-        if encoded:
-            self._owner.call(lambda: self._episode.transcript.note_sent(images, encoded))
-        return encoded
-
-    def _admit(self) -> None:
-        self._ledger.admit_call()
-
-    def _halted(self) -> bool:
-        return self._ledger.ended.is_set()
-
-    def _answer(self, call: Call, error: Exception | None) -> None:
-        self._ledger.add_call(call)
-        if error is not None and not isinstance(error, ToolError | UsageError):
-            self._ledger.fail(error)
-            self._ledger.require_running()

@@ -44,6 +44,25 @@ class ToolSchema:
     parameters: dict[str, Any]
 
 
+def _in_words(field: Mapping[str, Any]) -> str:
+    """A field's bounds and default. Codex drops those keywords, and its model must know as much."""
+    facts = []
+    if "minimum" in field and "maximum" in field:
+        facts.append(f"{field['minimum']:g} to {field['maximum']:g}")
+    elif "minimum" in field:
+        facts.append(f"at least {field['minimum']:g}")
+    elif "maximum" in field:
+        facts.append(f"at most {field['maximum']:g}")
+    if "maxItems" in field:
+        exact = field.get("minItems") == field["maxItems"]
+        facts.append(f"{'' if exact else 'up to '}{field['maxItems']} items")
+    if "maxLength" in field:
+        facts.append(f"up to {field['maxLength']} characters")
+    if "default" in field:
+        facts.append(f"default {json.dumps(field['default'])}")
+    return f"({'; '.join(facts)})" if facts else ""
+
+
 @dataclass(frozen=True)
 class Tool:
     """One tool's definition."""
@@ -92,6 +111,7 @@ class Tool:
                 field.update(choices[0])
             if field.get("default", ...) is None:
                 del field["default"]
+            field["description"] = f"{field.get('description') or ''} {_in_words(field)}".strip()
         return ToolSchema(self.name, " ".join((self._doc.description or "").split()), parameters)
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:

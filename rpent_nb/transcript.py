@@ -20,6 +20,7 @@ class Message(BaseModel):
         run: Which of the episode's runs it belongs to, from 1.
         images: The images that were sent with it, as paths within the run directory.
         call: For a `tool` message, the call's `id` in the trace. `text` is its result.
+        author: `person`, for what a person said to the planner.
     """
 
     run: int
@@ -30,6 +31,7 @@ class Message(BaseModel):
     tool: str | None = None
     arguments: dict[str, Any] | None = None
     usage: Usage | None = None
+    author: Literal["person"] | None = None
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from hypothesis import settings
 import rpent_nb as rp
 from tests.helpers import KNOWN, play_known
 
+CACHE = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 
@@ -15,15 +17,25 @@ settings.load_profile("quick")
 def pytest_configure():
     # No test, and no process or kernel that one starts, may see a real key or endpoint.
     for name in list(os.environ):
-        if re.match(r"ANTHROPIC_|OPENAI_|CELL_TIMEOUT_S$", name):
+        if re.match(r"ANTHROPIC_|OPENAI_|CLAUDE|CODEX_|CELL_TIMEOUT_S$|MAX_BUDGET_USD$", name):
             del os.environ[name]
     # A shell starts background jobs with SIGINT ignored, and the Ctrl-C tests would inherit that.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
 def _scratch_working_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """An empty home, so that no SDK finds a real login."""
+    monkeypatch.setenv("XDG_CACHE_HOME", CACHE)  # Mesa's compiled shaders stay where they are.
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(folder))
+    return folder
 
 
 @pytest.fixture(scope="session")

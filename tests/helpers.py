@@ -1,23 +1,64 @@
+import contextlib
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import psutil
+
 import rpent_nb as rp
-from rpent_nb.testing import known_episode
+from rpent_nb.testing import ScriptedServer, call, known_episode
 
 ROOT = Path(__file__).parent.parent
 KNOWN = {"suite": "libero_object_swap", "task": 2, "seed": 0}
 KNOWN_FLAGS = ["--suite", "libero_object_swap", "--task", "2", "--seed", "0"]
 KNOWN_CALLS = [reply.calls[0] for reply in known_episode()[:-1]]
 PROTOCOLS = ["anthropic", "openai", "openai-chat"]
+BACKENDS = {
+    **{protocol: (protocol, "scripted") for protocol in PROTOCOLS},
+    "claude_code": ("claude_code", "sonnet"),
+    "codex": ("codex", "gpt-5.5"),
+    "codex-relayed": ("codex", "Qwen/Qwen3.6-27B"),
+}
+FINISH = call("finish", status="stuck")
+LOOK = call("view_env_state")
 RPENT = str(Path(sys.executable).with_name("rpent"))
 
 
 def play_known(session, first=0, last=None):
-    return [session.call(call.name, **call.arguments) for call in KNOWN_CALLS[first:last]]
+    return [session.call(one.name, **one.arguments) for one in KNOWN_CALLS[first:last]]
+
+
+def run(session, script, backend="anthropic", model="scripted", **options):
+    """The result of a scripted run, and the requests that it made."""
+    with ScriptedServer(script) as server:
+        return session.run(**server.options(backend, model) | options), server.requests
+
+
+@contextlib.contextmanager
+def refusing_url():
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))  # Bound, but not listening.
+        yield f"http://127.0.0.1:{ours.getsockname()[1]}"
+
+
+def sdk_processes(parent=None):
+    """The bundled binaries that run under this process, or under the one with the id `parent`."""
+    found = []
+    for process in psutil.Process(parent).children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found += [process] if process.name() in ("claude", "codex") else []
+    return found
+
+
+def write(path, text):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
 
 
 def run_process(*words, **variables):

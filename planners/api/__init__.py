@@ -3,23 +3,27 @@
 import importlib
 from pathlib import Path
 
+from rpent_nb.access import Access
 from rpent_nb.options import Options
 from rpent_nb.planner import Planner
-from rpent_nb.planners.api.endpoint import Endpoint
+from rpent_nb.planner_toolkit import PlannerToolkit
+from rpent_nb.planners.api.endpoint import Endpoint, read_access
+from rpent_nb.planners.online import ONLINE_OPTIONS
 from rpent_nb.prompt_bundle import PromptBundle
-from rpent_nb.toolkit import PlannerToolkit
 
 __all__ = ["ApiPlanner"]
+
+_PING_TOKENS = 16  # The fewest that the Responses API takes.
 
 
 class ApiPlanner(Planner):
     """Asks a model for tool calls until it finishes."""
 
-    reads = frozenset(
-        {"model", "base_url", "api_key", "api_key_env"}
-        | {"max_turns", "max_tokens", "reasoning_effort", "temperature"}
-    )
+    reads = ONLINE_OPTIONS | {"max_tokens", "temperature"}
     packages = ("pydantic-ai-slim", "anthropic", "openai", "genai-prices")
+
+    def access(self, options: Options) -> Access:
+        return read_access(options)
 
     def check(self, options: Options) -> None:
         self._endpoint = Endpoint.from_options(options)
@@ -36,3 +40,11 @@ class ApiPlanner(Planner):
 
         async with connect(self._endpoint, toolkit.options) as model:
             await converse(model, prompt_bundle, toolkit)
+
+    async def ping(self, options: Options) -> str:
+        from rpent_nb.planners.api.conversation import ping
+        from rpent_nb.planners.api.models import connect
+
+        least = options.model_copy(update={"max_tokens": _PING_TOKENS, "max_retries": 0})
+        async with connect(self._endpoint, least) as model:
+            return await ping(model)

@@ -3,19 +3,22 @@
 import asyncio
 
 from pydantic_ai.direct import model_request
-from pydantic_ai.exceptions import ModelAPIError, ModelHTTPError, OutputTokenLimitExceeded
-from pydantic_ai.messages import ModelResponse, ToolReturnPart
+from pydantic_ai.exceptions import (
+    ModelAPIError,
+    ModelHTTPError,
+    OutputTokenLimitExceeded,
+    UnexpectedModelBehavior,
+)
+from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, ToolReturnPart
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
 from rpent_nb.errors import PlannerError
+from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.planners.api.history import History
+from rpent_nb.planners.online import NUDGE, NUDGES, PING
 from rpent_nb.prompt_bundle import PromptBundle
 from rpent_nb.result import Tokens, Usage
-from rpent_nb.toolkit import PlannerToolkit
-
-_NUDGES = 2
-_NUDGE = "Your reply made no tool call. Go on by calling a tool, or call finish."
 
 
 def _usage(reply: ModelResponse) -> Usage:
@@ -33,10 +36,27 @@ def _usage(reply: ModelResponse) -> Usage:
     return Usage(tokens=tokens, cost=cost)
 
 
-def _failure(model: Model, error: ModelAPIError) -> PlannerError:
-    if isinstance(error, ModelHTTPError):
-        return PlannerError(f"{model.base_url} answered HTTP {error.status_code}: {error.body}")
-    return PlannerError(f"The request to {model.base_url} failed: {error}")
+async def _ask(
+    model: Model, messages: list[ModelMessage], parameters: ModelRequestParameters | None = None
+) -> ModelResponse | None:
+    """The reply, or None if the tokens ran out before any of it came."""
+    server = model.base_url or "the provider"
+    try:
+        return await model_request(model, messages, model_request_parameters=parameters)
+    except OutputTokenLimitExceeded:
+        return None
+    except ModelHTTPError as error:
+        raise PlannerError.from_status(server, error.status_code, error.body) from error
+    except ModelAPIError as error:
+        raise PlannerError.from_network(server, error) from error
+    except UnexpectedModelBehavior as error:
+        raise PlannerError(f"{server} gave no valid reply: {error}", "provider_error") from error
+
+
+async def ping(model: Model) -> str:
+    """The model's answer to the smallest request."""
+    reply = await _ask(model, [ModelRequest.user_text_prompt(PING)])
+    return (reply and reply.text) or ""
 
 
 async def converse(model: Model, prompts: PromptBundle, toolkit: PlannerToolkit) -> None:
@@ -55,20 +75,17 @@ async def converse(model: Model, prompts: PromptBundle, toolkit: PlannerToolkit)
     history.say(prompts.user, toolkit.encode_images(prompts.images))
     silent_turns = 0
     while True:
-        try:
-            reply = await model_request(
-                model, history.request(), model_request_parameters=parameters
-            )
-        except OutputTokenLimitExceeded:
+        for words in toolkit.inbox():
+            history.say(words)
+        reply = await _ask(model, history.request(), parameters)
+        if reply is None:
             return toolkit.report_limit("max_tokens")
-        except ModelAPIError as error:
-            raise _failure(model, error) from error
         history.add_reply(reply)
         toolkit.report_turn(reply.text or "", _usage(reply))
         if reply.finish_reason == "length":  # Its last call may be cut short, so none is made.
             return toolkit.report_limit("max_tokens")
         silent_turns = 0 if reply.tool_calls else silent_turns + 1
-        if silent_turns > _NUDGES:
+        if silent_turns > NUDGES:
             return None
 
         results = [
@@ -83,5 +100,5 @@ async def converse(model: Model, prompts: PromptBundle, toolkit: PlannerToolkit)
                 caption = f"The cameras after {call.tool_name} (call {number} of your reply)."
                 history.say(caption, toolkit.encode_images(result.images))
         if silent_turns:
-            toolkit.report_prompt(_NUDGE)
-            history.say(_NUDGE)
+            toolkit.report_prompt(NUDGE)
+            history.say(NUDGE)

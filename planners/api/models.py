@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 
 from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
@@ -22,6 +23,11 @@ def _settings(options: Options) -> ModelSettings:
 async def connect(endpoint: Endpoint, options: Options) -> AsyncIterator[Model]:
     """The model, with prompt caching on. Its connections close when the block ends."""
     settings, effort = _settings(options), options.reasoning_effort
+    client: dict[str, Any] = {
+        "api_key": endpoint.key,
+        "base_url": endpoint.url,
+        "max_retries": options.max_retries,
+    }
     if endpoint.provider == "anthropic":
         from anthropic import AsyncAnthropic
         from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
@@ -35,7 +41,7 @@ async def connect(endpoint: Endpoint, options: Options) -> AsyncIterator[Model]:
             anthropic_cache_instructions=True,
             anthropic_cache_messages=True,
         )
-        async with AsyncAnthropic(api_key=endpoint.key, base_url=endpoint.url) as anthropic:
+        async with AsyncAnthropic(**client) as anthropic:
             provider = AnthropicProvider(anthropic_client=anthropic)
             yield AnthropicModel(endpoint.name, provider=provider, settings=settings | caching)
         return
@@ -56,5 +62,5 @@ async def connect(endpoint: Endpoint, options: Options) -> AsyncIterator[Model]:
     if responses:
         settings |= OpenAIChatModelSettings(openai_prompt_cache_key=f"rpent-{uuid.uuid4().hex}")
     kind = OpenAIResponsesModel if responses else OpenAIChatModel
-    async with AsyncOpenAI(api_key=endpoint.key, base_url=endpoint.url) as openai:
+    async with AsyncOpenAI(**client) as openai:
         yield kind(endpoint.name, provider=OpenAIProvider(openai_client=openai), settings=settings)

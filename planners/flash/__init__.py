@@ -6,10 +6,11 @@ from rpent_nb import files, registry
 from rpent_nb.errors import ToolError, UsageError
 from rpent_nb.options import Options
 from rpent_nb.planner import Planner
+from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.planners.flash import plan as plans
 from rpent_nb.planners.flash.replay import Replay
 from rpent_nb.prompt_bundle import PromptBundle
-from rpent_nb.toolkit import PlannerToolkit, tool_table
+from rpent_nb.toolkit import tool_table
 
 __all__ = ["FlashPlanner"]
 

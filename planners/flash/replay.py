@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
+from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.planners.flash.plan import Anchor, Plan, Step
-from rpent_nb.toolkit import PlannerToolkit
 
 _PICK_TRIES = 3
 _LOST_GRIP = 0.4

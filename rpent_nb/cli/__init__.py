@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from rpent_nb.errors import RPentError, UsageError
 
-__all__ = ["main"]
+__all__ = ["check_main", "main"]
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
@@ -40,3 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     finally:
         signal.signal(signal.SIGTERM, terminate)
+
+
+def check_main() -> int:
+    """The `rpent-check-llm` command, which is `rpent check`."""
+    return main(["check", *sys.argv[1:]])

@@ -3,26 +3,72 @@
 import dataclasses
 import json
 import platform
+import sys
 from pathlib import Path
 from typing import Any
 
 from rpent_nb import registry
 from rpent_nb.files import shown
 from rpent_nb.options import Options
+from rpent_nb.result import Result
+
+
+def _exit_status(result: Result) -> int:
+    return {"error": 1, "stopped": 130}.get(result.termination_reason or "", 0)
 
 
 def run(**keywords: Any) -> int:
     """Run one episode."""
+    from rpent_nb.cli.steering import steer
     from rpent_nb.cli.terminal import Progress
     from rpent_nb.follow import check, follow
     from rpent_nb.session import Session
 
-    check(keywords)
-    with Progress() as progress, Session(**keywords) as session:
+    interactive = check(keywords).interactive
+    with Progress(spinner=not interactive) as progress, Session(**keywords) as session:
         progress.begin(session.result)
-        result = follow(session, progress.show, interval_s=0.1)
+        result = follow(session, progress.show, 0.1, steer if interactive else None)
         progress.end(result)
-    return {"error": 1, "stopped": 130}.get(result.termination_reason or "", 0)
+    return _exit_status(result)
+
+
+def mcp(**keywords: Any) -> int:
+    """Serve one episode's tools to an MCP client, over stdio."""
+    from rpent_nb.session import Session
+
+    planner: Any = registry.planners.make("mcp")
+    registry.register_planner("mcp", lambda: planner)  # The run gets the one that is listening.
+    planner.listen(Options.build(**keywords))
+    with Session(**keywords, planner="mcp") as session:
+        result = session.run()
+        print(f"rpent: {result.verdict}. Saved in {shown(result.output_dir)}", file=sys.stderr)
+        planner.linger()
+    return _exit_status(result)
+
+
+def check(as_json: bool = False, **keywords: Any) -> int:
+    """Test a planner's connection with the smallest real request. Exits with 0 if it works."""
+    from rpent_nb.cli.terminal import printable
+    from rpent_nb.connection import check_llm
+
+    found = check_llm(**keywords)
+    if as_json:
+        print(found.model_dump_json(indent=2))
+    else:
+        for name, value in found:
+            if value is not None and name != "ok":
+                print(f"{name:19}{printable(str(value))}")
+    return 0 if found.ok else 1
+
+
+def prompts(**keywords: Any) -> int:
+    """Print the prompts that a planner gets."""
+    from rpent_nb.prompt_bundle import render
+    from rpent_nb.session import find_task
+
+    options = Options.build(**keywords)
+    print(render(*find_task(options), options, None))
+    return 0
 
 
 def tasks(**keywords: Any) -> int:

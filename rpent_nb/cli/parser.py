@@ -30,7 +30,7 @@ def default_of(name: str) -> str:
     """An option's default in words, or nothing if it has none to speak of."""
     default, variable = Options.model_fields[name].default, Options.flag(name).variable
     if default is None or default is False:
-        return ""
+        return f"${variable}" if variable else ""
     return f"${variable}, else {default}" if variable else str(default)
 
 
@@ -61,6 +61,16 @@ def _build() -> tuple[_Parser, dict[str, argparse.ArgumentParser]]:
         return leaves[name]
 
     _add_options(add("run", commands.run), Options.model_fields)
+    shared = [name for name in Options.model_fields if Options.flag(name).scope != "planner"]
+    served = [name for name in (*shared, "max_turns") if name not in ("planner", "interactive")]
+    _add_options(add("mcp", commands.mcp), served)
+    check = add("check", commands.check)
+    _add_options(check, ("planner", "model", "base_url", "api_key", "api_key_env"))
+    check.add_argument(
+        "--timeout-s", type=float, help="Default: 30 for api, and 90 for claude_code and codex."
+    )
+    check.add_argument("--json", dest="as_json", action="store_true", help="Print it as JSON.")
+    _add_options(add("prompts", commands.prompts), served)
     tasks = add("tasks", commands.tasks)
     _add_options(tasks, ("robot", "suite"))
     tasks.add_argument("suite", nargs="?", help="The same as --suite.")

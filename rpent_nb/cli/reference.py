@@ -14,9 +14,7 @@ def _kind(field: Mapping[str, Any]) -> str:
     if "enum" in field:
         return ", ".join(f"`{choice}`" for choice in field["enum"])
     if field["type"] == "array":
-        return f"{field['minItems']} {field['items']['type']}s"
-    if "maximum" in field:
-        return f"{field['type']}, {field['minimum']:g} to {field['maximum']:g}"
+        return f"{field['items']['type']}s"
     return str(field["type"])
 
 
@@ -25,11 +23,10 @@ def tool_reference(schemas: Iterable[ToolSchema]) -> str:
     lines = []
     for schema in schemas:
         lines += [f"### {schema.name}", "", schema.description, ""]
-        lines += ["| Argument | Takes | Default | Meaning |", "|---|---|---|---|"]
+        lines += ["| Argument | Takes | Meaning |", "|---|---|---|"]
         for name, field in schema.parameters["properties"].items():
-            required = name in schema.parameters.get("required", ())
-            default = "required" if required else field.get("default", "")
-            lines.append(f"| `{name}` | {_kind(field)} | {default} | {field['description']} |")
+            required = ", required" * (name in schema.parameters.get("required", ()))
+            lines.append(f"| `{name}` | {_kind(field)}{required} | {field['description']} |")
         lines.append("")
     return "\n".join(lines).strip()
 

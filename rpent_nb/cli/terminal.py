@@ -24,7 +24,8 @@ def printable(text: str) -> str:
 class Progress:
     """Prints a line for each call and each reply, above a spinner."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, spinner: bool = True) -> None:
+        self._spinner = spinner
         self._console = Console(highlight=False, soft_wrap=True)
         self._status = self._console.status("Loading the scene")
 
@@ -40,6 +41,8 @@ class Progress:
         """Name the episode."""
         self._print((result.episode, "bold"), (result.instruction, ""))
         self._status.update("The planner is at work (Ctrl-C stops it)")
+        if not self._spinner:
+            self._status.stop()
 
     def show(self, events: list[Event]) -> None:
         """Print what has happened."""

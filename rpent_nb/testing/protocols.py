@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from rpent_nb.testing.request import Protocol
+from rpent_nb.testing.request import Protocol, Request
 from rpent_nb.testing.script import Reply, ToolCall
 
 Json = dict[str, Any]
@@ -19,17 +19,23 @@ def _arguments(call: ToolCall) -> str:
     return call.arguments if isinstance(call.arguments, str) else json.dumps(dict(call.arguments))
 
 
-def _messages(reply: Reply, model: str) -> Json:
+def _address(call: ToolCall, request: Request) -> Json:
+    """The tool's name as the request spelt it, with its namespace if it had one."""
+    tool = request.advertised.get(call.name, {})
+    return {"name": call.name} | {key: tool[key] for key in ("name", "namespace") if key in tool}
+
+
+def _messages(reply: Reply, request: Request) -> Json:
     content: list[Json] = [{"type": "text", "text": reply.text}] if reply.text else []
     for call in reply.calls:
-        block = {"type": "tool_use", "id": _id("toolu"), "name": call.name}
+        block = {"type": "tool_use", "id": _id("toolu"), **_address(call, request)}
         content.append({**block, "input": json.loads(_arguments(call))})
     stop = "max_tokens" if reply.cut_off else "tool_use" if reply.calls else "end_turn"
     return {
         "id": _id("msg"),
         "type": "message",
         "role": "assistant",
-        "model": model,
+        "model": request.body["model"],
         "content": content,
         "stop_reason": stop,
         "stop_sequence": None,
@@ -57,22 +63,25 @@ def _messages_events(whole: Json) -> Iterator[Json]:
     yield {"type": "message_stop"}
 
 
-def _responses(reply: Reply, model: str) -> Json:
+def _responses(reply: Reply, request: Request) -> Json:
     output: list[Json] = []
     if reply.text:
         text = {"type": "output_text", "text": reply.text, "annotations": []}
         output.append({"type": "message", "id": _id("msg"), "role": "assistant", "content": [text]})
     for call in reply.calls:
         item = {"type": "function_call", "id": _id("fc"), "call_id": _id("call")}
-        output.append({**item, "name": call.name, "arguments": _arguments(call)})
+        output.append({**item, **_address(call, request), "arguments": _arguments(call)})
+    output = [{**item, "status": "completed"} for item in output]
+    if reply.cut_off and output:
+        output[-1]["status"] = "incomplete"
     return {
         "id": _id("resp"),
         "object": "response",
         "created_at": 1,
-        "model": model,
+        "model": request.body["model"],
         "status": "incomplete" if reply.cut_off else "completed",
         "incomplete_details": {"reason": "max_output_tokens"} if reply.cut_off else None,
-        "output": [{**item, "status": "completed"} for item in output],
+        "output": output,
         "parallel_tool_calls": True,
         "tool_choice": "auto",
         "tools": [],
@@ -104,7 +113,7 @@ def _responses_events(whole: Json) -> Iterator[Json]:
     yield {"type": f"response.{whole['status']}", "response": whole}
 
 
-def _chat(reply: Reply, model: str) -> Json:
+def _chat(reply: Reply, request: Request) -> Json:
     message: Json = {"role": "assistant", "content": reply.text or None}
     if reply.calls:
         functions = ({"name": call.name, "arguments": _arguments(call)} for call in reply.calls)
@@ -117,7 +126,7 @@ def _chat(reply: Reply, model: str) -> Json:
         "id": _id("chatcmpl"),
         "object": "chat.completion",
         "created": 1,
-        "model": model,
+        "model": request.body["model"],
         "choices": [{"index": 0, "message": message, "finish_reason": stop}],
         "usage": {
             "prompt_tokens": reply.input_tokens,
@@ -139,7 +148,7 @@ class Dialect(NamedTuple):
     """One protocol."""
 
     protocol: Protocol
-    whole: Callable[[Reply, str], Json]
+    whole: Callable[[Reply, Request], Json]
     events: Callable[[Json], Iterator[Json]]
 
     def stream(self, whole: Json) -> str:

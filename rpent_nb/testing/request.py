@@ -1,11 +1,15 @@
 """A request that the scripted server received, readable alike in all three protocols."""
 
 import base64
+import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 Protocol = Literal["anthropic", "openai", "openai-chat"]
+
+_MCP_PREFIX = re.compile(r"^mcp__\w+?__")
 
 
 def _objects(value: Any) -> Iterator[dict[str, Any]]:
@@ -39,15 +43,37 @@ class Request:
     @property
     def system(self) -> str:
         """The system prompt."""
-        inline = [m["content"] for m in self.messages if m.get("role") in ("system", "developer")]
+        roles = ("system", "developer")
+        inline = [m.get("content") for m in self.messages if m.get("role") in roles]
         parts = [self.body.get("system"), self.body.get("instructions"), *inline]
         return "\n".join(_text(part) for part in parts if part)
 
     @property
+    def user_texts(self) -> list[str]:
+        """Each piece of text in the user's messages, apart from tool results."""
+        contents = (m["content"] for m in self.messages if m.get("role") == "user")
+        parts = (p for c in contents for p in ([{"text": c}] if isinstance(c, str) else c))
+        return [part["text"] for part in parts if "text" in part]
+
+    @property
     def tools(self) -> dict[str, Any]:
         """The JSON schema of each advertised tool, by name."""
-        tools = (tool.get("function", tool) for tool in self.body.get("tools", ()))
-        return {tool["name"]: tool.get("input_schema", tool.get("parameters")) for tool in tools}
+        return {
+            name: tool.get("input_schema", tool.get("parameters"))
+            for name, tool in self.advertised.items()
+        }
+
+    @property
+    def advertised(self) -> dict[str, dict[str, Any]]:
+        """Each tool as it was sent, with any `namespace`, by its name without an MCP prefix."""
+        extra = (m["tools"] for m in self.messages if m.get("type") == "additional_tools")
+        tools = []
+        for tool in itertools.chain(self.body.get("tools") or (), *extra):
+            if tool.get("type") == "namespace":
+                tools += [{**inner, "namespace": tool["name"]} for inner in tool["tools"]]
+            else:
+                tools.append(tool.get("function", tool))
+        return {_MCP_PREFIX.sub("", tool.get("name") or tool["type"]): tool for tool in tools}
 
     @property
     def tool_results(self) -> list[str]:

@@ -21,6 +21,7 @@ class Reply:
         text: The model's words or, with an error `status`, the error's message.
         calls: Its tool calls.
         cut_off: Say that the reply ended at the token cap.
+        broken: Drop the connection halfway through the reply.
         status: The HTTP status.
         headers: Extra response headers, such as `Retry-After`.
         delay_s: How long to wait before answering.
@@ -30,6 +31,7 @@ class Reply:
     text: str = ""
     calls: Sequence[ToolCall] = ()
     cut_off: bool = False
+    broken: bool = False
     status: int = 200
     headers: Mapping[str, str] = field(default_factory=dict)
     delay_s: float = 0.0

@@ -4,9 +4,9 @@ import contextlib
 import json
 import secrets
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 
 from rpent_nb.errors import describe
@@ -43,10 +43,21 @@ class ScriptedServer:
         self._thread = threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True)
         self._thread.start()
 
-    def options(self, protocol: Protocol = "anthropic", model: str = "scripted") -> dict[str, str]:
-        """The keywords that point `Session.run` at this server."""
-        name = f"{protocol}:{model}"
-        return {"planner": "api", "model": name, "base_url": self.url, "api_key": self.api_key}
+    def options(
+        self,
+        backend: Protocol | Literal["claude_code", "codex"] = "anthropic",
+        model: str = "scripted",
+    ) -> dict[str, str]:
+        """The keywords that point `Session.run` at this server.
+
+        Args:
+            backend: One of the `api` planner's prefixes, or the name of an SDK's planner.
+            model: The model's name, without a prefix.
+        """
+        planner, name = (
+            ("api", f"{backend}:{model}") if backend in get_args(Protocol) else (backend, model)
+        )
+        return {"planner": planner, "model": name, "base_url": self.url, "api_key": self.api_key}
 
     def close(self) -> None:
         """Stop serving, and free the port."""
@@ -84,6 +95,11 @@ class _Http(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     server: _Http
 
+    def do_GET(self) -> None:
+        # Codex tries a WebSocket first. This status makes it go on over HTTP at once.
+        status = 426 if "Upgrade" in self.headers else 404
+        self._refuse(Reply("Only POST is served.", status=status))
+
     def do_POST(self) -> None:
         with contextlib.suppress(ConnectionError):  # The client gave up waiting.
             try:
@@ -103,29 +119,27 @@ class _Handler(BaseHTTPRequestHandler):
         if dialect is None:
             return self._refuse(Reply(f"The paths are: {', '.join(DIALECTS)}.", status=404))
         body = json.loads(raw)
-        reply = owner._reply_to(Request(dialect.protocol, body))
+        request = Request(dialect.protocol, body)
+        reply = owner._reply_to(request)
         if reply.status != 200:
             return self._refuse(reply)
-        whole = dialect.whole(reply, body["model"])
+        whole = dialect.whole(reply, request)
         if body.get("stream"):
-            return self._send(200, "text/event-stream", dialect.stream(whole), reply.headers)
-        return self._send(200, "application/json", json.dumps(whole), reply.headers)
+            return self._send(reply, "text/event-stream", dialect.stream(whole))
+        return self._send(reply, "application/json", json.dumps(whole))
 
     def _refuse(self, reply: Reply) -> None:
         error = {"type": "error", "error": {"type": "scripted_error", "message": reply.text}}
-        self._send(reply.status, "application/json", json.dumps(error), reply.headers)
+        self._send(reply, "application/json", json.dumps(error))
 
-    def _send(self, status: int, kind: str, text: str, headers: Mapping[str, str]) -> None:
+    def _send(self, reply: Reply, kind: str, text: str) -> None:
         content = text.encode()
-        self.send_response(status)
-        for name, value in {
-            "Content-Type": kind,
-            "Content-Length": len(content),
-            **headers,
-        }.items():
+        self.send_response(reply.status)
+        headers = {"Content-Type": kind, "Content-Length": len(content), **reply.headers}
+        for name, value in headers.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(content)
+        self.wfile.write(content[: len(content) // 2] if reply.broken else content)
 
     def log_message(self, format: str, *args: Any) -> None:
         """Stay silent."""

@@ -1,0 +1,45 @@
+"""The base of the planners that drive an SDK."""
+
+import importlib
+from pathlib import Path
+from types import ModuleType
+from typing import ClassVar
+
+from rpent_nb.errors import SetupError
+from rpent_nb.options import Options
+from rpent_nb.planner import Planner
+from rpent_nb.planner_toolkit import PlannerToolkit
+from rpent_nb.prompt_bundle import PromptBundle
+
+LONGEST_CALL_S = 20 * 24 * 3600
+"""How long an agent waits for a call. In milliseconds it still fits a 32-bit timer."""
+
+
+class AgentPlanner(Planner):
+    """Leaves the work to a module that imports the SDK, and is itself imported late.
+
+    Attributes:
+        conversation: That module. It has the coroutines `converse` and `ping`.
+    """
+
+    conversation: ClassVar[str]
+    wind_down_s = 10
+    ping_timeout_s = 90
+
+    def warm_up(self) -> None:
+        self._load()
+
+    async def run(
+        self, *, prompt_bundle: PromptBundle, toolkit: PlannerToolkit, output_dir: Path
+    ) -> None:
+        await self._load().converse(self.access(toolkit.options), prompt_bundle, toolkit)
+
+    async def ping(self, options: Options) -> str:
+        once = options.model_copy(update={"max_retries": 0})
+        return await self._load().ping(self.access(options), once)
+
+    def _load(self) -> ModuleType:
+        try:
+            return importlib.import_module(self.conversation)
+        except ImportError as error:
+            raise SetupError(f"{error}. Run: pip install {' '.join(self.packages)}") from error

@@ -1,0 +1,23 @@
+"""The `claude_code` planner: Claude Code, through the Claude Agent SDK."""
+
+from rpent_nb.access import Access
+from rpent_nb.options import Options
+from rpent_nb.planners.agent.planner import AgentPlanner
+from rpent_nb.planners.online import ONLINE_OPTIONS, refuse_prefix
+
+__all__ = ["ClaudeCodePlanner"]
+
+
+class ClaudeCodePlanner(AgentPlanner):
+    """Claude Code with our prompts and tools, and none of its own."""
+
+    reads = ONLINE_OPTIONS | {"claude_code_max_budget_usd"}
+    packages = ("claude-agent-sdk", "mcp", "genai-prices")
+    conversation = f"{__name__}.conversation"
+
+    def access(self, options: Options) -> Access:
+        return Access.read(options, "anthropic", default_model="sonnet")
+
+    def check(self, options: Options) -> None:
+        refuse_prefix("claude_code", options.model)
+        self.access(options).validate(needs_key=options.api_key_env is not None)

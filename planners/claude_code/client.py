@@ -1,0 +1,70 @@
+"""Start and stop Claude Code, and word its failures."""
+
+import collections
+import contextlib
+import dataclasses
+import logging
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Any
+
+import claude_agent_sdk
+from claude_agent_sdk import ClaudeSDKClient, ClaudeSDKError, ResultMessage
+from mcp.server import Server
+
+from rpent_nb.access import Access
+from rpent_nb.errors import PlannerError
+from rpent_nb.options import Options
+from rpent_nb.planners import bridge
+from rpent_nb.planners.agent.child import child_process, died
+from rpent_nb.planners.claude_code.settings import overruled, sdk_options
+
+_BINARY = Path(claude_agent_sdk.__file__).with_name("_bundled") / "claude"
+
+# What the SDK logs, it also raises. Printed from our thread, it would land in an unrelated cell.
+logging.getLogger("claude_agent_sdk").addHandler(logging.NullHandler())
+
+
+@contextlib.asynccontextmanager
+async def connect(
+    access: Access, options: Options, system: str, tools: Server[Any] | None, **variables: str
+) -> AsyncIterator[ClaudeSDKClient]:
+    """A running Claude Code, which has `tools` in this process."""
+    stderr = collections.deque[str](maxlen=20)
+    with child_process(_BINARY, overruled(access, options)) as child:
+        settings = sdk_options(access, options, system, child.folder)
+        settings = dataclasses.replace(
+            settings, cli_path=child.launcher, stderr=stderr.append, env=settings.env | variables
+        )
+        if tools:
+            settings.allowed_tools = [bridge.NAMESPACE]
+            settings.mcp_servers = {
+                bridge.NAME: {"type": "sdk", "name": bridge.NAME, "instance": tools}
+            }
+        client = ClaudeSDKClient(settings)
+        try:
+            await client.connect()
+            yield client
+        except ClaudeSDKError as error:
+            code = getattr(error, "exit_code", None)
+            cause = error if code is None else f"exit code {code}"
+            raise died("Claude Code", cause, "\n".join(stderr)) from error
+        finally:
+            await child.stop(client.disconnect())
+
+
+def failure(result: ResultMessage, kind: str | None, access: Access) -> PlannerError:
+    """The error for a failed result. `kind` is the `error` of the assistant's last message."""
+    server = access.url or "Anthropic"
+    text = result.result or " ".join(result.errors or ()) or result.subtype
+    if result.api_error_status:
+        return PlannerError.from_status(server, result.api_error_status, text)
+    if kind == "authentication_failed":
+        return PlannerError(
+            f"Claude Code has no key and no valid login: set {access.key_variable}, or log in "
+            f"with `claude`. For a local server that needs no key, use EMPTY. It says: {text}",
+            "missing_api_key",
+        )
+    if result.terminal_reason == "api_error":
+        return PlannerError.from_network(server, text)
+    return PlannerError(f"Claude Code failed: {text}", "provider_error" if kind else "sdk_error")

@@ -1,0 +1,196 @@
+"""Follow Claude Code's messages through a run."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+
+from claude_agent_sdk import (
+    AssistantMessage,
+    ClaudeSDKClient,
+    ClaudeSDKError,
+    ResultMessage,
+    StreamEvent,
+    SystemMessage,
+    TextBlock,
+    ToolResultBlock,
+    ToolUseBlock,
+    UserMessage,
+)
+from mcp import types
+
+from rpent_nb.access import Access
+from rpent_nb.errors import PlannerError
+from rpent_nb.options import Options
+from rpent_nb.planner_toolkit import PlannerToolkit
+from rpent_nb.planners import bridge
+from rpent_nb.planners.agent.child import to_the_end
+from rpent_nb.planners.agent.turns import Turns, priced
+from rpent_nb.planners.claude_code.client import connect, failure
+from rpent_nb.planners.online import PING
+from rpent_nb.prompt_bundle import PromptBundle
+from rpent_nb.result import Tokens, Usage
+
+_PATIENCE_S = 60  # Claude Code ends every reply, even a broken one, so this is only a safeguard.
+_TOTAL_S = 1.0
+_PING_TOKENS = 16
+
+
+def _tokens(fresh: int, cache_read: int, cache_write: int, output: int) -> Tokens:
+    total = fresh + cache_read + cache_write
+    return Tokens(input=total, output=output, cache_read=cache_read, cache_write=cache_write)
+
+
+def _total(result: ResultMessage) -> Usage:
+    """All that the process has used. It guesses a price for a model that it doesn't know."""
+    models: list[Mapping[str, Any]] = list((result.model_usage or {}).values())
+    keys = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens")
+    tokens = _tokens(*(sum(model.get(key, 0) for model in models) for key in keys))
+    guessed = any(model.get("costBasis") == "unknown" for model in models)
+    return Usage(tokens=tokens, cost=None if guessed else result.total_cost_usd)
+
+
+async def _message(parts: list[bridge.Part]) -> AsyncIterator[dict[str, Any]]:
+    content = [
+        {"type": "text", "text": part.text}
+        if isinstance(part, types.TextContent)
+        else {
+            "type": "image",
+            "source": {"type": "base64", "media_type": part.mime_type, "data": part.data},
+        }
+        for part in parts
+    ]
+    yield {"type": "user", "message": {"role": "user", "content": content}}
+
+
+class _Conversation:
+    def __init__(self, access: Access, toolkit: PlannerToolkit) -> None:
+        self._access, self._toolkit = access, toolkit
+        self._turns = Turns(toolkit, "claudecode/toolUseId", _PATIENCE_S, self._say)
+        self._names = {f"{bridge.NAMESPACE}__{name}": name for name in toolkit.tools}
+        self._client: ClaudeSDKClient
+        self._model = ""
+        self._busy = False
+        self._error: str | None = None
+        self._usage: dict[str, Any] = {}
+        self._stop_reason: str | None = None
+
+    async def run(self, prompts: PromptBundle) -> None:
+        toolkit = self._toolkit
+        server = bridge.make_server(toolkit.schemas, self._turns.on_call)
+        parts = bridge.parts(toolkit, prompts.user, prompts.images)
+        async with connect(self._access, toolkit.options, prompts.system, server) as self._client:
+            try:
+                await self._turns.supervise(self._follow(parts))
+            finally:
+                await to_the_end(self._settle())
+
+    async def _say(self, text: str) -> None:
+        self._busy = True
+        await self._client.query(text)
+
+    async def _follow(self, parts: list[bridge.Part]) -> None:
+        self._busy = True
+        parts += [types.TextContent(text=words) for words in self._toolkit.inbox()]
+        await self._client.query(_message(parts))
+        async for message in self._client.receive_messages():
+            if isinstance(message, StreamEvent):
+                self._on_event(message.event)
+            elif isinstance(message, AssistantMessage):
+                self._on_assistant(message)
+            elif isinstance(message, UserMessage):
+                self._on_user(message)
+            elif isinstance(message, SystemMessage):
+                self._on_system(message.subtype, message.data)
+            elif isinstance(message, ResultMessage):
+                self._on_result(message)
+                await self._say(self._turns.nudge())
+        raise ClaudeSDKError("it closed its output")
+
+    def _on_event(self, event: Mapping[str, Any]) -> None:
+        if event["type"] == "message_start":
+            self._usage, self._stop_reason = dict(event["message"].get("usage") or {}), None
+        elif event["type"] == "message_delta":
+            self._usage |= {key: n for key, n in (event.get("usage") or {}).items() if n}
+            self._stop_reason = event["delta"].get("stop_reason")
+        elif event["type"] == "message_stop" and self._stop_reason is None:
+            self._turns.break_reply()
+        elif event["type"] == "message_stop":
+            keys = ("input", "cache_read_input", "cache_creation_input", "output")
+            tokens = _tokens(*(self._usage.get(f"{key}_tokens") or 0 for key in keys))
+            cut_off = self._stop_reason in ("max_tokens", "model_context_window_exceeded")
+            self._turns.end_reply(priced(tokens, self._model, "anthropic"), cut_off=cut_off)
+
+    def _on_assistant(self, message: AssistantMessage) -> None:
+        self._error = message.error
+        for block in () if message.error else message.content:
+            if isinstance(block, TextBlock):
+                self._turns.add_text(block.text)
+            elif isinstance(block, ToolUseBlock):
+                self._turns.add_call(block.id, self._names.get(block.name))
+
+    def _on_user(self, message: UserMessage) -> None:
+        for block in () if isinstance(message.content, str) else message.content:
+            if isinstance(block, ToolResultBlock):
+                self._turns.add_result(block.tool_use_id, str(block.content))
+            elif isinstance(block, TextBlock):  # Claude Code's own, such as a request to go on.
+                self._toolkit.report_prompt(block.text)
+
+    def _on_system(self, subtype: str, data: Mapping[str, Any]) -> None:
+        if subtype == "init":
+            self._model = data["model"]
+            self._toolkit.report_model(self._model)
+            if missing := self._names.keys() - set(data["tools"]):
+                raise PlannerError(f"Claude Code did not take up {', '.join(sorted(missing))}.")
+        elif subtype == "api_retry":
+            self._toolkit.log(f"retry {data['attempt']}: {data['error_status'] or data['error']}")
+        elif subtype == "compact_boundary":
+            self._toolkit.log("The conversation was summarised.")
+
+    def _on_result(self, result: ResultMessage) -> None:
+        self._busy = False
+        self._toolkit.report_total(_total(result))
+        if result.subtype == "error_max_budget_usd":
+            self._turns.end("budget")
+        if result.is_error:
+            raise failure(result, self._error, self._access)
+
+    async def _settle(self) -> None:
+        """Get Claude Code's own total, which alone has its summaries and its newest prices."""
+
+        async def ask() -> None:
+            await self._client.interrupt()
+            async for message in self._client.receive_response():
+                if isinstance(message, ResultMessage):
+                    self._toolkit.report_total(_total(message))
+
+        if self._busy:
+            with contextlib.suppress(
+                Exception
+            ):  # The SDK raises plain ones. The turns' sum stands.
+                await asyncio.wait_for(ask(), _TOTAL_S)
+
+
+async def converse(access: Access, prompts: PromptBundle, toolkit: PlannerToolkit) -> None:
+    """Let Claude Code work until the run ends."""
+    await _Conversation(access, toolkit).run(prompts)
+
+
+async def ping(access: Access, options: Options) -> str:
+    """The model's answer to the smallest request."""
+    least = options.model_copy(update={"reasoning_effort": "none"})
+    cap = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(_PING_TOKENS)}
+    async with connect(access, least, PING, None, **cap) as client:
+        await client.query(PING)
+        reply, error = "", None
+        async for message in client.receive_response():
+            if isinstance(message, AssistantMessage):
+                error = message.error
+                reply += "".join(b.text for b in message.content if isinstance(b, TextBlock))
+            elif isinstance(message, StreamEvent) and message.event["type"] == "message_delta":
+                return reply  # At the cap, Claude Code would ask for more.
+            elif isinstance(message, ResultMessage):
+                if message.is_error:
+                    raise failure(message, error, access)
+                return reply
+        raise ClaudeSDKError("it closed its output")

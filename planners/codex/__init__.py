@@ -1,0 +1,40 @@
+"""The `codex` planner: Codex, through OpenAI's Codex SDK."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from rpent_nb.access import Access
+from rpent_nb.errors import ConfigError
+from rpent_nb.options import Options
+from rpent_nb.planners.agent.planner import AgentPlanner
+from rpent_nb.planners.codex import home
+from rpent_nb.planners.online import ONLINE_OPTIONS, refuse_prefix
+
+__all__ = ["CodexPlanner"]
+
+
+class CodexPlanner(AgentPlanner):
+    """Codex with our prompts and tools, and none of its own that can be left out."""
+
+    reads = ONLINE_OPTIONS | {name for name in Options.model_fields if name.startswith("codex_")}
+    packages = ("openai-codex", "mcp", "genai-prices")
+    variables: ClassVar[Mapping[str, str]] = {
+        "model": "CODEX_MODEL",
+        "planner_timeout_s": "CODEX_TIMEOUT_S",
+    }
+    conversation = f"{__name__}.conversation"
+
+    def access(self, options: Options) -> Access:
+        return Access.read(options, "codex")
+
+    def check(self, options: Options) -> None:
+        refuse_prefix("codex", options.model)
+        access = self.access(options)
+        access.validate(needs_key=options.api_key_env is not None)
+        window, limit = options.codex_model_context_window, options.codex_auto_compact_token_limit
+        if window and limit and limit >= window:
+            raise ConfigError(
+                f"The compaction limit, {limit} (CODEX_AUTO_COMPACT_TOKEN_LIMIT), must be below "
+                f"the context window, {window} (CODEX_MODEL_CONTEXT_WINDOW)."
+            )
+        home.require_credentials(access, home.user_settings())

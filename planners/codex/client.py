@@ -1,0 +1,158 @@
+"""Start and stop Codex, talk to it, and word its failures."""
+
+import asyncio
+import contextlib
+import json
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import tomli_w
+from codex_cli_bin import bundled_codex_path
+from openai_codex.client import CodexClient, CodexConfig
+from openai_codex.errors import CodexError, TransportClosedError
+from openai_codex.generated.v2_all import SkillsListResponse
+from openai_codex.models import UnknownNotification
+from pydantic import BaseModel
+
+from rpent_nb.access import Access
+from rpent_nb.errors import PlannerError
+from rpent_nb.options import Options
+from rpent_nb.planners.agent.child import child_process, died
+from rpent_nb.planners.codex import home, settings
+from rpent_nb.planners.codex.relay import UNREACHABLE
+from rpent_nb.planners.codex.settings import Json
+
+_UNSET = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "CODEX_API_KEY", "CODEX_SQLITE_HOME")
+# Codex names these faults in place of giving their HTTP status.
+_STATUSES = {
+    "unauthorized": 401,
+    "rateLimitExceeded": 429,
+    "internalServerError": 500,
+    "serverOverloaded": 503,
+}
+
+
+@dataclass
+class Codex:
+    """A running Codex, with one thread.
+
+    Attributes:
+        model: Known once the thread has started, unless it was configured.
+        tier: The thread's service tier.
+    """
+
+    client: CodexClient
+    catalogue: list[Json]
+    model: str | None
+    tier: str | None = None
+    _thread: str = ""
+    _turn: str = ""
+
+    async def start_thread(self, system: str, config: Json) -> None:
+        """Begin the conversation."""
+        # Even unlisted, a skill is loaded when a message holds its name after a dollar sign.
+        found = await asyncio.to_thread(
+            self.client.request, "skills/list", {}, response_model=SkillsListResponse
+        )
+        paths = (skill.path.root for entry in found.data for skill in entry.skills)
+        parameters: Json = {
+            "baseInstructions": system,
+            "approvalPolicy": "never",
+            "sandbox": "read-only",
+            "ephemeral": True,
+            "experimentalRawEvents": True,
+            "config": config | {"skills.config": [{"path": p, "enabled": False} for p in paths]},
+        }
+        started = await asyncio.to_thread(self.client.thread_start, parameters)
+        self._thread, self.model, self.tier = started.thread.id, started.model, started.service_tier
+
+    async def turn(self, items: Sequence[Json]) -> AsyncIterator[tuple[str, Json]]:
+        """Send a message, and yield Codex's events, up to and with `turn/completed`."""
+        started = await asyncio.to_thread(self.client.turn_start, self._thread, list(items))
+        self._turn, method = started.turn.id, ""
+        while method != "turn/completed":
+            event = await asyncio.to_thread(self.client.next_turn_notification, self._turn)
+            method, payload = event.method, event.payload
+            if isinstance(payload, UnknownNotification):
+                yield method, payload.params
+            elif isinstance(payload, BaseModel) and not method.lower().endswith("delta"):
+                yield method, payload.model_dump(mode="json", by_alias=True, warnings=False)
+
+    async def steer(self, text: str) -> None:
+        """Add a message to the turn in progress."""
+        await asyncio.to_thread(self.client.turn_steer, self._thread, self._turn, text)
+
+    async def warnings(self) -> AsyncIterator[str]:
+        """What Codex warns of, such as a setting that it leaves out, until it ends."""
+        with contextlib.suppress(CodexError):
+            while True:
+                event = await asyncio.to_thread(self.client.next_notification)
+                if event.method == "warning":
+                    yield str(getattr(event.payload, "message", event.payload))
+
+
+def _close(client: CodexClient) -> None:
+    with contextlib.suppress(BrokenPipeError):
+        client.close()
+
+
+@contextlib.asynccontextmanager
+async def connect(access: Access, options: Options, token: str = "") -> AsyncIterator[Codex]:
+    """A running Codex, in a home of its own. `token` admits it to our servers."""
+    binary = bundled_codex_path()
+    with child_process(binary, _UNSET) as child, contextlib.ExitStack() as stack:
+        folder = child.folder / "home"
+        folder.mkdir()
+        if home.uses_login(access):
+            stack.enter_context(home.borrowed_login(folder))
+        catalogue, listing = settings.read_catalogue(binary, folder), folder / "models.json"
+        listing.write_text(json.dumps({"models": catalogue}))
+        config = settings.configuration(access, options, listing)
+        (folder / "config.toml").write_text(tomli_w.dumps(config), encoding="utf-8")
+        direct = f"127.0.0.1,{os.environ.get('NO_PROXY') or os.environ.get('no_proxy', '')}"
+        env = {
+            "CODEX_HOME": str(folder),
+            settings.KEY_VARIABLE: access.key or "",
+            settings.TOKEN_VARIABLE: token,
+            "NO_PROXY": direct,
+            "no_proxy": direct,
+        }
+        client = CodexClient(CodexConfig(codex_bin=str(child.launcher), env=env))
+        try:
+            client.start()
+            await asyncio.to_thread(client.initialize)
+            yield Codex(client, catalogue, config.get("model"))
+        except (TransportClosedError, BrokenPipeError) as error:
+            raise died(
+                "Codex", "it closed its output", str(error).partition("_tail=")[2]
+            ) from error
+        finally:
+            await child.stop(asyncio.to_thread(_close, client))
+
+
+def status_of(error: Mapping[str, Any]) -> int | None:
+    """The HTTP status behind a turn's error, where Codex gives it away."""
+    info = error.get("codexErrorInfo")
+    if isinstance(info, dict):
+        return next((details.get("httpStatusCode") for details in info.values()), None)
+    return _STATUSES.get(info or "")
+
+
+def failure(error: Mapping[str, Any], access: Access) -> PlannerError:
+    """The error for a failed turn."""
+    server, status = access.url or "Codex's provider", status_of(error)
+    text = f"{error['message']} {error.get('additionalDetails') or ''}".partition(", url: ")[0]
+    if status == 401 and access.url and not access.key:
+        message = f"{server} wants a key: set {access.key_variable}. It says: {text}"
+        return PlannerError(message, "missing_api_key")
+    if status == UNREACHABLE:
+        return PlannerError.from_network(server, text.partition(": ")[2])
+    if status:
+        return PlannerError.from_status(server, status, text)
+    if isinstance(error.get("codexErrorInfo"), dict) or text.startswith("stream disconnected"):
+        return PlannerError.from_network(server, text)
+    if "namespace" in text:
+        text += " Codex wraps its own models' tools in a namespace, which this server must accept."
+    return PlannerError(f"{server} refused the request: {text}", "provider_error")

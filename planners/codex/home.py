@@ -1,0 +1,79 @@
+"""The user's Codex home, and what a run takes from it: the login and the choice of model.
+
+A run has a home of its own, because Codex reads AGENTS.md, skills and MCP servers from any home.
+"""
+
+import contextlib
+import os
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rpent_nb import files
+from rpent_nb.access import Access
+from rpent_nb.errors import ConfigError
+
+_LOGIN = "auth.json"
+_MAX_BYTES = 2**22
+_CARRIED = (
+    "model",
+    "model_provider",
+    "model_providers",
+    "model_reasoning_effort",
+    "model_context_window",
+    "model_auto_compact_token_limit",
+    "service_tier",
+    "openai_base_url",
+    "chatgpt_base_url",
+    "forced_login_method",
+    "forced_chatgpt_workspace_id",
+)
+
+
+def user_home() -> Path:
+    """Where the user's own Codex keeps its files."""
+    return Path(os.environ.get("CODEX_HOME", "").strip() or "~/.codex").expanduser().absolute()
+
+
+def user_settings() -> dict[str, Any]:
+    """The part of the user's `config.toml` that says which model to ask, and how."""
+    path = user_home() / "config.toml"
+    if not path.exists():
+        return {}
+    try:
+        settings = tomllib.loads(files.read_text(path, _MAX_BYTES))
+        settings |= settings.get("profiles", {}).get(settings.get("profile"), {})
+    except (tomllib.TOMLDecodeError, AttributeError, TypeError) as error:
+        raise ConfigError(f"{path} is not a valid Codex configuration: {error}.") from error
+    return {key: settings[key] for key in _CARRIED if key in settings}
+
+
+def uses_login(access: Access) -> bool:
+    """Whether the user's login and provider apply. The login never goes to `CODEX_BASE_URL`."""
+    return not (access.key or access.url)
+
+
+def require_credentials(access: Access, settings: dict[str, Any]) -> None:
+    """Raise if Codex would ask OpenAI with no credentials at all."""
+    login = user_home() / _LOGIN
+    own_provider = settings.get("model_provider", "openai") != "openai"
+    if uses_login(access) and not own_provider and not login.is_file():
+        raise ConfigError(
+            f"Codex has no key, and no login in {login}. Set {access.key_variable}, or run "
+            "`codex login` (with -c cli_auth_credentials_store=file if you use a keyring).",
+            "missing_api_key",
+        )
+
+
+@contextlib.contextmanager
+def borrowed_login(home: Path) -> Iterator[None]:
+    """Link the user's login into `home`, so that a token which Codex refreshes is not lost."""
+    theirs, ours = user_home() / _LOGIN, home / _LOGIN
+    if theirs.is_file():
+        ours.symlink_to(theirs)
+    try:
+        yield
+    finally:
+        if ours.is_file() and not ours.is_symlink():  # Codex replaced the link with a new file.
+            theirs.write_bytes(ours.read_bytes())

@@ -1,0 +1,129 @@
+"""Configure Codex so that the model gets our prompts and tools, and nothing else."""
+
+import json
+import subprocess
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from rpent_nb.access import Access
+from rpent_nb.options import Options
+from rpent_nb.planners.codex import home
+
+Json = dict[str, Any]
+
+KEY_VARIABLE, TOKEN_VARIABLE = "RPENT_CODEX_KEY", "RPENT_MCP_TOKEN"
+
+_PROVIDER = "rpent"
+_OPENAI_URL = "https://api.openai.com/v1"
+_FEATURES_OFF = (
+    "api_key_model_discovery",
+    "apps",
+    "goals",
+    "hooks",
+    "image_generation",
+    "memories",
+    "multi_agent",
+    "plugins",
+    "shell_snapshot",
+    "shell_tool",
+    "skill_search",
+    "sleep_tool",
+    "tool_suggest",
+    "unbounded_connection_retries",
+    "unified_exec",
+    "view_image",
+)
+_BARE: Json = {
+    "analytics": {"enabled": False},
+    "check_for_update_on_startup": False,
+    "cli_auth_credentials_store": "file",
+    "features": dict.fromkeys(_FEATURES_OFF, False),
+    "include_apps_instructions": False,
+    "include_collaboration_mode_instructions": False,
+    "include_environment_context": False,
+    "include_permissions_instructions": False,
+    "project_doc_max_bytes": 0,
+    "skills": {"include_instructions": False, "bundled": {"enabled": False}},
+    "tool_output_token_limit": 200_000,
+    "tools": {
+        "experimental_request_user_input": {"enabled": False},
+        "update_plan": {"enabled": False},
+    },
+    "web_search": "disabled",
+}
+# The catalogue decides per model whether tools hide behind a search or a code tool, and which
+# tools of Codex's own come with them.
+_DIRECT: Json = {
+    "apply_patch_tool_type": None,
+    "experimental_supported_tools": [],
+    "multi_agent_version": None,
+    "supports_search_tool": False,
+    "tool_mode": None,
+}
+
+
+def versioned(url: str) -> str:
+    """A base URL that was given with or without its `/v1`."""
+    parts = urlsplit(url)
+    versions = (part for part in parts.path.split("/") if part[:1] == "v" and part[1:2].isdigit())
+    return url if any(versions) else parts._replace(path=f"{parts.path}/v1").geturl()
+
+
+def read_catalogue(binary: Path, folder: Path) -> list[Json]:
+    """The models that this Codex knows, changed so that each gets our tools directly."""
+    listing = subprocess.run(
+        [binary, "debug", "models", "--bundled"],
+        env={"CODEX_HOME": str(folder), "HOME": str(folder)},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        start_new_session=True,
+        timeout=60,
+        check=True,
+    )
+    return [model | _DIRECT for model in json.loads(listing.stdout)["models"]]
+
+
+def is_listed(model: str, catalogue: list[Json]) -> bool:
+    """Whether Codex knows a model, by its own rule: a dated name or a gateway's prefix will do."""
+    return any(model.rpartition("/")[2].startswith(entry["slug"]) for entry in catalogue)
+
+
+def configuration(access: Access, options: Options, catalogue: Path) -> Json:
+    """The contents of the run's `config.toml`."""
+    given = {
+        "model": access.model,
+        "model_reasoning_effort": options.reasoning_effort,
+        "service_tier": options.codex_service_tier,
+        "model_context_window": options.codex_model_context_window,
+        "model_auto_compact_token_limit": options.codex_auto_compact_token_limit,
+        "model_catalog_json": str(catalogue),
+    }
+    settings: Json = home.user_settings() | _BARE
+    settings |= {key: value for key, value in given.items() if value is not None}
+    name = settings.get("model_provider", "openai")
+    providers = settings.pop("model_providers", {})
+    provider: Json
+    if not home.uses_login(access):
+        provider = {"name": _PROVIDER, "base_url": versioned(access.url or _OPENAI_URL)}
+        provider |= {"env_key": KEY_VARIABLE} if access.key else {}
+    elif name in providers:
+        provider = providers[name]
+    elif name == "openai" and "max_retries" in options.model_fields_set:
+        # The built-in provider can't be given a number of retries. This is the same over HTTP.
+        provider = {"name": "OpenAI", "requires_openai_auth": True}
+        provider |= {"base_url": url} if (url := settings.get("openai_base_url")) else {}
+    else:
+        return settings | {"model_providers": providers}
+    # Codex retries in two nested loops. The outer one covers every fault, and heeds Retry-After.
+    retries = {"request_max_retries": 0, "stream_max_retries": options.max_retries}
+    return settings | {
+        "model_provider": _PROVIDER,
+        "model_providers": {_PROVIDER: provider | retries},
+    }
+
+
+def rerouted(url: str) -> Json:
+    """A thread's settings that send its requests to our relay."""
+    changes = {"base_url": url, "env_key": TOKEN_VARIABLE}
+    return {f"model_providers.{_PROVIDER}.{key}": value for key, value in changes.items()}

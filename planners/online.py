@@ -1,0 +1,27 @@
+"""What the planners that ask a model have in common, so that they behave alike."""
+
+from rpent_nb.errors import ConfigError, brief
+
+ONLINE_OPTIONS = frozenset(
+    {"model", "base_url", "api_key", "api_key_env", "max_turns", "max_retries", "reasoning_effort"}
+)
+
+PROVIDERS = {"anthropic": "anthropic", "openai": "openai", "openai-chat": "openai"}
+"""The `api` planner's prefixes, and whose SDK speaks each one's protocol."""
+
+NUDGES = 2
+"""How many replies in a row may make no call."""
+NUDGE = "Your reply made no tool call. Go on by calling a tool, or call finish."
+
+PING = "Reply with the word OK."
+
+
+def refuse_prefix(planner: str, model: str | None) -> None:
+    """Raise if a model is named the way that only `api` names them. Other colons are fine."""
+    prefix, colon, name = (model or "").partition(":")
+    if colon and prefix.lower() in PROVIDERS:
+        raise ConfigError(
+            f"The {planner} planner takes a model with no prefix: {brief(name)}, not "
+            f"{brief(model)}. Prefixes are for --planner api.",
+            "unsupported_provider",
+        )

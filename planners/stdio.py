@@ -1,0 +1,104 @@
+"""`rpent mcp`: the planner is whatever MCP client started this process."""
+
+import asyncio
+from concurrent import futures
+from pathlib import Path
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.server.stdio import stdio_server
+
+from rpent_nb.errors import RunEnded, UsageError, unknown
+from rpent_nb.job import Job
+from rpent_nb.options import Options
+from rpent_nb.planner import Planner
+from rpent_nb.planner_toolkit import PlannerToolkit
+from rpent_nb.planners import bridge
+from rpent_nb.prompt_bundle import PromptBundle, render
+from rpent_nb.session import find_task
+from rpent_nb.toolkit import tool_table
+
+__all__ = ["StdioPlanner"]
+
+_PROMPT = types.Prompt(name="task", description="The robot's guide, its task and its cameras.")
+
+
+class StdioPlanner(Planner):
+    """Serves from before the scene has loaded, because clients give a server little time to start.
+
+    It goes on after the run has ended, until the client hangs up.
+    """
+
+    reads = frozenset({"max_turns"})
+    packages = ("mcp",)
+
+    def __init__(self) -> None:
+        self._run: futures.Future[tuple[PlannerToolkit, PromptBundle]] = futures.Future()
+        self._serving: Job[None] | None = None
+        self._lock = asyncio.Lock()
+
+    def check(self, options: Options) -> None:
+        if self._serving is None:
+            raise UsageError("The mcp planner is started by an MCP client, with `rpent mcp`.")
+
+    def listen(self, options: Options) -> None:
+        """Take over stdin and stdout. Whatever is printed from now on goes to stderr."""
+        robot, task = find_task(options)
+        prompts = render(robot, task, options, None)
+        server = bridge.make_server(
+            (tool.schema for _, tool in tool_table(robot, options).values()),
+            self._call,
+            # The task comes first, because some clients cut this short.
+            instructions=f"{prompts.user}\n\n{prompts.system}",
+            on_list_prompts=self._list_prompts,
+            on_get_prompt=self._get_prompt,
+        )
+        claimed: futures.Future[None] = futures.Future()
+
+        async def serve() -> None:
+            async with stdio_server() as (reading, writing):
+                claimed.set_result(None)
+                await server.run(reading, writing, server.create_initialization_options())
+
+        self._serving = Job(serve, "rpent-mcp")
+        futures.wait([claimed, self._serving.outcome], return_when=futures.FIRST_COMPLETED)
+
+    def linger(self) -> None:
+        """Wait for the client to hang up."""
+        assert self._serving
+        self._serving.outcome.result()
+
+    async def run(
+        self, *, prompt_bundle: PromptBundle, toolkit: PlannerToolkit, output_dir: Path
+    ) -> None:
+        assert self._serving
+        self._run.set_result((toolkit, prompt_bundle))
+        while not self._serving.outcome.done():
+            toolkit.require_running()
+            await asyncio.sleep(0.05)
+        self._serving.outcome.result()
+
+    async def _started(self) -> tuple[PlannerToolkit, PromptBundle]:
+        return await asyncio.shield(asyncio.wrap_future(self._run))
+
+    async def _call(self, request: types.CallToolRequestParams) -> types.CallToolResult:
+        async with self._lock:  # Calls that were sent together run in their order.
+            toolkit, _ = await self._started()
+            try:
+                arguments = request.arguments or {}
+                result = await asyncio.to_thread(toolkit.dispatch_raw, request.name, arguments)
+            except RunEnded as error:
+                return bridge.refusal(str(error))
+            return await asyncio.to_thread(bridge.answer, toolkit, result)
+
+    async def _list_prompts(self, _context: object, _request: object) -> types.ListPromptsResult:
+        return types.ListPromptsResult(prompts=[_PROMPT])
+
+    async def _get_prompt(self, _context: object, request: Any) -> types.GetPromptResult:
+        if request.name != _PROMPT.name:
+            raise MCPError(types.INVALID_PARAMS, unknown("prompt", request.name, [_PROMPT.name]))
+        toolkit, prompts = await self._started()
+        text = f"{prompts.system}\n\n{prompts.user}"
+        parts = await asyncio.to_thread(bridge.parts, toolkit, text, prompts.images)
+        messages = [types.PromptMessage(role="user", content=part) for part in parts]
+        return types.GetPromptResult(messages=messages)

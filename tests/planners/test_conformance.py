@@ -1,0 +1,242 @@
+"""What every online backend must do alike. test_in_a_kernel.py runs this file again in a kernel."""
+
+import io
+import json
+import os
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import psutil
+import pytest
+
+import rpent_nb as rp
+from rpent_nb.robots.renderer import Renderer
+from rpent_nb.testing import Reply, ScriptedServer, ToolCall, call, known_episode
+from rpent_nb.toolkit import Toolkit
+from tests import helpers
+from tests.helpers import BACKENDS, FINISH, LOOK, all_bytes, refusing_url, wait_until, write
+
+# Codex drops these from every schema. Each description gives the same facts in words.
+DROPPED_BY_CODEX = {"default", "minimum", "maximum", "maxItems", "maxLength"}
+# Codex offers these beside any MCP server, and has no setting for it.
+ADDED_BY_CODEX = {"list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"}
+ADDED_BY_CLAUDE = "You are a Claude agent, built on Anthropic's Claude Agent SDK.\n"
+HANG = Reply(delay_s=120)
+
+on_the_sdks = pytest.mark.parametrize("name", ["claude_code", "codex"])
+
+
+@pytest.fixture(params=BACKENDS)
+def name(request):
+    return request.param
+
+
+@pytest.fixture
+def run(session, name):
+    return lambda script, **options: helpers.run(
+        session, script, *BACKENDS[name], **{"no_images": True, **options}
+    )
+
+
+def belongings():
+    ours = psutil.Process()
+    return {
+        *ours.children(recursive=True),
+        *(thread for thread in threading.enumerate() if "process_request" not in thread.name),
+        *(one.laddr for one in ours.net_connections() if one.status == psutil.CONN_LISTEN),
+        *Path(tempfile.gettempdir()).glob("rpent-*"),
+    }
+
+
+@pytest.fixture(autouse=True)
+def _nothing_is_left_and_nothing_is_printed(session, tmp_path_factory, monkeypatch, capfd, caplog):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path_factory.mktemp("tmp")))
+    before = belongings()
+    yield
+    assert belongings() <= before
+    assert capfd.readouterr() == ("", "")
+    assert not [r for r in caplog.get_records("call") if not r.name.startswith("claude_agent_sdk")]
+
+
+def ending(result):
+    return result.termination_reason, result.finish_status
+
+
+def roles(session):
+    return [message.role for message in rp.load(session.output_dir).transcript]
+
+
+def without(keys, schema):
+    fields = schema["properties"].items()
+    kept = {name: {k: v for k, v in field.items() if k not in keys} for name, field in fields}
+    return {**schema, "properties": kept}
+
+
+def test_the_task_is_solved_from_the_same_prompts_tools_and_images(session, name, run):
+    prompts = session.prompts(image_size=128)
+    result, requests = run(known_episode(), no_images=False, image_size=128)
+    assert (result.environment_success, *ending(result)) == (True, "finish", "success")
+    assert (result.intervened, result.privileged, result.planner_error) == (False, False, None)
+    assert (len(requests), result.planner.turns) == (8, 8)
+    assert (result.planner.tokens.input, result.planner.tokens.output) == (8000, 400)
+    assert roles(session) == ["system", "user", *["assistant", "tool"] * 8]
+
+    first, last = requests[0], requests[-1]
+    system = last.system.rpartition(ADDED_BY_CLAUDE)[2] if name == "claude_code" else last.system
+    assert system.strip() == prompts.system
+    assert first.user_texts == [prompts.user, "agentview:", "wrist:"]
+
+    dropped = DROPPED_BY_CODEX if name.startswith("codex") else ()
+    schemas = Toolkit(session._episode, session.options).schemas
+    extra = ADDED_BY_CODEX if name == "codex" else set()
+    assert last.tools.keys() == {schema.name for schema in schemas} | extra
+    for schema in schemas:
+        assert last.tools[schema.name] == without(dropped, schema.parameters)
+        assert last.advertised[schema.name]["description"] == schema.description
+
+    for text, made in zip(last.tool_results, session.trace[:7], strict=True):
+        assert made.result.text in text
+    transcript = rp.load(session.output_dir).transcript
+    kept = [(session.output_dir / path).read_bytes() for m in transcript for path in m.images]
+    assert (len(kept), last.images) == (16, kept)
+    sent = np.asarray(PIL.Image.open(io.BytesIO(last.images[-1])), dtype=int)
+    assert np.abs(sent - session.trace[6].result.images["wrist"]).mean() < 4
+
+
+def test_a_replys_calls_run_in_order_and_bad_ones_go_back(session, run, monkeypatch):
+    monkeypatch.delattr(Renderer, "_draw")  # With no_images, nothing is drawn.
+    calls = [ToolCall("set_gripper", {"gripper": 1, "steps": steps}) for steps in range(1, 9)]
+    calls[2:2] = [ToolCall("fly"), ToolCall("move_to", {"xyz": [9, 9, 9]})]
+    result, requests = run([Reply("Many.", calls), FINISH])
+    assert [c.arguments["steps"] for c in session.trace if "steps" in c.arguments] == [*range(1, 9)]
+    answers = requests[-1].tool_results
+    assert ["fly" in answers[2], "error" in answers[3], len(answers)] == [True, True, 10]
+    assert (result.termination_reason, result.planner.turns) == ("finish", 2)
+    assert not requests[-1].images
+    transcript = rp.load(session.output_dir).transcript
+    assert transcript[2].text == "Many."
+    assert any("fly" in message.text for message in transcript)
+
+
+def test_max_turns_is_stuck_and_asks_for_no_reply_too_many(session, run):
+    result, requests = run(lambda _: Reply(calls=LOOK.calls * 2), max_turns=3)
+    assert (*ending(result), result.planner_error) == ("max_turns", "stuck", None)
+    assert (len(requests), result.planner.turns, len(session.trace)) == (3, 3, 6)
+
+
+def test_two_nudges_then_the_end(run):
+    result, requests = run([Reply("Hm."), LOOK, Reply("Hm."), Reply("So."), Reply("Done!")])
+    assert (*ending(result), len(requests)) == ("no_tool_call", "stuck", 5)
+    assert json.dumps(requests[-1].messages).count("made no tool call") == 3
+
+
+def test_a_reply_cut_off_at_the_cap_is_stuck_and_makes_no_call(session, run):
+    result, _ = run([Reply("I", LOOK.calls, cut_off=True), HANG])
+    assert (*ending(result), result.planner.turns) == ("max_tokens", "stuck", 1)
+    assert len(session.trace) == 0
+
+
+def test_no_call_follows_finish(session, run):
+    result, requests = run([Reply(calls=[*FINISH.calls, ToolCall("release")])])
+    assert (result.termination_reason, len(requests), len(session.trace)) == ("finish", 1, 1)
+
+
+def test_a_server_that_never_answers_is_stuck_at_the_timeout(session, run):
+    result, _ = run(lambda _: HANG, planner_timeout_s=1.5)
+    assert ending(result) == ("timeout", "stuck")
+    assert "1.5 s" in result.planner_error
+    assert roles(session) == ["system", "user"]
+
+
+def test_passing_faults_are_retried(session, run):
+    times, limit = [], Reply(status=429, headers={"Retry-After": "1"})
+    script = iter([limit, LOOK, Reply(status=500), LOOK, Reply("Cut", broken=True), FINISH])
+    result, _ = run(lambda _: times.append(time.monotonic()) or next(script))
+    assert (result.termination_reason, result.planner.turns, len(session.trace)) == ("finish", 3, 3)
+    assert times[1] - times[0] >= 1
+
+
+@pytest.mark.parametrize("status", [401, 429, 500])
+def test_a_lasting_fault_ends_with_its_cause_and_without_the_key(session, name, status):
+    key = "sk-canary-0123456789"
+    with ScriptedServer([LOOK, *[Reply(f"Not {key}", status=status)] * 9], key) as server:
+        result = session.run(**server.options(*BACKENDS[name]), max_retries=0, no_images=True)
+    assert (*ending(result), len(server.requests)) == ("error", None, 2)
+    assert f"HTTP {status}" in result.planner_error
+    assert status != 401 or "Not [hidden]" in result.planner_error
+    assert roles(session) == ["system", "user", "assistant", "tool"]
+    assert key.encode() not in all_bytes(session.output_dir) + all_bytes(os.environ["HOME"])
+
+
+def test_streams_that_are_always_cut_end_as_an_error(run):
+    result, _ = run(lambda _: Reply("Cut", broken=True), max_retries=0)
+    assert ending(result) == ("error", None)
+    assert "The request to http://127.0.0.1" in result.planner_error
+
+
+def test_a_refused_connection_names_the_address(run):
+    with refusing_url() as url:
+        result, _ = run([], base_url=url, max_retries=0)
+    assert ending(result) == ("error", None)
+    assert f"The request to {url}" in result.planner_error
+
+
+@on_the_sdks
+def test_a_killed_sdk_process_ends_as_an_error(session, name, run):
+    def script(request):
+        if request.tool_results:
+            (process,) = helpers.sdk_processes()
+            process.kill()
+        return LOOK
+
+    result, _ = run(script)
+    assert ending(result) == ("error", None)
+    assert "process ended unexpectedly" in result.planner_error
+    assert roles(session) == ["system", "user", "assistant", "tool"]
+
+
+def test_a_stop_halts_the_arm_and_the_session_goes_on(session, name):
+    slow = call("move_to", xyz=[0.1, 0.3, 0.4], step_clip=0.001, max_steps=1000)
+    with ScriptedServer([Reply(calls=slow.calls * 3)]) as server:
+        running = session.start(**server.options(*BACKENDS[name]), no_images=True)
+        wait_until(lambda: session._episode.steps > 3 or running.done)
+        result = running.stop()
+    assert (*ending(result), len(server.requests)) == ("stopped", None, 1)
+    assert session.trace[-1].result.data["stopped_by"] == "interrupted"
+    calls = len(session.trace)
+    assert session.robo.release().error is None
+    assert len(session.trace) == calls + 1
+
+
+def test_a_persons_words_arrive_and_the_projects_files_do_not(session, name, home):
+    skill = "---\nname: lifting\ndescription: CANARY\n---\nCANARY\n"
+    for root in (Path(), home):
+        for path in ("", ".claude", ".codex"):
+            write(root / path / "CLAUDE.md", "CANARY")
+            write(root / path / "AGENTS.md", "CANARY")
+        for path in (".claude", ".codex", ".agents"):
+            write(root / path / "skills/lifting/SKILL.md", skill)
+        write(root / ".claude/settings.json", '{"language": "CANARY"}')
+        write(root / ".codex/config.toml", 'developer_instructions = "CANARY"')
+    words, started = "/lifting $lifting @CLAUDE.md", threading.Event()
+
+    def script(request):
+        if not request.tool_results:
+            started.wait(60)
+            running.say(words)
+        return FINISH if request.tool_results else LOOK
+
+    with ScriptedServer(script) as server:
+        options = server.options(*BACKENDS[name])
+        running = session.start(**options, no_images=True, user_prompt=f"{words} Go.")
+        started.set()
+        result = running.wait(120)
+    assert (result.termination_reason, result.intervened) == ("finish", True)
+    assert sum(text.count(words) for text in map(json.dumps, server.requests[1].messages)) == 2
+    assert "CANARY" not in json.dumps([request.body for request in server.requests])
+    (said,) = (m for m in rp.load(session.output_dir).transcript if m.author == "person")
+    assert said.text == words

@@ -1,0 +1,92 @@
+import contextlib
+
+import psutil
+import pytest
+from jupyter_client.manager import start_new_kernel
+
+from rpent_nb.testing import Reply, ScriptedServer
+from tests.helpers import BACKENDS, FINISH, LOOK, ROOT, sdk_processes, wait_until
+
+
+class Kernel:
+    def __init__(self, manager, client):
+        self.manager, self.client = manager, client
+
+    def execute(self, code):
+        printed = []
+        reply = self.client.execute_interactive(
+            code,
+            timeout=900,
+            output_hook=lambda one: printed.append(one["content"].get("text", "")),
+        )["content"]
+        assert reply["status"] == "ok", "".join([*printed, *reply["traceback"]])
+
+    def interrupt(self, code, when):
+        request = self.client.execute(code, stop_on_error=False)
+        wait_until(when)
+        self.manager.interrupt_kernel()
+        replies = iter(lambda: self.client.get_shell_msg(timeout=60), None)
+        reply = next(one for one in replies if one["parent_header"]["msg_id"] == request)
+        assert reply["content"]["ename"] == "KeyboardInterrupt"
+
+    def children(self):
+        return sdk_processes(self.manager.provisioner.pid)
+
+
+@pytest.fixture(params=["plain", "nest_asyncio"])
+def kernel(request):
+    manager, client = start_new_kernel()
+    try:
+        kernel = Kernel(manager, client)
+        if request.param == "nest_asyncio":
+            kernel.execute("import nest_asyncio; nest_asyncio.apply()")
+        yield kernel
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)
+
+
+def test_the_conformance_suite_passes(kernel, tmp_path):
+    suite = ROOT / "tests/planners/test_conformance.py"
+    words = [str(suite), "-q", "-n0", "--tb=short", f"--basetemp={tmp_path / 'inner'}"]
+    words += ["-p", "no:cacheprovider", "-p", "no:faulthandler"]
+    kernel.execute(f"import pytest\nassert pytest.main({words}) == 0")
+
+
+def test_interrupts_and_the_kernels_death(kernel):
+    kernel.execute("import pathlib, threading, time, rpent_nb as rp")
+    kernel.execute("s = rp.Session(suite='libero_object', no_images=True)")
+    for name in ("anthropic", "claude_code", "codex"):
+        # In the foreground, an interrupt stops the run and the session goes on.
+        with ScriptedServer([Reply(delay_s=120)]) as server:
+            options = server.options(*BACKENDS[name])
+            kernel.interrupt(f"s.run(**{options})", lambda: server.requests)
+            assert not kernel.children()
+            kernel.execute(
+                "assert s.result.termination_reason == 'stopped' and s.robo.release()\n"
+                "assert 'rpent-planner' not in str(threading.enumerate())"
+            )
+        # In the background, a run is not harmed by an interrupt of another cell.
+        with ScriptedServer([Reply(calls=LOOK.calls, delay_s=1), FINISH]) as server:
+            options = server.options(*BACKENDS[name])
+            kernel.interrupt(f"run = s.start(**{options}); time.sleep(60)", lambda: server.requests)
+            kernel.execute(
+                "assert run.wait(60).termination_reason == 'finish', s.result.planner_error"
+            )
+
+    with ScriptedServer([Reply(delay_s=120)] * 2) as server:
+        kernel.execute(
+            f"threading.Thread(target=rp.check_llm, kwargs={server.options('codex')}).start()\n"
+            f"run = s.start(**{server.options('claude_code')})"
+        )
+        wait_until(lambda: len(server.requests) == 2)
+        children = kernel.children()
+        assert len(children) == 2
+        psutil.Process(kernel.manager.provisioner.pid).kill()
+        wait_until(lambda: not any(map(alive, children)), seconds=10)
+
+
+def alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
