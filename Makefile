@@ -12,7 +12,7 @@ demo: setup
 	$(BIN)/rpent --planner flash --perception sim --suite libero_object_swap --task 2 --seed 0
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: setup
 	$(BIN)/ruff check .

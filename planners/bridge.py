@@ -17,6 +17,9 @@ NAME = "rpent"
 NAMESPACE = f"mcp__{NAME}"
 """What Claude Code and Codex put before the tools' names."""
 
+# Claude Code would replace a long result with the path of a file that its model can't read.
+_META = {"anthropic/maxResultSizeChars": 500_000}
+
 Part = types.TextContent | types.ImageContent
 OnCall = Callable[[types.CallToolRequestParams], Awaitable[types.CallToolResult]]
 
@@ -24,7 +27,9 @@ OnCall = Callable[[types.CallToolRequestParams], Awaitable[types.CallToolResult]
 def make_server(schemas: Iterable[ToolSchema], on_call: OnCall, **settings: Any) -> Server[Any]:
     """A server that checks no arguments, so that a bad call reaches the gate like any other."""
     tools = [
-        types.Tool(name=one.name, description=one.description, input_schema=one.parameters)
+        types.Tool(
+            name=one.name, description=one.description, input_schema=one.parameters, _meta=_META
+        )
         for one in schemas
     ]
 

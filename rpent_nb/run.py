@@ -36,12 +36,17 @@ class Run:
         self._toolkit = PlannerToolkit(episode, options, self._ledger)
         self._outcome: futures.Future[Result] = futures.Future()
         self._warm = threading.Event()
-        self._prompts = episode.stage.owner.call(self._open)
         # The thread's argument keeps the session from closing, as a dropped one does, in mid-run.
         self._supervisor = threading.Thread(
             target=self._supervise, args=(session,), name="rpent-run", daemon=True
         )
-        self._supervisor.start()
+        try:
+            self._prompts = episode.stage.owner.call(self._open)
+            self._supervisor.start()
+        except KeyboardInterrupt:  # Nobody will get this run, so nobody else could stop it.
+            self._ledger.end("stopped")
+            episode.stage.owner.call(self._ledger.close)
+            raise
 
     @property
     def done(self) -> bool:

@@ -25,8 +25,7 @@ _FIXED = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
     "CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS": "0",
     "MCP_TOOL_TIMEOUT": str(LONGEST_CALL_S * 1000),
-    # Above this a result is replaced by the path of a file, which the model could not read.
-    "MAX_MCP_OUTPUT_TOKENS": "200000",
+    "MAX_MCP_OUTPUT_TOKENS": "200000",  # So that no result is cut short.
     "ENABLE_TOOL_SEARCH": "false",
 }
 _OTHER_CREDENTIALS = ("ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")

@@ -21,7 +21,6 @@ from rpent_nb.errors import PlannerError
 from rpent_nb.options import Options
 from rpent_nb.planners.agent.child import child_process, died
 from rpent_nb.planners.codex import home, settings
-from rpent_nb.planners.codex.relay import UNREACHABLE
 from rpent_nb.planners.codex.settings import Json
 
 _UNSET = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "CODEX_API_KEY", "CODEX_SQLITE_HOME")
@@ -140,15 +139,16 @@ def status_of(error: Mapping[str, Any]) -> int | None:
     return _STATUSES.get(info or "")
 
 
-def failure(error: Mapping[str, Any], access: Access) -> PlannerError:
-    """The error for a failed turn."""
-    server, status = access.url or "Codex's provider", status_of(error)
-    text = f"{error['message']} {error.get('additionalDetails') or ''}".partition(", url: ")[0]
+def failure(
+    error: Mapping[str, Any], access: Access, refusal: tuple[int | None, str] | None = None
+) -> PlannerError:
+    """The error for a failed turn. `refusal` is the server's own word, where the relay heard it."""
+    server = access.url or "Codex's provider"
+    told = f"{error['message']} {error.get('additionalDetails') or ''}".partition(", url: ")[0]
+    status, text = refusal or (status_of(error), told)
     if status == 401 and access.url and not access.key:
         message = f"{server} wants a key: set {access.key_variable}. It says: {text}"
         return PlannerError(message, "missing_api_key")
-    if status == UNREACHABLE:
-        return PlannerError.from_network(server, text.partition(": ")[2])
     if status:
         return PlannerError.from_status(server, status, text)
     if isinstance(error.get("codexErrorInfo"), dict) or text.startswith("stream disconnected"):

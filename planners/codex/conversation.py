@@ -47,6 +47,8 @@ class _Conversation:
         self._access, self._toolkit = access, toolkit
         self._turns = Turns(toolkit, "callId", _PATIENCE_S, lambda text: self._codex.steer(text))
         self._codex: Codex
+        url = access.url and settings.versioned(access.url)
+        self._relay = Relay(url, access.key, toolkit.tools) if url else None
         self._compacting = False
         self._retries = 0
 
@@ -70,11 +72,8 @@ class _Conversation:
             call = asyncio.run_coroutine_threadsafe(self._turns.on_call(request), loop)
             return await asyncio.wrap_future(call)
 
-        if self._access.url:
-            relay = Relay(
-                settings.versioned(self._access.url), self._access.key, self._toolkit.tools
-            )
-            routes.append(Route("/v1/responses", relay.forward, methods=["POST"]))
+        if self._relay:
+            routes.append(Route("/v1/responses", self._relay.forward, methods=["POST"]))
         server = bridge.make_server(self._toolkit.schemas, on_call)
         return server.streamable_http_app(session_idle_timeout=None, custom_starlette_routes=routes)
 
@@ -90,7 +89,7 @@ class _Conversation:
         }
         config: Json = {f"mcp_servers.{bridge.NAME}": server}
         model = self._codex.model
-        if self._access.url and model and not settings.is_listed(model, self._codex.catalogue):
+        if self._relay and model and not settings.is_listed(model, self._codex.catalogue):
             config |= settings.rerouted(f"{url}/v1")
         return config
 
@@ -116,7 +115,7 @@ class _Conversation:
             self._turns.end_reply(None, cut_off=True)
         spent = self._retries >= self._toolkit.options.max_retries
         if spent or status_of(error) not in _NOT_RETRIED_BY_CODEX:
-            raise failure(error, self._access)
+            raise failure(error, self._access, self._relay.refusal if self._relay else None)
         self._note_retry(error)
         await asyncio.sleep(min(2**self._retries / 4, _LONGEST_WAIT_S))
 

@@ -9,17 +9,13 @@ from collections.abc import AsyncIterator, Collection, Iterable
 
 import httpx2
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response, StreamingResponse
+from starlette.responses import Response, StreamingResponse
 
 from rpent_nb.errors import describe
 from rpent_nb.planners.bridge import NAMESPACE
 from rpent_nb.planners.codex.settings import Json
 
-UNREACHABLE = 599
-"""The status that the relay gives Codex when the server gave none."""
-
 _TIMEOUT = httpx2.Timeout(None, connect=30)
-_PASSED_HEADERS = ("content-type", "retry-after")
 
 
 def _text(parts: Iterable[Json]) -> str:
@@ -69,31 +65,41 @@ def namespaced_line(line: bytes, names: Collection[str]) -> bytes:
 
 
 class Relay:
-    """Forwards to `url`, with `key`."""
+    """Forwards to the base URL `url`, with `key`.
+
+    Attributes:
+        refusal: The status and text with which the latest request failed, if it did. Codex
+            replaces some of those texts with its own. The status is None if no answer came.
+    """
 
     def __init__(self, url: str, key: str | None, names: Collection[str]) -> None:
-        self._url, self._names = f"{url}/responses", names
-        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self.refusal: tuple[int | None, str] | None = None
+        self._names = names
+        self._client = httpx2.AsyncClient(
+            base_url=url,
+            headers={"Authorization": f"Bearer {key}"} if key else {},
+            timeout=_TIMEOUT,
+            # With no idle connections there is nothing to close afterwards.
+            limits=httpx2.Limits(max_keepalive_connections=0),
+        )
 
     async def forward(self, request: Request) -> Response:
         """Answer one request."""
-        body = plain_request(await request.json())
-        client = httpx2.AsyncClient(timeout=_TIMEOUT, headers=self._headers)
+        body, self.refusal = plain_request(await request.json()), None
         try:
-            reply = await client.send(
-                client.build_request("POST", self._url, json=body), stream=True
-            )
-        except BaseException as error:
-            await client.aclose()
-            if isinstance(error, httpx2.HTTPError):
-                return PlainTextResponse(describe(error), UNREACHABLE)
-            raise
-        headers = {name: reply.headers[name] for name in _PASSED_HEADERS if name in reply.headers}
-        return StreamingResponse(self._stream(client, reply), reply.status_code, headers)
+            plain = self._client.build_request("POST", "responses", json=body)
+            reply = await self._client.send(plain, stream=True)
+            if reply.is_success:
+                return StreamingResponse(self._stream(reply), media_type="text/event-stream")
+            await reply.aread()
+        except httpx2.HTTPError as error:
+            self.refusal = None, describe(error)
+            return Response(status_code=502)
+        self.refusal = reply.status_code, reply.text
+        wait = {key: value for key, value in reply.headers.items() if key == "retry-after"}
+        return Response(reply.content, reply.status_code, wait)
 
-    async def _stream(
-        self, client: httpx2.AsyncClient, reply: httpx2.Response
-    ) -> AsyncIterator[bytes]:
+    async def _stream(self, reply: httpx2.Response) -> AsyncIterator[bytes]:
         rest = b""
         try:
             async for chunk in reply.aiter_bytes():
@@ -103,4 +109,4 @@ class Relay:
         except httpx2.HTTPError:
             pass  # Codex sees that the stream ended early, and asks again.
         finally:
-            await client.aclose()
+            await reply.aclose()

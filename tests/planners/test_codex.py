@@ -50,6 +50,13 @@ def test_the_relay_takes_any_spelling_of_a_tool(name):
     assert (item["name"], item["namespace"]) == ("finish", "mcp__rpent")
 
 
+def test_a_local_servers_own_error_is_kept(session):
+    result, _ = run(
+        session, [Reply("Images are not supported.", status=500)], "local", max_retries=0
+    )
+    assert "Images are not supported." in result.planner_error
+
+
 def test_a_server_that_rejects_the_namespace_is_named(session):
     result, _ = run(session, [Reply("Unknown tool type: namespace.", status=400)])
     assert "wraps its own models' tools in a namespace" in result.planner_error
