@@ -63,7 +63,7 @@ def test_the_api_planner_solves_the_task(protocol):
         ([*KNOWN_FLAGS, *FLASH, "--output-dir", "file/run"], "Can't write to 'file/run'"),
         ([*KNOWN_FLAGS, *FLASH, "--output-dir", "file"], "Can't write to 'file'"),
         ([*KNOWN_FLAGS, *FLASH, "--output-dir", "taken"], "taken already holds a run"),
-        (["fly"], "No command 'fly'. Choose from: run, tasks,"),
+        (["fly"], "No command 'fly'. Choose from: run, mcp,"),
         (["verify"], "required: directory"),
         (["verify", "nowhere"], "not a run directory"),
     ],
