@@ -1,7 +1,10 @@
 """The connection check: can a planner reach its model?"""
 
+import socket
 import time
+import urllib.request
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict
 
@@ -17,6 +20,7 @@ from rpent_nb.validation import clean
 Status = Literal["ok", Fault]
 
 _MAX_TIMEOUT_S = 3600
+_KNOCK_S = 2
 _MAX_LENGTH = 1000
 _HINTS: dict[Status, str] = {
     "ok": "This proves authentication and reachability only, not that the model can call tools "
@@ -63,6 +67,21 @@ class Connection(BaseModel):
     __str__ = __repr__
 
 
+def _knock(url: str) -> None:
+    """Report an address where nothing listens at once: importing an SDK takes many seconds."""
+    parts = urlsplit(url)
+    proxied = urllib.request.getproxies().keys() & {parts.scheme, "all"}
+    if proxied and not urllib.request.proxy_bypass(parts.netloc):
+        return
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    try:
+        socket.create_connection((parts.hostname, port), _KNOCK_S).close()
+    except (ConnectionRefusedError, socket.gaierror) as error:
+        raise PlannerError.from_network(url, error.strerror) from error
+    except OSError:
+        pass  # It may only be slow. The real request will tell.
+
+
 def _ping(planner: Planner, options: Options, timeout_s: float, server: str) -> str:
     job = Job(lambda: planner.ping(options), "rpent-check")
     try:
@@ -94,6 +113,9 @@ def check_llm(*, timeout_s: float | None = None, **options: Any) -> Connection:
         secrets = checked.secrets
         access = planner.access(checked)
         planner.check(checked)
+        if access.url:
+            access.validate(needs_key=False)
+            _knock(access.url)
         planner.warm_up()
         began, limit = time.monotonic(), timeout_s or planner.ping_timeout_s
         reply = _ping(planner, checked, limit, access.url or "the provider")

@@ -1,5 +1,6 @@
 """`%rpent`: the command line, in a notebook."""
 
+import re
 import shlex
 import warnings
 from typing import Any
@@ -13,11 +14,14 @@ from rpent_nb.cli.parser import parse
 from rpent_nb.connection import Connection, check_llm
 from rpent_nb.errors import UsageError
 from rpent_nb.follow import check, follow
+from rpent_nb.prompt_bundle import SLOTS
 from rpent_nb.result import Result
 from rpent_nb.session import Session
 
 SESSION_VARIABLE = "rpent_session"
 
+# IPython expands a magic's line, which turns a prompt's `{{ default }}` into `{ default }`.
+_HALVED_SLOT = re.compile(rf"(?<!\{{)\{{ *({'|'.join(SLOTS)}) *\}}", re.IGNORECASE)
 _KEY_WARNING = "A key typed in a cell is saved with the notebook. Use --api-key-env."
 _NO_TERMINAL = (
     "mcp and --interactive read standard input, which a notebook lacks. To steer a planner here, "
@@ -37,7 +41,7 @@ class RPentMagics(Magics):
         open, in the variable `rpent_session`. `%rpent check` returns what it found.
         """
         try:
-            words = shlex.split(line)
+            words = shlex.split(_HALVED_SLOT.sub(r"{{ \1 }}", line))
         except ValueError as error:
             raise MagicUsageError(f"{error}.") from None
         try:

@@ -19,7 +19,7 @@ from rpent_nb.validation import clean
 
 _ROLES = ("system", "user")
 _SLOT = re.compile(r"\{\{ *([A-Za-z_]\w*) *\}\}")
-_SLOTS = ("default", "instruction", "state", "guide", "memory")
+SLOTS = ("default", "instruction", "state", "guide", "memory")
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,8 +67,8 @@ def read_overrides(options: Options) -> dict[str, str]:
         if path and not (text := files.read_text(path, MAX_FILE_BYTES).strip()):
             raise UsageError(f"{files.shown(path)} is empty.")
         for slot in _SLOT.findall(text or ""):
-            if slot.lower() not in _SLOTS:
-                raise UsageError(f"In the {role} prompt: {unknown('placeholder', slot, _SLOTS)}")
+            if slot.lower() not in SLOTS:
+                raise UsageError(f"In the {role} prompt: {unknown('placeholder', slot, SLOTS)}")
         if text:
             overrides[role] = clean(text)
     return overrides

@@ -22,7 +22,7 @@ T = TypeVar("T")
 def find_object(reference: str) -> Any:
     """What `module:name` or `folder/file.py:name` names. The working directory is searched too."""
     place, _, name = (part.strip() for part in reference.rpartition(":"))
-    folder = Path.cwd()
+    folder, path = Path.cwd(), None
     if place.endswith(".py"):
         path = Path(place).expanduser().absolute()
         if not path.is_file():
@@ -33,21 +33,28 @@ def find_object(reference: str) -> Any:
         sys.path.append(str(folder))
     importlib.invalidate_caches()
     module = importlib.import_module(place)
+    source = getattr(module, "__file__", None) or place
+    if path and Path(source).resolve() != path.resolve():
+        raise UsageError(f"The module name {place} is taken by {source}. Rename {path.name}.")
     if not hasattr(module, name):
         own = (
             key for key, value in vars(module).items() if getattr(value, "__module__", "") == place
         )
-        raise UsageError(
-            f"In {module.__dict__.get('__file__', place)}: {unknown('class', name, own)}"
-        )
+        raise UsageError(f"In {source}: {unknown('class', name, own)}")
     return getattr(module, name)
 
 
 class Registry(Generic[T]):
-    """Factories from an entry-point group, and those registered in this process."""
+    """Factories from an entry-point group, and those registered in this process.
 
-    def __init__(self, kind: str) -> None:
-        self._kind = kind
+    Args:
+        kind: What they make.
+        imports: Also take `module:Class`. That runs code, so it is not for names that are read
+            from a run directory.
+    """
+
+    def __init__(self, kind: str, *, imports: bool = False) -> None:
+        self._kind, self._imports = kind, imports
         self._registered: dict[str, Callable[[], T]] = {}
 
     @functools.cached_property
@@ -59,14 +66,15 @@ class Registry(Generic[T]):
         self._registered[name] = factory
 
     def make(self, name: str) -> T:
-        """A new instance, by name or as `module:Class`. Raises `UsageError` if there is none."""
+        """A new instance. Raises `UsageError` if there is none."""
         if name in self._registered:
             return self._registered[name]()
-        if name not in self._installed.names and ":" not in name:
+        is_reference = self._imports and ":" in name
+        if not is_reference and name not in self._installed.names:
             names = sorted({*self._registered, *self._installed.names})
             raise UsageError(unknown(self._kind, name, names))
         try:
-            factory = find_object(name) if ":" in name else self._installed[name].load()
+            factory = find_object(name) if is_reference else self._installed[name].load()
             return factory()
         except RPentError:
             raise
@@ -76,6 +84,6 @@ class Registry(Generic[T]):
 
 
 robots: Registry[Robot] = Registry("robot")
-planners: Registry[Planner] = Registry("planner")
+planners: Registry[Planner] = Registry("planner", imports=True)
 register_robot = robots.register
 register_planner = planners.register

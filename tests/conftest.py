@@ -1,6 +1,8 @@
 import os
 import re
+import select
 import signal
+import socket
 
 import pytest
 from hypothesis import settings
@@ -36,6 +38,18 @@ def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(folder))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _no_provider_is_contacted(monkeypatch):
+    """HTTPS goes to a proxy that passes nothing on, and fails the test."""
+    with socket.create_server(("127.0.0.1", 0)) as trap:
+        for name in ("HTTPS_PROXY", "https_proxy"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{trap.getsockname()[1]}")
+        yield
+        if select.select([trap], [], [], 0)[0]:
+            with trap.accept()[0] as caught:
+                pytest.fail(f"Something tried to leave this machine: {caught.recv(100)}")
 
 
 @pytest.fixture(scope="session")

@@ -52,12 +52,11 @@ def test_a_refusal_is_classed(name, status, fault):
 
 
 @every_planner
-def test_a_refused_connection_is_reported_without_a_retry(name):
+def test_a_refused_connection_is_reported_before_an_sdk_is_loaded(name):
     with refusing_url() as url:
-        found, _ = check([], name, base_url=url, timeout_s=10)
-    assert found.status == "network_error"
-    assert url in found.detail
-    assert "no answer" not in found.detail  # So it came within the 10 s.
+        found, _ = check([], name, base_url=url)
+    assert (found.status, found.latency_s) == ("network_error", None)
+    assert f"{url} failed: Connection refused" in found.detail
 
 
 @every_planner
@@ -101,18 +100,19 @@ def test_faults_that_need_no_request(options, fault, words):
     assert words in found.detail
 
 
-def test_the_command():
+def test_the_command(capsys):
     command = Path(RPENT).with_name("rpent-check-llm")
     with ScriptedServer([Reply("OK\x1b[2J")] * 2) as server:
         variables = {"CODEX_BASE_URL": server.url, "CODEX_API_KEY": server.api_key}
         done = run_process(command, "--planner", "codex", "--json", CODEX_MODEL="m", **variables)
-        plain = run_process(command, "--planner", "codex", **variables)
-    assert (done.returncode, done.stderr, plain.returncode) == (0, "", 0)
+        flags = ["--model", "openai:x", "--base-url", server.url, "--api-key", server.api_key]
+        assert main(["check", *flags]) == 0
+    assert (done.returncode, done.stderr) == (0, "")
     found = json.loads(done.stdout)
     assert list(found) == [*KEYS, "detail", "reply", "latency_s"]
     expected = [True, "ok", "codex", "m", "CODEX_API_KEY", True, server.url, "CODEX_BASE_URL"]
     assert [found[key] for key in KEYS] == expected
-    assert "OK?[2J" in plain.stdout
+    assert "OK?[2J" in capsys.readouterr().out
 
 
 def test_exit_statuses(capsys):

@@ -49,14 +49,16 @@ def test_bad_usage_is_one_line_and_the_kernel_lives():
         "mcp",
         "--interactive",
     ]
-    *errors, helped, listed, raised = execute(
+    *errors, helped, prompted, listed, raised = execute(
         *(f"%rpent {line}" for line in lines),
         "%rpent run --help",
+        "%rpent prompts --suite libero_goal --task 7 --user-prompt 'Do {{ instruction }}.'",
         "%rpent tasks --suite libero_goal_task",
         "import rpent_nb as rp; rp.Session(suite='libero_goal', task=12)",
     )
     assert [len(printed(cell).splitlines()) for cell in errors] == [1] * len(lines)
     assert "No task 12 in libero_goal: tasks are 0-9" in printed(errors[0])
     assert "--max-turns" in printed(helped)
+    assert printed(prompted).endswith("Do turn on the stove.\n")
     assert " 1  put the plate on the stove" in printed(listed)
     assert len(raised.outputs[0]["traceback"]) == 1

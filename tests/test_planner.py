@@ -1,3 +1,4 @@
+import json
 import sys
 import threading
 
@@ -5,7 +6,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb import registry
-from tests.helpers import KNOWN_FLAGS, RPENT, planner, run_process, write
+from tests.helpers import KNOWN_FLAGS, RPENT, planner, read_json, run_process, write
 
 SOURCE = """
 import asyncio, time
@@ -58,6 +59,7 @@ def test_a_planner_by_entry_point(session, monkeypatch, tmp_path):
         ("mine:Stranger", "no subclass of rpent_nb.Planner"),
         ("mine:Unfinished", "abstract method '?run"),
         ("other:Quitter", "SyntaxError"),
+        ("json.py:Quitter", "The module name json is taken"),
         (":", "Can't load the planner ':'"),
         ("mcp", "rpent mcp"),
         (7, "no subclass"),
@@ -65,8 +67,17 @@ def test_a_planner_by_entry_point(session, monkeypatch, tmp_path):
 )
 def test_a_planner_that_wont_load(session, name, message):
     write("other.py", "def")
+    write("json.py", SOURCE)
     with pytest.raises(rp.UsageError, match=message):
         session.run(planner=name)
+
+
+def test_a_run_directory_cannot_name_code_to_import(session):
+    result = read_json(session.output_dir / "result.json") | {"robot": "mine.py:Stranger"}
+    write("theirs/result.json", json.dumps(result))
+    with pytest.raises(rp.UsageError, match="No robot"):
+        _ = rp.load("theirs").robot
+    assert "mine" not in sys.modules
 
 
 def test_a_blocked_planner_does_not_keep_the_command_from_ending():

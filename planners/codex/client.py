@@ -118,7 +118,8 @@ async def connect(access: Access, options: Options, token: str = "") -> AsyncIte
             "NO_PROXY": direct,
             "no_proxy": direct,
         }
-        client = CodexClient(CodexConfig(codex_bin=str(child.launcher), env=env))
+        flags = tuple(settings.overrides(config))
+        client = CodexClient(CodexConfig(str(child.launcher), config_overrides=flags, env=env))
         try:
             client.start()
             await asyncio.to_thread(client.initialize)

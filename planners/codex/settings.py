@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -121,6 +122,21 @@ def configuration(access: Access, options: Options, catalogue: Path) -> Json:
         "model_provider": _PROVIDER,
         "model_providers": {_PROVIDER: provider | retries},
     }
+
+
+def overrides(config: Json, prefix: str = "") -> Iterator[str]:
+    """The settings again, for the command line, without the providers, which may hold secrets.
+
+    If loading its file fails at the start, as it can while a token is refreshed, Codex goes on
+    with its defaults, plugins and analytics included. These still apply then.
+    """
+    for key, value in config.items():
+        if key in ("model_provider", "model_providers", "openai_base_url"):
+            continue
+        if isinstance(value, dict):
+            yield from overrides(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}={json.dumps(value, ensure_ascii=False, default=str)}"
 
 
 def rerouted(url: str) -> Json:

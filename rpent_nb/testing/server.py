@@ -15,6 +15,7 @@ from rpent_nb.testing.request import Protocol, Request
 from rpent_nb.testing.script import Reply
 
 _MAX_BODY = 256 * 2**20
+_BREAK_S = 0.2
 
 
 class ScriptedServer:
@@ -140,6 +141,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(content[: len(content) // 2] if reply.broken else content)
+        if reply.broken:  # A client that sees the break at once discards what came before it.
+            self.server.owner._closing.wait(_BREAK_S)
 
     def log_message(self, format: str, *args: Any) -> None:
         """Stay silent."""

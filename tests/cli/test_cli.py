@@ -10,7 +10,7 @@ import rpent_nb as rp
 from rpent_nb.cli import main
 from rpent_nb.cli.terminal import printable
 from rpent_nb.testing import Reply, ScriptedServer, known_episode
-from tests.helpers import KNOWN_FLAGS, PROTOCOLS, RPENT, all_bytes, run_process, wait_until
+from tests.helpers import KNOWN_FLAGS, RPENT, all_bytes, run_process, wait_until
 
 FLASH = ["--planner", "flash", "--perception", "sim"]
 
@@ -29,16 +29,24 @@ def test_the_demo():
     assert run_process(RPENT, "verify", folder).returncode == 0
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS)
-def test_the_api_planner_solves_the_task(protocol):
-    provider = protocol.partition("-")[0].upper()
+@pytest.mark.parametrize(
+    ("planner", "model", "provider"),
+    [
+        ("api", "anthropic:x", "ANTHROPIC"),
+        ("api", "openai:x", "OPENAI"),
+        ("api", "openai-chat:x", "OPENAI"),
+        ("claude_code", "sonnet", "ANTHROPIC"),
+        ("codex", "gpt-5.5", "CODEX"),
+    ],
+)
+def test_each_online_planner_solves_the_task(planner, model, provider, monkeypatch, capfd):
     with ScriptedServer(known_episode()) as server:
-        variables = {f"{provider}_BASE_URL": server.url, f"{provider}_API_KEY": server.api_key}
-        flags = ["--planner", "api", "--model", f"{protocol}:x", "--output-dir", "run"]
-        done = run_process(RPENT, *flags, *KNOWN_FLAGS, **variables)
-    assert (done.returncode, done.stderr) == (0, "")
+        monkeypatch.setenv(f"{provider}_BASE_URL", server.url)
+        monkeypatch.setenv(f"{provider}_API_KEY", server.api_key)
+        flags = ["--planner", planner, "--model", model, "--output-dir", "run"]
+        status = main([*flags, *KNOWN_FLAGS])
+    assert (status, capfd.readouterr().err) == (0, "")
     assert rp.load("run").result.environment_success
-    assert {request.protocol for request in server.requests} == {protocol}
     assert [len(request.images) for request in server.requests] == list(range(2, 18, 2))
     assert server.api_key.encode() not in all_bytes("run")
 

@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-import rpent_nb as rp
 from rpent_nb.testing import Reply, ScriptedServer, call
 from tests import helpers
 from tests.helpers import FINISH, LOOK, all_bytes, write
@@ -64,11 +63,15 @@ def test_a_long_prompt_and_a_long_result_arrive_whole(session, tmp_path):
     assert session.trace[0].result.text in requests[1].tool_results[0]
 
 
-def test_a_stream_cut_after_a_whole_call_still_makes_it(session):
+def test_after_a_cut_stream_the_model_knows_of_every_call_that_ran(session):
     script = [Reply("Look.", LOOK.calls * 9, broken=True), FINISH, FINISH]
     result, requests = run(session, script)
     assert result.termination_reason == "finish"
-    made = [message for message in rp.load(session.output_dir).transcript if message.role == "tool"]
-    assert len(made) - 1 == sum(
-        "eef" in text or "xyz" in text for text in requests[-1].tool_results
-    )
+    assert requests[-1].tool_results == [made.result.text for made in session.trace[:-1]]
+
+
+def test_a_long_run_draws_no_reminders(session):
+    _, requests = run(session, lambda _: LOOK, max_turns=40)
+    first, last = requests[0], requests[-1]
+    assert (last.system, last.user_texts) == (first.system, first.user_texts)
+    assert last.tool_results == [made.result.text for made in session.trace[:39]]

@@ -34,7 +34,8 @@ class Kernel:
 
 
 @pytest.fixture(params=["plain", "nest_asyncio"])
-def kernel(request):
+def kernel(request, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))  # A killed kernel leaves its temporary folders.
     manager, client = start_new_kernel()
     try:
         kernel = Kernel(manager, client)
