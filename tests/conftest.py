@@ -1,8 +1,8 @@
 import os
 import re
-import select
 import signal
-import socket
+import socketserver
+import threading
 
 import pytest
 from hypothesis import settings
@@ -40,16 +40,30 @@ def home(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture(scope="session")
+def _trap():
+    caught = []
+
+    class HangUp(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.settimeout(1)
+            caught.append(self.request.recv(100))
+
+    with socketserver.TCPServer(("127.0.0.1", 0), HangUp) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_address[1]}", caught
+        server.shutdown()
+
+
 @pytest.fixture(autouse=True)
-def _no_provider_is_contacted(monkeypatch):
+def _no_provider_is_contacted(_trap, monkeypatch):
     """HTTPS goes to a proxy that passes nothing on, and fails the test."""
-    with socket.create_server(("127.0.0.1", 0)) as trap:
-        for name in ("HTTPS_PROXY", "https_proxy"):
-            monkeypatch.setenv(name, f"http://127.0.0.1:{trap.getsockname()[1]}")
-        yield
-        if select.select([trap], [], [], 0)[0]:
-            with trap.accept()[0] as caught:
-                pytest.fail(f"Something tried to leave this machine: {caught.recv(100)}")
+    url, caught = _trap
+    caught.clear()
+    for name in ("HTTPS_PROXY", "https_proxy"):
+        monkeypatch.setenv(name, url)
+    yield
+    assert not caught, "Something tried to leave this machine."
 
 
 @pytest.fixture(scope="session")

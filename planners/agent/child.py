@@ -83,6 +83,13 @@ async def to_the_end(cleanup: Coroutine[Any, Any, None]) -> None:
         raise
 
 
+def loopback_unproxied() -> dict[str, str]:
+    """Variables that keep an SDK from sending requests for this machine through a proxy."""
+    given = (os.environ.get("NO_PROXY") or os.environ.get("no_proxy", "")).strip()
+    hosts = given if given == "*" else f"127.0.0.1,localhost,{given}".rstrip(",")
+    return {"NO_PROXY": hosts, "no_proxy": hosts}
+
+
 def died(name: str, cause: object, stderr: str) -> PlannerError:
     """The error for a process that ended by itself, with the last thing that it wrote."""
     lines = _COLOUR.sub("", stderr).strip().splitlines()

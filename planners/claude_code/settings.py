@@ -7,6 +7,7 @@ from claude_agent_sdk import ClaudeAgentOptions
 
 from rpent_nb.access import Access
 from rpent_nb.options import Options
+from rpent_nb.planners.agent.child import loopback_unproxied
 from rpent_nb.planners.agent.planner import LONGEST_CALL_S
 
 _MAX_MESSAGE_BYTES = 64 * 2**20  # A message holds its images.
@@ -47,7 +48,7 @@ def overruled(access: Access, options: Options) -> list[str]:
 
 def sdk_options(access: Access, options: Options, system: str, folder: Path) -> ClaudeAgentOptions:
     """Options with no tools yet. `folder` is private to the run."""
-    env = {**_FIXED, "CLAUDE_CODE_MAX_RETRIES": str(options.max_retries)}
+    env = {**_FIXED, **loopback_unproxied(), "CLAUDE_CODE_MAX_RETRIES": str(options.max_retries)}
     if access.url:
         env["ANTHROPIC_BASE_URL"] = access.url.removesuffix("/v1")  # Claude Code adds it.
     if access.key:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +18,7 @@ from pydantic import BaseModel
 from rpent_nb.access import Access
 from rpent_nb.errors import PlannerError
 from rpent_nb.options import Options
-from rpent_nb.planners.agent.child import child_process, died
+from rpent_nb.planners.agent.child import child_process, died, loopback_unproxied
 from rpent_nb.planners.codex import home, settings
 from rpent_nb.planners.codex.settings import Json
 
@@ -110,13 +109,11 @@ async def connect(access: Access, options: Options, token: str = "") -> AsyncIte
         listing.write_text(json.dumps({"models": catalogue}))
         config = settings.configuration(access, options, listing)
         (folder / "config.toml").write_text(tomli_w.dumps(config), encoding="utf-8")
-        direct = f"127.0.0.1,{os.environ.get('NO_PROXY') or os.environ.get('no_proxy', '')}"
         env = {
             "CODEX_HOME": str(folder),
             settings.KEY_VARIABLE: access.key or "",
             settings.TOKEN_VARIABLE: token,
-            "NO_PROXY": direct,
-            "no_proxy": direct,
+            **loopback_unproxied(),
         }
         flags = tuple(settings.overrides(config))
         client = CodexClient(CodexConfig(str(child.launcher), config_overrides=flags, env=env))
