@@ -1,5 +1,6 @@
 """The `rpent` command."""
 
+import io
 import os
 import signal
 import sys
@@ -17,6 +18,8 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line. Returns 0, or 1 for a failure, 2 for bad usage, 130 when stopped."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A model's words may not fit the locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
     terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         from rpent_nb.cli.parser import parse

@@ -144,3 +144,10 @@ def test_help_lists_the_commands_and_the_flags():
 
 def test_a_models_words_cannot_drive_the_terminal():
     assert printable("a\x1b[2Jb\nc\x07") == "a?[2Jb c?"
+
+
+def test_text_that_the_locale_lacks_is_escaped():
+    done = run_process(
+        RPENT, "prompts", *KNOWN_FLAGS, "--user-prompt", "Zo\u00eb", PYTHONIOENCODING="ascii"
+    )
+    assert done.stdout.endswith("Zo\\xeb\n")
