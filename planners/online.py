@@ -8,12 +8,14 @@ ONLINE_OPTIONS = frozenset(
 
 PROVIDERS = {"anthropic": "anthropic", "openai": "openai", "openai-chat": "openai"}
 """The `api` planner's prefixes, and whose SDK speaks each one's protocol."""
+DEFAULT_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 
 NUDGES = 2
 """How many replies in a row may make no call."""
 NUDGE = "Your reply made no tool call. Go on by calling a tool, or call finish."
 
 PING = "Reply with the word OK."
+PING_TOKENS = 16  # The fewest that the Responses API takes.
 
 
 def refuse_prefix(planner: str, model: str | None) -> None:

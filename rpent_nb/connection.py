@@ -83,7 +83,8 @@ def _knock(url: str) -> None:
 
 
 def _ping(planner: Planner, options: Options, timeout_s: float, server: str) -> str:
-    job = Job(lambda: planner.ping(options), "rpent-check")
+    once = options.model_copy(update={"max_retries": 0})
+    job = Job(lambda: planner.ping(once), "rpent-check")
     try:
         if not job.join(timeout_s):
             raise PlannerError.from_network(server, f"no answer in {timeout_s:g} s.")

@@ -61,6 +61,10 @@ def write(path, text):
     return path
 
 
+def server_flags(server):
+    return ["--model", "anthropic:x", "--base-url", server.url, "--api-key", server.api_key]
+
+
 def run_process(*words, **variables):
     return subprocess.run(
         [str(word) for word in words],

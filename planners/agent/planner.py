@@ -35,8 +35,7 @@ class AgentPlanner(Planner):
         await self._load().converse(self.access(toolkit.options), prompt_bundle, toolkit)
 
     async def ping(self, options: Options) -> str:
-        once = options.model_copy(update={"max_retries": 0})
-        return await self._load().ping(self.access(options), once)
+        return await self._load().ping(self.access(options), options)
 
     def _load(self) -> ModuleType:
         try:

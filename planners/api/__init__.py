@@ -8,12 +8,10 @@ from rpent_nb.options import Options
 from rpent_nb.planner import Planner
 from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.planners.api.endpoint import Endpoint, read_access
-from rpent_nb.planners.online import ONLINE_OPTIONS
+from rpent_nb.planners.online import ONLINE_OPTIONS, PING_TOKENS
 from rpent_nb.prompt_bundle import PromptBundle
 
 __all__ = ["ApiPlanner"]
-
-_PING_TOKENS = 16  # The fewest that the Responses API takes.
 
 
 class ApiPlanner(Planner):
@@ -45,6 +43,6 @@ class ApiPlanner(Planner):
         from rpent_nb.planners.api.conversation import ping
         from rpent_nb.planners.api.models import connect
 
-        least = options.model_copy(update={"max_tokens": _PING_TOKENS, "max_retries": 0})
+        least = options.model_copy(update={"max_tokens": PING_TOKENS})
         async with connect(self._endpoint, least) as model:
             return await ping(model)

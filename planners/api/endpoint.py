@@ -6,9 +6,7 @@ from typing import Self
 from rpent_nb.access import Access
 from rpent_nb.errors import ConfigError, brief
 from rpent_nb.options import Options
-from rpent_nb.planners.online import PROVIDERS
-
-_DEFAULT_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
+from rpent_nb.planners.online import DEFAULT_URLS, PROVIDERS
 
 
 def _split(options: Options) -> tuple[str, str]:
@@ -49,7 +47,7 @@ class Endpoint:
         """Read the options and the environment. Raises `ConfigError` for what is missing."""
         (prefix, name), access = _split(options), read_access(options)
         access.validate(needs_key=True)
-        url = access.url or _DEFAULT_URLS[PROVIDERS[prefix]]
+        url = access.url or DEFAULT_URLS[PROVIDERS[prefix]]
         # Anthropic's client adds /v1 itself.
         return cls(
             prefix, name, url.removesuffix("/v1") if prefix == "anthropic" else url, access.key

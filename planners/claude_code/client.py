@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import dataclasses
 import logging
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -33,9 +32,8 @@ async def connect(
     stderr = collections.deque[str](maxlen=20)
     with child_process(_BINARY, overruled(access, options)) as child:
         settings = sdk_options(access, options, system, child.folder)
-        settings = dataclasses.replace(
-            settings, cli_path=child.launcher, stderr=stderr.append, env=settings.env | variables
-        )
+        settings.cli_path, settings.stderr = child.launcher, stderr.append
+        settings.env |= variables
         if tools:
             settings.allowed_tools = [bridge.NAMESPACE]
             settings.mcp_servers = {

@@ -27,13 +27,12 @@ from rpent_nb.planners import bridge
 from rpent_nb.planners.agent.child import to_the_end
 from rpent_nb.planners.agent.turns import Turns, priced
 from rpent_nb.planners.claude_code.client import connect, failure
-from rpent_nb.planners.online import PING
+from rpent_nb.planners.online import PING, PING_TOKENS
 from rpent_nb.prompt_bundle import PromptBundle
 from rpent_nb.result import Tokens, Usage
 
 _PATIENCE_S = 60  # Claude Code ends every reply, even a broken one, so this is only a safeguard.
 _TOTAL_S = 1.0
-_PING_TOKENS = 16
 
 
 def _tokens(fresh: int, cache_read: int, cache_write: int, output: int) -> Tokens:
@@ -165,9 +164,8 @@ class _Conversation:
                     self._toolkit.report_total(_total(message))
 
         if self._busy:
-            with contextlib.suppress(
-                Exception
-            ):  # The SDK raises plain ones. The turns' sum stands.
+            # The SDK raises plain exceptions. After one, the turns' sum stands.
+            with contextlib.suppress(Exception):
                 await asyncio.wait_for(ask(), _TOTAL_S)
 
 
@@ -179,7 +177,7 @@ async def converse(access: Access, prompts: PromptBundle, toolkit: PlannerToolki
 async def ping(access: Access, options: Options) -> str:
     """The model's answer to the smallest request."""
     least = options.model_copy(update={"reasoning_effort": "none"})
-    cap = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(_PING_TOKENS)}
+    cap = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(PING_TOKENS)}
     async with connect(access, least, PING, None, **cap) as client:
         await client.query(PING)
         reply, error = "", None

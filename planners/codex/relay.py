@@ -4,6 +4,7 @@ Codex wraps MCP tools in a namespace, puts images in tool results, and sends the
 a developer's message. Local servers drop or reject each of those, and Codex has no setting for it.
 """
 
+import functools
 import json
 from collections.abc import AsyncIterator, Collection, Iterable
 
@@ -74,10 +75,14 @@ class Relay:
 
     def __init__(self, url: str, key: str | None, names: Collection[str]) -> None:
         self.refusal: tuple[int | None, str] | None = None
-        self._names = names
-        self._client = httpx2.AsyncClient(
-            base_url=url,
-            headers={"Authorization": f"Bearer {key}"} if key else {},
+        self._url, self._key, self._names = url, key, names
+
+    @functools.cached_property
+    def _client(self) -> httpx2.AsyncClient:
+        # Made late: it loads certificates, and a run with one of Codex's own models never uses it.
+        return httpx2.AsyncClient(
+            base_url=self._url,
+            headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
             timeout=_TIMEOUT,
             # With no idle connections there is nothing to close afterwards.
             limits=httpx2.Limits(max_keepalive_connections=0),

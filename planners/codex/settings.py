@@ -10,13 +10,13 @@ from urllib.parse import urlsplit
 from rpent_nb.access import Access
 from rpent_nb.options import Options
 from rpent_nb.planners.codex import home
+from rpent_nb.planners.online import DEFAULT_URLS
 
 Json = dict[str, Any]
 
 KEY_VARIABLE, TOKEN_VARIABLE = "RPENT_CODEX_KEY", "RPENT_MCP_TOKEN"
 
 _PROVIDER = "rpent"
-_OPENAI_URL = "https://api.openai.com/v1"
 _FEATURES_OFF = (
     "api_key_model_discovery",
     "apps",
@@ -106,7 +106,7 @@ def configuration(access: Access, options: Options, catalogue: Path) -> Json:
     providers = settings.pop("model_providers", {})
     provider: Json
     if not home.uses_login(access):
-        provider = {"name": _PROVIDER, "base_url": versioned(access.url or _OPENAI_URL)}
+        provider = {"name": _PROVIDER, "base_url": versioned(access.url or DEFAULT_URLS["openai"])}
         provider |= {"env_key": KEY_VARIABLE} if access.key else {}
     elif name in providers:
         provider = providers[name]

@@ -10,13 +10,9 @@ import rpent_nb as rp
 from rpent_nb.cli import main
 from rpent_nb.cli.terminal import printable
 from rpent_nb.testing import Reply, ScriptedServer, known_episode
-from tests.helpers import KNOWN_FLAGS, RPENT, all_bytes, run_process, wait_until
+from tests.helpers import KNOWN_FLAGS, RPENT, all_bytes, run_process, server_flags, wait_until
 
 FLASH = ["--planner", "flash", "--perception", "sim"]
-
-
-def server_flags(server):
-    return ["--model", "anthropic:x", "--base-url", server.url, "--api-key", server.api_key]
 
 
 def test_the_demo():

@@ -4,13 +4,9 @@ import pexpect
 
 import rpent_nb as rp
 from rpent_nb.testing import Reply, ScriptedServer
-from tests.helpers import FINISH, KNOWN_FLAGS, LOOK, RPENT, wait_until
+from tests.helpers import FINISH, KNOWN_FLAGS, LOOK, RPENT, server_flags, wait_until
 
 WORDS = [*KNOWN_FLAGS, "--interactive", "--no-images", "--output-dir", "run"]
-
-
-def flags(server):
-    return ["--model", "anthropic:x", "--base-url", server.url, "--api-key", server.api_key]
 
 
 def test_typing_in_a_terminal_steers_and_no_time_limit_applies():
@@ -18,7 +14,7 @@ def test_typing_in_a_terminal_steers_and_no_time_limit_applies():
         return FINISH if "go lëft" in request.user_texts else Reply(calls=LOOK.calls, delay_s=0.3)
 
     with ScriptedServer(script) as server:
-        words = [*WORDS, *flags(server), "--planner-timeout-s", "0.01"]
+        words = [*WORDS, *server_flags(server), "--planner-timeout-s", "0.01"]
         with pexpect.spawn(RPENT, words, encoding="utf-8", timeout=120) as terminal:
             terminal.expect("view_env_state")
             terminal.sendline("/hlep")
@@ -32,7 +28,7 @@ def test_typing_in_a_terminal_steers_and_no_time_limit_applies():
 
 def test_a_pipe_steers_and_stops():
     with ScriptedServer(lambda _: Reply(calls=LOOK.calls, delay_s=0.3)) as server:
-        words = [RPENT, *WORDS, *flags(server)]
+        words = [RPENT, *WORDS, *server_flags(server)]
         with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
             process.stdin.write(b"\xef\xbb\xbfgo left\r\n\r\n")
             process.stdin.flush()
