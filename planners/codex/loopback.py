@@ -19,10 +19,15 @@ _SHUTDOWN_S = 3
 def _guarded(app: ASGIApp, token: str) -> ASGIApp:
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
         given = dict(scope.get("headers", ())).get(b"authorization", b"")
-        if scope["type"] == "lifespan" or secrets.compare_digest(given, f"Bearer {token}".encode()):
-            await app(scope, receive, send)
-        else:
-            await PlainTextResponse("This needs the run's token.", 401)(scope, receive, send)
+        answer = app
+        if scope["type"] != "lifespan":
+            if not secrets.compare_digest(given, f"Bearer {token}".encode()):
+                answer = PlainTextResponse("This needs the run's token.", 401)
+            elif scope["method"] == "DELETE":
+                # Codex ends its MCP session as it exits. If a request were still on its way in,
+                # the MCP library would print a traceback. Our shutdown cancels requests first.
+                answer = PlainTextResponse("It ends with the run.", 405, {"Allow": "GET, POST"})
+        await answer(scope, receive, send)
 
     return guard
 
