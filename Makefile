@@ -21,6 +21,7 @@ lint: setup
 
 bench: setup
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/rewind.py
 
 docs: setup
 	$(BIN)/python -m rpent_nb.cli.reference > docs/reference.md

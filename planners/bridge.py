@@ -12,6 +12,7 @@ from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.robot import Image
 from rpent_nb.tool_result import ToolResult
 from rpent_nb.tools import ToolSchema
+from rpent_nb.transcript import EncodedImage, Message
 
 NAME = "rpent"
 NAMESPACE = f"mcp__{NAME}"
@@ -45,8 +46,17 @@ def make_server(schemas: Iterable[ToolSchema], on_call: OnCall, **settings: Any)
 
 def parts(toolkit: PlannerToolkit, text: str, images: Mapping[str, Image]) -> list[Part]:
     """Text, then each image after its camera's name. This renders, so it may block."""
+    return _parts(text, toolkit.encode_images(images))
+
+
+def recall(toolkit: PlannerToolkit, message: Message) -> list[Part]:
+    """The same, for a message of a fork's history."""
+    return _parts(message.text, toolkit.recall_images(message))
+
+
+def _parts(text: str, images: Iterable[EncodedImage]) -> list[Part]:
     content: list[Part] = [types.TextContent(text=text)]
-    for image in toolkit.encode_images(images):
+    for image in images:
         data = base64.b64encode(image.data).decode()
         content.append(types.TextContent(text=f"{image.camera}:"))
         content.append(types.ImageContent(data=data, mime_type=image.media_type))

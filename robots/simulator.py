@@ -1,5 +1,6 @@
 """One arm in one scene: stepping, snapshots, and looking at any snapshot."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,15 +8,21 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from rpent_nb.errors import SimulatorError
-from rpent_nb.robot import Floats, Image, Quality, Start
+from rpent_nb.errors import SimulatorError, UsageError
+from rpent_nb.robot import Edits, Floats, Image, Quality, Start, Writes
 from rpent_nb.robots.camera import Camera
 from rpent_nb.robots.controller import Controller
 from rpent_nb.robots.hand import Hand
+from rpent_nb.robots.model_edits import ModelEdits, differences, only_looks
 from rpent_nb.robots.renderer import Renderer
 from rpent_nb.robots.scene import Scene
 
 _PHYSICS = mujoco.mjtState.mjSTATE_INTEGRATION
+_STATE_FIELDS = (
+    *("time", "qpos", "qvel", "act", "ctrl", "qfrc_applied", "xfrc_applied", "eq_active"),
+    *("mocap_pos", "mocap_quat", "userdata", "plugin_state"),
+)
+"""Those of `_PHYSICS`, apart from the solver's warm start, which even `mj_forward` rewrites."""
 
 
 class ArmSimulator:
@@ -36,6 +43,7 @@ class ArmSimulator:
         self._controller = Controller(self.model, self.data, scene.arm)
         self._renderer = Renderer(self.model)
         self._scratch = mujoco.MjData(self.model)
+        self._edits = ModelEdits(self.model, scene.fixtures)
         self._grip = -1.0
         physics = mujoco.mj_stateSize(self.model, _PHYSICS)
         self._physics = slice(physics)
@@ -49,6 +57,7 @@ class ArmSimulator:
 
     def reset(self, seed: int) -> Start:
         """Set the seed's layout and let it settle."""
+        self._edits.restore({})
         layout = self.scene.rules.layout(seed)
         self._place_fixtures(layout.fixture_poses)
         self._controller.reset()
@@ -80,8 +89,13 @@ class ArmSimulator:
         state[-1] = self._grip
         return state
 
-    def restore(self, state: Floats) -> None:
-        """Return to a snapshot."""
+    def model_edits(self) -> Edits:
+        """How the model differs from the scene as it was built."""
+        return self._edits.read()
+
+    def restore(self, state: Floats, edits: Edits) -> None:
+        """Return to a snapshot and a model."""
+        self._edits.restore(edits)
         self._place_fixtures(state[self._fixtures])
         mujoco.mj_setState(self.model, self.data, state[self._physics], _PHYSICS)
         self._controller.memory[:] = state[self._memory]
@@ -90,11 +104,41 @@ class ArmSimulator:
         mujoco.mj_fwdPosition(self.model, self.data)
         mujoco.mj_fwdVelocity(self.model, self.data)
 
-    def same_world(self, one: Floats, other: Floats) -> bool:
-        """Compare snapshots apart from the warm start, which even `mj_forward` rewrites."""
-        stop = 1 + self.model.nq + 2 * self.model.nv + self.model.na
-        warm_start = slice(stop - self.model.nv, stop)
-        return np.array_equal(np.delete(one, warm_start), np.delete(other, warm_start))
+    def writes_since(self, state: Floats, edits: Edits) -> Writes:
+        """What differs from a snapshot and a model."""
+        live, values = self.snapshot(), self._edits.since(edits)
+        if not np.isfinite([*live, *values.values()]).all():
+            raise UsageError("NaN or infinity was written to the simulator.")
+        poses = {name: getattr(self.model, name).copy() for name in ("body_pos", "body_quat")}
+        with self._posed(state) as old:
+            for name, new in poses.items():
+                values |= differences(f"model.{name}", getattr(self.model, name), new)
+            for name in _STATE_FIELDS:
+                values |= differences(f"data.{name}", getattr(old, name), getattr(self.data, name))
+            warm_start = differences(
+                "data.qacc_warmstart", old.qacc_warmstart, self.data.qacc_warmstart
+            )
+        physical = not only_looks(values)
+        self.restore(live if physical else state, self._edits.read())
+        return Writes(values | warm_start if physical else values, physical)
+
+    def leads_to(self, start: Floats, edits: Edits, actions: Floats, end: Floats) -> bool:
+        """Whether actions alone lead from one snapshot to another, tried on data of its own."""
+        if not only_looks(place for place, _ in edits.items() ^ self._edits.read().items()):
+            return False
+        data, controller = self._double
+        mujoco.mj_setState(self.model, data, start[self._physics], _PHYSICS)
+        controller.memory[:] = start[self._memory]
+        for action in actions:
+            controller.step(action)
+        reached = start.copy()
+        mujoco.mj_getState(self.model, data, reached[self._physics], _PHYSICS)
+        reached[self._memory] = controller.memory
+        return np.array_equal(reached[:-1], end[:-1])
+
+    def hand_position(self, state: Floats) -> Floats:
+        """Where the hand is in a snapshot."""
+        return self.hand(state).position
 
     def hand(self, state: Floats | None = None) -> Hand:
         """The hand now, or in a snapshot."""
@@ -110,9 +154,11 @@ class ArmSimulator:
             position, axes = data.cam_xpos[index], data.cam_xmat[index].reshape(3, 3)
             return Camera.from_mujoco(position, axes, self.model.cam_fovy[index], size)
 
-    def render(self, state: Floats, camera: str, size: int, quality: Quality) -> Image:
+    def render(
+        self, state: Floats, edits: Edits, camera: str, size: int, quality: Quality
+    ) -> Image:
         """The colour image of a snapshot."""
-        with self._posed(state) as data:
+        with self._edits.borrowed(edits), self._posed(state) as data:
             return self._renderer.colour(data, self.scene.cameras[camera], size, quality)
 
     def depth(self, state: Floats, camera: str, size: int) -> Floats:
@@ -128,6 +174,11 @@ class ArmSimulator:
     def close(self) -> None:
         """Free the GL context."""
         self._renderer.close()
+
+    @functools.cached_property
+    def _double(self) -> tuple[mujoco.MjData, Controller]:
+        data = mujoco.MjData(self.model)
+        return data, Controller(self.model, data, self.scene.arm)
 
     def _read_hand(self, data: mujoco.MjData, grip: float) -> Hand:
         return Hand(

@@ -18,17 +18,20 @@ if TYPE_CHECKING:
 
     from rpent_nb.connection import check_llm
     from rpent_nb.planner import Cerebrum, Planner
+    from rpent_nb.proposal import Proposal
     from rpent_nb.registry import register_planner, register_robot
     from rpent_nb.result import Result, Usage
     from rpent_nb.run import Run
     from rpent_nb.saved import SavedRun, load
     from rpent_nb.session import Session
-    from rpent_nb.tool_result import ToolResult
+    from rpent_nb.tool_result import Preview, ToolResult
 
 __all__ = [
     "Cerebrum",
     "Planner",
     "PlannerError",
+    "Preview",
+    "Proposal",
     "RPentError",
     "Result",
     "Run",
@@ -50,6 +53,8 @@ __all__ = [
 _MODULES = {
     "Cerebrum": "planner",
     "Planner": "planner",
+    "Preview": "tool_result",
+    "Proposal": "proposal",
     "Result": "result",
     "Run": "run",
     "SavedRun": "saved",

@@ -8,6 +8,7 @@ from pydantic import Field
 from rpent_nb import files
 from rpent_nb.errors import ToolError, brief
 from rpent_nb.result import FinishStatus
+from rpent_nb.run_directory import SCRATCH
 from rpent_nb.tools import Reply, ToolGroup, tool
 
 MAX_FILE_BYTES = 100_000
@@ -65,8 +66,9 @@ class FileTools(ToolGroup):
         if target in self._roots().values():
             raise ToolError(f"{brief(path)} is a folder. Name a file inside it.")
         try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            files.write_atomically(target, encoded)
+            if not self.context.episode.is_trial:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                files.write_atomically(target, encoded)
         except OSError as error:
             raise ToolError(f"Can't write {brief(path)}: {error.strerror}.") from error
         return FileWritten(path=path, bytes=len(encoded))
@@ -94,7 +96,7 @@ class FileTools(ToolGroup):
         roots = {
             "guides": episode.stage.robot.guide.parent,
             "memory": self.context.options.memory_dir,
-            "scratch": episode.directory.path / "scratch",
+            SCRATCH: episode.directory.path / SCRATCH,
         }
         return {name: root.resolve() for name, root in roots.items() if root}
 

@@ -1,23 +1,33 @@
-"""One episode: its states, its calls and its result, kept in step with its run directory."""
+"""One episode: its calls, branches and result, kept in step with its run directory."""
 
+import dataclasses
 import functools
 import importlib.metadata
+import itertools
 import platform
 import time
 from typing import Any
 
 import numpy as np
 
-from rpent_nb.errors import SimulatorError, ToolError, UsageError, brief
-from rpent_nb.events import CallEnded, Events
+from rpent_nb.errors import UsageError
+from rpent_nb.events import BranchChanged, CallEnded, Events
 from rpent_nb.options import Options
 from rpent_nb.result import Result, Storage
 from rpent_nb.robot import Floats, Robot, Task
 from rpent_nb.run_directory import RunDirectory
+from rpent_nb.saved import SavedRun
 from rpent_nb.stage import Frame, Stage
+from rpent_nb.timeline import Timeline
 from rpent_nb.tool_result import ToolResult
-from rpent_nb.trace import RAW_STEPS, RAW_WRITE, Author, Call, Trace
+from rpent_nb.trace import RAW_STEPS, RAW_WRITE, Call
 from rpent_nb.transcript import Transcript
+from rpent_nb.tree import Tree
+
+_OF_THE_LATEST_RUN = (
+    *("planner", "options", "hashes", "elapsed_s"),
+    *("finish_status", "finish_summary", "planner_error"),
+)
 
 
 @functools.cache
@@ -40,107 +50,68 @@ def first_result(robot: Robot, task: Task, options: Options, directory: RunDirec
     )
 
 
-class Episode:
-    """The record of an episode. Whatever changes it runs on the stage's owner thread.
+class Episode(Timeline):
+    """The record of an episode.
 
     Attributes:
         result: As it was last saved.
-        branch: The current branch's calls.
-        steps: Simulator steps on the branch, those of a call in progress included.
+        in_call: Whether a tool is at work. Any thread may read it.
     """
 
     def __init__(self, stage: Stage, directory: RunDirectory, result: Result, events: Events):
-        self.stage, self.directory, self.events, self.result = stage, directory, events, result
+        super().__init__(stage, directory, result.seed)
+        self.events, self.result = events, result
         self.transcript = Transcript(directory)
-        simulator = stage.simulator
-        self._start = simulator.reset(result.seed)
-        self._width = simulator.action_size
-        self._cameras = simulator.cameras
+        self.in_call = False
         self._began = time.monotonic()
-        self._rows: list[Floats] = []
-        self._add_row(None)
         self._saved_rows, self._recorded_rows = 0, 1
-        self._call_count = 0
+        self._saved_steps = self._call_count = 0
         self._unsaved: Call | None = None
-        self._actions = self._start.actions
-        self._intervened = self._over = False
-        self.branch: list[Call] = []
-        self.steps = 0
-        self._steps_to_success: int | None = None
-        self._move_to_head()
+        self._intervened = self._over = self._in_series = False
+        directory.write_actions(0, self._start.actions)
         self.save(
             storage=Storage(
                 action_size=self._width,
                 state_size=len(self.state()),
                 settling_steps=len(self._start.actions),
                 cameras=self._cameras,
-                steps_per_second=simulator.steps_per_second,
+                steps_per_second=stage.simulator.steps_per_second,
             )
         )
         directory.log(f"{result.episode}: {result.instruction}")
 
-    @property
-    def success(self) -> bool:
-        """Whether the goal has held after any step of this branch."""
-        return self._steps_to_success is not None
+    def take_over(self, saved: SavedRun) -> None:
+        """Become a copy of a saved episode of the same task and seed."""
+        if saved.result.storage.state_size != len(self.state()):
+            raise UsageError(f"The states in {saved.output_dir} are not those of this scene.")
+        self._rows, self._edits = list(saved.rows), list(saved.row_edits)
+        self._saved_rows, self._recorded_rows = 0, len(self._rows)
+        calls = [self._rebind(call) for call in saved.tree.calls.values()]
+        self.tree = Tree(saved.result.storage, calls)
+        # A run that is still going may have written messages since it was loaded.
+        known = {None, *self.tree.calls}
+        self.transcript.take_over(itertools.takewhile(lambda m: m.call in known, saved.transcript))
+        for call in calls:
+            self.directory.write_call(call)
+            self._call_count = max(self._call_count, call.id + 1)
+        self._began -= max((call.started_s + call.duration_s for call in calls), default=0)
+        self._intervened = saved.result.intervened
+        self._stand_at_head()
+        self._restore()
+        self.directory.copy_files(saved.output_dir)
+        self.directory.log(f"reopened from {saved.output_dir.name}")
+        old, kept = saved.result, {}
+        if old.planner:
+            kept = {name: getattr(old, name) for name in _OF_THE_LATEST_RUN}
+            kept["termination_reason"] = old.termination_reason or "stopped"
+            kept["versions"] = {**old.versions, **self.result.versions}
+        self.save(**kept, privileged=old.privileged, reopened_from=saved.output_dir.name)
 
-    def count(self, n: object) -> int:
-        """Check a place in the trace: "after the first n calls", where -1 is now."""
-        length = len(self.branch)
-        if isinstance(n, bool) or not isinstance(n, int | np.integer) or not -1 <= n <= length:
-            raise UsageError(f"No step {brief(n)}: choose from 0-{length}, or -1 for now.")
-        return length if n == -1 else int(n)
-
-    def row(self, n: int = -1) -> int:
-        """The recorded state after the first n calls."""
-        if n == -1:
-            return self._row
-        return self.branch[n - 1].state if self.count(n) else 0
-
-    def state(self, n: int = -1) -> Floats:
-        """The snapshot after the first n calls."""
-        return self._rows[self.row(n)][self._width :]
-
-    def progress(self, n: int = -1) -> tuple[int, int | None]:
-        """The steps taken after the first n calls, and how many it took to solve the task."""
-        if n == -1:
-            return self.steps, self._steps_to_success
-        if self.count(n):
-            return self.branch[n - 1].steps, self.branch[n - 1].steps_to_success
-        return 0, 0 if self._start.solved else None
-
-    def frame(self, size: int, n: int = -1) -> Frame:
-        """The cameras' images after the first n calls."""
-        stage = self.stage
-        return Frame(
-            stage.robot, stage.task, self.state(n), self.row(n), self._cameras, size, stage
-        )
-
-    def advance(self, action: Floats, max_steps: int) -> None:
-        """Take one step, as part of the call that is recorded next."""
-        self.require_steps(max_steps)
-        try:
-            solved = self.stage.simulator.step(action)
-        except SimulatorError:
-            self.stage.simulator.restore(self.state())
-            raise
-        self._add_row(action)
-        self.steps += 1
-        if solved and not self.success:
-            self._steps_to_success = self.steps
-
-    def require_steps(self, max_steps: int) -> None:
-        """Refuse motion once the episode has had its steps."""
-        if self.steps >= max_steps:
-            raise ToolError(f"The episode has used all {max_steps} steps of max_episode_steps.")
-
-    def record(
-        self, tool: str, arguments: dict[str, Any], author: Author, result: ToolResult, began: float
-    ) -> Call:
+    def record(self, began: float, **fields: Any) -> Call:
         """Give a call its place in the trace, with the steps since the last one, and save."""
-        call = self._append(tool, arguments, author, result, began)
+        call = self._append(began, **fields)
         self.save()
-        self.directory.log(f"{author}: {call.code} {call.outcome}")
+        self.directory.log(f"{call.author}: {call.code} {call.outcome}")
         self.events.emit(CallEnded(len(self.branch), call))
         return call
 
@@ -149,46 +120,73 @@ class Episode:
         self.notice_writes()
         began = time.monotonic()
         self.advance(action, options.max_episode_steps)
-        last = self.branch[-1] if self.branch else None
-        if last and last.tool == RAW_STEPS and last.id == self._call_count - 1:
-            self.branch.pop()
+        parent = self.tree.head
+        if self._in_series:
+            last = self.branch[-1]
             self._unsaved, self._call_count, self._recorded_rows = None, last.id, last.rows[0]
-            began -= last.duration_s
+            began, parent = began - last.duration_s, last.parent
         data = {"steps": len(self._rows) - self._recorded_rows, "success": self.success}
-        images = {} if options.no_images else self.frame(options.image_side)
-        self._append(RAW_STEPS, {}, "person", ToolResult(data, images), began)
+        images = {} if options.no_images else self.frame(self._row, options.image_side)
+        self._append(began, parent=parent, tool=RAW_STEPS, result=ToolResult(data, images))
+        self._in_series = True
         self.stage.owner.when_idle(self.save)
 
+    def end_series(self) -> None:
+        """Let the next raw step take a new place."""
+        self._in_series = False
+
     def notice_writes(self) -> None:
-        """Record it if somebody changed the simulator's state directly."""
+        """Record it if somebody changed the simulator directly. A bad write is undone."""
         if self._over:  # A call from another thread was overtaken by `reset`.
             raise UsageError("That episode is over: the session has been reset.")
-        simulator, recorded = self.stage.simulator, self.state()
-        live = simulator.snapshot()
-        if live.tobytes() == recorded.tobytes():
+        simulator, state, edits = self.stage.simulator, self.state(), self._edits[self._row]
+        if simulator.snapshot().tobytes() == state.tobytes() and simulator.model_edits() == edits:
             return
-        if simulator.same_world(live, recorded):
-            simulator.restore(recorded)
-        elif not np.isfinite(live).all():
-            simulator.restore(recorded)
-            raise UsageError("NaN or infinity was written to the simulator; that write was undone.")
-        else:
-            simulator.restore(live)
-            self._add_row(None)
-            self._replayable = False
-            self.record(RAW_WRITE, {}, "person", ToolResult({}), time.monotonic())
+        try:
+            writes = simulator.writes_since(state, edits)
+        except UsageError as error:
+            self._restore()
+            raise UsageError(f"{error} That write was undone.") from None
+        if writes.values:
+            self._add_row(None, simulator.model_edits())
+            self._replayable &= not writes.physical
+            fields = {"tool": RAW_WRITE, "arguments": writes.values, "result": ToolResult({})}
+            self.record(time.monotonic(), **fields)
 
-    def rewind(self, n: int) -> None:
-        """Return to the state after the first n calls. The rest stay in the run directory."""
-        n = self.count(n)
-        self.save()
-        if n < len(self.branch):
-            self._intervened = True
-            self.directory.log(f"person: rewind({n})")
-        del self.branch[n:]
-        self._move_to_head()
-        self._actions = self._actions[: len(self._start.actions) + self.steps]
-        self.stage.simulator.restore(self.state())
+    def audit_call(self) -> None:
+        """Find out whether somebody wrote to the simulator while the call in hand was moving.
+
+        Such a write leaves no trace but its effect, so the call's steps are taken a second time.
+        """
+        rows, start = np.array(self._rows[self._recorded_rows :]), self.state(len(self.branch))
+        if self.stage.exposed and len(rows):
+            actions, edits = np.ascontiguousarray(rows[:, : self._width]), self._edits[self._row]
+            if not self.stage.simulator.leads_to(start, edits, actions, self.state()):
+                self._replayable, self._intervened = False, True
+                self.directory.log("person: wrote to the simulator during a call")
+
+    def go_to(self, head: int | None, branch: str | None = None) -> None:
+        """Stand just after the call `head`: on the branch that ends there, or on a new one."""
+        self.end_series()
+        if self._unsaved:
+            self.save()
+        if head == self.tree.head and branch in (None, self.tree.name):
+            return
+        self._intervened |= head != self.tree.head
+        self.tree.enter(head, branch)
+        # By way of the last shared call, so that a kill leaves the result and the actions agreeing.
+        shared = self.tree.shared(head)
+        for stop in dict.fromkeys([self.branch[shared - 1].id if shared else None, head]):
+            self.tree.move(stop)
+            self._stand_at_head()
+            self.save()
+        self._restore()
+        self.directory.log(f"person: on {self.tree.name}, after call {len(self.branch)}")
+        self.events.emit(BranchChanged(self.tree.name, len(self.branch)))
+
+    def rename(self, branch: str | None, name: str) -> None:
+        """Give a branch, or else the current one, another name."""
+        self.tree.rename(self.tree.name if branch is None else branch, name)
         self.save()
 
     def note_intervention(self, what: str) -> None:
@@ -200,29 +198,31 @@ class Episode:
     def save(self, **changes: Any) -> None:
         """Bring the run directory up to date, with these changes to the result."""
         if fresh := self._rows[self._saved_rows : self._recorded_rows]:
-            self.directory.append_rows(fresh)
+            self.directory.write_rows(self._saved_rows, fresh)
             self._saved_rows = self._recorded_rows
-            actions = np.array([row[: self._width] for row in fresh])
-            self._actions = np.vstack([self._actions, actions[~np.isnan(actions[:, 0])]])
         self._write_unsaved()
-        head = self.branch[-1].id if self.branch else None
-        steps, steps_to_success = self.progress(len(self.branch))
-        if steps != self.result.steps or "storage" in changes:
-            self.directory.write_actions(self._actions)
+        tree, (steps, steps_to_success) = self.tree, self.progress(len(self.branch))
         if self.result.planner is None:
-            changes.setdefault("elapsed_s", round(sum(c.duration_s for c in self.branch), 3))
+            changes.setdefault("elapsed_s", round(tree.duration_s, 3))
+        place = {"head": tree.head, "branch": tree.name, "branches": dict(tree.heads)}
         changes.update(
             environment_success=steps_to_success is not None,
             steps=steps,
             steps_to_success=steps_to_success,
             intervened=self._intervened,
             replayable=self._replayable,
-            storage=changes.get("storage", self.result.storage).model_copy(update={"head": head}),
+            storage=changes.get("storage", self.result.storage).model_copy(update=place),
         )
-        result = self.result.model_copy(update=changes)
-        if result != self.result:
+        # The result never counts a step that actions.npy lacks.
+        kept = min(steps, self._saved_steps)
+        if steps > kept:
+            self._write_actions(kept, steps - kept)
+        if (result := self.result.model_copy(update=changes)) != self.result:
             self.directory.write_result(result)
             self.result = result
+        if kept < self._saved_steps:
+            self._write_actions(kept, 0)
+        self._saved_steps = steps
 
     def close(self) -> None:
         """Save for the last time."""
@@ -232,49 +232,41 @@ class Episode:
             self._over = True
             self.save(termination_reason=self.result.termination_reason or "closed")
 
-    @property
-    def trace(self) -> Trace:
-        """The current branch as it stands."""
-        return Trace(self.branch)
-
-    def _add_row(self, action: Floats | None) -> None:
-        lead = np.full(self._width, np.nan) if action is None else action
-        self._row = len(self._rows)
-        self._rows.append(np.concatenate([lead, self.stage.simulator.snapshot()]))
-
-    def _move_to_head(self) -> None:
-        n = len(self.branch)
-        self._row = self.row(n)
-        self.steps, self._steps_to_success = self.progress(n)
-        self._replayable = self.branch[-1].replayable if n else True
+    def _write_actions(self, kept: int, added: int) -> None:
+        rows = (self._rows[row] for c in reversed(self.branch) for row in reversed(range(*c.rows)))
+        actions = (row[: self._width] for row in rows if not np.isnan(row[0]))
+        latest = np.array(list(itertools.islice(actions, added))).reshape(added, self._width)
+        self.directory.write_actions(len(self._start.actions) + kept, latest[::-1])
 
     def _write_unsaved(self) -> None:
         if self._unsaved is not None:
             self.directory.write_call(self._unsaved)
             self._unsaved = None
 
-    def _append(
-        self, tool: str, arguments: dict[str, Any], author: Author, result: ToolResult, began: float
-    ) -> Call:
+    def _rebind(self, call: Call) -> Call:
+        """A saved call whose images are drawn on this stage."""
+        images = call.result.images
+        if isinstance(images, Frame):
+            images = dataclasses.replace(images, stage=self.stage)
+        return dataclasses.replace(call, result=ToolResult(call.result.data, images))
+
+    def _append(self, began: float, **fields: Any) -> Call:
         self._write_unsaved()
-        rows = (self._recorded_rows, len(self._rows))
-        self._unsaved = Call(
+        self._unsaved = call = Call(
             id=self._call_count,
-            parent=self.branch[-1].id if self.branch else None,
             cell=None,
-            tool=tool,
-            arguments=arguments,
-            author=author,
-            result=result,
             started_s=round(began - self._began, 6),
             duration_s=round(time.monotonic() - began, 6),
-            rows=rows,
+            rows=(self._recorded_rows, len(self._rows)),
             state=self._row,
             steps=self.steps,
             steps_to_success=self._steps_to_success,
             replayable=self._replayable,
+            model_edits=self._edits[self._row],
+            **{"parent": self.tree.head, "arguments": {}, "author": "person", **fields},
         )
-        self.branch.append(self._unsaved)
-        self._call_count, self._recorded_rows = self._call_count + 1, rows[1]
-        self._intervened |= author == "person" and rows[0] < rows[1]
-        return self._unsaved
+        self.tree.add(call)
+        self._call_count, self._recorded_rows = call.id + 1, len(self._rows)
+        self._intervened |= call.author == "person" and call.moved
+        self._in_series = False
+        return call

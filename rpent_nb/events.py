@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from rpent_nb.proposal import Proposal
 from rpent_nb.result import Usage
 from rpent_nb.trace import Call
 
@@ -25,7 +26,22 @@ class TurnReported:
     usage: Usage | None
 
 
-Event: TypeAlias = CallEnded | TurnReported
+@dataclass(frozen=True)
+class CallHeld:
+    """A planner's call waits for a person."""
+
+    proposal: Proposal
+
+
+@dataclass(frozen=True)
+class BranchChanged:
+    """A rewind, a checkout or a fork led to the branch `name`, which has `n` calls."""
+
+    name: str
+    n: int
+
+
+Event: TypeAlias = CallEnded | TurnReported | CallHeld | BranchChanged
 
 
 class Events:

@@ -1,18 +1,20 @@
 """A run's turns, cost and limits, and how it ended. The same for every planner."""
 
+import json
 import threading
-import time
 import traceback
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from rpent_nb import files, redaction
+from rpent_nb.clock import Clock
 from rpent_nb.episode import Episode
 from rpent_nb.errors import RunEnded, describe
 from rpent_nb.events import TurnReported
 from rpent_nb.options import Options
 from rpent_nb.result import FinishStatus, Limit, PlannerStats, Termination, Usage
 from rpent_nb.trace import Call
+from rpent_nb.transcript import Native
 from rpent_nb.validation import clean
 
 _MAX_ERROR_LENGTH = 2000
@@ -20,24 +22,31 @@ _MAX_ERROR_LENGTH = 2000
 
 @dataclass(frozen=True)
 class Ending:
-    """Why a run ended, and when."""
+    """Why a run ended, and how long it took."""
 
     reason: Termination
     status: FinishStatus | None
     summary: str | None
     error: str | None
-    at: float
+    elapsed_s: float
 
 
 class Ledger:
-    """Keeps a run's account. `end` and `fail` are for any thread; what saves is for the owner's."""
+    """Keeps a run's account. `end` and `fail` are for any thread; what saves is for the owner's.
+
+    Attributes:
+        changed: Notified when the run ends. The gate shares it.
+        said: The words of the model's latest reply.
+    """
 
     def __init__(self, episode: Episode, options: Options, *, has_model: bool) -> None:
         self.ended = threading.Event()
         self.ending: Ending | None = None
         self._episode, self._options, self._has_model = episode, options, has_model
-        self._lock = threading.Lock()
-        self._began = self._now()
+        self.changed = threading.Condition()
+        self.clock = Clock(episode.stage.simulator)
+        self.said = ""
+        self._resumed_at: int | None = None
         self._turns, self._reports_turns = 0, False
         self._model = options.model
         self._usage: Usage | None = None
@@ -45,18 +54,14 @@ class Ledger:
         self._traceback = ""
         self._closed = False
 
-    def open(self, versions: dict[str, str]) -> None:
+    def open(self, versions: dict[str, str], *, resumed: bool) -> None:
         """Make this the episode's latest run."""
+        self._resumed_at = len(self._episode.branch) if resumed else None
         if self._options.memory_dir:
             self._hashes["memory"] = files.digest_folder(self._options.memory_dir)
-        self._episode.transcript.begin_run()
         self._episode.directory.log(f"run: {self._options.planner} {self._options.model or ''}")
         versions = {**self._episode.result.versions, **versions}
         self._save(options=self._options.recordable(), versions=versions)
-
-    def start_clock(self) -> None:
-        """Count `elapsed_s` from now."""
-        self._began = self._now()
 
     def require_running(self) -> None:
         """Raise `RunEnded` if the run is over."""
@@ -76,7 +81,7 @@ class Ledger:
             self.require_turn()
             self._turns += 1
 
-    def add_turn(self, text: str, usage: Usage | None) -> None:
+    def add_turn(self, text: str, usage: Usage | None, native: Native | None) -> None:
         """Count a model reply. One that comes too late was still paid for."""
         if self._closed:
             self.require_running()
@@ -86,20 +91,23 @@ class Ledger:
         if self.ending is None or self.ending.reason != "finish":
             self.require_turn()
             self._turns += 1
-        text = self._public(text)
-        self._episode.transcript.add(role="assistant", text=text, usage=usage)
+        self.said = text = self.public(text)
+        if native and self.public(dump := json.dumps(native.parts, ensure_ascii=False)) != dump:
+            native = None  # It can't be saved as it is, and a provider would refuse it altered.
+        self._episode.transcript.add(role="assistant", text=text, usage=usage, native=native)
         self._save()
         self._episode.events.emit(TurnReported(text, usage))
 
-    def add_call(self, call: Call) -> None:
-        """Note a recorded call, and end the run if the call or the episode's length says so."""
+    def add_call(self, call: Call, answer: str, call_id: str | None) -> None:
+        """Note a call and what the model is told of it. `finish` or a limit may end the run."""
         self._episode.transcript.add(
             call.result.images,
             role="tool",
-            text=call.result.text,
+            text=answer,
             call=call.id,
+            call_id=call_id,
             tool=call.tool,
-            arguments=call.arguments,
+            arguments=call.arguments if call.proposed is None else call.proposed,
         )
         if call.tool == "finish" and not call.result.error:
             self.end(
@@ -112,17 +120,17 @@ class Ledger:
     def add_prompt(self, text: str, author: Literal["person"] | None = None) -> None:
         """Note something that the planner, or a person through it, said to the model."""
         self.require_running()
-        self._episode.transcript.add(role="user", text=self._public(text), author=author)
+        self._episode.transcript.add(role="user", text=self.public(text), author=author)
 
-    def add_words(self, text: str) -> None:
-        """Note that a person spoke, whether or not the planner comes to hear it."""
+    def add_intervention(self, what: str) -> None:
+        """Note what a person did, whether or not the planner comes to hear of it."""
         if not self._closed:
-            self._episode.note_intervention(f"say({self._public(text)!r})")
+            self._episode.note_intervention(self.public(what))
 
     def add_note(self, text: str) -> None:
         """Add to the log."""
         if not self._closed:
-            self._episode.directory.log(f"planner: {self._public(text)[:_MAX_ERROR_LENGTH]}")
+            self._episode.directory.log(f"planner: {self.public(text)[:_MAX_ERROR_LENGTH]}")
 
     def set_total(self, usage: Usage) -> None:
         """Replace the run's usage so far."""
@@ -131,7 +139,7 @@ class Ledger:
 
     def set_model(self, name: str) -> None:
         """Name the model that answers."""
-        self._model = self._public(name)
+        self._model = self.public(name)
         self._save()
 
     def add_hash(self, name: str, text: str) -> None:
@@ -148,17 +156,18 @@ class Ledger:
         error: str | None = None,
     ) -> None:
         """End the run. The first reason stands."""
-        with self._lock:
+        with self.changed:
             if self.ending is None:
                 status = "stuck" if reason in get_args(Limit) else status
-                error = error and self._public(error)[:_MAX_ERROR_LENGTH]
-                self.ending = Ending(reason, status, summary, error, self._now())
+                error = error and self.public(error)[:_MAX_ERROR_LENGTH]
+                self.ending = Ending(reason, status, summary, error, self.clock.elapsed_s)
                 self.ended.set()
+                self.changed.notify_all()
 
     def fail(self, error: BaseException) -> None:
         """End the run with an error. Its traceback goes to the log."""
         if self.ending is None:
-            self._traceback = self._public("".join(traceback.format_exception(error)))
+            self._traceback = self.public("".join(traceback.format_exception(error)))
         self.end("error", error=describe(error))
 
     def close(self) -> None:
@@ -169,10 +178,8 @@ class Ledger:
         self._save(ending)
         self._closed = True
 
-    def _now(self) -> float:
-        return time.monotonic() - self._episode.stage.simulator.loading_s
-
-    def _public(self, text: str) -> str:
+    def public(self, text: str) -> str:
+        """Text as it may be saved: without keys."""
         return redaction.redact(clean(str(text)), self._options.secrets)
 
     def _save(self, ending: Ending | None = None, **changes: Any) -> None:
@@ -185,11 +192,11 @@ class Ledger:
             turns=self._turns,
             tokens=usage.tokens,
             cost=usage.cost and round(usage.cost, 8),
+            resumed_at=self._resumed_at,
         )
-        now = ending.at if ending else self._now()
         self._episode.save(
             planner=stats,
-            elapsed_s=round(max(now - self._began, 0), 3),
+            elapsed_s=round((ending or self.clock).elapsed_s, 3),
             hashes=dict(self._hashes),
             termination_reason=ending and ending.reason,
             finish_status=ending and ending.status,

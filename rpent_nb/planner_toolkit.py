@@ -5,8 +5,10 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from rpent_nb import notices
 from rpent_nb.episode import Episode
 from rpent_nb.errors import ToolError, UsageError
+from rpent_nb.gate import Gate, Passage
 from rpent_nb.ledger import Ledger
 from rpent_nb.options import Options
 from rpent_nb.owner import Closed
@@ -14,8 +16,8 @@ from rpent_nb.result import Limit, Usage
 from rpent_nb.robot import Image
 from rpent_nb.tool_result import ToolResult
 from rpent_nb.toolkit import Toolkit
-from rpent_nb.trace import Author, Call
-from rpent_nb.transcript import EncodedImage, jpeg
+from rpent_nb.trace import Author
+from rpent_nb.transcript import EncodedImage, Message, Native, jpeg
 from rpent_nb.validation import clean
 
 
@@ -24,20 +26,35 @@ class PlannerToolkit(Toolkit):
 
     A bad call comes back as a result with an `error`. Once the run is over, `dispatch` and the
     methods that would lead to another model request raise `RunEnded`.
+
+    Attributes:
+        seen: The last call that the planner knows of.
     """
 
     author: Author = "planner"
 
-    def __init__(self, episode: Episode, options: Options, ledger: Ledger) -> None:
+    def __init__(self, episode: Episode, options: Options, ledger: Ledger, gate: Gate) -> None:
         super().__init__(episode, options)
-        self._ledger = ledger
+        self._ledger, self._gate = ledger, gate
+        self.seen: int | None = None
         self._unheard: collections.deque[str] = collections.deque()
         self._reads_inbox = False
 
-    def dispatch_raw(self, name: str, arguments: Mapping[str, Any] | str) -> ToolResult:
-        """Make a call whose arguments are a mapping, or JSON text just as a model sent it."""
+    def dispatch_raw(
+        self, name: str, arguments: Mapping[str, Any] | str, call_id: str | None = None
+    ) -> ToolResult:
+        """Make a call, and wait for as long as a person holds it.
+
+        The result has a `notice` if a person edited it, or changed the world since the last one.
+
+        Args:
+            name: The tool.
+            arguments: A mapping, or JSON text just as a model sent it.
+            call_id: The model's own id for the call, for the transcript.
+        """
         try:
-            result = super().dispatch_raw(name, arguments)
+            with self._gate.passage(self.check(name, arguments)) as passage:
+                result = self._owner.call(lambda: self._pass(passage, call_id))
         except Closed:
             self._ledger.require_running()
             raise
@@ -47,7 +64,7 @@ class PlannerToolkit(Toolkit):
 
     def post(self, text: str) -> None:
         """Leave a person's words for the planner. `Run.say` calls this."""
-        self._owner.submit(lambda: self._ledger.add_words(text))
+        self._owner.submit(lambda: self._ledger.add_intervention(f"say({text!r})"))
         self._unheard.append(clean(text))
 
     def inbox(self) -> list[str]:
@@ -66,10 +83,22 @@ class PlannerToolkit(Toolkit):
         """Optional, before each model request: ends the run rather than pay for a turn too many."""
         self._ledger.require_turn()
 
-    def report_turn(self, text: str = "", usage: Usage | Mapping[str, Any] | None = None) -> None:
-        """Report one model reply, before making its calls. Without this, each call is a turn."""
-        checked = None if usage is None else Usage.model_validate(usage)
-        self._owner.call(lambda: self._ledger.add_turn(text, checked))
+    def report_turn(
+        self,
+        text: str = "",
+        usage: Usage | Mapping[str, Any] | None = None,
+        native: Native | Mapping[str, Any] | None = None,
+    ) -> None:
+        """Report one model reply, before making its calls. Without this, each call is a turn.
+
+        Args:
+            text: The model's words.
+            usage: Its tokens and cost.
+            native: The reply in the backend's own form. It comes back in a fork's `history`.
+        """
+        used = None if usage is None else Usage.model_validate(usage)
+        own = None if native is None else Native.model_validate(native)
+        self._owner.call(lambda: self._ledger.add_turn(text, used, own))
 
     def report_total(self, usage: Usage | Mapping[str, Any]) -> None:
         """Replace the run's usage so far, where it is more than the sum of the reported turns."""
@@ -99,9 +128,22 @@ class PlannerToolkit(Toolkit):
 
     def encode_images(self, images: Mapping[str, Image]) -> list[EncodedImage]:
         """Encode the images of a result or of the prompt, and keep them in the transcript."""
+        transcript = self._episode.transcript
+        index = self._owner.call(lambda: transcript.offering(images)) if images else None
+        return self._encode(images, index)
+
+    def recall_images(self, message: Message) -> list[EncodedImage]:
+        """The images of a message in `history`: those that were sent, or else drawn now."""
+        if self.options.no_images or message.state is None:
+            return []
+        episode, side = self._episode, self.options.image_side
+        sent = episode.transcript.sent(message.id, side)
+        return sent or self._encode(episode.frame(message.state, side), message.id)
+
+    def _encode(self, images: Mapping[str, Image], index: int | None) -> list[EncodedImage]:
         encoded = [EncodedImage(camera, jpeg(image)) for camera, image in images.items()]
-        if encoded:
-            self._owner.call(lambda: self._episode.transcript.note_sent(images, encoded))
+        if index is not None:
+            self._owner.call(lambda: self._episode.transcript.note_sent(index, encoded))
         return encoded
 
     def _deliver(self) -> list[str]:
@@ -111,16 +153,23 @@ class PlannerToolkit(Toolkit):
                 self._ledger.add_prompt(text, author="person")
             return words
 
-        return self._owner.call(take) if self._unheard and not self._halted() else []
+        return self._owner.call(take) if self._unheard and not self._ledger.ending else []
 
-    def _admit(self) -> None:
-        self._ledger.admit_call()
-
-    def _halted(self) -> bool:
-        return self._ledger.ended.is_set()
-
-    def _answer(self, call: Call, error: Exception | None) -> None:
-        self._ledger.add_call(call)
+    def _pass(self, passage: Passage, call_id: str | None) -> ToolResult:
+        episode, ledger = self._episode, self._ledger
+        ledger.require_running()
+        try:
+            episode.notice_writes()
+        except UsageError as undone:  # A person's slip must not end the run.
+            ledger.add_note(str(undone))
+        before = notices.changes(episode.tree, self.seen)
+        passage.call, error = self._carry_out(passage.request, ledger.ended.is_set)
+        self.seen, result = passage.call.id, passage.call.result
+        told = ["Before this call:", *before] if before else []
+        if told := told + notices.edit(passage.call):
+            result = dataclasses.replace(result, data={**result.data, "notice": " ".join(told)})
+        ledger.add_call(passage.call, result.text, call_id)
         if error is not None and not isinstance(error, ToolError | UsageError):
-            self._ledger.fail(error)
-            self._ledger.require_running()
+            ledger.fail(error)
+            ledger.require_running()
+        return result

@@ -28,7 +28,8 @@ class PromptBundle:
 
     Attributes:
         images: They go with `user`, and are rendered on first access.
-        history: The conversation to go on from. It is empty for a run that starts afresh.
+        history: The conversation to go on from, which takes the place of `user` and `images`. It
+            has no system prompt, and is empty for a run that starts afresh.
     """
 
     system: str

@@ -46,13 +46,20 @@ class Usage(_Record):
 
 
 class PlannerStats(_Record):
-    """The latest run's planner. `cost` is None unless every reply had a known price."""
+    """The latest run's planner.
+
+    Attributes:
+        cost: None unless every reply had a known price.
+        resumed_at: If the run went on with an earlier conversation, the calls that came before
+            it. The other fields count only what came after.
+    """
 
     name: str
     model: str | None = None
     turns: int = 0
     tokens: Tokens = Tokens()
     cost: float | None = None
+    resumed_at: int | None = None
 
 
 class Storage(_Record):
@@ -60,6 +67,10 @@ class Storage(_Record):
 
     head: int | None = None
     """The last call of the current branch."""
+    branch: str = "main"
+    """The current branch's name."""
+    branches: dict[str, int | None] = {}
+    """The last call of every branch, by name, in the order in which they began."""
     action_size: int = 0
     state_size: int = 0
     settling_steps: int = 0
@@ -91,6 +102,7 @@ class Result(_Record, RichDisplay):
     options: dict[str, Any] = {}
     versions: dict[str, str] = {}
     hashes: dict[str, str] = {}
+    reopened_from: str | None = None
     storage: Storage = Storage()
     output_dir: Path = Field(exclude=True)
 

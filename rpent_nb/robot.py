@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
 Floats: TypeAlias = NDArray[np.float64]
 Image: TypeAlias = NDArray[np.uint8]
 Quality: TypeAlias = Literal["fast", "exact"]
+Edits: TypeAlias = Mapping[str, float]
+"""Numbers by their place, which is written as in Python: `model.geom_friction[12, 0]`."""
+PLACE = re.compile(
+    r"(data|model)\.(?P<field>(opt\.)?[a-z]\w*)(?P<index>\[\d+(, \d+)*\])?", re.ASCII
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,14 @@ class Start:
 
     actions: Floats
     solved: bool
+
+
+@dataclass(frozen=True)
+class Writes:
+    """What somebody changed directly. It is `physical` unless only the pictures depend on it."""
+
+    values: Edits
+    physical: bool
 
 
 @dataclass(frozen=True)
@@ -73,15 +87,29 @@ class Simulator(Protocol):
         """Advance one control step, and say whether the goal holds now."""
 
     def snapshot(self) -> Floats:
-        """Everything that decides the future and the picture, as a vector of fixed length."""
+        """All that the model leaves open about the future and the picture. Its length is fixed."""
 
-    def restore(self, state: Floats) -> None:
-        """Return to a snapshot, exactly."""
+    def model_edits(self) -> Edits:
+        """How the model differs from the scene as it was built, apart from what snapshots hold."""
 
-    def same_world(self, one: Floats, other: Floats) -> bool:
-        """Whether two snapshots differ in nothing but the solver's scratch values."""
+    def restore(self, state: Floats, edits: Edits) -> None:
+        """Return to a snapshot and a model, exactly."""
 
-    def render(self, state: Floats, camera: str, size: int, quality: Quality) -> Image:
+    def writes_since(self, state: Floats, edits: Edits) -> Writes:
+        """What differs from a snapshot and a model. Raises `UsageError` if it can't be recorded.
+
+        If the state differs only in the solver's scratch values, those are put back.
+        """
+
+    def leads_to(self, start: Floats, edits: Edits, actions: Floats, end: Floats) -> bool:
+        """Whether actions alone lead from one snapshot to another. The live state is left alone."""
+
+    def hand_position(self, state: Floats) -> Floats:
+        """Where the hand is in a snapshot, in world metres."""
+
+    def render(
+        self, state: Floats, edits: Edits, camera: str, size: int, quality: Quality
+    ) -> Image:
         """Draw a snapshot, upright, without disturbing the live state."""
 
     def close(self) -> None:

@@ -1,143 +1,219 @@
-"""The one run loop: a planner at work on an episode, on threads of its own."""
+"""A person's hold on a run: step it, steer it, stop it, fork it."""
+
+from __future__ import annotations
 
 import dataclasses
-import inspect
-import json
-import threading
-import time
-from concurrent import futures
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
-from rpent_nb import prompt_bundle
-from rpent_nb.episode import Episode, versions
-from rpent_nb.errors import RunEnded, UsageError, brief
-from rpent_nb.job import Job
-from rpent_nb.ledger import Ledger
-from rpent_nb.options import Options
-from rpent_nb.planner import Planner
-from rpent_nb.planner_toolkit import PlannerToolkit
+from rpent_nb import inherit, notices
+from rpent_nb.errors import ToolError, UsageError, brief
+from rpent_nb.gate import Passage
+from rpent_nb.live import check_words
+from rpent_nb.proposal import Breakpoint, Proposal, check_breakpoints
 from rpent_nb.result import Result
+from rpent_nb.run_loop import RunLoop
+from rpent_nb.tool_result import Preview, ToolResult
+from rpent_nb.toolkit import Request
+from rpent_nb.trace import Call, spell
+from rpent_nb.tree import last_id
 
-_GRACE_S = 2.0
-_WARM_UP_S = 60.0  # After this, the time limit runs even if the planner is still warming up.
+if TYPE_CHECKING:
+    from rpent_nb.session import Session
 
 
 class Run:
-    """A run in progress or over. `Session.start` makes one.
+    """A run in progress or over. `Session.start` makes one. Any thread may use it.
 
-    One thread runs the planner. Another keeps the time and writes the ending, so that a planner
-    that blocks can't keep a run from ending.
+    `step`, `preview`, `edit` and `reject` act on the pending call. If a paused run's planner is
+    still thinking, they wait for that call.
     """
 
-    def __init__(
-        self, episode: Episode, planner: Planner, options: Options, session: object
-    ) -> None:
-        self._episode, self._planner, self._options = episode, planner, options
-        self._ledger = Ledger(episode, options, has_model=planner.uses("max_turns"))
-        self._toolkit = PlannerToolkit(episode, options, self._ledger)
-        self._outcome: futures.Future[Result] = futures.Future()
-        self._warm = threading.Event()
-        # The thread's argument keeps the session from closing, as a dropped one does, in mid-run.
-        self._supervisor = threading.Thread(
-            target=self._supervise, args=(session,), name="rpent-run", daemon=True
-        )
-        try:
-            self._prompts = episode.stage.owner.call(self._open)
-            self._supervisor.start()
-        except KeyboardInterrupt:  # Nobody will get this run, so nobody else could stop it.
-            self._ledger.end("stopped")
-            episode.stage.owner.call(self._ledger.close)
-            raise
+    def __init__(self, session: Session, loop: RunLoop) -> None:
+        self.session = session
+        self._loop, self._gate, self._ledger = loop, loop.gate, loop.ledger
+        self._owner = loop.episode.stage.owner
 
     @property
     def done(self) -> bool:
         """Whether the run has ended and its result is saved."""
-        return self._outcome.done()
+        return self._loop.done
+
+    @property
+    def paused(self) -> bool:
+        """Whether calls are being held."""
+        return self._gate.paused and not self._ledger.ending
+
+    @property
+    def pending(self) -> Proposal | None:
+        """The call that is held now, if there is one."""
+        return self._gate.pending
+
+    @property
+    def breakpoints(self) -> tuple[Breakpoint, ...]:
+        """Those that are set."""
+        return self._gate.breakpoints
+
+    def next(self, timeout: float | None = None) -> Proposal | None:
+        """Wait for a call to be held, by a pause or a breakpoint. None once the run has ended.
+
+        Raises `TimeoutError` after `timeout` seconds.
+        """
+        proposal = self._gate.wait(timeout)
+        if proposal is None and not self._gate.depends_on_caller:
+            self._loop.wait()
+        return proposal
+
+    def step(self, timeout: float | None = None) -> ToolResult:
+        """Run one call and return its result. The run is paused afterwards.
+
+        Args:
+            timeout: The most seconds to wait for the planner to propose it.
+        """
+        self._gate.require_free_thread()
+        self.pause()
+        self.session._live.catch_up()  # So that a bad write to the simulator raises here.
+        with self._gate.holding(timeout) as passage:
+            self._gate.release()
+        return self._gate.outcome(passage).result
+
+    def preview(self, **arguments: Any) -> Preview:
+        """What the pending call would give, with any `arguments` merged in. Nothing changes."""
+        with self._gate.holding() as passage:
+            request = self._merged(passage, arguments) if arguments else passage.request
+        return self._loop.toolkit.preview(request, raising=False)
+
+    def edit(self, **arguments: Any) -> Proposal:
+        """Merge arguments into the pending call. None removes one. The model is told."""
+        with self._gate.holding() as passage:
+            request = self._merged(passage, arguments)
+            if request != passage.request:
+                passage.request = request
+                self._note(f"edit: {spell(request.tool, request.arguments)}")
+            proposal = self._gate.describe(passage)
+        self._owner.call(lambda: None)  # The result says so by the time the caller hears.
+        return proposal
+
+    def reject(self, reason: str = "") -> ToolResult:
+        """Refuse the pending call. The model gets the error that this returns."""
+        if not isinstance(reason, str):
+            raise UsageError(f"A reason is text, not {brief(reason)}.")
+        self._gate.require_free_thread()
+        error = ToolError(notices.rejection(self._ledger.public(reason.strip())))
+        with self._gate.holding() as passage:
+            passage.request = dataclasses.replace(passage.asked, error=error, rejected=True)
+            self._note(f"reject({reason!r})")
+            self._gate.release()
+        return self._gate.outcome(passage).result
+
+    def say(self, text: str) -> None:
+        """Tell the planner something. It hears before its next turn."""
+        text = check_words(text)
+        if self._ledger.ending:
+            raise UsageError(f"The run has ended ({self._ledger.ending.reason}), so nobody hears.")
+        self._loop.toolkit.post(text)
+
+    def pause(self) -> None:
+        """Hold the planner's next call. One that is moving runs to its end."""
+        self._gate.pause()
+
+    def resume(self) -> None:
+        """Let the planner go on, up to the next breakpoint."""
+        self._gate.resume()
+
+    def break_on(self, *breakpoints: Breakpoint) -> None:
+        """Add breakpoints, each of which pauses the run before a call.
+
+        Args:
+            *breakpoints: A tool's name; `"error"`, for the call after one that failed; or a
+                function that gets each `Proposal`, and returns true to hold it.
+        """
+        self._gate.breakpoints += check_breakpoints(breakpoints, self._loop.toolkit.tools)
+
+    def clear_breakpoints(self) -> None:
+        """Remove every breakpoint."""
+        self._gate.breakpoints = ()
 
     def wait(self, timeout: float | None = None) -> Result:
         """The result, once the run has ended. Raises `TimeoutError` after `timeout` seconds."""
-        if not futures.wait([self._outcome], timeout).done:
-            raise TimeoutError(f"The run is still going after {timeout} s.")
-        self._supervisor.join()
-        return self._outcome.result()
+        return self._loop.wait(timeout)
 
     def stop(self) -> Result:
-        """Halt the robot, end the run as `stopped` unless it has ended, and return its result."""
+        """Halt the robot, end the run as `stopped` unless it has ended, and return its result.
+
+        A pending call is dropped. A listener or a breakpoint gets the result so far.
+        """
         self._ledger.end("stopped")
+        if self._gate.depends_on_caller and not self.done:
+            return self._loop.episode.result
         return self.wait()
 
-    def say(self, text: str) -> None:
-        """Tell the planner something. It hears before its next turn. This sets `intervened`."""
-        if not isinstance(text, str) or not text.strip():
-            raise UsageError(f"say takes some text, not {brief(text)}.")
-        if self._ledger.ending:
-            raise UsageError(f"The run has ended ({self._ledger.ending.reason}), so nobody hears.")
-        self._toolkit.post(text.strip())
+    def fork(
+        self,
+        at: int = -1,
+        *,
+        say: str | None = None,
+        paused: bool = False,
+        break_on: Breakpoint | Iterable[Breakpoint] | None = None,
+        **options: Any,
+    ) -> Run:
+        """Stop this run, and start another from its world and conversation, on a new branch.
 
-    def _open(self) -> prompt_bundle.PromptBundle:
-        episode, ledger = self._episode, self._ledger
-        state = self._toolkit.observe()
-        prompts = prompt_bundle.render(
-            episode.stage.robot, episode.stage.task, self._options, state
+        Args:
+            at: After this many calls of this run's branch. -1 is wherever the session is now.
+            say: A hint, which the planner hears before its first turn.
+            paused: As for `Session.start`.
+            break_on: The same.
+            **options: Changes to this run's options, such as another `model` or `planner`.
+        """
+        live, loop, episode = self.session._live, self._loop, self._loop.episode
+        if live.episode is not episode:
+            raise UsageError("That run's episode is over: the session has been reset.")
+        if live.loop is not loop:
+            live.require_idle("fork")
+        tree = episode.tree
+        left = self.done and not tree.holds(loop.last)
+        target = last_id(tree.line(loop.last) if left else list(tree.path), at)
+        keywords = inherit.for_fork(loop.keywords, options)
+        other = live.prepare(self.session.options, keywords, paused, break_on, say)
+        if not self.done:
+            self._gate.require_free_thread()
+            self.stop()
+
+        def place() -> Sequence[Call]:
+            episode.go_to(tree.head if at == -1 else target)
+            # What came before a run that began afresh is no part of its conversation.
+            return tree.path[tree.depth(loop.first) :] if tree.holds(loop.first) else tree.path
+
+        live.begin(self.session, other, place, say)
+        return Run(self.session, other)
+
+    def _merged(self, passage: Passage, arguments: dict[str, Any]) -> Request:
+        old, asked = passage.request, passage.asked
+        given = {**old.arguments, **arguments}
+        # An argument that the tool lacks can be removed too, if the planner gave it.
+        kept = {k: v for k, v in given.items() if v is not None or k not in old.arguments}
+        request = self._loop.toolkit.check(old.tool, kept)
+        if request.error:
+            raise request.error
+        return (
+            request if request == asked else dataclasses.replace(request, proposed=asked.arguments)
         )
-        ledger.open(versions(self._planner.packages))
-        schemas = [dataclasses.asdict(schema) for schema in self._toolkit.schemas]
-        ledger.add_hash("tools", json.dumps(schemas, sort_keys=True))
-        # The user prompt is left out: it differs with every episode.
-        ledger.add_hash("prompts", prompts.system)
-        if override := prompt_bundle.read_overrides(self._options).get("user"):
-            ledger.add_hash("user_prompt", override)
-        episode.transcript.add(role="system", text=prompts.system)
-        episode.transcript.add(prompts.images, role="user", text=prompts.user)
-        return prompts
 
-    def _supervise(self, _session: object) -> None:
-        try:
-            self._outcome.set_result(self._see_through())
-        except BaseException as error:  # A full disk, say: `wait` raises it.
-            self._outcome.set_exception(error)
+    def _note(self, what: str) -> None:
+        self._owner.submit(lambda: self._ledger.add_intervention(what))
 
-    def _see_through(self) -> Result:
-        ledger, limit = self._ledger, self._options.planner_timeout_s
-        job = Job(self._work, "rpent-planner")
-        patience = time.monotonic() + _WARM_UP_S
-        while not (self._warm.is_set() or ledger.ended.wait(0.01) or time.monotonic() > patience):
-            pass
-        if not ledger.ended.wait(None if self._options.interactive else limit):
-            ledger.end("timeout", error=f"The planner ran past its limit of {limit:g} s.")
-        assert ledger.ending
-        if ledger.ending.reason == "finish":
-            job.join(_GRACE_S)
-        job.cancel()
-        if not job.join(self._planner.wind_down_s):
-            ledger.add_note("It still blocks. Its thread is left behind, and can make no call.")
-        self._episode.stage.owner.call(ledger.close)
-        if self._options.video and ledger.ending.reason != "stopped":
-            from rpent_nb.saved import SavedRun
-            from rpent_nb.video import write_video
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Run) and other._loop is self._loop
 
-            write_video(SavedRun(self._episode.directory.path, self._episode.stage))
-        return self._episode.result
-
-    async def _work(self) -> None:
-        try:
-            self._planner.warm_up()
-            self._ledger.start_clock()
-            self._warm.set()
-            self._ledger.require_running()
-            work = self._planner.run(
-                prompt_bundle=self._prompts,
-                toolkit=self._toolkit,
-                output_dir=self._episode.directory.path,
-            )
-            if inspect.isawaitable(work):  # A plain `def run` has done its work by now.
-                await work
-        except RunEnded:
-            pass
-        except BaseException as error:  # The one boundary that turns a fault into a result.
-            self._ledger.fail(error)
-        self._ledger.end("no_tool_call")
+    def __hash__(self) -> int:
+        return hash(self._loop)
 
     def __repr__(self) -> str:
-        ending = self._ledger.ending
-        state = f"ended: {ending.reason}" if ending else "running"
-        return f"<Run of {self._options.planner} on {self._episode.result.episode}: {state}>"
+        state = "paused" if self.paused else "running"
+        if ending := self._ledger.ending:
+            state = f"ended: {ending.reason}"
+        elif pending := self.pending:
+            state = f"paused before {pending.code}"
+        loop = self._loop
+        return f"<Run of {loop.options.planner} on {loop.episode.result.episode}: {state}>"

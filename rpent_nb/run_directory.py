@@ -2,13 +2,13 @@
 
 import contextlib
 import datetime
-import io
 import itertools
 import json
 import os
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -25,8 +25,11 @@ ACTIONS = "actions.npy"
 STATES = "states.bin"
 LOG = "run.log"
 VIDEO = "episode.mp4"
+IMAGES = "images"
+SCRATCH = "scratch"
 ROW_TYPE = np.dtype("<f8")
 
+_HEADER_BYTES = 128  # Of actions.npy. NumPy pads it so that the number of rows can grow.
 _OURS = (RESULT, TRACE, TRANSCRIPT, ACTIONS, STATES, LOG)
 
 
@@ -74,9 +77,9 @@ class RunDirectory:
             with contextlib.suppress(OSError):
                 self.path.rmdir()
 
-    def append_rows(self, rows: Sequence[Floats]) -> None:
-        """Add recorded states, each behind the action that led to it."""
-        with (self.path / STATES).open("ab") as file:
+    def write_rows(self, first: int, rows: Sequence[Floats]) -> None:
+        """Add recorded states, each behind the action that led to it, or begin the file anew."""
+        with (self.path / STATES).open("ab" if first else "wb") as file:
             file.write(np.array(rows, dtype=ROW_TYPE).tobytes())
 
     def write_call(self, call: Call) -> None:
@@ -88,25 +91,47 @@ class RunDirectory:
             file.write(json.dumps(call.to_json()).encode() + b"\n")
             self._trace_end = file.truncate()
 
-    def write_actions(self, actions: Floats) -> None:
-        """Replace `actions.npy`."""
-        buffer = io.BytesIO()
-        np.save(buffer, actions, allow_pickle=False)
-        write_atomically(self.path / ACTIONS, buffer.getvalue())
+    def write_actions(self, kept: int, actions: Floats) -> None:
+        """Keep the first `kept` rows of `actions.npy`, and put `actions` after them.
+
+        It is done in place, so that a long episode costs no more than a short one. The header
+        never counts a row that the file lacks.
+        """
+        (self.path / ACTIONS).touch()
+        shape = (kept + len(actions), actions.shape[1])
+        with (self.path / ACTIONS).open("r+b") as file:
+            file.seek(_HEADER_BYTES + kept * shape[1] * ROW_TYPE.itemsize)
+            file.write(actions.astype(ROW_TYPE).tobytes())
+            end = file.tell()
+            file.seek(0)
+            header = {"descr": ROW_TYPE.str, "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(file, header)
+            assert file.tell() == _HEADER_BYTES
+            file.truncate(end)
 
     def write_result(self, result: Result) -> None:
         """Replace `result.json`."""
-        self.write_json(RESULT, result.model_dump())
-
-    def write_json(self, name: str, content: Any) -> None:
-        """Replace a JSON file."""
-        write_atomically(self.path / name, json.dumps(content, indent=2).encode() + b"\n")
+        text = json.dumps(result.model_dump(), indent=2)
+        write_atomically(self.path / RESULT, f"{text}\n".encode())
 
     def write_image(self, name: str, content: bytes) -> str:
         """Keep an image that was sent to a model, and return its path within the directory."""
-        (self.path / "images").mkdir(exist_ok=True)
-        write_atomically(self.path / "images" / name, content)
-        return f"images/{name}"
+        (self.path / IMAGES).mkdir(exist_ok=True)
+        write_atomically(self.path / IMAGES / name, content)
+        return f"{IMAGES}/{name}"
+
+    def copy_files(self, source: Path) -> None:
+        """Take over another directory's log, images and scratch files. Links are left behind."""
+        pending = [source / name for name in (LOG, IMAGES, SCRATCH)]
+        for path in pending:
+            target = self.path / path.relative_to(source)
+            if path.is_symlink():
+                continue
+            if path.is_dir():
+                target.mkdir(exist_ok=True)
+                pending += path.iterdir()
+            elif path.is_file():
+                shutil.copyfile(path, target)
 
     def log(self, message: str) -> None:
         """Add to `run.log`. Further lines are indented, so that none can pose as an entry."""

@@ -1,25 +1,33 @@
 """Read a run directory, whether its run ended, is still going or was killed."""
 
+from __future__ import annotations
+
+import contextlib
 import functools
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import ValidationError
 
 from rpent_nb import files, registry
+from rpent_nb.branches import Branches
 from rpent_nb.display import RichDisplay
 from rpent_nb.errors import UsageError, describe
 from rpent_nb.result import SCHEMA_VERSION, Result
-from rpent_nb.robot import Floats, Image, Robot, Task
+from rpent_nb.robot import Edits, Floats, Robot, Task
 from rpent_nb.run_directory import ACTIONS, RESULT, ROW_TYPE, STATES, TRACE, TRANSCRIPT
 from rpent_nb.stage import Frame, Stage
 from rpent_nb.trace import Call, Trace
 from rpent_nb.transcript import Message
+from rpent_nb.tree import Tree
 from rpent_nb.validation import explain
+
+if TYPE_CHECKING:
+    from rpent_nb.session import Session
 
 _MAX_BYTES = 2**30
 
@@ -55,24 +63,61 @@ class SavedRun(RichDisplay):
         return self.robot.task(self.result.suite, self.result.task, self.result.seed)
 
     @functools.cached_property
+    def tree(self) -> Tree:
+        """The calls of every branch."""
+        storage = self.result.storage
+        heads = [head for head in (storage.head, *storage.branches.values()) if head is not None]
+        last = max(heads, default=-1)  # Any later call was made after the result was read.
+        calls: dict[int, Call] = {}
+        written: dict[int, Edits] = {}  # By the state that each call ended in.
+        for line in self._lines():
+            # A line that is torn is left out. If a branch needs it after all, that shows below.
+            with contextlib.suppress(KeyError, TypeError):
+                if line["id"] > last or line["id"] in calls:
+                    continue
+                inherited = {} if line["parent"] is None else calls[line["parent"]].model_edits
+                written[line["state"]] = line.setdefault("model_edits", inherited)
+                images = line["images"] or {}
+                if images:
+                    row = images["state"]
+                    images = self._frame(row, images["size"], written.get(row, {}))
+                calls[line["id"]] = Call.from_json(line, images)
+        for head in heads:
+            if head not in calls:
+                raise self._damaged(TRACE, f"call {head}, or one before it, is missing or torn.")
+        return Tree(storage, calls.values())
+
+    @property
     def trace(self) -> Trace:
         """The current branch, up to its last finished call."""
-        lines = {}
-        for text in files.read_text(self.output_dir / TRACE, _MAX_BYTES).split("\n"):
-            try:
-                line = json.loads(text)
-                lines[line["id"]] = line
-            except (ValueError, TypeError, KeyError):
-                continue  # Torn by a kill. If the branch needs it after all, that shows below.
-        calls, wanted = [], self.result.storage.head
-        try:
-            while wanted is not None:
-                line = lines.pop(wanted)
-                calls.append(Call.from_json(line, self._images(line["images"])))
-                wanted = line["parent"]
-        except (KeyError, TypeError) as error:
-            raise self._damaged(TRACE, f"call {wanted} is missing or incomplete.") from error
-        return Trace(reversed(calls))
+        return Trace(self.tree.path)
+
+    @property
+    def branches(self) -> Branches:
+        """Every branch, by name."""
+        return Branches(self.tree, self.result, self.frame)
+
+    def session(
+        self, step: int | None = None, branch: str | None = None, **options: Any
+    ) -> Session:
+        """Go on from a copy of this run, in a numbered sibling of its directory.
+
+        The session's first run continues the conversation that led there.
+
+        Args:
+            step: Stand after this many calls. By default, after all of them.
+            branch: The branch to count them on. By default, the current one.
+            **options: Those of `Session`, in place of the saved ones. Keys are never saved.
+        """
+        from rpent_nb.session import Session
+
+        return Session._reopen(self, -1 if step is None else step, branch, options)
+
+    def export(self, path: str | os.PathLike[str], branch: str | None = None) -> Path:
+        """Write a `.py` script or an `.ipynb` notebook of `robo` calls that reproduces a branch."""
+        from rpent_nb.export import export
+
+        return export(self, Path(os.path.expanduser(path)), branch)
 
     @functools.cached_property
     def transcript(self) -> list[Message]:
@@ -80,7 +125,8 @@ class SavedRun(RichDisplay):
         if not (self.output_dir / TRANSCRIPT).exists():
             return []
         try:
-            return [Message.model_validate(item) for item in self._json(TRANSCRIPT)["messages"]]
+            items = enumerate(self._json(TRANSCRIPT)["messages"])
+            return [Message.model_validate({**item, "id": index}) for index, item in items]
         except (ValidationError, KeyError, TypeError) as error:
             raise self._damaged(TRANSCRIPT, describe(error)) from error
 
@@ -113,22 +159,32 @@ class SavedRun(RichDisplay):
 
     def state(self, row: int) -> Floats:
         """A recorded snapshot."""
-        if row >= len(self._rows):
+        if not 0 <= row < len(self.rows):
             raise self._damaged(STATES, f"state {row} is missing.")
-        return self._rows[row, self.result.storage.action_size :]
+        return self.rows[row, self.result.storage.action_size :]
 
     def stepped_actions(self) -> Floats:
         """The actions that are stored beside the branch's states."""
         self.state(self.last_row)
-        return self._rows[self.trace.rows(), : self.result.storage.action_size]
+        actions = self.rows[self.trace.rows(), : self.result.storage.action_size]
+        return actions[~np.isnan(actions[:, 0])]
 
     def frame(self, row: int, size: int) -> Frame:
         """The cameras' images of a recorded state."""
-        cameras = self.result.storage.cameras
-        return Frame(self.robot, self.task, self.state(row), row, cameras, size, self._stage)
+        return self._frame(row, size, self.row_edits[row])
 
     @functools.cached_property
-    def _rows(self) -> Floats:
+    def row_edits(self) -> list[Edits]:
+        """How the model had been edited at each recorded state."""
+        edits: list[Edits] = [{}] * len(self.rows)
+        for call in self.tree.calls.values():
+            self.state(max(call.state, call.rows[1] - 1))
+            edits[slice(*call.rows)] = [call.model_edits] * len(range(*call.rows))
+        return edits
+
+    @functools.cached_property
+    def rows(self) -> Floats:
+        """Every recorded state, behind the action that led to it."""
         if not self.began:
             raise UsageError(f"{files.shown(self.output_dir)} ended before its scene had loaded.")
         width = self.result.storage.action_size + self.result.storage.state_size
@@ -138,8 +194,14 @@ class SavedRun(RichDisplay):
             raise self._damaged(STATES, describe(error)) from error
         return numbers[: len(numbers) // width * width].reshape(-1, width)
 
-    def _images(self, shown: Mapping[str, Any] | None) -> Mapping[str, Image]:
-        return self.frame(shown["state"], shown["size"]) if shown else {}
+    def _frame(self, row: int, size: int, edits: Edits) -> Frame:
+        state, cameras = self.state(row), self.result.storage.cameras
+        return Frame(self.robot, self.task, state, edits, row, cameras, size, self._stage)
+
+    def _lines(self) -> Iterator[dict[str, Any]]:
+        for text in files.read_text(self.output_dir / TRACE, _MAX_BYTES).split("\n"):
+            with contextlib.suppress(ValueError, RecursionError):
+                yield json.loads(text)
 
     def _json(self, name: str) -> dict[str, Any]:
         text = files.read_text(self.output_dir / name, _MAX_BYTES)

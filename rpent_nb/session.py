@@ -1,34 +1,35 @@
 """A loaded scene and its current episode: the object that a notebook holds."""
 
 import atexit
-import contextlib
 import datetime
-import threading
 import weakref
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from rpent_nb import planner as planners
-from rpent_nb import registry
+from rpent_nb import inherit, registry
+from rpent_nb.branches import Branches
 from rpent_nb.display import RichDisplay
 from rpent_nb.episode import Episode, first_result
-from rpent_nb.errors import UsageError, brief
+from rpent_nb.errors import UsageError
 from rpent_nb.events import Event, Events
+from rpent_nb.live import Live
 from rpent_nb.options import Options
-from rpent_nb.owner import Closed
 from rpent_nb.prompt_bundle import PromptBundle, render
+from rpent_nb.proposal import Breakpoint
 from rpent_nb.result import Result
 from rpent_nb.robo import Robo
 from rpent_nb.robot import Image, Robot, Task
 from rpent_nb.run import Run
 from rpent_nb.run_directory import RunDirectory
+from rpent_nb.saved import SavedRun
 from rpent_nb.sim import Sim
 from rpent_nb.stage import Stage
-from rpent_nb.tool_result import ToolResult
+from rpent_nb.tool_result import Preview, ToolResult
 from rpent_nb.toolkit import Toolkit
 from rpent_nb.trace import Trace
+from rpent_nb.tree import last_id
 
 
 def find_task(options: Options) -> tuple[Robot, Task]:
@@ -46,23 +47,6 @@ def _claim_directory(options: Options) -> RunDirectory:
     return RunDirectory.first_free(Path("runs", name).absolute())
 
 
-@dataclass
-class _Live:
-    """What must be wound up. It is apart from the session, so that a dropped one can close."""
-
-    episode: Episode
-    run: Run | None = None
-
-    def close(self) -> None:
-        stage = self.episode.stage
-        if self.run and not self.run.done:
-            if stage.owner.is_current:  # Stopping waits for this very thread.
-                threading.Thread(target=self.close, daemon=True).start()
-                return
-            self.run.stop()
-        stage.close(self.episode.close)
-
-
 class Session(RichDisplay):
     """A scene in the simulator, with one episode at a time. Any thread may use it.
 
@@ -72,19 +56,52 @@ class Session(RichDisplay):
     """
 
     def __init__(self, **options: Any) -> None:
+        self._open(options, _claim_directory, lambda _: None)
+
+    @classmethod
+    def _reopen(
+        cls, saved: SavedRun, step: int, branch: str | None, options: Mapping[str, Any]
+    ) -> Self:
+        head = saved.tree.head if branch is None else saved.tree.find(branch)
+        target = last_id(saved.tree.line(head), step)
+
+        def claim(options: Options) -> RunDirectory:
+            if options.output_dir:
+                return RunDirectory(options.output_dir)
+            return RunDirectory.first_free(saved.output_dir.resolve())
+
+        def fill(episode: Episode) -> None:
+            episode.take_over(saved)
+            episode.go_to(target, branch if target == head else None)
+
+        session = cls.__new__(cls)
+        session._open(inherit.for_session(saved.result, options), claim, fill)
+        session._saved, session._resumes = saved.result, True
+        return session
+
+    def _open(
+        self,
+        options: Mapping[str, Any],
+        claim: Callable[[Options], RunDirectory],
+        fill: Callable[[Episode], None],
+    ) -> None:
         self._given = Options.given(options)
         self.options = self._build_options()
+        if self.options.output_dir:  # It stays the same if the working directory changes.
+            self._given["output_dir"] = self.options.output_dir
         robot, task = find_task(self.options)
-        directory = _claim_directory(self.options)
+        directory = claim(self.options)
         result = first_result(robot, task, self.options, directory)
         self._first_directory = directory.path
         self._events = events = Events()
-        self._lock = threading.RLock()
+        self._saved: Result | None = None
+        self._resumes = False
         stage = None
         try:
             directory.write_result(result)
             self._stage = stage = Stage(robot, task)
             episode = stage.owner.call(lambda: Episode(self._stage, directory, result, events))
+            stage.owner.call(lambda: fill(episode))
         except BaseException as error:
             if stage:
                 stage.close()
@@ -93,7 +110,7 @@ class Session(RichDisplay):
             else:
                 directory.release()
             raise
-        self._live = _Live(episode)
+        self._live = Live(episode)
         self._close = weakref.finalize(self, self._live.close)
         # Registered after loading, so that it runs before the GL driver's own exit hook.
         atexit.register(self._close)
@@ -115,18 +132,30 @@ class Session(RichDisplay):
     @property
     def trace(self) -> Trace:
         """The current branch's calls."""
-        return self._episode.trace
+        if self._stage.exposed and not self._episode.in_call:
+            self._live.catch_up()
+        return Trace(self._episode.branch)
+
+    @property
+    def branches(self) -> Branches:
+        """Every branch, by name. `branches.compare(one, other)` sets two side by side."""
+        return Branches(self._episode.tree, self.result, self._episode.frame)
+
+    @property
+    def latest_run(self) -> Run | None:
+        """The episode's run that is in progress, or else its last."""
+        return Run(self, self._live.loop) if self._live.loop else None
 
     @property
     def images(self) -> Mapping[str, Image]:
         """What the cameras see now. Looking takes no place in the trace."""
-        self._catch_up()
-        return self._episode.frame(self.options.image_side)
+        self._live.catch_up()
+        return self._episode.frame(self._episode.row(), self.options.image_side)
 
     @property
     def result(self) -> Result:
         """The contents of `result.json`, brought up to date."""
-        self._catch_up()
+        self._live.catch_up()
         return self._episode.result
 
     @property
@@ -148,35 +177,48 @@ class Session(RichDisplay):
         """Call a tool. A bad call raises an `RPentError` before anything moves."""
         return Toolkit(self._episode, self.options).dispatch(tool, **arguments)
 
+    def preview(self, tool: str, /, **arguments: Any) -> Preview:
+        """What a call would give, with the hand's path. Nothing changes or is recorded."""
+        toolkit = Toolkit(self._episode, self.options)
+        return toolkit.preview(toolkit.check(tool, arguments), raising=True)
+
     def prompts(self, **options: Any) -> PromptBundle:
         """The prompts that a run with these options would get now. `print` shows them."""
         checked = self._build_options(**Options.given(options))
         state = Toolkit(self._episode, checked).observe()
         return render(self._stage.robot, self._stage.task, checked, state)
 
-    def start(self, **options: Any) -> Run:
+    def start(
+        self,
+        *,
+        paused: bool = False,
+        break_on: Breakpoint | Iterable[Breakpoint] | None = None,
+        say: str | None = None,
+        resume: bool | None = None,
+        **options: Any,
+    ) -> Run:
         """Set a planner to work from the present state, and return at once.
 
         Args:
+            paused: Hold its first call, and each one after, until `Run.resume`.
+            break_on: Breakpoints, as for `Run.break_on`.
+            say: Words for the planner to hear before its first turn.
+            resume: Go on with the conversation that led here. By default, only the first run of a
+                reopened session does.
             **options: Flags of `rpent run`, for this run only. `planner` may also be a `Planner`.
         """
-        given = Options.given(options)
-        planner, checked = planners.choose({**self._given, **given})
-        for name in given:
-            fixed = getattr(self.options, name)
-            if Options.flag(name).scope == "episode" and getattr(checked, name) != fixed:
-                raise UsageError(
-                    f"A run can't change {name} from {brief(fixed)}. Use reset(seed=...), or open "
-                    "another session."
-                )
-        planners.warn_of_ignored(planner, checked)
-        with self._lock:
-            self._require_idle("start another")
-            self._live.run = Run(self._episode, planner, checked, self)
-            return self._live.run
+        self._live.require_idle("start another")
+        keywords = inherit.for_run(self._saved, {**self._given, **Options.given(options)})
+        loop = self._live.prepare(self.options, keywords, paused, break_on, say)
+        resumes = self._resumes if resume is None else resume
+        self._live.begin(self, loop, lambda: loop.episode.branch if resumes else [], say)
+        self._resumes = False
+        return Run(self, loop)
 
     def run(self, **options: Any) -> Result:
         """`start`, then wait for the result. An interrupt stops the run, and is raised again."""
+        if options.get("paused") or options.get("break_on"):
+            raise UsageError("run() blocks, so nobody could let a held call go. Use start().")
         run = self.start(**options)
         try:
             return run.wait()
@@ -185,10 +227,24 @@ class Session(RichDisplay):
             raise
 
     def rewind(self, n: int) -> None:
-        """Return, exactly, to the state after the first `n` calls of the trace."""
-        with self._lock:
-            self._require_idle("rewind")
-            self._stage.owner.call(lambda: self._episode.rewind(n))
+        """Return, exactly, to the state after the first `n` calls, on a new branch.
+
+        The calls that are undone stay on the old branch. A run in progress must be paused; its
+        model is told with its next result.
+        """
+        self._live.move("rewind", lambda e: e.go_to(last_id(e.branch, n)))
+
+    def checkout(self, branch: str) -> None:
+        """Go, exactly, to the end of a branch. Calls then extend it."""
+        self._live.move("check out", lambda e: e.go_to(e.tree.find(branch), branch))
+
+    def name_branch(self, name: str, branch: str | None = None) -> None:
+        """Give a branch a name. By default, the current one."""
+        self._stage.owner.call(lambda: self._episode.rename(branch, name))
+
+    def export(self, path: str | PathLike[str], branch: str | None = None) -> Path:
+        """Write a `.py` script or an `.ipynb` notebook of `robo` calls that reproduces a branch."""
+        return SavedRun(self.result.output_dir).export(path, branch)
 
     def reset(self, seed: int | None = None) -> None:
         """Begin a new episode on the loaded scene, in a numbered sibling of the first directory.
@@ -196,28 +252,17 @@ class Session(RichDisplay):
         Args:
             seed: By default, the same seed again.
         """
-        with self._lock:
-            self._require_idle("reset")
-            self._stage.owner.call(lambda: self._reset(self.options.seed if seed is None else seed))
+        self._live.require_idle("reset")
+        self._stage.owner.call(lambda: self._reset(self.options.seed if seed is None else seed))
 
     def subscribe(self, listener: Callable[[Event], object]) -> Callable[[], object]:
-        """Hear of calls and model replies, on the simulator's thread. Returns the undoing."""
+        """Hear of each `rpent_nb.events.Event`, on the simulator's thread. Returns the undoing."""
         return self._events.subscribe(listener)
 
     def close(self) -> None:
         """Stop any run, save, and free the simulator. Results and their images stay usable."""
         atexit.unregister(self._close)
         self._close()
-
-    def _catch_up(self) -> None:
-        """Record and save what was done directly to the simulator."""
-
-        def job() -> None:
-            self._episode.notice_writes()
-            self._episode.save()
-
-        with contextlib.suppress(Closed):
-            self._stage.owner.call(job)
 
     def _build_options(self, **changes: Any) -> Options:
         given = {**self._given, **changes}
@@ -226,6 +271,7 @@ class Session(RichDisplay):
         return Options.build(**given)
 
     def _reset(self, seed: int) -> None:
+        self._live.require_idle("reset")
         options = self._build_options(seed=seed)
         robot, task = find_task(options)
         self._episode.notice_writes()
@@ -233,11 +279,7 @@ class Session(RichDisplay):
         result = first_result(robot, task, options, directory)
         self._episode.close()
         self._live.episode = Episode(self._stage, directory, result, self._events)
-        self._given["seed"], self.options = seed, options
-
-    def _require_idle(self, action: str) -> None:
-        if self._live.run and not self._live.run.done:
-            raise UsageError(f"A run is in progress. Wait for it or stop it, then {action}.")
+        self._given["seed"], self.options, self._live.loop = seed, options, None
 
     def __enter__(self) -> Self:
         return self

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Sim:
-    """A session's simulator. Steps are recorded; so is a write to its state, at the next call."""
+    """A session's simulator. Steps are recorded; so is a write to its state or its model."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -25,11 +25,13 @@ class Sim:
     @property
     def model(self) -> Any:
         """The `mujoco.MjModel`."""
+        self._stage.exposed = True
         return self._stage.simulator.model
 
     @property
     def data(self) -> Any:
         """The `mujoco.MjData`."""
+        self._stage.exposed = True
         return self._stage.simulator.data
 
     def step(self, action: ArrayLike) -> bool:
@@ -70,9 +72,10 @@ class Sim:
             raise UsageError(unknown("quality", quality, get_args(Quality)))
         if not isinstance(size, int | np.integer) or not 1 <= size <= MAX_IMAGE_SIZE:
             raise UsageError(f"No image size {brief(size)}: choose from 1-{MAX_IMAGE_SIZE}.")
-        # Not through the cache: the user may have changed a colour or a light in the model.
         return self._stage.owner.call(
-            lambda: simulator.render(simulator.snapshot(), camera, int(size), quality)
+            lambda: simulator.render(
+                simulator.snapshot(), simulator.model_edits(), camera, int(size), quality
+            )
         )
 
     def __repr__(self) -> str:

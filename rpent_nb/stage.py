@@ -3,13 +3,13 @@
 import atexit
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
 from rpent_nb.errors import unknown
 from rpent_nb.owner import Closed, Owner
-from rpent_nb.robot import Floats, Image, Quality, Robot, Simulator, Task
+from rpent_nb.robot import Edits, Floats, Image, Quality, Robot, Simulator, Task
 
 T = TypeVar("T")
 
@@ -17,13 +17,17 @@ _CACHED_BYTES = 48 * 2**20
 
 
 class Stage:
-    """Owns a simulator and its GL context. Every method may be called from any thread."""
+    """Owns a simulator and its GL context. Every method may be called from any thread.
+
+    Attributes:
+        exposed: Whether a person has had the model or the data in hand, and so may write to them.
+    """
 
     def __init__(self, robot: Robot, task: Task) -> None:
         self.robot, self.task = robot, task
-        self.owner = Owner()
+        self.owner, self.exposed = Owner(), False
         self._simulator: Simulator | None = None
-        self._images: OrderedDict[tuple[bytes, str, int, Quality], Image] = OrderedDict()
+        self._images: OrderedDict[Hashable, Image] = OrderedDict()
         try:
             self.owner.call(self._load)
         except BaseException:
@@ -37,9 +41,11 @@ class Stage:
             raise Closed
         return self._simulator
 
-    def render(self, state: Floats, camera: str, size: int, quality: Quality) -> Image:
+    def render(
+        self, state: Floats, edits: Edits, camera: str, size: int, quality: Quality
+    ) -> Image:
         """Draw a state. The array is read-only, because recent ones are cached."""
-        return self.owner.call(lambda: self._render(state, camera, size, quality))
+        return self.owner.call(lambda: self._render(state, edits, camera, size, quality))
 
     def close(self, first: Callable[[], None] = lambda: None) -> None:
         """Run `first` on the owner thread, then free the scene and end the thread."""
@@ -61,10 +67,12 @@ class Stage:
         self._simulator = None
         self._images.clear()
 
-    def _render(self, state: Floats, camera: str, size: int, quality: Quality) -> Image:
-        key = (state.tobytes(), camera, size, quality)
+    def _render(
+        self, state: Floats, edits: Edits, camera: str, size: int, quality: Quality
+    ) -> Image:
+        key = (state.tobytes(), *edits.items(), camera, size, quality)
         if key not in self._images:
-            image = self.simulator.render(state, camera, size, quality)
+            image = self.simulator.render(state, edits, camera, size, quality)
             image.flags.writeable = False
             self._images[key] = image
             while sum(cached.nbytes for cached in self._images.values()) > _CACHED_BYTES:
@@ -105,22 +113,22 @@ class Frame(Mapping[str, Image]):
     robot: Robot
     task: Task
     state: Floats
-    row: int
-    """Where the run directory keeps `state`."""
+    edits: Edits
+    row: int | None
+    """Where the run directory keeps `state`. A preview's is kept nowhere."""
     cameras: tuple[str, ...]
     size: int
     stage: Stage | None = None
 
     def render(self, camera: str, size: int, quality: Quality = "fast") -> Image:
         """The same moment at another size or quality."""
+        view = (self.state, self.edits, camera, size, quality)
         if self.stage is not None:
             try:
-                return self.stage.render(self.state, camera, size, quality)
+                return self.stage.render(*view)
             except Closed:
                 pass
-        return spare.use(
-            self.robot, self.task, lambda s: s.render(self.state, camera, size, quality)
-        )
+        return spare.use(self.robot, self.task, lambda stage: stage.render(*view))
 
     def __getitem__(self, camera: str) -> Image:
         if camera not in self.cameras:

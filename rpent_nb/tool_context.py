@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Literal
 
-from rpent_nb.episode import Episode
 from rpent_nb.options import Options
 from rpent_nb.robot import Floats
+from rpent_nb.timeline import Timeline
 
 Cut = Literal["episode_steps", "interrupted"]
 
@@ -17,7 +17,9 @@ class ToolContext:
         cut_short: Why `steps` ended early, if it did.
     """
 
-    def __init__(self, episode: Episode, options: Options, interrupted: Callable[[], bool]) -> None:
+    def __init__(
+        self, episode: Timeline, options: Options, interrupted: Callable[[], bool]
+    ) -> None:
         self.episode, self.options = episode, options
         self.cut_short: Cut | None = None
         self._interrupted = interrupted

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rpent_nb.display import RichDisplay
-from rpent_nb.robot import Image
+from rpent_nb.robot import Floats, Image
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,4 +32,16 @@ class ToolResult(RichDisplay):
         return self.data.get("error")
 
     def __repr__(self) -> str:
-        return f"ToolResult({self.text})"
+        return f"{type(self).__name__}({self.text})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Preview(ToolResult):
+    """What a call would give.
+
+    Attributes:
+        hand_path: Where the hand is before the call and after each of its steps, in world metres.
+            Shape (steps + 1, 3).
+    """
+
+    hand_path: Floats = field(kw_only=True)

@@ -7,18 +7,23 @@ import json
 import threading
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from rpent_nb.common_tools import FileTools, FinishTool
 from rpent_nb.episode import Episode
 from rpent_nb.errors import ToolError, brief, describe, unknown
 from rpent_nb.options import Options
 from rpent_nb.robot import Robot
+from rpent_nb.timeline import Timeline
 from rpent_nb.tool_context import ToolContext
-from rpent_nb.tool_result import ToolResult
+from rpent_nb.tool_result import Preview, ToolResult
 from rpent_nb.tools import Tool, ToolGroup, ToolSchema
 from rpent_nb.trace import Author, Call
 from rpent_nb.validation import clean, plain
+
+T = TypeVar("T")
+Halt = Callable[[], bool]
 
 
 def tool_table(robot: Robot, options: Options) -> dict[str, tuple[type[ToolGroup], Tool]]:
@@ -35,6 +40,23 @@ def _parse(text: str) -> dict[str, Any]:
     if not isinstance(arguments, dict):
         raise ToolError(f"The arguments must be one JSON object, not {brief(text)}.")
     return arguments
+
+
+@dataclass(frozen=True)
+class Request:
+    """A call that has been checked, and is yet to run.
+
+    Attributes:
+        error: Why it will not run, if it won't.
+        proposed: If a person edited it, the arguments that the planner gave.
+        rejected: Whether `error` is a person's doing.
+    """
+
+    tool: str
+    arguments: dict[str, Any]
+    error: Exception | None = None
+    proposed: dict[str, Any] | None = None
+    rejected: bool = False
 
 
 class Toolkit:
@@ -68,38 +90,90 @@ class Toolkit:
 
     def dispatch_raw(self, name: str, arguments: Mapping[str, Any] | str) -> ToolResult:
         """Make a call whose arguments are a mapping, or JSON text just as a model sent it."""
+        request = self.check(name, arguments)
+
+        def job(halt: Halt) -> tuple[Call, Exception | None]:
+            self._episode.notice_writes()
+            return self._carry_out(request, halt)
+
+        call, error = self._interruptibly(job)
+        if error is not None:
+            raise error
+        return call.result
+
+    def check(self, name: str, given: Mapping[str, Any] | str) -> Request:
+        """Validate a call. A bad one keeps its arguments as they were given."""
+        name, arguments = clean(str(name)), {}
+        try:
+            arguments = plain(_parse(given) if isinstance(given, str) else given)
+            return Request(name, self._find(name)[1].validate(arguments))
+        except Exception as error:  # A value's own `__str__` may raise anything.
+            return Request(name, arguments, error)
+
+    def preview(self, request: Request, *, raising: bool) -> Preview:
+        """Try a call on a scratch copy. Unless it is `raising`, a bad call gives its error."""
+
+        def job(halt: Halt) -> Preview:
+            episode = self._episode
+            episode.notice_writes()
+            with episode.trial() as trial:
+                result, error = self._attempt(trial, request, halt)
+                if error is not None and raising:
+                    raise error
+                path = episode.hand_path(trial.steps - episode.steps)
+            return Preview(result.data, result.images, hand_path=path)
+
+        return self._interruptibly(job)
+
+    def observe(self, step: int = -1) -> ToolResult:
+        """What `view_env_state` gives, without taking a place in the trace."""
+
+        def look() -> ToolResult:
+            self._episode.notice_writes()
+            return self._execute(self._episode, "view_env_state", {"step": step}, lambda: False)
+
+        return self._owner.call(look)
+
+    def _interruptibly(self, job: Callable[[Halt], T]) -> T:
         interrupt = threading.Event()
         try:
-            return self._owner.call(lambda: self._gate(clean(str(name)), arguments, interrupt))
+            return self._owner.call(lambda: job(interrupt.is_set))
         except KeyboardInterrupt:
             interrupt.set()
             self._owner.call(lambda: None)  # The robot stands still by the time the caller hears.
             raise
 
-    def observe(self) -> ToolResult:
-        """The present state, for the first prompt. It takes no place in the trace."""
-
-        def look() -> ToolResult:
-            self._episode.notice_writes()
-            return self._execute("view_env_state", {}, self._halted)
-
-        return self._owner.call(look)
-
-    def _gate(self, name: str, given: Mapping[str, Any] | str, stop: threading.Event) -> ToolResult:
-        episode = self._episode
-        self._admit()
-        episode.notice_writes()
-        began, arguments = time.monotonic(), {}
+    def _carry_out(self, request: Request, halt: Halt) -> tuple[Call, Exception | None]:
+        episode, began = self._episode, time.monotonic()
+        episode.in_call = True
         try:
-            arguments = plain(_parse(given) if isinstance(given, str) else given)
-            arguments = self._find(name)[1].validate(arguments)
-            result = self._execute(name, arguments, lambda: stop.is_set() or self._halted())
-        except Exception as error:  # Whatever went wrong, steps may have been taken.
-            result = ToolResult({"error": describe(error)})
-            self._answer(episode.record(name, arguments, self.author, result, began), error)
-        else:
-            self._answer(episode.record(name, arguments, self.author, result, began), None)
-        return result
+            result, error = self._attempt(episode, request, halt)
+        finally:
+            episode.in_call = False
+        if self.author == "planner":  # A person's own call keeps that person waiting.
+            episode.audit_call()
+        call = episode.record(
+            began,
+            tool=request.tool,
+            arguments=request.arguments,
+            author=self.author,
+            result=result,
+            image_side=self.options.image_side,
+            proposed=request.proposed,
+            rejected=request.rejected,
+        )
+        return call, error
+
+    def _attempt(
+        self, timeline: Timeline, request: Request, halt: Halt
+    ) -> tuple[ToolResult, Exception | None]:
+        error = request.error
+        if error is None:
+            try:
+                return self._execute(timeline, request.tool, request.arguments, halt), None
+            except Exception as raised:  # Whatever went wrong, steps may have been taken.
+                error = raised
+        return ToolResult({"error": describe(error)}), error
 
     def _find(self, name: str) -> tuple[type[ToolGroup], Tool]:
         if name in self._table:
@@ -110,26 +184,16 @@ class Toolkit:
         raise ToolError(unknown("tool", name, self._table))
 
     def _execute(
-        self, name: str, arguments: dict[str, Any], halt: Callable[[], bool]
+        self, timeline: Timeline, name: str, arguments: dict[str, Any], halt: Halt
     ) -> ToolResult:
-        episode, (group, tool) = self._episode, self._table[name]
-        reply = tool.function(group(ToolContext(episode, self.options, halt)), **arguments)
-        if tool.privileged and not episode.result.privileged:
-            episode.save(privileged=True)
+        group, tool = self._table[name]
+        reply = tool.function(group(ToolContext(timeline, self.options, halt)), **arguments)
+        if tool.privileged and not self._episode.result.privileged:
+            self._episode.save(privileged=True)  # In a preview too: the truth is out.
         data, step = plain(reply.model_dump(exclude_none=True)), reply.pictured_step()
         if step is None or self.options.no_images:
             return ToolResult(data)
-        return ToolResult(data, episode.frame(self.options.image_side, step))
-
-    def _admit(self) -> None:
-        """Raise if the call may not even be tried."""
-
-    def _halted(self) -> bool:
-        return False
-
-    def _answer(self, call: Call, error: Exception | None) -> None:
-        if error is not None:
-            raise error
+        return ToolResult(data, timeline.frame(timeline.row(step), self.options.image_side))
 
     def __repr__(self) -> str:
         return f"<Toolkit: {', '.join(self._table)}>"

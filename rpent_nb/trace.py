@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from rpent_nb.display import RichDisplay
 from rpent_nb.errors import brief
+from rpent_nb.robot import Edits
 from rpent_nb.stage import Frame
 from rpent_nb.tool_result import ToolResult
 
@@ -19,7 +20,17 @@ Author = Literal["person", "planner"]
 RAW_STEPS = "sim.step"
 """The `tool` of a series of raw simulator steps."""
 RAW_WRITE = "sim.write"
-"""The `tool` of a direct change to the simulator's state."""
+"""The `tool` of a direct change to the simulator. Its arguments are the numbers written."""
+
+_SHOWN_ARGUMENTS = 16
+
+
+def spell(tool: str, arguments: Mapping[str, Any]) -> str:
+    """A call as one would type it, with long values cut."""
+    listed = [f"{key}={brief(value)}" for key, value in arguments.items()]
+    if len(listed) > _SHOWN_ARGUMENTS:
+        listed[_SHOWN_ARGUMENTS:] = ["..."]
+    return f"{tool}({', '.join(listed)})"
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,6 +47,10 @@ class Call:
         steps: Simulator steps on the branch up to the end of the call.
         steps_to_success: How many of them it took for the goal to hold, if it has.
         replayable: Whether actions alone lead here.
+        image_side: The side of the images that its pixel arguments refer to.
+        proposed: If a person edited the call, the arguments that the planner gave.
+        rejected: Whether a person kept it from running.
+        model_edits: How the model differed from the scene as it was built.
     """
 
     id: int
@@ -52,12 +67,20 @@ class Call:
     steps: int
     steps_to_success: int | None
     replayable: bool
+    image_side: int | None = None
+    proposed: dict[str, Any] | None = None
+    rejected: bool = False
+    model_edits: Edits = field(default_factory=dict)
+
+    @property
+    def moved(self) -> bool:
+        """Whether it changed the world."""
+        return self.rows[0] < self.rows[1]
 
     @property
     def code(self) -> str:
         """The call as one would type it, with long values cut."""
-        listed = ", ".join(f"{key}={brief(value)}" for key, value in self.arguments.items())
-        return f"{self.tool}({listed})"
+        return spell(self.tool, self.arguments)
 
     @property
     def outcome(self) -> str:
@@ -65,7 +88,7 @@ class Call:
         data = self.result.data
         if self.result.error:
             return self.result.error
-        words = []
+        words = [] if self.proposed is None else ["edited"]
         if data.get("arrived") is False:
             words.append(f"did not arrive ({data.get('stopped_by')})")
         if "found" in data:
@@ -79,6 +102,8 @@ class Call:
     def to_json(self) -> dict[str, Any]:
         """The call's line in `trace.jsonl`."""
         line = {field.name: getattr(self, field.name) for field in fields(self)}
+        if self.tool != RAW_WRITE:  # Any other call has those of its parent.
+            del line["model_edits"]
         images = self.result.images
         shown = None
         if isinstance(images, Frame):
@@ -88,7 +113,7 @@ class Call:
     @classmethod
     def from_json(cls, line: Mapping[str, Any], images: Mapping[str, Any]) -> Call:
         """Read a line of `trace.jsonl`."""
-        values = {field.name: line[field.name] for field in fields(cls)}
+        values = {field.name: line[field.name] for field in fields(cls) if field.name in line}
         values.update(result=ToolResult(line["result"], images), rows=tuple(line["rows"]))
         return cls(**values)
 
@@ -137,6 +162,9 @@ class Trace(Sequence[Call], RichDisplay):
             index=pd.RangeIndex(1, len(self) + 1, name="n"),
         )
 
+    def lines(self) -> list[str]:
+        """A numbered line of text for each call."""
+        return [f"{n:3} {call.code}  {call.outcome}".rstrip() for n, call in enumerate(self, 1)]
+
     def __repr__(self) -> str:
-        lines = (f"{n:3} {call.code}  {call.outcome}".rstrip() for n, call in enumerate(self, 1))
-        return "\n".join([f"<Trace of {len(self)} calls>", *lines])
+        return "\n".join([f"<Trace of {len(self)} calls>", *self.lines()])

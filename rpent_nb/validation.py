@@ -18,6 +18,11 @@ def clean(text: str) -> str:
     return text.encode("utf-8", "replace").decode("utf-8")
 
 
+def printable(text: str) -> str:
+    """One line without control characters, so that it can't drive a terminal or end a comment."""
+    return "".join(c if c.isprintable() else "?" for c in " ".join(text.split()))
+
+
 def plain(value: Any, _depth: int = 0) -> Any:
     """A copy in strict JSON types. What has no such form, NaN for one, becomes text."""
     if isinstance(value, np.ndarray | np.generic):

@@ -26,7 +26,7 @@ def verify(saved: SavedRun) -> Verdict:
     """Replay `actions.npy` in the unmodified benchmark, and compare the verdicts."""
     result = saved.result
     if not result.replayable:
-        return Verdict(False, "Can't verify: the simulator's state was written to directly.")
+        return Verdict(False, "Can't verify: the simulator was written to directly.")
     state = saved.state(saved.last_row)
     if not np.array_equal(saved.actions[result.storage.settling_steps :], saved.stepped_actions()):
         return Verdict(False, f"Disagrees: {ACTIONS} does not hold the actions that were recorded.")

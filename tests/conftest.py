@@ -83,7 +83,9 @@ def _table(tmp_path_factory):
 def session(_floor):
     """A new episode of the known task."""
     _floor.reset(seed=0)
-    return _floor
+    yield _floor
+    if _floor.latest_run:  # One that a failed test left paused would fail every later test.
+        _floor.latest_run.stop()
 
 
 @pytest.fixture

@@ -1,16 +1,19 @@
 import contextlib
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 import psutil
+import pytest
 
 import rpent_nb as rp
-from rpent_nb.testing import ScriptedServer, call, known_episode
+from rpent_nb.testing import ScriptedServer, ToolCall, call, known_episode
 
 ROOT = Path(__file__).parent.parent
 KNOWN = {"suite": "libero_object_swap", "task": 2, "seed": 0}
@@ -24,6 +27,7 @@ BACKENDS = {
     "codex-relayed": ("codex", "Qwen/Qwen3.6-27B"),
 }
 FINISH = call("finish", status="stuck")
+SLOW = ToolCall("move_to", {"xyz": [0.1, 0.3, 0.4], "step_clip": 0.001, "max_steps": 1000})
 LOOK = call("view_env_state")
 RPENT = str(Path(sys.executable).with_name("rpent"))
 
@@ -36,6 +40,19 @@ def run(session, script, backend="anthropic", model="scripted", **options):
     """The result of a scripted run, and the requests that it made."""
     with ScriptedServer(script) as server:
         return session.run(**server.options(backend, model) | options), server.requests
+
+
+def model_output(request):
+    """Each piece of the model's earlier replies, with its ids, as a request has it."""
+    parts = []
+    for message in request.messages:
+        if message.get("type") in ("reasoning", "function_call"):
+            parts.append(message)
+        elif message.get("role") == "assistant":
+            rest = dict(message)
+            content, calls = rest.pop("content", None), rest.pop("tool_calls", [])
+            parts += [rest, *(content if isinstance(content, list) else [content]), *calls]
+    return parts
 
 
 @contextlib.contextmanager
@@ -99,6 +116,37 @@ def planner(body):
             body(toolkit)
 
     return Scripted()
+
+
+def scripted(*calls, heard=None):
+    """A planner that makes these calls and then finishes. Their results' data go to `heard`."""
+
+    def body(toolkit):
+        for one in [*calls, *FINISH.calls]:
+            data = toolkit.dispatch(one.name, **one.arguments).data
+            if heard is not None:
+                heard.append(data)
+
+    return planner(body)
+
+
+def grip(steps, gripper=1):
+    """A quick call that moves."""
+    return ToolCall("set_gripper", {"gripper": gripper, "steps": steps})
+
+
+def snapshot(session):
+    return session._stage.simulator.snapshot().tobytes()
+
+
+def interrupt(blocking):
+    """Call a function, and send it Ctrl-C while it blocks."""
+    main = threading.main_thread().ident
+    timer = threading.Timer(0.3, signal.pthread_kill, (main, signal.SIGINT))
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        blocking()
+    timer.join()
 
 
 def move_object(session, name, dx=0.0, dy=0.0):

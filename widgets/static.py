@@ -8,6 +8,8 @@ from typing import Any
 
 import jinja2
 
+from rpent_nb.branches import Branch, Branches, Comparison
+from rpent_nb.proposal import Proposal
 from rpent_nb.result import Result
 from rpent_nb.robot import Image
 from rpent_nb.saved import SavedRun
@@ -27,6 +29,10 @@ _templates = jinja2.Environment(
 )
 
 
+def _pictures(images: Mapping[str, Image] | None) -> dict[str, str]:
+    return {name: base64.b64encode(jpeg(image)).decode() for name, image in (images or {}).items()}
+
+
 def _page(
     result: Result | None = None,
     images: Mapping[str, Image] | None = None,
@@ -34,12 +40,9 @@ def _page(
     answer: ToolResult | None = None,
 ) -> str:
     calls = None if trace is None else list(enumerate(trace, 1))
-    pictures = {
-        name: base64.b64encode(jpeg(image)).decode() for name, image in (images or {}).items()
-    }
     return _templates.get_template("view.html").render(
         result=result,
-        pictures=pictures,
+        pictures=_pictures(images),
         calls=calls and calls[-_SHOWN_CALLS:],
         answer=answer,
     )
@@ -47,7 +50,7 @@ def _page(
 
 @functools.singledispatch
 def to_html(thing: Any) -> str:
-    """The HTML for a session, a saved run, a trace, a result or a tool's result."""
+    """The HTML for anything that has `RichDisplay`."""
     raise TypeError(f"No view for {type(thing).__name__}.")
 
 
@@ -75,3 +78,30 @@ def _(trace: Trace) -> str:
 @to_html.register
 def _(answer: ToolResult) -> str:
     return _page(images=answer.images, answer=answer)
+
+
+@to_html.register
+def _(branch: Branch) -> str:
+    return _page(images=branch.images, trace=branch.trace)
+
+
+@to_html.register
+def _(branches: Branches) -> str:
+    return _templates.get_template("branches.html").render(branches=branches.values())
+
+
+@to_html.register
+def _(comparison: Comparison) -> str:
+    ends = [(branch, _pictures(branch.images)) for branch in (comparison.one, comparison.other)]
+    pairs = comparison.pairs
+    return _templates.get_template("comparison.html").render(
+        ends=ends,
+        shared=comparison.shared,
+        pairs=pairs[:_SHOWN_CALLS],
+        left_out=len(pairs[_SHOWN_CALLS:]),
+    )
+
+
+@to_html.register
+def _(proposal: Proposal) -> str:
+    return _templates.get_template("proposal.html").render(proposal=proposal)

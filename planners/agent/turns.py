@@ -15,6 +15,7 @@ from rpent_nb.planners import bridge
 from rpent_nb.planners.online import NUDGE, NUDGES
 from rpent_nb.result import Limit, Tokens, Usage
 from rpent_nb.tool_result import ToolResult
+from rpent_nb.transcript import Native
 
 Arguments = Mapping[str, Any]
 
@@ -47,6 +48,9 @@ class Turns:
         id_key: Where in a call's metadata the agent puts the call's id.
         patience_s: How long a call waits for the end of its reply.
         steer: Passes a person's words to the agent.
+
+    Attributes:
+        source: The agent and its model, for the replies that are kept in the agent's own form.
     """
 
     def __init__(
@@ -56,7 +60,7 @@ class Turns:
         patience_s: float,
         steer: Callable[[str], Awaitable[object]],
     ) -> None:
-        self._toolkit, self._id_key = toolkit, id_key
+        self._toolkit, self._id_key, self.source = toolkit, id_key, ""
         self._patience_s, self._steer = patience_s, steer
         self._over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._closed = asyncio.Event()
@@ -65,6 +69,7 @@ class Turns:
         self._silent = 0
         # The reply that is streaming in.
         self._texts: list[str] = []
+        self._parts: list[dict[str, Any]] = []
         self._has_calls = self._counted = False
         self._between_replies = asyncio.Event()
         # Calls by id: not yet run, run but not yet asked for, and not yet answered by us.
@@ -83,6 +88,10 @@ class Turns:
             self._over.cancel()
             task.cancel()
             await asyncio.gather(task, return_exceptions=True)
+
+    def add_part(self, part: dict[str, Any]) -> None:
+        """Keep a piece of the reply, its reasoning included, as the agent has it."""
+        self._parts.append(part)
 
     def add_text(self, text: str) -> None:
         """The reply says something."""
@@ -131,13 +140,13 @@ class Turns:
         if not (self._waiting or self._results or self._lock.locked()):
             self._toolkit.begin_turn()
         self._release()
-        self._texts, self._has_calls, self._counted = [], False, False
+        self._texts, self._parts, self._has_calls, self._counted = [], [], False, False
 
     def break_reply(self) -> None:
         """The stream broke off. It counts as a turn only if the agent goes on to make its calls."""
         if self._has_calls:
             self.end_reply(None)
-        self._texts = []
+        self._texts, self._parts = [], []
 
     def end(self, limit: Limit) -> None:
         """End the run at a limit."""
@@ -201,16 +210,17 @@ class Turns:
             first = next(iter(self._waiting))
             tool, given = self._waiting.pop(first)
             if first != call_id and given is not None:
-                self._results[first] = await self._dispatch(tool, given)
-        return await self._dispatch(name, arguments)
+                self._results[first] = await self._dispatch(first, tool, given)
+        return await self._dispatch(call_id, name, arguments)
 
-    async def _dispatch(self, name: str, arguments: Arguments) -> ToolResult:
-        return await asyncio.to_thread(self._toolkit.dispatch_raw, name, arguments)
+    async def _dispatch(self, call_id: str, name: str, arguments: Arguments) -> ToolResult:
+        return await asyncio.to_thread(self._toolkit.dispatch_raw, name, arguments, call_id)
 
     def _count(self, usage: Usage | None) -> None:
         self._counted = True
         self._total += usage or Usage(cost=0)
-        self._toolkit.report_turn("\n\n".join(self._texts), usage)
+        native = Native(source=self.source, parts=self._parts)
+        self._toolkit.report_turn("\n\n".join(self._texts), usage, native)
 
     def _release(self) -> None:
         for call_id in self._waiting:

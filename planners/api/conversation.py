@@ -15,7 +15,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from rpent_nb.errors import PlannerError
 from rpent_nb.planner_toolkit import PlannerToolkit
-from rpent_nb.planners.api.history import History
+from rpent_nb.planners.api.resume import native, opening
 from rpent_nb.planners.online import NUDGE, NUDGES, PING
 from rpent_nb.prompt_bundle import PromptBundle
 from rpent_nb.result import Tokens, Usage
@@ -71,8 +71,7 @@ async def converse(model: Model, prompts: PromptBundle, toolkit: PlannerToolkit)
         for schema in toolkit.schemas
     ]
     parameters = ModelRequestParameters(function_tools=tools)
-    history = History(prompts.system)
-    history.say(prompts.user, toolkit.encode_images(prompts.images))
+    history = opening(prompts, toolkit)
     silent_turns = 0
     while True:
         for words in toolkit.inbox():
@@ -81,7 +80,7 @@ async def converse(model: Model, prompts: PromptBundle, toolkit: PlannerToolkit)
         if reply is None:
             return toolkit.report_limit("max_tokens")
         history.add_reply(reply)
-        toolkit.report_turn(reply.text or "", _usage(reply))
+        toolkit.report_turn(reply.text or "", _usage(reply), native(reply, toolkit))
         if reply.finish_reason == "length":  # Its last call may be cut short, so none is made.
             return toolkit.report_limit("max_tokens")
         silent_turns = 0 if reply.tool_calls else silent_turns + 1
@@ -89,16 +88,15 @@ async def converse(model: Model, prompts: PromptBundle, toolkit: PlannerToolkit)
             return None
 
         results = [
-            await asyncio.to_thread(toolkit.dispatch_raw, call.tool_name, call.args or {})
+            await asyncio.to_thread(
+                toolkit.dispatch_raw, call.tool_name, call.args or {}, call.tool_call_id
+            )
             for call in reply.tool_calls
         ]
         toolkit.begin_turn()
-        for number, (call, result) in enumerate(zip(reply.tool_calls, results, strict=True), 1):
+        for call, result in zip(reply.tool_calls, results, strict=True):
             part = ToolReturnPart(call.tool_name, result.text, call.tool_call_id)
-            history.answer(part)
-            if result.images:
-                caption = f"The cameras after {call.tool_name} (call {number} of your reply)."
-                history.say(caption, toolkit.encode_images(result.images))
+            history.answer(part, toolkit.encode_images(result.images))
         if silent_turns:
             toolkit.report_prompt(NUDGE)
             history.say(NUDGE)

@@ -39,9 +39,12 @@ class History:
         if images:
             self._views.append((self._prompts[-1], text))
 
-    def answer(self, part: ToolReturnPart) -> None:
-        """Add a tool's result to the next request."""
+    def answer(self, part: ToolReturnPart, images: Sequence[EncodedImage]) -> None:
+        """Add the result of the reply's next call to the next request."""
         self._returns.append(part)
+        if images:
+            call = f"{part.tool_name} (call {len(self._returns)} of your reply)"
+            self.say(f"The cameras after {call}.", images)
 
     def request(self) -> list[ModelMessage]:
         """Close the next request, and return all that is to be sent."""

@@ -16,6 +16,7 @@ from rpent_nb.errors import PlannerError
 from rpent_nb.options import Options
 from rpent_nb.planners import bridge
 from rpent_nb.planners.agent.child import child_process, died
+from rpent_nb.planners.claude_code.session_file import SessionFile
 from rpent_nb.planners.claude_code.settings import overruled, sdk_options
 
 _BINARY = Path(claude_agent_sdk.__file__).with_name("_bundled") / "claude"
@@ -26,14 +27,26 @@ logging.getLogger("claude_agent_sdk").addHandler(logging.NullHandler())
 
 @contextlib.asynccontextmanager
 async def connect(
-    access: Access, options: Options, system: str, tools: Server[Any] | None, **variables: str
+    access: Access,
+    options: Options,
+    system: str,
+    tools: Server[Any] | None,
+    past: SessionFile | None = None,
+    **variables: str,
 ) -> AsyncIterator[ClaudeSDKClient]:
-    """A running Claude Code, which has `tools` in this process."""
+    """A running Claude Code, which has `tools` in this process, and goes on from any `past`."""
     stderr = collections.deque[str](maxlen=20)
     with child_process(_BINARY, overruled(access, options)) as child:
         settings = sdk_options(access, options, system, child.folder)
         settings.cli_path, settings.stderr = child.launcher, stderr.append
         settings.env |= variables
+        if past:
+            (child.folder / "past.jsonl").write_text(past.text, encoding="utf-8")
+            # Without the last entry's id, it would first add a reply of its own making.
+            settings.resume, settings.resume_session_at = (
+                str(child.folder / "past.jsonl"),
+                past.last,
+            )
         if tools:
             settings.allowed_tools = [bridge.NAMESPACE]
             settings.mcp_servers = {

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ from claude_agent_sdk import (
     StreamEvent,
     SystemMessage,
     TextBlock,
+    ThinkingBlock,
     ToolResultBlock,
     ToolUseBlock,
     UserMessage,
@@ -27,12 +29,15 @@ from rpent_nb.planners import bridge
 from rpent_nb.planners.agent.child import to_the_end
 from rpent_nb.planners.agent.turns import Turns, priced
 from rpent_nb.planners.claude_code.client import connect, failure
+from rpent_nb.planners.claude_code.session_file import blocks, session_file
 from rpent_nb.planners.online import PING, PING_TOKENS
 from rpent_nb.prompt_bundle import PromptBundle
 from rpent_nb.result import Tokens, Usage
 
 _PATIENCE_S = 60  # Claude Code ends every reply, even a broken one, so this is only a safeguard.
 _TOTAL_S = 1.0
+_GO_ON = "Go on."  # A resumed session asks its model nothing until it gets a message.
+_KINDS = {TextBlock: "text", ThinkingBlock: "thinking", ToolUseBlock: "tool_use"}
 
 
 def _tokens(fresh: int, cache_read: int, cache_write: int, output: int) -> Tokens:
@@ -50,22 +55,14 @@ def _total(result: ResultMessage) -> Usage:
 
 
 async def _message(parts: list[bridge.Part]) -> AsyncIterator[dict[str, Any]]:
-    content = [
-        {"type": "text", "text": part.text}
-        if isinstance(part, types.TextContent)
-        else {
-            "type": "image",
-            "source": {"type": "base64", "media_type": part.mime_type, "data": part.data},
-        }
-        for part in parts
-    ]
-    yield {"type": "user", "message": {"role": "user", "content": content}}
+    yield {"type": "user", "message": {"role": "user", "content": blocks(parts)}}
 
 
 class _Conversation:
     def __init__(self, access: Access, toolkit: PlannerToolkit) -> None:
         self._access, self._toolkit = access, toolkit
         self._turns = Turns(toolkit, "claudecode/toolUseId", _PATIENCE_S, self._say)
+        self._turns.source = f"claude_code {access.model}"
         self._names = {f"{bridge.NAMESPACE}__{name}": name for name in toolkit.tools}
         self._client: ClaudeSDKClient
         self._model = ""
@@ -77,8 +74,10 @@ class _Conversation:
     async def run(self, prompts: PromptBundle) -> None:
         toolkit = self._toolkit
         server = bridge.make_server(toolkit.schemas, self._turns.on_call)
-        parts = bridge.parts(toolkit, prompts.user, prompts.images)
-        async with connect(self._access, toolkit.options, prompts.system, server) as self._client:
+        past = session_file(prompts, toolkit, self._turns.source) if prompts.history else None
+        parts = [] if past else bridge.parts(toolkit, prompts.user, prompts.images)
+        connection = connect(self._access, toolkit.options, prompts.system, server, past)
+        async with connection as self._client:
             try:
                 await self._turns.supervise(self._follow(parts))
             finally:
@@ -91,6 +90,9 @@ class _Conversation:
     async def _follow(self, parts: list[bridge.Part]) -> None:
         self._busy = True
         parts += [types.TextContent(text=words) for words in self._toolkit.inbox()]
+        if not parts:
+            self._toolkit.report_prompt(_GO_ON)
+            parts = [types.TextContent(text=_GO_ON)]
         await self._client.query(_message(parts))
         async for message in self._client.receive_messages():
             if isinstance(message, StreamEvent):
@@ -109,6 +111,9 @@ class _Conversation:
     def _on_event(self, event: Mapping[str, Any]) -> None:
         if event["type"] == "message_start":
             self._usage, self._stop_reason = dict(event["message"].get("usage") or {}), None
+        elif event.get("content_block", {}).get("type") == "redacted_thinking":
+            # The SDK's messages leave it out.
+            self._turns.add_part({"model": self._model, "block": event["content_block"]})
         elif event["type"] == "message_delta":
             self._usage |= {key: n for key, n in (event.get("usage") or {}).items() if n}
             self._stop_reason = event["delta"].get("stop_reason")
@@ -123,6 +128,9 @@ class _Conversation:
     def _on_assistant(self, message: AssistantMessage) -> None:
         self._error = message.error
         for block in () if message.error else message.content:
+            if kind := _KINDS.get(type(block)):
+                own = {"type": kind, **dataclasses.asdict(block)}
+                self._turns.add_part({"model": message.model, "block": own})
             if isinstance(block, TextBlock):
                 self._turns.add_text(block.text)
             elif isinstance(block, ToolUseBlock):
@@ -178,7 +186,7 @@ async def ping(access: Access, options: Options) -> str:
     """The model's answer to the smallest request."""
     least = options.model_copy(update={"reasoning_effort": "none"})
     cap = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(PING_TOKENS)}
-    async with connect(access, least, PING, None, **cap) as client:
+    async with connect(access, least, PING, None, None, **cap) as client:
         await client.query(PING)
         reply, error = "", None
         async for message in client.receive_response():

@@ -26,6 +26,7 @@ _FIXED = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
     "CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS": "0",
     "MCP_TOOL_TIMEOUT": str(LONGEST_CALL_S * 1000),
+    "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT": "0",  # A paused call reports no progress.
     "MAX_MCP_OUTPUT_TOKENS": "200000",  # So that no result is cut short.
     "ENABLE_TOOL_SEARCH": "false",
 }

@@ -11,7 +11,7 @@ import tomli_w
 from codex_cli_bin import bundled_codex_path
 from openai_codex.client import CodexClient, CodexConfig
 from openai_codex.errors import CodexError, TransportClosedError
-from openai_codex.generated.v2_all import SkillsListResponse
+from openai_codex.generated.v2_all import SkillsListResponse, ThreadInjectItemsResponse
 from openai_codex.models import UnknownNotification
 from pydantic import BaseModel
 
@@ -65,6 +65,16 @@ class Codex:
         }
         started = await asyncio.to_thread(self.client.thread_start, parameters)
         self._thread, self.model, self.tier = started.thread.id, started.model, started.service_tier
+
+    async def inject(self, items: Sequence[Json]) -> None:
+        """Give the thread a past, as items of the Responses API."""
+        parameters: Json = {"threadId": self._thread, "items": list(items)}
+        await asyncio.to_thread(
+            self.client.request,
+            "thread/inject_items",
+            parameters,
+            response_model=ThreadInjectItemsResponse,
+        )
 
     async def turn(self, items: Sequence[Json]) -> AsyncIterator[tuple[str, Json]]:
         """Send a message, and yield Codex's events, up to and with `turn/completed`."""

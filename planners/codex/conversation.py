@@ -20,6 +20,7 @@ from rpent_nb.planners.agent.planner import LONGEST_CALL_S
 from rpent_nb.planners.agent.turns import Turns, priced
 from rpent_nb.planners.codex import loopback, settings
 from rpent_nb.planners.codex.client import Codex, connect, failure, status_of
+from rpent_nb.planners.codex.items import data_url, history_items
 from rpent_nb.planners.codex.relay import Relay
 from rpent_nb.planners.codex.settings import Json
 from rpent_nb.planners.online import PING
@@ -35,7 +36,7 @@ _LONGEST_WAIT_S = 30
 def _item(part: bridge.Part) -> Json:
     if isinstance(part, types.TextContent):
         return {"type": "text", "text": part.text}
-    return {"type": "image", "url": f"data:{part.mime_type};base64,{part.data}"}
+    return {"type": "image", "url": data_url(part)}
 
 
 def _text(message: Mapping[str, Any]) -> str:
@@ -54,7 +55,7 @@ class _Conversation:
 
     async def run(self, prompts: PromptBundle) -> None:
         toolkit, token = self._toolkit, secrets.token_urlsafe(32)
-        items = [_item(part) for part in bridge.parts(toolkit, prompts.user, prompts.images)]
+        parts = [] if prompts.history else bridge.parts(toolkit, prompts.user, prompts.images)
         async with contextlib.AsyncExitStack() as stack:
             url = await stack.enter_async_context(loopback.serve(self._app(), token))
             stack.callback(self._turns.close)
@@ -62,8 +63,11 @@ class _Conversation:
             self._codex = await stack.enter_async_context(connection)
             await self._codex.start_thread(prompts.system, self._thread_config(url))
             toolkit.report_model(self._codex.model or "")
+            self._turns.source = source = f"codex {self._codex.model}"
+            if prompts.history:
+                await self._codex.inject(list(history_items(prompts, toolkit, source)))
             stack.callback(asyncio.ensure_future(self._log_warnings()).cancel)
-            await self._turns.supervise(self._follow(items))
+            await self._turns.supervise(self._follow([_item(part) for part in parts]))
 
     def _app(self) -> Starlette:
         loop, routes = asyncio.get_running_loop(), []
@@ -140,6 +144,8 @@ class _Conversation:
             self._note_retry(event["error"])
 
     def _on_item(self, item: Json) -> None:
+        if item.get("role") == "assistant" or item["type"] in ("reasoning", "function_call"):
+            self._turns.add_part(item)
         if item.get("role") == "assistant":
             self._turns.add_text(_text(item))
         elif item["type"] == "function_call":

@@ -41,7 +41,7 @@ class FlashPlanner(Planner):
         self, *, prompt_bundle: PromptBundle, toolkit: PlannerToolkit, output_dir: Path
     ) -> None:
         toolkit.report_source("plan", self._plan.to_text())
-        Replay(self._plan, toolkit).run()
+        Replay(self._plan, toolkit, prompt_bundle.history).run()
 
     @staticmethod
     def record(directory: Path, memory_dir: Path, author: str | None, replace: bool) -> Path:

@@ -23,7 +23,7 @@ def record(saved: SavedRun, author: str | None = None) -> Plan:
     result, name = saved.result, files.shown(saved.output_dir)
     if not result.environment_success:
         raise UsageError(f"{name} did not solve its task. Only a solved run can be recorded.")
-    calls = [call for call in saved.trace if call.rows[0] < call.rows[1]]
+    calls = [call for call in saved.trace if call.moved]
     for call in calls:
         if call.tool not in MOTIONS or call.result.error:
             raise UsageError(f"{name} moved by {call.code}. A plan holds: {', '.join(MOTIONS)}.")

@@ -1,10 +1,14 @@
 """Carry out a plan on a new layout."""
 
+import collections
+import json
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.planners.flash.plan import Anchor, Plan, Step
+from rpent_nb.transcript import Message
 
 _PICK_TRIES = 3
 _LOST_GRIP = 0.4
@@ -18,13 +22,17 @@ class _Failed(Exception):  # noqa: N818
 
 
 class Replay:
-    """One attempt at a plan. It sees the world only through tool results."""
+    """One attempt at a plan. It sees the world only through tool results.
 
-    def __init__(self, plan: Plan, toolkit: PlannerToolkit) -> None:
+    In a fork, calls that the history holds are answered from there, so it goes on where it was.
+    """
+
+    def __init__(self, plan: Plan, toolkit: PlannerToolkit, history: Sequence[Message]) -> None:
         self._plan, self._toolkit = plan, toolkit
         self._anchors: dict[str, Anchor] = {}
+        self._past = collections.deque(message for message in history if message.role == "tool")
         self._hand = toolkit.observe().data
-        self._home = self._hand["hand_xyz"]
+        self._home = toolkit.observe(0).data["hand_xyz"]
 
     def run(self) -> None:
         """Replay every step, and finish."""
@@ -103,7 +111,19 @@ class Replay:
             self._hand = self._call(tool, **arguments)  # It is further than it was when recorded.
 
     def _call(self, tool: str, /, **arguments: Any) -> dict[str, Any]:
-        result = self._toolkit.dispatch(tool, **arguments)
-        if result.error:
-            raise _Failed(f"A step was refused: {result.error}")
-        return result.data
+        data = self._recall(tool, arguments) or self._toolkit.dispatch(tool, **arguments).data
+        if "error" in data:
+            raise _Failed(f"A step was refused: {data['error']}")
+        return data
+
+    def _recall(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
+        """The result that this call had before the fork. One that was refused is made again."""
+        free = {"target_yaw": None}  # Whether it is given depends on the hand at the run's start.
+        while self._past:
+            past = self._past.popleft()
+            if past.tool == "finish" or "error" in (data := json.loads(past.text)):
+                continue
+            if past.tool == tool and (past.arguments or {}) | free == arguments | free:
+                return data
+            self._past.clear()
+        return None

@@ -57,7 +57,7 @@ class Libero:
         try:
             simulator = self.load(catalog.task("libero_object", 0))
             simulator.reset(0)
-            image = simulator.render(simulator.snapshot(), "agentview", 64, "fast")
+            image = simulator.render(simulator.snapshot(), {}, "agentview", 64, "fast")
             simulator.close()
         except RPentError as error:
             return [*checks, Check("LIBERO", False, str(error))]

@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         from rpent_nb.cli.parser import parse
-        from rpent_nb.cli.terminal import printable
+        from rpent_nb.validation import printable
 
         try:
             with warnings.catch_warnings():

@@ -11,6 +11,7 @@ from rpent_nb import registry
 from rpent_nb.files import shown
 from rpent_nb.options import Options
 from rpent_nb.result import Result
+from rpent_nb.validation import printable
 
 
 def _exit_status(result: Result) -> int:
@@ -48,7 +49,6 @@ def mcp(**keywords: Any) -> int:
 
 def check(as_json: bool = False, **keywords: Any) -> int:
     """Test a planner's connection with the smallest real request. Exits with 0 if it works."""
-    from rpent_nb.cli.terminal import printable
     from rpent_nb.connection import check_llm
 
     found = check_llm(**keywords)
@@ -125,6 +125,14 @@ def video(directory: Path, **settings: Any) -> int:
     from rpent_nb.video import write_video
 
     print(shown(write_video(load(directory), **settings)))
+    return 0
+
+
+def export(directory: Path, path: Path, branch: str | None = None) -> int:
+    """Write a script or a notebook that reproduces a run."""
+    from rpent_nb.saved import load
+
+    print(shown(load(directory).export(path, branch)))
     return 0
 
 

@@ -83,6 +83,9 @@ def _build() -> tuple[_Parser, dict[str, argparse.ArgumentParser]]:
     video.add_argument("--out", dest="path", type=Path, help="Default: episode.mp4 in the run.")
     video.add_argument("--size", type=int, help="Pixels for each camera. Default: the run's.")
     video.add_argument("--quality", choices=get_args(Quality), help="Default: fast.")
+    export = add_for_run("export", commands.export)
+    export.add_argument("path", type=Path, help="A new .py or .ipynb file.")
+    export.add_argument("--branch", help="Default: the current one.")
 
     flash = choices.add_parser("flash", help="Work with the flash planner's plans.")
     record = add_for_run("record", commands.record, flash.add_subparsers(required=True))

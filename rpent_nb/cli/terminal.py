@@ -10,15 +10,11 @@ from rich.console import Console
 from rich.text import Text
 
 from rpent_nb.files import shown
+from rpent_nb.validation import printable
 
 if TYPE_CHECKING:
     from rpent_nb.events import Event
     from rpent_nb.result import Result
-
-
-def printable(text: str) -> str:
-    """One line without control characters, so that a model's words can't drive the terminal."""
-    return "".join(c if c.isprintable() else "?" for c in " ".join(text.split()))
 
 
 class Progress:
@@ -46,14 +42,14 @@ class Progress:
 
     def show(self, events: list[Event]) -> None:
         """Print what has happened."""
-        from rpent_nb.events import CallEnded
+        from rpent_nb.events import CallEnded, TurnReported
 
         for event in events:
             if isinstance(event, CallEnded):
                 call = event.call
                 style = "red" if call.result.error else "dim"
                 self._print((f"{event.n}.", "dim"), (call.code, "cyan"), (call.outcome, style))
-            elif event.text.strip():
+            elif isinstance(event, TurnReported) and event.text.strip():
                 self._print((textwrap.shorten(event.text, 400), "italic"))
 
     def end(self, result: Result) -> None:

@@ -27,6 +27,8 @@ def _address(call: ToolCall, request: Request) -> Json:
 
 def _messages(reply: Reply, request: Request) -> Json:
     content: list[Json] = [{"type": "text", "text": reply.text}] if reply.text else []
+    if reply.thinking:
+        content.insert(0, {"type": "thinking", "thinking": reply.thinking, "signature": _id("sig")})
     for call in reply.calls:
         block = {"type": "tool_use", "id": _id("toolu"), **_address(call, request)}
         content.append({**block, "input": json.loads(_arguments(call))})
@@ -52,11 +54,17 @@ def _messages_events(whole: Json) -> Iterator[Json]:
     for index, block in enumerate(whole["content"]):
         if block["type"] == "text":
             start, delta = {**block, "text": ""}, {"type": "text_delta", "text": block["text"]}
+        elif block["type"] == "thinking":
+            start = {**block, "thinking": "", "signature": ""}
+            delta = {"type": "thinking_delta", "thinking": block["thinking"]}
         else:
             start = {**block, "input": {}}
             delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
         yield {"type": "content_block_start", "index": index, "content_block": start}
         yield {"type": "content_block_delta", "index": index, "delta": delta}
+        if "signature" in block:
+            delta = {"type": "signature_delta", "signature": block["signature"]}
+            yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
     stop = {"stop_reason": whole["stop_reason"], "stop_sequence": None}
     yield {"type": "message_delta", "delta": stop, "usage": whole["usage"]}
@@ -65,6 +73,9 @@ def _messages_events(whole: Json) -> Iterator[Json]:
 
 def _responses(reply: Reply, request: Request) -> Json:
     output: list[Json] = []
+    if reply.thinking:
+        item: Json = {"type": "reasoning", "id": _id("rs"), "summary": []}
+        output.append({**item, "encrypted_content": reply.thinking})
     if reply.text:
         text = {"type": "output_text", "text": reply.text, "annotations": []}
         output.append({"type": "message", "id": _id("msg"), "role": "assistant", "content": [text]})
@@ -105,7 +116,7 @@ def _responses_events(whole: Json) -> Iterator[Json]:
             inside = {**place, "content_index": 0}
             yield {"type": "response.content_part.added", **inside, "part": {**part, "text": ""}}
             yield {"type": "response.output_text.delta", **inside, "delta": part["text"]}
-        else:
+        elif item["type"] == "function_call":
             yield {"type": "response.output_item.added", **place, "item": {**item, "arguments": ""}}
             kind = "response.function_call_arguments.delta"
             yield {"type": kind, **place, "delta": item["arguments"]}
@@ -115,6 +126,8 @@ def _responses_events(whole: Json) -> Iterator[Json]:
 
 def _chat(reply: Reply, request: Request) -> Json:
     message: Json = {"role": "assistant", "content": reply.text or None}
+    if reply.thinking:
+        message["reasoning_content"] = reply.thinking
     if reply.calls:
         functions = ({"name": call.name, "arguments": _arguments(call)} for call in reply.calls)
         message["tool_calls"] = [

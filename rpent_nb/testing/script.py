@@ -26,6 +26,7 @@ class Reply:
         headers: Extra response headers, such as `Retry-After`.
         delay_s: How long to wait before answering.
         input_tokens: The count to report, cached tokens included.
+        thinking: Reasoning to put before the rest, in the protocol's own form.
     """
 
     text: str = ""
@@ -38,6 +39,7 @@ class Reply:
     input_tokens: int = 1000
     cached_tokens: int = 0
     output_tokens: int = 50
+    thinking: str = ""
 
 
 def call(name: str, /, **arguments: Any) -> Reply:

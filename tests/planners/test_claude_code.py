@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 
@@ -75,3 +76,15 @@ def test_a_long_run_draws_no_reminders(session):
     first, last = requests[0], requests[-1]
     assert (last.system, last.user_texts) == (first.system, first.user_texts)
     assert last.tool_results == [made.result.text for made in session.trace[:39]]
+
+
+def test_no_timeout_of_claude_codes_ends_a_pause(session, monkeypatch):
+    for name in ("MCP_TOOL_TIMEOUT", "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT"):
+        monkeypatch.setenv(name, "1000")
+    with ScriptedServer([LOOK, FINISH]) as server:
+        running = session.start(**server.options("claude_code"), no_images=True, paused=True)
+        running.next(120)
+        time.sleep(3)
+        running.resume()
+        running.wait(120)
+    assert server.requests[1].tool_results == [session.trace[0].result.text]

@@ -154,3 +154,15 @@ def test_a_pull_follows_the_drawer_and_not_what_lies_under_its_end(table):
     objects = {one["name"]: one["top_center"] for one in seen}
     drawer = "wooden_cabinet_1_cabinet_top"
     assert bind(calls, objects) == [drawer, drawer, None, drawer, None]
+
+
+def test_it_is_stepped_and_forked_in_mid_grasp(session):
+    run = session.start(planner="flash", perception="sim", paused=True)
+    while call := run.next(60):
+        assert run.step().error is None
+        assert session.trace[-1].code == call.code
+    assert (run.wait().environment_success, run.wait().intervened) == (True, False)
+    lift = next(n for n, call in enumerate(session.trace, 2) if call.tool == "set_gripper")
+    assert run.fork(at=lift).wait(60).environment_success
+    first, second = ([call.code for call in branch.trace] for branch in session.branches.values())
+    assert first == second

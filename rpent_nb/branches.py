@@ -1,0 +1,147 @@
+"""An episode's branches, to look at and to compare."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from rpent_nb.display import RichDisplay
+from rpent_nb.errors import UsageError, unknown
+from rpent_nb.options import Options
+from rpent_nb.result import Result
+from rpent_nb.robot import Image
+from rpent_nb.trace import Call, Trace
+from rpent_nb.tree import Tree
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class NoSuchBranch(UsageError, KeyError):  # noqa: N818
+    """No branch has that name."""
+
+    __str__ = UsageError.__str__
+
+
+@dataclass(frozen=True, repr=False)
+class Branch(RichDisplay):
+    """One way through an episode, from its start.
+
+    Attributes:
+        success: The simulator's verdict on it.
+        images: What the cameras see at its end.
+    """
+
+    name: str
+    current: bool
+    trace: Trace
+    success: bool
+    steps: int
+    replayable: bool
+    images: Mapping[str, Image]
+
+    @property
+    def summary(self) -> str:
+        """Its length and its verdict, in words."""
+        words = [f"{len(self.trace)} calls", f"{self.steps} steps"]
+        words.append("solved" if self.success else "not solved")
+        return ", ".join(words if self.replayable else [*words, "not replayable"])
+
+    def __repr__(self) -> str:
+        return f"<Branch {self.name}: {self.summary}>"
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(RichDisplay):
+    """Two branches, which part after their first `shared` calls."""
+
+    one: Branch
+    other: Branch
+    shared: int
+
+    @property
+    def pairs(self) -> list[tuple[int, Call | None, Call | None]]:
+        """Each place after the shared ones, with the call that each branch has there."""
+        rests = itertools.zip_longest(
+            self.one.trace[self.shared :], self.other.trace[self.shared :]
+        )
+        return [(n, *pair) for n, pair in enumerate(rests, self.shared + 1)]
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """A row for each of `pairs`, with each branch's call and its outcome."""
+        import pandas as pd
+
+        columns = pd.MultiIndex.from_product(
+            [(self.one.name, self.other.name), ("call", "outcome")]
+        )
+        rows = [
+            [text for call in pair for text in ((call.code, call.outcome) if call else ("", ""))]
+            for _, *pair in self.pairs
+        ]
+        return pd.DataFrame(rows, pd.Index([n for n, *_ in self.pairs], name="n"), columns)
+
+    def __repr__(self) -> str:
+        lines = [f"<Comparison after {self.shared} shared calls>"]
+        for branch in (self.one, self.other):
+            lines += [f"{branch.name}: {branch.summary}", *branch.trace.lines()[self.shared :]]
+        return "\n".join(lines)
+
+
+class Branches(Mapping[str, Branch], RichDisplay):
+    """The branches as they stood when this was made, by name, oldest first."""
+
+    def __init__(
+        self, tree: Tree, result: Result, frame: Callable[[int, int], Mapping[str, Image]]
+    ) -> None:
+        self._tree, self._result, self._frame = tree, result, frame
+        self._name, self._heads = tree.name, dict(tree.heads)
+
+    @property
+    def current(self) -> Branch:
+        """The branch that the episode stands on."""
+        return self[self._name]
+
+    def compare(self, one: str, other: str | None = None) -> Comparison:
+        """Set two branches side by side. By default, the second is the current one."""
+        first, second = self[one], self.current if other is None else self[other]
+        pairs = zip(first.trace, second.trace, strict=False)
+        return Comparison(first, second, sum(a.id == b.id for a, b in pairs))
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """A row per branch."""
+        import pandas as pd
+
+        rows = [(b.current, len(b.trace), b.steps, b.success, b.replayable) for b in self.values()]
+        columns = ["current", "calls", "steps", "success", "replayable"]
+        return pd.DataFrame(rows, pd.Index(list(self), name="branch"), columns)
+
+    def __getitem__(self, name: str) -> Branch:
+        if not isinstance(name, str) or name not in self._heads:
+            raise NoSuchBranch(unknown("branch", name, self._heads))
+        calls = self._tree.line(self._heads[name])
+        last, options = calls[-1] if calls else None, self._result.options
+        side = Options.model_construct(**options).image_side
+        return Branch(
+            name=name,
+            current=name == self._name,
+            trace=Trace(calls),
+            success=last.steps_to_success is not None
+            if last
+            else self._result.steps_to_success == 0,
+            steps=last.steps if last else 0,
+            replayable=last.replayable if last else True,
+            images={} if options.get("no_images") else self._frame(last.state if last else 0, side),
+        )
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._heads)
+
+    def __len__(self) -> int:
+        return len(self._heads)
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            f"{'*' if b.current else ' '} {b.name}: {b.summary}" for b in self.values()
+        )

@@ -1,0 +1,149 @@
+"""Write a branch as a script or a notebook. Whatever the run directory holds stays data in it."""
+
+import collections
+import math
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+from rpent_nb import files
+from rpent_nb.common_tools import FileTools
+from rpent_nb.errors import UsageError, brief
+from rpent_nb.options import Options
+from rpent_nb.robot import PLACE
+from rpent_nb.saved import SavedRun
+from rpent_nb.tool_context import Cut
+from rpent_nb.toolkit import tool_table
+from rpent_nb.trace import RAW_STEPS, RAW_WRITE, Call, Trace
+from rpent_nb.validation import printable
+
+_SUFFIXES = (".py", ".ipynb")
+_COMMENT_WIDTH = 96
+
+
+def _comment(text: str) -> list[str]:
+    return [f"# {line}" for line in textwrap.wrap(printable(text), _COMMENT_WIDTH)]
+
+
+def _spell(function: str, arguments: dict[str, Any]) -> str:
+    return f"{function}({', '.join(f'{key}={value!r}' for key, value in arguments.items())})"
+
+
+class _Writer:
+    """Each call keeps its place, so that `step` arguments and `rewind(n)` mean what they did."""
+
+    def __init__(self, saved: SavedRun, trace: Trace) -> None:
+        self._saved, self._trace = saved, trace
+        self._options = self._choose_options()
+        table = tool_table(saved.robot, Options.build(**self._options))
+        self._tools = {name: tool for name, (_, tool) in table.items()}
+
+    def cells(self) -> Iterator[str]:
+        """The opening, then the code for each call."""
+        yield f"import rpent_nb as rp\n\n{_spell('s = rp.Session', self._options)}\nrobo = s.robo"
+        words, last, replayable = self._words(), None, True
+        for call in self._trace:
+            if replayable and not call.replayable and call.tool != RAW_WRITE:
+                raise UsageError(f"Can't export: the simulator was written to during {call.code}.")
+            replayable = call.replayable
+            kind, lines = self._translate(call)
+            if kind and kind == last:
+                lines.insert(
+                    0, "s.rewind(-1)  # Nothing moves, and what follows takes a new place."
+                )
+            last = kind
+            yield "\n".join([*_comment(words.get(call.id, "")), *lines])
+
+    def _choose_options(self) -> dict[str, Any]:
+        options = self._saved.result.model_dump(include={"robot", "suite", "task", "seed"})
+        usual = Options()
+        plain = tool_table(self._saved.robot, usual)
+        made = [call for call in self._trace if call.image_side and not call.result.error]
+        if any(call.tool not in plain for call in made):
+            options["perception"] = "sim"
+        sides = collections.Counter(call.image_side for call in made if not call.moved)
+        if sides and (side := sides.most_common(1)[0][0]) != usual.image_side:
+            options["image_size"] = side
+        if self._trace and self._trace[-1].steps >= usual.max_episode_steps:
+            options["max_episode_steps"] = self._trace[-1].steps + 1
+        return options
+
+    def _words(self) -> dict[int, str]:
+        """What the model said before each reply's first call."""
+        said, words = "", {}
+        for message in self._saved.transcript:
+            if message.role in ("assistant", "system"):
+                said = message.text if message.role == "assistant" else ""
+            elif message.call is not None:
+                words[message.call], said = said, ""
+        return words
+
+    def _translate(self, call: Call) -> tuple[str | None, list[str]]:
+        """A call's code and, if it works on the simulator directly, in which way."""
+        if call.tool == RAW_WRITE and not call.result.error:
+            return RAW_WRITE, [self._assignment(*item) for item in call.arguments.items()]
+        cut_short = call.result.data.get("stopped_by") in get_args(Cut)
+        if call.moved and (call.tool == RAW_STEPS or cut_short or call.result.error):
+            return RAW_STEPS, self._raw_steps(call)
+        side = Options.build(**self._options).image_side
+        if call.result.error or cut_short:
+            why = call.result.error or "it was cut short."
+        elif call.tool in FileTools.tools:
+            why = "it works on the run's own files."
+        elif not call.moved and call.image_side != side and call.tool != "finish":
+            why = f"its images had {call.image_side} pixels."
+        elif call.tool not in self._tools:
+            raise self._unfit(call.tool)
+        else:
+            arguments = self._tools[call.tool].validate(call.arguments)
+            return None, [_spell(f"robo.{call.tool}", arguments)]
+        return None, [*_comment(f"In place of {call.code}: {why}"), "robo.view_env_state()"]
+
+    def _raw_steps(self, call: Call) -> list[str]:
+        actions = self._saved.rows[slice(*call.rows), : self._saved.result.storage.action_size]
+        note = [] if call.tool == RAW_STEPS else _comment(f"{call.code}, as far as it came.")
+        listed = [f"    {action}," for action in actions.tolist()]
+        return [*note, "for action in [", *listed, "]:", "    s.sim.step(action)"]
+
+    def _assignment(self, place: str, value: object) -> str:
+        if not (PLACE.fullmatch(place) and isinstance(value, int | float) and math.isfinite(value)):
+            raise self._unfit({place: value})
+        return f"s.sim.{place} = {value!r}"
+
+    def _unfit(self, what: object) -> UsageError:
+        return UsageError(f"{files.shown(self._saved.output_dir)} holds an unknown {brief(what)}.")
+
+
+def export(saved: SavedRun, path: Path, branch: str | None) -> Path:
+    """Write a branch, by default the current one, to a new file, and return its path."""
+    suffix = path.suffix.lower()
+    if suffix not in _SUFFIXES:
+        raise UsageError(f"Can't export to {brief(path.name)}: choose from {', '.join(_SUFFIXES)}.")
+    chosen = saved.branches.current if branch is None else saved.branches[branch]
+    opening, *calls = _Writer(saved, chosen.trace).cells()
+    marks = ", privileged" * saved.result.privileged + ", intervened" * saved.result.intervened
+    # The fixed line comes first, where Python would take a comment for an encoding.
+    title = ["# Exported by rpent-nb. The simulator judges it afresh.", "#"]
+    title += _comment(f"{saved.result.episode}: {saved.result.instruction}")
+    title += _comment(f"Branch {chosen.name}: {chosen.summary}{marks}.")
+    opening = "\n".join([*title, opening])
+    if suffix == ".py":
+        text = "\n\n".join([opening, *calls, "print(s.result)"]) + "\n"
+    else:
+        text = _notebook([opening, *calls, "s"])
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise UsageError(f"Can't write {path}: {error.strerror}. Choose another path.") from error
+    return path.absolute()
+
+
+def _notebook(cells: list[str]) -> str:
+    import nbformat
+
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    code = [nbformat.v4.new_code_cell(cell) for cell in cells]
+    notebook = nbformat.v4.new_notebook(cells=code, metadata={"kernelspec": kernel})
+    return f"{nbformat.writes(notebook)}\n"

@@ -1,0 +1,93 @@
+"""Which options a fork or a reopened session takes over.
+
+A key stays with its provider. A run directory may come from anybody, so it never chooses code to
+import, a file to read, or an address to send a key to.
+"""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from rpent_nb import planner as planners
+from rpent_nb.errors import UsageError, brief
+from rpent_nb.options import Options
+from rpent_nb.result import Result
+
+_PATHS = ("plan", "memory_dir", "system_prompt_file", "user_prompt_file")
+_UNTRUSTED = ("base_url", "api_key_env", *_PATHS)
+_EPISODE = ("robot", "suite", "task", "seed")
+
+
+def for_fork(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's keywords, with changes. Another planner keeps none of the old one's own options."""
+    new, kept = Options.given(changes), dict(old)
+    for role in ("system", "user"):
+        if new.keys() & (pair := {f"{role}_prompt", f"{role}_prompt_file"}):
+            kept = _without(kept, *pair)
+    planner, name = planners.find(old)
+    other, other_name = planners.find({**kept, **new})
+    if other_name != name:
+        limit = ["max_turns"] if other.uses("max_turns") else []
+        kept = {key: v for key, v in kept.items() if key in limit or not _is_planners(key)}
+    elif "base_url" not in kept and "model" in new:
+        before, after = (planners.configure(planner, {**k, "planner": name}) for k in (old, new))
+        if planner.access(before).url_variable != planner.access(after).url_variable:
+            kept = _without(kept, "api_key", "api_key_env")
+    if new.keys() & {"api_key", "api_key_env"}:
+        kept = _without(kept, "api_key", "api_key_env")
+    return {**kept, **new}
+
+
+def for_session(saved: Result, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords that reopen a saved run, apart from its planner's."""
+    new, episode = Options.given(changes), saved.model_dump(include=set(_EPISODE))
+    for name in _EPISODE:
+        if new.get(name, episode[name]) != episode[name]:
+            raise UsageError(f"A reopened run keeps its {name}, which is {brief(episode[name])}.")
+    kept = {key: value for key, value in _chosen(saved).items() if not _is_planners(key)}
+    if left_out := _untrusted(kept, new):
+        warnings.warn(f"Paths are not taken from a saved run. It had {left_out}.", stacklevel=4)
+    return {**_without(kept, *_UNTRUSTED, "planner", "interactive"), **episode, **new}
+
+
+def for_run(saved: Result | None, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords of a run. In a reopened session, the saved planner is the default."""
+    if saved is None or saved.planner is None:
+        return dict(given)
+    name = saved.planner.name
+    if given.get("planner", name) != name:
+        return dict(given)
+    kept = {key: value for key, value in _chosen(saved).items() if _is_planners(key)}
+    if ":" in name and "planner" not in given:
+        raise UsageError(
+            f"Code is not imported for a saved run. Give planner={name!r} to allow it."
+        )
+    if (left_out := _untrusted(kept, given)) and not given.keys() & {"planner", "model"}:
+        raise UsageError(
+            f"Addresses, variables and paths are not taken from a saved run. It had {left_out}. "
+            "Give that again, or name a planner or a model to go without it."
+        )
+    return {**_without(kept, *_UNTRUSTED, "api_key"), "planner": name, **given}
+
+
+def _is_planners(name: str) -> bool:
+    return Options.flag(name).scope == "planner"
+
+
+def _without(keywords: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {key: value for key, value in keywords.items() if key not in names}
+
+
+def _chosen(saved: Result) -> dict[str, Any]:
+    """The saved options that differ from their defaults, apart from the episode's."""
+    return {
+        name: saved.options[name]
+        for name, field in Options.model_fields.items()
+        if saved.options.get(name, field.default) != field.default
+        and Options.flag(name).scope != "episode"
+    }
+
+
+def _untrusted(kept: Mapping[str, Any], given: Mapping[str, Any]) -> str:
+    names = (name for name in _UNTRUSTED if name in kept and name not in given)
+    return ", ".join(f"{name}={brief(kept[name], 200)}" for name in names)

@@ -1,0 +1,138 @@
+"""A session's episode and its run, and what may be done to the one while the other goes on."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rpent_nb import planner as planners
+from rpent_nb.episode import Episode
+from rpent_nb.errors import UsageError, brief
+from rpent_nb.options import Options
+from rpent_nb.owner import Closed
+from rpent_nb.proposal import Breakpoint, check_breakpoints
+from rpent_nb.run_loop import RunLoop
+from rpent_nb.trace import Call
+
+
+def check_words(text: object) -> str:
+    """What a person says to a planner, trimmed."""
+    if not isinstance(text, str) or not text.strip():
+        raise UsageError(f"say takes some text, not {brief(text)}.")
+    return text.strip()
+
+
+@dataclass
+class Live:
+    """What must be wound up. It is apart from the session, so that a dropped one can close.
+
+    A check is made twice: at once, so that the caller does not queue behind a moving call, and
+    again on the owner thread, where nothing can come between it and the deed.
+
+    Attributes:
+        loop: The episode's latest run.
+    """
+
+    episode: Episode
+    loop: RunLoop | None = None
+
+    def prepare(
+        self,
+        fixed: Options,
+        keywords: Mapping[str, Any],
+        paused: bool,
+        break_on: Breakpoint | Iterable[Breakpoint] | None,
+        say: str | None,
+    ) -> RunLoop:
+        """A run that has not begun. Whatever is wrong with its arguments raises here."""
+        loop = RunLoop(self.episode, keywords)
+        for name in Options.model_fields:
+            value = getattr(fixed, name)
+            if Options.flag(name).scope == "episode" and getattr(loop.options, name) != value:
+                raise UsageError(
+                    f"A run can't change {name} from {brief(value)}. Use reset(seed=...), or open "
+                    "another session."
+                )
+        if say is not None:
+            check_words(say)
+        loop.gate.paused = bool(paused)
+        loop.gate.breakpoints = check_breakpoints(break_on, loop.toolkit.tools)
+        planners.warn_of_ignored(loop.planner, loop.options)
+        return loop
+
+    def begin(
+        self, session: object, loop: RunLoop, place: Callable[[], Sequence[Call]], say: str | None
+    ) -> None:
+        """Begin a run. `place` runs first, and gives the calls that its history is drawn from."""
+
+        def job() -> None:
+            self.require_idle("start another")
+            loop.episode.notice_writes()
+            calls = place()
+            if say is not None:
+                loop.toolkit.post(check_words(say))
+            loop.begin(session, calls)
+            self.loop = loop
+
+        owner = self.episode.stage.owner
+        try:
+            owner.call(job)
+        except KeyboardInterrupt:  # Nobody will get this run, so nobody else would stop it.
+            loop.ledger.end("stopped")
+            if owner.call(lambda: self.loop is loop):
+                loop.wait()
+            raise
+
+    def move(self, action: str, job: Callable[[Episode], None]) -> None:
+        """Take the episode to another place, which needs the robot to stand still."""
+
+        def checked() -> None:
+            self._require_still(action)
+            with contextlib.suppress(UsageError):  # A bad write has been undone, which will do.
+                self.episode.notice_writes()
+            job(self.episode)
+
+        self._require_still(action)
+        self.episode.stage.owner.call(checked)
+
+    def require_idle(self, action: str) -> None:
+        """Raise unless the latest run is over."""
+        if self._running():
+            raise UsageError(
+                f"A run is in progress. Wait for it or stop it (latest_run.stop()), then {action}."
+            )
+
+    def catch_up(self) -> None:
+        """Record and save what was done directly to the simulator."""
+
+        def job() -> None:
+            self.episode.notice_writes()
+            self.episode.save()
+
+        with contextlib.suppress(Closed):
+            self.episode.stage.owner.call(job)
+
+    def close(self) -> None:
+        """Stop any run, save, and free the simulator."""
+        if self.loop and not self.loop.done:
+            self.loop.ledger.end("stopped")
+            if threading.current_thread().name.startswith("rpent-"):  # The run may wait for it.
+                threading.Thread(target=self.close, daemon=True).start()
+                return
+            self.loop.wait()
+        self.episode.stage.close(self.episode.close)
+
+    def _running(self) -> RunLoop | None:
+        """The run in progress. One that is only winding down is waited for."""
+        loop = self.loop
+        if loop and not loop.done and loop.ledger.ending and not loop.gate.depends_on_caller:
+            loop.wait()
+        return loop if loop and not loop.done else None
+
+    def _require_still(self, action: str) -> None:
+        loop = self._running()
+        if loop and not loop.gate.paused:
+            raise UsageError(f"A run is in progress. Pause it or stop it, then {action}.")
+        if self.episode.in_call or (loop and not loop.gate.still):
+            raise UsageError(f"A call is in progress. Wait for it to end, then {action}.")

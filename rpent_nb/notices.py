@@ -1,0 +1,48 @@
+"""What a model is told of a person's doings. None of it gives ground truth away."""
+
+import json
+
+from rpent_nb.trace import RAW_STEPS, RAW_WRITE, Call
+from rpent_nb.tree import Tree
+
+_MOST_LISTED = 10
+
+
+def rejection(reason: str) -> str:
+    """The error of a call that a person refused."""
+    return f"A person rejected this call, so it did not run{f': {reason}' if reason else '.'}"
+
+
+def edit(call: Call) -> list[str]:
+    """That a call ran with other arguments than the planner gave, if it did."""
+    if call.proposed is None or call.rejected:
+        return []
+    return [f"A person edited this call before it ran. It ran as {_spell(call)}."]
+
+
+def changes(tree: Tree, seen: int | None) -> list[str]:
+    """What has happened to the world since the call `seen`, which is the last the model knows."""
+    shared, told = tree.shared(seen), []
+    if undone := tree.depth(seen) - shared:
+        place = f"after call {shared}" if shared else "at the start"
+        calls = "The call after that is" if undone == 1 else f"The {undone} calls after that are"
+        told.append(f"A person rewound the world to how it was {place}. {calls} undone.")
+    moves = [call for call in tree.path[shared:] if call.moved]
+    told += [_describe(call) for call in moves[-_MOST_LISTED:]]
+    if len(moves) > _MOST_LISTED:
+        told.insert(-_MOST_LISTED, f"There were {len(moves)} moves. These are the last.")
+    return [*told, "What you saw before may be out of date."] if told else []
+
+
+def _spell(call: Call) -> str:
+    listed = (f"{key}={json.dumps(v, ensure_ascii=False)}" for key, v in call.arguments.items())
+    return f"{call.tool}({', '.join(listed)})"
+
+
+def _describe(call: Call) -> str:
+    if call.tool == RAW_WRITE:
+        return "A person changed the scene."
+    if call.tool == RAW_STEPS:
+        return f"A person moved the robot by hand for {call.result.data['steps']} steps."
+    who = "A person moved the robot" if call.author == "person" else "The robot moved"
+    return f"{who} with {_spell(call)}."

@@ -1,0 +1,165 @@
+"""The one run loop: a planner at work on an episode, on threads of its own."""
+
+import dataclasses
+import inspect
+import json
+import threading
+import time
+import weakref
+from collections.abc import Mapping, Sequence
+from concurrent import futures
+from typing import Any
+
+from rpent_nb import notices, prompt_bundle
+from rpent_nb import planner as planners
+from rpent_nb.episode import Episode, versions
+from rpent_nb.errors import RunEnded
+from rpent_nb.events import CallHeld
+from rpent_nb.gate import Gate
+from rpent_nb.job import Job
+from rpent_nb.ledger import Ledger
+from rpent_nb.planner_toolkit import PlannerToolkit
+from rpent_nb.proposal import Proposal
+from rpent_nb.result import Result
+from rpent_nb.saved import SavedRun
+from rpent_nb.trace import Call
+
+_GRACE_S = 2.0
+_WARM_UP_S = 60.0  # After this, the time limit runs even if the planner is still warming up.
+_LEAST_WAIT_S = 0.05
+
+
+class RunLoop:
+    """One thread runs the planner. Another keeps the time and writes the ending, so that a planner
+    that blocks can't keep a run from ending.
+
+    Args:
+        episode: What it works on.
+        keywords: Its options as they were given. Bad ones raise `UsageError`.
+
+    Attributes:
+        first: The last call before it, if it began a conversation of its own.
+        last: The last call of its branch, once it has ended.
+    """
+
+    def __init__(self, episode: Episode, keywords: Mapping[str, Any]) -> None:
+        self.episode, self.keywords = episode, keywords
+        self.planner, self.options = planners.choose(keywords)
+        self.ledger = Ledger(episode, self.options, has_model=self.planner.uses("max_turns"))
+        self.gate = Gate(episode, self.ledger)
+        self.toolkit = PlannerToolkit(episode, self.options, self.ledger, self.gate)
+        self.first: int | None = None
+        self.last: int | None = None
+        self._outcome: futures.Future[Result] = futures.Future()
+        self._warm = threading.Event()
+        self._supervisor = threading.Thread(target=self._supervise, name="rpent-run", daemon=True)
+        self._session: object = None
+
+    @property
+    def done(self) -> bool:
+        """Whether the run has ended and its result is saved."""
+        return self._outcome.done()
+
+    def begin(self, session: object, calls: Sequence[Call]) -> None:
+        """On the owner thread: set to work, and go on with any conversation that led to `calls`.
+
+        A dropped `session` closes. It is kept from that, except while only a person could go on.
+        """
+        weak, episode = weakref.ref(session), self.episode
+
+        def on_hold(proposal: Proposal | None) -> None:
+            if proposal:
+                episode.stage.owner.submit(lambda: episode.events.emit(CallHeld(proposal)))
+            self._session = None if proposal else weak()
+
+        self._prompts = self._open(calls)
+        self._session, self.gate.on_hold = session, on_hold
+        self._supervisor.start()
+
+    def wait(self, timeout: float | None = None) -> Result:
+        """The result, once the run has ended."""
+        if not self.done:
+            self.gate.require_free_thread()
+        if not futures.wait([self._outcome], timeout).done:
+            hint = " It is paused: use step(), resume() or stop()." if self.gate.paused else ""
+            raise TimeoutError(f"The run is still going after {timeout} s.{hint}")
+        self._supervisor.join()
+        return self._outcome.result()
+
+    def _open(self, calls: Sequence[Call]) -> prompt_bundle.PromptBundle:
+        episode, ledger, transcript = self.episode, self.ledger, self.episode.transcript
+        state = self.toolkit.observe()
+        episode.end_series()
+        self.toolkit.seen = episode.tree.head
+        prompts = prompt_bundle.render(episode.stage.robot, episode.stage.task, self.options, state)
+        history = transcript.history(calls)
+        ledger.open(versions(self.planner.packages), resumed=bool(history))
+        schemas = [dataclasses.asdict(schema) for schema in self.toolkit.schemas]
+        ledger.add_hash("tools", json.dumps(schemas, sort_keys=True))
+        # The user prompt is left out: it differs with every episode.
+        ledger.add_hash("prompts", prompts.system)
+        if override := prompt_bundle.read_overrides(self.options).get("user"):
+            ledger.add_hash("user_prompt", override)
+        transcript.begin_run(prompts.system, history)
+        if not history:
+            self.first = episode.tree.head
+            transcript.add(prompts.images, role="user", text=prompts.user)
+        elif told := notices.changes(episode.tree, history[-1].call):
+            text = " ".join([*told, f"The state now: {state.text}"])
+            history.append(transcript.add(state.images, role="user", text=text).model_copy())
+        return dataclasses.replace(prompts, history=tuple(history))
+
+    def _supervise(self) -> None:
+        try:
+            self._outcome.set_result(self._see_through())
+        except BaseException as error:  # A full disk, say: `wait` raises it.
+            self._outcome.set_exception(error)
+        self._session = None
+
+    def _see_through(self) -> Result:
+        ledger, limit = self.ledger, self.options.planner_timeout_s
+        job = Job(self._work, "rpent-planner")
+        patience = time.monotonic() + _WARM_UP_S
+        while not (self._warm.is_set() or ledger.ended.wait(0.01) or time.monotonic() > patience):
+            pass
+        if self.options.interactive:
+            ledger.ended.wait()
+        while not ledger.ended.wait(max(limit - ledger.clock.elapsed_s, _LEAST_WAIT_S)):
+            if ledger.clock.elapsed_s >= limit and not self.gate.pending:
+                ledger.end("timeout", error=f"The planner ran past its limit of {limit:g} s.")
+        assert ledger.ending
+        if ledger.ending.reason == "finish":
+            job.join(_GRACE_S)
+        job.cancel()
+        if not job.join(self.planner.wind_down_s):
+            ledger.add_note("It still blocks. Its thread is left behind, and can make no call.")
+        result = self.episode.stage.owner.call(self._close)
+        if self.options.video and ledger.ending.reason != "stopped":
+            from rpent_nb.video import write_video
+
+            write_video(SavedRun(self.episode.directory.path, self.episode.stage))
+        return result
+
+    def _close(self) -> Result:
+        self.last = self.episode.tree.head
+        self.ledger.close()
+        return self.episode.result
+
+    async def _work(self) -> None:
+        try:
+            self.planner.warm_up()
+            self.ledger.clock.restart()
+            self._warm.set()
+            self.ledger.require_running()
+            work = self.planner.run(
+                prompt_bundle=self._prompts,
+                toolkit=self.toolkit,
+                output_dir=self.episode.directory.path,
+            )
+            if inspect.isawaitable(work):  # A plain `def run` has done its work by now.
+                await work
+        except RunEnded:
+            pass
+        except BaseException as error:  # The one boundary that turns a fault into a result.
+            self.ledger.fail(error)
+        self.ledger.end("no_tool_call")
