@@ -6,6 +6,7 @@ python benchmarks/rewind.py
 import gc
 import statistics
 import tempfile
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ import rpent_nb as rp
 
 SHORT, LONG = 10, 1000
 STEPS_A_CALL = 5
+WARM_UP = 200  # Calls in which the renderer loads and the image cache fills.
 PASSES = 200
 
 
@@ -59,18 +61,24 @@ def report_rewinds(short: rp.Session, long: rp.Session) -> None:
 
 
 def report_memory(session: rp.Session) -> None:
-    """Resident memory over a long episode in which every call's picture is drawn and dropped."""
-    play(session, 200, look=True)  # The renderer loads, and the image cache fills.
-    session.reset()
-    gc.collect()
-    before = psutil.Process().memory_info().rss
-    play(session, LONG, look=True)
-    gc.collect()
-    grown, steps = psutil.Process().memory_info().rss - before, session.result.steps
+    """Memory over a long episode in which every call's picture is drawn and dropped.
+
+    Resident memory may grow by less than is allocated, by filling what loading has freed.
+    """
+    tracemalloc.start()
+    readings = []
+    for calls in (WARM_UP, LONG - WARM_UP):
+        play(session, calls, look=True)
+        gc.collect()
+        sizes = tracemalloc.get_traced_memory()[0], psutil.Process().memory_info().rss
+        readings.append((*sizes, session.result.steps))
+    tracemalloc.stop()
+    allocated, resident, steps = np.diff(readings, axis=0)[0]
     cached = sum(image.nbytes for image in session._stage._images.values())
     drawn = LONG * session.images["wrist"].nbytes
     print(
-        f"  memory: {grown / steps / 1e3:.1f} kB a step over {steps} steps; "
+        f"  memory a step: {allocated / steps / 1e3:.1f} kB allocated, "
+        f"{resident / steps / 1e3:.1f} kB resident; "
         f"{cached / 2**20:.0f} MiB cached of {drawn / 2**20:.0f} MiB drawn"
     )
 

@@ -1,6 +1,7 @@
 """Notice, undo and redo what a person changes in a model, such as a friction or a colour."""
 
 import contextlib
+import ctypes
 import operator
 import re
 from collections.abc import Iterable, Iterator
@@ -20,7 +21,12 @@ _SETTINGS = re.compile(
     r"^opt\.|(contype|conaffinity|condim|priority|group|limited|active0?|matid|shadow|frame)$"
 )
 _LOOKS = re.compile(r"^model\.((mat|light|cam)_|\w+_(rgba|matid)\[|(geom|site)_group)")
-_OPTIONS = [name for name in dir(mujoco.MjOption) if not name.startswith("_")]
+_NESTED = [
+    f"{group}.{name}"
+    for group, kind in (("opt", mujoco.MjOption), ("stat", mujoco.MjStatistic))
+    for name in dir(kind)
+    if not name.startswith("_")
+]
 
 
 def differences(name: str, old: Any, new: Any) -> dict[str, float]:
@@ -53,17 +59,19 @@ class ModelEdits:
                     array.flags.writeable = False
                 elif not name.startswith(_TEXTURES):
                     self._arrays[name] = array
-        scalars = [name for name in _OPTIONS if np.isscalar(getattr(model.opt, name))]
-        self._arrays |= {f"opt.{n}": getattr(model.opt, n) for n in _OPTIONS if n not in scalars}
-        self._scalars = operator.attrgetter(*scalars)
-        self._names = [*self._arrays, *(f"opt.{name}" for name in scalars)]
-        self._built = {name: np.array(self._field(name)) for name in self._names}
-        self._seen: object = self._fingerprint()
+        scalars = [name for name in _NESTED if np.isscalar(self._field(name))]
+        self._arrays |= {name: self._field(name) for name in _NESTED if name not in scalars}
+        # The scalars are compared in the C struct, which has them all before the end of `stat`.
+        size = model.stat.center.ctypes.data + model.stat.center.nbytes - model._address
+        struct = (ctypes.c_char * size).from_address(model._address)
+        self._views = [memoryview(struct), *(array.data for array in self._arrays.values())]
+        self._built = {name: np.array(self._field(name)) for name in (*self._arrays, *scalars)}
+        self._seen = b"".join(self._views)
         self._edits: Edits = {}
 
     def read(self) -> Edits:
         """The differences now. It takes microseconds unless something has changed."""
-        if (seen := self._fingerprint()) != self._seen:
+        if (seen := b"".join(self._views)) != self._seen:
             for name in ("body_pos", "body_quat"):
                 self._built[name][self._fixtures] = self._arrays[name][self._fixtures]
             self._seen, self._edits = seen, {}
@@ -96,9 +104,6 @@ class ModelEdits:
             if edits != before:
                 self._write(before)
 
-    def _fingerprint(self) -> object:
-        return b"".join(map(memoryview, self._arrays.values())), self._scalars(self._model.opt)  # type: ignore[arg-type]
-
     def _field(self, name: str) -> Any:
         return operator.attrgetter(name)(self._model)
 
@@ -126,4 +131,5 @@ class ModelEdits:
             if index:
                 self._arrays[name][index] = value
             else:
-                setattr(self._model.opt, name.removeprefix("opt."), value)
+                group, _, scalar = name.partition(".")
+                setattr(self._field(group), scalar, value)

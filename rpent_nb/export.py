@@ -36,7 +36,8 @@ class _Writer:
     def __init__(self, saved: SavedRun, trace: Trace) -> None:
         self._saved, self._trace = saved, trace
         self._options = self._choose_options()
-        table = tool_table(saved.robot, Options.build(**self._options))
+        options = Options.build(**self._options)
+        table, self._side = tool_table(saved.robot, options), options.image_side
         self._tools = {name: tool for name, (_, tool) in table.items()}
 
     def cells(self) -> Iterator[str]:
@@ -86,12 +87,11 @@ class _Writer:
         cut_short = call.result.data.get("stopped_by") in get_args(Cut)
         if call.moved and (call.tool == RAW_STEPS or cut_short or call.result.error):
             return RAW_STEPS, self._raw_steps(call)
-        side = Options.build(**self._options).image_side
         if call.result.error or cut_short:
             why = call.result.error or "it was cut short."
         elif call.tool in FileTools.tools:
             why = "it works on the run's own files."
-        elif not call.moved and call.image_side != side and call.tool != "finish":
+        elif not call.moved and call.image_side != self._side and call.tool != "finish":
             why = f"its images had {call.image_side} pixels."
         elif call.tool not in self._tools:
             raise self._unfit(call.tool)

@@ -51,23 +51,21 @@ def for_session(saved: Result, changes: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def for_run(saved: Result | None, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The keywords of a run. In a reopened session, the saved planner is the default."""
-    if saved is None or saved.planner is None:
+    """A run's keywords. In a reopened session, the saved planner's apply unless one is named."""
+    if saved is None or saved.planner is None or "planner" in given:
         return dict(given)
     name = saved.planner.name
-    if given.get("planner", name) != name:
-        return dict(given)
     kept = {key: value for key, value in _chosen(saved).items() if _is_planners(key)}
-    if ":" in name and "planner" not in given:
+    if ":" in name:
         raise UsageError(
-            f"Code is not imported for a saved run. Give planner={name!r} to allow it."
+            f"Code is not imported for a saved run. Give planner={brief(name, 200)} to allow it."
         )
-    if (left_out := _untrusted(kept, given)) and not given.keys() & {"planner", "model"}:
+    if left_out := _untrusted(kept, given):
         raise UsageError(
             f"Addresses, variables and paths are not taken from a saved run. It had {left_out}. "
-            "Give that again, or name a planner or a model to go without it."
+            "Give that again, or name a planner to begin from its defaults."
         )
-    return {**_without(kept, *_UNTRUSTED, "api_key"), "planner": name, **given}
+    return {**_without(kept, "api_key"), "planner": name, **given}
 
 
 def _is_planners(name: str) -> bool:

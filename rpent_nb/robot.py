@@ -21,7 +21,7 @@ Quality: TypeAlias = Literal["fast", "exact"]
 Edits: TypeAlias = Mapping[str, float]
 """Numbers by their place, which is written as in Python: `model.geom_friction[12, 0]`."""
 PLACE = re.compile(
-    r"(data|model)\.(?P<field>(opt\.)?[a-z]\w*)(?P<index>\[\d+(, \d+)*\])?", re.ASCII
+    r"(data|model)\.(?P<field>((opt|stat)\.)?[a-z]\w*)(?P<index>\[\d+(, \d+)*\])?", re.ASCII
 )
 
 

@@ -30,6 +30,7 @@ def test_the_trace_shows_a_write_at_once(session):
         lambda model: setattr(model.opt, "viscosity", 5),
         lambda model: model.body("milk_1_main").mass.fill(50),
         lambda model: model.geom_contype.fill(0),
+        lambda model: setattr(model.stat, "meaninertia", 1e9),
     ],
 )
 def test_an_edit_of_the_physics_is_recorded_rewound_and_not_verified(session, edit, capsys):

@@ -40,3 +40,22 @@ def test_a_models_text_stays_text(session):
         html = thing._repr_html_()
         assert "&lt;script&gt;" in html
         assert "<script" not in html
+
+
+def test_a_held_call_and_branches_show_text_as_text(session):
+    def body(toolkit):
+        toolkit.report_turn(MARKUP)
+        toolkit.dispatch(MARKUP)
+
+    run = session.start(planner=planner(body), paused=True, image_size=32)
+    held = run.next(60)
+    run.step()
+    session.name_branch(MARKUP)
+    run.wait(60)
+    session.rewind(0)
+    both = session.branches.compare(MARKUP)
+    for thing in (held, session.branches, session.branches[MARKUP], both):
+        html = thing._repr_html_()
+        assert "&lt;script&gt;" in html
+        assert "<script" not in html
+    assert both._repr_html_().count("<img") == 4
