@@ -158,9 +158,9 @@ class Episode(Timeline):
 
         Such a write leaves no trace but its effect, so the call's steps are taken a second time.
         """
-        rows, start = np.array(self._rows[self._recorded_rows :]), self.state(len(self.branch))
-        if self.stage.exposed and len(rows):
-            actions, edits = np.ascontiguousarray(rows[:, : self._width]), self._edits[self._row]
+        if self.stage.exposed and (rows := self._rows[self._recorded_rows :]):
+            actions = np.array([row[: self._width] for row in rows])
+            start, edits = self.state(len(self.branch)), self._edits[self._row]
             if not self.stage.simulator.leads_to(start, edits, actions, self.state()):
                 self._replayable, self._intervened = False, True
                 self.directory.log("person: wrote to the simulator during a call")
@@ -252,18 +252,19 @@ class Episode(Timeline):
 
     def _append(self, began: float, **fields: Any) -> Call:
         self._write_unsaved()
+        fields = {"parent": self.tree.head, "arguments": {}, "author": "person", **fields}
+        fields.setdefault("duration_s", round(time.monotonic() - began, 6))
         self._unsaved = call = Call(
             id=self._call_count,
             cell=None,
             started_s=round(began - self._began, 6),
-            duration_s=round(time.monotonic() - began, 6),
             rows=(self._recorded_rows, len(self._rows)),
             state=self._row,
             steps=self.steps,
             steps_to_success=self._steps_to_success,
             replayable=self._replayable,
             model_edits=self._edits[self._row],
-            **{"parent": self.tree.head, "arguments": {}, "author": "person", **fields},
+            **fields,
         )
         self.tree.add(call)
         self._call_count, self._recorded_rows = call.id + 1, len(self._rows)

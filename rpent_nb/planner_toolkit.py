@@ -155,6 +155,10 @@ class PlannerToolkit(Toolkit):
 
         return self._owner.call(take) if self._unheard and not self._ledger.ending else []
 
+    def _audit(self) -> None:
+        with self._ledger.clock.stopped():
+            self._episode.audit_call()
+
     def _pass(self, passage: Passage, call_id: str | None) -> ToolResult:
         episode, ledger = self._episode, self._ledger
         ledger.require_running()

@@ -150,10 +150,11 @@ class Toolkit:
             result, error = self._attempt(episode, request, halt)
         finally:
             episode.in_call = False
-        if self.author == "planner":  # A person's own call keeps that person waiting.
-            episode.audit_call()
+        duration_s = round(time.monotonic() - began, 6)
+        self._audit()
         call = episode.record(
             began,
+            duration_s=duration_s,
             tool=request.tool,
             arguments=request.arguments,
             author=self.author,
@@ -163,6 +164,9 @@ class Toolkit:
             rejected=request.rejected,
         )
         return call, error
+
+    def _audit(self) -> None:
+        """Look for writes made during the call. A person's own call keeps that person waiting."""
 
     def _attempt(
         self, timeline: Timeline, request: Request, halt: Halt

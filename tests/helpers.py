@@ -143,9 +143,8 @@ def interrupt(blocking):
     """Call a function, and send it Ctrl-C while it blocks."""
     main = threading.main_thread().ident
     timer = threading.Timer(0.3, signal.pthread_kill, (main, signal.SIGINT))
-    timer.start()
     with pytest.raises(KeyboardInterrupt):
-        blocking()
+        timer.start(), blocking()
     timer.join()
 
 

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 import rpent_nb as rp
-from tests.helpers import KNOWN_CALLS, planner, read_json, wait_until
+from tests.helpers import KNOWN_CALLS, SLOW, planner, read_json, scripted, wait_until
 
 
 def look_forever(toolkit):
@@ -112,8 +112,7 @@ def test_a_second_run_goes_on_from_the_first(session):
 
 
 def test_a_busy_session_refuses_and_a_stop_halts_the_arm(session):
-    slow = {"xyz": [0.1, 0.3, 0.4], "step_clip": 0.001, "max_steps": 1000}
-    run = session.start(planner=planner(lambda toolkit: toolkit.dispatch("move_to", **slow)))
+    run = session.start(planner=scripted(SLOW))
     wait_until(lambda: session._episode.steps > 3)
     for attempt in (session.reset, lambda: session.rewind(0)):
         with pytest.raises(rp.UsageError, match="in progress"):

@@ -47,11 +47,14 @@ def test_the_existing_login_is_used_and_its_settings_are_not(session, home):
     write(home / ".claude/skills/lifting/SKILL.md", skill)
     write(home / ".claude/CLAUDE.md", "CANARY")
     write(home / ".claude/settings.json", '{"language": "CANARY", "model": "CANARY"}')
-    with ScriptedServer([LOOK, FINISH]) as server:
+    with ScriptedServer([LOOK, FINISH, FINISH]) as server:
         login = {"accessToken": server.api_key, "scopes": ["user:inference"], "expiresAt": 2**42}
         write(home / ".claude/.credentials.json", json.dumps({"claudeAiOauth": login}))
         result = session.run(planner="claude_code", base_url=server.url, no_images=True)
-    assert result.termination_reason == "finish"
+        fork = session.latest_run.fork(at=1).wait(120)
+    assert result.termination_reason == fork.termination_reason == "finish"
+    assert server.requests[2].user_texts[-1] == "Go on."
+    assert session.instruction.encode() not in all_bytes(home)
     assert "CANARY" not in json.dumps([request.body for request in server.requests])
     assert server.api_key.encode() not in all_bytes(session.output_dir)
 

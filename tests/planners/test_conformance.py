@@ -16,7 +16,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.robots.renderer import Renderer
-from rpent_nb.testing import Reply, ScriptedServer, ToolCall, call, known_episode
+from rpent_nb.testing import Reply, ScriptedServer, ToolCall, known_episode
 from rpent_nb.toolkit import Toolkit
 from tests import helpers
 from tests.helpers import BACKENDS, FINISH, LOOK, all_bytes, grip, refusing_url, wait_until, write
@@ -201,8 +201,7 @@ def test_a_killed_sdk_process_ends_as_an_error(session, name, run):
 
 
 def test_a_stop_halts_the_arm_and_the_session_goes_on(session, name):
-    slow = call("move_to", xyz=[0.1, 0.3, 0.4], step_clip=0.001, max_steps=1000)
-    with ScriptedServer([Reply(calls=slow.calls * 3)]) as server:
+    with ScriptedServer([Reply(calls=[helpers.SLOW] * 3)]) as server:
         running = session.start(**server.options(*BACKENDS[name]), no_images=True)
         wait_until(lambda: session._episode.steps > 3 or running.done)
         result = running.stop()
