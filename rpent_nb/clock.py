@@ -9,7 +9,7 @@ from rpent_nb.robot import Simulator
 
 
 class Clock:
-    """Stands still while the simulator loads something, and during any wait that a person causes."""
+    """Stands still while the simulator loads something, and in any wait that a person causes."""
 
     def __init__(self, simulator: Simulator) -> None:
         self._simulator = simulator

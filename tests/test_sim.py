@@ -30,7 +30,6 @@ def test_the_trace_shows_a_write_at_once(session):
         lambda model: setattr(model.opt, "viscosity", 5),
         lambda model: model.body("milk_1_main").mass.fill(50),
         lambda model: model.geom_contype.fill(0),
-        lambda model: setattr(model.stat, "meaninertia", 1e9),
     ],
 )
 def test_an_edit_of_the_physics_is_recorded_rewound_and_not_verified(session, edit, capsys):
@@ -51,6 +50,18 @@ def test_an_edit_of_the_physics_is_recorded_rewound_and_not_verified(session, ed
     session.reset()
     session.robo.set_gripper(1)
     assert (snapshot(session), session.result.replayable) == (usual, True)
+
+
+def test_the_constants_that_mujoco_derives_are_rewound_too(session):
+    import mujoco
+
+    model = session.sim.model
+    before = model.stat.meaninertia, model.dof_invweight0.tolist()
+    model.body("milk_1_main").mass *= 100
+    mujoco.mj_setConst(model, mujoco.MjData(model))
+    assert "model.stat.meaninertia" in session.trace[0].arguments
+    session.rewind(0)
+    assert (model.stat.meaninertia, model.dof_invweight0.tolist()) == before
 
 
 def test_a_fixture_that_was_moved_is_put_back(table):
