@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from rpent_nb import scratch
 from rpent_nb.errors import UsageError
 from rpent_nb.events import BranchChanged, CallEnded, Events
 from rpent_nb.options import Options
@@ -173,6 +174,7 @@ class Episode(Timeline):
         if head == self.tree.head and branch in (None, self.tree.name):
             return
         self._intervened |= head != self.tree.head
+        notes = scratch.written(self.directory.path, self.branch)
         self.tree.enter(head, branch)
         # By way of the last shared call, so that a kill leaves the result and the actions agreeing.
         shared = self.tree.shared(head)
@@ -181,6 +183,7 @@ class Episode(Timeline):
             self._stand_at_head()
             self.save()
         self._restore()
+        scratch.switch(notes, scratch.written(self.directory.path, self.branch))
         self.directory.log(f"person: on {self.tree.name}, after call {len(self.branch)}")
         self.events.emit(BranchChanged(self.tree.name, len(self.branch)))
 

@@ -1,9 +1,11 @@
+import dataclasses
 import random
 
 import numpy as np
 import pytest
 
 import rpent_nb as rp
+from rpent_nb import scratch
 from rpent_nb.cli import main
 from rpent_nb.run_directory import RunDirectory
 from tests.helpers import KNOWN_CALLS, all_bytes, play_known, snapshot
@@ -55,6 +57,23 @@ def test_raw_steps_after_a_rewind_take_a_new_place(session):
     session.checkout("main")
     session.sim.step([0, 0, 1, 0, 0, 0, 0])
     assert [call.result.data["steps"] for call in session.trace] == [1, 1]
+
+
+def test_scratch_files_follow_the_branch(session):
+    def notes():
+        found = (session.output_dir / "scratch").rglob("*.md")
+        return {path.name: path.read_text() for path in found}
+
+    for name, text in (("a", "early"), ("a", "late"), ("deep/b", "late"), ("c", "late")):
+        session.robo.write_text_file(f"scratch/{name}.md", text)
+    (session.output_dir / "scratch/c.md").write_text("edited outside")
+    session.rewind(1)
+    assert notes() == {"a.md": "early", "c.md": "edited outside"}
+    session.checkout("main")
+    assert notes() == {"a.md": "late", "b.md": "late", "c.md": "edited outside"}
+
+    stray = dataclasses.replace(session.trace[0], arguments={"path": "scratch/../x", "content": ""})
+    assert scratch.written(session.output_dir, [stray]) == {}
 
 
 def test_a_kill_at_any_write_of_a_checkout_leaves_a_run_that_opens(session, monkeypatch):

@@ -41,12 +41,9 @@ async def connect(
         settings.cli_path, settings.stderr = child.launcher, stderr.append
         settings.env |= variables
         if past:
-            (child.folder / "past.jsonl").write_text(past.text, encoding="utf-8")
+            (path := child.folder / "past.jsonl").write_text(past.text, encoding="utf-8")
             # Without the last entry's id, it would first add a reply of its own making.
-            settings.resume, settings.resume_session_at = (
-                str(child.folder / "past.jsonl"),
-                past.last,
-            )
+            settings.resume, settings.resume_session_at = str(path), past.last
         if tools:
             settings.allowed_tools = [bridge.NAMESPACE]
             settings.mcp_servers = {

@@ -1,0 +1,33 @@
+"""Keep the scratch folder in step with the branch, so that a fork reads no note from its future."""
+
+import contextlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from rpent_nb import files
+from rpent_nb.run_directory import SCRATCH
+from rpent_nb.trace import Call
+
+
+def written(directory: Path, calls: Iterable[Call]) -> dict[Path, bytes]:
+    """The scratch files that these calls leave behind in a run directory."""
+    root, found = directory.resolve() / SCRATCH, {}
+    for call in calls if root.is_dir() else ():
+        if call.tool == "write_text_file" and not call.result.error:
+            path = (directory / call.arguments["path"]).resolve()
+            if root in path.parents:
+                found[path] = call.arguments["content"].encode()
+    return found
+
+
+def switch(old: dict[Path, bytes], new: dict[Path, bytes]) -> None:
+    """Replace one branch's files by another's. A file that somebody has changed since stays."""
+    for path in [*(old.keys() - new.keys()), *new]:
+        with contextlib.suppress(OSError):  # Something else is in its place, and stays too.
+            if path.exists() and path.read_bytes() != old.get(path):
+                continue
+            if path in new:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                files.write_atomically(path, new[path])
+            else:
+                path.unlink()
