@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from rpent_nb.transcript import Message
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 # What every provider takes as a call's id, and as a tool's name.
 _ID, _NOT_IN_A_NAME = re.compile(r"[\w-]{1,40}", re.ASCII), re.compile(r"[^\w-]", re.ASCII)
@@ -39,8 +40,7 @@ class PastReply:
     """A reply, with those of its calls that ran before the fork.
 
     Attributes:
-        native: Its parts in the backend's own form, if this backend and model made it. They may
-            hold calls that are not among `calls`, and those must be left out.
+        native: Its parts in the backend's own form, if this backend and model made it.
         then: What was said to the model after the results.
     """
 
@@ -48,6 +48,24 @@ class PastReply:
     native: list[Json] | None = None
     calls: list[PastCall] = field(default_factory=list)
     then: list[Message] = field(default_factory=list)
+
+    def fit(
+        self, parts: Iterable[T], id_of: Callable[[T], str | None], write: Callable[[PastCall], T]
+    ) -> list[T]:
+        """Make a reply's parts hold exactly `calls`: drop any other call, and add the missing.
+
+        Args:
+            parts: In a backend's form.
+            id_of: A part's id if it is a call, or else None.
+            write: A call in that form.
+        """
+        missing = {call.id: call for call in self.calls}
+        kept = []
+        for part in parts:
+            call_id = id_of(part)
+            if call_id is None or missing.pop(call_id, None) is not None:
+                kept.append(part)
+        return [*kept, *map(write, missing.values())]
 
 
 def replies(history: Sequence[Message], source: str) -> Iterator[PastReply]:

@@ -23,7 +23,7 @@ from rpent_nb.timeline import Timeline
 from rpent_nb.tool_result import ToolResult
 from rpent_nb.trace import RAW_STEPS, RAW_WRITE, Call
 from rpent_nb.transcript import Transcript
-from rpent_nb.tree import Tree
+from rpent_nb.tree import Tree, last_id
 
 _OF_THE_LATEST_RUN = (
     *("planner", "options", "hashes", "elapsed_s"),
@@ -178,7 +178,7 @@ class Episode(Timeline):
         self.tree.enter(head, branch)
         # By way of the last shared call, so that a kill leaves the result and the actions agreeing.
         shared = self.tree.shared(head)
-        for stop in dict.fromkeys([self.branch[shared - 1].id if shared else None, head]):
+        for stop in dict.fromkeys([last_id(self.branch, shared), head]):
             self.tree.move(stop)
             self._stand_at_head()
             self.save()

@@ -15,7 +15,7 @@ from rpent_nb.robot import PLACE
 from rpent_nb.saved import SavedRun
 from rpent_nb.tool_context import Cut
 from rpent_nb.toolkit import tool_table
-from rpent_nb.trace import RAW_STEPS, RAW_WRITE, Call, Trace
+from rpent_nb.trace import RAW_STEPS, RAW_WRITE, Call, Trace, spell_whole
 from rpent_nb.validation import printable
 
 _SUFFIXES = (".py", ".ipynb")
@@ -24,10 +24,6 @@ _COMMENT_WIDTH = 96
 
 def _comment(text: str) -> list[str]:
     return [f"# {line}" for line in textwrap.wrap(printable(text), _COMMENT_WIDTH)]
-
-
-def _spell(function: str, arguments: dict[str, Any]) -> str:
-    return f"{function}({', '.join(f'{key}={value!r}' for key, value in arguments.items())})"
 
 
 class _Writer:
@@ -42,7 +38,8 @@ class _Writer:
 
     def cells(self) -> Iterator[str]:
         """The opening, then the code for each call."""
-        yield f"import rpent_nb as rp\n\n{_spell('s = rp.Session', self._options)}\nrobo = s.robo"
+        session = spell_whole("rp.Session", self._options, repr)
+        yield f"import rpent_nb as rp\n\ns = {session}\nrobo = s.robo"
         words, last, replayable = self._words(), None, True
         for call in self._trace:
             if replayable and not call.replayable and call.tool != RAW_WRITE:
@@ -57,7 +54,7 @@ class _Writer:
             yield "\n".join([*_comment(words.get(call.id, "")), *lines])
 
     def _choose_options(self) -> dict[str, Any]:
-        options = self._saved.result.model_dump(include={"robot", "suite", "task", "seed"})
+        options = self._saved.result.episode_options
         usual = Options()
         plain = tool_table(self._saved.robot, usual)
         made = [call for call in self._trace if call.image_side and not call.result.error]
@@ -97,7 +94,7 @@ class _Writer:
             raise self._unfit(call.tool)
         else:
             arguments = self._tools[call.tool].validate(call.arguments)
-            return None, [_spell(f"robo.{call.tool}", arguments)]
+            return None, [spell_whole(f"robo.{call.tool}", arguments, repr)]
         return None, [*_comment(f"In place of {call.code}: {why}"), "robo.view_env_state()"]
 
     def _raw_steps(self, call: Call) -> list[str]:

@@ -80,9 +80,10 @@ class Gate:
                 self._ledger.admit_call()
                 passage.text = self._ledger.said
             with self._ledger.clock.stopped():
-                self._judge = threading.current_thread()
-                passage.reason = first_hit(self.breakpoints, self.describe(passage))
-                self._judge = None
+                if self.breakpoints:
+                    self._judge = threading.current_thread()
+                    passage.reason = first_hit(self.breakpoints, self.describe(passage))
+                    self._judge = None
                 self._hold(passage)
             yield passage
         finally:

@@ -15,7 +15,6 @@ from rpent_nb.result import Result
 
 _PATHS = ("plan", "memory_dir", "system_prompt_file", "user_prompt_file")
 _UNTRUSTED = ("base_url", "api_key_env", *_PATHS)
-_EPISODE = ("robot", "suite", "task", "seed")
 
 
 def for_fork(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -40,10 +39,10 @@ def for_fork(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
 
 def for_session(saved: Result, changes: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords that reopen a saved run, apart from its planner's."""
-    new, episode = Options.given(changes), saved.model_dump(include=set(_EPISODE))
-    for name in _EPISODE:
-        if new.get(name, episode[name]) != episode[name]:
-            raise UsageError(f"A reopened run keeps its {name}, which is {brief(episode[name])}.")
+    new, episode = Options.given(changes), saved.episode_options
+    for name, value in episode.items():
+        if new.get(name, value) != value:
+            raise UsageError(f"A reopened run keeps its {name}, which is {brief(value)}.")
     kept = {key: value for key, value in _chosen(saved).items() if not _is_planners(key)}
     if left_out := _untrusted(kept, new):
         warnings.warn(f"Paths are not taken from a saved run. It had {left_out}.", stacklevel=4)

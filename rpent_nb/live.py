@@ -54,25 +54,19 @@ class Live:
                     f"A run can't change {name} from {brief(value)}. Use reset(seed=...), or open "
                     "another session."
                 )
-        if say is not None:
-            check_words(say)
+        loop.hint = None if say is None else check_words(say)
         loop.gate.paused = bool(paused)
         loop.gate.breakpoints = check_breakpoints(break_on, loop.toolkit.tools)
         planners.warn_of_ignored(loop.planner, loop.options)
         return loop
 
-    def begin(
-        self, session: object, loop: RunLoop, place: Callable[[], Sequence[Call]], say: str | None
-    ) -> None:
+    def begin(self, session: object, loop: RunLoop, place: Callable[[], Sequence[Call]]) -> None:
         """Begin a run. `place` runs first, and gives the calls that its history is drawn from."""
 
         def job() -> None:
             self.require_idle("start another")
             loop.episode.notice_writes()
-            calls = place()
-            if say is not None:
-                loop.toolkit.post(check_words(say))
-            loop.begin(session, calls)
+            loop.begin(session, place())
             self.loop = loop
 
         owner = self.episode.stage.owner

@@ -2,7 +2,7 @@
 
 import json
 
-from rpent_nb.trace import RAW_STEPS, RAW_WRITE, Call
+from rpent_nb.trace import RAW_STEPS, RAW_WRITE, Call, spell_whole
 from rpent_nb.tree import Tree
 
 _MOST_LISTED = 10
@@ -15,7 +15,7 @@ def rejection(reason: str) -> str:
 
 def edit(call: Call) -> list[str]:
     """That a call ran with other arguments than the planner gave, if it did."""
-    if call.proposed is None or call.rejected:
+    if call.proposed is None:
         return []
     return [f"A person edited this call before it ran. It ran as {_spell(call)}."]
 
@@ -35,8 +35,7 @@ def changes(tree: Tree, seen: int | None) -> list[str]:
 
 
 def _spell(call: Call) -> str:
-    listed = (f"{key}={json.dumps(v, ensure_ascii=False)}" for key, v in call.arguments.items())
-    return f"{call.tool}({', '.join(listed)})"
+    return spell_whole(call.tool, call.arguments, lambda v: json.dumps(v, ensure_ascii=False))
 
 
 def _describe(call: Call) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from rpent_nb.display import RichDisplay
 from rpent_nb.errors import UsageError, brief, describe, unknown
@@ -52,8 +52,10 @@ def check_breakpoints(
     given: Breakpoint | Iterable[Breakpoint] | None, tools: Collection[str]
 ) -> tuple[Breakpoint, ...]:
     """One breakpoint or several, as a tuple. Raises `UsageError` for one that can't be hit."""
-    single = isinstance(given, str) or not isinstance(given, Iterable)
-    breakpoints: tuple[Any, ...] = () if given is None else (given,) if single else (*given,)  # type: ignore[misc]
+    if given is None:
+        return ()
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    breakpoints: tuple[Any, ...] = tuple(cast("Iterable[Any]", given)) if several else (given,)
     for one in breakpoints:
         if isinstance(one, str) and one not in (*tools, ON_ERROR):
             raise UsageError(unknown("breakpoint", one, (*tools, ON_ERROR)))

@@ -112,6 +112,11 @@ class Result(_Record, RichDisplay):
         return f"{self.suite} task {self.task} seed {self.seed}"
 
     @property
+    def episode_options(self) -> dict[str, Any]:
+        """The keywords that open a session on the same episode."""
+        return self.model_dump(include={"robot", "suite", "task", "seed"})
+
+    @property
     def verdict(self) -> str:
         """The simulator's verdict, how the run ended, and what qualifies it."""
         words = ["solved" if self.environment_success else "not solved"]

@@ -185,7 +185,7 @@ class Run:
             # What came before a run that began afresh is no part of its conversation.
             return tree.path[tree.depth(loop.first) :] if tree.holds(loop.first) else tree.path
 
-        live.begin(self.session, other, place, say)
+        live.begin(self.session, other, place)
         return Run(self.session, other)
 
     def _merged(self, passage: Passage, arguments: dict[str, Any]) -> Request:

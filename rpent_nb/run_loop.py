@@ -38,6 +38,7 @@ class RunLoop:
         keywords: Its options as they were given. Bad ones raise `UsageError`.
 
     Attributes:
+        hint: A person's words, for before its first turn.
         first: The last call before it, if it began a conversation of its own.
         last: The last call of its branch, once it has ended.
     """
@@ -48,6 +49,7 @@ class RunLoop:
         self.ledger = Ledger(episode, self.options, has_model=self.planner.uses("max_turns"))
         self.gate = Gate(episode, self.ledger)
         self.toolkit = PlannerToolkit(episode, self.options, self.ledger, self.gate)
+        self.hint: str | None = None
         self.first: int | None = None
         self.last: int | None = None
         self._outcome: futures.Future[Result] = futures.Future()
@@ -72,6 +74,8 @@ class RunLoop:
                 episode.stage.owner.submit(lambda: episode.events.emit(CallHeld(proposal)))
             self._session = None if proposal else weak()
 
+        if self.hint:
+            self.toolkit.post(self.hint)
         self._prompts = self._open(calls)
         self._session, self.gate.on_hold = session, on_hold
         self._supervisor.start()

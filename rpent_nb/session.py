@@ -211,7 +211,7 @@ class Session(RichDisplay):
         keywords = inherit.for_run(self._saved, {**self._given, **Options.given(options)})
         loop = self._live.prepare(self.options, keywords, paused, break_on, say)
         resumes = self._resumes if resume is None else resume
-        self._live.begin(self, loop, lambda: loop.episode.branch if resumes else [], say)
+        self._live.begin(self, loop, lambda: loop.episode.branch if resumes else [])
         self._resumes = False
         return Run(self, loop)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -25,12 +26,15 @@ RAW_WRITE = "sim.write"
 _SHOWN_ARGUMENTS = 16
 
 
+def spell_whole(tool: str, arguments: Mapping[str, Any], quote: Callable[[Any], str]) -> str:
+    """A call as one would type it, with each value as `quote` gives it."""
+    return f"{tool}({', '.join(f'{key}={quote(value)}' for key, value in arguments.items())})"
+
+
 def spell(tool: str, arguments: Mapping[str, Any]) -> str:
-    """A call as one would type it, with long values cut."""
-    listed = [f"{key}={brief(value)}" for key, value in arguments.items()]
-    if len(listed) > _SHOWN_ARGUMENTS:
-        listed[_SHOWN_ARGUMENTS:] = ["..."]
-    return f"{tool}({', '.join(listed)})"
+    """The same, with long values and long lists of arguments cut."""
+    text = spell_whole(tool, dict(itertools.islice(arguments.items(), _SHOWN_ARGUMENTS)), brief)
+    return text if len(arguments) <= _SHOWN_ARGUMENTS else f"{text[:-1]}, ...)"
 
 
 @dataclass(frozen=True, repr=False)

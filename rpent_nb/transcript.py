@@ -102,7 +102,7 @@ class Transcript:
 
     def add(self, offered: Mapping[str, Image] | None = None, **fields: Any) -> Message:
         """Add a message. The `offered` images are listed with it only once they are sent."""
-        fields = {"id": len(self._messages), **fields}
+        fields["id"] = len(self._messages)
         if "run" not in fields:
             fields["run"] = self._messages[-1].run
         if isinstance(offered, Frame):

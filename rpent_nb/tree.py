@@ -47,8 +47,7 @@ class Tree:
         for call in calls:
             self._index(call)
         self.name, self.path = storage.branch, self.line(storage.head)
-        self.heads = {storage.branch: storage.head} if not storage.branches else {}
-        self.heads |= storage.branches
+        self.heads = dict(storage.branches) or {storage.branch: storage.head}
         self._unused = False
 
     @property
@@ -99,14 +98,14 @@ class Tree:
         self.heads[self.name], self._unused = call.id, False
 
     def enter(self, head: int | None, name: str | None) -> None:
-        """Make the branch `name` current, or else a new one that ends in `head`.
+        """Make the other branch `name` current, or else a new one that ends in `head`.
 
         The branch that is left keeps its name and its calls, unless nothing has happened on it.
         `path` stays where it is until `move`.
         """
-        if self._unused and name != self.name:
+        if self._unused:
             del self.heads[self.name]
-        self._unused = name is None or (self._unused and name == self.name)
+        self._unused = name is None
         if name is None:
             names = (f"branch-{number}" for number in itertools.count(len(self.heads) + 1))
             name = next(free for free in names if free not in self.heads)

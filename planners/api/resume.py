@@ -32,15 +32,14 @@ def native(reply: ModelResponse, toolkit: PlannerToolkit) -> Native:
 
 
 def _rebuild(past: handover.PastReply) -> ModelResponse:
-    calls = {call.id: ToolCallPart(call.tool, call.arguments, call.id) for call in past.calls}
     text: list[ModelResponsePart] = [TextPart(past.text)] if past.text else []
     reply = _REPLY.validate_python(past.native[0]) if past.native else ModelResponse(text)
-    own = [
-        part
-        for part in reply.parts
-        if not isinstance(part, ToolCallPart) or calls.pop(part.tool_call_id, None) is not None
-    ]
-    return dataclasses.replace(reply, parts=[*own, *calls.values()])
+    parts = past.fit(
+        reply.parts,
+        lambda part: part.tool_call_id if isinstance(part, ToolCallPart) else None,
+        lambda call: ToolCallPart(call.tool, call.arguments, call.id),
+    )
+    return dataclasses.replace(reply, parts=parts)
 
 
 def opening(prompts: PromptBundle, toolkit: PlannerToolkit) -> History:

@@ -35,22 +35,17 @@ def blocks(parts: Iterable[bridge.Part]) -> list[Json]:
     ]
 
 
+def _call(call: handover.PastCall) -> Json:
+    name = f"{bridge.NAMESPACE}__{call.tool}"
+    return {"type": "tool_use", "id": call.id, "name": name, "input": call.arguments}
+
+
 def _reply(past: handover.PastReply) -> Json:
-    calls = {
-        call.id: {
-            "type": "tool_use",
-            "id": call.id,
-            "name": f"{bridge.NAMESPACE}__{call.tool}",
-            "input": call.arguments,
-        }
-        for call in past.calls
-    }
     # Each native part is a block with its model. Thinking is resumed only under that model's name.
     model = {"model": past.native[0]["model"]} if past.native else {}
     text: list[Json] = [{"type": "text", "text": past.text}] if past.text.strip() else []
     parts = [part["block"] for part in past.native or ()] or text
-    own = [part for part in parts if part["type"] != "tool_use" or calls.pop(part["id"], None)]
-    content = [*own, *calls.values()]
+    content = past.fit(parts, lambda p: p["id"] if p["type"] == "tool_use" else None, _call)
     return {"role": "assistant", "id": f"msg_{uuid.uuid4().hex}", **model, "content": content}
 
 

@@ -25,25 +25,21 @@ def _content(parts: Iterable[bridge.Part]) -> list[Json]:
     ]
 
 
-def _reply(past: handover.PastReply) -> list[Json]:
-    calls = {
-        call.id: {
-            "type": "function_call",
-            "call_id": call.id,
-            "namespace": bridge.NAMESPACE,
-            "name": call.tool,
-            "arguments": json.dumps(call.arguments),
-        }
-        for call in past.calls
+def _call(call: handover.PastCall) -> Json:
+    return {
+        "type": "function_call",
+        "call_id": call.id,
+        "namespace": bridge.NAMESPACE,
+        "name": call.tool,
+        "arguments": json.dumps(call.arguments),
     }
+
+
+def _reply(past: handover.PastReply) -> list[Json]:
     words = [{"type": "output_text", "text": past.text}]
     said: Json = {"type": "message", "role": "assistant", "content": words}
-    own = [
-        item
-        for item in past.native or ([said] if past.text else [])
-        if item["type"] != "function_call" or calls.pop(item["call_id"], None)
-    ]
-    return [*own, *calls.values()]
+    items = past.native or ([said] if past.text else [])
+    return past.fit(items, lambda i: i["call_id"] if i["type"] == "function_call" else None, _call)
 
 
 def history_items(prompts: PromptBundle, toolkit: PlannerToolkit, source: str) -> Iterator[Json]:

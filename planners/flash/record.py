@@ -50,7 +50,7 @@ def _middle(sight: Mapping[str, Any]) -> list[float]:
 
 
 def _first_sight(saved: SavedRun) -> dict[str, dict[str, Any]]:
-    episode = saved.result.model_dump(include={"robot", "suite", "task", "seed"})
+    episode = saved.result.episode_options
     with (
         tempfile.TemporaryDirectory() as folder,
         Session(**episode, perception="sim", output_dir=folder) as session,
