@@ -6,7 +6,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 setup: .venv/.installed
 
 lab: setup
-	$(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) notebooks/01_quickstart.ipynb
+	$(BIN)/rpent lab notebooks
 
 demo: setup
 	$(BIN)/rpent --planner flash --perception sim --suite libero_object_swap --task 2 --seed 0
@@ -22,6 +22,7 @@ lint: setup
 bench: setup
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/rewind.py
+	$(BIN)/python -m benchmarks.panel
 
 docs: setup
 	$(BIN)/python -m rpent_nb.cli.reference > docs/reference.md

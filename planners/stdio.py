@@ -10,12 +10,12 @@ from mcp.server.stdio import stdio_server
 
 from rpent_nb.errors import RunEnded, UsageError, unknown
 from rpent_nb.job import Job
+from rpent_nb.opening import find_task
 from rpent_nb.options import Options
 from rpent_nb.planner import Planner
 from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.planners import bridge
 from rpent_nb.prompt_bundle import PromptBundle, render
-from rpent_nb.session import find_task
 from rpent_nb.toolkit import tool_table
 
 __all__ = ["StdioPlanner"]

@@ -1,6 +1,5 @@
 """A lighter copy of a model, for drawing only. Software rendering is bound by triangles."""
 
-import copy
 import threading
 
 import fast_simplification
@@ -20,20 +19,19 @@ _MAX_TEXTURE_SIDE = 1024
 _simplifier = threading.Lock()
 
 
-def display_model(model: mujoco.MjModel) -> mujoco.MjModel:
-    """Copy `model` with fewer faces, smaller textures and no multisampling."""
-    light = copy.copy(model)
-    light.vis.quality.offsamples = 0
-    light.vis.quality.shadowsize = 0
+def lighten(model: mujoco.MjModel) -> mujoco.MjModel:
+    """Give a copy of a model fewer faces, smaller textures and no multisampling, and return it."""
+    model.vis.quality.offsamples = 0
+    model.vis.quality.shadowsize = 0
     drawn = (model.geom_type == mujoco.mjtGeom.mjGEOM_MESH) & (model.geom_group != 0)
     with_texture = (model.geom_matid >= 0) & (model.mat_texid[model.geom_matid] >= 0).any(axis=1)
     textured = set(model.geom_dataid[drawn & with_texture])
     for mesh in np.unique(model.geom_dataid[drawn]):
         if model.mesh_facenum[mesh] > _MIN_FACES:
-            _thin(light, mesh, mesh in textured and model.mesh_texcoordadr[mesh] >= 0)
+            _thin(model, mesh, mesh in textured and model.mesh_texcoordadr[mesh] >= 0)
     for texture in range(model.ntex):
-        _shrink(light, texture)
-    return light
+        _shrink(model, texture)
+    return model
 
 
 def _thin(model: mujoco.MjModel, mesh: int, textured: bool) -> None:

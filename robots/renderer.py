@@ -1,5 +1,6 @@
 """Offscreen drawing in two qualities. Nothing is set up until somebody looks."""
 
+import copy
 import time
 from typing import Any
 
@@ -7,40 +8,46 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
+from rpent_nb.camera import Orbit
 from rpent_nb.robot import Floats, Image, Quality
 from rpent_nb.robots import gl
-from rpent_nb.robots.display_model import display_model
+from rpent_nb.robots.display_model import lighten
 
 _FLAG = mujoco.mjtRndFlag
 _COLLISION_GROUP = 0
 
 
 class Renderer:
-    """Draws one model. `exact` gives robosuite's pixels; depth and masks always match `fast`."""
+    """Draws one model. `exact` gives robosuite's pixels; depth and masks always match `fast`.
 
-    def __init__(self, model: mujoco.MjModel) -> None:
+    A camera is a fixed one's number, or an `Orbit` with a target. A `light` model has been
+    lightened already.
+    """
+
+    def __init__(self, model: mujoco.MjModel, *, light: bool = False) -> None:
         self.loading_s = 0.0
-        self._model = model
+        self._model, self._light = model, light
         self._gl: Any = None
         self._contexts: dict[Quality, mujoco.MjrContext] = {}
         self._scene = mujoco.MjvScene(model, maxgeom=model.ngeom + model.nsite + 100)
         self._options = mujoco.MjvOption()
         self._options.geomgroup[_COLLISION_GROUP] = 0
         self._camera = mujoco.MjvCamera()
-        self._camera.type = mujoco.mjtCamera.mjCAMERA_FIXED
 
-    def colour(self, data: mujoco.MjData, camera: int, size: int, quality: Quality) -> Image:
+    def colour(
+        self, data: mujoco.MjData, camera: int | Orbit, size: int, quality: Quality
+    ) -> Image:
         """An upright RGB image."""
         return self._draw(data, camera, size, quality, ids=False)[0]
 
-    def depth(self, data: mujoco.MjData, camera: int, size: int) -> Floats:
+    def depth(self, data: mujoco.MjData, camera: int | Orbit, size: int) -> Floats:
         """Metres along the optical axis; NaN where nothing is seen."""
         buffer = self._draw(data, camera, size, "fast", ids=True)[1].astype(np.float64)
         near = self._model.vis.map.znear * self._model.stat.extent
         far = self._model.vis.map.zfar * self._model.stat.extent
         return np.where(buffer < 1, near / (1 - buffer * (1 - near / far)), np.nan)
 
-    def bodies(self, data: mujoco.MjData, camera: int, size: int) -> NDArray[np.int32]:
+    def bodies(self, data: mujoco.MjData, camera: int | Orbit, size: int) -> NDArray[np.int32]:
         """The body that each pixel shows, or -1."""
         colours = self._draw(data, camera, size, "fast", ids=True)[0].astype(np.int32)
         table = np.full(self._scene.ngeom + 2, -1, np.int32)
@@ -66,7 +73,8 @@ class Renderer:
         self._gl.make_current()
         if quality not in self._contexts:
             # A context keeps its own copy of meshes and textures, so the display model can go.
-            source = self._model if quality == "exact" else display_model(self._model)
+            as_it_is = self._light or quality == "exact"
+            source = self._model if as_it_is else lighten(copy.copy(self._model))
             self._contexts[quality] = mujoco.MjrContext(source, mujoco.mjtFontScale.mjFONTSCALE_50)
             self.loading_s += time.monotonic() - began
         context = self._contexts[quality]
@@ -75,12 +83,21 @@ class Renderer:
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
         return context
 
+    def _aim(self, camera: int | Orbit) -> None:
+        lens = self._camera
+        if isinstance(camera, Orbit):
+            lens.type, lens.lookat = mujoco.mjtCamera.mjCAMERA_FREE, camera.target
+            lens.azimuth, lens.elevation = camera.azimuth, camera.elevation
+            lens.distance = camera.distance
+        else:
+            lens.type, lens.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, camera
+
     def _draw(
-        self, data: mujoco.MjData, camera: int, size: int, quality: Quality, *, ids: bool
+        self, data: mujoco.MjData, camera: int | Orbit, size: int, quality: Quality, *, ids: bool
     ) -> tuple[Image, NDArray[np.float32]]:
         """Colours and the depth buffer. With `ids`, colours number the geoms; without, no depth."""
         context, scene = self._context(quality, size), self._scene
-        self._camera.fixedcamid = camera
+        self._aim(camera)
         everything = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(
             self._model, data, self._options, None, self._camera, everything, scene

@@ -1,59 +1,48 @@
-"""One arm in one scene: stepping, snapshots, and looking at any snapshot."""
+"""One arm in one scene: stepping and snapshots."""
 
+import copy
+import dataclasses
 import functools
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable
 
 import mujoco
 import numpy as np
-from numpy.typing import NDArray
 
 from rpent_nb.errors import SimulatorError, UsageError
-from rpent_nb.robot import Edits, Floats, Image, Quality, Start, Writes
-from rpent_nb.robots.camera import Camera
+from rpent_nb.robot import Edits, Floats, Start, Writes
 from rpent_nb.robots.controller import Controller
+from rpent_nb.robots.display_model import lighten
 from rpent_nb.robots.hand import Hand
-from rpent_nb.robots.model_edits import ModelEdits, differences, only_looks
-from rpent_nb.robots.renderer import Renderer
+from rpent_nb.robots.model_edits import differences, only_looks
+from rpent_nb.robots.observer import PHYSICS, ArmObserver
 from rpent_nb.robots.scene import Scene
 
-_PHYSICS = mujoco.mjtState.mjSTATE_INTEGRATION
 _STATE_FIELDS = (
     *("time", "qpos", "qvel", "act", "ctrl", "qfrc_applied", "xfrc_applied", "eq_active"),
     *("mocap_pos", "mocap_quat", "userdata", "plugin_state"),
 )
-"""Those of `_PHYSICS`, apart from the solver's warm start, which even `mj_forward` rewrites."""
+"""Those of `PHYSICS`, apart from the solver's warm start, which even `mj_forward` rewrites."""
 
 
-class ArmSimulator:
-    """Implements `rpent_nb.robot.Simulator`.
-
-    A snapshot is MuJoCo's integration state (time and `qpos` first), the controller's memory, the
-    fixtures' poses and the last gripper command.
-    """
+class ArmSimulator(ArmObserver):
+    """Implements `rpent_nb.robot.Simulator`."""
 
     action_size = 7
 
     def __init__(self, scene: Scene) -> None:
-        self.scene = scene
-        self.model = scene.model
+        super().__init__(scene)
         self.data = mujoco.MjData(self.model)
         self.cameras = tuple(scene.cameras)
         self.steps_per_second = round(1 / (scene.arm.substeps * self.model.opt.timestep))
         self._controller = Controller(self.model, self.data, scene.arm)
-        self._renderer = Renderer(self.model)
-        self._scratch = mujoco.MjData(self.model)
-        self._edits = ModelEdits(self.model, scene.fixtures)
-        self._grip = -1.0
-        physics = mujoco.mj_stateSize(self.model, _PHYSICS)
-        self._physics = slice(physics)
-        self._memory = slice(physics, physics + len(self._controller.memory))
-        self._fixtures = slice(self._memory.stop, self._memory.stop + 7 * len(scene.fixtures))
+        self._grip, self._copying_s = -1.0, 0.0
+        self._memory = slice(self._physics.stop, self._physics.stop + len(self._controller.memory))
 
     @property
     def loading_s(self) -> float:
-        """Seconds spent setting the renderer up."""
-        return self._renderer.loading_s
+        """Seconds spent setting the renderer up, and copying the scene for a twin."""
+        return self._renderer.loading_s + self._copying_s
 
     def reset(self, seed: int) -> Start:
         """Set the seed's layout and let it settle."""
@@ -82,8 +71,8 @@ class ArmSimulator:
 
     def snapshot(self) -> Floats:
         """The whole state, as a new vector."""
-        state = np.empty(self._fixtures.stop + 1)
-        mujoco.mj_getState(self.model, self.data, state[self._physics], _PHYSICS)
+        state = np.empty(self._memory.stop - self._fixtures.start)
+        mujoco.mj_getState(self.model, self.data, state[self._physics], PHYSICS)
         state[self._memory] = self._controller.memory
         state[self._fixtures] = self._fixture_poses().ravel()
         state[-1] = self._grip
@@ -97,7 +86,7 @@ class ArmSimulator:
         """Return to a snapshot and a model."""
         self._edits.restore(edits)
         self._place_fixtures(state[self._fixtures])
-        mujoco.mj_setState(self.model, self.data, state[self._physics], _PHYSICS)
+        mujoco.mj_setState(self.model, self.data, state[self._physics], PHYSICS)
         self._controller.memory[:] = state[self._memory]
         self._grip = float(state[-1])
         # Not mj_forward: it would overwrite the solver's warm start.
@@ -127,91 +116,33 @@ class ArmSimulator:
         if not only_looks(place for place, _ in edits.items() ^ self._edits.read().items()):
             return False
         data, controller = self._double
-        mujoco.mj_setState(self.model, data, start[self._physics], _PHYSICS)
+        mujoco.mj_setState(self.model, data, start[self._physics], PHYSICS)
         controller.memory[:] = start[self._memory]
         for action in actions:
             controller.step(action)
         reached = start.copy()
-        mujoco.mj_getState(self.model, data, reached[self._physics], _PHYSICS)
+        mujoco.mj_getState(self.model, data, reached[self._physics], PHYSICS)
         reached[self._memory] = controller.memory
         return np.array_equal(reached[:-1], end[:-1])
 
-    def hand_position(self, state: Floats) -> Floats:
-        """Where the hand is in a snapshot."""
-        return self.hand(state).position
-
     def hand(self, state: Floats | None = None) -> Hand:
         """The hand now, or in a snapshot."""
-        if state is None:
-            return self._read_hand(self.data, self._grip)
-        with self._posed(state) as data:
-            return self._read_hand(data, float(state[-1]))
+        return self._read_hand(self.data, self._grip) if state is None else self._hand_in(state)
 
-    def camera(self, state: Floats, name: str, size: int) -> Camera:
-        """A camera's calibration in a snapshot, for square images of `size` pixels."""
-        index = self.scene.cameras[name]
-        with self._posed(state) as data:
-            position, axes = data.cam_xpos[index], data.cam_xmat[index].reshape(3, 3)
-            return Camera.from_mujoco(position, axes, self.model.cam_fovy[index], size)
+    def twin(self) -> Callable[[], ArmObserver]:
+        """Copy the scene as it was built. The slow part is left to the function returned."""
+        began = time.monotonic()
+        with self._edits.borrowed({}):
+            scene = dataclasses.replace(self.scene, model=copy.copy(self.model))
+        self._copying_s += time.monotonic() - began
 
-    def render(
-        self, state: Floats, edits: Edits, camera: str, size: int, quality: Quality
-    ) -> Image:
-        """The colour image of a snapshot."""
-        with self._edits.borrowed(edits), self._posed(state) as data:
-            return self._renderer.colour(data, self.scene.cameras[camera], size, quality)
+        def finish() -> ArmObserver:
+            lighten(scene.model)
+            return ArmObserver(scene, light=True)
 
-    def depth(self, state: Floats, camera: str, size: int) -> Floats:
-        """Metres along the optical axis for each pixel; NaN where nothing is seen."""
-        with self._posed(state) as data:
-            return self._renderer.depth(data, self.scene.cameras[camera], size)
-
-    def bodies(self, state: Floats, camera: str, size: int) -> NDArray[np.int32]:
-        """The body that each pixel shows, or -1. This is ground truth."""
-        with self._posed(state) as data:
-            return self._renderer.bodies(data, self.scene.cameras[camera], size)
-
-    def close(self) -> None:
-        """Free the GL context."""
-        self._renderer.close()
+        return finish
 
     @functools.cached_property
     def _double(self) -> tuple[mujoco.MjData, Controller]:
         data = mujoco.MjData(self.model)
         return data, Controller(self.model, data, self.scene.arm)
-
-    def _read_hand(self, data: mujoco.MjData, grip: float) -> Hand:
-        return Hand(
-            position=data.site_xpos[self.scene.arm.site].copy(),
-            rotation=data.xmat[self.scene.hand_body].reshape(3, 3).copy(),
-            opening=float(np.abs(data.qpos[self.scene.arm.finger_qpos]).sum()),
-            grip=grip,
-        )
-
-    def _fixture_poses(self) -> Floats:
-        bodies = self.scene.fixtures
-        return np.concatenate([self.model.body_pos[bodies], self.model.body_quat[bodies]], axis=1)
-
-    def _place_fixtures(self, poses: Floats) -> None:
-        poses = poses.reshape(-1, 7)
-        self.model.body_pos[self.scene.fixtures] = poses[:, :3]
-        self.model.body_quat[self.scene.fixtures] = poses[:, 3:]
-
-    @contextmanager
-    def _posed(self, state: Floats) -> Iterator[mujoco.MjData]:
-        """Scratch data in the pose of a snapshot. What lives in the model is put back after."""
-        model, data = self.model, self._scratch
-        fixtures, colours = self._fixture_poses(), model.site_rgba.copy()
-        try:
-            self._place_fixtures(state[self._fixtures])
-            mujoco.mj_setState(model, data, state[self._physics], _PHYSICS)
-            mujoco.mj_kinematics(model, data)
-            mujoco.mj_comPos(model, data)
-            mujoco.mj_camlight(model, data)
-            for lamp in self.scene.lamps:
-                if data.qpos[lamp.qpos] > lamp.threshold:
-                    model.site_rgba[lamp.site, 3] = lamp.alpha_on
-            yield data
-        finally:
-            self._place_fixtures(fixtures)
-            model.site_rgba[:] = colours

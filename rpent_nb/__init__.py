@@ -16,6 +16,7 @@ from rpent_nb.errors import (
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+    from rpent_nb.camera import Orbit
     from rpent_nb.connection import check_llm
     from rpent_nb.planner import Cerebrum, Planner
     from rpent_nb.proposal import Proposal
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Cerebrum",
+    "Orbit",
     "Planner",
     "PlannerError",
     "Preview",
@@ -52,6 +54,7 @@ __all__ = [
 
 _MODULES = {
     "Cerebrum": "planner",
+    "Orbit": "camera",
     "Planner": "planner",
     "Preview": "tool_result",
     "Proposal": "proposal",
@@ -80,6 +83,6 @@ def __dir__() -> list[str]:
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:
     """Provide `%rpent`. IPython calls this on `%load_ext rpent_nb`."""
-    from rpent_nb.magics import RPentMagics
+    from rpent_nb.magics import load
 
-    shell.register_magics(RPentMagics)
+    load(shell)

@@ -1,10 +1,7 @@
 """One episode: its calls, branches and result, kept in step with its run directory."""
 
 import dataclasses
-import functools
-import importlib.metadata
 import itertools
-import platform
 import time
 from typing import Any
 
@@ -15,7 +12,7 @@ from rpent_nb.errors import UsageError
 from rpent_nb.events import BranchChanged, CallEnded, Events
 from rpent_nb.options import Options
 from rpent_nb.result import Result, Storage
-from rpent_nb.robot import Floats, Robot, Task
+from rpent_nb.robot import Floats
 from rpent_nb.run_directory import RunDirectory
 from rpent_nb.saved import SavedRun
 from rpent_nb.stage import Frame, Stage
@@ -31,26 +28,6 @@ _OF_THE_LATEST_RUN = (
 )
 
 
-@functools.cache
-def versions(packages: tuple[str, ...]) -> dict[str, str]:
-    """The installed version of each distribution."""
-    return {name: importlib.metadata.version(name) for name in packages}
-
-
-def first_result(robot: Robot, task: Task, options: Options, directory: RunDirectory) -> Result:
-    """The result of an episode that has not begun."""
-    return Result(
-        robot=options.robot,
-        suite=task.suite,
-        task=task.index,
-        seed=options.seed,
-        instruction=task.instruction,
-        options=options.recordable(),
-        versions={"python": platform.python_version(), **versions(("rpent-nb", *robot.packages))},
-        output_dir=directory.path,
-    )
-
-
 class Episode(Timeline):
     """The record of an episode.
 
@@ -62,7 +39,7 @@ class Episode(Timeline):
     def __init__(self, stage: Stage, directory: RunDirectory, result: Result, events: Events):
         super().__init__(stage, directory, result.seed)
         self.events, self.result = events, result
-        self.transcript = Transcript(directory)
+        self.transcript = Transcript(directory, events.touch)
         self.in_call = False
         self._began = time.monotonic()
         self._saved_rows, self._recorded_rows = 0, 1
@@ -107,6 +84,12 @@ class Episode(Timeline):
             kept["termination_reason"] = old.termination_reason or "stopped"
             kept["versions"] = {**old.versions, **self.result.versions}
         self.save(**kept, privileged=old.privileged, reopened_from=saved.output_dir.name)
+
+    def advance(self, action: Floats, max_steps: int) -> None:
+        """Take one step, as part of the call that is recorded next."""
+        super().advance(action, max_steps)
+        if not self.is_trial:
+            self.events.touch()
 
     def record(self, began: float, **fields: Any) -> Call:
         """Give a call its place in the trace, with the steps since the last one, and save."""
@@ -226,6 +209,7 @@ class Episode(Timeline):
         if kept < self._saved_steps:
             self._write_actions(kept, 0)
         self._saved_steps = steps
+        self.events.touch()
 
     def close(self) -> None:
         """Save for the last time."""

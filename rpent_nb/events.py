@@ -45,10 +45,11 @@ Event: TypeAlias = CallEnded | TurnReported | CallHeld | BranchChanged
 
 
 class Events:
-    """Passes events to listeners, on the simulator's thread."""
+    """Passes events to listeners, on the simulator's thread, and word of any change to watchers."""
 
     def __init__(self) -> None:
         self._listeners: dict[object, Callable[[Event], object]] = {}
+        self._watchers: list[Callable[[], object]] = []
 
     def subscribe(self, listener: Callable[[Event], object]) -> Callable[[], object]:
         """Add a listener, and return the function that removes it."""
@@ -56,8 +57,18 @@ class Events:
         self._listeners[key] = listener
         return lambda: self._listeners.pop(key, None)
 
+    def watch(self, watcher: Callable[[], object]) -> None:
+        """Have a function called at each `touch`. It may not block or raise."""
+        self._watchers.append(watcher)
+
+    def touch(self) -> None:
+        """From any thread: say that something has changed, be it only by one simulator step."""
+        for watcher in self._watchers:
+            watcher()
+
     def emit(self, event: Event) -> None:
         """Tell every listener."""
+        self.touch()
         for listener in list(self._listeners.values()):
             try:
                 listener(event)

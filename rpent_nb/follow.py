@@ -7,10 +7,11 @@ from typing import Any
 
 from rpent_nb import planner as planners
 from rpent_nb.events import Event
+from rpent_nb.opening import find_task
 from rpent_nb.options import Options
 from rpent_nb.result import Result
 from rpent_nb.run import Run
-from rpent_nb.session import Session, find_task
+from rpent_nb.session import Session
 
 
 def check(keywords: Mapping[str, Any]) -> Options:
@@ -24,6 +25,7 @@ def follow(
     show: Callable[[list[Event]], None],
     interval_s: float,
     steer: Callable[[Run, Callable[[], None]], None] | None = None,
+    options: Mapping[str, Any] | None = None,
 ) -> Result:
     """Run the session's planner, and pass its events to `show`, in batches, on this thread.
 
@@ -37,7 +39,11 @@ def follow(
             show(batch)
 
     unsubscribe = session.subscribe(events.put)
-    run = session.start()
+    try:
+        run = session.start(**(options or {}))
+    except BaseException:
+        unsubscribe()
+        raise
     try:
         if steer:
             steer(run, drain)

@@ -112,6 +112,7 @@ class Gate:
         """Hold the next call."""
         with self._changed:
             self.paused = True
+        self._episode.events.touch()
 
     def resume(self) -> None:
         """Let the held call go, and those after it."""
@@ -120,11 +121,13 @@ class Gate:
             if self._held:
                 self.release()
             self._changed.notify_all()
+        self._episode.events.touch()
 
     def release(self) -> None:
         """Let the held call go. For use inside `holding`."""
         self._held, self._released = None, True
         self._changed.notify_all()
+        self._episode.events.touch()
 
     def wait(self, timeout: float | None) -> Proposal | None:
         """The call that is held next, or None once the run is ending."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from rpent_nb import planner as planners
 from rpent_nb.errors import UsageError, brief
-from rpent_nb.options import Options
+from rpent_nb.options import OF_A_TERMINAL, Options
 from rpent_nb.result import Result
 
 _PATHS = ("plan", "memory_dir", "system_prompt_file", "user_prompt_file")
@@ -46,7 +46,7 @@ def for_session(saved: Result, changes: Mapping[str, Any]) -> dict[str, Any]:
     kept = {key: value for key, value in _chosen(saved).items() if not _is_planners(key)}
     if left_out := _untrusted(kept, new):
         warnings.warn(f"Paths are not taken from a saved run. It had {left_out}.", stacklevel=4)
-    return {**_without(kept, *_UNTRUSTED, "planner", "interactive"), **episode, **new}
+    return {**_without(kept, *_UNTRUSTED, "planner", *OF_A_TERMINAL), **episode, **new}
 
 
 def for_run(saved: Result | None, given: Mapping[str, Any]) -> dict[str, Any]:

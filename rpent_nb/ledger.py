@@ -163,6 +163,7 @@ class Ledger:
                 self.ending = Ending(reason, status, summary, error, self.clock.elapsed_s)
                 self.ended.set()
                 self.changed.notify_all()
+        self._episode.events.touch()
 
     def fail(self, error: BaseException) -> None:
         """End the run with an error. Its traceback goes to the log."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from rpent_nb.episode import Episode
 from rpent_nb.errors import UsageError, brief
 from rpent_nb.options import Options
 from rpent_nb.owner import Closed
-from rpent_nb.proposal import Breakpoint, check_breakpoints
+from rpent_nb.proposal import Breakpoints, check_breakpoints
 from rpent_nb.run_loop import RunLoop
 from rpent_nb.trace import Call
 
@@ -32,17 +32,19 @@ class Live:
 
     Attributes:
         loop: The episode's latest run.
+        keywords: The options of the session's latest run, as they were given.
     """
 
     episode: Episode
     loop: RunLoop | None = None
+    keywords: Mapping[str, Any] | None = None
 
     def prepare(
         self,
         fixed: Options,
         keywords: Mapping[str, Any],
         paused: bool,
-        break_on: Breakpoint | Iterable[Breakpoint] | None,
+        break_on: Breakpoints,
         say: str | None,
     ) -> RunLoop:
         """A run that has not begun. Whatever is wrong with its arguments raises here."""
@@ -67,7 +69,8 @@ class Live:
             self.require_idle("start another")
             loop.episode.notice_writes()
             loop.begin(session, place())
-            self.loop = loop
+            self.loop, self.keywords = loop, loop.keywords
+            loop.episode.events.touch()
 
         owner = self.episode.stage.owner
         try:
@@ -115,7 +118,10 @@ class Live:
                 threading.Thread(target=self.close, daemon=True).start()
                 return
             self.loop.wait()
-        self.episode.stage.close(self.episode.close)
+        try:
+            self.episode.stage.close(self.episode.close)
+        finally:
+            self.episode.events.touch()
 
     def _running(self) -> RunLoop | None:
         """The run in progress. One that is only winding down is waited for."""

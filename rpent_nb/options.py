@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -21,6 +22,10 @@ from rpent_nb.errors import UsageError, brief, unknown
 from rpent_nb.validation import explain
 
 MIN_IMAGE_SIZE, MAX_IMAGE_SIZE = 32, 2048
+CHECKED_OPTIONS = ("planner", "model", "base_url", "api_key", "api_key_env")
+"""Those that the connection check takes."""
+OF_A_TERMINAL = ("interactive", "dashboard", "dashboard_port")
+"""Those that say how a person takes part, which a notebook and a reopened run have no use for."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,13 @@ class Flag:
     scope: Literal["episode", "planner", "any"] = "any"
     aliases: tuple[str, ...] = ()
     variable: str | None = None
+
+
+def check_size(size: object) -> int:
+    """The side of an image that somebody asks for."""
+    if not isinstance(size, Integral) or not 1 <= int(size) <= MAX_IMAGE_SIZE:
+        raise UsageError(f"No image size {brief(size)}: choose from 1-{MAX_IMAGE_SIZE}.")
+    return int(size)
 
 
 def _existing_folder(path: Path) -> Path:
@@ -148,6 +160,10 @@ class Options(BaseModel):
     """A folder of notes and plans that outlives runs."""
     video: bool = False
     """Write `episode.mp4` when the run ends."""
+    dashboard: bool = False
+    """Serve the panel as a page on this machine. `rpent run` then waits for its Run button."""
+    dashboard_port: Annotated[int, Field(ge=0, le=65535)] = 0
+    """That page's port; 0 takes a free one."""
 
     @classmethod
     def flag(cls, name: str) -> Flag:

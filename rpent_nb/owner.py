@@ -26,13 +26,13 @@ class Owner:
     Unlike an executor it still works inside `atexit`, and a job may submit further jobs.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
         self._jobs = queue.SimpleQueue()
         self._lock = threading.RLock()
         self._open = True
         self._when_idle: Callable[[], None] | None = None
-        self._thread = threading.Thread(target=self._serve, name="rpent-simulator", daemon=True)
+        self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
         self._thread.start()
 
     @property

@@ -46,11 +46,10 @@ class Proposal(RichDisplay):
 
 
 Breakpoint: TypeAlias = str | Callable[[Proposal], object]
+Breakpoints: TypeAlias = Breakpoint | Iterable[Breakpoint] | None
 
 
-def check_breakpoints(
-    given: Breakpoint | Iterable[Breakpoint] | None, tools: Collection[str]
-) -> tuple[Breakpoint, ...]:
+def check_breakpoints(given: Breakpoints, tools: Collection[str]) -> tuple[Breakpoint, ...]:
     """One breakpoint or several, as a tuple. Raises `UsageError` for one that can't be hit."""
     if given is None:
         return ()

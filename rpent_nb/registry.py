@@ -65,14 +65,18 @@ class Registry(Generic[T]):
         """Offer a class, or any function without arguments, under a name. The last one wins."""
         self._registered[name] = factory
 
+    @property
+    def names(self) -> list[str]:
+        """Those that are on offer."""
+        return sorted({*self._registered, *self._installed.names})
+
     def make(self, name: str) -> T:
         """A new instance. Raises `UsageError` if there is none."""
         if name in self._registered:
             return self._registered[name]()
         is_reference = self._imports and ":" in name
         if not is_reference and name not in self._installed.names:
-            names = sorted({*self._registered, *self._installed.names})
-            raise UsageError(unknown(self._kind, name, names))
+            raise UsageError(unknown(self._kind, name, self.names))
         try:
             factory = find_object(name) if is_reference else self._installed[name].load()
             return factory()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from rpent_nb.camera import Camera, Orbit
+from rpent_nb.camera import Floats as Floats
+
 if TYPE_CHECKING:
     from rpent_nb.options import Options
     from rpent_nb.tools import ToolGroup
 
-Floats: TypeAlias = NDArray[np.float64]
 Image: TypeAlias = NDArray[np.uint8]
 Quality: TypeAlias = Literal["fast", "exact"]
 Edits: TypeAlias = Mapping[str, float]
@@ -67,8 +69,39 @@ class Check:
     detail: str
 
 
-class Simulator(Protocol):
-    """A loaded scene. Only the thread that made it calls its methods."""
+class Observer(Protocol):
+    """A scene whose snapshots can be looked at. Only the thread that made it calls its methods.
+
+    Where `edits` may be left out, the model is taken as it stands.
+    """
+
+    def hand_position(self, state: Floats) -> Floats:
+        """Where the hand is in a snapshot, in world metres."""
+
+    def gripper(self, state: Floats) -> tuple[float, float]:
+        """The metres between the fingers in a snapshot, and their last command."""
+
+    def render(
+        self, state: Floats, edits: Edits, camera: str | Orbit, size: int, quality: Quality
+    ) -> Image:
+        """Draw a snapshot, upright, without disturbing the live state."""
+
+    def depth(
+        self, state: Floats, camera: str | Orbit, size: int, edits: Edits | None = None
+    ) -> Floats:
+        """Metres along the optical axis for each pixel; NaN where nothing is seen."""
+
+    def camera(
+        self, state: Floats, camera: str | Orbit, size: int, edits: Edits | None = None
+    ) -> Camera:
+        """A camera's calibration in a snapshot."""
+
+    def close(self) -> None:
+        """Free the GL context."""
+
+
+class Simulator(Observer, Protocol):
+    """A scene that can be stepped."""
 
     model: Any
     data: Any
@@ -104,16 +137,8 @@ class Simulator(Protocol):
     def leads_to(self, start: Floats, edits: Edits, actions: Floats, end: Floats) -> bool:
         """Whether actions alone lead from one snapshot to another. The live state is left alone."""
 
-    def hand_position(self, state: Floats) -> Floats:
-        """Where the hand is in a snapshot, in world metres."""
-
-    def render(
-        self, state: Floats, edits: Edits, camera: str, size: int, quality: Quality
-    ) -> Image:
-        """Draw a snapshot, upright, without disturbing the live state."""
-
-    def close(self) -> None:
-        """Free the GL context."""
+    def twin(self) -> Callable[[], Observer]:
+        """Copy the scene, for drawing in `fast` quality. Another thread calls what this returns."""
 
 
 class Robot(Protocol):

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from rpent_nb import inherit, notices
+from rpent_nb.display import LiveDisplay
 from rpent_nb.errors import ToolError, UsageError, brief
 from rpent_nb.gate import Passage
 from rpent_nb.live import check_words
-from rpent_nb.proposal import Breakpoint, Proposal, check_breakpoints
+from rpent_nb.proposal import Breakpoint, Breakpoints, Proposal, check_breakpoints
 from rpent_nb.result import Result
 from rpent_nb.run_loop import RunLoop
 from rpent_nb.tool_result import Preview, ToolResult
 from rpent_nb.toolkit import Request
+from rpent_nb.tools import Tool
 from rpent_nb.trace import Call, spell
 from rpent_nb.tree import last_id
 
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from rpent_nb.session import Session
 
 
-class Run:
+class Run(LiveDisplay):
     """A run in progress or over. `Session.start` makes one. Any thread may use it.
 
     `step`, `preview`, `edit` and `reject` act on the pending call. If a paused run's planner is
@@ -53,6 +55,11 @@ class Run:
     def breakpoints(self) -> tuple[Breakpoint, ...]:
         """Those that are set."""
         return self._gate.breakpoints
+
+    @property
+    def tools(self) -> dict[str, Tool]:
+        """The definitions of the tools that the planner has, by name."""
+        return self._loop.toolkit.tools
 
     def next(self, timeout: float | None = None) -> Proposal | None:
         """Wait for a call to be held, by a pause or a breakpoint. None once the run has ended.
@@ -154,7 +161,7 @@ class Run:
         *,
         say: str | None = None,
         paused: bool = False,
-        break_on: Breakpoint | Iterable[Breakpoint] | None = None,
+        break_on: Breakpoints = None,
         **options: Any,
     ) -> Run:
         """Stop this run, and start another from its world and conversation, on a new branch.

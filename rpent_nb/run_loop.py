@@ -12,12 +12,13 @@ from typing import Any
 
 from rpent_nb import notices, prompt_bundle
 from rpent_nb import planner as planners
-from rpent_nb.episode import Episode, versions
+from rpent_nb.episode import Episode
 from rpent_nb.errors import RunEnded
 from rpent_nb.events import CallHeld
 from rpent_nb.gate import Gate
 from rpent_nb.job import Job
 from rpent_nb.ledger import Ledger
+from rpent_nb.opening import versions
 from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.proposal import Proposal
 from rpent_nb.result import Result
@@ -119,6 +120,7 @@ class RunLoop:
         except BaseException as error:  # A full disk, say: `wait` raises it.
             self._outcome.set_exception(error)
         self._session = None
+        self.episode.events.touch()
 
     def _see_through(self) -> Result:
         ledger, limit = self.ledger, self.options.planner_timeout_s

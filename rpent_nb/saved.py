@@ -15,14 +15,14 @@ from pydantic import ValidationError
 
 from rpent_nb import files, registry
 from rpent_nb.branches import Branches
-from rpent_nb.display import RichDisplay
+from rpent_nb.display import LiveDisplay
 from rpent_nb.errors import UsageError, describe
 from rpent_nb.result import SCHEMA_VERSION, Result
 from rpent_nb.robot import Edits, Floats, Robot, Task
 from rpent_nb.run_directory import ACTIONS, RESULT, ROW_TYPE, STATES, TRACE, TRANSCRIPT
-from rpent_nb.stage import Frame, Stage
+from rpent_nb.stage import Frame, Room
 from rpent_nb.trace import Call, Trace
-from rpent_nb.transcript import Message
+from rpent_nb.transcript import Message, mend
 from rpent_nb.tree import Tree
 from rpent_nb.validation import explain
 
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _MAX_BYTES = 2**30
 
 
-class SavedRun(RichDisplay):
+class SavedRun(LiveDisplay):
     """A run directory as it was when it was opened. Nothing in it is changed.
 
     Images are drawn from the saved states; the first one loads the scene.
@@ -41,7 +41,7 @@ class SavedRun(RichDisplay):
         result: The contents of `result.json`.
     """
 
-    def __init__(self, directory: Path, stage: Stage | None = None) -> None:
+    def __init__(self, directory: Path, stage: Room | None = None) -> None:
         self.output_dir, self._stage = directory, stage
         if not (directory / RESULT).is_file():
             raise UsageError(
@@ -205,6 +205,7 @@ class SavedRun(RichDisplay):
 
     def _json(self, name: str) -> dict[str, Any]:
         text = files.read_text(self.output_dir / name, _MAX_BYTES)
+        text = mend(text) if name == TRANSCRIPT else text
         return files.parse_versioned(text, files.shown(self.output_dir / name), SCHEMA_VERSION)
 
     def _damaged(self, name: str, why: str) -> UsageError:

@@ -1,26 +1,25 @@
 """A loaded scene and its current episode: the object that a notebook holds."""
 
 import atexit
-import datetime
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from rpent_nb import inherit, registry
+from rpent_nb import display, inherit
 from rpent_nb.branches import Branches
-from rpent_nb.display import RichDisplay
-from rpent_nb.episode import Episode, first_result
+from rpent_nb.episode import Episode
 from rpent_nb.errors import UsageError
 from rpent_nb.events import Event, Events
 from rpent_nb.live import Live
+from rpent_nb.opening import claim_directory, default_name, find_task, first_result
 from rpent_nb.options import Options
 from rpent_nb.prompt_bundle import PromptBundle, render
-from rpent_nb.proposal import Breakpoint
+from rpent_nb.proposal import Breakpoints
 from rpent_nb.result import Result
 from rpent_nb.robo import Robo
-from rpent_nb.robot import Image, Robot, Task
+from rpent_nb.robot import Image
 from rpent_nb.run import Run
 from rpent_nb.run_directory import RunDirectory
 from rpent_nb.saved import SavedRun
@@ -28,26 +27,12 @@ from rpent_nb.sim import Sim
 from rpent_nb.stage import Stage
 from rpent_nb.tool_result import Preview, ToolResult
 from rpent_nb.toolkit import Toolkit
+from rpent_nb.tools import Tool
 from rpent_nb.trace import Trace
 from rpent_nb.tree import last_id
 
 
-def find_task(options: Options) -> tuple[Robot, Task]:
-    """The robot and task that options name. Quick."""
-    robot = registry.robots.make(options.robot)
-    if options.suite is None:
-        raise UsageError(f"No suite was given. Choose from: {', '.join(robot.suites())}.")
-    return robot, robot.task(options.suite, options.task, options.seed)
-
-
-def _claim_directory(options: Options) -> RunDirectory:
-    if options.output_dir:
-        return RunDirectory(options.output_dir)
-    name = f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{options.suite}-t{options.task}"
-    return RunDirectory.first_free(Path("runs", name).absolute())
-
-
-class Session(RichDisplay):
+class Session(display.LiveDisplay):
     """A scene in the simulator, with one episode at a time. Any thread may use it.
 
     Args:
@@ -56,7 +41,7 @@ class Session(RichDisplay):
     """
 
     def __init__(self, **options: Any) -> None:
-        self._open(options, _claim_directory, lambda _: None)
+        self._open(options, claim_directory, lambda _: None)
 
     @classmethod
     def _reopen(
@@ -99,8 +84,8 @@ class Session(RichDisplay):
         stage = None
         try:
             directory.write_result(result)
-            self._stage = stage = Stage(robot, task)
-            episode = stage.owner.call(lambda: Episode(self._stage, directory, result, events))
+            stage = Stage(robot, task)
+            episode = stage.owner.call(lambda: Episode(stage, directory, result, events))
             stage.owner.call(lambda: fill(episode))
         except BaseException as error:
             if stage:
@@ -114,10 +99,19 @@ class Session(RichDisplay):
         self._close = weakref.finalize(self, self._live.close)
         # Registered after loading, so that it runs before the GL driver's own exit hook.
         atexit.register(self._close)
+        try:
+            display.serve(self, self.options)
+        except BaseException:
+            self.close()
+            raise
 
     @property
     def _episode(self) -> Episode:
         return self._live.episode
+
+    @property
+    def _stage(self) -> Stage:
+        return self._live.episode.stage
 
     @property
     def instruction(self) -> str:
@@ -164,9 +158,14 @@ class Session(RichDisplay):
         return self._episode.directory.path
 
     @property
+    def tools(self) -> dict[str, Tool]:
+        """The tools' definitions, by name. Each has a `schema`."""
+        return Toolkit(self._episode, self.options).tools
+
+    @property
     def robo(self) -> Robo:
         """The tools as methods."""
-        return Robo(Toolkit(self._episode, self.options).tools, self.call)
+        return Robo(self.tools, self.call)
 
     @property
     def sim(self) -> Sim:
@@ -192,7 +191,7 @@ class Session(RichDisplay):
         self,
         *,
         paused: bool = False,
-        break_on: Breakpoint | Iterable[Breakpoint] | None = None,
+        break_on: Breakpoints = None,
         say: str | None = None,
         resume: bool | None = None,
         **options: Any,
@@ -207,13 +206,7 @@ class Session(RichDisplay):
                 reopened session does.
             **options: Flags of `rpent run`, for this run only. `planner` may also be a `Planner`.
         """
-        self._live.require_idle("start another")
-        keywords = inherit.for_run(self._saved, {**self._given, **Options.given(options)})
-        loop = self._live.prepare(self.options, keywords, paused, break_on, say)
-        resumes = self._resumes if resume is None else resume
-        self._live.begin(self, loop, lambda: loop.episode.branch if resumes else [])
-        self._resumes = False
-        return Run(self, loop)
+        return self._start({**self._given, **Options.given(options)}, paused, break_on, say, resume)
 
     def run(self, **options: Any) -> Result:
         """`start`, then wait for the result. An interrupt stops the run, and is raised again."""
@@ -246,14 +239,23 @@ class Session(RichDisplay):
         """Write a `.py` script or an `.ipynb` notebook of `robo` calls that reproduces a branch."""
         return SavedRun(self.result.output_dir).export(path, branch)
 
-    def reset(self, seed: int | None = None) -> None:
-        """Begin a new episode on the loaded scene, in a numbered sibling of the first directory.
+    def reset(
+        self, seed: int | None = None, *, suite: str | None = None, task: int | None = None
+    ) -> None:
+        """Begin a new episode, in a sibling of the first directory.
 
-        Args:
-            seed: By default, the same seed again.
+        What is left out stays as it is. Another suite or task loads its scene.
         """
         self._live.require_idle("reset")
-        self._stage.owner.call(lambda: self._reset(self.options.seed if seed is None else seed))
+        changes = Options.given({"seed": seed, "suite": suite, "task": task})
+        robot, found = find_task(self._build_options(**changes))
+        old = self._stage
+        new = old if found == old.task or old.closed else Stage(robot, found)
+        try:
+            old.owner.call(lambda: self._reset(changes, old, new))
+        finally:
+            if new is not old:
+                (old if self._stage is new else new).close()
 
     def subscribe(self, listener: Callable[[Event], object]) -> Callable[[], object]:
         """Hear of each `rpent_nb.events.Event`, on the simulator's thread. Returns the undoing."""
@@ -264,22 +266,44 @@ class Session(RichDisplay):
         atexit.unregister(self._close)
         self._close()
 
+    def _start(
+        self,
+        given: Mapping[str, Any],
+        paused: bool,
+        break_on: Breakpoints,
+        say: str | None,
+        resume: bool | None,
+    ) -> Run:
+        self._live.require_idle("start another")
+        keywords = inherit.for_run(self._saved, given)
+        loop = self._live.prepare(self.options, keywords, paused, break_on, say)
+        display.serve(self, loop.options)
+        resumes = self._resumes if resume is None else resume
+        self._live.begin(self, loop, lambda: loop.episode.branch if resumes else [])
+        self._resumes = False
+        return Run(self, loop)
+
     def _build_options(self, **changes: Any) -> Options:
         given = {**self._given, **changes}
         if not isinstance(given.get("planner", ""), str):
             del given["planner"]  # An object has no place in the options until it runs.
         return Options.build(**given)
 
-    def _reset(self, seed: int) -> None:
+    def _reset(self, changes: Mapping[str, Any], old: Stage, new: Stage) -> None:
         self._live.require_idle("reset")
-        options = self._build_options(seed=seed)
-        robot, task = find_task(options)
+        if self._stage is not old:
+            raise UsageError("Another reset has loaded another task meanwhile. Try again.")
+        options = self._build_options(**changes)
         self._episode.notice_writes()
+        if new is not old and not options.output_dir:
+            self._first_directory = self._first_directory.with_name(default_name(options))
         directory = RunDirectory.first_free(self._first_directory)
-        result = first_result(robot, task, options, directory)
+        result = first_result(new.robot, new.task, options, directory)
         self._episode.close()
-        self._live.episode = Episode(self._stage, directory, result, self._events)
-        self._given["seed"], self.options, self._live.loop = seed, options, None
+        episode = new.owner.call(lambda: Episode(new, directory, result, self._events))
+        self._given.update(changes)
+        self.options, self._live.loop, self._live.episode = options, None, episode
+        self._events.touch()
 
     def __enter__(self) -> Self:
         return self

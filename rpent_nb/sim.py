@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rpent_nb.camera import Orbit
 from rpent_nb.errors import UsageError, brief, unknown
-from rpent_nb.options import MAX_IMAGE_SIZE
+from rpent_nb.options import check_size
 from rpent_nb.robot import Image, Quality
+from rpent_nb.stage import Stage
 
 if TYPE_CHECKING:
     from rpent_nb.session import Session
@@ -20,7 +22,10 @@ class Sim:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._stage = session._stage
+
+    @property
+    def _stage(self) -> Stage:
+        return self._session._stage
 
     @property
     def model(self) -> Any:
@@ -55,26 +60,24 @@ class Sim:
         return self._stage.owner.call(job)
 
     def render(
-        self, camera: str = "agentview", size: int | None = None, quality: Quality = "fast"
+        self, camera: str | Orbit = "agentview", size: int | None = None, quality: Quality = "fast"
     ) -> Image:
         """Draw the present state as an upright uint8 image.
 
         Args:
-            camera: `agentview` or `wrist`.
+            camera: `agentview`, `wrist` or an `Orbit`.
             size: The side in pixels. By default, the session's.
             quality: `exact` gives stock LIBERO's pixels; `fast` is lighter.
         """
         simulator = self._stage.simulator
-        size = self._session.options.image_side if size is None else size
-        if camera not in simulator.cameras:
+        side = self._session.options.image_side if size is None else check_size(size)
+        if not isinstance(camera, Orbit) and camera not in simulator.cameras:
             raise UsageError(unknown("camera", camera, simulator.cameras))
         if quality not in get_args(Quality):
             raise UsageError(unknown("quality", quality, get_args(Quality)))
-        if not isinstance(size, int | np.integer) or not 1 <= size <= MAX_IMAGE_SIZE:
-            raise UsageError(f"No image size {brief(size)}: choose from 1-{MAX_IMAGE_SIZE}.")
         return self._stage.owner.call(
             lambda: simulator.render(
-                simulator.snapshot(), simulator.model_edits(), camera, int(size), quality
+                simulator.snapshot(), simulator.model_edits(), camera, side, quality
             )
         )
 

@@ -1,114 +1,108 @@
 """A loaded scene on its own thread, and the pictures that are drawn from its states."""
 
 import atexit
+import contextlib
 import threading
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+import weakref
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from rpent_nb.errors import unknown
-from rpent_nb.owner import Closed, Owner
-from rpent_nb.robot import Edits, Floats, Image, Quality, Robot, Simulator, Task
+from rpent_nb.camera import Camera, Orbit
+from rpent_nb.darkroom import Darkroom
+from rpent_nb.errors import UsageError, unknown
+from rpent_nb.options import check_size
+from rpent_nb.owner import Closed
+from rpent_nb.robot import Edits, Floats, Image, Observer, Quality, Robot, Simulator, Task
 
 T = TypeVar("T")
+Room = Darkroom[Observer]
 
-_CACHED_BYTES = 48 * 2**20
+_SPARES = 2  # So that two saved runs can be set side by side.
 
 
-class Stage:
-    """Owns a simulator and its GL context. Every method may be called from any thread.
+class Stage(Darkroom[Simulator]):
+    """Owns a simulator and its GL context.
 
     Attributes:
         exposed: Whether a person has had the model or the data in hand, and so may write to them.
     """
 
     def __init__(self, robot: Robot, task: Task) -> None:
-        self.robot, self.task = robot, task
-        self.owner, self.exposed = Owner(), False
-        self._simulator: Simulator | None = None
-        self._images: OrderedDict[Hashable, Image] = OrderedDict()
-        try:
-            self.owner.call(self._load)
-        except BaseException:
-            self.owner.close(self._unload, wait=False)
-            raise
+        self.robot, self.task, self.exposed = robot, task, False
+        self._twin: Room | None = None
+        self._twinning = threading.Lock()
+        super().__init__(lambda: robot.load(task), "rpent-simulator")
+        _stages[id(self)] = self
 
     @property
     def simulator(self) -> Simulator:
         """The simulator. Call its methods from a job on `owner`."""
-        if self._simulator is None:
-            raise Closed
-        return self._simulator
+        return self._loaded()
 
-    def render(
-        self, state: Floats, edits: Edits, camera: str, size: int, quality: Quality
-    ) -> Image:
-        """Draw a state. The array is read-only, because recent ones are cached."""
-        return self.owner.call(lambda: self._render(state, edits, camera, size, quality))
+    def twin(self) -> Room:
+        """A copy of the scene on another thread, for pictures that don't hold the robot up.
 
-    def close(self, first: Callable[[], None] = lambda: None) -> None:
-        """Run `first` on the owner thread, then free the scene and end the thread."""
-
-        def last_job() -> None:
-            try:
-                first()
-            finally:
-                self._unload()
-
-        self.owner.close(last_job)
-
-    def _load(self) -> None:
-        self._simulator = self.robot.load(self.task)
+        It is made at the first need, draws in `fast` quality only, and closes with this stage.
+        """
+        if self.owner.is_current:  # Whoever is making the twin waits for this thread.
+            return self._twin or self
+        with self._twinning:
+            if self._twin is None:
+                self._twin = Darkroom(self.owner.call(lambda: self.simulator.twin()), "rpent-view")
+                if self.closed:
+                    self._twin.close()
+            return self._twin
 
     def _unload(self) -> None:
-        if self._simulator is not None:
-            self._simulator.close()
-        self._simulator = None
-        self._images.clear()
-
-    def _render(
-        self, state: Floats, edits: Edits, camera: str, size: int, quality: Quality
-    ) -> Image:
-        key = (state.tobytes(), *edits.items(), camera, size, quality)
-        if key not in self._images:
-            image = self.simulator.render(state, edits, camera, size, quality)
-            image.flags.writeable = False
-            self._images[key] = image
-            while sum(cached.nbytes for cached in self._images.values()) > _CACHED_BYTES:
-                self._images.popitem(last=False)
-        self._images.move_to_end(key)
-        return self._images[key]
+        super()._unload()
+        if self._twin:
+            self._twin.close()
 
 
-class _Spare:
-    """One scene, reloaded to draw states whose session is gone."""
+_stages = weakref.WeakValueDictionary[int, Stage]()
+
+
+def at_hand(task: Task, *, only_twins: bool = False) -> Room | None:
+    """Somewhere to draw a task's states without loading its scene: a twin, or else a stage."""
+    stages = (reference() for reference in _stages.valuerefs())
+    found = [stage for stage in stages if stage and stage.task == task and not stage.closed]
+    twins = (stage._twin for stage in found if stage._twin)
+    return next(twins, found[-1] if found and not only_twins else None)
+
+
+class _Spares:
+    """The latest scenes that were reloaded to draw states whose session is gone."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._stage: Stage | None = None
+        self._stages: dict[Task, Stage] = {}
 
-    def use(self, robot: Robot, task: Task, job: Callable[[Stage], T]) -> T:
+    def use(self, robot: Robot, task: Task, job: Callable[[Room], T]) -> T:
         with self._lock:
-            if self._stage is None or self._stage.task != task:
-                self.close()
-                self._stage = Stage(robot, task)
+            stage = self._stages.pop(task, None)
+            if stage is None:
+                self.close(keep=_SPARES - 1)
+                stage = Stage(robot, task)
+                atexit.unregister(self.close)
                 atexit.register(self.close)  # After loading, to run before the GL driver's hook.
-            return job(self._stage)
+            self._stages[task] = stage
+            return job(stage)
 
-    def close(self) -> None:
-        if self._stage is not None:
-            atexit.unregister(self.close)
-            self._stage.close()
-            self._stage = None
+    def close(self, keep: int = 0) -> None:
+        while len(self._stages) > keep:
+            self._stages.pop(next(iter(self._stages))).close()
 
 
-spare = _Spare()
+spares = _Spares()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Frame(Mapping[str, Image]):
-    """Camera name to upright uint8 HxWx3 image, for one state. Each is rendered on first access."""
+    """Camera name to upright uint8 HxWx3 image, for one state. Each is rendered on first access.
+
+    The methods take a camera's name or an `Orbit`, and by default the size of these images.
+    """
 
     robot: Robot
     task: Task
@@ -118,22 +112,44 @@ class Frame(Mapping[str, Image]):
     """Where the run directory keeps `state`. A preview's is kept nowhere."""
     cameras: tuple[str, ...]
     size: int
-    stage: Stage | None = None
+    stage: Room | None = None
 
-    def render(self, camera: str, size: int, quality: Quality = "fast") -> Image:
-        """The same moment at another size or quality."""
-        view = (self.state, self.edits, camera, size, quality)
+    def render(
+        self, camera: str | Orbit, size: int | None = None, quality: Quality = "fast"
+    ) -> Image:
+        """The same moment from another place, or at another size or quality."""
+        view = (self.state, self.edits, *self._view(camera, size), quality)
+        return self._in_room(lambda room: room.render(*view))
+
+    def depth(self, camera: str | Orbit, size: int | None = None) -> Floats:
+        """Metres along the optical axis for each pixel; NaN where nothing is seen."""
+        view = self._view(camera, size)
+        return self.look(lambda scene: scene.depth(self.state, *view, self.edits))
+
+    def calibration(self, camera: str | Orbit, size: int | None = None) -> Camera:
+        """What turns pixels into world points, and back."""
+        view = self._view(camera, size)
+        return self.look(lambda scene: scene.camera(self.state, *view, self.edits))
+
+    def look(self, job: Callable[[Observer], T]) -> T:
+        """Run a job on this task's scene, which is loaded again if it has to be."""
+        return self._in_room(lambda room: room.look(job))
+
+    def _view(self, camera: str | Orbit, size: int | None) -> tuple[str | Orbit, int]:
+        if not isinstance(camera, Orbit) and camera not in self.cameras:
+            raise UsageError(unknown("camera", camera, self.cameras))
+        return camera, self.size if size is None else check_size(size)
+
+    def _in_room(self, job: Callable[[Room], T]) -> T:
         if self.stage is not None:
-            try:
-                return self.stage.render(*view)
-            except Closed:
-                pass
-        return spare.use(self.robot, self.task, lambda stage: stage.render(*view))
+            with contextlib.suppress(Closed):
+                return job(self.stage)
+        return spares.use(self.robot, self.task, job)
 
     def __getitem__(self, camera: str) -> Image:
         if camera not in self.cameras:
             raise KeyError(unknown("camera", camera, self.cameras))
-        return self.render(camera, self.size)
+        return self.render(camera)
 
     def __contains__(self, camera: object) -> bool:
         return camera in self.cameras

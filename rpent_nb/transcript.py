@@ -3,9 +3,9 @@
 import contextlib
 import io
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
 import PIL.Image
@@ -17,6 +17,8 @@ from rpent_nb.robot import Image
 from rpent_nb.run_directory import IMAGES, TRANSCRIPT, RunDirectory
 from rpent_nb.stage import Frame
 from rpent_nb.trace import Call
+
+_HEAD, _TAIL = f'{{"schema_version": {SCHEMA_VERSION}, "messages": [\n', "\n]}\n"
 
 
 class Native(BaseModel):
@@ -71,45 +73,73 @@ class EncodedImage:
     media_type: str = "image/jpeg"
 
 
-def jpeg(image: Image) -> bytes:
-    """Encode an image finely enough for small labels."""
+def jpeg(image: Image, quality: int = 90) -> bytes:
+    """Encode an image, by default finely enough for small labels."""
     buffer = io.BytesIO()
-    PIL.Image.fromarray(image).save(buffer, "JPEG", quality=90, subsampling=0)
+    PIL.Image.fromarray(image).save(buffer, "JPEG", quality=quality, subsampling=0)
     return buffer.getvalue()
 
 
-class Transcript:
-    """Keeps `transcript.json` current."""
+def read_sent(directory: Path, message: Message) -> list[EncodedImage]:
+    """The images that were sent with a message. None, unless all are still there as JPEG files."""
+    images = []
+    with contextlib.suppress(OSError, ValueError):
+        for name in (PurePosixPath(path).name for path in message.images):
+            path = directory / IMAGES / name
+            if path.is_symlink() or not path.is_file():
+                return []
+            PIL.Image.open(path, formats=["JPEG"]).close()
+            camera = name.partition("-")[2].removesuffix(".jpg")
+            images.append(EncodedImage(camera, path.read_bytes()))
+        return images
+    return []
 
-    def __init__(self, directory: RunDirectory) -> None:
-        self._directory = directory
-        self._messages: list[Message] = []
-        self._lines: list[str] = []
+
+def mend(text: str) -> str:
+    """`transcript.json` without a last message that was caught half written."""
+    head, *lines = text.rstrip().split("\n")
+    if head == _HEAD.strip():
+        lines = lines[:-1] if lines[-1:] == [_TAIL.strip()] else lines
+        for kept in (lines, lines[:-1]):
+            whole = f"{head}{''.join(kept).removesuffix(',')}{_TAIL}"
+            with contextlib.suppress(ValueError, RecursionError):
+                json.loads(whole)
+                return whole
+    return text
+
+
+class Transcript:
+    """Keeps `transcript.json` current, and calls `changed` each time.
+
+    Only the end of the file is written, so that a long conversation costs no more than a short one.
+    """
+
+    def __init__(self, directory: RunDirectory, changed: Callable[[], None]) -> None:
+        self._directory, self._changed = directory, changed
         self._offers: dict[int, Frame] = {}
-        self._save()
+        self.take_over(())
 
     def take_over(self, messages: Iterable[Message]) -> None:
         """Begin with the messages of a saved run."""
-        self._messages = [message.model_copy() for message in messages]
-        self._lines = [_line(message) for message in self._messages]
-        self._save()
+        self.messages = [message.model_copy() for message in messages]
+        self._save_all()
 
     def begin_run(self, system: str, history: Sequence[Message]) -> None:
         """Count the messages from here on to a new run, which goes on from `history`."""
-        run = self._messages[-1].run + 1 if self._messages else 1
+        run = self.messages[-1].run + 1 if self.messages else 1
         self._offers.clear()
         self.add(run=run, role="system", text=system, follows=history[-1].id if history else None)
 
     def add(self, offered: Mapping[str, Image] | None = None, **fields: Any) -> Message:
         """Add a message. The `offered` images are listed with it only once they are sent."""
-        fields["id"] = len(self._messages)
+        fields["id"] = len(self.messages)
         if "run" not in fields:
-            fields["run"] = self._messages[-1].run
+            fields["run"] = self.messages[-1].run
         if isinstance(offered, Frame):
             self._offers[fields["id"]], fields["state"] = offered, offered.row
-        self._messages.append(message := Message(**fields))
-        self._lines.append(_line(message))
-        self._save()
+        self.messages.append(message := Message(**fields))
+        self._last = self._end
+        self._save_last()
         return message
 
     def history(self, calls: Sequence[Call]) -> list[Message]:
@@ -117,11 +147,11 @@ class Transcript:
 
         The system prompts are left out.
         """
-        results = {message.call: message.id for message in self._messages if message.role == "tool"}
+        results = {message.call: message.id for message in self.messages if message.role == "tool"}
         index = next((results[call.id] for call in reversed(calls) if call.id in results), -1)
         found = []
         while index >= 0:
-            message = self._messages[index]
+            message = self.messages[index]
             if message.role != "system":
                 found.append(message.model_copy(deep=True))
                 index -= 1
@@ -135,31 +165,36 @@ class Transcript:
 
     def note_sent(self, index: int, images: list[EncodedImage]) -> None:
         """Keep the bytes that were first sent with a message, and point to them from it."""
-        if not (message := self._messages[index]).images:
+        if not (message := self.messages[index]).images:
             message.images = [
                 self._directory.write_image(f"{index:04}-{image.camera}.jpg", image.data)
                 for image in images
             ]
-            self._lines[index] = _line(message)
-            self._save()
+            self._save_last() if message is self.messages[-1] else self._save_all()
 
     def sent(self, index: int, side: int) -> list[EncodedImage]:
         """The images that were sent with a message, if they are still there and have this size."""
-        images = []
-        with contextlib.suppress(OSError):
-            for name in (PurePosixPath(path).name for path in self._messages[index].images):
-                data = (self._directory.path / IMAGES / name).read_bytes()
-                if PIL.Image.open(io.BytesIO(data), formats=["JPEG"]).size != (side, side):
-                    return []
-                images.append(EncodedImage(name.partition("-")[2].removesuffix(".jpg"), data))
-            return images
-        return []
+        images = read_sent(self._directory.path, self.messages[index])
+        sizes = {PIL.Image.open(io.BytesIO(image.data)).size for image in images}
+        return images if sizes == {(side, side)} else []
 
-    def _save(self) -> None:
-        messages = ",\n".join(self._lines)
-        text = f'{{"schema_version": {SCHEMA_VERSION}, "messages": [\n{messages}\n]}}\n'
-        write_atomically(self._directory.path / TRANSCRIPT, text.encode())
+    def _save_all(self) -> None:
+        lines = [_line(message) for message in self.messages]
+        text = "".join([_HEAD, *lines])
+        write_atomically(self._directory.path / TRANSCRIPT, f"{text}{_TAIL}".encode())
+        self._end = len(text)
+        self._last = self._end - sum(map(len, lines[-1:]))
+        self._changed()
+
+    def _save_last(self) -> None:
+        line = _line(self.messages[-1])
+        with (self._directory.path / TRANSCRIPT).open("r+b") as file:
+            file.seek(self._last)
+            file.write(f"{line}{_TAIL}".encode())
+        self._end = self._last + len(line)
+        self._changed()
 
 
 def _line(message: Message) -> str:
-    return json.dumps(message.model_dump(exclude_none=True))
+    """A message in ASCII, after whatever parts it from the one before."""
+    return ",\n" * (message.id > 0) + json.dumps(message.model_dump(exclude_none=True))

@@ -1,5 +1,17 @@
-"""How sessions, traces and results look in a notebook."""
+"""The panel, its parts, and plots. Each takes a `Session`, a `Run` or a `SavedRun`."""
 
-from rpent_nb.widgets.static import to_html
+from rpent_nb.widgets.cameras import Cameras
+from rpent_nb.widgets.controls import Controls
+from rpent_nb.widgets.panel import Panel
+from rpent_nb.widgets.plots import plot_gripper, plot_hand_path, plot_tokens
+from rpent_nb.widgets.trace_view import TraceView
 
-__all__ = ["to_html"]
+__all__ = [
+    "Cameras",
+    "Controls",
+    "Panel",
+    "TraceView",
+    "plot_gripper",
+    "plot_hand_path",
+    "plot_tokens",
+]

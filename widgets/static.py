@@ -1,24 +1,30 @@
 """Plain HTML with the pictures inside, so that a saved notebook shows them without a kernel."""
 
-import base64
+import contextlib
+import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from rpent_nb.branches import Branch, Branches, Comparison
+from rpent_nb.errors import UsageError
 from rpent_nb.proposal import Proposal
+from rpent_nb.recording import Recording
 from rpent_nb.result import Result
 from rpent_nb.robot import Image
+from rpent_nb.run import Run
 from rpent_nb.saved import SavedRun
 from rpent_nb.session import Session
+from rpent_nb.stage import Frame, at_hand
 from rpent_nb.tool_result import ToolResult
 from rpent_nb.trace import Trace
-from rpent_nb.transcript import jpeg
+from rpent_nb.widgets.pictures import THUMBNAIL, data_url
 
 _SHOWN_CALLS = 100
+_PICTURED_CALLS = 8
 
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -29,23 +35,35 @@ _templates = jinja2.Environment(
 )
 
 
-def _pictures(images: Mapping[str, Image] | None) -> dict[str, str]:
-    return {name: base64.b64encode(jpeg(image)).decode() for name, image in (images or {}).items()}
+def render(template: str, **values: Any) -> str:
+    """Fill a template. Text is escaped."""
+    return _templates.get_template(template).render(**values)
+
+
+def cameras(urls: Sequence[str], names: Sequence[str]) -> str:
+    """Pictures that are ready, with their cameras' names."""
+    return _page(pictures=dict(zip(names, urls, strict=False)))
+
+
+def _pictures(images: Mapping[str, Image], size: int | None = None) -> dict[str, str]:
+    if not isinstance(images, Frame):
+        return {name: data_url(image) for name, image in images.items()}
+    # Wherever the scene is loaded already will do, and a twin is free while the robot moves.
+    frame = dataclasses.replace(images, stage=at_hand(images.task))
+    return {name: data_url(frame.render(name, size)) for name in frame}
 
 
 def _page(
     result: Result | None = None,
-    images: Mapping[str, Image] | None = None,
+    pictures: Mapping[str, str] | None = None,
     trace: Trace | None = None,
     answer: ToolResult | None = None,
 ) -> str:
-    calls = None if trace is None else list(enumerate(trace, 1))
-    return _templates.get_template("view.html").render(
-        result=result,
-        pictures=_pictures(images),
-        calls=calls and calls[-_SHOWN_CALLS:],
-        answer=answer,
-    )
+    calls = None if trace is None else list(enumerate(trace, 1))[-_SHOWN_CALLS:]
+    pictured = [(n, call.result.images) for n, call in calls or () if call.result.images]
+    thumbnails = {n: _pictures(images, THUMBNAIL) for n, images in pictured[-_PICTURED_CALLS:]}
+    parts = {"pictures": pictures, "calls": calls, "thumbnails": thumbnails, "answer": answer}
+    return render("view.html", result=result, **parts)
 
 
 @functools.singledispatch
@@ -54,19 +72,32 @@ def to_html(thing: Any) -> str:
     raise TypeError(f"No view for {type(thing).__name__}.")
 
 
-@to_html.register
-def _(session: Session) -> str:
-    result = session.result
-    return _page(result, None if result.options["no_images"] else session.images, session.trace)
+@to_html.register(Session)
+@to_html.register(SavedRun)
+def _(source: Session | SavedRun) -> str:
+    result = source.result
+    if isinstance(source, SavedRun) and not source.began:
+        return _page(result)
+    recording = Recording(source)
+    images = {} if result.options.get("no_images") else recording.frame(recording.row, aside=False)
+    return _page(result, _pictures(images), source.trace)
 
 
 @to_html.register
-def _(saved: SavedRun) -> str:
-    return _page(saved.result, trace=saved.trace)  # Pictures would mean loading the scene.
+def _(run: Run) -> str:
+    return to_html(run.session)
 
 
 @to_html.register
 def _(result: Result) -> str:
+    """With the state that it ended in, unless that would mean loading the scene."""
+    with contextlib.suppress(UsageError, KeyError):  # Its directory has gone, or is another's.
+        saved = SavedRun(result.output_dir)
+        if saved.result.episode == result.episode and at_hand(saved.task):
+            head = result.storage.head
+            row = 0 if head is None else saved.tree.calls[head].state
+            if not result.options.get("no_images"):
+                return _page(result, _pictures(Recording(saved).frame(row, aside=False)))
     return _page(result)
 
 
@@ -77,24 +108,25 @@ def _(trace: Trace) -> str:
 
 @to_html.register
 def _(answer: ToolResult) -> str:
-    return _page(images=answer.images, answer=answer)
+    return _page(pictures=_pictures(answer.images), answer=answer)
 
 
 @to_html.register
 def _(branch: Branch) -> str:
-    return _page(images=branch.images, trace=branch.trace)
+    return _page(pictures=_pictures(branch.images), trace=branch.trace)
 
 
 @to_html.register
 def _(branches: Branches) -> str:
-    return _templates.get_template("branches.html").render(branches=branches.values())
+    return render("branches.html", branches=branches.values())
 
 
 @to_html.register
 def _(comparison: Comparison) -> str:
     ends = [(branch, _pictures(branch.images)) for branch in (comparison.one, comparison.other)]
     pairs = comparison.pairs
-    return _templates.get_template("comparison.html").render(
+    return render(
+        "comparison.html",
         ends=ends,
         shared=comparison.shared,
         pairs=pairs[:_SHOWN_CALLS],
@@ -104,4 +136,4 @@ def _(comparison: Comparison) -> str:
 
 @to_html.register
 def _(proposal: Proposal) -> str:
-    return _templates.get_template("proposal.html").render(proposal=proposal)
+    return render("proposal.html", proposal=proposal)

@@ -25,12 +25,23 @@ def run(**keywords: Any) -> int:
     from rpent_nb.follow import check, follow
     from rpent_nb.session import Session
 
+    if Options.build(**keywords).dashboard:
+        from rpent_nb.cli.dashboard import serve
+
+        return _exit_status(serve(keywords))
     interactive = check(keywords).interactive
     with Progress(spinner=not interactive) as progress, Session(**keywords) as session:
         progress.begin(session.result)
         result = follow(session, progress.show, 0.1, steer if interactive else None)
         progress.end(result)
     return _exit_status(result)
+
+
+def lab(folder: Path, port: int | None = None, no_browser: bool = False) -> int:
+    """Copy the tutorials here, and open JupyterLab."""
+    from rpent_nb.cli.lab import launch
+
+    launch(folder, port, browser=not no_browser)
 
 
 def mcp(**keywords: Any) -> int:
@@ -63,8 +74,8 @@ def check(as_json: bool = False, **keywords: Any) -> int:
 
 def prompts(**keywords: Any) -> int:
     """Print the prompts that a planner gets."""
+    from rpent_nb.opening import find_task
     from rpent_nb.prompt_bundle import render
-    from rpent_nb.session import find_task
 
     options = Options.build(**keywords)
     print(render(*find_task(options), options, None))

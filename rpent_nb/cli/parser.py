@@ -1,16 +1,16 @@
 """The command-line grammar, for the terminal and for `%rpent` alike."""
 
 import argparse
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, get_args
 
 from rpent_nb.cli import commands
 from rpent_nb.errors import UsageError, unknown
-from rpent_nb.options import Options
+from rpent_nb.options import CHECKED_OPTIONS, OF_A_TERMINAL, Options
 from rpent_nb.robot import Quality
 
-Command = Callable[..., int]
+Command = Callable[..., Any]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -34,7 +34,8 @@ def default_of(name: str) -> str:
     return f"${variable}, else {default}" if variable else str(default)
 
 
-def _add_options(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
+def add_options(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
+    """Give a command these fields of `Options` as flags."""
     for name in names:
         field, default = Options.model_fields[name], default_of(name)
         text = f"{field.description}{f' Default: {default}.' if default else ''}"
@@ -42,42 +43,83 @@ def _add_options(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
         parser.add_argument(*flags_of(name), action=action, help=text.replace("%", "%%"))
 
 
-def _build() -> tuple[_Parser, dict[str, argparse.ArgumentParser]]:
-    parser = _Parser(
-        prog="rpent",
-        description="Let a planner solve a robot task. With flags and no command, `run` is meant.",
-        epilog="Try: rpent --planner flash --perception sim --suite libero_object_swap --task 2",
-    )
-    choices = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    leaves: dict[str, argparse.ArgumentParser] = {}
+class Grammar:
+    """The commands of `rpent`, to which a notebook adds its own.
 
-    def add(name: str, command: Command, under: Any = choices) -> argparse.ArgumentParser:
-        leaves[name] = under.add_parser(name, help=command.__doc__, description=command.__doc__)
-        leaves[name].set_defaults(command=command, parser=leaves[name])
-        return leaves[name]
+    Attributes:
+        commands: The parser of each, by name.
+    """
 
-    def add_for_run(name: str, command: Command, under: Any = choices) -> argparse.ArgumentParser:
-        add(name, command, under).add_argument("directory", type=Path, help="A run directory.")
-        return leaves[name]
+    def __init__(self, prog: str = "rpent") -> None:
+        self._parser = _Parser(
+            prog=prog,
+            description="Let a planner solve a robot task. With flags and no command, `run` is "
+            "meant.",
+            epilog=f"Try: {prog} --planner flash --perception sim --suite libero_object_swap "
+            "--task 2",
+        )
+        self._choices = self._parser.add_subparsers(title="commands", metavar="COMMAND")
+        self.commands: Mapping[str, argparse.ArgumentParser] = self._choices.choices
 
-    _add_options(add("run", commands.run), Options.model_fields)
-    shared = [name for name in Options.model_fields if Options.flag(name).scope != "planner"]
-    served = [name for name in (*shared, "max_turns") if name not in ("planner", "interactive")]
-    _add_options(add("mcp", commands.mcp), served)
+    def add(self, name: str, command: Command, under: Any = None) -> argparse.ArgumentParser:
+        """Add a command, whose docstring is its help."""
+        text = command.__doc__
+        leaf = (under or self._choices).add_parser(name, help=text, description=text)
+        leaf.set_defaults(command=command, parser=leaf)
+        return leaf
+
+    def add_group(self, name: str, text: str) -> Any:
+        """Add a word that other commands go `under`."""
+        return self._choices.add_parser(name, help=text).add_subparsers(required=True)
+
+    def parse(self, argv: Sequence[str]) -> tuple[Command, dict[str, Any]]:
+        """The command that a line asks for, and its keywords. Raises `UsageError`."""
+        words = list(argv) or ["--help"]
+        if words[0] in ("-h", "--help"):
+            self._parser.print_help()
+            print()
+            words = ["run", "--help"]
+        elif words[0].startswith("-"):
+            words.insert(0, "run")
+        elif words[0] not in self.commands:
+            raise UsageError(unknown("command", words[0], self.commands))
+        namespace, extra = self._parser.parse_known_args(words)
+        arguments = vars(namespace)
+        leaf = arguments.pop("parser")
+        if extra:
+            # Only the first word is quoted: what follows a misspelt flag may be a key.
+            raise UsageError(unknown("flag", extra[0].partition("=")[0], flags_in(leaf)))
+        return arguments.pop("command"), arguments
+
+
+def flags_in(parser: argparse.ArgumentParser) -> dict[str, argparse.Action]:
+    """A command's long flags."""
+    return {flag: a for flag, a in parser._option_string_actions.items() if flag.startswith("--")}
+
+
+def add_common_commands(grammar: Grammar) -> None:
+    """Add the commands that are the same in a terminal and in a notebook."""
+    add = grammar.add
+
+    def add_for_run(name: str, command: Command, under: Any = None) -> argparse.ArgumentParser:
+        leaf = add(name, command, under)
+        leaf.add_argument("directory", type=Path, help="A run directory.")
+        return leaf
+
     check = add("check", commands.check)
-    _add_options(check, ("planner", "model", "base_url", "api_key", "api_key_env"))
+    add_options(check, CHECKED_OPTIONS)
     check.add_argument(
         "--timeout-s", type=float, help="Default: 30 for api, and 90 for claude_code and codex."
     )
     check.add_argument("--json", dest="as_json", action="store_true", help="Print it as JSON.")
-    _add_options(add("prompts", commands.prompts), served)
+    add_options(add("prompts", commands.prompts), _served(*OF_A_TERMINAL))
     tasks = add("tasks", commands.tasks)
-    _add_options(tasks, ("robot", "suite"))
+    add_options(tasks, ("robot", "suite"))
     tasks.add_argument("suite", nargs="?", help="The same as --suite.")
     tools = add("tools", commands.tools)
-    _add_options(tools, ("robot", "perception"))
+    add_options(tools, ("robot", "perception"))
     tools.add_argument("--json", dest="as_json", action="store_true", help="Print the schemas.")
-    _add_options(add("doctor", commands.doctor), ("robot",))
+    add_options(add("doctor", commands.doctor), ("robot",))
     add_for_run("verify", commands.verify)
     video = add_for_run("video", commands.video)
     video.add_argument("--out", dest="path", type=Path, help="Default: episode.mp4 in the run.")
@@ -87,33 +129,29 @@ def _build() -> tuple[_Parser, dict[str, argparse.ArgumentParser]]:
     export.add_argument("path", type=Path, help="A new .py or .ipynb file.")
     export.add_argument("--branch", help="Default: the current one.")
 
-    flash = choices.add_parser("flash", help="Work with the flash planner's plans.")
-    record = add_for_run("record", commands.record, flash.add_subparsers(required=True))
+    flash = grammar.add_group("flash", "Work with the flash planner's plans.")
+    record = add_for_run("record", commands.record, flash)
     record.add_argument(
         "--memory-dir", type=Path, default="memory", help="Where plans go. Default: %(default)s."
     )
     record.add_argument("--author", default=None, help="Who chose the calls, for the plan to say.")
     record.add_argument("--force", action="store_true", default=False, help="Replace a plan.")
-    return parser, dict(choices.choices)
+
+
+def _served(*without: str) -> list[str]:
+    """The options of an episode whose planner is somebody else's."""
+    shared = [name for name in Options.model_fields if Options.flag(name).scope != "planner"]
+    return [name for name in (*shared, "max_turns") if name not in ("planner", *without)]
 
 
 def parse(argv: Sequence[str]) -> tuple[Command, dict[str, Any]]:
-    """The command that a line asks for, and its keywords. Raises `UsageError`."""
-    parser, known = _build()
-    words = list(argv) or ["--help"]
-    if words[0] in ("-h", "--help"):
-        parser.print_help()
-        print()
-        words = ["run", "--help"]
-    elif words[0].startswith("-"):
-        words.insert(0, "run")
-    elif words[0] not in known:
-        raise UsageError(unknown("command", words[0], known))
-    namespace, extra = parser.parse_known_args(words)
-    arguments = vars(namespace)
-    leaf = arguments.pop("parser")
-    if extra:
-        # Only the first word is quoted: what follows a misspelt flag may be a key.
-        flags = [flag for flag in leaf._option_string_actions if flag.startswith("--")]
-        raise UsageError(unknown("flag", extra[0].partition("=")[0], flags))
-    return arguments.pop("command"), arguments
+    """The command that a terminal's line asks for, and its keywords. Raises `UsageError`."""
+    grammar = Grammar()
+    add_options(grammar.add("run", commands.run), Options.model_fields)
+    lab = grammar.add("lab", commands.lab)
+    lab.add_argument("folder", nargs="?", type=Path, default=Path(), help="Default: this one.")
+    lab.add_argument("--port", type=int, help="Default: 8888, or the next that is free.")
+    lab.add_argument("--no-browser", action="store_true", help="Only print the address.")
+    add_options(grammar.add("mcp", commands.mcp), _served("interactive"))
+    add_common_commands(grammar)
+    return grammar.parse(argv)

@@ -1,0 +1,47 @@
+"""`rpent run --dashboard`: a session that is driven from a page, until Ctrl-C."""
+
+import contextlib
+import os
+import queue
+import sys
+import webbrowser
+from collections.abc import Mapping
+from typing import Any
+
+from rpent_nb import display, registry
+from rpent_nb.cli.terminal import Progress
+from rpent_nb.errors import UsageError
+from rpent_nb.events import Event
+from rpent_nb.options import Options
+from rpent_nb.planner import find
+from rpent_nb.result import Result
+from rpent_nb.session import Session
+
+
+def _has_screen() -> bool:
+    """Without one, Python would start a text browser in this terminal."""
+    on_linux = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+    return sys.stdout.isatty() and (on_linux or sys.platform == "darwin")
+
+
+def serve(keywords: Mapping[str, Any]) -> Result:
+    """Serve until interrupted, and return the result of the episode that was open then."""
+    options = Options.build(**keywords)
+    if options.interactive:
+        raise UsageError("Give --dashboard or --interactive: the page has a box to type in.")
+    find(keywords)
+    suite = options.suite or registry.robots.make(options.robot).suites()[0]
+    events = queue.SimpleQueue[Event]()
+    with Progress(spinner=False) as progress, Session(**{**keywords, "suite": suite}) as session:
+        with contextlib.suppress(KeyboardInterrupt):
+            session.subscribe(events.put)
+            progress.begin(session.result)
+            print("Press Run on the page. Ctrl-C here ends the dashboard.", flush=True)
+            if (ticket := display.serve(session, session.options)) and _has_screen():
+                webbrowser.open(ticket())
+            while True:
+                with contextlib.suppress(queue.Empty):  # A signal may reach another thread.
+                    progress.show([events.get(timeout=0.2)])
+        session.close()
+        progress.end(session.result)
+    return session.result

@@ -1,0 +1,59 @@
+"""`%rpent`: the command line in a notebook, with commands to step a run."""
+
+import contextlib
+import warnings
+from collections import ChainMap
+from typing import Any
+
+from IPython.core.error import UsageError as MagicUsageError
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic import Magics, line_magic, magics_class, needs_local_scope, no_var_expand
+
+from rpent_nb.cli import commands
+from rpent_nb.connection import check_llm
+from rpent_nb.errors import UsageError
+from rpent_nb.magics import line as lines
+from rpent_nb.magics.completion import complete
+from rpent_nb.magics.steering import Steering, grammar_of
+from rpent_nb.options import OF_A_TERMINAL
+
+_KEY_WARNING = "A key typed in a cell is saved with the notebook. Use --api-key-env."
+_TERMINAL_WORDS = {"mcp", "lab", *(f"--{name.replace('_', '-')}" for name in OF_A_TERMINAL)}
+
+
+@magics_class
+class RPentMagics(Magics):
+    """Loaded by `%load_ext rpent_nb`."""
+
+    @line_magic
+    @needs_local_scope
+    @no_var_expand
+    def rpent(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
+        """Run an `rpent` command, or step a run. `%rpent --help` lists the commands."""
+        assert self.shell
+        variables = ChainMap(self.shell.user_ns, local_ns or {})
+        try:
+            with contextlib.suppress(SystemExit):  # How argparse ends after --help.
+                return self._run(line, variables)
+        except UsageError as error:
+            raise MagicUsageError(str(error)) from None
+        return None
+
+    def _run(self, line: str, variables: ChainMap[str, Any]) -> Any:
+        words = lines.split(line, ChainMap(*reversed(variables.maps)))
+        flags = [word.partition("=")[0] for word in words if word.startswith("--")]
+        for word in _TERMINAL_WORDS.intersection([*words[:1], *flags]):
+            raise UsageError(f"{word} is for a terminal. Here, use %rpent start and its panel.")
+        command, keywords = grammar_of(Steering(variables)).parse(words)
+        if keywords.get("api_key", "\n") in line:
+            warnings.warn(_KEY_WARNING, stacklevel=3)
+        if command is commands.check and not keywords.get("as_json"):
+            return check_llm(**keywords)
+        value = command(**keywords)
+        return None if isinstance(value, int) else value  # A terminal's exit status.
+
+
+def load(shell: InteractiveShell) -> None:
+    """Provide the magic and its completion."""
+    shell.register_magics(RPentMagics)
+    shell.set_hook("complete_command", complete, re_key=r"^(.*=)?\s*%rpent\s")

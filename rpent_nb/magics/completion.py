@@ -1,0 +1,62 @@
+"""Tab completion of `%rpent`: its commands, their flags, and the flags' values."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, get_args, get_origin
+
+from IPython.core.error import TryNext
+
+from rpent_nb import registry
+from rpent_nb.cli.parser import flags_in
+from rpent_nb.magics.steering import Steering, grammar_of
+from rpent_nb.options import Options
+from rpent_nb.proposal import ON_ERROR
+from rpent_nb.toolkit import tool_table
+
+
+def complete(shell: Any, event: Any) -> list[str]:
+    """The words that may come next. Paths and variables are left to IPython."""
+    typed = event.text_until_cursor.rpartition("%rpent")[2]
+    words = typed.split()
+    begun = "" if typed[-1:].isspace() or not words else words.pop()
+    choices = _choices(Steering(shell.user_ns), words, begun)
+    fitting = [word for word in choices if word.startswith(begun)]
+    if not fitting:
+        raise TryNext
+    # IPython replaces only the part of the word that it takes for a name.
+    return [word[len(begun) - len(event.symbol) :] for word in fitting]
+
+
+def _choices(steering: Steering, words: list[str], begun: str) -> Iterable[str]:
+    commands = grammar_of(steering).commands
+    if not words and not begun.startswith("-"):
+        return commands
+    name = words[0] if words and words[0] in commands else "run"
+    flags = flags_in(commands[name])
+    if words and words[-1] in flags and flags[words[-1]].nargs != 0:
+        action = flags[words[-1]]
+        return action.choices or _values(steering, action.dest)
+    if name == "tasks" and not begun.startswith("-"):
+        return _values(steering, "suite")
+    return () if name == "show" and not begun.startswith("-") else flags
+
+
+def _values(steering: Steering, name: str) -> Iterable[str]:
+    robot = registry.robots.make(Options.model_fields["robot"].default)
+    match name:
+        case "session":
+            return steering.sessions
+        case "suite":
+            return robot.suites()
+        case "robot":
+            return registry.robots.names
+        case "planner":
+            return registry.planners.names
+        case "break_on":
+            return (*tool_table(robot, Options(perception="sim")), ON_ERROR)
+    return _literals(Options.model_fields[name].annotation) if name in Options.model_fields else ()
+
+
+def _literals(annotation: Any) -> list[str]:
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [value for part in get_args(annotation) for value in _literals(part)]

@@ -1,0 +1,154 @@
+"""The commands that only a notebook has. A docstring here is the command's help."""
+
+from collections.abc import MutableMapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from IPython.display import DisplayHandle
+
+from rpent_nb.cli.parser import Grammar, add_common_commands, add_options
+from rpent_nb.errors import UsageError, unknown
+from rpent_nb.follow import check, follow
+from rpent_nb.options import OF_A_TERMINAL, Options
+from rpent_nb.result import Result
+from rpent_nb.run import Run
+from rpent_nb.saved import SavedRun, load
+from rpent_nb.session import Session
+from rpent_nb.tool_result import ToolResult
+
+SESSION_VARIABLE = "rpent_session"
+
+
+class Steering:
+    """Works on a session that one of a notebook's variables holds."""
+
+    def __init__(self, variables: MutableMapping[str, Any]) -> None:
+        self._variables = variables
+
+    @property
+    def sessions(self) -> dict[str, Session]:
+        """By the name of its variable."""
+        named = (item for item in self._variables.items() if not item[0].startswith("_"))
+        return {name: value for name, value in named if issubclass(type(value), Session)}
+
+    def run(self, session: str | None = None, **keywords: Any) -> Result:
+        """Run a planner under a live panel, and return the result. --suite opens a new session."""
+        chosen, options = self._prepare(session, keywords)
+        view = DisplayHandle()
+        view.display(chosen)
+        result = follow(chosen, lambda _: None, interval_s=0.2, options=options)
+        view.update(chosen)  # For the picture that a saved notebook keeps.
+        return result
+
+    def start(
+        self,
+        session: str | None = None,
+        paused: bool = False,
+        break_on: Sequence[str] | None = None,
+        say: str | None = None,
+        **keywords: Any,
+    ) -> Run:
+        """The same, but return the run at once, so that its panel can steer it."""
+        chosen, options = self._prepare(session, keywords)
+        return chosen.start(paused=paused, break_on=break_on, say=say, **options)
+
+    def step(self, n: int = 1, session: str | None = None) -> ToolResult:
+        """Let the planner make its next call, or several, and return the last result."""
+        if n < 1:
+            raise UsageError(f"Can't step {n} times: give 1 or more.")
+        run = self._run(session)
+        result = run.step()
+        for _ in range(n - 1):
+            result = run.step() if run.next() else result
+        return result
+
+    def say(self, text: str, session: str | None = None) -> None:
+        """Tell the planner something. It hears before its next turn."""
+        self._run(session).say(text)
+
+    def reject(self, text: str = "", session: str | None = None) -> ToolResult:
+        """Refuse the pending call, with a reason if you like."""
+        return self._run(session).reject(text)
+
+    def pause(self, session: str | None = None) -> None:
+        """Hold the planner's next call."""
+        self._run(session).pause()
+
+    def resume(self, session: str | None = None) -> None:
+        """Let the planner go on, in the background."""
+        self._run(session).resume()
+
+    def stop(self, session: str | None = None) -> Result:
+        """End the run, and return its result."""
+        return self._run(session).stop()
+
+    def rewind(self, n: int, session: str | None = None) -> None:
+        """Return to the state after the first N calls, on a new branch."""
+        self._session(session).rewind(n)
+
+    def show(self, what: str | None = None, session: str | None = None) -> Session | SavedRun:
+        """Show the panel of the session, or of a run directory."""
+        if what is None or what in self.sessions:
+            return self._session(what or session)
+        return load(Path(what))
+
+    def _session(self, name: str | None) -> Session:
+        sessions = self.sessions
+        if name is None and SESSION_VARIABLE in sessions:
+            return sessions[SESSION_VARIABLE]
+        if name is None and len(set(sessions.values())) == 1:
+            return sessions.popitem()[1]
+        if name is None and not sessions:
+            raise UsageError("There is no session yet. Open one with %rpent start --suite NAME.")
+        if name is None:
+            raise UsageError(
+                f"Say which session, with --session and one of: {', '.join(sessions)}."
+            )
+        if name not in sessions:
+            raise UsageError(unknown("session", name, sessions))
+        return sessions[name]
+
+    def _run(self, name: str | None) -> Run:
+        if run := self._session(name).latest_run:
+            return run
+        raise UsageError("This episode has no run. Begin one with %rpent start --paused.")
+
+    def _prepare(
+        self, name: str | None, keywords: dict[str, Any]
+    ) -> tuple[Session, dict[str, Any]]:
+        """The session to run on, and the options of that run."""
+        if name is None and ("suite" in keywords or not self.sessions):
+            check(keywords)
+            self._variables[SESSION_VARIABLE] = session = Session(**keywords)
+            return session, {}
+        session = self._session(name)
+        names: list[str] = ["suite", "task", "seed"]
+        if episode := {key: keywords.pop(key) for key in names if key in keywords}:
+            check({**session._given, **episode, **keywords})
+            session.reset(**episode)
+        return session, keywords
+
+
+def grammar_of(steering: Steering) -> Grammar:
+    """Every command of `%rpent`."""
+    grammar = Grammar("%rpent")
+    names = ("run", "start", "step", "say", "reject", "pause", "resume", "stop", "rewind", "show")
+    own = {name: grammar.add(name, getattr(steering, name)) for name in names}
+    for parser in own.values():
+        default = f"{SESSION_VARIABLE}, or else the only one"
+        parser.add_argument("--session", help=f"The session's variable. Default: {default}.")
+    start = own["start"]
+    start.add_argument("--paused", action="store_true", help="Hold each call.")
+    start.add_argument(
+        "--break-on", action="append", metavar="TOOL", help="Pause before it, or after an `error`."
+    )
+    start.add_argument("--say", metavar="TEXT", help="Words to hear before the first turn.")
+    for parser in (own["run"], start):
+        add_options(parser, (name for name in Options.model_fields if name not in OF_A_TERMINAL))
+    own["step"].add_argument("n", nargs="?", type=int, default=1, metavar="N", help="Default: 1.")
+    own["say"].add_argument("text", help="The rest of the line.")
+    own["reject"].add_argument("text", nargs="?", help="The rest of the line.")
+    own["rewind"].add_argument("n", type=int, metavar="N", help="0 is the start.")
+    own["show"].add_argument("what", nargs="?", help="A run directory, or a session's variable.")
+    add_common_commands(grammar)
+    return grammar

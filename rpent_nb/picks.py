@@ -1,0 +1,89 @@
+"""Start, fork and check with a few picked options, on top of those that a session last ran with.
+
+A pick is one of `PICKS` as text. As in a fork, no key or address goes to another provider.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rpent_nb import inherit
+from rpent_nb.connection import Connection, check_llm
+from rpent_nb.options import CHECKED_OPTIONS, Options
+from rpent_nb.run import Run
+from rpent_nb.session import Session
+
+PICKS = ("planner", "model", "perception")
+
+
+def standing(session: Session) -> dict[str, str]:
+    """What each pick is until somebody changes it."""
+    keywords, saved = _base(session), session._saved
+    if saved and saved.planner and "planner" not in keywords:
+        keywords = {"planner": saved.planner.name, "model": saved.options.get("model"), **keywords}
+    values = {name: keywords.get(name, Options.model_fields[name].default) or "" for name in PICKS}
+    return {name: _name(value) for name, value in values.items()}
+
+
+def start(
+    session: Session,
+    picks: Mapping[str, str],
+    *,
+    paused: bool,
+    say: str | None,
+    resume: bool | None = None,
+) -> Run:
+    """`Session.start`."""
+    return session._start(_keywords(session, picks), paused, None, say, resume)
+
+
+def fork(session: Session, branch: str, n: int, picks: Mapping[str, str], say: str | None) -> Run:
+    """Start a paused run from the world and the conversation after `n` calls of any branch."""
+    keywords = inherit.for_run(session._saved, _keywords(session, picks))
+    session._live.prepare(session.options, keywords, True, None, say)  # Refuse before any change.
+    run = session.latest_run
+    if run and not run.done and branch == session.result.storage.branch:
+        return run.fork(n, say=say, paused=True, **_changes(session, picks))
+    if run:
+        run.stop()
+    rewind(session, branch, n)
+    if run:
+        return run.fork(say=say, paused=True, **_changes(session, picks))
+    return start(session, picks, paused=True, say=say, resume=True)
+
+
+def rewind(session: Session, branch: str, n: int) -> None:
+    """`Session.rewind`, on any branch."""
+    session.checkout(branch)
+    session.rewind(n)
+
+
+def check(session: Session, picks: Mapping[str, str]) -> Connection:
+    """`check_llm`."""
+    keywords = inherit.for_run(session._saved, _keywords(session, picks))
+    return check_llm(**{name: keywords[name] for name in CHECKED_OPTIONS if name in keywords})
+
+
+def _name(value: object) -> str:
+    if isinstance(value, str):
+        return value.strip()
+    return (value if isinstance(value, type) else type(value)).__name__
+
+
+def _base(session: Session) -> dict[str, Any]:
+    latest = session._live.keywords or session._given
+    episode = {k: v for k, v in session._given.items() if Options.flag(k).scope == "episode"}
+    return {**{k: v for k, v in latest.items() if Options.flag(k).scope != "episode"}, **episode}
+
+
+def _changes(session: Session, picks: Mapping[str, str]) -> dict[str, Any]:
+    before = standing(session)
+    changes = {name: text.strip() for name, text in picks.items() if text.strip() != before[name]}
+    if "planner" in changes and "model" in picks:  # The old planner's model is left behind.
+        changes["model"] = picks["model"].strip()
+    return changes
+
+
+def _keywords(session: Session, picks: Mapping[str, str]) -> dict[str, Any]:
+    changes = _changes(session, picks)
+    keywords = inherit.for_fork(_base(session), changes)
+    return {name: value for name, value in keywords.items() if changes.get(name) != ""}

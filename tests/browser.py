@@ -1,0 +1,118 @@
+"""Real JupyterLab in the Chromium that is on PATH. The panel's benchmark uses this too."""
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+import subprocess
+from pathlib import Path
+
+import nbformat
+import psutil
+from playwright.sync_api import expect, sync_playwright
+
+from tests.helpers import RPENT, wait_until
+
+LAPTOP = {"width": 1366, "height": 768}
+PATIENCE_MS = 120_000
+
+_QUIET = ["--disable-gpu", "--disable-quic", "--no-proxy-server"]
+_SETTINGS = {
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "docmanager-extension/plugin": {"autosave": False},
+}
+
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@contextlib.contextmanager
+def open_page(**settings):
+    """A page whose `problems` lists its uncaught exceptions and console errors."""
+    chromium = shutil.which("chromium")
+    assert chromium, "Install Chromium: sudo apt install chromium"
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=_QUIET)
+        page = browser.new_page(**{"viewport": LAPTOP, **settings})
+        page.set_default_timeout(PATIENCE_MS)
+        page.problems = []
+        page.on("pageerror", lambda error: page.problems.append(error.stack or error.message))
+        page.on("console", lambda m: m.type == "error" and page.problems.append(m.text))
+        yield page
+        browser.close()
+
+
+@contextlib.contextmanager
+def started(*words, log, **variables):
+    """A process, which is ended with all that it started."""
+    with Path(log).open("w") as file:
+        process = psutil.Popen(
+            [str(word) for word in words],
+            stdin=subprocess.DEVNULL,
+            stdout=file,
+            stderr=file,
+            env={**os.environ, **variables},
+        )
+    try:
+        yield process
+    finally:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for one in [process, *process.children(recursive=True)]:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    one.kill()
+        process.wait()
+
+
+@contextlib.contextmanager
+def lab(folder, cells, theme="JupyterLab Light"):
+    """Start `rpent lab` in a folder, and give the address of a notebook with these cells."""
+    own, token = Path(folder, ".jupyter"), secrets.token_hex(16)
+    for name, values in {**_SETTINGS, "apputils-extension/themes": {"theme": theme}}.items():
+        path = own / "lab/user-settings/@jupyterlab" / f"{name}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(values))
+    # The usual extension manager asks PyPI for its list.
+    config = {"LabApp": {"extension_manager": "readonly"}}
+    (own / "jupyter_server_config.json").write_text(json.dumps(config))
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    code = [nbformat.v4.new_code_cell(source) for source in cells]
+    nbformat.write(nbformat.v4.new_notebook(cells=code, metadata=kernel), Path(folder, "a.ipynb"))
+    variables = {f"JUPYTER_{name}_DIR": str(own) for name in ("CONFIG", "DATA", "RUNTIME")}
+    words = (RPENT, "lab", folder, "--no-browser", "--port", 0)
+    with started(*words, log=own / "log", JUPYTER_TOKEN=token, **variables) as server:
+
+        def ports():
+            assert server.poll() is None, (own / "log").read_text()
+            return [one.laddr for one in server.net_connections() if one.status == "LISTEN"]
+
+        wait_until(ports)
+        [(host, port)] = ports()
+        yield f"http://{host}:{port}/lab/tree/a.ipynb?token={token}"
+
+
+def open_notebook(page, url):
+    """Go to a notebook, and wait for its kernel."""
+    page.goto(url)
+    expect(page.locator(".jp-StatusBar-Widget, #jp-main-statusbar")).to_contain_text("| Idle")
+
+
+def run_cell(page, index, *, wait=True):
+    """Run a cell from the keyboard, and return it."""
+    cell = page.locator(".jp-Notebook .jp-CodeCell").nth(index)
+    prompt = cell.locator(".jp-InputPrompt")
+    before = prompt.inner_text()
+    cell.locator(".cm-content").click()
+    page.keyboard.press("Control+Enter")
+    expect(prompt).not_to_have_text(before)
+    if wait:
+        expect(prompt).not_to_have_text("[*]:")
+    return cell
+
+
+def picture(place, index=0):
+    """What a camera's canvas has on it."""
+    return place.locator(".rp-tile canvas").nth(index).evaluate("canvas => canvas.toDataURL()")
+
+
+def press(place, name):
+    place.get_by_role("button", name=name, exact=True).click()

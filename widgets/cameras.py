@@ -1,0 +1,268 @@
+"""The cameras and the timeline."""
+
+import dataclasses
+import functools
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import traitlets
+
+from rpent_nb.camera import Orbit
+from rpent_nb.errors import UsageError, brief, unknown
+from rpent_nb.recording import Recording
+from rpent_nb.robot import Floats
+from rpent_nb.widgets import pictures, static
+from rpent_nb.widgets.chore import Chore, Errands
+from rpent_nb.widgets.front_end import Part, script, styles
+from rpent_nb.widgets.pictures import Marks
+from rpent_nb.widgets.viewer import Aim, Pick, Subject
+
+FREE = "free"
+
+_SIZES = (256, 1024)
+_IN_FLIGHT = 2
+_PATIENCE_S = 1.0  # For a page that answers.
+_BLIND_S = 0.1  # Between frames while none can answer, as when a cell blocks the kernel.
+_MOST_TICKS = 150
+
+
+@dataclass(frozen=True)
+class _Tile:
+    camera: str | Orbit
+    depth: bool
+    row: int = 0
+    caption: str = ""
+    marks: Marks | None = None
+
+
+@dataclass(frozen=True)
+class _Shot:
+    recording: Recording
+    tiles: tuple[_Tile, ...]
+    size: int
+    timeline: dict[str, Any]
+
+
+class Cameras(Part):
+    """Live cameras, with a timeline through every simulator step.
+
+    Only the newest state is drawn, and only once the page has taken the frames before it.
+
+    Args:
+        subject: A `Session`, a `Run` or a `SavedRun`.
+        cameras: One or two, each a name, `"free"` or an `Orbit`. By default, the robot's first two.
+        depth: Begin with depth in place of colour.
+    """
+
+    _esm, _css = script("cameras.js"), styles("cameras.css")
+    posters = traitlets.List(traitlets.Unicode()).tag(sync=True)
+    """The pictures from when it was displayed, for a page that has no kernel."""
+
+    def __init__(
+        self,
+        subject: Subject,
+        cameras: str | Orbit | Sequence[str | Orbit] | None = None,
+        *,
+        depth: bool = False,
+    ) -> None:
+        super().__init__(subject)
+        self._names = (*self._viewer.result.storage.cameras, FREE)
+        given = [cameras] if isinstance(cameras, str | Orbit) else cameras or self._names[:2]
+        if len(given) > 2:
+            raise UsageError(f"Give one or two cameras, not {brief(given)}.")
+        self._tiles = [_Tile(self._camera(camera), depth) for camera in given]
+        self._alone: int | None = None
+        self._size = 384
+        self._wanted: _Shot | None = None
+        self._shown: _Shot | None = None
+        self._sent = self._taken = 0
+        self._heard, self._answered = -_PATIENCE_S, threading.Condition()
+        self._hover: tuple[int, float, float] | None = None
+        self._painter, self._prober, self._clicks = (
+            Chore(self._paint),
+            Chore(self._probe),
+            Errands(),
+        )
+        self._picture = functools.lru_cache(4)(_picture)
+        self._depth = functools.lru_cache(2)(_depth)
+        self._viewer.attach(self)
+
+    def refresh(self) -> None:
+        """Work out what should be in view. Another thread draws it."""
+        viewer = self._viewer
+        cursor, line, storage = viewer.cursor, viewer.line, viewer.result.storage
+        lines = {viewer.branch: line, **({cursor.other: viewer.other_line} if cursor.other else {})}
+        length = max(one.ends[-1] for one in lines.values())
+        position = length if cursor.position is None else min(cursor.position, length)
+        n, row, steps = line.locate(position)
+        n = n if cursor.n is None else min(cursor.n, len(line.calls))
+        marks = None
+        if viewer.following:
+            n, row = len(line.calls), viewer.row
+            marks = Marks(viewer.aim, viewer.path, viewer.recording.side) if viewer.aim else None
+        elif n and (call := line.calls[n - 1]).image_side:
+            marks = Marks(Aim(call.tool, call.arguments), (), call.image_side)
+        tiles = [dataclasses.replace(tile, row=row, marks=marks) for tile in self._tiles]
+        if cursor.other:
+            first = dataclasses.replace(tiles[0], caption=viewer.branch)
+            beside = viewer.other_line.locate(position)[1]
+            tiles = [first, _Tile(first.camera, first.depth, beside, cursor.other)]
+        elif self._alone is not None:
+            tiles = [tiles[self._alone]]
+        timeline = {
+            "position": position,
+            "length": length,
+            "ticks": line.ends[1:] if len(line.calls) <= _MOST_TICKS else [],
+            "label": f"call {n} · step {steps}",
+            "following": viewer.following,
+            "live": viewer.open,
+            "rate": storage.steps_per_second,
+        }
+        self._wanted = _Shot(viewer.recording, tuple(tiles), self._size, timeline)
+        if self._wanted != self._shown and self._may_draw:
+            self._painter.wake()
+
+    def hang_posters(self) -> None:
+        """Fill `posters`."""
+        with self._viewer.guard(self):
+            recording = self._viewer.recording
+            frame = recording.frame(recording.row)
+            self.posters = [pictures.data_url(frame.render(tile.camera)) for tile in self._tiles]
+
+    def _repr_mimebundle_(self, **settings: Any) -> Any:
+        self.hang_posters()
+        data, metadata = super()._repr_mimebundle_(**settings) or ({}, {})
+        html = static.cameras(self.posters, [_name(tile.camera) for tile in self._tiles])
+        return {**data, "text/plain": "<Cameras>", "text/html": html}, metadata
+
+    def _camera(self, camera: str | Orbit) -> str | Orbit:
+        if not isinstance(camera, Orbit) and camera not in self._names:
+            raise UsageError(unknown("camera", camera, self._names))
+        return Orbit() if camera == FREE else camera
+
+    def _paint(self) -> None:
+        with self._answered:
+            patience = _PATIENCE_S if time.monotonic() - self._heard < _PATIENCE_S else _BLIND_S
+            self._answered.wait_for(lambda: self._sent - self._taken < _IN_FLIGHT, patience)
+        if (shot := self._wanted) is None or shot == self._shown:
+            return
+        self._shown = shot
+        with self._viewer.guard(self):
+            tiles, buffers = [], []
+            for tile in shot.tiles:
+                view = (shot.recording, tile.row, tile.camera)
+                picture, legend = self._picture(*view, shot.size, tile.depth)
+                frame = shot.recording.frame(tile.row)
+                marks = pictures.place(frame, tile.camera, tile.marks) if tile.marks else {}
+                shows = {"camera": _name(tile.camera), "depth": tile.depth, "legend": legend}
+                tiles.append({**shows, "caption": tile.caption, "marks": marks})
+                buffers.append(picture)
+            self._sent += 1
+            frame_facts = {"number": self._sent, "cameras": self._names, "timeline": shot.timeline}
+            self._post({"type": "frame", "tiles": tiles, **frame_facts}, buffers)
+
+    def _locate(self, index: int, x: float, y: float) -> Pick | None:
+        """What a place on a tile shows, found just as `back_project` would."""
+        if (shot := self._shown) is None or index >= len(shot.tiles):
+            return None
+        tile, side = shot.tiles[index], shot.recording.side
+        row, col = (int(np.clip(fraction * side, 0, side - 1)) for fraction in (y, x))
+        depth = self._depth(shot.recording, tile.row, tile.camera, side)
+        calibration = shot.recording.frame(tile.row).calibration(tile.camera, side)
+        point = calibration.back_project(row, col, depth).round(4) + 0.0
+        name = tile.camera if isinstance(tile.camera, str) else None
+        return Pick(name, row, col, tuple(point.tolist()))
+
+    def _probe(self) -> None:
+        with self._viewer.guard(self):
+            if hover := self._hover:
+                self._post({"type": "probe", "index": hover[0], "text": _say(self._locate(*hover))})
+
+    def _slot(self, index: int) -> int:
+        """Which of the chosen cameras a tile on the page has."""
+        if self._viewer.cursor.other:
+            return 0
+        return index if self._alone is None else self._alone
+
+    def _change(self, index: int, **changes: Any) -> None:
+        slot = self._slot(index)
+        self._tiles[slot] = dataclasses.replace(self._tiles[slot], **changes)
+        self._viewer.wake()
+
+    def _on_hello(self) -> None:
+        self._shown, self._taken = None, self._sent
+        super()._on_hello()
+
+    def _on_size(self, pixels: int) -> None:
+        self._size = int(np.clip(pixels, *_SIZES))
+        self._viewer.wake()
+
+    def _on_taken(self, number: int) -> None:
+        with self._answered:
+            self._taken, self._heard = max(self._taken, number), time.monotonic()
+            self._answered.notify_all()
+
+    def _on_seek(self, position: int) -> None:
+        self._viewer.look(position=max(int(position), 0), n=None)
+
+    def _on_follow(self) -> None:
+        self._viewer.follow()
+
+    def _on_camera(self, index: int, name: str) -> None:
+        self._change(index, camera=self._camera(name))
+
+    def _on_depth(self, index: int, on: bool) -> None:
+        self._change(index, depth=bool(on))
+
+    def _on_enlarge(self, index: int) -> None:
+        self._alone = self._slot(index) if self._alone is None else None
+        self._viewer.wake()
+
+    def _on_orbit(self, index: int, turn: float, tilt: float, zoom: float) -> None:
+        if isinstance(old := self._tiles[self._slot(index)].camera, Orbit):
+            elevation = float(np.clip(old.elevation + tilt, -89, 5))
+            distance = float(np.clip(old.distance * np.exp(zoom), 0.1, 4))
+            self._change(index, camera=Orbit(old.azimuth + turn, elevation, distance, old.target))
+
+    def _on_hover(self, index: int, x: float, y: float) -> None:
+        self._hover = index, x, y
+        self._prober.wake()
+
+    def _on_click(self, index: int, x: float, y: float, centre: bool) -> None:
+        def job() -> None:
+            with self._viewer.guard(self):
+                pick, camera = self._locate(index, x, y), self._tiles[self._slot(index)].camera
+                if pick is None or np.isnan(pick.xyz).any():
+                    return
+                if centre and isinstance(camera, Orbit):
+                    self._change(index, camera=dataclasses.replace(camera, target=pick.xyz))
+                else:
+                    for listener in self._viewer.on_pick:
+                        listener(pick)
+
+        self._clicks.add(job)
+
+
+def _name(camera: str | Orbit) -> str:
+    return FREE if isinstance(camera, Orbit) else camera
+
+
+def _picture(
+    recording: Recording, row: int, camera: str | Orbit, size: int, depth: bool
+) -> tuple[bytes, str]:
+    return pictures.draw(recording.frame(row), camera, size, depth=depth)
+
+
+def _depth(recording: Recording, row: int, camera: str | Orbit, size: int) -> Floats:
+    return recording.frame(row).depth(camera, size)
+
+
+def _say(pick: Pick | None) -> str:
+    if pick is None:
+        return ""
+    point = "x {:.3f}  y {:.3f}  z {:.3f}".format(*pick.xyz)
+    return f"row {pick.row}  col {pick.col}\n{'empty space' if np.isnan(pick.xyz).any() else point}"

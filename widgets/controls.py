@@ -1,0 +1,201 @@
+"""The controls: buttons for the run, the tabs, and a box to speak to the planner."""
+
+import contextlib
+import functools
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from rpent_nb import picks
+from rpent_nb.errors import UsageError
+from rpent_nb.owner import Closed
+from rpent_nb.run import Run
+from rpent_nb.session import Session
+from rpent_nb.widgets.by_hand import Jog, ToolForm
+from rpent_nb.widgets.kit import Kit, mark, show
+from rpent_nb.widgets.pending import PendingCall
+from rpent_nb.widgets.pickers import PlannerPicker, TaskPicker
+from rpent_nb.widgets.sheet import Sheet
+from rpent_nb.widgets.tab import Tab
+from rpent_nb.widgets.viewer import Aim, Pick, Subject
+
+_TYPING_S = 0.2  # A text box tells of Enter just before it sends its text.
+
+
+class Controls(Sheet):
+    """Run, step and steer a planner, drive by hand, and pick a task. All of it is also an API.
+
+    Args:
+        subject: A `Session` or a `Run`.
+    """
+
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject, "rp-controls")
+        viewer = self._viewer
+        if viewer.saved:
+            raise UsageError("A saved run has no controls. Reopen it with .session().")
+        self._inner = Kit(lambda: viewer.guard(self))
+        self._tab, self._was_active = "Planner", False
+        self._draft: Aim | None = None
+        if viewer.open:
+            self._build(self._inner)
+            viewer.on_pick.append(self._take)
+        viewer.attach(self)
+
+    def refresh(self) -> None:
+        """Show the viewer's state."""
+        viewer, status = self._viewer, self._viewer.status
+        if not viewer.open:
+            self._retire()
+            return
+        if status.active and not self._was_active:
+            self._tab = "Planner"
+        self._was_active = status.active
+        held = status.pending is not None
+        for name, shown, enabled in (
+            ("Run", not status.active, True),
+            ("Start paused", not status.active, True),
+            ("Resume", status.active and status.paused, True),
+            ("Pause", status.active and not status.paused, True),
+            ("Step", status.active, held),
+            ("Reject", status.active, held),
+            ("Stop", status.active, True),
+            ("Say", True, status.active),
+        ):
+            show(self._buttons[name], shown)
+            self._buttons[name].disabled = not enabled
+        heard = "now, or as a reason" if status.active else "at its start"
+        self._words.placeholder = f"Tell the planner, {heard}"
+        for name, button in self._tab_buttons.items():
+            mark(button, "rp-chosen", name == self._tab)
+        with contextlib.suppress(Closed):
+            for tab in (self._pending, self._picker, *self._tabs.values()):
+                tab.refresh()
+                show(tab.box, tab is self._open)
+        if (draft := self._open.draft) != self._draft:
+            viewer.draft = self._draft = draft
+            viewer.wake()
+
+    def close(self) -> None:
+        """Remove it from the page, and stop following."""
+        if hasattr(self, "_inner"):
+            self._inner.close()
+        super().close()
+
+    @property
+    def _open(self) -> Tab:
+        planner = self._pending if self._viewer.status.active else self._picker
+        return self._tabs.get(self._tab, planner)
+
+    def _build(self, kit: Kit) -> None:
+        viewer = self._viewer
+        start = functools.partial(functools.partial, self._start)
+        self._buttons = {
+            name: kit.button(name, click, tip, classes)
+            for name, click, tip, classes in (
+                ("Run", start(False), "Set the planner to work from here", "rp-primary"),
+                ("Start paused", start(True), "The same, but hold each of its calls", ""),
+                ("Resume", self._resume, "Let the planner go on", ""),
+                ("Pause", lambda: self._steer(Run.pause, True), "Hold its next call", ""),
+                ("Step", self._step, "Run the pending call as it is shown", "rp-primary"),
+                ("Reject", self._reject, "Refuse it, with the words below as the reason", ""),
+                ("Stop", lambda: self._steer(Run.stop, True), "End the run", "rp-danger"),
+                ("Say", self._say, "It hears before its next turn", ""),
+            )
+        }
+        *transport, say = self._buttons.values()
+        self._pending = PendingCall(viewer, kit, self)
+        self._picker = PlannerPicker(viewer, kit, self)
+        kinds = {"Tools": ToolForm, "Jog": Jog, "Task": TaskPicker}
+        self._tabs: dict[str, Tab] = {name: kind(viewer, kit, self) for name, kind in kinds.items()}
+        self._tab_buttons = {
+            name: kit.button(name, functools.partial(self._turn_to, name), "", "rp-tab")
+            for name in ("Planner", *kinds)
+        }
+        self._words = kit.entry("Words for the planner", self._note_words)
+        self._words.on_msg(self._hear_enter)
+        tabs = (tab.box for tab in (self._pending, self._picker, *self._tabs.values()))
+        self._fill(
+            kit.box("rp-row rp-transport", *transport),
+            self._error,
+            kit.box("rp-tabs", *self._tab_buttons.values()),
+            kit.box("rp-tab-body", *tabs),
+            kit.box("rp-row rp-say", self._words, say),
+        )
+
+    def _retire(self) -> None:
+        """Free the widgets of a session that has closed."""
+        self._viewer.detach(self)
+        self._viewer.on_pick.clear()
+        self._viewer.draft = None
+        self._fill(self._kit.label("rp-note", "This session is closed."))
+        self._inner.close()
+
+    def _turn_to(self, name: str) -> None:
+        self._tab = name
+        self._viewer.wake()
+
+    def _take(self, pick: Pick) -> None:
+        if not self._open.take(pick) and self._tabs["Tools"].take(pick):
+            self._turn_to("Tools")
+
+    @contextlib.contextmanager
+    def _spoken(self) -> Iterator[str | None]:
+        text = self._words.value
+        yield text.strip() or None
+        if self._words.value == text:
+            self._words.value = ""
+
+    def _note_words(self) -> None:
+        self._viewer.words = self._spoken
+
+    def _steer(self, job: Callable[[Run], object], urgent: bool = False) -> None:
+        self._viewer.act(self, lambda s: (run := s.latest_run) and job(run), urgent=urgent)
+
+    def _start(self, paused: bool) -> None:
+        picked = self._picker.picked
+
+        def job(session: Session) -> None:
+            with self._spoken() as words:
+                picks.start(session, picked, paused=paused, say=words)
+
+        self._viewer.follow()
+        self._viewer.act(self, job)
+
+    def _step(self) -> None:
+        settle = self._pending.settle()
+        self._viewer.follow()
+        self._steer(lambda run: settle(run) and run.step())
+
+    def _resume(self) -> None:
+        settle = self._pending.settle()
+
+        def job(run: Run) -> None:
+            settle(run)
+            run.resume()
+
+        self._viewer.follow()
+        self._steer(job)
+
+    def _reject(self) -> None:
+        is_shown = self._pending.settle(edits=False)
+
+        def job(run: Run) -> None:
+            if is_shown(run):
+                with self._spoken() as words:
+                    run.reject(words or "")
+
+        self._steer(job)
+
+    def _say(self, after_s: float = 0) -> None:
+        def job(run: Run) -> None:
+            time.sleep(after_s)
+            with self._spoken() as words:
+                if words:
+                    run.say(words)
+
+        self._steer(job, urgent=True)
+
+    def _hear_enter(self, _widget: object, message: Mapping[str, Any], _buffers: object) -> None:
+        if message.get("event") == "submit" and self._viewer.status.active:
+            self._say(_TYPING_S)

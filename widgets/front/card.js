@@ -1,0 +1,88 @@
+// A call's card, and the messages around it.
+import { button, h } from "./dom.js";
+
+const TITLES = { system: "System prompt", user: "Prompt" };
+
+function text(title, content) {
+  return [h(".rp-subhead", {}, title), h("pre", {}, content)];
+}
+
+/** A place for the very images that went with a message. They are fetched when it is opened. */
+function sentImages(note, send) {
+  if (!note?.images) return null;
+  send({ type: "images", message: note.id });
+  return h(".rp-sent", { "data-message": note.id });
+}
+
+export function makeNote(note, send) {
+  if (note.kind in TITLES) {
+    const images = note.images ? `, with ${note.images} images` : "";
+    const summary = h("summary", {}, `${TITLES[note.kind]}${images}`);
+    const prompt = h("details.rp-prompt", {}, summary, h("pre", {}, note.text));
+    const fetchImages = () => prompt.append(sentImages(note, send) ?? "");
+    prompt.addEventListener("toggle", fetchImages, { once: true });
+    return prompt;
+  }
+  if (!note.text.trim()) return null;
+  const speaker = note.kind === "person" && h("b", {}, "You: ");
+  return h(`.rp-said.rp-${note.kind}`, {}, speaker, note.text.trim());
+}
+
+function makeDetails(card, send) {
+  const seen = card.answer?.images ? "with these images" : "with no image";
+  return h(
+    ".rp-details",
+    {},
+    card.proposed ? text("The planner's arguments", card.proposed) : [],
+    text(card.proposed ? "As edited" : "Arguments", card.arguments),
+    text(card.answer ? `What the planner got, ${seen}` : "Result", card.result),
+    sentImages(card.answer, send),
+  );
+}
+
+/** The buttons that act on a place in the trace. `act` gets the message's type. */
+export function placeButtons(act) {
+  return [
+    button("Rewind here", "Return to just after this", () => act("rewind"), ".rp-acts"),
+    button("Fork here", "Start a paused run from just after this", () => act("fork"), ".rp-acts"),
+  ];
+}
+
+export function makeCard(card, send, act, thumbnails) {
+  let details = null;
+  const toggle = () => {
+    if (details) details.hidden = !details.hidden;
+    else row.after((details = makeDetails(card, send)));
+    more.setAttribute("aria-pressed", !details.hidden);
+  };
+  const more = button("Details", "The arguments, and exactly what the planner got", toggle);
+  const row = h(
+    ".rp-call",
+    { tabIndex: 0 },
+    h("span.rp-number", {}, String(card.n)),
+    h(
+      ".rp-gist",
+      {},
+      h(".rp-code", {}, h("b", {}, card.tool), card.code),
+      h(
+        ".rp-facts",
+        {},
+        card.author === "person" && h("span.rp-tag", {}, "by hand"),
+        card.outcome && h("span.rp-outcome", {}, card.outcome),
+        card.facts.map((fact) => h("span", {}, fact)),
+      ),
+      h(".rp-actions", {}, more, placeButtons(act)),
+    ),
+    thumbnails,
+  );
+  chooseOn(row, act);
+  const notes = (list) => list.map((note) => makeNote(note, send));
+  const classes = `.rp-card${card.failed ? ".rp-failed" : ""}`;
+  return h(classes, { "data-n": card.n }, notes(card.before), row, notes(card.after));
+}
+
+/** Let a click on a row, or Enter, bring its moment into view. */
+export function chooseOn(row, act) {
+  row.onclick = (event) => event.target.closest("button") || act("choose");
+  row.onkeydown = (event) => event.key === "Enter" && event.target === row && act("choose");
+}

@@ -1,0 +1,120 @@
+// The dashboard: views for the few kinds of widget that the panel has. `mirror.py` is its peer.
+import { arrange, h } from "./dom.js";
+
+const socket = new WebSocket(`ws://${location.host}/socket${location.search}`);
+const models = new Map();
+const buffers = []; // They come just before the message that they belong to.
+
+/** As much of a Jupyter widget's model as the views use. */
+class Model {
+  state = {};
+  handlers = new Map();
+
+  constructor(id) {
+    this.id = id;
+  }
+  get(key) {
+    return this.state[key];
+  }
+  on(event, handler) {
+    this.handlers.set(event, [...(this.handlers.get(event) ?? []), handler]);
+  }
+  off(event, handler) {
+    this.handlers.set(event, this.handlers.get(event).filter((other) => other !== handler));
+  }
+  emit(event, ...values) {
+    this.handlers.get(event)?.forEach((handler) => handler(...values));
+  }
+  /** Call `handler` with a value now, and whenever it changes. */
+  bind(key, handler) {
+    this.on(`change:${key}`, () => handler(this.get(key)));
+    handler(this.get(key));
+  }
+  send(content) {
+    this.post({ content });
+  }
+  save(state) {
+    Object.assign(this.state, state);
+    this.post({ state });
+  }
+  post(message) {
+    if (socket.readyState === WebSocket.OPEN) socket.send(JSON.stringify({ id: this.id, ...message }));
+  }
+}
+
+function field(model, input) {
+  model.bind("description", (name) => input.setAttribute("aria-label", name));
+  model.bind("disabled", (disabled) => (input.disabled = disabled));
+  return h("", {}, input);
+}
+
+function textField(model, input) {
+  input.onchange = () => model.save({ value: input.value });
+  input.onkeypress = (event) => event.key === "Enter" && model.send({ event: "submit" });
+  model.bind("value", (value) => (input.value = value));
+  model.bind("placeholder", (hint) => (input.placeholder = hint));
+  return field(model, input);
+}
+
+const VIEWS = {
+  BoxModel(model) {
+    const box = h("");
+    model.bind("children", (ids) => arrange(box, ids.map(viewOf)));
+    return box;
+  },
+  HTMLModel(model) {
+    const label = h("");
+    const parse = (html) => new DOMParser().parseFromString(html, "text/html").body.textContent;
+    model.bind("value", (html) => (label.textContent = parse(html))); // It is only escaped text.
+    return label;
+  },
+  ButtonModel(model) {
+    const button = h("button", { onclick: () => model.send({ event: "click" }) });
+    model.bind("description", (text) => (button.textContent = text));
+    model.bind("disabled", (disabled) => (button.disabled = disabled));
+    return button;
+  },
+  TextModel: (model) => textField(model, h("input", { type: "text" })),
+  TextareaModel: (model) => textField(model, h("textarea")),
+  DropdownModel(model) {
+    const select = h("select", { onchange: () => model.save({ index: select.selectedIndex }) });
+    const choose = () => (select.selectedIndex = model.get("index") ?? -1);
+    model.bind("_options_labels", (labels) => {
+      select.replaceChildren(...labels.map((label) => h("option", {}, label)));
+      choose();
+    });
+    model.bind("index", choose);
+    return field(model, select);
+  },
+  AnyModel(model) {
+    const el = h("");
+    const source = new Blob([model.get("_esm")], { type: "text/javascript" });
+    document.head.append(h("style", {}, model.get("_css")));
+    import(URL.createObjectURL(source)).then((module) => module.default.render({ model, el }));
+    return el;
+  },
+};
+
+function viewOf(id) {
+  const model = models.get(id);
+  if (!model.view) {
+    const view = (model.view = VIEWS[model.get("_model_name")](model));
+    model.bind("_dom_classes", (classes) => (view.className = classes.join(" ")));
+    model.bind("tooltip", (tip) => (view.title = tip ?? ""));
+  }
+  return model.view;
+}
+
+socket.binaryType = "arraybuffer";
+socket.onclose = () => (document.getElementById("gone").hidden = false);
+socket.onmessage = ({ data }) => {
+  if (typeof data !== "string") return buffers.push(data);
+  const { id, root, state, content } = JSON.parse(data);
+  if (root) return document.querySelector("main").append(viewOf(root));
+  if (!models.has(id)) models.set(id, new Model(id));
+  const model = models.get(id);
+  if (content) return model.emit("msg:custom", content, buffers.splice(0));
+  const changed = Object.keys(state).filter((key) => state[key] !== model.get(key));
+  Object.assign(model.state, state);
+  changed.forEach((key) => model.emit(`change:${key}`));
+};

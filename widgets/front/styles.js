@@ -1,0 +1,2 @@
+// This widget only carries style sheets.
+export default { render() {} };

@@ -1,0 +1,73 @@
+// The slider through every simulator step, and playback by the clock.
+import { arrange, button, h, offer, throttled } from "./dom.js";
+
+const SPEEDS = [0.25, 1, 4];
+const SEEK_MS = 25;
+
+export function makeTimeline(send) {
+  let state = { position: 0, length: 0, rate: 20, ticks: [] };
+  let asked = null; // Until its frame comes, older frames must not pull the slider back.
+  let timer = null;
+  const post = throttled(SEEK_MS, () => asked !== null && send({ type: "seek", position: asked }));
+  const seek = (position) => {
+    slider.value = asked = position;
+    post();
+  };
+  const halt = () => {
+    clearInterval(timer);
+    timer = null;
+    play.textContent = "▶";
+    play.setAttribute("aria-label", "Play");
+  };
+  const start = () => {
+    let position = slider.valueAsNumber >= state.length ? 0 : slider.valueAsNumber;
+    let then = performance.now();
+    play.textContent = "❚❚";
+    play.setAttribute("aria-label", "Halt playback");
+    timer = setInterval(() => {
+      const now = performance.now();
+      position += ((now - then) / 1000) * state.rate * Number(speed.value);
+      then = now;
+      const next = Math.min(Math.floor(position), state.length);
+      if (next !== slider.valueAsNumber) seek(next);
+      if (next === state.length) halt();
+    }, SEEK_MS);
+  };
+  const follow = () => {
+    halt();
+    asked = null;
+    send({ type: "follow" });
+  };
+  const oninput = () => {
+    halt();
+    seek(slider.valueAsNumber);
+  };
+  const slider = h("input", { type: "range", min: 0, max: 0, "aria-label": "Timeline", oninput });
+  const play = button("", "Play through the steps", () => (timer ? halt() : start()), ".rp-play");
+  const live = button("Live", "Follow the robot", follow, ".rp-live");
+  const speed = h("select", { "aria-label": "Speed" });
+  const [ticks, label] = [h(".rp-ticks"), h("span.rp-place")];
+  offer(speed, SPEEDS.map((value) => [value, `${value}×`]), "1");
+  halt();
+
+  return {
+    element: h(".rp-timeline", {}, play, h(".rp-track", {}, ticks, slider), label, speed, live),
+    halt,
+    show(next) {
+      if (`${next.length} ${next.ticks}` !== `${state.length} ${state.ticks}`) {
+        const places = [...new Set(next.ticks)].map((tick) => (100 * tick) / (next.length || 1));
+        arrange(ticks, places.map((place) => h("i", { style: `left: ${place}%` })));
+      }
+      const jumped = next.following && !state.following;
+      if (jumped) halt();
+      if (jumped || next.position === Math.min(asked, next.length)) asked = null;
+      state = next;
+      slider.max = next.length;
+      if (asked === null && !timer) slider.value = next.position;
+      play.disabled = slider.disabled = next.length === 0;
+      label.textContent = next.label;
+      live.textContent = next.live ? "Live" : "End";
+      live.setAttribute("aria-pressed", next.following);
+    },
+  };
+}

@@ -1,0 +1,129 @@
+// The view of `TraceView`: one page of cards. A card is made again only when the kernel resends it.
+import { arrange, button, h, jpeg, mount, offer } from "./dom.js";
+import { chooseOn, makeCard, makeNote, placeButtons } from "./card.js";
+
+const NEAR_END_PX = 40;
+
+function picture(buffer, title) {
+  const src = URL.createObjectURL(jpeg(buffer));
+  const image = h("img", { src, title, alt: title });
+  image.onload = image.onerror = () => URL.revokeObjectURL(src);
+  return image;
+}
+
+function render({ model, el }) {
+  const send = (message) => model.send(message);
+  const cards = new Map();
+  let page = null;
+  let tailText = "";
+  let atEnd = true;
+
+  const actOn = (n, column) => (type) => {
+    if (type === "choose") send({ type, n, column: column() });
+    else send({ type, n, branch: page.shown[column()] });
+  };
+  const choose = (label, type) => {
+    const onchange = (event) => send({ type, branch: event.target.value || null });
+    return h("select", { "aria-label": label, onchange });
+  };
+  const [shown, other] = [choose("Branch", "show"), choose("Compare with", "compare")];
+  const goThere = () => send({ type: "checkout", branch: page.shown[0] });
+  const checkout = button("Check out", "Go to the end of this branch", goThere, ".rp-acts");
+  const earlier = button("", "", () => send({ type: "turn", by: -1 }), ".rp-link.rp-turn");
+  const later = button("", "", () => send({ type: "turn", by: 1 }), ".rp-link.rp-turn");
+  const atStart = actOn(0, () => 0);
+  const actions = h(".rp-actions", {}, placeButtons(atStart));
+  const gist = h(".rp-gist", {}, h(".rp-facts", {}, "The start"), actions);
+  const startRow = h(".rp-call", { tabIndex: 0 }, h("span.rp-number", {}, "0"), gist);
+  chooseOn(startRow, atStart);
+  const start = h(".rp-card.rp-start", { "data-n": 0 }, startRow);
+  const tail = h(".rp-card.rp-tail");
+  const list = h(".rp-cards");
+  const bar = h(".rp-trace-bar", {}, h("b", {}, "Trace"), shown, checkout, other);
+  const root = h(".rp-trace.rp-waiting", {}, bar, list);
+
+  list.onscroll = () => {
+    atEnd = list.scrollHeight - list.scrollTop - list.clientHeight < NEAR_END_PX;
+  };
+
+  function showBar() {
+    const [name, beside] = page.shown;
+    const pairs = page.branches.map(([one, summary]) => [one, `${one} (${summary})`]);
+    const others = pairs.filter(([one]) => one !== name);
+    offer(shown, pairs, name);
+    offer(other, [["", beside ? "Stop comparing" : "Compare with…"], ...others], beside ?? "");
+    other.hidden = !others.length;
+    checkout.hidden = name === page.current;
+    earlier.textContent = `${page.first} earlier calls`;
+    later.textContent = `${page.total - page.end} later calls`;
+    root.classList.toggle("rp-closed", !page.open);
+    root.classList.toggle("rp-comparing", Boolean(beside));
+    root.classList.remove("rp-waiting");
+  }
+
+  function showCards(fresh) {
+    for (const [key, card] of Object.entries(fresh)) {
+      const entry = cards.get(key) ?? { thumbnails: h(".rp-thumbnails") };
+      entry.element = makeCard(card, send, actOn(card.n, () => entry.column), entry.thumbnails);
+      cards.set(key, entry);
+    }
+    const keys = new Set(page.rows.flat());
+    for (const key of cards.keys()) if (!keys.has(key)) cards.delete(key);
+    const elements = page.rows.flatMap((row, place) =>
+      row.map((key, column) => {
+        const entry = cards.get(key);
+        if (!entry) return null;
+        entry.column = column;
+        entry.element.style.gridArea = row.length > 1 ? `${place + 2} / ${column + 1}` : "";
+        entry.element.classList.toggle("rp-half", row.length > 1);
+        return entry.element;
+      }),
+    );
+    if (JSON.stringify(page.tail) !== tailText) {
+      tailText = JSON.stringify(page.tail);
+      tail.replaceChildren(...page.tail.map((note) => makeNote(note, send)).filter(Boolean));
+    }
+    const last = page.end < page.total ? later : tail.children.length > 0 && tail;
+    arrange(list, [page.first ? earlier : start, ...elements, last].filter(Boolean));
+  }
+
+  function showPage(next) {
+    const before = page;
+    page = next;
+    showBar();
+    showCards(next.cards);
+    let chosen = null;
+    for (const card of list.children) {
+      if (card.classList.toggle("rp-chosen", card.dataset.n === String(page.chosen))) chosen = card;
+    }
+    // Only the list scrolls. scrollIntoView would move the notebook as well.
+    if (chosen && page.chosen !== before?.chosen) {
+      const bottom = chosen.offsetTop + chosen.offsetHeight - list.clientHeight;
+      list.scrollTop = Math.min(Math.max(list.scrollTop, bottom), chosen.offsetTop);
+    } else if (before && page.total === before.total && page.end !== before.end) {
+      list.scrollTop = page.end < before.end ? list.scrollHeight : 0;
+    } else if (!chosen && page.end === page.total && (atEnd || page.chosen !== before.chosen)) {
+      list.scrollTop = list.scrollHeight;
+    }
+  }
+
+  function thumbnails({ key, cameras, sent }, buffers) {
+    const place = cards.get(key)?.thumbnails;
+    const note = sent ? "as sent to the model" : "not sent to a model";
+    const stays = atEnd;
+    place?.replaceChildren(...buffers.map((data, i) => picture(data, `${cameras[i]}, ${note}`)));
+    place?.classList.toggle("rp-seen", sent);
+    if (stays && page?.chosen === null) list.scrollTop = list.scrollHeight;
+  }
+
+  function images({ message, cameras }, buffers) {
+    for (const place of list.querySelectorAll(`.rp-sent[data-message="${message}"]:empty`)) {
+      place.append(...buffers.map((data, i) => picture(data, cameras[i])));
+      if (!buffers.length) place.append("These images are no longer in the run directory.");
+    }
+  }
+
+  return mount(model, el, root, { page: showPage, thumbnails, images });
+}
+
+export default { render };

@@ -1,0 +1,97 @@
+"""Load the front end's files, and carry messages between a part and its views."""
+
+import functools
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import traitlets
+
+from rpent_nb.widgets.viewer import Subject, Viewer
+
+Listener = Callable[[Mapping[str, Any], Sequence[bytes]], None]
+
+_FOLDER = Path(__file__).with_name("front")
+_IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
+
+
+@functools.cache
+def script(name: str) -> str:
+    """A module with those that it imports put before it, because a widget can carry only one."""
+    sources: dict[str, str] = {}
+
+    def add(name: str) -> None:
+        text = (_FOLDER / name).read_text(encoding="utf-8")
+        for imported in _IMPORT.findall(text):
+            add(imported)
+        sources[name] = _IMPORT.sub("", text)
+
+    add(name)
+    return "\n".join(sources.values())
+
+
+@functools.cache
+def styles(*names: str) -> str:
+    """The theme, and then these sheets."""
+    return "\n".join((_FOLDER / name).read_text(encoding="utf-8") for name in ("theme.css", *names))
+
+
+class Part(anywidget.AnyWidget):
+    """A widget with a front end of its own. A view's message `{type: "x"}` calls `_on_x`.
+
+    Pictures and cards go as messages, not as state, so that a saved notebook stays small.
+
+    Attributes:
+        error: What last went wrong.
+        listeners: Those outside Jupyter that get its messages too.
+    """
+
+    error = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, subject: Subject) -> None:
+        self._viewer = Viewer.of(subject)
+        super().__init__()
+        self.listeners: list[Listener] = []
+        self._views = 0
+        self.on_msg(self._receive)
+
+    def complain(self, text: str) -> None:
+        """Show an error."""
+        self.error = text
+
+    def close(self) -> None:
+        """Remove it from the page, and stop following."""
+        if hasattr(self, "_viewer"):  # It is closed when collected, even if it was never made.
+            self._viewer.detach(self)
+        super().close()
+
+    def refresh(self) -> None:
+        """Show the viewer's state."""
+        raise NotImplementedError
+
+    @property
+    def _may_draw(self) -> bool:
+        """Without a session, drawing loads the scene again, so it waits for somebody to look."""
+        return self._viewer.open or self._views > 0
+
+    def _post(self, message: Mapping[str, Any], buffers: Sequence[bytes] = ()) -> None:
+        self.send(message, list(buffers))
+        for listener in list(self.listeners):
+            listener(message, buffers)
+
+    def _receive(self, _widget: object, message: Mapping[str, Any], _buffers: object) -> None:
+        with self._viewer.guard(self):
+            rest = dict(message)
+            getattr(self, f"_on_{rest.pop('type')}")(**rest)
+
+    def _on_hello(self) -> None:
+        self._views += 1
+        self._viewer.wake()
+
+    def _on_bye(self) -> None:
+        self._views = max(self._views - 1, 0)
+
+    def _on_dismiss(self) -> None:
+        self.complain("")

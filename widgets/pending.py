@@ -1,0 +1,106 @@
+"""The planner's pending call, as a form."""
+
+from collections.abc import Callable
+
+from rpent_nb.proposal import Proposal
+from rpent_nb.run import Run
+from rpent_nb.widgets.form import Form
+from rpent_nb.widgets.kit import show, write
+from rpent_nb.widgets.tab import Tab
+from rpent_nb.widgets.viewer import Aim, Pick
+
+
+def _identity(run: Run | None) -> tuple[object, ...] | None:
+    """What tells a held call from any other. Its place in the trace may change meanwhile."""
+    if run is None or (call := run.pending) is None:
+        return None
+    return hash(run), call.previous and call.previous.id, call.tool, call.arguments
+
+
+class PendingCall(Tab):
+    """A change in the form reaches the call with Apply, Step or Resume."""
+
+    def _build(self) -> None:
+        kit = self._kit
+        self._shown: tuple[object, ...] | None = None
+        self._open: Form | None = None
+        self._words, self._title = kit.label("rp-words"), kit.label("rp-title")
+        self._reason, self._fault = kit.label("rp-note"), kit.label("rp-fault")
+        self._slot = kit.box("rp-stack")
+        self._edits = kit.box(
+            "rp-row",
+            kit.button("Apply", self._apply, "Edit the call, and keep holding it"),
+            kit.button("Revert", self._revert, "Drop what was typed"),
+        )
+        parts = (self._words, self._title, self._reason, self._fault, self._slot, self._edits)
+        self.box = kit.box("rp-stack", *parts)
+
+    @property
+    def draft(self) -> Aim | None:
+        form = self._open
+        return Aim(form.tool, form.arguments) if form and form.edited else None
+
+    def take(self, pick: Pick) -> bool:
+        return self._open is not None and self._open.take(pick)
+
+    def settle(self, *, edits: bool | None = None) -> Callable[[Run], bool]:
+        """A job that is false unless the call that is shown now is still pending.
+
+        Args:
+            edits: Whether it gives the call the form's arguments. By default, if they were changed.
+        """
+        shown, form = self._shown, self._open
+        arguments = form.arguments if form and (form.edited if edits is None else edits) else None
+
+        def job(run: Run) -> bool:
+            call = run.pending
+            if call is None or _identity(run) != shown:
+                return False
+            if arguments is not None:
+                run.edit(**{**dict.fromkeys(call.arguments), **arguments})
+            return True
+
+        return job
+
+    def refresh(self) -> None:
+        run = self._viewer.session.latest_run
+        identity, call = _identity(run), run.pending if run else None
+        if call is None or run is None:
+            self._shown = self._open = None
+            self._wait()
+            return
+        if identity != self._shown:
+            form = self._form(run.tools[call.tool]) if call.tool in run.tools else None
+            if form:
+                form.load(call.arguments)
+            self._shown, self._open = identity, form
+        self._describe(call)
+
+    def _describe(self, call: Proposal) -> None:
+        form = self._open
+        write(self._words, call.text.strip())
+        write(self._title, f"{call.n}. {call.tool if form else call.code}")
+        write(self._reason, ", ".join(filter(None, ["edited" * call.edited, call.reason])))
+        write(self._fault, call.error or "")
+        if form:
+            form.refresh(mark_edits=True)
+        self._slot.children = [form.box] if form else []
+        show(self._slot, True)
+        show(self._edits, form is not None and (form.edited or call.error is not None))
+
+    def _wait(self) -> None:
+        for label in (self._words, self._title, self._fault):
+            write(label, "")
+        paused = self._viewer.status.paused
+        write(self._reason, "The next call will be held." if paused else "Pause to hold a call.")
+        show(self._slot, False)
+        show(self._edits, False)
+
+    def _apply(self) -> None:
+        settle = self.settle(edits=True)
+        self._act(lambda session: (run := session.latest_run) and settle(run))
+
+    def _revert(self) -> None:
+        self._shown = None
+        self._owner.complain("")
+        self._viewer.wake()

@@ -1,0 +1,50 @@
+"""What the tabs of the controls have in common."""
+
+from collections.abc import Callable
+
+from rpent_nb.session import Session
+from rpent_nb.tools import Tool
+from rpent_nb.widgets.form import Form
+from rpent_nb.widgets.kit import Kit, Widget
+from rpent_nb.widgets.viewer import Aim, Pick, Viewer, Watcher
+
+
+class Tab:
+    """One job's widgets, in `box`.
+
+    Args:
+        viewer: What they show.
+        kit: What makes them.
+        owner: What shows their errors.
+    """
+
+    box: Widget
+
+    def __init__(self, viewer: Viewer, kit: Kit, owner: Watcher) -> None:
+        self._viewer, self._kit, self._owner = viewer, kit, owner
+        self._forms: dict[str, Form] = {}
+        self._build()
+
+    @property
+    def draft(self) -> Aim | None:
+        """The call that is being filled in."""
+        return None
+
+    def take(self, pick: Pick) -> bool:
+        """Use a click on a picture, and say whether it did."""
+        return False
+
+    def refresh(self) -> None:
+        """Show the viewer's state."""
+        raise NotImplementedError
+
+    def _build(self) -> None:
+        raise NotImplementedError
+
+    def _act(self, job: Callable[[Session], object], *, urgent: bool = False) -> None:
+        self._viewer.act(self._owner, job, urgent=urgent)
+
+    def _form(self, tool: Tool) -> Form:
+        if tool.name not in self._forms:
+            self._forms[tool.name] = Form(self._kit, tool.schema, self._viewer.wake)
+        return self._forms[tool.name]

@@ -1,0 +1,190 @@
+"""The trace: a card for each call, a page at a time, so that a long one costs no more."""
+
+import io
+import itertools
+import threading
+from typing import Any
+
+import PIL.Image
+
+from rpent_nb import picks
+from rpent_nb.recording import Recording
+from rpent_nb.session import Session
+from rpent_nb.trace import Call, Trace
+from rpent_nb.transcript import Message, jpeg
+from rpent_nb.widgets import cards, static
+from rpent_nb.widgets.chore import Chore, Errands
+from rpent_nb.widgets.front_end import Part, script, styles
+from rpent_nb.widgets.pictures import THUMBNAIL
+from rpent_nb.widgets.viewer import Subject
+
+PAGE = 25
+
+_one_at_a_time = threading.Lock()  # Saved runs that took turns would reload their scenes each time.
+
+
+class TraceView(Part):
+    """The calls of a branch, or of two side by side, with what the model said and saw.
+
+    Args:
+        subject: A `Session`, a `Run` or a `SavedRun`.
+    """
+
+    _esm, _css = script("trace.js"), styles("trace.css")
+
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        self._recording, self._story = self._viewer.recording, cards.Story()
+        self._episodes = 0
+        self._end: int | None = None
+        self._cursor = self._viewer.cursor
+        self._page: dict[str, Any] = {}
+        self._stamps: dict[str, tuple[object, ...]] = {}
+        self._undrawn: dict[str, tuple[Recording, Call, Message | None]] = {}
+        self._forget = False
+        self._painter, self._errands = Chore(self._paint, 0.05), Errands()
+        self._viewer.attach(self)
+
+    def refresh(self) -> None:
+        """Send the page if it has changed, with those of its cards that have."""
+        viewer = self._viewer
+        if viewer.recording != self._recording:
+            self._recording, self._story = viewer.recording, cards.Story()
+            self._episodes, self._end = self._episodes + 1, None
+        if self._forget:
+            self._forget, self._page, self._stamps = False, {}, {}
+        self._story.follow(self._recording.messages)
+        page, calls = self._lay_out()
+        story, running, fresh = self._story, viewer.status.active, {}
+        stamps = {
+            key: cards.stamp(call, story, running=running) for key, (_, call) in calls.items()
+        }
+        for key, (n, call) in calls.items():
+            if stamps[key] != self._stamps.get(key):
+                fresh[key] = cards.card(n, call, story, running=running)
+                if call.result.images:
+                    self._undrawn[key] = self._recording, call, story.answer.get(call.id)
+        for key in self._stamps.keys() - stamps.keys():
+            self._undrawn.pop(key, None)
+        self._stamps = stamps
+        if fresh or page != self._page:
+            self._page = page
+            self._post({"type": "page", **page, "cards": fresh})
+        if self._undrawn and self._may_draw:
+            self._painter.wake()
+
+    def _lay_out(self) -> tuple[dict[str, Any], dict[str, tuple[int, Call]]]:
+        viewer, story = self._viewer, self._story
+        cursor, storage = viewer.cursor, viewer.result.storage
+        lines = [viewer.line, *([viewer.other_line] if cursor.other else [])]
+        total, chosen = max(len(line.calls) for line in lines), cursor.n
+        if chosen is None and cursor.position is not None:
+            chosen = max(line.locate(cursor.position)[0] for line in lines)
+        end = min(self._end or total, total)
+        if cursor != self._cursor:
+            self._cursor = cursor
+            if chosen is None or not end - PAGE < max(chosen, 1) <= end:
+                end = total if chosen is None else min(max(chosen + PAGE // 2, PAGE), total)
+        self._end, first = None if end == total else end, max(end - PAGE, 0)
+        calls, rows = {}, []
+        for n, row in enumerate(itertools.zip_longest(*(s.calls[first:end] for s in lines)), first):
+            keys = [f"{self._episodes}:{call.id}" if call else "" for call in row]
+            calls.update({key: (n + 1, call) for key, call in zip(keys, row, strict=True) if call})
+            rows.append(list(dict.fromkeys(keys)))
+        ongoing = viewer.status.active or story.last is None
+        shows_tail = ongoing and cursor.branch is None and end == total
+        page = {
+            "rows": rows,
+            "first": first,
+            "end": end,
+            "total": total,
+            "chosen": chosen,
+            "tail": [cards.note(message) for message in story.tail] if shows_tail else [],
+            "branches": [[name, self._sum_up(head)] for name, head in storage.branches.items()],
+            "shown": [viewer.branch, cursor.other],
+            "current": storage.branch,
+            "open": viewer.open,
+        }
+        return page, calls
+
+    def _sum_up(self, head: int | None) -> str:
+        tree = self._recording.tree
+        solved = head is not None and tree.calls[head].steps_to_success is not None
+        return f"{tree.depth(head)} call{'s' * (tree.depth(head) != 1)}{', solved' * solved}"
+
+    def _paint(self) -> None:
+        """Send thumbnails, newest first. While the robot moves, the cameras come first."""
+        with self._viewer.guard(self), _one_at_a_time:
+            while self._may_draw and not self._recording.moving:
+                try:
+                    key, (recording, call, answer) = self._undrawn.popitem()
+                except KeyError:
+                    return
+                if sent := recording.sent(answer) if answer else []:
+                    images = {image.camera: _shrink(image.data) for image in sent}
+                else:
+                    frame = recording.frame(getattr(call.result.images, "row", 0), THUMBNAIL)
+                    images = {camera: jpeg(image) for camera, image in frame.items()}
+                facts = {"key": key, "cameras": list(images), "sent": bool(sent)}
+                self._post({"type": "thumbnails", **facts}, list(images.values()))
+
+    def _repr_mimebundle_(self, **settings: Any) -> Any:
+        self._viewer.refresh()
+        trace = Trace(self._viewer.line.calls)
+        data, metadata = super()._repr_mimebundle_(**settings) or ({}, {})
+        return {**data, "text/plain": "<TraceView>", "text/html": static.to_html(trace)}, metadata
+
+    def _on_hello(self) -> None:
+        self._forget = True
+        super()._on_hello()
+
+    def _on_turn(self, by: int) -> None:
+        self._end = max(self._page["end"] + PAGE * int(by), PAGE)
+        self._viewer.wake()
+
+    def _on_choose(self, n: int, column: int) -> None:
+        line = self._viewer.other_line if column else self._viewer.line
+        self._viewer.look(position=line.ends[min(n, len(line.calls))], n=n)
+
+    def _on_show(self, branch: str) -> None:
+        self._viewer.look(branch=branch, position=None, n=None)
+
+    def _on_compare(self, branch: str | None) -> None:
+        self._viewer.look(other=branch)
+
+    def _on_images(self, message: int) -> None:
+        def job() -> None:
+            with self._viewer.guard(self):
+                sent = self._recording.sent(self._recording.messages[message])
+                facts = {"message": message, "cameras": [image.camera for image in sent]}
+                self._post({"type": "images", **facts}, [image.data for image in sent])
+
+        self._errands.add(job)
+
+    def _on_checkout(self, branch: str) -> None:
+        self._viewer.follow()
+        self._viewer.act(self, lambda session: session.checkout(branch))
+
+    def _on_rewind(self, branch: str, n: int) -> None:
+        def job(session: Session) -> None:
+            picks.rewind(session, branch, n)
+            self._viewer.follow()
+
+        self._viewer.act(self, job)
+
+    def _on_fork(self, branch: str, n: int) -> None:
+        viewer = self._viewer
+
+        def job(session: Session) -> None:
+            with viewer.words() as words:
+                picks.fork(session, branch, n, viewer.picks, words)
+            viewer.follow()
+
+        viewer.act(self, job)
+
+
+def _shrink(data: bytes) -> bytes:
+    image, small = PIL.Image.open(io.BytesIO(data)), io.BytesIO()
+    image.thumbnail((THUMBNAIL, THUMBNAIL))
+    image.save(small, "JPEG", quality=90)
+    return small.getvalue()

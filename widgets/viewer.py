@@ -1,0 +1,255 @@
+"""What the parts that show one session or saved run have in common: the moment in view."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+from rpent_nb.camera import Point
+from rpent_nb.errors import RPentError, UsageError, brief, describe
+from rpent_nb.owner import Closed
+from rpent_nb.proposal import Proposal
+from rpent_nb.recording import Line, Recording
+from rpent_nb.redaction import redact
+from rpent_nb.run import Run
+from rpent_nb.saved import SavedRun
+from rpent_nb.session import Session
+from rpent_nb.validation import clean
+from rpent_nb.widgets import history
+from rpent_nb.widgets.chore import Chore, Errands
+
+Subject: TypeAlias = Session | Run | SavedRun
+
+TARGET = "xyz"
+"""The argument in which a tool takes a place to go to."""
+_REFRESH_S = 0.025
+
+_viewers = weakref.WeakKeyDictionary[Session | SavedRun, "Viewer"]()
+
+
+class Watcher(Protocol):
+    """Something that a viewer keeps up to date."""
+
+    def refresh(self) -> None:
+        """Show the viewer's state."""
+
+    def complain(self, text: str) -> None:
+        """Show an error, or with empty text, none."""
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """What is in view. By default it follows the robot.
+
+    Attributes:
+        branch: Its name, unless it is the current one.
+        other: A branch to set beside it.
+        position: A place on its `Line`.
+        n: The call that was chosen, if the position came from one.
+    """
+
+    branch: str | None = None
+    other: str | None = None
+    position: int | None = None
+    n: int | None = None
+
+
+@dataclass(frozen=True)
+class Status:
+    """The run in progress, if there is one."""
+
+    active: bool = False
+    paused: bool = False
+    pending: Proposal | None = None
+
+    @property
+    def still(self) -> bool:
+        """Whether no planner can move the robot."""
+        return self.paused or not self.active
+
+
+@dataclass(frozen=True)
+class Aim:
+    """A call that may be made next."""
+
+    tool: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Pick:
+    """A pixel that was clicked, and the point that it shows. A free camera has no name."""
+
+    camera: str | None
+    row: int
+    col: int
+    xyz: Point
+
+
+def source_of(subject: object) -> Session | SavedRun:
+    """The session or saved run that is meant."""
+    if not isinstance(subject, Subject):
+        raise UsageError(f"Give a Session, a Run or a SavedRun, not {brief(subject)}.")
+    return subject.session if isinstance(subject, Run) else subject
+
+
+class Viewer:
+    """Follows its subject from threads of its own, and never keeps a session open.
+
+    Attributes:
+        draft: A call that a person is filling in. It is drawn in place of the pending one.
+        path: The hand's way, if `aim` has been previewed.
+        picks: The planner's options that a person has picked.
+        words: Gives what a person has typed for the planner, and empties the box unless the block
+            fails.
+        on_pick: Each is told of a click on a picture.
+    """
+
+    @classmethod
+    def of(cls, subject: Subject) -> Viewer:
+        """The one viewer of a session or a saved run."""
+        source = source_of(subject)
+        if isinstance(source, Session):
+            history.note_shown(source)
+        if source not in _viewers:
+            _viewers[source] = cls(source)
+        return _viewers[source]
+
+    def __init__(self, source: Session | SavedRun) -> None:
+        self.saved, self._source = isinstance(source, SavedRun), weakref.ref(source)
+        self.recording = Recording(source)
+        self.result, self.row = self.recording.result, 0
+        self.cursor, self.status = Cursor(), Status()
+        self.line, self.other_line = Line(), Line()
+        self.aim: Aim | None = None
+        self.draft: Aim | None = None
+        self.path: tuple[Point, ...] = ()
+        self.picks: dict[str, str] = {}
+        self.words: Callable[[], AbstractContextManager[str | None]] = contextlib.nullcontext
+        self.on_pick: list[Callable[[Pick], None]] = []
+        self._watchers: list[Watcher] = []
+        self._aimed: object = None
+        self._wanted = Cursor()
+        self._refreshing, self._moving_cursor = threading.RLock(), threading.Lock()
+        self._errands = Errands()
+        self.wake = Chore(self.refresh, _REFRESH_S).wake
+        self.recording.watch(self.wake)
+
+    @property
+    def open(self) -> bool:
+        """Whether there is a session to act on."""
+        return self.recording.loaded
+
+    @property
+    def session(self) -> Session:
+        """The session, which must not be kept."""
+        if not isinstance(source := self._source(), Session):
+            raise Closed
+        return source
+
+    @property
+    def branch(self) -> str:
+        """The name of the branch in view."""
+        return self.cursor.branch or self.result.storage.branch
+
+    @property
+    def following(self) -> bool:
+        """Whether the view is of the present."""
+        return self.cursor.branch is None and self.cursor.position is None
+
+    def attach(self, watcher: Watcher) -> None:
+        """Keep something up to date, beginning now."""
+        self._watchers.append(watcher)
+        self.refresh()
+
+    def detach(self, watcher: Watcher) -> None:
+        """Leave it be from now on."""
+        self._watchers = [other for other in self._watchers if other is not watcher]
+
+    def look(self, **changes: Any) -> None:
+        """Move the cursor."""
+        with self._moving_cursor:
+            self._wanted = dataclasses.replace(self._wanted, **changes)
+        self.wake()
+
+    def follow(self) -> None:
+        """Move the cursor to the present."""
+        self.look(branch=None, position=None, n=None)
+
+    def act(self, by: Watcher, job: Callable[[Session], object], *, urgent: bool = False) -> None:
+        """Do what a person asked for, in the background. Only what is `urgent` jumps the queue."""
+
+        def errand() -> None:
+            with self.guard(by):
+                job(self.session)
+            self.wake()
+
+        for watcher in self._watchers:
+            watcher.complain("")
+        (Errands() if urgent else self._errands).add(errand)
+
+    @contextlib.contextmanager
+    def guard(self, *watchers: Watcher) -> Iterator[None]:
+        """The boundary at which a fault becomes a line in the panel."""
+        try:
+            yield
+        except Exception as error:
+            source = self._source()
+            secrets = source.options.secrets if isinstance(source, Session) else ()
+            for watcher in watchers:
+                watcher.complain(redact(clean(describe(error)), secrets))
+
+    def refresh(self) -> None:
+        """Read the subject, and bring every watcher up to date."""
+        with self._refreshing, self.guard(*self._watchers):
+            self._read()
+            for watcher in self._watchers:
+                with self.guard(watcher):
+                    watcher.refresh()
+
+    def _read(self) -> None:
+        session, recording, run = self._source(), self.recording, None
+        if isinstance(session, Session):
+            recording, run = Recording(session), session.latest_run
+        self.status = Status(True, run.paused, run.pending) if run and not run.done else Status()
+        result, before = recording.result, self.result.storage.branch
+        storage = result.storage
+        heads = {**storage.branches, storage.branch: storage.head}
+        with self._moving_cursor:
+            if recording != self.recording:
+                self._wanted, self.line, self.other_line = Cursor(), Line(), Line()
+            cursor = self._wanted if storage.branch == before else Cursor(other=self._wanted.other)
+            branch = cursor.branch if cursor.branch in heads.keys() - {storage.branch} else None
+            beside = heads.keys() - {branch or storage.branch}
+            other = cursor.other if cursor.other in beside else None
+            self.cursor = self._wanted = dataclasses.replace(cursor, branch=branch, other=other)
+        self.recording, self.result, self.row = recording, result, recording.row
+        self.line.follow(recording.tree, heads[self.branch])
+        if other:
+            self.other_line.follow(recording.tree, heads[other])
+        self._take_aim()
+
+    def _take_aim(self) -> None:
+        pending, still = self.status.pending, self.status.still and self.open
+        self.aim = self.draft or (Aim(pending.tool, pending.arguments) if pending else None)
+        if (key := (self.recording, self.row, still, self.aim)) != self._aimed:
+            self._aimed, self.path = key, ()
+            if still and (aim := self.aim) and TARGET in aim.arguments:
+                # In line with a person's actions, so that none begins a run's clock behind it.
+                self._errands.add(lambda: self._preview(aim, key))
+
+    def _preview(self, aim: Aim, key: object) -> None:
+        with self.guard(*self._watchers), contextlib.suppress(RPentError):  # A bad call has no way.
+            tool = self.session.tools.get(aim.tool)
+            if key is self._aimed and tool and not tool.privileged and not self.recording.moving:
+                path = self.session.preview(aim.tool, **aim.arguments).hand_path
+                with self._refreshing:
+                    if key is self._aimed:
+                        self.path = tuple(map(tuple, path.tolist()))
+                self.wake()
