@@ -1,4 +1,4 @@
-"""A lighter copy of a model, for drawing only. Software rendering is bound by triangles."""
+"""Lighter forms of a model, for drawing only. Software rendering is bound by triangles."""
 
 import threading
 
@@ -14,6 +14,9 @@ _MIN_FACES = 1000
 _KEPT_TEXTURED = 0.3
 _KEPT_PLAIN = 0.2
 _MAX_TEXTURE_SIDE = 1024
+_DRAFT_TEXTURE_SIDE = 256
+_DRAFT_CELLS = 20  # Along a mesh's diagonal.
+_DRAFT_CELL_M = (0.004, 0.018)
 
 # fast_simplification keeps its mesh in a global.
 _simplifier = threading.Lock()
@@ -23,15 +26,49 @@ def lighten(model: mujoco.MjModel) -> mujoco.MjModel:
     """Give a copy of a model fewer faces, smaller textures and no multisampling, and return it."""
     model.vis.quality.offsamples = 0
     model.vis.quality.shadowsize = 0
-    drawn = (model.geom_type == mujoco.mjtGeom.mjGEOM_MESH) & (model.geom_group != 0)
+    drawn = _drawn(model)
     with_texture = (model.geom_matid >= 0) & (model.mat_texid[model.geom_matid] >= 0).any(axis=1)
     textured = set(model.geom_dataid[drawn & with_texture])
     for mesh in np.unique(model.geom_dataid[drawn]):
         if model.mesh_facenum[mesh] > _MIN_FACES:
             _thin(model, mesh, mesh in textured and model.mesh_texcoordadr[mesh] >= 0)
     for texture in range(model.ntex):
-        _shrink(model, texture)
+        _shrink(model, texture, _MAX_TEXTURE_SIDE)
     return model
+
+
+def coarsen(model: mujoco.MjModel) -> mujoco.MjModel:
+    """Take a lightened model much further, for pictures that are only seen in passing."""
+    for mesh in np.unique(model.geom_dataid[_drawn(model)]):
+        _cluster(model, mesh)
+    for texture in range(model.ntex):
+        _shrink(model, texture, _DRAFT_TEXTURE_SIDE)
+    return model
+
+
+def _drawn(model: mujoco.MjModel) -> NDArray[np.bool_]:
+    return (model.geom_type == mujoco.mjtGeom.mjGEOM_MESH) & (model.geom_group != 0)
+
+
+def _cluster(model: mujoco.MjModel, mesh: int) -> None:
+    """Merge the vertices in each cell of a grid, and drop the faces that collapse."""
+    first, count = model.mesh_faceadr[mesh], model.mesh_facenum[mesh]
+    vertices = model.mesh_vert[model.mesh_vertadr[mesh] :]
+    used, corners = np.unique(model.mesh_face[first : first + count], return_inverse=True)
+    points = vertices[used]
+    side = np.clip(np.linalg.norm(np.ptp(points, axis=0)) / _DRAFT_CELLS, *_DRAFT_CELL_M)
+    keys = np.floor(points / side).astype(np.int64) @ [1, 2**20, 2**40]
+    _, leaders, cells = np.unique(keys, return_index=True, return_inverse=True)
+    faces = used[leaders][cells][corners].reshape(-1, 3)
+    kept = (faces != np.roll(faces, 1, axis=1)).all(axis=1)
+    if not kept.any():
+        return
+    sums = np.stack([np.bincount(cells, axis) for axis in points.T], axis=1)
+    vertices[used[leaders]] = sums / np.bincount(cells)[:, None]
+    model.mesh_face[first : first + count] = faces
+    model.mesh_facenum[mesh] = left = kept.sum()
+    for table in (model.mesh_face, model.mesh_facetexcoord, model.mesh_facenormal):
+        table[first : first + left] = table[first : first + count][kept]
 
 
 def _thin(model: mujoco.MjModel, mesh: int, textured: bool) -> None:
@@ -89,9 +126,9 @@ def _simplify(
     return merged, faces, members[order[np.unique(groups[order], return_index=True)[1]]]
 
 
-def _shrink(model: mujoco.MjModel, texture: int) -> None:
+def _shrink(model: mujoco.MjModel, texture: int, side: int) -> None:
     width, height = int(model.tex_width[texture]), int(model.tex_height[texture])
-    factor = max(width, height) // _MAX_TEXTURE_SIDE
+    factor = max(width, height) // side
     if factor < 2 or model.tex_type[texture] != mujoco.mjtTexture.mjTEXTURE_2D:
         return
     channels = int(model.tex_nchannel[texture])

@@ -1,7 +1,9 @@
-"""Offscreen drawing in two qualities. Nothing is set up until somebody looks."""
+"""Offscreen drawing in three qualities. Nothing is set up until somebody looks."""
 
+import contextlib
 import copy
 import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import mujoco
@@ -11,28 +13,32 @@ from numpy.typing import NDArray
 from rpent_nb.camera import Orbit
 from rpent_nb.robot import Floats, Image, Quality
 from rpent_nb.robots import gl
-from rpent_nb.robots.display_model import lighten
+from rpent_nb.robots.display_model import coarsen, lighten
 
 _FLAG = mujoco.mjtRndFlag
 _COLLISION_GROUP = 0
+_MARGIN_M = 0.01  # Lightening moves vertices a little.
 
 
 class Renderer:
     """Draws one model. `exact` gives robosuite's pixels; depth and masks always match `fast`.
 
-    A camera is a fixed one's number, or an `Orbit` with a target. A `light` model has been
-    lightened already.
+    A camera is a fixed one's number, or an `Orbit` with a target. A model that is `spent` is
+    lightened in place, at once, which saves copying it but leaves no `exact` quality.
     """
 
-    def __init__(self, model: mujoco.MjModel, *, light: bool = False) -> None:
+    def __init__(self, model: mujoco.MjModel, *, spent: bool = False) -> None:
         self.loading_s = 0.0
-        self._model, self._light = model, light
+        self._model = model
         self._gl: Any = None
         self._contexts: dict[Quality, mujoco.MjrContext] = {}
         self._scene = mujoco.MjvScene(model, maxgeom=model.ngeom + model.nsite + 100)
         self._options = mujoco.MjvOption()
         self._options.geomgroup[_COLLISION_GROUP] = 0
         self._camera = mujoco.MjvCamera()
+        if spent:
+            self._load("fast", lambda: lighten(model))
+            self._load("draft", lambda: coarsen(model))
 
     def colour(
         self, data: mujoco.MjData, camera: int | Orbit, size: int, quality: Quality
@@ -66,18 +72,27 @@ class Renderer:
             self._gl.free()
             self._gl = None
 
-    def _context(self, quality: Quality, size: int) -> mujoco.MjrContext:
+    def _load(self, quality: Quality, source: Callable[[], mujoco.MjModel]) -> mujoco.MjrContext:
         began = time.monotonic()
         if self._gl is None:
             self._gl = gl.make_context()
         self._gl.make_current()
         if quality not in self._contexts:
-            # A context keeps its own copy of meshes and textures, so the display model can go.
-            as_it_is = self._light or quality == "exact"
-            source = self._model if as_it_is else lighten(copy.copy(self._model))
-            self._contexts[quality] = mujoco.MjrContext(source, mujoco.mjtFontScale.mjFONTSCALE_50)
+            # A context keeps its own copy of meshes and textures, so its source can go.
+            self._contexts[quality] = mujoco.MjrContext(
+                source(), mujoco.mjtFontScale.mjFONTSCALE_50
+            )
             self.loading_s += time.monotonic() - began
-        context = self._contexts[quality]
+        return self._contexts[quality]
+
+    def _source(self, quality: Quality) -> mujoco.MjModel:
+        if quality == "exact":
+            return self._model
+        light = lighten(copy.copy(self._model))
+        return coarsen(light) if quality == "draft" else light
+
+    def _context(self, quality: Quality, size: int) -> mujoco.MjrContext:
+        context = self._load(quality, lambda: self._source(quality))
         if (context.offWidth, context.offHeight) != (size, size):
             mujoco.mjr_resizeOffscreen(size, size, context)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
@@ -92,6 +107,26 @@ class Renderer:
         else:
             lens.type, lens.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, camera
 
+    def _unseen(self, data: mujoco.MjData, camera: int | Orbit, quality: Quality) -> NDArray[np.intp]:
+        """The meshes that a draft leaves out: those wholly outside a fixed camera's view."""
+        model = self._model
+        if isinstance(camera, Orbit) or quality != "draft":
+            return np.empty(0, np.intp)
+        x, y, z = ((data.geom_xpos - data.cam_xpos[camera]) @ data.cam_xmat[camera].reshape(3, 3)).T
+        half = np.radians(model.cam_fovy[camera]) / 2
+        outside = np.maximum(abs(x), abs(y)) * np.cos(half) + z * np.sin(half)
+        is_mesh = model.geom_type == mujoco.mjtGeom.mjGEOM_MESH
+        return np.flatnonzero(is_mesh & (outside > model.geom_rbound + _MARGIN_M))
+
+    @contextlib.contextmanager
+    def _without(self, geoms: NDArray[np.intp]) -> Iterator[None]:
+        groups = self._model.geom_group
+        before, groups[geoms] = groups[geoms], _COLLISION_GROUP
+        try:
+            yield
+        finally:
+            groups[geoms] = before
+
     def _draw(
         self, data: mujoco.MjData, camera: int | Orbit, size: int, quality: Quality, *, ids: bool
     ) -> tuple[Image, NDArray[np.float32]]:
@@ -99,9 +134,11 @@ class Renderer:
         context, scene = self._context(quality, size), self._scene
         self._aim(camera)
         everything = mujoco.mjtCatBit.mjCAT_ALL
-        mujoco.mjv_updateScene(
-            self._model, data, self._options, None, self._camera, everything, scene
-        )
+        with self._without(self._unseen(data, camera, quality)):
+            mujoco.mjv_updateScene(
+                self._model, data, self._options, None, self._camera, everything, scene
+            )
+        scene.flags[_FLAG.mjRND_SKYBOX] = quality != "draft"
         scene.flags[_FLAG.mjRND_SHADOW] = scene.flags[_FLAG.mjRND_REFLECTION] = quality == "exact"
         scene.flags[_FLAG.mjRND_SEGMENT] = scene.flags[_FLAG.mjRND_IDCOLOR] = ids
         viewport = mujoco.MjrRect(0, 0, size, size)

@@ -12,7 +12,6 @@ import numpy as np
 from rpent_nb.errors import SimulatorError, UsageError
 from rpent_nb.robot import Edits, Floats, Start, Writes
 from rpent_nb.robots.controller import Controller
-from rpent_nb.robots.display_model import lighten
 from rpent_nb.robots.hand import Hand
 from rpent_nb.robots.model_edits import differences, only_looks
 from rpent_nb.robots.observer import PHYSICS, ArmObserver
@@ -135,12 +134,7 @@ class ArmSimulator(ArmObserver):
         with self._edits.borrowed({}):
             scene = dataclasses.replace(self.scene, model=copy.copy(self.model))
         self._copying_s += time.monotonic() - began
-
-        def finish() -> ArmObserver:
-            lighten(scene.model)
-            return ArmObserver(scene, light=True)
-
-        return finish
+        return lambda: ArmObserver(scene, spent=True)
 
     @functools.cached_property
     def _double(self) -> tuple[mujoco.MjData, Controller]:

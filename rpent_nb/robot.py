@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from rpent_nb.tools import ToolGroup
 
 Image: TypeAlias = NDArray[np.uint8]
-Quality: TypeAlias = Literal["fast", "exact"]
+Quality: TypeAlias = Literal["fast", "exact", "draft"]
 Edits: TypeAlias = Mapping[str, float]
 """Numbers by their place, which is written as in Python: `model.geom_friction[12, 0]`."""
 PLACE = re.compile(
@@ -138,7 +138,7 @@ class Simulator(Observer, Protocol):
         """Whether actions alone lead from one snapshot to another. The live state is left alone."""
 
     def twin(self) -> Callable[[], Observer]:
-        """Copy the scene, for drawing in `fast` quality. Another thread calls what this returns."""
+        """Copy the scene, to draw in all but `exact` quality. Another thread finishes the job."""
 
 
 class Robot(Protocol):

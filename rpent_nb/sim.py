@@ -67,7 +67,7 @@ class Sim:
         Args:
             camera: `agentview`, `wrist` or an `Orbit`.
             size: The side in pixels. By default, the session's.
-            quality: `exact` gives stock LIBERO's pixels; `fast` is lighter.
+            quality: `exact` gives stock LIBERO's pixels; `fast` is lighter, and `draft` more so.
         """
         simulator = self._stage.simulator
         side = self._session.options.image_side if size is None else check_size(size)

@@ -60,7 +60,7 @@ class Jog(Tab):
     def _build(self) -> None:
         kit, self._buttons = self._kit, []
         for axis in ("x", "y", "z", "yaw"):
-            for sign, symbol in ((-1, "\N{MINUS SIGN}"), (1, "+")):
+            for sign, symbol in ((1, "+"), (-1, "\N{MINUS SIGN}")):
                 tip = "Turn the hand" if axis == "yaw" else f"Move along the world's {axis} axis"
                 jog = functools.partial(self._jog, axis, sign)
                 self._buttons.append(kit.button(f"{symbol}{axis}", jog, tip))

@@ -2,10 +2,7 @@
 
 import dataclasses
 import functools
-import threading
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,39 +15,16 @@ from rpent_nb.robot import Floats
 from rpent_nb.widgets import pictures, static
 from rpent_nb.widgets.chore import Chore, Errands
 from rpent_nb.widgets.front_end import Part, script, styles
+from rpent_nb.widgets.glide import Glide
+from rpent_nb.widgets.painter import FREE, Painter, Shot, Tile
 from rpent_nb.widgets.pictures import Marks
 from rpent_nb.widgets.viewer import Aim, Pick, Subject
 
-FREE = "free"
-
-_SIZES = (256, 1024)
-_IN_FLIGHT = 2
-_PATIENCE_S = 1.0  # For a page that answers.
-_BLIND_S = 0.1  # Between frames while none can answer, as when a cell blocks the kernel.
 _MOST_TICKS = 150
-
-
-@dataclass(frozen=True)
-class _Tile:
-    camera: str | Orbit
-    depth: bool
-    row: int = 0
-    caption: str = ""
-    marks: Marks | None = None
-
-
-@dataclass(frozen=True)
-class _Shot:
-    recording: Recording
-    tiles: tuple[_Tile, ...]
-    size: int
-    timeline: dict[str, Any]
 
 
 class Cameras(Part):
     """Live cameras, with a timeline through every simulator step.
-
-    Only the newest state is drawn, and only once the page has taken the frames before it.
 
     Args:
         subject: A `Session`, a `Run` or a `SavedRun`.
@@ -74,22 +48,14 @@ class Cameras(Part):
         given = [cameras] if isinstance(cameras, str | Orbit) else cameras or self._names[:2]
         if len(given) > 2:
             raise UsageError(f"Give one or two cameras, not {brief(given)}.")
-        self._tiles = [_Tile(self._camera(camera), depth) for camera in given]
+        self._tiles = [Tile(self._camera(camera), depth) for camera in given]
         self._alone: int | None = None
-        self._size = 384
-        self._wanted: _Shot | None = None
-        self._shown: _Shot | None = None
-        self._sent = self._taken = 0
-        self._heard, self._answered = -_PATIENCE_S, threading.Condition()
         self._hover: tuple[int, float, float] | None = None
-        self._painter, self._prober, self._clicks = (
-            Chore(self._paint),
-            Chore(self._probe),
-            Errands(),
-        )
-        self._picture = functools.lru_cache(4)(_picture)
+        self._painter = Painter(self._post, lambda: self._viewer.guard(self))
+        self._prober, self._clicks = Chore(self._probe), Errands()
+        self._glide = Glide(self._viewer)
         self._depth = functools.lru_cache(2)(_depth)
-        self._viewer.attach(self)
+        self._viewer.attach(self, every_step=True)
 
     def refresh(self) -> None:
         """Work out what should be in view. Another thread draws it."""
@@ -110,7 +76,7 @@ class Cameras(Part):
         if cursor.other:
             first = dataclasses.replace(tiles[0], caption=viewer.branch)
             beside = viewer.other_line.locate(position)[1]
-            tiles = [first, _Tile(first.camera, first.depth, beside, cursor.other)]
+            tiles = [first, Tile(first.camera, first.depth, beside, cursor.other)]
         elif self._alone is not None:
             tiles = [tiles[self._alone]]
         timeline = {
@@ -122,21 +88,21 @@ class Cameras(Part):
             "live": viewer.open,
             "rate": storage.steps_per_second,
         }
-        self._wanted = _Shot(viewer.recording, tuple(tiles), self._size, timeline)
-        if self._wanted != self._shown and self._may_draw:
-            self._painter.wake()
+        if self._may_draw:
+            facts = {"cameras": self._names, "timeline": timeline}
+            self._painter.want(Shot(viewer.recording, tuple(tiles), facts))
 
     def hang_posters(self) -> None:
         """Fill `posters`."""
         with self._viewer.guard(self):
             recording = self._viewer.recording
-            frame = recording.frame(recording.row)
+            frame = recording.frame(recording.row, pictures.SIDE)
             self.posters = [pictures.data_url(frame.render(tile.camera)) for tile in self._tiles]
 
     def _repr_mimebundle_(self, **settings: Any) -> Any:
         self.hang_posters()
         data, metadata = super()._repr_mimebundle_(**settings) or ({}, {})
-        html = static.cameras(self.posters, [_name(tile.camera) for tile in self._tiles])
+        html = static.cameras(self.posters, [tile.name for tile in self._tiles])
         return {**data, "text/plain": "<Cameras>", "text/html": html}, metadata
 
     def _camera(self, camera: str | Orbit) -> str | Orbit:
@@ -144,30 +110,9 @@ class Cameras(Part):
             raise UsageError(unknown("camera", camera, self._names))
         return Orbit() if camera == FREE else camera
 
-    def _paint(self) -> None:
-        with self._answered:
-            patience = _PATIENCE_S if time.monotonic() - self._heard < _PATIENCE_S else _BLIND_S
-            self._answered.wait_for(lambda: self._sent - self._taken < _IN_FLIGHT, patience)
-        if (shot := self._wanted) is None or shot == self._shown:
-            return
-        self._shown = shot
-        with self._viewer.guard(self):
-            tiles, buffers = [], []
-            for tile in shot.tiles:
-                view = (shot.recording, tile.row, tile.camera)
-                picture, legend = self._picture(*view, shot.size, tile.depth)
-                frame = shot.recording.frame(tile.row)
-                marks = pictures.place(frame, tile.camera, tile.marks) if tile.marks else {}
-                shows = {"camera": _name(tile.camera), "depth": tile.depth, "legend": legend}
-                tiles.append({**shows, "caption": tile.caption, "marks": marks})
-                buffers.append(picture)
-            self._sent += 1
-            frame_facts = {"number": self._sent, "cameras": self._names, "timeline": shot.timeline}
-            self._post({"type": "frame", "tiles": tiles, **frame_facts}, buffers)
-
     def _locate(self, index: int, x: float, y: float) -> Pick | None:
         """What a place on a tile shows, found just as `back_project` would."""
-        if (shot := self._shown) is None or index >= len(shot.tiles):
+        if (shot := self._painter.shown) is None or index >= len(shot.tiles):
             return None
         tile, side = shot.tiles[index], shot.recording.side
         row, col = (int(np.clip(fraction * side, 0, side - 1)) for fraction in (y, x))
@@ -194,20 +139,15 @@ class Cameras(Part):
         self._viewer.wake()
 
     def _on_hello(self) -> None:
-        self._shown, self._taken = None, self._sent
+        self._painter.start_over()
         super()._on_hello()
 
-    def _on_size(self, pixels: int) -> None:
-        self._size = int(np.clip(pixels, *_SIZES))
-        self._viewer.wake()
-
     def _on_taken(self, number: int) -> None:
-        with self._answered:
-            self._taken, self._heard = max(self._taken, number), time.monotonic()
-            self._answered.notify_all()
+        self._painter.note_taken(number)
 
-    def _on_seek(self, position: int) -> None:
-        self._viewer.look(position=max(int(position), 0), n=None)
+    def _on_seek(self, position: int, seconds: float = 0, taken: int = 0) -> None:
+        self._painter.note_taken(taken)
+        self._glide.to(max(int(position), 0), seconds)
 
     def _on_follow(self) -> None:
         self._viewer.follow()
@@ -245,16 +185,6 @@ class Cameras(Part):
                         listener(pick)
 
         self._clicks.add(job)
-
-
-def _name(camera: str | Orbit) -> str:
-    return FREE if isinstance(camera, Orbit) else camera
-
-
-def _picture(
-    recording: Recording, row: int, camera: str | Orbit, size: int, depth: bool
-) -> tuple[bytes, str]:
-    return pictures.draw(recording.frame(row), camera, size, depth=depth)
 
 
 def _depth(recording: Recording, row: int, camera: str | Orbit, size: int) -> Floats:

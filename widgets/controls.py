@@ -64,8 +64,7 @@ class Controls(Sheet):
         ):
             show(self._buttons[name], shown)
             self._buttons[name].disabled = not enabled
-        heard = "now, or as a reason" if status.active else "at its start"
-        self._words.placeholder = f"Tell the planner, {heard}"
+        self._words.placeholder = "Tell the planner" if status.active else "Words for the next run"
         for name, button in self._tab_buttons.items():
             mark(button, "rp-chosen", name == self._tab)
         with contextlib.suppress(Closed):

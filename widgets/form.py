@@ -32,8 +32,10 @@ class _Field:
             ]
             self._inputs = [kit.choice(name, options, change)]
         elif self._is_row:
-            parts = name if len(name) == count else range(count)
-            self._inputs = [kit.entry(f"{name} {part}", change) for part in parts]
+            parts = name if name == TARGET else [str(index + 1) for index in range(count)]
+            hints = name if name == TARGET else [""] * count
+            pairs = zip(parts, hints, strict=True)
+            self._inputs = [kit.entry(f"{name} {part}", change, hint) for part, hint in pairs]
         else:
             lines = self._is_text and "maxLength" not in schema
             self._inputs = [kit.entry(name, change, default, lines=lines)]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from rpent_nb.proposal import Proposal
 from rpent_nb.run import Run
 from rpent_nb.widgets.form import Form
-from rpent_nb.widgets.kit import show, write
+from rpent_nb.widgets.kit import mark, show, write
 from rpent_nb.widgets.tab import Tab
 from rpent_nb.widgets.viewer import Aim, Pick
 
@@ -33,7 +33,9 @@ class PendingCall(Tab):
             kit.button("Revert", self._revert, "Drop what was typed"),
         )
         parts = (self._words, self._title, self._reason, self._fault, self._slot, self._edits)
-        self.box = kit.box("rp-stack", *parts)
+        self._call, self._idle = kit.box("rp-stack", *parts), kit.label("rp-note")
+        self._has_held = False
+        self.box = kit.box("rp-stack", self._call, self._idle)
 
     @property
     def draft(self) -> Aim | None:
@@ -65,9 +67,15 @@ class PendingCall(Tab):
     def refresh(self) -> None:
         run = self._viewer.session.latest_run
         identity, call = _identity(run), run.pending if run else None
+        # Between two steps the last call only fades, so that the form does not flicker.
+        mark(self._call, "rp-past", call is None)
+        paused = self._viewer.status.paused
+        self._has_held = paused and (self._has_held or call is not None)
+        show(self._call, self._has_held)
+        idle = "The next call will be held." if paused else "Pause to hold a call."
+        write(self._idle, "" if self._has_held else idle)
         if call is None or run is None:
             self._shown = self._open = None
-            self._wait()
             return
         if identity != self._shown:
             form = self._form(run.tools[call.tool]) if call.tool in run.tools else None
@@ -85,16 +93,7 @@ class PendingCall(Tab):
         if form:
             form.refresh(mark_edits=True)
         self._slot.children = [form.box] if form else []
-        show(self._slot, True)
         show(self._edits, form is not None and (form.edited or call.error is not None))
-
-    def _wait(self) -> None:
-        for label in (self._words, self._title, self._fault):
-            write(label, "")
-        paused = self._viewer.status.paused
-        write(self._reason, "The next call will be held." if paused else "Pause to hold a call.")
-        show(self._slot, False)
-        show(self._edits, False)
 
     def _apply(self) -> None:
         settle = self.settle(edits=True)

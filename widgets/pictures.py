@@ -12,9 +12,10 @@ from rpent_nb.stage import Frame
 from rpent_nb.transcript import jpeg
 from rpent_nb.widgets.viewer import TARGET, Aim
 
-THUMBNAIL = 112
-"""The side of a call's small pictures, in pixels."""
+SIDE, THUMBNAIL = 512, 112
+"""The sides of a camera's picture and of a call's small one, in pixels."""
 
+_DRAFT_SIDE = 256
 _QUALITY = 85
 _PATH_POINTS = 60
 _FAR_OFF = 1e6
@@ -34,10 +35,13 @@ def data_url(image: Image) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg(image, _QUALITY)).decode()}"
 
 
-def draw(frame: Frame, camera: str | Orbit, size: int, *, depth: bool) -> tuple[bytes, str]:
-    """A JPEG of colour or depth, and what the depth's colours mean."""
-    image, legend = _shade(frame.depth(camera, size)) if depth else (frame.render(camera, size), "")
-    return jpeg(image, _QUALITY), legend
+def draw(frame: Frame, camera: str | Orbit, *, depth: bool, draft: bool) -> tuple[bytes, str]:
+    """A JPEG of colour or depth, and what the depth's colours mean. A draft takes half as long."""
+    size = _DRAFT_SIDE if draft else SIDE
+    if depth:
+        image, legend = _shade(frame.depth(camera, size))
+        return jpeg(image, _QUALITY), legend
+    return jpeg(frame.render(camera, size, "draft" if draft else "fast"), _QUALITY), ""
 
 
 def place(frame: Frame, camera: str | Orbit, marks: Marks) -> dict[str, Any]:
@@ -74,6 +78,6 @@ def _shade(depth: Floats) -> tuple[Image, str]:
     if np.isnan(depth).all():
         return np.zeros((*depth.shape, 3), np.uint8), "nothing in sight"
     near, far = np.nanmin(depth), np.nanpercentile(depth, 95)
-    nearness = (far - depth) / max(far - near, 1e-6)
-    colours = matplotlib.colormaps["viridis"](nearness, bytes=True)[..., :3]
-    return np.ascontiguousarray(colours), f"yellow {near:.2f} m, purple {far:.2f} m"
+    nearness = (1 / depth - 1 / far) / max(1 / near - 1 / far, 1e-6)
+    colours = matplotlib.colormaps["turbo"](nearness, bytes=True)[..., :3]
+    return np.ascontiguousarray(colours), f"red {near:.2f} m, dark blue {far:.2f} m"

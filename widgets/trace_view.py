@@ -3,6 +3,7 @@
 import io
 import itertools
 import threading
+import time
 from typing import Any
 
 import PIL.Image
@@ -20,6 +21,7 @@ from rpent_nb.widgets.viewer import Subject
 
 PAGE = 25
 
+_CAMERAS_S = 0.15
 _one_at_a_time = threading.Lock()  # Saved runs that took turns would reload their scenes each time.
 
 
@@ -42,7 +44,7 @@ class TraceView(Part):
         self._stamps: dict[str, tuple[object, ...]] = {}
         self._undrawn: dict[str, tuple[Recording, Call, Message | None]] = {}
         self._forget = False
-        self._painter, self._errands = Chore(self._paint, 0.05), Errands()
+        self._painter, self._errands = Chore(self._paint), Errands()
         self._viewer.attach(self)
 
     def refresh(self) -> None:
@@ -82,9 +84,12 @@ class TraceView(Part):
             chosen = max(line.locate(cursor.position)[0] for line in lines)
         end = min(self._end or total, total)
         if cursor != self._cursor:
-            self._cursor = cursor
-            if chosen is None or not end - PAGE < max(chosen, 1) <= end:
-                end = total if chosen is None else min(max(chosen + PAGE // 2, PAGE), total)
+            self._cursor, sought = cursor, chosen
+            if cursor.other and chosen is None:  # Where the two part.
+                pairs = zip(viewer.line.calls, viewer.other_line.calls, strict=False)
+                sought = sum(one.id == other.id for one, other in pairs) + 1
+            if sought is None or not end - PAGE < max(sought, 1) <= end:
+                end = total if sought is None else min(max(sought + PAGE // 2, PAGE), total)
         self._end, first = None if end == total else end, max(end - PAGE, 0)
         calls, rows = {}, []
         for n, row in enumerate(itertools.zip_longest(*(s.calls[first:end] for s in lines)), first):
@@ -113,7 +118,8 @@ class TraceView(Part):
         return f"{tree.depth(head)} call{'s' * (tree.depth(head) != 1)}{', solved' * solved}"
 
     def _paint(self) -> None:
-        """Send thumbnails, newest first. While the robot moves, the cameras come first."""
+        """Send thumbnails, newest first. The cameras come first."""
+        time.sleep(_CAMERAS_S)
         with self._viewer.guard(self), _one_at_a_time:
             while self._may_draw and not self._recording.moving:
                 try:
@@ -124,7 +130,7 @@ class TraceView(Part):
                     images = {image.camera: _shrink(image.data) for image in sent}
                 else:
                     frame = recording.frame(getattr(call.result.images, "row", 0), THUMBNAIL)
-                    images = {camera: jpeg(image) for camera, image in frame.items()}
+                    images = {name: jpeg(frame.render(name, quality="draft")) for name in frame}
                 facts = {"key": key, "cameras": list(images), "sent": bool(sent)}
                 self._post({"type": "thumbnails", **facts}, list(images.values()))
 

@@ -28,7 +28,7 @@ Subject: TypeAlias = Session | Run | SavedRun
 
 TARGET = "xyz"
 """The argument in which a tool takes a place to go to."""
-_REFRESH_S = 0.025
+_STEP_S = 0.02  # Between looks at a session that keeps changing.
 
 _viewers = weakref.WeakKeyDictionary[Session | SavedRun, "Viewer"]()
 
@@ -103,6 +103,7 @@ class Viewer:
     """Follows its subject from threads of its own, and never keeps a session open.
 
     Attributes:
+        cursor: As of the last refresh. `wanted` is where it has been sent since.
         draft: A call that a person is filling in. It is drawn in place of the pending one.
         path: The hand's way, if `aim` has been previewed.
         picks: The planner's options that a person has picked.
@@ -135,11 +136,13 @@ class Viewer:
         self.on_pick: list[Callable[[Pick], None]] = []
         self._watchers: list[Watcher] = []
         self._aimed: object = None
-        self._wanted = Cursor()
+        self._mid_call = False
+        self.wanted = Cursor()
         self._refreshing, self._moving_cursor = threading.RLock(), threading.Lock()
         self._errands = Errands()
-        self.wake = Chore(self.refresh, _REFRESH_S).wake
-        self.recording.watch(self.wake)
+        self._steppers: list[Watcher] = []
+        self.wake = Chore(self.refresh).wake
+        self.recording.watch(Chore(self._keep_up, _STEP_S).wake)
 
     @property
     def open(self) -> bool:
@@ -163,19 +166,21 @@ class Viewer:
         """Whether the view is of the present."""
         return self.cursor.branch is None and self.cursor.position is None
 
-    def attach(self, watcher: Watcher) -> None:
-        """Keep something up to date, beginning now."""
+    def attach(self, watcher: Watcher, *, every_step: bool = False) -> None:
+        """Keep something up to date, beginning now, and if need be in the middle of a call."""
+        self._steppers += [watcher] * every_step
         self._watchers.append(watcher)
         self.refresh()
 
     def detach(self, watcher: Watcher) -> None:
         """Leave it be from now on."""
         self._watchers = [other for other in self._watchers if other is not watcher]
+        self._steppers = [other for other in self._steppers if other is not watcher]
 
     def look(self, **changes: Any) -> None:
         """Move the cursor."""
         with self._moving_cursor:
-            self._wanted = dataclasses.replace(self._wanted, **changes)
+            self.wanted = dataclasses.replace(self.wanted, **changes)
         self.wake()
 
     def follow(self) -> None:
@@ -209,11 +214,26 @@ class Viewer:
         """Read the subject, and bring every watcher up to date."""
         with self._refreshing, self.guard(*self._watchers):
             self._read()
-            for watcher in self._watchers:
-                with self.guard(watcher):
-                    watcher.refresh()
+            self._show(self._watchers)
+
+    def _keep_up(self) -> None:
+        """Between the steps of a call, as little as possible takes Python's time from the robot."""
+        with self._refreshing:
+            recording = self.recording
+            stepped = recording.row != self.row and recording.result is self.result
+            if stepped and recording.moving and self._mid_call:
+                self.row = recording.row
+                self._show(self._steppers)
+            else:
+                self.refresh()
+
+    def _show(self, watchers: list[Watcher]) -> None:
+        for watcher in watchers:
+            with self.guard(watcher):
+                watcher.refresh()
 
     def _read(self) -> None:
+        self._mid_call = self.recording.moving
         session, recording, run = self._source(), self.recording, None
         if isinstance(session, Session):
             recording, run = Recording(session), session.latest_run
@@ -223,17 +243,20 @@ class Viewer:
         heads = {**storage.branches, storage.branch: storage.head}
         with self._moving_cursor:
             if recording != self.recording:
-                self._wanted, self.line, self.other_line = Cursor(), Line(), Line()
-            cursor = self._wanted if storage.branch == before else Cursor(other=self._wanted.other)
+                self.wanted, self.line, self.other_line = Cursor(), Line(), Line()
+            cursor = self.wanted if storage.branch == before else Cursor(other=self.wanted.other)
             branch = cursor.branch if cursor.branch in heads.keys() - {storage.branch} else None
             beside = heads.keys() - {branch or storage.branch}
             other = cursor.other if cursor.other in beside else None
-            self.cursor = self._wanted = dataclasses.replace(cursor, branch=branch, other=other)
+            self.cursor = self.wanted = dataclasses.replace(cursor, branch=branch, other=other)
+        # A call that was let go keeps its marks until it has ended.
+        goes_on = self.status.active and not self.status.pending and result is self.result
         self.recording, self.result, self.row = recording, result, recording.row
         self.line.follow(recording.tree, heads[self.branch])
         if other:
             self.other_line.follow(recording.tree, heads[other])
-        self._take_aim()
+        if not goes_on or self.draft:
+            self._take_aim()
 
     def _take_aim(self) -> None:
         pending, still = self.status.pending, self.status.still and self.open

@@ -1,21 +1,26 @@
-// The view of `Cameras`. Each frame is acknowledged once painted, which paces the kernel.
-import { arrange, h, jpeg, mount, throttled } from "./dom.js";
+// The view of `Cameras`. The kernel sends no more frames until it hears that earlier ones came.
+import { arrange, h, jpeg, mount } from "./dom.js";
 import { makeTile } from "./tile.js";
 import { makeTimeline } from "./timeline.js";
 
-const SIZE_STEP = 64;
+const TELL_EVERY = 6;
 
 function render({ model, el }) {
   const send = (message) => model.send(message);
   const tiles = [0, 1].map((index) => makeTile(index, send));
-  const timeline = makeTimeline(send);
+  let [received, told] = [0, 0];
+  const timeline = makeTimeline((message) => {
+    send(message.type === "seek" ? { ...message, taken: (told = received) } : message);
+  });
   const grid = h(".rp-tiles");
   const root = h(".rp-cameras.rp-waiting", {}, grid, timeline.element);
   const showTiles = (count) => arrange(grid, tiles.slice(0, count).map((tile) => tile.element));
   let painted = 0;
-  let pixels = 0;
 
   async function frame(message, buffers) {
+    received = message.number;
+    timeline.show(message.timeline);
+    if (received - told >= (message.fine ? 1 : TELL_EVERY)) send({ type: "taken", number: (told = received) });
     const pictures = await Promise.all(buffers.map((buffer) => createImageBitmap(jpeg(buffer))));
     if (message.number > painted) {
       painted = message.number;
@@ -24,24 +29,12 @@ function render({ model, el }) {
         tiles[index].paint(pictures[index], tile.marks);
         tiles[index].describe(tile, message.cameras);
       });
-      timeline.show(message.timeline);
       root.classList.remove("rp-waiting");
-      Object.assign(root.dataset, { frame: painted, position: message.timeline.position });
-      send({ type: "taken", number: painted });
-      measure();
+      const state = message.tiles.map((tile) => tile.state).join(" ");
+      Object.assign(root.dataset, { frame: painted, state, fine: message.fine });
     }
     pictures.forEach((picture) => picture.close());
   }
-
-  const measure = throttled(200, () => {
-    const wanted = Math.ceil((tiles[0].element.clientWidth * devicePixelRatio) / SIZE_STEP);
-    if (painted && wanted && wanted * SIZE_STEP !== pixels) {
-      pixels = wanted * SIZE_STEP;
-      send({ type: "size", pixels });
-    }
-  });
-  const resizing = new ResizeObserver(measure);
-  resizing.observe(tiles[0].element);
 
   showTiles(model.get("posters").length || 2);
   model.get("posters").forEach((src, index) => {
@@ -51,7 +44,6 @@ function render({ model, el }) {
   const unmount = mount(model, el, root, { frame, probe });
   return () => {
     timeline.halt();
-    resizing.disconnect();
     unmount();
   };
 }

@@ -102,7 +102,7 @@ export function makeTile(index, send) {
       if (canvas.width !== picture.width || canvas.height !== picture.width) {
         canvas.width = canvas.height = picture.width;
       }
-      const context = canvas.getContext("2d");
+      const context = canvas.getContext("2d", { alpha: false });
       context.drawImage(picture, 0, 0);
       drawMarks(context, picture.width, marks);
       canvas.dataset.marks = Object.keys(marks).filter((name) => marks[name]?.length).join(" ");

@@ -1,16 +1,25 @@
-// The slider through every simulator step, and playback by the clock.
+// The slider through every simulator step, and playback by the clock. `glide.py` fills in the steps
+// between its messages.
 import { arrange, button, h, offer, throttled } from "./dom.js";
 
 const SPEEDS = [0.25, 1, 4];
-const SEEK_MS = 25;
+const SEEK_MS = 140;
+const TICK_MS = 50;
+const TRUST_MS = 1000;
 
 export function makeTimeline(send) {
   let state = { position: 0, length: 0, rate: 20, ticks: [] };
   let asked = null; // Until its frame comes, older frames must not pull the slider back.
+  let [askedAt, postedAt] = [0, -Infinity];
   let timer = null;
-  const post = throttled(SEEK_MS, () => asked !== null && send({ type: "seek", position: asked }));
+  const post = throttled(SEEK_MS, () => {
+    const gap = performance.now() - postedAt;
+    postedAt = performance.now();
+    const seconds = gap < 2 * SEEK_MS ? gap / 1000 : 0;
+    if (asked !== null) send({ type: "seek", position: asked, seconds });
+  });
   const seek = (position) => {
-    slider.value = asked = position;
+    [asked, askedAt] = [position, performance.now()];
     post();
   };
   const halt = () => {
@@ -29,9 +38,9 @@ export function makeTimeline(send) {
       position += ((now - then) / 1000) * state.rate * Number(speed.value);
       then = now;
       const next = Math.min(Math.floor(position), state.length);
-      if (next !== slider.valueAsNumber) seek(next);
+      if (next !== slider.valueAsNumber) seek((slider.value = next));
       if (next === state.length) halt();
-    }, SEEK_MS);
+    }, TICK_MS);
   };
   const follow = () => {
     halt();
@@ -39,7 +48,7 @@ export function makeTimeline(send) {
     send({ type: "follow" });
   };
   const oninput = () => {
-    halt();
+    if (timer) halt();
     seek(slider.valueAsNumber);
   };
   const slider = h("input", { type: "range", min: 0, max: 0, "aria-label": "Timeline", oninput });
@@ -57,12 +66,13 @@ export function makeTimeline(send) {
       if (`${next.length} ${next.ticks}` !== `${state.length} ${state.ticks}`) {
         const places = [...new Set(next.ticks)].map((tick) => (100 * tick) / (next.length || 1));
         arrange(ticks, places.map((place) => h("i", { style: `left: ${place}%` })));
+        slider.max = next.length;
       }
       const jumped = next.following && !state.following;
+      const arrived = next.position === asked && postedAt >= askedAt;
       if (jumped) halt();
-      if (jumped || next.position === Math.min(asked, next.length)) asked = null;
+      if (jumped || arrived || performance.now() - askedAt > TRUST_MS) asked = null;
       state = next;
-      slider.max = next.length;
       if (asked === null && !timer) slider.value = next.position;
       play.disabled = slider.disabled = next.length === 0;
       label.textContent = next.label;

@@ -34,7 +34,8 @@ function render({ model, el }) {
   const atStart = actOn(0, () => 0);
   const actions = h(".rp-actions", {}, placeButtons(atStart));
   const gist = h(".rp-gist", {}, h(".rp-facts", {}, "The start"), actions);
-  const startRow = h(".rp-call", { tabIndex: 0 }, h("span.rp-number", {}, "0"), gist);
+  const zero = h("span.rp-number", {}, "0");
+  const startRow = h(".rp-call", { tabIndex: 0 }, zero, gist, h(".rp-thumbnails"));
   chooseOn(startRow, atStart);
   const start = h(".rp-card.rp-start", { "data-n": 0 }, startRow);
   const tail = h(".rp-card.rp-tail");
@@ -57,7 +58,6 @@ function render({ model, el }) {
     earlier.textContent = `${page.first} earlier calls`;
     later.textContent = `${page.total - page.end} later calls`;
     root.classList.toggle("rp-closed", !page.open);
-    root.classList.toggle("rp-comparing", Boolean(beside));
     root.classList.remove("rp-waiting");
   }
 
@@ -97,7 +97,10 @@ function render({ model, el }) {
       if (card.classList.toggle("rp-chosen", card.dataset.n === String(page.chosen))) chosen = card;
     }
     // Only the list scrolls. scrollIntoView would move the notebook as well.
-    if (chosen && page.chosen !== before?.chosen) {
+    const parting = page.shown[1] !== before?.shown[1] && list.querySelector(".rp-half");
+    if (parting) {
+      list.scrollTop = parting.offsetTop - NEAR_END_PX;
+    } else if (chosen && page.chosen !== before?.chosen) {
       const bottom = chosen.offsetTop + chosen.offsetHeight - list.clientHeight;
       list.scrollTop = Math.min(Math.max(list.scrollTop, bottom), chosen.offsetTop);
     } else if (before && page.total === before.total && page.end !== before.end) {
@@ -110,10 +113,8 @@ function render({ model, el }) {
   function thumbnails({ key, cameras, sent }, buffers) {
     const place = cards.get(key)?.thumbnails;
     const note = sent ? "as sent to the model" : "not sent to a model";
-    const stays = atEnd;
     place?.replaceChildren(...buffers.map((data, i) => picture(data, `${cameras[i]}, ${note}`)));
     place?.classList.toggle("rp-seen", sent);
-    if (stays && page?.chosen === null) list.scrollTop = list.scrollHeight;
   }
 
   function images({ message, cameras }, buffers) {

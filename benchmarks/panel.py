@@ -1,0 +1,136 @@
+"""The panel in real JupyterLab and Chromium: frames, clicks, long traces, and what watching costs.
+
+python -m benchmarks.panel
+"""
+
+import json
+import re
+import statistics
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from playwright.sync_api import expect
+
+from tests import browser
+
+CELLS = {
+    name.strip(): source.strip()
+    for name, source in re.findall(
+        r"^# %% (.+)\n((?:(?!# %%).*\n)+)",
+        Path(__file__).with_name("panel_cells.py").read_text(),
+        re.MULTILINE,
+    )
+}
+PROBES = Path(__file__).with_name("panel_probes.js").read_text()
+CLICKS = 20
+
+
+def run(page: Any, name: str) -> Any:
+    """Run a cell of `panel_cells.py`, and return it."""
+    return browser.run_cell(page, list(CELLS).index(name))
+
+
+def printed(page: Any, name: str) -> Any:
+    """Run a cell, and read the JSON that it prints."""
+    output = run(page, name).locator(".jp-OutputArea-output pre").last
+    return json.loads(output.inner_text())
+
+
+def settle(page: Any, panel: Any) -> None:
+    """Bring the panel into sight, and let its thumbnails arrive."""
+    panel.evaluate("panel => panel.scrollIntoView()")
+    expect(panel.locator(".rp-cameras")).to_have_attribute("data-frame", re.compile(r"\d"))
+    page.wait_for_timeout(3000)
+
+
+def report_clicks(page: Any, panel: Any, label: str, targets: list[Any], stock_s: float) -> None:
+    """From each click to the first frame whose picture differs."""
+    waits = []
+    for target in targets:
+        expect(target).to_be_enabled()
+        page.wait_for_timeout(700)
+        waits.append(
+            target.evaluate("(target, p) => clickToFrame(p, target)", panel.element_handle())
+        )
+    middle = statistics.median(waits)
+    print(
+        f"  {label:10} median {middle:3.0f} ms, worst {max(waits):3.0f} ms of {len(waits)}; "
+        f"{middle / 1e3 / stock_s:.2f} of a stock frame"
+    )
+
+
+def report_looking(page: Any, panel: Any) -> None:
+    """Clicks and scrubbing, against stock LIBERO's renderer drawing the same two pictures."""
+    stock_s = printed(page, "stock")
+    print(f"A stock frame, of two cameras at 256 px, takes {stock_s * 1e3:.0f} ms in the kernel.")
+    settle(page, panel)
+    print("From a click to the first new frame (aim: 150 ms):")
+    step = panel.get_by_role("button", name="Step", exact=True)
+    report_clicks(page, panel, "Step", [step] * CLICKS, stock_s)
+    browser.press(panel, "Jog")
+    jogs = [panel.get_by_role("button", name=name, exact=True) for name in ("+z", "+y")]
+    report_clicks(page, panel, "Jog", jogs * (CLICKS // 2), stock_s)
+    browser.press(panel, "Stop")
+    run(page, "forget")
+    settle(page, panel)
+    cards = [panel.locator(f'[data-n="{2 * CLICKS - n}"] .rp-code') for n in range(1, CLICKS + 1)]
+    report_clicks(page, panel, "A card", cards, stock_s)
+    rates = []
+    for _ in range(3):
+        run(page, "forget")
+        settle(page, panel)
+        rates.append(panel.evaluate("panel => scrub(panel, 4000)"))
+    middle = statistics.median(rates)
+    print(
+        f"Scrubbing states that were never drawn (aim: 15): {middle:.1f} frames a second "
+        f"({min(rates):.1f} to {max(rates):.1f}), {middle * stock_s:.1f} times stock quality's most"
+    )
+    browser.press(panel, "Live")
+
+
+def main() -> None:
+    """Print every figure."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        browser.lab(folder, CELLS.values()) as url,
+        browser.open_page() as page,
+    ):
+        page.add_init_script(PROBES)
+        page.set_default_timeout(600_000)
+        expect.set_options(timeout=600_000)
+        browser.open_notebook(page, url)
+        panel = run(page, "open").locator(".rp-panel")
+        settle(page, panel)
+        report_looking(page, panel)
+
+        browser.run_cell(page, list(CELLS).index("watch"), wait=False)
+        panel.evaluate("panel => panel.scrollIntoView()")
+        before = int(panel.locator(".rp-cameras").get_attribute("data-frame"))
+        while not (report := Path(folder, "watch.json")).exists():
+            page.wait_for_timeout(500)
+        frames = int(panel.locator(".rp-cameras").get_attribute("data-frame")) - before
+        ratio, seconds = json.loads(report.read_text())
+        print(
+            f"A moving call takes {ratio:.2f} times as long when watched, at about "
+            f"{frames / seconds:.0f} frames a second from a blocked kernel."
+        )
+
+        panels = run(page, "grow").locator(".rp-panel")
+        for index in range(2):
+            settle(page, panels.nth(index))
+        costs = printed(page, "add")
+        print("Adding a planner's call, with its panel on the page:")
+        for name, (short, long) in costs.items():
+            print(f"  {name:26} at 10: {short:7.2f}, at 1,000: {long:7.2f}; {long / short:.2f}")
+        run(page, "show")
+        page.keyboard.press("Control+s")
+        expect(page.locator(".lm-TabBar-tab.jp-mod-dirty")).to_have_count(0)
+        size = Path(folder, "a.ipynb").stat().st_size
+        print(
+            f"The saved notebook, with four panels and the long trace: {size / 1e6:.2f} MB (aim: 5)"
+        )
+
+
+if __name__ == "__main__":
+    main()
