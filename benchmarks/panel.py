@@ -63,7 +63,7 @@ def report_clicks(page: Any, panel: Any, label: str, targets: list[Any], stock_s
 def report_looking(page: Any, panel: Any) -> None:
     """Clicks and scrubbing, against stock LIBERO's renderer drawing the same two pictures."""
     stock_s = printed(page, "stock")
-    print(f"A stock frame, of two cameras at 256 px, takes {stock_s * 1e3:.0f} ms in the kernel.")
+    print(f"A stock frame, of two cameras at 224 px, takes {stock_s * 1e3:.0f} ms in the kernel.")
     settle(page, panel)
     print("From a click to the first new frame (aim: 150 ms):")
     step = panel.get_by_role("button", name="Step", exact=True)

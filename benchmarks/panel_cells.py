@@ -46,7 +46,7 @@ display(s)
 # %% stock
 def stock() -> None:
     for camera in ("agentview", "wrist"):
-        s.sim.render(camera, 256, "exact")
+        s.sim.render(camera, 224, "exact")
 
 
 print(statistics.median(seconds(stock) for _ in range(9)))

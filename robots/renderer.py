@@ -107,7 +107,9 @@ class Renderer:
         else:
             lens.type, lens.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, camera
 
-    def _unseen(self, data: mujoco.MjData, camera: int | Orbit, quality: Quality) -> NDArray[np.intp]:
+    def _unseen(
+        self, data: mujoco.MjData, camera: int | Orbit, quality: Quality
+    ) -> NDArray[np.intp]:
         """The meshes that a draft leaves out: those wholly outside a fixed camera's view."""
         model = self._model
         if isinstance(camera, Orbit) or quality != "draft":

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rpent_nb import planner as planners
-from rpent_nb.errors import UsageError, brief
+from rpent_nb.errors import ConfigError, UsageError, brief
 from rpent_nb.options import OF_A_TERMINAL, Options
 from rpent_nb.result import Result
 
@@ -29,8 +29,8 @@ def for_fork(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
         limit = ["max_turns"] if other.uses("max_turns") else []
         kept = {key: v for key, v in kept.items() if key in limit or not _is_planners(key)}
     elif "base_url" not in kept and "model" in new:
-        before, after = (planners.configure(planner, {**k, "planner": name}) for k in (old, new))
-        if planner.access(before).url_variable != planner.access(after).url_variable:
+        before, after = (_provider(planner, {**k, "planner": name}) for k in (old, new))
+        if before not in (None, after):
             kept = _without(kept, "api_key", "api_key_env")
     if new.keys() & {"api_key", "api_key_env"}:
         kept = _without(kept, "api_key", "api_key_env")
@@ -65,6 +65,14 @@ def for_run(saved: Result | None, given: Mapping[str, Any]) -> dict[str, Any]:
             "Give that again, or name a planner to begin from its defaults."
         )
     return {**_without(kept, "api_key"), "planner": name, **given}
+
+
+def _provider(planner: planners.Planner, keywords: Mapping[str, Any]) -> str | None:
+    """What tells providers apart, or None where no model names one."""
+    try:
+        return planner.access(planners.configure(planner, keywords)).url_variable
+    except ConfigError:
+        return None
 
 
 def _is_planners(name: str) -> bool:

@@ -3,12 +3,15 @@
 A pick is one of `PICKS` as text. As in a fork, no key or address goes to another provider.
 """
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
 from rpent_nb import inherit
 from rpent_nb.connection import Connection, check_llm
+from rpent_nb.errors import UsageError
 from rpent_nb.options import CHECKED_OPTIONS, Options
+from rpent_nb.redaction import public_url
 from rpent_nb.run import Run
 from rpent_nb.session import Session
 
@@ -22,6 +25,14 @@ def standing(session: Session) -> dict[str, str]:
         keywords = {"planner": saved.planner.name, "model": saved.options.get("model"), **keywords}
     values = {name: keywords.get(name, Options.model_fields[name].default) or "" for name in PICKS}
     return {name: _name(value) for name, value in values.items()}
+
+
+def address(session: Session, picks: Mapping[str, str]) -> str | None:
+    """The `base_url` that a run would be given, without credentials."""
+    with contextlib.suppress(UsageError):  # Starting it says what is wrong.
+        if url := _keywords(session, picks).get("base_url"):
+            return public_url(str(url))
+    return None
 
 
 def start(

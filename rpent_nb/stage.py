@@ -113,6 +113,8 @@ class Frame(Mapping[str, Image]):
     cameras: tuple[str, ...]
     size: int
     stage: Room | None = None
+    reloads: bool = True
+    """Whether the scene is loaded again if `stage` has closed. If not, that raises `Closed`."""
 
     def render(
         self, camera: str | Orbit, size: int | None = None, quality: Quality = "fast"
@@ -144,6 +146,8 @@ class Frame(Mapping[str, Image]):
         if self.stage is not None:
             with contextlib.suppress(Closed):
                 return job(self.stage)
+        if not self.reloads:
+            raise Closed
         return spares.use(self.robot, self.task, job)
 
     def __getitem__(self, camera: str) -> Image:

@@ -2,10 +2,14 @@ import json
 
 import nbclient
 import nbformat
+import pytest
+from jupyter_client.manager import run_kernel
 
+from rpent_nb.magics.line import split
 from rpent_nb.testing import Reply, ScriptedServer, known_episode
 from tests.helpers import KNOWN_FLAGS
 
+WIDGET = "application/vnd.jupyter.widget-view+json"
 EPISODE = " ".join(KNOWN_FLAGS)
 
 
@@ -35,7 +39,8 @@ def test_run_and_check_in_a_real_kernel(monkeypatch):
     for cell in cells:
         assert printed(cell) == "OK solved, finish(success) 8\n"
         html = cell.outputs[0]["data"]["text/html"]
-        assert html.count("<img") == 2
+        assert html.count("<img") == 2 + 2 * 7
+        assert WIDGET in cell.outputs[0]["data"]
         assert html.count("<details>") == 8
     assert [len(request.images) for request in server.requests] == list(range(0, 18, 2)) * 3
     assert server.api_key not in json.dumps(cells)
@@ -48,6 +53,11 @@ def test_bad_usage_is_one_line_and_the_kernel_lives():
         "run 'open",
         "mcp",
         "--interactive",
+        "--dashboard",
+        "step",
+        "rewind one",
+        "run --suite $nothing",
+        "show nowhere",
     ]
     *errors, helped, prompted, listed, raised = execute(
         *(f"%rpent {line}" for line in lines),
@@ -62,3 +72,67 @@ def test_bad_usage_is_one_line_and_the_kernel_lives():
     assert printed(prompted).endswith("Do turn on the stove.\n")
     assert " 1  put the plate on the stove" in printed(listed)
     assert len(raised.outputs[0]["traceback"]) == 1
+
+
+def test_a_run_is_stepped_by_magics():
+    started, _, _, said, rewound, ambiguous, shown, again = execute(
+        f"folder = 'my runs/it\\'s'\n"
+        f"%rpent start {EPISODE} --planner flash --perception sim --paused --output-dir $folder",
+        "%rpent step",
+        "n = 2\n%rpent step $n",
+        "%rpent say don't drop it, {n} times\n"
+        "%rpent reject too early\n"
+        "print(len(rpent_session.trace), rpent_session.trace[-1].result.error)\n"
+        "print((rpent_session.output_dir / 'run.log').read_text())",
+        "%rpent rewind 1\nresult = %rpent stop\n"
+        "print(len(rpent_session.trace), result.intervened, result.output_dir.name)",
+        "s = rpent_session; del rpent_session\n%rpent step --session z",
+        "%rpent show $folder",
+        "result = %rpent run --seed 1\nprint(result.seed, result.verdict)",
+    )
+    assert WIDGET in started.outputs[0]["data"]
+    assert printed(said).startswith("4 A person rejected this call, so it did not run: too early")
+    assert "don't drop it, 2 times" in printed(said)
+    assert printed(rewound) == "1 True it's\n"
+    assert "No session 'z'. Choose from: s." in printed(ambiguous)
+    assert {WIDGET, "text/html"} < shown.outputs[0]["data"].keys()
+    assert printed(again) == "1 solved, finish(success), privileged\n"
+
+
+VARIABLES = {"n": 3, "text": 'it\'s "a b" $n', "flags": "--task 1 --seed '2'", "many": ["a b", 1]}
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("step $n", ["step", "3"]),
+        ("run --output-dir runs/${n}x-{n + 1}", ["run", "--output-dir", "runs/3x-4"]),
+        ("start --say $text", ["start", "--say", VARIABLES["text"]]),
+        ('start --say "so $text"', ["start", "--say", f"so {VARIABLES['text']}"]),
+        ("run $flags $many", ["run", "--task", "1", "--seed", "2", "a b", "1"]),
+        ('run "$flags"', ["run", VARIABLES["flags"]]),
+        ("run '$n {n}' $$n $5 {no}", ["run", "$n {n}", "$n", "$5", "{no}"]),
+        ('run "{{ n }}" {{n}}', ["run", "{{ n }}", "{{n}}"]),
+        ("say don't --do $n", ["say", "--", "don't --do 3"]),
+        ('say --session s "go  on"', ["say", "--session", "s", "--", "go  on"]),
+        ("say --help", ["say", "--help"]),
+    ],
+)
+def test_a_variable_stays_what_it_is(line, words):
+    assert split(line, VARIABLES) == words
+
+
+def test_tab_completes_commands_flags_and_values():
+    cases = {
+        "%rpent st": ["start", "step", "stop"],
+        "r = %rpent start --max-t": ["--max-tokens", "--max-turns"],
+        "%rpent run --suite libero_goal_s": ["libero_goal_swap"],
+        "%rpent start --paused --break-on rot": ["rotate_pitch", "rotate_wrist"],
+        "%rpent --reasoning-effort m": ["max", "medium", "minimal"],
+    }
+    with run_kernel() as client:
+        client.execute_interactive("%load_ext rpent_nb", timeout=120)
+        for line, expected in cases.items():
+            found = client.complete(line, reply=True, timeout=120)["content"]
+            lines = [line[: found["cursor_start"]] + match for match in found["matches"]]
+            assert sorted(one.split()[-1] for one in lines) == expected

@@ -7,8 +7,8 @@ from typing import Any
 from rpent_nb.session import Session
 from rpent_nb.widgets.form import Form
 from rpent_nb.widgets.kit import write
+from rpent_nb.widgets.moment import Aim, Pick
 from rpent_nb.widgets.tab import Tab
-from rpent_nb.widgets.viewer import Aim, Pick
 
 _MOVE = "move_to"
 _STRIDES = {"2 cm, 10°": (0.02, 10), "5 mm, 2°": (0.005, 2), "10 cm, 45°": (0.1, 45)}

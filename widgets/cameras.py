@@ -16,9 +16,10 @@ from rpent_nb.widgets import pictures, static
 from rpent_nb.widgets.chore import Chore, Errands
 from rpent_nb.widgets.front_end import Part, script, styles
 from rpent_nb.widgets.glide import Glide
+from rpent_nb.widgets.moment import Aim, Pick
 from rpent_nb.widgets.painter import FREE, Painter, Shot, Tile
 from rpent_nb.widgets.pictures import Marks
-from rpent_nb.widgets.viewer import Aim, Pick, Subject
+from rpent_nb.widgets.viewer import Subject
 
 _MOST_TICKS = 150
 
@@ -51,10 +52,10 @@ class Cameras(Part):
         self._tiles = [Tile(self._camera(camera), depth) for camera in given]
         self._alone: int | None = None
         self._hover: tuple[int, float, float] | None = None
-        self._painter = Painter(self._post, lambda: self._viewer.guard(self))
+        self._painter = Painter(self._frame, self._post, self._drawing)
         self._prober, self._clicks = Chore(self._probe), Errands()
         self._glide = Glide(self._viewer)
-        self._depth = functools.lru_cache(2)(_depth)
+        self._depth = functools.lru_cache(2)(self._measure)
         self._viewer.attach(self, every_step=True)
 
     def refresh(self) -> None:
@@ -69,7 +70,9 @@ class Cameras(Part):
         marks = None
         if viewer.following:
             n, row = len(line.calls), viewer.row
-            marks = Marks(viewer.aim, viewer.path, viewer.recording.side) if viewer.aim else None
+            marks = (
+                Marks(viewer.aim, viewer.way.path, viewer.recording.side) if viewer.aim else None
+            )
         elif n and (call := line.calls[n - 1]).image_side:
             marks = Marks(Aim(call.tool, call.arguments), (), call.image_side)
         tiles = [dataclasses.replace(tile, row=row, marks=marks) for tile in self._tiles]
@@ -110,6 +113,9 @@ class Cameras(Part):
             raise UsageError(unknown("camera", camera, self._names))
         return Orbit() if camera == FREE else camera
 
+    def _measure(self, recording: Recording, row: int, camera: str | Orbit, size: int) -> Floats:
+        return self._frame(recording, row).depth(camera, size)
+
     def _locate(self, index: int, x: float, y: float) -> Pick | None:
         """What a place on a tile shows, found just as `back_project` would."""
         if (shot := self._painter.shown) is None or index >= len(shot.tiles):
@@ -117,13 +123,13 @@ class Cameras(Part):
         tile, side = shot.tiles[index], shot.recording.side
         row, col = (int(np.clip(fraction * side, 0, side - 1)) for fraction in (y, x))
         depth = self._depth(shot.recording, tile.row, tile.camera, side)
-        calibration = shot.recording.frame(tile.row).calibration(tile.camera, side)
+        calibration = self._frame(shot.recording, tile.row).calibration(tile.camera, side)
         point = calibration.back_project(row, col, depth).round(4) + 0.0
         name = tile.camera if isinstance(tile.camera, str) else None
         return Pick(name, row, col, tuple(point.tolist()))
 
     def _probe(self) -> None:
-        with self._viewer.guard(self):
+        with self._drawing():
             if hover := self._hover:
                 self._post({"type": "probe", "index": hover[0], "text": _say(self._locate(*hover))})
 
@@ -174,7 +180,7 @@ class Cameras(Part):
 
     def _on_click(self, index: int, x: float, y: float, centre: bool) -> None:
         def job() -> None:
-            with self._viewer.guard(self):
+            with self._drawing():
                 pick, camera = self._locate(index, x, y), self._tiles[self._slot(index)].camera
                 if pick is None or np.isnan(pick.xyz).any():
                     return
@@ -185,10 +191,6 @@ class Cameras(Part):
                         listener(pick)
 
         self._clicks.add(job)
-
-
-def _depth(recording: Recording, row: int, camera: str | Orbit, size: int) -> Floats:
-    return recording.frame(row).depth(camera, size)
 
 
 def _say(pick: Pick | None) -> str:

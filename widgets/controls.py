@@ -10,14 +10,16 @@ from rpent_nb import picks
 from rpent_nb.errors import UsageError
 from rpent_nb.owner import Closed
 from rpent_nb.run import Run
+from rpent_nb.saved import SavedRun
 from rpent_nb.session import Session
 from rpent_nb.widgets.by_hand import Jog, ToolForm
 from rpent_nb.widgets.kit import Kit, mark, show
+from rpent_nb.widgets.moment import Aim, Pick
 from rpent_nb.widgets.pending import PendingCall
 from rpent_nb.widgets.pickers import PlannerPicker, TaskPicker
 from rpent_nb.widgets.sheet import Sheet
 from rpent_nb.widgets.tab import Tab
-from rpent_nb.widgets.viewer import Aim, Pick, Subject
+from rpent_nb.widgets.viewer import Subject
 
 _TYPING_S = 0.2  # A text box tells of Enter just before it sends its text.
 
@@ -30,10 +32,10 @@ class Controls(Sheet):
     """
 
     def __init__(self, subject: Subject) -> None:
+        if isinstance(subject, SavedRun):
+            raise UsageError("A saved run has no controls. Reopen it with .session().")
         super().__init__(subject, "rp-controls")
         viewer = self._viewer
-        if viewer.saved:
-            raise UsageError("A saved run has no controls. Reopen it with .session().")
         self._inner = Kit(lambda: viewer.guard(self))
         self._tab, self._was_active = "Planner", False
         self._draft: Aim | None = None

@@ -8,7 +8,7 @@ from typing import Any
 
 from rpent_nb.tools import ToolSchema
 from rpent_nb.widgets.kit import Kit, mark, show
-from rpent_nb.widgets.viewer import TARGET, Pick
+from rpent_nb.widgets.moment import TARGET, Pick
 
 _ALWAYS_SHOWN = 2
 _MOST_BOXES = 4

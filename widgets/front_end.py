@@ -1,14 +1,19 @@
 """Load the front end's files, and carry messages between a part and its views."""
 
+import contextlib
+import dataclasses
 import functools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import anywidget
 import traitlets
 
+from rpent_nb.owner import Closed
+from rpent_nb.recording import Recording
+from rpent_nb.stage import Frame
 from rpent_nb.widgets.viewer import Subject, Viewer
 
 Listener = Callable[[Mapping[str, Any], Sequence[bytes]], None]
@@ -75,6 +80,17 @@ class Part(anywidget.AnyWidget):
     def _may_draw(self) -> bool:
         """Without a session, drawing loads the scene again, so it waits for somebody to look."""
         return self._viewer.open or self._views > 0
+
+    def _frame(self, recording: Recording, row: int, size: int | None = None) -> Frame:
+        """For use inside `_drawing`."""
+        reloads = self._views > 0 and not self._viewer.open
+        return dataclasses.replace(recording.frame(row, size), reloads=reloads)
+
+    @contextlib.contextmanager
+    def _drawing(self) -> Iterator[None]:
+        """A scene that is freed meanwhile is no fault. The next refresh says what to draw."""
+        with self._viewer.guard(self), contextlib.suppress(Closed):
+            yield
 
     def _post(self, message: Mapping[str, Any], buffers: Sequence[bytes] = ()) -> None:
         self.send(message, list(buffers))

@@ -9,6 +9,7 @@ from typing import Any
 
 from rpent_nb.camera import Orbit
 from rpent_nb.recording import Recording
+from rpent_nb.stage import Frame
 from rpent_nb.widgets import pictures
 from rpent_nb.widgets.chore import Chore
 from rpent_nb.widgets.front_end import Listener
@@ -51,6 +52,7 @@ class Painter:
     """A view that changes is sent as a draft, and again in full once it stands still.
 
     Args:
+        frame: Gives a state's images.
         post: Sends a frame.
         guard: What it draws inside.
 
@@ -58,9 +60,14 @@ class Painter:
         shown: What was last sent.
     """
 
-    def __init__(self, post: Listener, guard: Callable[[], AbstractContextManager[None]]) -> None:
+    def __init__(
+        self,
+        frame: Callable[[Recording, int], Frame],
+        post: Listener,
+        guard: Callable[[], AbstractContextManager[None]],
+    ) -> None:
         self.shown: Shot | None = None
-        self._post, self._guard, self._chore = post, guard, Chore(self._paint)
+        self._frame, self._post, self._guard, self._chore = frame, post, guard, Chore(self._paint)
         self._wanted: Shot | None = None
         self._pictures: dict[object, tuple[bytes, str, bool]] = {}
         self._changed = threading.Condition()
@@ -110,7 +117,7 @@ class Painter:
     def _send(self, shot: Shot, *, draft: bool) -> None:
         tiles, buffers, drawn = [], [], dict[object, tuple[bytes, str, bool]]()
         for tile in shot.tiles:
-            frame = shot.recording.frame(tile.row)
+            frame = self._frame(shot.recording, tile.row)
             key = (shot.recording, tile.row, tile.camera, tile.depth)
             kept = self._pictures.get(key)
             if kept is None or kept[2] > draft:

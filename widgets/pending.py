@@ -6,8 +6,8 @@ from rpent_nb.proposal import Proposal
 from rpent_nb.run import Run
 from rpent_nb.widgets.form import Form
 from rpent_nb.widgets.kit import mark, show, write
+from rpent_nb.widgets.moment import Aim, Pick
 from rpent_nb.widgets.tab import Tab
-from rpent_nb.widgets.viewer import Aim, Pick
 
 
 def _identity(run: Run | None) -> tuple[object, ...] | None:

@@ -16,7 +16,7 @@ def _field(kit: Kit, widget: Widget) -> Widget:
 
 
 class PlannerPicker(Tab):
-    """It begins from the session's last run. Keys and addresses are never put in a widget."""
+    """It begins from the session's last run. A key is never put in a widget."""
 
     def _build(self) -> None:
         kit, wake = self._kit, self._viewer.wake
@@ -31,9 +31,12 @@ class PlannerPicker(Tab):
         self._standing: dict[str, str] = {}
         self._picked: dict[str, str] = {}
         self._check = kit.button("Check connection", self._test, "Send the smallest real request")
-        self._found = kit.label("rp-found")
+        self._found, self._address = kit.label("rp-found"), kit.label("rp-note")
+        self._basis: object = None
         fields = (_field(kit, widget) for widget in self._inputs.values())
-        self.box = kit.box("rp-stack", *fields, kit.box("rp-row", self._check), self._found)
+        self.box = kit.box(
+            "rp-stack", *fields, self._address, kit.box("rp-row", self._check), self._found
+        )
 
     @property
     def picked(self) -> dict[str, str]:
@@ -50,6 +53,10 @@ class PlannerPicker(Tab):
         if (picked := self.picked) != self._picked:
             self._viewer.picks = self._picked = picked
             write(self._found, "")
+        run = self._viewer.session.latest_run
+        if (basis := (picked, run and hash(run))) != self._basis:
+            self._basis, url = basis, picks.address(self._viewer.session, picked)
+            write(self._address, f"Requests go to {url}" if url else "")
 
     def _change_planner(self) -> None:
         planner, model = self._inputs["planner"].value, self._inputs["model"]

@@ -10,12 +10,12 @@ from rpent_nb.camera import Orbit, Point
 from rpent_nb.robot import Floats, Image
 from rpent_nb.stage import Frame
 from rpent_nb.transcript import jpeg
-from rpent_nb.widgets.viewer import TARGET, Aim
+from rpent_nb.widgets.moment import TARGET, Aim
 
 SIDE, THUMBNAIL = 512, 112
 """The sides of a camera's picture and of a call's small one, in pixels."""
 
-_DRAFT_SIDE = 256
+_DRAFT_SIDE = 224
 _QUALITY = 85
 _PATH_POINTS = 60
 _FAR_OFF = 1e6

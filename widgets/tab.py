@@ -6,7 +6,8 @@ from rpent_nb.session import Session
 from rpent_nb.tools import Tool
 from rpent_nb.widgets.form import Form
 from rpent_nb.widgets.kit import Kit, Widget
-from rpent_nb.widgets.viewer import Aim, Pick, Viewer, Watcher
+from rpent_nb.widgets.moment import Aim, Pick
+from rpent_nb.widgets.viewer import Viewer, Watcher
 
 
 class Tab:

@@ -120,7 +120,7 @@ class TraceView(Part):
     def _paint(self) -> None:
         """Send thumbnails, newest first. The cameras come first."""
         time.sleep(_CAMERAS_S)
-        with self._viewer.guard(self), _one_at_a_time:
+        with self._drawing(), _one_at_a_time:
             while self._may_draw and not self._recording.moving:
                 try:
                     key, (recording, call, answer) = self._undrawn.popitem()
@@ -129,7 +129,7 @@ class TraceView(Part):
                 if sent := recording.sent(answer) if answer else []:
                     images = {image.camera: _shrink(image.data) for image in sent}
                 else:
-                    frame = recording.frame(getattr(call.result.images, "row", 0), THUMBNAIL)
+                    frame = self._frame(recording, getattr(call.result.images, "row", 0), THUMBNAIL)
                     images = {name: jpeg(frame.render(name, quality="draft")) for name in frame}
                 facts = {"key": key, "cameras": list(images), "sent": bool(sent)}
                 self._post({"type": "thumbnails", **facts}, list(images.values()))

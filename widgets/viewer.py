@@ -8,13 +8,10 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
-from rpent_nb.camera import Point
-from rpent_nb.errors import RPentError, UsageError, brief, describe
+from rpent_nb.errors import UsageError, brief, describe
 from rpent_nb.owner import Closed
-from rpent_nb.proposal import Proposal
 from rpent_nb.recording import Line, Recording
 from rpent_nb.redaction import redact
 from rpent_nb.run import Run
@@ -23,12 +20,12 @@ from rpent_nb.session import Session
 from rpent_nb.validation import clean
 from rpent_nb.widgets import history
 from rpent_nb.widgets.chore import Chore, Errands
+from rpent_nb.widgets.moment import Aim, Cursor, Pick, Status
+from rpent_nb.widgets.way import Way
 
 Subject: TypeAlias = Session | Run | SavedRun
 
-TARGET = "xyz"
-"""The argument in which a tool takes a place to go to."""
-_STEP_S = 0.02  # Between looks at a session that keeps changing.
+_STEP_S = 0.01  # Between looks at a session that keeps changing.
 
 _viewers = weakref.WeakKeyDictionary[Session | SavedRun, "Viewer"]()
 
@@ -43,55 +40,6 @@ class Watcher(Protocol):
         """Show an error, or with empty text, none."""
 
 
-@dataclass(frozen=True)
-class Cursor:
-    """What is in view. By default it follows the robot.
-
-    Attributes:
-        branch: Its name, unless it is the current one.
-        other: A branch to set beside it.
-        position: A place on its `Line`.
-        n: The call that was chosen, if the position came from one.
-    """
-
-    branch: str | None = None
-    other: str | None = None
-    position: int | None = None
-    n: int | None = None
-
-
-@dataclass(frozen=True)
-class Status:
-    """The run in progress, if there is one."""
-
-    active: bool = False
-    paused: bool = False
-    pending: Proposal | None = None
-
-    @property
-    def still(self) -> bool:
-        """Whether no planner can move the robot."""
-        return self.paused or not self.active
-
-
-@dataclass(frozen=True)
-class Aim:
-    """A call that may be made next."""
-
-    tool: str
-    arguments: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Pick:
-    """A pixel that was clicked, and the point that it shows. A free camera has no name."""
-
-    camera: str | None
-    row: int
-    col: int
-    xyz: Point
-
-
 def source_of(subject: object) -> Session | SavedRun:
     """The session or saved run that is meant."""
     if not isinstance(subject, Subject):
@@ -104,8 +52,9 @@ class Viewer:
 
     Attributes:
         cursor: As of the last refresh. `wanted` is where it has been sent since.
+        open: Whether there is a session to act on.
         draft: A call that a person is filling in. It is drawn in place of the pending one.
-        path: The hand's way, if `aim` has been previewed.
+        way: The preview of `aim`, which is the draft or else the pending call.
         picks: The planner's options that a person has picked.
         words: Gives what a person has typed for the planner, and empties the box unless the block
             fails.
@@ -125,29 +74,24 @@ class Viewer:
     def __init__(self, source: Session | SavedRun) -> None:
         self.saved, self._source = isinstance(source, SavedRun), weakref.ref(source)
         self.recording = Recording(source)
-        self.result, self.row = self.recording.result, 0
+        self.result, self.row, self.open = self.recording.result, 0, self.recording.loaded
         self.cursor, self.status = Cursor(), Status()
         self.line, self.other_line = Line(), Line()
         self.aim: Aim | None = None
         self.draft: Aim | None = None
-        self.path: tuple[Point, ...] = ()
         self.picks: dict[str, str] = {}
         self.words: Callable[[], AbstractContextManager[str | None]] = contextlib.nullcontext
         self.on_pick: list[Callable[[Pick], None]] = []
         self._watchers: list[Watcher] = []
-        self._aimed: object = None
         self._mid_call = False
         self.wanted = Cursor()
         self._refreshing, self._moving_cursor = threading.RLock(), threading.Lock()
         self._errands = Errands()
         self._steppers: list[Watcher] = []
         self.wake = Chore(self.refresh).wake
-        self.recording.watch(Chore(self._keep_up, _STEP_S).wake)
-
-    @property
-    def open(self) -> bool:
-        """Whether there is a session to act on."""
-        return self.recording.loaded
+        self.way = Way(lambda: self.session, self._errands, self.wake)
+        keeper = Chore(self._keep_up, _STEP_S)
+        self.recording.watch(lambda: keeper.wake() if self._watchers else None)
 
     @property
     def session(self) -> Session:
@@ -237,6 +181,8 @@ class Viewer:
         session, recording, run = self._source(), self.recording, None
         if isinstance(session, Session):
             recording, run = Recording(session), session.latest_run
+        # A reset to another task may have freed that recording's scene just now.
+        self.open = isinstance(session, Session) and (recording.loaded or Recording(session).loaded)
         self.status = Status(True, run.paused, run.pending) if run and not run.done else Status()
         result, before = recording.result, self.result.storage.branch
         storage = result.storage
@@ -259,20 +205,8 @@ class Viewer:
             self._take_aim()
 
     def _take_aim(self) -> None:
-        pending, still = self.status.pending, self.status.still and self.open
+        pending = self.status.pending
         self.aim = self.draft or (Aim(pending.tool, pending.arguments) if pending else None)
-        if (key := (self.recording, self.row, still, self.aim)) != self._aimed:
-            self._aimed, self.path = key, ()
-            if still and (aim := self.aim) and TARGET in aim.arguments:
-                # In line with a person's actions, so that none begins a run's clock behind it.
-                self._errands.add(lambda: self._preview(aim, key))
-
-    def _preview(self, aim: Aim, key: object) -> None:
-        with self.guard(*self._watchers), contextlib.suppress(RPentError):  # A bad call has no way.
-            tool = self.session.tools.get(aim.tool)
-            if key is self._aimed and tool and not tool.privileged and not self.recording.moving:
-                path = self.session.preview(aim.tool, **aim.arguments).hand_path
-                with self._refreshing:
-                    if key is self._aimed:
-                        self.path = tuple(map(tuple, path.tolist()))
-                self.wake()
+        still = self.status.still and self.open and not self.recording.moving
+        state = self.recording, self.row, pending is not None
+        self.way.ask(self.aim if still and self._steppers else None, state)

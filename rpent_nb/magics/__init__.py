@@ -56,4 +56,5 @@ class RPentMagics(Magics):
 def load(shell: InteractiveShell) -> None:
     """Provide the magic and its completion."""
     shell.register_magics(RPentMagics)
-    shell.set_hook("complete_command", complete, re_key=r"^(.*=)?\s*%rpent\s")
+    if complete not in shell.Completer.custom_matchers:
+        shell.Completer.custom_matchers.append(complete)

@@ -1,9 +1,16 @@
 """Tab completion of `%rpent`: its commands, their flags, and the flags' values."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, Literal, get_args, get_origin
 
-from IPython.core.error import TryNext
+from IPython.core.completer import (
+    CompletionContext,
+    SimpleCompletion,
+    SimpleMatcherResult,
+    context_matcher,
+)
+from IPython.core.getipython import get_ipython
 
 from rpent_nb import registry
 from rpent_nb.cli.parser import flags_in
@@ -12,18 +19,21 @@ from rpent_nb.options import Options
 from rpent_nb.proposal import ON_ERROR
 from rpent_nb.toolkit import tool_table
 
+_LINE = re.compile(r"(?:.*=)?\s*%rpent(?P<words>\s(?:.*\s)?)(?P<begun>\S*)$")
 
-def complete(shell: Any, event: Any) -> list[str]:
+
+@context_matcher(identifier="rpent", priority=100)  # type: ignore[untyped-decorator]
+def complete(context: CompletionContext) -> SimpleMatcherResult:
     """The words that may come next. Paths and variables are left to IPython."""
-    typed = event.text_until_cursor.rpartition("%rpent")[2]
-    words = typed.split()
-    begun = "" if typed[-1:].isspace() or not words else words.pop()
-    choices = _choices(Steering(shell.user_ns), words, begun)
-    fitting = [word for word in choices if word.startswith(begun)]
+    shell, found = get_ipython(), _LINE.match(context.text_until_cursor)
+    if shell is None or found is None:
+        return {"completions": []}
+    begun = found["begun"]
+    choices = _choices(Steering(shell.user_ns), found["words"].split(), begun)
+    fitting = [SimpleCompletion(word, type="param") for word in choices if word.startswith(begun)]
     if not fitting:
-        raise TryNext
-    # IPython replaces only the part of the word that it takes for a name.
-    return [word[len(begun) - len(event.symbol) :] for word in fitting]
+        return {"completions": []}
+    return {"completions": fitting, "matched_fragment": begun, "suppress": True}
 
 
 def _choices(steering: Steering, words: list[str], begun: str) -> Iterable[str]:

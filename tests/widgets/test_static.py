@@ -6,7 +6,7 @@ import numpy as np
 import PIL.Image
 
 import rpent_nb as rp
-from tests.helpers import planner, play_known
+from tests.helpers import grip, planner, play_known, scripted
 
 MARKUP = '<script>alert("x")</script>'
 
@@ -18,10 +18,22 @@ def test_a_session_shows_its_cameras_and_its_trace(session):
     assert session.instruction in html
     assert "set_gripper(gripper=1.0, steps=12)" in html
     pictures = re.findall(r"base64,([^\"]+)", html)
-    for picture, image in zip(pictures, session.images.values(), strict=True):
+    assert len(pictures) == 2 + 2 * 3
+    for picture, image in zip(pictures[:2], session.images.values(), strict=True):
         shown = np.asarray(PIL.Image.open(io.BytesIO(base64.b64decode(picture))), dtype=int)
         assert np.abs(shown - image).mean() < 3
     assert len(session.trace) == 3
+
+
+def test_results_traces_and_saved_runs_have_pictures_too(session):
+    result = session.run(planner=scripted(grip(1)))
+    kept = result._repr_html_()
+    play_known(session, last=1)
+    assert result._repr_html_() == kept
+    for thing, pictures in ((result, 2), (session.trace, 4), (rp.load(session.output_dir), 6)):
+        assert thing._repr_html_().count("<img") == pictures
+    gone = result.model_copy(update={"output_dir": result.output_dir / "gone"})
+    assert session.instruction in gone._repr_html_()
 
 
 def test_a_models_text_stays_text(session):

@@ -1,0 +1,180 @@
+import contextlib
+import json
+
+import numpy as np
+import pytest
+
+import rpent_nb as rp
+from rpent_nb.testing import Reply, ScriptedServer, ToolCall
+from rpent_nb.widgets import Panel
+from rpent_nb.widgets.form import Form
+from rpent_nb.widgets.kit import Kit
+from tests.helpers import FINISH, KNOWN, grip, planner, scripted, wait_until
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+def hand(session):
+    return np.array(session.preview("view_env_state").data["hand_xyz"])
+
+
+def test_a_pending_call_is_edited_stepped_rejected_and_stopped(panel, session):
+    hands, heard, exact = panel.hands, [], -0.123456789
+    calls = (
+        ToolCall("move_to", {"xyz": [exact, 0, 0.3], "gripper": -1}),
+        grip(1),
+        grip(2),
+        grip(3),
+    )
+    run = session.start(planner=scripted(*calls, heard=heard), paused=True)
+    hands.set("xyz z", "high")
+    hands.press("Step")
+    hands.read("xyz[2]")
+    assert not session.trace
+    hands.set("xyz z", " 0.25 ")
+    hands.set("gripper", "")
+    hands.press("Step")
+    hands.read("2. set_gripper")
+    assert session.trace[0].arguments == {"xyz": [exact, 0, 0.25]}
+
+    hands.set("steps", "9")
+    hands.press("Revert")
+    wait_until(lambda: hands.find("steps").value == "1")
+    step = hands.find("Step", "click")
+    with panel._viewer._refreshing:  # A double click, before the panel can show the next call.
+        step.click(), step.click()
+    hands.read("3. set_gripper")
+    hands.set("Words for the planner", "Too soon.")
+    hands.press("Reject")
+    hands.read("4. set_gripper")
+    assert session.trace[1].proposed is None
+    assert heard[2]["error"].endswith("Too soon.")
+    wait_until(lambda: hands.find("Words for the planner").value == "")
+    hands.press("Stop")
+    assert run.wait(60).termination_reason == "stopped"
+
+
+def test_a_bad_call_runs_as_it_is_unless_it_is_applied(panel, session):
+    bad = ToolCall("set_gripper", {"gripper": 1, "force": 3})
+    run = session.start(planner=scripted(bad, bad), paused=True)
+    panel.hands.read("No argument")
+    panel.hands.press("Step")
+    panel.hands.read("2. set_gripper")
+    panel.hands.press("Apply")
+    panel.hands.read("edited")
+    panel.hands.press("Resume")
+    run.wait(60)
+    assert [call.result.error is None for call in session.trace] == [False, True, True]
+
+
+def test_a_click_fills_in_the_pending_call_or_else_a_move(panel, session):
+    hands, place = panel.hands, {"index": 0, "x": 0.3, "y": 0.6, "centre": False}
+    xyz = session.preview("back_project", row=307, col=153).data["xyz"]
+    panel.eye.wait("frame")
+    look = ToolCall("back_project", {"row": 1, "col": 1})
+    run = session.start(planner=scripted(look, grip(1)), paused=True)
+    hands.read("1. back_project")
+    panel.eye.send("click", **place)
+    wait_until(lambda: hands.find("camera").value == "agentview")
+    hands.press("Step")
+    hands.read("2. set_gripper")
+    assert session.trace[0].result.data["xyz"] == xyz
+
+    panel.eye.send("click", **place)
+    hands.press("Call")
+    wait_until(lambda: len(session.trace) == 2)
+    assert (session.trace[1].author, session.trace[1].arguments) == ("person", {"xyz": xyz})
+    assert run.pending.tool == "set_gripper"
+
+
+def test_jogging_makes_ordinary_calls(panel, session):
+    start = hand(session)
+    for name in ("Jog", "+z", "+z", "\N{MINUS SIGN}y", "+yaw", "Close"):
+        panel.hands.press(name)
+    wait_until(lambda: len(session.trace) == 5)
+    assert hand(session) - start == pytest.approx([0, -0.02, 0.04], abs=0.007)
+    last = session.trace[-1].result.data
+    assert (last["gripper"], last["yaw"]) == ("close", pytest.approx(0.17, abs=0.03))
+    assert session.result.intervened
+
+
+def test_every_tool_has_a_form_that_gives_back_what_it_was_given(table):
+    kit = Kit(contextlib.nullcontext)
+    samples = {"string": "1", "integer": 2, "number": 0.25}
+    for tool in table.tools.values():
+        arguments = {
+            name: [samples[field["items"]["type"]]] * field["maxItems"]
+            if field["type"] == "array"
+            else field.get("enum", [samples[field["type"]]])[-1]
+            for name, field in tool.schema.parameters["properties"].items()
+        }
+        form = Form(kit, tool.schema, lambda: None)
+        assert form.arguments == {}
+        for name, value in arguments.items():
+            form._fields[name].fill(value)
+        assert form.arguments == arguments
+    kit.close()
+
+
+def test_errors_and_a_models_words_appear_as_text(panel, session, monkeypatch):
+    def body(toolkit):
+        toolkit.report_turn(MARKUP)
+        toolkit.dispatch(MARKUP)
+        raise ValueError(MARKUP)
+
+    run = session.start(planner=planner(body), paused=True)
+    panel.hands.read("&lt;img")
+    assert "<" not in panel.hands.text
+    monkeypatch.setenv("SOME_API_KEY", "sk-very-secret")
+    with monkeypatch.context() as patch:
+        patch.setattr(rp.Run, "step", lambda _: {}[f"{MARKUP} sk-very-secret"])
+        panel.hands.press("Step")
+        panel.hands.read("KeyError")
+    assert "<" not in panel.hands.text
+    assert "sk-very" not in panel.hands.text
+    panel.hands.press("Resume")
+    run.wait(60)
+    panel.hands.read("ValueError: &lt;img")
+    assert "KeyError" not in panel.hands.text
+
+
+def test_the_pickers_run_check_and_change_the_task(opened, hands_on):
+    with ScriptedServer([Reply("OK"), FINISH]) as server:
+        session = rp.Session(**KNOWN, **server.options())
+        panel = opened(Panel, session)
+        hands = hands_on(panel)
+        hands.set("Model", "openai-chat:other")
+        hands.read(f"Requests go to {server.url}")
+        hands.press("Check connection")
+        hands.read("ok: The model answered")
+        hands.set("Words for the planner", "Hurry.")
+        hands.press("Run")
+        hands.read("finish(stuck)")
+    assert session.result.planner.model == "openai-chat:other"
+    assert "Hurry." in json.dumps(server.requests[1].body)
+    assert server.api_key not in str([widget.get_state() for widget in hands.visible()])
+
+    hands.press("Task")
+    hands.set("Seed", "many")
+    hands.press("New episode")
+    hands.read("many")
+    hands.set("Suite", "libero_object")
+    hands.set("Task", 1)
+    hands.set("Seed", "3")
+    hands.press("New episode")
+    hands.read("libero_object task 1 seed 3")
+    assert "libero_object-t1" in session.output_dir.name
+
+    hands.press("Planner")
+    hands.set("Planner", "flash")
+    hands.press("Run")
+    hands.read("Ask for that with --perception sim")
+    hands.set("Perception", "sim")
+    hands.press("Run")
+    hands.read("finish(success), privileged")
+    assert session.success
+    assert session.result.options["base_url"] is None
+
+    session.close()
+    hands.read("session closed")
+    assert not [widget for widget in hands.visible() if hasattr(widget, "click")]

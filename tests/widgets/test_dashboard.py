@@ -1,0 +1,96 @@
+import re
+import signal
+import socket
+import threading
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import pytest
+import websockets
+from playwright.sync_api import expect
+from websockets.sync.client import connect
+
+import rpent_nb as rp
+from rpent_nb.widgets.dashboard import dashboard_of
+from tests import browser
+from tests.browser import picture, press
+from tests.helpers import KNOWN, KNOWN_FLAGS, RPENT, all_bytes, wait_until
+
+ADDRESS = re.compile(r"http://127\.0\.0\.1:(\d+)/\?token=(\S+)")
+
+
+def status(url):
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as answer:
+            return answer.status
+    except urllib.error.HTTPError as error:
+        return error.code
+
+
+def test_the_dashboard_is_the_panel_configured_from_the_command_line():
+    flags = ["--planner", "flash", "--perception", "sim", "--output-dir", "run"]
+    with (
+        browser.started(RPENT, "--dashboard", *KNOWN_FLAGS, *flags, log="log") as process,
+        browser.open_page(color_scheme="dark") as page,
+    ):
+        wait_until(lambda: process.poll() is not None or "Press Run" in Path("log").read_text())
+        url = ADDRESS.search(Path("log").read_text())
+        listening = [one.laddr for one in process.net_connections() if one.status == "LISTEN"]
+        assert listening == [("127.0.0.1", int(url[1]))]
+        page.goto(url[0])
+        cameras = page.locator(".rp-cameras")
+        expect(page.get_by_label("Planner", exact=True)).to_have_value("flash")
+        expect(cameras).to_have_attribute("data-state", "0 0")
+
+        page.get_by_label("Camera", exact=True).nth(1).select_option("free")
+        free = page.get_by_role("img", name="The free camera")
+        expect(free).to_be_visible()
+        expect(cameras).to_have_attribute("data-fine", "true")
+        before = picture(page, 1)
+        free.drag_to(free, source_position={"x": 50, "y": 99}, target_position={"x": 150, "y": 99})
+        wait_until(lambda: picture(page, 1) != before)
+
+        press(page, "Start paused")
+        press(page, "Step")
+        expect(page.locator(".rp-title")).to_contain_text("2.")
+        page.reload()
+        expect(page.locator(".rp-title")).to_contain_text("2.")
+        press(page, "Resume")
+        expect(page.locator(".rp-verdict")).to_have_text("solved, finish(success), privileged")
+        steps = rp.load("run").result.steps
+        expect(page.get_by_label("Timeline")).to_have_value(str(steps))
+        page.get_by_label("Speed").select_option("4")
+        page.get_by_label("Timeline").fill("1")
+        expect(cameras).to_have_attribute("data-state", "1 1")
+        press(page, "Play")
+        expect(cameras).to_have_attribute("data-state", f"{steps} {steps}")
+        assert not page.problems
+
+        process.send_signal(signal.SIGINT)
+        assert process.wait(120) == 0
+        expect(page.get_by_role("alert")).to_contain_text("The dashboard has stopped")
+    assert "Solved" in Path("log").read_text()
+    assert url[2].encode() not in all_bytes("run")
+
+
+def test_it_needs_its_token_and_ends_with_its_session(capsys):
+    with rp.Session(**KNOWN, dashboard=True) as session:
+        url, port, token = ADDRESS.search(capsys.readouterr().err).group(0, 1, 2)
+        root = url.partition("?")[0]
+        for query in ("", "?token=", "?token=%C3%A9", f"?token={token[:-1]}", "?ticket="):
+            assert status(root + query) == 403
+            with pytest.raises(websockets.InvalidStatus, match="403"):
+                connect(f"ws://127.0.0.1:{port}/socket{query}", proxy=None).__enter__()
+        assert status(url) == 200
+        ticket = dashboard_of(session, 0).ticket()
+        assert (status(ticket), status(ticket)) == (200, 403)
+    wait_until(lambda: not any(t.name == "rpent-dashboard" for t in threading.enumerate()))
+
+
+def test_a_port_that_is_taken_is_named(session):
+    with socket.create_server(("127.0.0.1", 0)) as ours:
+        port = ours.getsockname()[1]
+        with pytest.raises(rp.UsageError, match=f"port {port}: Address already in use"):
+            session.start(planner="flash", perception="sim", dashboard=True, dashboard_port=port)
+    assert session.latest_run is None
