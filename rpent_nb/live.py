@@ -13,6 +13,7 @@ from rpent_nb.options import Options
 from rpent_nb.owner import Closed
 from rpent_nb.proposal import Breakpoints, check_breakpoints
 from rpent_nb.run_loop import RunLoop
+from rpent_nb.stage import TWIN_THREAD
 from rpent_nb.trace import Call
 
 
@@ -112,12 +113,16 @@ class Live:
 
     def close(self) -> None:
         """Stop any run, save, and free the simulator."""
-        if self.loop and not self.loop.done:
-            self.loop.ledger.end("stopped")
-            if threading.current_thread().name.startswith("rpent-"):  # The run may wait for it.
-                threading.Thread(target=self.close, daemon=True).start()
-                return
-            self.loop.wait()
+        loop = self.loop if self.loop and not self.loop.done else None
+        if loop:
+            loop.ledger.end("stopped")
+        # A dropped session is collected on any thread, be it one that closing has to wait for.
+        name = threading.current_thread().name
+        if name == TWIN_THREAD or (loop and name.startswith("rpent-")):
+            threading.Thread(target=self.close, daemon=True).start()
+            return
+        if loop:
+            loop.wait()
         try:
             self.episode.stage.close(self.episode.close)
         finally:

@@ -18,6 +18,8 @@ from rpent_nb.robot import Edits, Floats, Image, Observer, Quality, Robot, Simul
 T = TypeVar("T")
 Room = Darkroom[Observer]
 
+TWIN_THREAD = "rpent-view"
+
 _SPARES = 2  # So that two saved runs can be set side by side.
 
 
@@ -31,7 +33,7 @@ class Stage(Darkroom[Simulator]):
     def __init__(self, robot: Robot, task: Task) -> None:
         self.robot, self.task, self.exposed = robot, task, False
         self._twin: Room | None = None
-        self._twinning = threading.Lock()
+        self._twinning = threading.RLock()
         super().__init__(lambda: robot.load(task), "rpent-simulator")
         _stages[id(self)] = self
 
@@ -49,10 +51,17 @@ class Stage(Darkroom[Simulator]):
             return self._twin or self
         with self._twinning:
             if self._twin is None:
-                self._twin = Darkroom(self.owner.call(lambda: self.simulator.twin()), "rpent-view")
+                self._twin = Darkroom(self.owner.call(lambda: self.simulator.twin()), TWIN_THREAD)
                 if self.closed:
                     self._twin.close()
             return self._twin
+
+    def close(self, first: Callable[[], None] = lambda: None) -> None:
+        """The same, for the twin too."""
+        super().close(first)
+        if not self.owner.is_current:
+            with self._twinning:  # One that is being made closes itself.
+                pass
 
     def _unload(self) -> None:
         super()._unload()

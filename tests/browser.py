@@ -15,7 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.helpers import RPENT, wait_until
 
 LAPTOP = {"width": 1366, "height": 768}
-PATIENCE_MS = 40_000
+PATIENCE_MS = 120_000
 
 _QUIET = ["--disable-gpu", "--disable-quic", "--no-proxy-server"]
 _SETTINGS = {

@@ -7,7 +7,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.cli import main
-from tests.helpers import all_bytes, move_object, planner, play_known, read_json
+from tests.helpers import all_bytes, grip, move_object, planner, play_known, read_json, scripted
 
 
 @pytest.fixture
@@ -109,3 +109,18 @@ def test_the_video_option(session):
     body = planner(lambda toolkit: toolkit.dispatch("set_gripper", gripper=1))
     session.run(planner=body, video=True, image_size=64)
     assert len(frames_of(session.output_dir / "episode.mp4")) == 6
+
+
+def test_a_transcript_that_was_cut_in_its_last_write_opens_without_that_message(session):
+    session.run(planner=scripted(grip(1)))
+    path = session.output_dir / "transcript.json"
+    text = path.read_text()
+    whole = [message["text"] for message in json.loads(text)["messages"]]
+    last = text.rindex(",\n")
+    for cut in (last, last + 1, last + 2, last + 30, len(text) - 5):
+        for rest in ("", "\n]}\n"):
+            path.write_text(text[:cut] + rest)
+            assert [message.text for message in rp.load(path.parent).transcript] == whole[:-1]
+    path.write_text(text.replace('{"id": 1,', "oops"))
+    with pytest.raises(rp.UsageError, match="not valid JSON"):
+        _ = rp.load(path.parent).transcript

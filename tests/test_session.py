@@ -204,3 +204,29 @@ def test_a_script_is_silent_and_leaves_the_home_folder_alone(tmp_path):
     assert not [path for path in home.rglob("*") if "libero" in path.name.lower()]
     (result,) = tmp_path.glob("runs/*/result.json")
     assert read_json(result)["termination_reason"] == "closed"
+
+
+def test_a_reset_can_load_another_task_and_a_bad_one_loses_nothing():
+    with rp.Session(**KNOWN, output_dir="run") as session:
+        sim, before = session.sim, session.robo.set_gripper(1)
+        with pytest.raises(rp.UsageError, match="No task 12 in libero_goal"):
+            session.reset(suite="libero_goal", task=12)
+        assert len(session.trace) == 1
+        old = session._stage
+        session.reset(suite="libero_goal", task=7)
+        assert old.closed
+        assert (session.instruction, session.output_dir.name) == ("turn on the stove", "run-2")
+        assert sim.model.body("flat_stove_1_main")
+        assert not sim.step([0] * 7)
+        session.reset(seed=1)
+        assert session.result.episode == "libero_goal task 7 seed 1"
+    assert rp.load("run").trace[0].result.data == before.data
+    assert rp.load("run").result.termination_reason == "closed"
+
+
+def test_a_session_that_is_collected_on_its_twins_thread_still_closes():
+    held = [rp.Session(suite="libero_goal", task=7)]
+    stage = held[0]._stage
+    twin = stage.twin()
+    twin.owner.submit(held.clear).result(60)
+    wait_until(lambda: stage.closed and twin.closed)

@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from rpent_nb.result import Usage
 from rpent_nb.trace import Call
 from rpent_nb.transcript import Message
 
@@ -54,7 +53,6 @@ def card(n: int, call: Call, story: Story, *, running: bool) -> dict[str, Any]:
     """A call. Its `result` is the very text that the model got, if a model made it."""
     before, answer = story.before.get(call.id, []), story.answer.get(call.id)
     after = story.after(call, running=running)
-    usages = [message.usage for message in (*before, *after) if message.usage]
     return {
         "n": n,
         "tool": call.tool,
@@ -66,9 +64,9 @@ def card(n: int, call: Call, story: Story, *, running: bool) -> dict[str, Any]:
         "author": call.author,
         "outcome": call.outcome,
         "failed": call.result.error is not None,
-        "facts": [_duration(call.duration_s), *(_spent(usages) if usages else ())],
+        "facts": [_duration(call.duration_s), *_spent(before)],
         "before": [note(message) for message in before],
-        "after": [note(message) for message in after],
+        "after": [{**note(message), "facts": _spent([message])} for message in after],
         "result": answer.text if answer else call.result.text,
         "answer": note(answer) if answer else None,
     }
@@ -84,7 +82,9 @@ def _duration(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
 
 
-def _spent(usages: list[Usage]) -> list[str]:
+def _spent(messages: list[Message]) -> list[str]:
+    if not (usages := [message.usage for message in messages if message.usage]):
+        return []
     total = sum(usages[1:], usages[0])
     cost = "cost unknown" if total.cost is None else f"${total.cost:.4f}"
     return [f"{total.tokens.input:,} tokens in, {total.tokens.output:,} out", cost]

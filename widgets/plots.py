@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _PLANES = ("xy", "xz", "yz", "xyz")
 _MOST_NUMBERS = 30
+_NEAR_M = 0.02  # Calls that end this close share a label.
 
 
 def plot_hand_path(
@@ -44,8 +45,12 @@ def plot_hand_path(
     colour = axes.plot(*path.T, label=name)[0].get_color()
     moves = [(n, line.ends[n]) for n, call in enumerate(line.calls, 1) if call.moved]
     axes.plot(*path[[0, *(end for _, end in moves)]].T, ".", color=colour)
+    labels: dict[int, list[str]] = {}
     for n, end in moves if len(moves) <= _MOST_NUMBERS else ():
-        axes.text(*path[end], f" {n}", color=colour, fontsize="small")
+        near = (other for other in labels if np.linalg.norm(path[other] - path[end]) < _NEAR_M)
+        labels.setdefault(next(near, end), []).append(str(n))
+    for end, numbers in labels.items():
+        axes.text(*path[end], f" {', '.join(numbers)}", color=colour, fontsize="small")
     axes.set(**{f"{own}label": f"{axis} (m)" for own, axis in zip("xyz", plane, strict=False)})
     axes.set_aspect("equal", adjustable="datalim")
     axes.locator_params(nbins=5)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import rpent_nb as rp
+from rpent_nb.recording import Recording
 from rpent_nb.robots.mask_tools import match
 from tests.helpers import planner
 
@@ -94,3 +95,27 @@ def test_a_full_name_matches_only_itself():
     assert match("akita_black_bowl_2", "akita_black_bowl_1") == 0
     assert match("bowl 2", "akita_black_bowl_2") > match("bowl 2", "akita_black_bowl_1")
     assert match("plate 1", "basket_1") == 0
+
+
+def test_a_twin_draws_the_same_pixels_and_a_draft_nearly_so(table):
+    table.robo.move_to([-0.1, 0.1, 1.1])
+    table.sim.model.geom_rgba[:, 0] *= 0.5
+    frame, aside = table.images, Recording(table).frame(Recording(table).row)
+    assert aside.stage is not frame.stage
+    for camera in (*frame, rp.Orbit()):
+        image = frame.render(camera, 128)
+        assert np.array_equal(aside.render(camera, 128), image)
+        assert np.array_equal(aside.depth(camera, 128), frame.depth(camera, 128), equal_nan=True)
+        assert np.abs(aside.render(camera, 128, "draft") - image.astype(int)).mean() < 8
+
+
+@pytest.mark.parametrize(
+    "camera", ["wrist", rp.Orbit(30, -60, 0.8), rp.Orbit(200, -80, 1, (0, 0, 0))]
+)
+def test_points_and_pixels_go_both_ways_and_the_floor_is_flat(session, camera):
+    frame = session.images
+    view, (rows, cols) = frame.calibration(camera, 64), np.indices((64, 64))
+    points = view.back_project(rows, cols, frame.depth(camera, 64))
+    assert view.project(points) == pytest.approx(np.stack([rows, cols], axis=-1), abs=1e-6)
+    assert (np.abs(points[..., 2]) < 0.002).mean() > 0.4
+    assert np.isnan(view.project(view.position - view.rotation[:, 2])).all()

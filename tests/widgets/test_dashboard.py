@@ -51,6 +51,12 @@ def test_the_dashboard_is_the_panel_configured_from_the_command_line():
         free.drag_to(free, source_position={"x": 50, "y": 99}, target_position={"x": 150, "y": 99})
         wait_until(lambda: picture(page, 1) != before)
 
+        press(page, "Task")
+        seed = page.get_by_label("Seed")
+        seed.clear()
+        seed.press_sequentially("1")
+        press(page, "New episode")
+        expect(page.locator(".rp-heading")).to_contain_text("seed 1")
         press(page, "Start paused")
         press(page, "Step")
         expect(page.locator(".rp-title")).to_contain_text("2.")
@@ -58,7 +64,7 @@ def test_the_dashboard_is_the_panel_configured_from_the_command_line():
         expect(page.locator(".rp-title")).to_contain_text("2.")
         press(page, "Resume")
         expect(page.locator(".rp-verdict")).to_have_text("solved, finish(success), privileged")
-        steps = rp.load("run").result.steps
+        steps = rp.load("run-2").result.steps
         expect(page.get_by_label("Timeline")).to_have_value(str(steps))
         page.get_by_label("Speed").select_option("4")
         page.get_by_label("Timeline").fill("1")
@@ -71,7 +77,7 @@ def test_the_dashboard_is_the_panel_configured_from_the_command_line():
         assert process.wait(120) == 0
         expect(page.get_by_role("alert")).to_contain_text("The dashboard has stopped")
     assert "Solved" in Path("log").read_text()
-    assert url[2].encode() not in all_bytes("run")
+    assert url[2].encode() not in all_bytes("run") + all_bytes("run-2")
 
 
 def test_it_needs_its_token_and_ends_with_its_session(capsys):

@@ -46,6 +46,8 @@ def test_a_run_is_debugged_in_jupyterlab(tmp_path, monkeypatch):
             expect(panel.locator(".rp-verdict")).to_have_text(re.compile("^solved"))
             panel.get_by_label("Timeline").fill("3")
             shows(panel, 3)
+            panel.get_by_label("Timeline").press("ArrowRight")
+            shows(panel, 4)
             panel.locator(".rp-trace").scroll_into_view_if_needed()
             expect(panel.locator(".rp-card:not(.rp-start)")).to_have_count(9)
 

@@ -38,7 +38,10 @@ function render({ model, el }) {
 
   showTiles(model.get("posters").length || 2);
   model.get("posters").forEach((src, index) => {
-    const poster = h("img", { onload: () => painted || tiles[index].paint(poster), src });
+    const poster = h("img", { src });
+    poster.onload = () => {
+      if (!painted) tiles[index].paint(poster);
+    };
   });
   const probe = (message) => tiles[message.index].answer(message.text);
   const unmount = mount(model, el, root, { frame, probe });

@@ -23,9 +23,10 @@ export function makeNote(note, send) {
     prompt.addEventListener("toggle", fetchImages, { once: true });
     return prompt;
   }
-  if (!note.text.trim()) return null;
+  const facts = note.facts?.length && h(".rp-facts", {}, note.facts.map((fact) => h("span", {}, fact)));
+  if (!note.text.trim() && !facts) return null;
   const speaker = note.kind === "person" && h("b", {}, "You: ");
-  return h(`.rp-said.rp-${note.kind}`, {}, speaker, note.text.trim());
+  return h(`.rp-said.rp-${note.kind}`, {}, speaker, note.text.trim(), facts);
 }
 
 function makeDetails(card, send) {
@@ -83,6 +84,10 @@ export function makeCard(card, send, act, thumbnails) {
 
 /** Let a click on a row, or Enter, bring its moment into view. */
 export function chooseOn(row, act) {
-  row.onclick = (event) => event.target.closest("button") || act("choose");
-  row.onkeydown = (event) => event.key === "Enter" && event.target === row && act("choose");
+  row.onclick = (event) => {
+    if (!event.target.closest("button")) act("choose");
+  };
+  row.onkeydown = (event) => {
+    if (event.key === "Enter" && event.target === row) act("choose");
+  };
 }

@@ -76,7 +76,10 @@ export function mount(model, el, root, handlers) {
     model.send({ type: "hello" });
   });
   root.classList.add("rp", "mathjax_ignore", "tex2jax_ignore");
-  root.dataset.lmSuppressShortcuts = "true"; // Or JupyterLab would take the arrow keys.
+  // A notebook would take the arrow keys and Enter for itself. It keeps those with a modifier.
+  root.onkeydown = (event) => {
+    if (!(event.ctrlKey || event.metaKey || event.altKey || event.shiftKey)) event.stopPropagation();
+  };
   root.prepend(error);
   el.classList.add("rp-part");
   el.append(root);

@@ -50,7 +50,9 @@ function field(model, input) {
 
 function textField(model, input) {
   input.onchange = () => model.save({ value: input.value });
-  input.onkeypress = (event) => event.key === "Enter" && model.send({ event: "submit" });
+  input.onkeypress = (event) => {
+    if (event.key === "Enter") model.send({ event: "submit" });
+  };
   model.bind("value", (value) => (input.value = value));
   model.bind("placeholder", (hint) => (input.placeholder = hint));
   return field(model, input);
