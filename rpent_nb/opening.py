@@ -1,17 +1,40 @@
-"""From options to a task, a run directory and the episode's first result."""
+"""From options to a task, a run directory and a session's first episode."""
 
 import datetime
 import functools
 import importlib.metadata
 import platform
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from rpent_nb import registry
+from rpent_nb.episode import Episode
 from rpent_nb.errors import UsageError
+from rpent_nb.events import Events
 from rpent_nb.options import Options
 from rpent_nb.result import Result
 from rpent_nb.robot import Robot, Task
 from rpent_nb.run_directory import RunDirectory
+from rpent_nb.saved import SavedRun
+from rpent_nb.stage import Stage
+from rpent_nb.tree import last_id
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where in a saved run a session begins: after the call `head`, on `branch` if it ends there."""
+
+    saved: SavedRun
+    head: int | None
+    branch: str | None
+
+    @classmethod
+    def find(cls, saved: SavedRun, step: int, branch: str | None) -> Self:
+        """The place after so many calls of a branch, or else of the current one."""
+        end = saved.tree.head if branch is None else saved.tree.find(branch)
+        head = last_id(saved.tree.line(end), step)
+        return cls(saved, head, branch if head == end else None)
 
 
 def find_task(options: Options) -> tuple[Robot, Task]:
@@ -27,10 +50,11 @@ def default_name(options: Options) -> str:
     return f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{options.suite}-t{options.task}"
 
 
-def claim_directory(options: Options) -> RunDirectory:
-    """The directory that options name, or else a new one under `runs/`."""
+def _claim_directory(options: Options, place: Place | None) -> RunDirectory:
     if options.output_dir:
         return RunDirectory(options.output_dir)
+    if place:
+        return RunDirectory.first_free(place.saved.output_dir.resolve())
     return RunDirectory.first_free(Path("runs", default_name(options)).absolute())
 
 
@@ -52,3 +76,30 @@ def first_result(robot: Robot, task: Task, options: Options, directory: RunDirec
         versions={"python": platform.python_version(), **versions(("rpent-nb", *robot.packages))},
         output_dir=directory.path,
     )
+
+
+def open_episode(options: Options, place: Place | None, events: Events) -> Episode:
+    """Load the scene and begin an episode, or a copy of a saved one. A failure leaves nothing."""
+    robot, task = find_task(options)
+    directory = _claim_directory(options, place)
+    result, stage = first_result(robot, task, options, directory), None
+
+    def begin(stage: Stage) -> Episode:
+        episode = Episode(stage, directory, result, events)
+        if place:
+            episode.take_over(place.saved)
+            episode.go_to(place.head, place.branch)
+        return episode
+
+    try:
+        directory.write_result(result)
+        stage = Stage(robot, task)
+        return stage.owner.call(functools.partial(begin, stage))
+    except BaseException as error:
+        if stage:
+            stage.close()
+        if isinstance(error, KeyboardInterrupt):
+            directory.write_result(result.model_copy(update={"termination_reason": "stopped"}))
+        else:
+            directory.release()
+        raise

@@ -13,7 +13,7 @@ from rpent_nb.episode import Episode
 from rpent_nb.errors import UsageError
 from rpent_nb.events import Event, Events
 from rpent_nb.live import Live
-from rpent_nb.opening import claim_directory, default_name, find_task, first_result
+from rpent_nb.opening import Place, default_name, find_task, first_result, open_episode
 from rpent_nb.options import Options
 from rpent_nb.prompt_bundle import PromptBundle, render
 from rpent_nb.proposal import Breakpoints
@@ -41,68 +41,33 @@ class Session(display.LiveDisplay):
     """
 
     def __init__(self, **options: Any) -> None:
-        self._open(options, claim_directory, lambda _: None)
+        self._open(options, None)
 
     @classmethod
     def _reopen(
         cls, saved: SavedRun, step: int, branch: str | None, options: Mapping[str, Any]
     ) -> Self:
-        head = saved.tree.head if branch is None else saved.tree.find(branch)
-        target = last_id(saved.tree.line(head), step)
-
-        def claim(options: Options) -> RunDirectory:
-            if options.output_dir:
-                return RunDirectory(options.output_dir)
-            return RunDirectory.first_free(saved.output_dir.resolve())
-
-        def fill(episode: Episode) -> None:
-            episode.take_over(saved)
-            episode.go_to(target, branch if target == head else None)
-
-        session = cls.__new__(cls)
-        session._open(inherit.for_session(saved.result, options), claim, fill)
-        session._saved, session._resumes = saved.result, True
+        session, place = cls.__new__(cls), Place.find(saved, step, branch)
+        session._open(inherit.for_session(saved.result, options), place)
         return session
 
-    def _open(
-        self,
-        options: Mapping[str, Any],
-        claim: Callable[[Options], RunDirectory],
-        fill: Callable[[Episode], None],
-    ) -> None:
+    def _open(self, options: Mapping[str, Any], place: Place | None) -> None:
         self._given = Options.given(options)
         self.options = self._build_options()
         if self.options.output_dir:  # It stays the same if the working directory changes.
             self._given["output_dir"] = self.options.output_dir
-        robot, task = find_task(self.options)
-        directory = claim(self.options)
-        result = first_result(robot, task, self.options, directory)
-        self._first_directory = directory.path
-        self._events = events = Events()
-        self._saved: Result | None = None
-        self._resumes = False
-        stage = None
-        try:
-            directory.write_result(result)
-            stage = Stage(robot, task)
-            episode = stage.owner.call(lambda: Episode(stage, directory, result, events))
-            stage.owner.call(lambda: fill(episode))
-        except BaseException as error:
-            if stage:
-                stage.close()
-            if isinstance(error, KeyboardInterrupt):
-                directory.write_result(result.model_copy(update={"termination_reason": "stopped"}))
-            else:
-                directory.release()
-            raise
-        self._live = Live(episode)
+        self._saved, self._resumes = place.saved.result if place else None, place is not None
+        self._events = Events()
+        self._live = Live(open_episode(self.options, place, self._events))
+        self._first_directory = self.output_dir
         self._close = weakref.finalize(self, self._live.close)
         # Registered after loading, so that it runs before the GL driver's own exit hook.
         atexit.register(self._close)
         try:
             display.serve(self, self.options)
-        except BaseException:
+        except UsageError:
             self.close()
+            self._episode.directory.release()
             raise
 
     @property

@@ -93,7 +93,7 @@ class Cameras(Part):
         }
         if self._may_draw:
             facts = {"cameras": self._names, "timeline": timeline}
-            self._painter.want(Shot(viewer.recording, tuple(tiles), facts))
+            self._painter.want(Shot(viewer.recording, tuple(tiles), facts, viewer.following))
 
     def hang_posters(self) -> None:
         """Fill `posters`."""

@@ -80,7 +80,7 @@ class Controls(Sheet):
     def close(self) -> None:
         """Remove it from the page, and stop following."""
         if hasattr(self, "_inner"):
-            self._inner.close()
+            self._let_go()
         super().close()
 
     @property
@@ -90,12 +90,16 @@ class Controls(Sheet):
 
     def _build(self, kit: Kit) -> None:
         viewer = self._viewer
-        start = functools.partial(functools.partial, self._start)
         self._buttons = {
             name: kit.button(name, click, tip, classes)
             for name, click, tip, classes in (
-                ("Run", start(False), "Set the planner to work from here", "rp-primary"),
-                ("Start paused", start(True), "The same, but hold each of its calls", ""),
+                (
+                    "Run",
+                    lambda: self._start(paused=False),
+                    "Start the planner from here",
+                    "rp-primary",
+                ),
+                ("Start paused", lambda: self._start(paused=True), "Hold each of its calls", ""),
                 ("Resume", self._resume, "Let the planner go on", ""),
                 ("Pause", lambda: self._steer(Run.pause, True), "Hold its next call", ""),
                 ("Step", self._step, "Run the pending call as it is shown", "rp-primary"),
@@ -126,10 +130,14 @@ class Controls(Sheet):
 
     def _retire(self) -> None:
         """Free the widgets of a session that has closed."""
-        self._viewer.detach(self)
-        self._viewer.on_pick.clear()
-        self._viewer.draft = None
         self._fill(self._kit.label("rp-note", "This session is closed."))
+        self._let_go()
+
+    def _let_go(self) -> None:
+        viewer = self._viewer
+        viewer.detach(self)
+        viewer.on_pick = [listener for listener in viewer.on_pick if listener != self._take]
+        viewer.draft, viewer.picks, viewer.words = None, {}, contextlib.nullcontext
         self._inner.close()
 
     def _turn_to(self, name: str) -> None:
@@ -153,7 +161,7 @@ class Controls(Sheet):
     def _steer(self, job: Callable[[Run], object], urgent: bool = False) -> None:
         self._viewer.act(self, lambda s: (run := s.latest_run) and job(run), urgent=urgent)
 
-    def _start(self, paused: bool) -> None:
+    def _start(self, *, paused: bool) -> None:
         picked = self._picker.picked
 
         def job(session: Session) -> None:

@@ -41,11 +41,12 @@ class Tile:
 
 @dataclass(frozen=True)
 class Shot:
-    """The tiles, and the `facts` that go to the page with them."""
+    """The tiles, and the `facts` that go to the page with them. It is `live` if it is of now."""
 
     recording: Recording
     tiles: tuple[Tile, ...]
     facts: dict[str, Any]
+    live: bool
 
 
 class Painter:
@@ -95,18 +96,23 @@ class Painter:
 
     def _paint(self) -> None:
         self._wait_for_page()
-        if self.shown and self.shown.recording.moving:
+        if self._follows_motion():
             time.sleep(max(self._drew + _LIVE_S - time.monotonic(), 0))
-        if (shot := self._wanted) is None or shot == self.shown:
+        if (shot := self._wanted) is None:
             return
-        draft, self.shown = self.shown is not None, shot
+        before, self.shown = self.shown, shot
         with self._guard():
-            self._send(shot, draft=draft)
+            if shot != before:
+                self._send(shot, draft=before is not None)
             if any(draft for *_, draft in self._pictures.values()):
                 with self._changed:
                     moved_on = self._changed.wait_for(lambda: self._wanted != shot, _SETTLE_S)
                 if not moved_on:
                     self._send(shot, draft=False)
+
+    def _follows_motion(self) -> bool:
+        old, new = self.shown, self._wanted
+        return bool(old and new and old.live and new.live and old.tiles[0].row != new.tiles[0].row)
 
     def _wait_for_page(self) -> None:
         with self._changed:
@@ -123,7 +129,7 @@ class Painter:
             if kept is None or kept[2] > draft:
                 if kept and self._wanted != shot:  # A new view matters more than a finer one.
                     return
-                self._drew = time.monotonic()
+                self._drew = time.monotonic() if draft else self._drew
                 kept = (*pictures.draw(frame, tile.camera, depth=tile.depth, draft=draft), draft)
             picture, legend, _ = drawn[key] = kept
             marks = pictures.place(frame, tile.camera, tile.marks) if tile.marks else {}

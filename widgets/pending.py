@@ -11,10 +11,10 @@ from rpent_nb.widgets.tab import Tab
 
 
 def _identity(run: Run | None) -> tuple[object, ...] | None:
-    """What tells a held call from any other. Its place in the trace may change meanwhile."""
+    """What tells a held call from any other. Its place and its arguments may change meanwhile."""
     if run is None or (call := run.pending) is None:
         return None
-    return hash(run), call.previous and call.previous.id, call.tool, call.arguments
+    return hash(run), call.previous and call.previous.id
 
 
 class PendingCall(Tab):
@@ -24,6 +24,7 @@ class PendingCall(Tab):
         kit = self._kit
         self._shown: tuple[object, ...] | None = None
         self._open: Form | None = None
+        self._arguments: object = None
         self._words, self._title = kit.label("rp-words"), kit.label("rp-title")
         self._reason, self._fault = kit.label("rp-note"), kit.label("rp-fault")
         self._slot = kit.box("rp-stack")
@@ -77,11 +78,11 @@ class PendingCall(Tab):
         if call is None or run is None:
             self._shown = self._open = None
             return
-        if identity != self._shown:
+        if identity != self._shown or call.arguments != self._arguments:
             form = self._form(run.tools[call.tool]) if call.tool in run.tools else None
             if form:
                 form.load(call.arguments)
-            self._shown, self._open = identity, form
+            self._shown, self._open, self._arguments = identity, form, call.arguments
         self._describe(call)
 
     def _describe(self, call: Proposal) -> None:
@@ -100,6 +101,6 @@ class PendingCall(Tab):
         self._act(lambda session: (run := session.latest_run) and settle(run))
 
     def _revert(self) -> None:
-        self._shown = None
+        self._arguments = None
         self._owner.complain("")
         self._viewer.wake()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -26,6 +27,7 @@ from rpent_nb.widgets.way import Way
 Subject: TypeAlias = Session | Run | SavedRun
 
 _STEP_S = 0.01  # Between looks at a session that keeps changing.
+_STALE_S = 0.25  # How long only the cameras follow a robot that moves.
 
 _viewers = weakref.WeakKeyDictionary[Session | SavedRun, "Viewer"]()
 
@@ -83,7 +85,7 @@ class Viewer:
         self.words: Callable[[], AbstractContextManager[str | None]] = contextlib.nullcontext
         self.on_pick: list[Callable[[Pick], None]] = []
         self._watchers: list[Watcher] = []
-        self._mid_call = False
+        self._read_at = 0.0
         self.wanted = Cursor()
         self._refreshing, self._moving_cursor = threading.RLock(), threading.Lock()
         self._errands = Errands()
@@ -111,7 +113,7 @@ class Viewer:
         return self.cursor.branch is None and self.cursor.position is None
 
     def attach(self, watcher: Watcher, *, every_step: bool = False) -> None:
-        """Keep something up to date, beginning now, and if need be in the middle of a call."""
+        """Keep something up to date, beginning now, and if need be at every simulator step."""
         self._steppers += [watcher] * every_step
         self._watchers.append(watcher)
         self.refresh()
@@ -161,11 +163,11 @@ class Viewer:
             self._show(self._watchers)
 
     def _keep_up(self) -> None:
-        """Between the steps of a call, as little as possible takes Python's time from the robot."""
+        """From step to step, as little as possible takes Python's time from the robot."""
         with self._refreshing:
             recording = self.recording
             stepped = recording.row != self.row and recording.result is self.result
-            if stepped and recording.moving and self._mid_call:
+            if stepped and time.monotonic() - self._read_at < _STALE_S:
                 self.row = recording.row
                 self._show(self._steppers)
             else:
@@ -177,7 +179,7 @@ class Viewer:
                 watcher.refresh()
 
     def _read(self) -> None:
-        self._mid_call = self.recording.moving
+        self._read_at = time.monotonic()
         session, recording, run = self._source(), self.recording, None
         if isinstance(session, Session):
             recording, run = Recording(session), session.latest_run

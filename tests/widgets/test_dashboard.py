@@ -99,4 +99,7 @@ def test_a_port_that_is_taken_is_named(session):
         port = ours.getsockname()[1]
         with pytest.raises(rp.UsageError, match=f"port {port}: Address already in use"):
             session.start(planner="flash", perception="sim", dashboard=True, dashboard_port=port)
+        with pytest.raises(rp.UsageError, match="--dashboard-port"):
+            rp.Session(suite="libero_goal", dashboard=True, dashboard_port=port, output_dir="run")
     assert session.latest_run is None
+    assert not Path("run").exists()
