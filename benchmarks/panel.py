@@ -55,7 +55,8 @@ def report_clicks(page: Any, panel: Any, label: str, targets: list[Any], stock_s
         )
     middle = statistics.median(waits)
     print(
-        f"  {label:10} median {middle:3.0f} ms, worst {max(waits):3.0f} ms of {len(waits)}; "
+        f"  {label:10} median {middle:3.0f} ms, worst {max(waits):3.0f} ms, "
+        f"{sum(wait <= 150 for wait in waits)} of {len(waits)} within the aim; "
         f"{middle / 1e3 / stock_s:.2f} of a stock frame"
     )
 

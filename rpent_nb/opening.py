@@ -23,7 +23,7 @@ from rpent_nb.tree import last_id
 
 @dataclass(frozen=True)
 class Place:
-    """Where in a saved run a session begins: after the call `head`, on `branch` if it ends there."""
+    """Where a reopened session begins: after the call `head`, on `branch` if it ends there."""
 
     saved: SavedRun
     head: int | None

@@ -99,4 +99,4 @@ def warn_of_ignored(planner: Planner, options: Options) -> None:
     for name in sorted(options.model_fields_set):
         if not planner.uses(name):
             flag = f"--{name.replace('_', '-')}"
-            warnings.warn(f"The {options.planner} planner ignores {flag}.", stacklevel=5)
+            warnings.warn(f"The {options.planner} planner ignores {flag}.", stacklevel=6)

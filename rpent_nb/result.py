@@ -138,6 +138,12 @@ class Result(_Record, RichDisplay):
             words.append("cost unknown" if cost is None else f"${cost:.4f}")
         return ", ".join(words)
 
+    @property
+    def byline(self) -> str:
+        """The episode, who planned it, and what it took."""
+        who = self.planner and (self.planner.model or self.planner.name)
+        return " · ".join(filter(None, [self.episode, who, self.effort]))
+
     def __repr__(self) -> str:
         return f"<Result {self.episode}: {self.verdict}>"
 

@@ -38,8 +38,8 @@ class Panel(Sheet):
         self._instruction, self._facts = kit.label("rp-instruction"), kit.label("rp-note")
         self._doing, self._verdict = kit.label("rp-badge"), kit.label("rp-badge rp-verdict")
         self._fault = kit.label("rp-fault")
-        title = kit.box("rp-stack rp-heading", self._instruction, self._facts)
-        head = kit.box("rp-head", title, kit.box("rp-row", self._doing, self._verdict))
+        badges = kit.box("rp-row", self._doing, self._verdict)
+        head = kit.box("rp-head", self._instruction, badges, self._facts)
         self._main = kit.box(
             "rp-main",
             kit.box("rp-area-cameras", self.cameras),
@@ -53,7 +53,7 @@ class Panel(Sheet):
         """Show the viewer's state."""
         viewer, result = self._viewer, self._viewer.result
         write(self._instruction, result.instruction)
-        write(self._facts, f"{result.episode} · {result.effort}")
+        write(self._facts, result.byline)
         write(self._doing, _doing(viewer))
         mark(self._doing, "rp-busy", viewer.status.active and not viewer.status.pending)
         mark(self._doing, "rp-held", viewer.status.pending is not None)

@@ -56,7 +56,7 @@ def test_the_dashboard_is_the_panel_configured_from_the_command_line():
         seed.clear()
         seed.press_sequentially("1")
         press(page, "New episode")
-        expect(page.locator(".rp-heading")).to_contain_text("seed 1")
+        expect(page.locator(".rp-head")).to_contain_text("seed 1")
         press(page, "Start paused")
         press(page, "Step")
         expect(page.locator(".rp-title")).to_contain_text("2.")
