@@ -141,7 +141,7 @@ class Result(_Record, RichDisplay):
     @property
     def byline(self) -> str:
         """The episode, who planned it, and what it took."""
-        who = self.planner and (self.planner.model or self.planner.name)
+        who = (self.planner.model or self.planner.name) if self.planner else None
         return " · ".join(filter(None, [self.episode, who, self.effort]))
 
     def __repr__(self) -> str:

@@ -1,6 +1,7 @@
 import json
 
 import nbclient
+import nbconvert
 import nbformat
 import pytest
 from jupyter_client.manager import run_kernel
@@ -14,10 +15,14 @@ EPISODE = " ".join(KNOWN_FLAGS)
 
 
 def execute(*sources):
+    return execute_notebook(*sources).cells[1:]
+
+
+def execute_notebook(*sources):
     cells = [nbformat.v4.new_code_cell(source) for source in ("%load_ext rpent_nb", *sources)]
     notebook = nbformat.v4.new_notebook(cells=cells)
     nbclient.NotebookClient(notebook, timeout=200, allow_errors=True).execute()
-    return notebook.cells[1:]
+    return notebook
 
 
 def printed(cell):
@@ -75,7 +80,7 @@ def test_bad_usage_is_one_line_and_the_kernel_lives():
 
 
 def test_a_run_is_stepped_by_magics():
-    started, _, _, said, rewound, ambiguous, shown, again = execute(
+    notebook = execute_notebook(
         f"folder = 'my runs/it\\'s'\n"
         f"%rpent start {EPISODE} --planner flash --perception sim --paused --output-dir $folder",
         "%rpent step",
@@ -90,6 +95,10 @@ def test_a_run_is_stepped_by_magics():
         "%rpent show $folder",
         "result = %rpent run --seed 1\nprint(result.seed, result.verdict)",
     )
+    _, started, _, _, said, rewound, ambiguous, shown, again = notebook.cells
+    page, _ = nbconvert.HTMLExporter().from_notebook_node(notebook)
+    assert page.count('class="rpent-head"') == 3  # Each panel's static form.
+    assert 'src="data:image/jpeg' in page
     assert WIDGET in started.outputs[0]["data"]
     assert printed(said).startswith("4 A person rejected this call, so it did not run: too early")
     assert "don't drop it, 2 times" in printed(said)

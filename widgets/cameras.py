@@ -35,7 +35,7 @@ class Cameras(Part):
 
     _esm, _css = script("cameras.js"), styles("cameras.css")
     posters = traitlets.List(traitlets.Unicode()).tag(sync=True)
-    """The pictures from when it was displayed, for a page that has no kernel."""
+    """The pictures from when it was displayed, which a page shows until the kernel answers."""
 
     def __init__(
         self,

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import anywidget
+import comm
 import traitlets
+from IPython.core.getipython import get_ipython
 
 from rpent_nb.owner import Closed
 from rpent_nb.recording import Recording
@@ -43,6 +45,18 @@ def styles(*names: str) -> str:
     return "\n".join((_FOLDER / name).read_text(encoding="utf-8") for name in ("theme.css", *names))
 
 
+def unrecorded() -> dict[str, Any]:
+    """Keywords for a widget that keep it out of the state which a batch run of a notebook saves.
+
+    nbconvert would show a saved widget, which is dead without its kernel, in place of the static
+    form. It saves only those that announce themselves. A page that connects later asks for all.
+    """
+    kernel = getattr(get_ipython(), "kernel", None)
+    if kernel is None or kernel.get_parent().get("content", {}).get("allow_stdin", True):
+        return {}
+    return {"comm": comm.create_comm(target_name="jupyter.widget", primary=False)}
+
+
 class Part(anywidget.AnyWidget):
     """A widget with a front end of its own. A view's message `{type: "x"}` calls `_on_x`.
 
@@ -57,7 +71,7 @@ class Part(anywidget.AnyWidget):
 
     def __init__(self, subject: Subject) -> None:
         self._viewer = Viewer.of(subject)
-        super().__init__()
+        super().__init__(**unrecorded())
         self.listeners: list[Listener] = []
         self._views = 0
         self.on_msg(self._receive)

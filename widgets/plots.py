@@ -52,7 +52,14 @@ def plot_hand_path(
     for end, numbers in labels.items():
         axes.text(*path[end], f" {', '.join(numbers)}", color=colour, fontsize="small")
     axes.set(**{f"{own}label": f"{axis} (m)" for own, axis in zip("xyz", plane, strict=False)})
-    axes.set_aspect("equal", adjustable="datalim")
+    if plane == "xyz":  # A cube, so that a metre is as long on each axis.
+        axes.autoscale()
+        ends = np.reshape(axes.get_w_lims(), (3, 2))
+        cube = ends.mean(axis=1)[:, None] + np.ptp(ends, axis=1).max() * np.array([-0.5, 0.5])
+        axes.set(xlim=cube[0], ylim=cube[1], zlim=cube[2])
+        axes.set_box_aspect((1, 1, 1), zoom=0.9)
+    else:
+        axes.set_aspect("equal", adjustable="datalim")
     axes.locator_params(nbins=5)
     axes.legend(title="Hand")
     return axes

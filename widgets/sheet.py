@@ -4,6 +4,7 @@ from typing import Any
 
 import ipywidgets
 
+from rpent_nb.widgets.front_end import unrecorded
 from rpent_nb.widgets.kit import Kit, Widget, write
 from rpent_nb.widgets.viewer import Subject, Viewer
 
@@ -17,7 +18,8 @@ class Sheet(ipywidgets.Box):
 
     def __init__(self, subject: Subject, name: str) -> None:
         self._viewer = viewer = Viewer.of(subject)
-        super().__init__(_dom_classes=["rp", name, "mathjax_ignore", "tex2jax_ignore"])
+        classes = ["rp", name, "mathjax_ignore", "tex2jax_ignore"]
+        super().__init__(_dom_classes=classes, **unrecorded())
         self._kit = Kit(lambda: viewer.guard(self))
         self._styles, self._error = self._kit.styles(), self._kit.label("rp-error")
         self.error = ""
