@@ -14,6 +14,7 @@ from rpent_nb.options import CHECKED_OPTIONS, Options
 from rpent_nb.redaction import public_url
 from rpent_nb.run import Run
 from rpent_nb.session import Session
+from rpent_nb.tree import count
 
 PICKS = ("planner", "model", "perception")
 
@@ -51,8 +52,9 @@ def fork(session: Session, branch: str, n: int, picks: Mapping[str, str], say: s
     """Start a paused run from the world and the conversation after `n` calls of any branch."""
     keywords = inherit.for_run(session._saved, _keywords(session, picks))
     session._live.prepare(session.options, keywords, True, None, say)  # Refuse before any change.
+    _require_place(session, branch, n)
     run = session.latest_run
-    if run and not run.done and branch == session.result.storage.branch:
+    if run and not run.done and branch == session._episode.tree.name:
         return run.fork(n, say=say, paused=True, **_changes(session, picks))
     if run:
         run.stop()
@@ -64,7 +66,9 @@ def fork(session: Session, branch: str, n: int, picks: Mapping[str, str], say: s
 
 def rewind(session: Session, branch: str, n: int) -> None:
     """`Session.rewind`, on any branch."""
-    session.checkout(branch)
+    _require_place(session, branch, n)
+    if branch != session._episode.tree.name:
+        session.checkout(branch)
     session.rewind(n)
 
 
@@ -72,6 +76,11 @@ def check(session: Session, picks: Mapping[str, str]) -> Connection:
     """`check_llm`."""
     keywords = inherit.for_run(session._saved, _keywords(session, picks))
     return check_llm(**{name: keywords[name] for name in CHECKED_OPTIONS if name in keywords})
+
+
+def _require_place(session: Session, branch: str, n: int) -> None:
+    tree = session._episode.tree
+    count(n, tree.depth(tree.find(branch)))
 
 
 def _name(value: object) -> str:

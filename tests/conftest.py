@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 import rpent_nb as rp
+from rpent_nb.stage import spares
 from tests.helpers import KNOWN, play_known
 
 CACHE = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -64,6 +65,13 @@ def _no_provider_is_contacted(_trap, monkeypatch):
         monkeypatch.setenv(name, url)
     yield
     assert not caught, "Something tried to leave this machine."
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _spare_scenes_are_freed():
+    """Each takes most of a gigabyte."""
+    yield
+    spares.close()
 
 
 @pytest.fixture(scope="session")
