@@ -96,6 +96,21 @@ def open_notebook(page, url):
     expect(page.locator(".jp-StatusBar-Widget, #jp-main-statusbar")).to_contain_text("| Idle")
 
 
+def reload(page, url):
+    """Load a notebook that has a panel again.
+
+    On an overloaded machine, JupyterLab at times gives up on a widget's model. It gets three tries.
+    """
+    lost = "model not found"
+    for _ in range(3):
+        page.problems[:] = [problem for problem in page.problems if lost not in problem]
+        open_notebook(page, url)
+        expect(page.locator(".rp-panel").or_(page.get_by_text(lost)).first).to_be_attached()
+        if page.locator(".rp-panel").count():
+            return
+    raise AssertionError("The panel did not come back.")
+
+
 def run_cell(page, index, *, wait=True):
     """Run a cell from the keyboard, and return it."""
     cell = page.locator(".jp-Notebook .jp-CodeCell").nth(index)

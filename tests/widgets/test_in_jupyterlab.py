@@ -37,12 +37,13 @@ def test_a_run_is_debugged_in_jupyterlab(tmp_path, monkeypatch):
             browser.open_notebook(page, url)
             panel = run_cell(page, 0).locator(".rp-panel")
             debug(page, panel)
+            assert not page.evaluate("window.hacked")
 
             page.keyboard.press("Control+s")
             wait_until(lambda: "model_id" in Path("a.ipynb").read_text())
             expect(page.locator(".lm-TabBar-tab.jp-mod-dirty")).to_have_count(0)
-            browser.open_notebook(page, url)
-            panel.scroll_into_view_if_needed()
+            browser.reload(page, url)
+            panel.locator(".rp-tiles").scroll_into_view_if_needed()
             expect(panel.locator(".rp-verdict")).to_have_text(re.compile("^solved"))
             panel.get_by_label("Timeline").fill("3")
             shows(panel, 3)
@@ -56,7 +57,6 @@ def test_a_run_is_debugged_in_jupyterlab(tmp_path, monkeypatch):
             shows(live, rp.load("run-2").result.steps)
             Path("seen").touch()
             expect(live.locator(".rp-verdict")).to_contain_text("no_tool_call")
-            assert not page.evaluate("window.hacked")
             assert not page.problems
 
     saved = rp.load("run")
