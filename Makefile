@@ -22,6 +22,7 @@ lint: setup
 bench: setup
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/rewind.py
+	$(BIN)/python benchmarks/sandbox.py
 	$(BIN)/python -m benchmarks.panel
 
 docs: setup

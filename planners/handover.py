@@ -1,6 +1,5 @@
 """Read a fork's history as a model is to see it again, whichever backend it came from."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -32,7 +31,7 @@ class PastCall:
     @property
     def failed(self) -> bool:
         """Whether the result is an error."""
-        return "error" in json.loads(self.result.text)
+        return bool(self.result.failed)
 
 
 @dataclass

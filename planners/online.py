@@ -10,8 +10,6 @@ PROVIDERS = {"anthropic": "anthropic", "openai": "openai", "openai-chat": "opena
 """The `api` planner's prefixes, and whose SDK speaks each one's protocol."""
 DEFAULT_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 
-NUDGES = 2
-"""How many replies in a row may make no call."""
 NUDGE = "Your reply made no tool call. Go on by calling a tool, or call finish."
 
 PING = "Reply with the word OK."

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from rpent_nb.camera import Orbit
+    from rpent_nb.code_mode.commands import generate
     from rpent_nb.connection import check_llm
     from rpent_nb.planner import Cerebrum, Planner
     from rpent_nb.proposal import Proposal
@@ -47,6 +48,7 @@ __all__ = [
     "Usage",
     "UsageError",
     "check_llm",
+    "generate",
     "load",
     "register_planner",
     "register_robot",
@@ -65,6 +67,7 @@ _MODULES = {
     "ToolResult": "tool_result",
     "Usage": "result",
     "check_llm": "connection",
+    "generate": "code_mode.commands",
     "load": "saved",
     "register_planner": "registry",
     "register_robot": "registry",
@@ -82,7 +85,7 @@ def __dir__() -> list[str]:
 
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:
-    """Provide `%rpent`. IPython calls this on `%load_ext rpent_nb`."""
+    """Provide `%rpent` and `%%robo`. IPython calls this on `%load_ext rpent_nb`."""
     from rpent_nb.magics import load
 
     load(shell)

@@ -3,17 +3,19 @@
 import dataclasses
 import itertools
 import time
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from rpent_nb import scratch
+from rpent_nb.code_mode.namespace import Namespace
 from rpent_nb.errors import UsageError
-from rpent_nb.events import BranchChanged, CallEnded, Events
+from rpent_nb.events import BranchChanged, CallEnded, CellBegan, Events
+from rpent_nb.gallery import Gallery, file_name
 from rpent_nb.options import Options
-from rpent_nb.result import Result, Storage
+from rpent_nb.result import Level, Result, Storage
 from rpent_nb.robot import Floats
-from rpent_nb.run_directory import RunDirectory
+from rpent_nb.run_directory import WORKSPACE, RunDirectory
 from rpent_nb.saved import SavedRun
 from rpent_nb.stage import Frame, Stage
 from rpent_nb.timeline import Timeline
@@ -23,7 +25,7 @@ from rpent_nb.transcript import Transcript
 from rpent_nb.tree import Tree, last_id
 
 _OF_THE_LATEST_RUN = (
-    *("planner", "options", "hashes", "elapsed_s"),
+    *("planner", "options", "hashes", "host", "generation", "elapsed_s"),
     *("finish_status", "finish_summary", "planner_error"),
 )
 
@@ -34,13 +36,15 @@ class Episode(Timeline):
     Attributes:
         result: As it was last saved.
         in_call: Whether a tool is at work. Any thread may read it.
+        jumps: How often it has gone to another place in its tree.
     """
 
     def __init__(self, stage: Stage, directory: RunDirectory, result: Result, events: Events):
         super().__init__(stage, directory, result.seed)
         self.events, self.result = events, result
         self.transcript = Transcript(directory, events.touch)
-        self.in_call = False
+        self.namespace = Namespace(stage, directory.path.resolve() / WORKSPACE)
+        self.in_call, self.jumps = False, 0
         self._began = time.monotonic()
         self._saved_rows, self._recorded_rows = 0, 1
         self._saved_steps = self._call_count = 0
@@ -78,12 +82,13 @@ class Episode(Timeline):
         self._restore()
         self.directory.copy_files(saved.output_dir)
         self.directory.log(f"reopened from {saved.output_dir.name}")
-        old, kept = saved.result, {}
+        old = saved.result
+        kept: dict[str, Any] = {"privileged": old.privileged, "sandbox": old.sandbox}
         if old.planner:
-            kept = {name: getattr(old, name) for name in _OF_THE_LATEST_RUN}
+            kept |= {name: getattr(old, name) for name in _OF_THE_LATEST_RUN}
             kept["termination_reason"] = old.termination_reason or "stopped"
             kept["versions"] = {**old.versions, **self.result.versions}
-        self.save(**kept, privileged=old.privileged, reopened_from=saved.output_dir.name)
+        self.save(**kept, reopened_from=saved.output_dir.name)
 
     def advance(self, action: Floats, max_steps: int) -> None:
         """Take one step, as part of the call that is recorded next."""
@@ -96,8 +101,24 @@ class Episode(Timeline):
         call = self._append(began, **fields)
         self.save()
         self.directory.log(f"{call.author}: {call.code} {call.outcome}")
-        self.events.emit(CallEnded(len(self.branch), call))
+        self.events.emit((CellBegan if call.is_cell else CallEnded)(len(self.branch), call))
         return call
+
+    def complete(self, cell: Call) -> None:
+        """Give the latest cell the result that its code came to."""
+        images = cell.result.images
+        for number, data in enumerate(images.pictures if isinstance(images, Gallery) else (), 1):
+            self.directory.write_image(file_name(cell.id, number), data)
+        self.tree.replace(cell)
+        self.directory.rewrite_cell(cell)
+        self.save()
+        self.directory.log(f"{cell.author}: {cell.tool} ended: {cell.outcome}")
+        self.events.emit(CallEnded(self.tree.depth(cell.id), cell))
+
+    def note_sandbox(self, level: Level) -> None:
+        """Record the weakest confinement that the episode's code has had."""
+        if level != (known := self.result.sandbox):
+            self.save(sandbox=max(level, known or level, key=get_args(Level).index))
 
     def raw_step(self, action: Floats, options: Options) -> None:
         """Take a person's step. Steps in a row share one place, which is saved at the next lull."""
@@ -157,6 +178,7 @@ class Episode(Timeline):
         if head == self.tree.head and branch in (None, self.tree.name):
             return
         self._intervened |= head != self.tree.head
+        self.jumps += 1
         notes = scratch.written(self.directory.path, self.branch)
         self.tree.enter(head, branch)
         # By way of the last shared call, so that a kill leaves the result and the actions agreeing.
@@ -217,6 +239,7 @@ class Episode(Timeline):
             self.notice_writes()
         finally:
             self._over = True
+            self.namespace.close()
             self.save(termination_reason=self.result.termination_reason or "closed")
 
     def _write_actions(self, kept: int, added: int) -> None:
@@ -235,15 +258,15 @@ class Episode(Timeline):
         images = call.result.images
         if isinstance(images, Frame):
             images = dataclasses.replace(images, stage=self.stage)
-        return dataclasses.replace(call, result=ToolResult(call.result.data, images))
+        return dataclasses.replace(call, result=dataclasses.replace(call.result, images=images))
 
     def _append(self, began: float, **fields: Any) -> Call:
         self._write_unsaved()
         fields = {"parent": self.tree.head, "arguments": {}, "author": "person", **fields}
+        fields.setdefault("cell", None)
         fields.setdefault("duration_s", round(time.monotonic() - began, 6))
         self._unsaved = call = Call(
             id=self._call_count,
-            cell=None,
             started_s=round(began - self._began, 6),
             rows=(self._recorded_rows, len(self._rows)),
             state=self._row,

@@ -12,7 +12,15 @@ from rpent_nb.trace import Call
 
 @dataclass(frozen=True)
 class CallEnded:
-    """A call was recorded as number `n` of the current branch."""
+    """A call was recorded as number `n` of its branch. A cell ends after the calls that it made."""
+
+    n: int
+    call: Call
+
+
+@dataclass(frozen=True)
+class CellBegan:
+    """A cell or a program took the place `n`, and its code is about to run."""
 
     n: int
     call: Call
@@ -41,7 +49,7 @@ class BranchChanged:
     n: int
 
 
-Event: TypeAlias = CallEnded | TurnReported | CallHeld | BranchChanged
+Event: TypeAlias = CallEnded | CellBegan | TurnReported | CallHeld | BranchChanged
 
 
 class Events:

@@ -3,7 +3,7 @@
 import collections
 import math
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,7 +14,7 @@ from rpent_nb.options import Options
 from rpent_nb.robot import PLACE
 from rpent_nb.saved import SavedRun
 from rpent_nb.tool_context import Cut
-from rpent_nb.toolkit import tool_table
+from rpent_nb.tool_table import tool_table
 from rpent_nb.trace import RAW_STEPS, RAW_WRITE, Call, Trace, spell_whole
 from rpent_nb.validation import printable
 
@@ -26,39 +26,50 @@ def _comment(text: str) -> list[str]:
     return [f"# {line}" for line in textwrap.wrap(printable(text), _COMMENT_WIDTH)]
 
 
-class _Writer:
-    """Each call keeps its place, so that `step` arguments and `rewind(n)` mean what they did."""
+class Writer:
+    """Each call keeps its place, so that `step` arguments and `rewind(n)` mean what they did.
 
-    def __init__(self, saved: SavedRun, trace: Trace) -> None:
+    Args:
+        more: Options for the session, beside those that the calls need.
+
+    Attributes:
+        opening: The code that opens the session.
+        side: That of its images.
+        words: By a call's id, what the model said before it.
+    """
+
+    def __init__(self, saved: SavedRun, trace: Trace, more: Mapping[str, Any]) -> None:
         self._saved, self._trace = saved, trace
-        self._options = self._choose_options()
-        options = Options.build(**self._options)
-        table, self._side = tool_table(saved.robot, options), options.image_side
+        keywords = {**self._choose_options(), **more}
+        options = Options.build(**keywords)
+        table, self.side = tool_table(saved.robot, options), options.image_side
         self._tools = {name: tool for name, (_, tool) in table.items()}
+        session = spell_whole("rp.Session", keywords, repr)
+        self.opening = f"import rpent_nb as rp\n\ns = {session}\nrobo = s.robo"
+        self.words = self._words()
+        self._kind: str | None = None
+        self._replayable = True
 
-    def cells(self) -> Iterator[str]:
-        """The opening, then the code for each call."""
-        session = spell_whole("rp.Session", self._options, repr)
-        yield f"import rpent_nb as rp\n\ns = {session}\nrobo = s.robo"
-        words, last, replayable = self._words(), None, True
-        for call in self._trace:
-            if replayable and not call.replayable and call.tool != RAW_WRITE:
-                raise UsageError(f"Can't export: the simulator was written to during {call.code}.")
-            replayable = call.replayable
-            kind, lines = self._translate(call)
-            if kind and kind == last:
-                lines.insert(
-                    0, "s.rewind(-1)  # Nothing moves, and what follows takes a new place."
-                )
-            last = kind
-            yield "\n".join([*_comment(words.get(call.id, "")), *lines])
+    def code_for(self, call: Call) -> str:
+        """The code that makes a call. Each is to be asked for, in order."""
+        if self._replayable and not call.replayable and call.tool != RAW_WRITE:
+            raise UsageError(f"Can't export: the simulator was written to during {call.code}.")
+        kind, lines = self._translate(call)
+        if kind and kind == self._kind:
+            lines.insert(0, "s.rewind(-1)  # Nothing moves, and what follows takes a new place.")
+        self._kind, self._replayable = kind, call.replayable
+        return "\n".join(lines)
 
     def _choose_options(self) -> dict[str, Any]:
         options = self._saved.result.episode_options
         usual = Options()
         plain = tool_table(self._saved.robot, usual)
-        made = [call for call in self._trace if call.image_side and not call.result.error]
-        if any(call.tool not in plain for call in made):
+        made = [
+            call
+            for call in self._trace
+            if call.image_side and (call.is_cell or not call.result.error)
+        ]
+        if any(call.tool not in plain and not call.is_cell for call in made):
             options["perception"] = "sim"
         sides = collections.Counter(call.image_side for call in made if not call.moved)
         if sides and (side := sides.most_common(1)[0][0]) != usual.image_side:
@@ -84,11 +95,13 @@ class _Writer:
         cut_short = call.result.data.get("stopped_by") in get_args(Cut)
         if call.moved and (call.tool == RAW_STEPS or cut_short or call.result.error):
             return RAW_STEPS, self._raw_steps(call)
-        if call.result.error or cut_short:
+        if call.is_cell:
+            why = "the calls that it made follow."
+        elif call.result.error or cut_short:
             why = call.result.error or "it was cut short."
         elif call.tool in FileTools.tools:
             why = "it works on the run's own files."
-        elif not call.moved and call.image_side != self._side and call.tool != "finish":
+        elif not call.moved and call.image_side != self.side and call.tool != "finish":
             why = f"its images had {call.image_side} pixels."
         elif call.tool not in self._tools:
             raise self._unfit(call.tool)
@@ -118,17 +131,21 @@ def export(saved: SavedRun, path: Path, branch: str | None) -> Path:
     if suffix not in _SUFFIXES:
         raise UsageError(f"Can't export to {brief(path.name)}: choose from {', '.join(_SUFFIXES)}.")
     chosen = saved.branches.current if branch is None else saved.branches[branch]
-    opening, *calls = _Writer(saved, chosen.trace).cells()
+    writer = Writer(saved, chosen.trace, {})
+    calls = [
+        "\n".join([*_comment(writer.words.get(call.id, "")), writer.code_for(call)])
+        for call in chosen.trace
+    ]
     marks = ", privileged" * saved.result.privileged + ", intervened" * saved.result.intervened
     # The fixed line comes first, where Python would take a comment for an encoding.
     title = ["# Exported by rpent-nb. The simulator judges it afresh.", "#"]
     title += _comment(f"{saved.result.episode}: {saved.result.instruction}")
     title += _comment(f"Branch {chosen.name}: {chosen.summary}{marks}.")
-    opening = "\n".join([*title, opening])
+    opening = "\n".join([*title, writer.opening])
     if suffix == ".py":
         text = "\n\n".join([opening, *calls, "print(s.result)"]) + "\n"
     else:
-        text = _notebook([opening, *calls, "s"])
+        text = notebook_text([opening, *calls, "s"])
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
@@ -137,10 +154,11 @@ def export(saved: SavedRun, path: Path, branch: str | None) -> Path:
     return path.absolute()
 
 
-def _notebook(cells: list[str]) -> str:
+def notebook_text(cells: list[Any]) -> str:
+    """The file of a notebook that has these cells. Text stands for a cell of code."""
     import nbformat
 
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    code = [nbformat.v4.new_code_cell(cell) for cell in cells]
-    notebook = nbformat.v4.new_notebook(cells=code, metadata={"kernelspec": kernel})
+    made = [nbformat.v4.new_code_cell(cell) if isinstance(cell, str) else cell for cell in cells]
+    notebook = nbformat.v4.new_notebook(cells=made, metadata={"kernelspec": kernel})
     return f"{nbformat.writes(notebook)}\n"

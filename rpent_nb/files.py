@@ -4,6 +4,7 @@ import codecs
 import hashlib
 import json
 import os
+import shutil
 import threading
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,19 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def copy_plain(source: Path, target: Path) -> None:
+    """Copy a file or a folder, if it exists. Links and special files are left behind."""
+    pending = [source]
+    for path in pending:
+        if path.is_symlink():
+            continue
+        if path.is_dir():
+            (target / path.relative_to(source)).mkdir(exist_ok=True)
+            pending += path.iterdir()
+        elif path.is_file():
+            shutil.copyfile(path, target / path.relative_to(source))
 
 
 def read_text(path: Path, max_bytes: int, name: str | None = None) -> str:

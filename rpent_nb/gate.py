@@ -1,8 +1,11 @@
 """Where a planner's calls queue, and where a person can hold, change or refuse the first."""
 
+from __future__ import annotations
+
 import collections
 import contextlib
 import copy
+import itertools
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -23,10 +26,13 @@ class Passage:
         request: As it stands, with a person's edits.
         asked: As the planner made it.
         call: Its record, once it has one.
+        cell: For a call that code makes, that cell's passage.
     """
 
     request: Request
     asked: Request
+    serial: int
+    cell: Passage | None = None
     text: str = ""
     reason: str | None = None
     call: Call | None = None
@@ -35,6 +41,8 @@ class Passage:
 
 class Gate:
     """Lets one call through at a time. Every method may be called from any thread.
+
+    A cell stays at the head of the queue while its code runs, and its calls go before it.
 
     Attributes:
         breakpoints: Each is tried on every call. A hit sets `paused`.
@@ -48,7 +56,7 @@ class Gate:
         self._episode, self._ledger, self._changed = episode, ledger, ledger.changed
         self._queue = collections.deque[Passage]()
         self._held: Passage | None = None
-        self._released = False
+        self._released, self._serials = False, itertools.count()
         self._previous: Call | None = None
         self._judge: threading.Thread | None = None
 
@@ -70,15 +78,12 @@ class Gate:
         return self._episode.stage.owner.is_current or threading.current_thread() is self._judge
 
     @contextlib.contextmanager
-    def passage(self, request: Request) -> Iterator[Passage]:
+    def passage(self, request: Request, cell: Passage | None = None) -> Iterator[Passage]:
         """For the planner: wait until the call may run. The next waits for the block's end."""
-        passage = Passage(request, request)
+        passage = Passage(request, request, next(self._serials), cell)
         try:
             with self._changed:
-                self._queue.append(passage)
-                self._changed.wait_for(lambda: self._queue[0] is passage or self._ledger.ending)
-                self._ledger.admit_call()
-                passage.text = self._ledger.said
+                self._enter(passage)
             with self._ledger.clock.stopped():
                 if self.breakpoints:
                     self._judge = threading.current_thread()
@@ -89,7 +94,7 @@ class Gate:
         finally:
             with self._changed:
                 if self._queue[0] is passage:
-                    self._held, self._released, self._previous = None, False, passage.call
+                    self._held, self._released, self._previous = None, bool(cell), passage.call
                 self._queue.remove(passage)
                 passage.done = True
                 self._changed.notify_all()
@@ -105,6 +110,8 @@ class Gate:
             error=describe(request.error) if request.error else None,
             edited=request.proposed is not None,
             previous=self._previous,
+            cell=request.cell,
+            serial=passage.serial,
             reason=passage.reason,
         )
 
@@ -147,12 +154,24 @@ class Gate:
             yield self._held
 
     def outcome(self, passage: Passage) -> Call:
-        """Wait for the record of a call that was let go."""
-        with self._changed:
-            self._changed.wait_for(lambda: passage.done)
+        """Wait for the record of a call that was let go, and for any code to come to rest."""
+        self.settle(passage)
         if passage.call is None:
             raise UsageError("The run ended before the call could run.")
         return passage.call
+
+    def settle(self, passage: Passage) -> None:
+        """Wait until a call that was let go has ended, with its cell, or the next one is held."""
+        with self._changed:
+            self._changed.wait_for(lambda: (passage.cell or passage).done or self._held)
+
+    def overtake(self) -> Passage | None:
+        """The world has jumped. If code waits for a call, let that go to find it out of date."""
+        with self._changed:
+            if (held := self._held) is None or held.cell is None:
+                return None
+            self.release()
+            return held
 
     def require_free_thread(self) -> None:
         """Refuse to wait for the run on a thread that the run is waiting for."""
@@ -161,6 +180,17 @@ class Gate:
                 "A listener or a breakpoint can't wait for the run, which waits for it. "
                 "Use pause(), and go on from another thread."
             )
+
+    def _enter(self, passage: Passage) -> None:
+        if cell := passage.cell:
+            self._queue.appendleft(passage)
+            if self._previous is None or self._previous.cell != passage.request.cell:
+                self._previous = cell.call
+            return
+        self._queue.append(passage)
+        self._changed.wait_for(lambda: self._queue[0] is passage or self._ledger.ending)
+        self._ledger.admit_call()
+        passage.text = self._ledger.said
 
     def _wait(self, ready: Callable[[], object], timeout: float | None) -> None:
         if not (ready() or self._ledger.ending):
@@ -176,7 +206,7 @@ class Gate:
             if not self.paused:
                 self._released = True
                 return
-            self._held = passage
+            self._held, self._released = passage, False
             self._changed.notify_all()
             self.on_hold(self.describe(passage))
             self._changed.wait_for(lambda: self._held is not passage or self._ledger.ending)

@@ -1,7 +1,7 @@
 """Which options a fork or a reopened session takes over.
 
 A key stays with its provider. A run directory may come from anybody, so it never chooses code to
-import, a file to read, or an address to send a key to.
+import or run, a file to read, an address to send a key to, or how code is confined.
 """
 
 import warnings
@@ -13,8 +13,9 @@ from rpent_nb.errors import ConfigError, UsageError, brief
 from rpent_nb.options import OF_A_TERMINAL, Options
 from rpent_nb.result import Result
 
-_PATHS = ("plan", "memory_dir", "system_prompt_file", "user_prompt_file")
-_UNTRUSTED = ("base_url", "api_key_env", *_PATHS)
+_PATHS = ("plan", "policy", "memory_dir", "system_prompt_file", "user_prompt_file")
+_PROGRAMS = ("claude_cli", "codex_bin", "codex_home")
+_UNTRUSTED = ("base_url", "api_key_env", "openai_extra_body", *_PATHS, *_PROGRAMS)
 
 
 def for_fork(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -46,7 +47,7 @@ def for_session(saved: Result, changes: Mapping[str, Any]) -> dict[str, Any]:
     kept = {key: value for key, value in _chosen(saved).items() if not _is_planners(key)}
     if left_out := _untrusted(kept, new):
         warnings.warn(f"Paths are not taken from a saved run. It had {left_out}.", stacklevel=4)
-    return {**_without(kept, *_UNTRUSTED, "planner", *OF_A_TERMINAL), **episode, **new}
+    return {**_without(kept, *_UNTRUSTED, "planner", "sandbox", *OF_A_TERMINAL), **episode, **new}
 
 
 def for_run(saved: Result | None, given: Mapping[str, Any]) -> dict[str, Any]:

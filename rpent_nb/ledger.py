@@ -12,7 +12,7 @@ from rpent_nb.episode import Episode
 from rpent_nb.errors import RunEnded, describe
 from rpent_nb.events import TurnReported
 from rpent_nb.options import Options
-from rpent_nb.result import FinishStatus, Limit, PlannerStats, Termination, Usage
+from rpent_nb.result import FinishStatus, Generation, Limit, PlannerStats, Termination, Usage
 from rpent_nb.trace import Call
 from rpent_nb.transcript import Native
 from rpent_nb.validation import clean
@@ -51,6 +51,8 @@ class Ledger:
         self._model = options.model
         self._usage: Usage | None = None
         self._hashes: dict[str, str] = {}
+        self._host: dict[str, Any] = {}
+        self._compactions = 0
         self._traceback = ""
         self._closed = False
 
@@ -70,6 +72,8 @@ class Ledger:
 
     def require_turn(self) -> None:
         """Raise `RunEnded` unless another turn is allowed."""
+        if self._options.policy_mode == "generate" and self._turns:
+            self.end("finish")
         if self._has_model and self._turns >= self._options.max_turns:
             self.end("max_turns")
         self.require_running()
@@ -98,22 +102,28 @@ class Ledger:
         self._save()
         self._episode.events.emit(TurnReported(text, usage))
 
-    def add_call(self, call: Call, answer: str, call_id: str | None) -> None:
-        """Note a call and what the model is told of it. `finish` or a limit may end the run."""
+    def add_call(self, call: Call, last: Call, answer: str, call_id: str | None) -> None:
+        """Note a call and what the model is told of it. `finish` or a limit may end the run.
+
+        `last` is the last of the calls that a cell made, or else the call itself.
+        """
+        if self._closed:
+            self.require_running()
         self._episode.transcript.add(
             call.result.images,
             role="tool",
             text=answer,
             call=call.id,
+            through=None if last is call else last.id,
+            failed=True if call.result.error else None,
             call_id=call_id,
             tool=call.tool,
             arguments=call.arguments if call.proposed is None else call.proposed,
         )
-        if call.tool == "finish" and not call.result.error:
-            self.end(
-                "finish", status=call.result.data["status"], summary=call.result.data["summary"]
-            )
-        elif call.steps >= self._options.max_episode_steps:
+        data = last.result.data
+        if last.tool == "finish" and not last.result.error:
+            self.end("finish", status=data["status"], summary=data["summary"])
+        elif last.steps >= self._options.max_episode_steps:
             self.end("episode_steps")
         self._save()
 
@@ -145,6 +155,17 @@ class Ledger:
     def add_hash(self, name: str, text: str) -> None:
         """Fingerprint something that decides the run."""
         self._hashes[name] = files.digest(text)
+        self._save()
+
+    def add_host(self, facts: dict[str, Any]) -> None:
+        """Note how the planner's program is set up."""
+        self._host |= facts
+        self._save()
+
+    def add_compaction(self) -> None:
+        """Count a summary of the conversation."""
+        self._compactions += 1
+        self.add_note("The conversation was summarised.")
         self._save()
 
     def end(
@@ -199,6 +220,8 @@ class Ledger:
             planner=stats,
             elapsed_s=round((ending or self.clock).elapsed_s, 3),
             hashes=dict(self._hashes),
+            host=dict(self._host),
+            generation=Generation(compactions=self._compactions),
             termination_reason=ending and ending.reason,
             finish_status=ending and ending.status,
             finish_summary=ending and ending.summary,

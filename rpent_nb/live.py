@@ -9,10 +9,12 @@ from typing import Any
 from rpent_nb import planner as planners
 from rpent_nb.episode import Episode
 from rpent_nb.errors import UsageError, brief
+from rpent_nb.gate import Passage
 from rpent_nb.options import Options
 from rpent_nb.owner import Closed
 from rpent_nb.proposal import Breakpoints, check_breakpoints
 from rpent_nb.run_loop import RunLoop
+from rpent_nb.sandbox import levels
 from rpent_nb.stage import TWIN_THREAD
 from rpent_nb.trace import Call
 
@@ -59,8 +61,10 @@ class Live:
                 )
         loop.hint = None if say is None else check_words(say)
         loop.gate.paused = bool(paused)
-        loop.gate.breakpoints = check_breakpoints(break_on, loop.toolkit.tools)
+        loop.gate.breakpoints = check_breakpoints(break_on, loop.toolkit.reachable)
         planners.warn_of_ignored(loop.planner, loop.options)
+        if loop.options.runs_code:
+            levels.announce(levels.choose(loop.options))
         return loop
 
     def begin(self, session: object, loop: RunLoop, place: Callable[[], Sequence[Call]]) -> None:
@@ -85,14 +89,18 @@ class Live:
     def move(self, action: str, job: Callable[[Episode], None]) -> None:
         """Take the episode to another place, which needs the robot to stand still."""
 
-        def checked() -> None:
+        def checked() -> Passage | None:
             self._require_still(action)
             with contextlib.suppress(UsageError):  # A bad write has been undone, which will do.
                 self.episode.notice_writes()
+            jumps = self.episode.jumps
             job(self.episode)
+            return self.loop.gate.overtake() if self.loop and self.episode.jumps != jumps else None
 
         self._require_still(action)
-        self.episode.stage.owner.call(checked)
+        overtaken = self.episode.stage.owner.call(checked)
+        if overtaken and self.loop and not self.loop.gate.depends_on_caller:
+            self.loop.gate.settle(overtaken)
 
     def require_idle(self, action: str) -> None:
         """Raise unless the latest run is over."""

@@ -1,8 +1,9 @@
 """What a model is told of a person's doings. None of it gives ground truth away."""
 
 import json
+from collections.abc import Sequence
 
-from rpent_nb.trace import RAW_STEPS, RAW_WRITE, Call, spell_whole
+from rpent_nb.trace import CELL, RAW_STEPS, RAW_WRITE, Call, spell_whole
 from rpent_nb.tree import Tree
 
 _MOST_LISTED = 10
@@ -20,6 +21,19 @@ def edit(call: Call) -> list[str]:
     return [f"A person edited this call before it ran. It ran as {_spell(call)}."]
 
 
+def within(calls: Sequence[Call]) -> list[str]:
+    """What a person did while a cell ran. `calls` are those that follow it on its branch."""
+    told = []
+    for call in calls:
+        if call.cell is None and call.moved:
+            told.append(_describe(call))
+        elif call.rejected:
+            told.append(f"At {_spell(call)}: {call.result.error}")
+        elif call.proposed is not None:
+            told.append(f"A person edited a call before it ran. It ran as {_spell(call)}.")
+    return ["While the code ran:", *told[-_MOST_LISTED:]] if told else []
+
+
 def changes(tree: Tree, seen: int | None) -> list[str]:
     """What has happened to the world since the call `seen`, which is the last the model knows."""
     shared, told = tree.shared(seen), []
@@ -27,6 +41,10 @@ def changes(tree: Tree, seen: int | None) -> list[str]:
         place = f"after call {shared}" if shared else "at the start"
         calls = "The call after that is" if undone == 1 else f"The {undone} calls after that are"
         told.append(f"A person rewound the world to how it was {place}. {calls} undone.")
+    if any(call.is_cell and call.author == "person" for call in tree.path[shared:]):
+        told.append("A person ran code, which may have changed your variables.")
+    elif undone and any(call.tool == CELL for call in tree.line(seen)):
+        told.append("Your variables are as they were then.")
     moves = [call for call in tree.path[shared:] if call.moved]
     told += [_describe(call) for call in moves[-_MOST_LISTED:]]
     if len(moves) > _MOST_LISTED:

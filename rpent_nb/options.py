@@ -2,47 +2,35 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from numbers import Integral
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    SecretStr,
-    ValidationError,
-)
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 
 from rpent_nb import redaction
 from rpent_nb.errors import UsageError, brief, unknown
+from rpent_nb.option_types import (
+    MAX_IMAGE_SIZE,
+    MIN_IMAGE_SIZE,
+    Flag,
+    Folded,
+    Folder,
+    FullPath,
+    MaxSide,
+    Name,
+    Program,
+    RequestBody,
+    Seconds,
+)
+from rpent_nb.result import Level
 from rpent_nb.validation import explain
 
-MIN_IMAGE_SIZE, MAX_IMAGE_SIZE = 32, 2048
+NUDGES = 2
+"""How many replies in a row may make no call."""
 CHECKED_OPTIONS = ("planner", "model", "base_url", "api_key", "api_key_env")
 """Those that the connection check takes."""
 OF_A_TERMINAL = ("interactive", "dashboard", "dashboard_port")
 """Those that say how a person takes part, which a notebook and a reopened run have no use for."""
-
-
-@dataclass(frozen=True)
-class Flag:
-    """What an option's type can't say.
-
-    Attributes:
-        scope: `episode` options are fixed while an episode lasts. `planner` options mean
-            something to some planners only. The rest can be set for a session or for one run.
-        aliases: Other names for the option.
-        variable: The environment variable that gives its default. That of a `planner` option
-            is read only for the planners that name the option.
-    """
-
-    scope: Literal["episode", "planner", "any"] = "any"
-    aliases: tuple[str, ...] = ()
-    variable: str | None = None
 
 
 def check_size(size: object) -> int:
@@ -52,24 +40,15 @@ def check_size(size: object) -> int:
     return int(size)
 
 
-def _existing_folder(path: Path) -> Path:
-    if not path.is_dir():
-        raise ValueError("no such folder")
-    return path
-
-
-def _side(pixels: int) -> int:
-    if 0 < pixels < MIN_IMAGE_SIZE:
-        raise ValueError(f"input should be 0, or at least {MIN_IMAGE_SIZE}")
-    return pixels
-
-
-_Folded = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-_Name = Annotated[str, _Folded]
-_Path = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())]
 _Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 _Tier = Literal["default", "fast", "flex", "priority"]
+_Mode = Literal["tools", "code", "program", "generate"]
 _EPISODE, _PLANNER = Flag("episode"), Flag("planner")
+_ARM = Flag(aliases=("arm",), spellings={"arm": {"cells": "code", "program": "program"}})
+_RUNTIME = Flag(
+    aliases=("cerebrum", "runtime"),
+    spellings={"runtime": {"codex": "codex", "claude": "claude_code", "openai": "chat"}},
+)
 
 
 class Options(BaseModel):
@@ -79,19 +58,19 @@ class Options(BaseModel):
 
     robot: Annotated[str, _EPISODE] = "libero"
     """The robot and its benchmark."""
-    suite: Annotated[_Name | None, _EPISODE] = None
+    suite: Annotated[Name | None, _EPISODE] = None
     """The suite of tasks. `rpent tasks` lists them."""
     task: Annotated[int, _EPISODE] = 0
     """The task's number in its suite."""
     seed: Annotated[int, _EPISODE, Field(ge=0, lt=2**32)] = 0
     """Chooses the initial state (`seed % 50`) and where fixtures stand."""
-    output_dir: Annotated[_Path | None, _EPISODE] = None
+    output_dir: Annotated[FullPath | None, Flag("episode", ("out",))] = None
     """The run directory. By default, a new folder under `runs/`."""
 
-    policy_mode: Annotated[Literal["tools"], _Folded] = "tools"
-    """How the planner acts. With `tools`, each move is a tool call."""
-    planner: Annotated[str, Flag(aliases=("cerebrum",))] = "api"
-    """`api`, `claude_code`, `codex`, `flash`, a registered name, or `module:Class`."""
+    policy_mode: Annotated[_Mode, _ARM, Folded] = "tools"
+    """How the planner acts: by a call for each move, in cells of `code`, or by whole programs."""
+    planner: Annotated[str, _RUNTIME] = "api"
+    """`api`, `claude_code`, `codex`, `chat`, `flash`, a registered name, or `module:Class`."""
     model: Annotated[str | None, _PLANNER] = None
     """For `api`: `anthropic:NAME`, `openai:NAME` or `openai-chat:NAME`. Otherwise, a bare name."""
     base_url: Annotated[str | None, _PLANNER] = None
@@ -106,16 +85,24 @@ class Options(BaseModel):
     """For `api`: the most tokens in one reply."""
     max_retries: Annotated[int, _PLANNER, Field(ge=0, le=15)] = 4
     """How often a failed request to the model is sent again."""
-    reasoning_effort: Annotated[_Effort | None, _PLANNER, _Folded] = None
+    reasoning_effort: Annotated[_Effort | None, Flag("planner", ("reasoning",)), Folded] = None
     """How long the model thinks. By default, the provider decides."""
-    temperature: Annotated[float | None, _PLANNER, Field(ge=0, le=2)] = None
-    """For `api`: the sampling temperature. By default, the provider decides."""
+    temperature: Annotated[
+        float | None, Flag("planner", ("openai_temperature",)), Field(ge=0, le=2)
+    ] = None
+    """For `api` and `chat`: the sampling temperature. By default, the provider decides."""
     claude_code_max_budget_usd: Annotated[
         float, Flag("planner", variable="MAX_BUDGET_USD"), Field(gt=0)
     ] = 10
     """The most dollars that a `claude_code` run may spend."""
+    claude_cli: Annotated[Program | None, _PLANNER] = None
+    """A Claude Code to use in place of the bundled one."""
+    codex_bin: Annotated[Program | None, _PLANNER] = None
+    """A Codex to use in place of the bundled one."""
+    codex_home: Annotated[Folder | None, _PLANNER] = None
+    """The folder with Codex's login and `config.toml`. Overrides `CODEX_HOME`."""
     codex_service_tier: Annotated[
-        _Tier | None, Flag("planner", variable="CODEX_SERVICE_TIER"), _Folded
+        _Tier | None, Flag("planner", variable="CODEX_SERVICE_TIER"), Folded
     ] = None
     """`fast`, `flex`, `priority` or `default`."""
     codex_model_context_window: Annotated[
@@ -128,10 +115,22 @@ class Options(BaseModel):
         Field(ge=1, lt=2**31),
     ] = None
     """The tokens at which Codex summarises the conversation. It must be below the window."""
-    plan: Annotated[_Path | None, _PLANNER] = None
+    openai_max_tokens: Annotated[int, _PLANNER, Field(ge=1)] = 4096
+    """For `chat`: the most tokens in one reply."""
+    openai_extra_body: Annotated[RequestBody | None, _PLANNER] = None
+    """For `chat`: a JSON object that is merged into every request. A null removes its field."""
+    openai_nudges: Annotated[int, _PLANNER, Field(ge=0)] = NUDGES
+    """For `chat`: how many replies in a row may make no call."""
+    openai_tool_choice: Annotated[Literal["auto", "required"], _PLANNER, Folded] = "auto"
+    """For `chat`: `auto`, or `required` to make every reply a call."""
+    openai_timeout_s: Annotated[Seconds, _PLANNER] = 900
+    """For `chat`: how long one request may take."""
+    plan: Annotated[FullPath | None, _PLANNER] = None
     """For `flash`: a plan file to use in place of the task's own."""
+    policy: Annotated[FullPath | None, _PLANNER] = None
+    """A Python file whose `run(robo)` is run in the sandbox, in place of a model."""
     planner_timeout_s: Annotated[
-        float, Flag(aliases=("cerebrum_timeout_s",), variable="CELL_TIMEOUT_S"), Field(gt=0, le=1e6)
+        Seconds, Flag(aliases=("cerebrum_timeout_s", "budget_s"), variable="CELL_TIMEOUT_S")
     ] = 1200
     """The most seconds that a run may take. `codex` reads `CODEX_TIMEOUT_S` first."""
     interactive: bool = False
@@ -139,24 +138,39 @@ class Options(BaseModel):
     max_episode_steps: Annotated[int, Field(ge=1)] = 10000
     """The most simulator steps in an episode, not counting the settling steps."""
 
+    sandbox: Annotated[Literal["auto", Level], Folded] = "auto"
+    """How code is confined: `bubblewrap`, `landlock`, `seatbelt`, or with `none` not at all."""
+    code_timeout_s: Seconds = 120
+    """The most seconds for a cell's or a program's own code. Its `robo` calls don't count."""
+    code_max_calls: Annotated[int, Field(ge=0)] = 100
+    """The most `robo` calls in a cell or a program."""
+    code_memory_mb: Annotated[int, Field(ge=256, le=2**20)] = 2048
+    """The most memory that the sandbox may take."""
+    max_programs: Annotated[int, Field(ge=1)] = 3
+    """How often a run may call `run_program`."""
+    transfer: bool = False
+    """For `rpent generate`: tell the model that its program will run on other seeds."""
+
     system_prompt: str | None = None
     """Text to replace the system prompt. `{{ default }}` in it stands for the usual one."""
-    system_prompt_file: _Path | None = None
+    system_prompt_file: FullPath | None = None
     """The same, from a file."""
     user_prompt: str | None = None
     """Text to replace the first message. `{{ default }}` in it stands for the usual one."""
-    user_prompt_file: _Path | None = None
+    user_prompt_file: FullPath | None = None
     """The same, from a file."""
 
-    perception: Annotated[Literal["rgbd", "sim"], _Folded] = "rgbd"
+    perception: Annotated[Literal["rgbd", "sim"], Folded] = "rgbd"
     """`rgbd` gives colour and depth only. `sim` adds tools that read the simulator's masks."""
+    images: Annotated[Literal["on-motion", "on-demand", "none"], Folded] = "on-motion"
+    """When code gets images back: `on-motion`, only `on-demand`, or `none`, as `--no-images`."""
     no_images: bool = False
     """Render no colour image, and send none."""
     image_size: Annotated[int, Field(ge=MIN_IMAGE_SIZE, le=MAX_IMAGE_SIZE)] = 512
     """The side of the square camera images, in pixels."""
-    image_max_side: Annotated[int, Field(ge=0), AfterValidator(_side)] = 0
+    image_max_side: MaxSide = 0
     """A cap on that side; 0 means none."""
-    memory_dir: Annotated[_Path, AfterValidator(_existing_folder)] | None = None
+    memory_dir: Folder | None = None
     """A folder of notes and plans that outlives runs."""
     video: bool = False
     """Write `episode.mp4` when the run ends."""
@@ -172,15 +186,26 @@ class Options(BaseModel):
 
     @classmethod
     def given(cls, keywords: Mapping[str, Any]) -> dict[str, Any]:
-        """Keywords under their main names. `None` and empty text count as not given."""
+        """Keywords under their main names. `None` and empty text count as not given.
+
+        One that implies another brings it along, so that both override what was given earlier.
+        """
         names = {a: name for name in cls.model_fields for a in (name, *cls.flag(name).aliases)}
         for keyword in keywords.keys() - names.keys():
             raise UsageError(unknown("option", keyword, cls.model_fields))
-        return {
-            names[keyword]: value
+        values = {
+            names[keyword]: cls.flag(names[keyword]).translate(keyword, value)
             for keyword, value in keywords.items()
             if value is not None and not (isinstance(value, str) and not value.strip())
         }
+        if "images" in values:
+            none = str(values["images"]).strip().lower() == "none"
+            values.setdefault("no_images", none)
+            if none:
+                del values["images"]
+        if "policy" in values and values.setdefault("planner", "policy") == "policy":
+            values["policy_mode"] = "program"
+        return values
 
     @classmethod
     def build(cls, variables: Iterable[tuple[str, str]] = (), /, **keywords: Any) -> Self:
@@ -208,12 +233,20 @@ class Options(BaseModel):
         return min(self.image_size, self.image_max_side or self.image_size)
 
     @property
+    def runs_code(self) -> bool:
+        """Whether the planner's calls are cells or programs."""
+        return self.policy_mode in ("code", "program")
+
+    @property
     def secrets(self) -> list[str]:
         """The keys that these options give, for `redact`."""
         given = self.api_key.get_secret_value() if self.api_key else ""
-        return [given, os.environ.get(self.api_key_env or "", "")]
+        in_body = redaction.keys_in(self.openai_extra_body)
+        return [given, os.environ.get(self.api_key_env or "", ""), *in_body]
 
     def recordable(self) -> dict[str, Any]:
         """The options as JSON, without secrets."""
         values = self.model_dump(mode="json", exclude={"api_key", "output_dir"})
+        values["images"] = "none" if self.no_images else self.images
+        values["openai_extra_body"] = redaction.without_keys(self.openai_extra_body)
         return {**values, "base_url": self.base_url and redaction.public_url(self.base_url)}

@@ -16,7 +16,7 @@ from rpent_nb.run import Run
 from rpent_nb.session import Session
 from rpent_nb.tree import count
 
-PICKS = ("planner", "model", "perception")
+PICKS = ("planner", "model", "perception", "policy_mode")
 
 
 def standing(session: Session) -> dict[str, str]:

@@ -13,6 +13,7 @@ from rpent_nb.access import Access
 from rpent_nb.errors import UsageError, brief
 from rpent_nb.options import Options
 from rpent_nb.prompt_bundle import PromptBundle, read_overrides
+from rpent_nb.sandbox import levels
 
 if TYPE_CHECKING:
     from rpent_nb.planner_toolkit import PlannerToolkit
@@ -91,6 +92,8 @@ def choose(keywords: Mapping[str, Any]) -> tuple[Planner, Options]:
     options = configure(planner, {**Options.given(keywords), "planner": name})
     read_overrides(options)
     planner.check(options)
+    if options.runs_code:
+        levels.choose(options)
     return planner, options
 
 

@@ -1,11 +1,15 @@
 """The gate as a planner sees it, with the means to report what its model did."""
 
 import collections
+import contextlib
 import dataclasses
+import functools
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from rpent_nb import notices
+from rpent_nb.code_mode.cell import Cell, Guard
 from rpent_nb.episode import Episode
 from rpent_nb.errors import ToolError, UsageError
 from rpent_nb.gate import Gate, Passage
@@ -15,10 +19,14 @@ from rpent_nb.owner import Closed
 from rpent_nb.result import Limit, Usage
 from rpent_nb.robot import Image
 from rpent_nb.tool_result import ToolResult
-from rpent_nb.toolkit import Toolkit
-from rpent_nb.trace import Author
+from rpent_nb.tool_table import offered
+from rpent_nb.toolkit import Request, Toolkit
+from rpent_nb.tools import Tool
+from rpent_nb.trace import PROGRAM, Author, Call
 from rpent_nb.transcript import EncodedImage, Message, Native, jpeg
 from rpent_nb.validation import clean
+
+_TURN_S = 0.05
 
 
 class PlannerToolkit(Toolkit):
@@ -38,7 +46,18 @@ class PlannerToolkit(Toolkit):
         self._ledger, self._gate = ledger, gate
         self.seen: int | None = None
         self._unheard: collections.deque[str] = collections.deque()
-        self._reads_inbox = False
+        self._reads_inbox, self._programs = False, 0
+        self._callable = offered(episode.stage.robot, options)
+
+    @property
+    def tools(self) -> dict[str, Tool]:
+        """The definitions of the tools that the model is told of, by name."""
+        return {name: tool for name, (_, tool) in self._callable.items()}
+
+    @property
+    def reachable(self) -> dict[str, Tool]:
+        """Those, and the ones that its code can call."""
+        return self.tools | super().tools
 
     def dispatch_raw(
         self, name: str, arguments: Mapping[str, Any] | str, call_id: str | None = None
@@ -52,9 +71,16 @@ class PlannerToolkit(Toolkit):
             arguments: A mapping, or JSON text just as a model sent it.
             call_id: The model's own id for the call, for the transcript.
         """
+        request, most = self.check(name, arguments), self.options.max_programs
+        if request.is_cell and name == PROGRAM and self._programs >= most:
+            error = ToolError(f"No program is left: the limit is {most}. Call finish.")
+            request = dataclasses.replace(request, error=error)
         try:
-            with self._gate.passage(self.check(name, arguments)) as passage:
-                result = self._owner.call(lambda: self._pass(passage, call_id))
+            with self._gate.passage(request) as passage:
+                if passage.request.is_cell:
+                    result = self._pass_cell(passage, call_id)
+                else:
+                    result = self._owner.call(lambda: self._pass(passage, call_id))
         except Closed:
             self._ledger.require_running()
             raise
@@ -118,6 +144,24 @@ class PlannerToolkit(Toolkit):
         """Put the hash of something that decides the run, such as a plan, in the result."""
         self._owner.call(lambda: self._ledger.add_hash(name, text))
 
+    def report_host(self, **facts: Any) -> None:
+        """Record, under `host` in the result, how the program that holds the model is set up."""
+        self._owner.call(lambda: self._ledger.add_host(facts))
+
+    def report_compaction(self) -> None:
+        """Count a time that the conversation was summarised."""
+        self._owner.call(self._ledger.add_compaction)
+
+    def off_the_clock(self) -> contextlib.AbstractContextManager[None]:
+        """A block, between calls, whose time does not count, such as a wait for a rate limit."""
+        return self._ledger.clock.stopped()
+
+    @property
+    def workspace(self) -> Path:
+        """The folder in which code runs."""
+        self._episode.namespace.workspace.mkdir(exist_ok=True)
+        return self._episode.namespace.workspace
+
     def report_limit(self, limit: Limit) -> None:
         """End the run as `stuck`, at a limit that only the planner can see."""
         self._ledger.end(limit)
@@ -160,20 +204,76 @@ class PlannerToolkit(Toolkit):
             self._episode.audit_call()
 
     def _pass(self, passage: Passage, call_id: str | None) -> ToolResult:
-        episode, ledger = self._episode, self._ledger
-        ledger.require_running()
-        try:
-            episode.notice_writes()
-        except UsageError as undone:  # A person's slip must not end the run.
-            ledger.add_note(str(undone))
-        before = notices.changes(episode.tree, self.seen)
-        passage.call, error = self._carry_out(passage.request, ledger.ended.is_set)
-        self.seen, result = passage.call.id, passage.call.result
-        told = ["Before this call:", *before] if before else []
-        if told := told + notices.edit(passage.call):
-            result = dataclasses.replace(result, data={**result.data, "notice": " ".join(told)})
-        ledger.add_call(passage.call, result.text, call_id)
-        if error is not None and not isinstance(error, ToolError | UsageError):
-            ledger.fail(error)
-            ledger.require_running()
+        told = self._catch_up()
+        passage.call, error = self._carry_out(passage.request, self._ledger.ended.is_set)
+        result = self._answer(
+            passage.call, passage.call, told + notices.edit(passage.call), call_id
+        )
+        self._fail_on(error)
         return result
+
+    def _pass_cell(self, passage: Passage, call_id: str | None) -> ToolResult:
+        episode, ledger = self._episode, self._ledger
+        setting = self._setting(ledger.ended.is_set)
+
+        def begin() -> tuple[Cell, list[str]]:
+            told = self._catch_up()
+            if any(call.is_cell and call.author == "person" for call in episode.branch):
+                ledger.add_intervention("left variables or files for the planner's code")
+            make = functools.partial(self._pass_nested, passage)
+            cell = self._begin_cell(passage.request, setting, make)
+            passage.call, self._programs = cell.call, self._programs + (cell.call.tool == PROGRAM)
+            return cell, told + notices.edit(cell.call)
+
+        def end() -> ToolResult:
+            tree, last = episode.tree, [cell.call, *cell.made][-1]
+            passage.call = cell.call
+            since = notices.within(tree.line(last.id, tree.depth(cell.call.id)))
+            since += notices.changes(tree, last.id)
+            return self._answer(cell.call, last, told + since, call_id)
+
+        while not episode.namespace.turn.acquire(timeout=_TURN_S):  # A person's cell has it.
+            ledger.require_running()
+        try:
+            cell, told = self._owner.call(begin)
+            cell.run()
+            return self._owner.call(end)
+        finally:
+            episode.namespace.release()
+
+    def _pass_nested(self, cell: Passage, request: Request, guard: Guard) -> Call:
+        def job() -> Call:
+            self._notice_writes()
+            guard()
+            passage.call, error = self._carry_out(passage.request, self._ledger.ended.is_set)
+            self._fail_on(error)
+            return passage.call
+
+        with self._gate.passage(request, cell) as passage:
+            return self._owner.call(job)
+
+    def _notice_writes(self) -> None:
+        self._ledger.require_running()
+        try:
+            self._episode.notice_writes()
+        except UsageError as undone:  # A person's slip must not end the run.
+            self._ledger.add_note(str(undone))
+
+    def _catch_up(self) -> list[str]:
+        """What has happened that the planner does not know of."""
+        self._notice_writes()
+        before = notices.changes(self._episode.tree, self.seen)
+        return ["Before this call:", *before] if before else []
+
+    def _answer(self, call: Call, last: Call, told: list[str], call_id: str | None) -> ToolResult:
+        self.seen, result = self._episode.tree.head, call.result
+        if told:
+            notice = " ".join(filter(None, [*told, result.data.get("notice")]))
+            result = dataclasses.replace(result, data={**result.data, "notice": notice})
+        self._ledger.add_call(call, last, result.text, call_id)
+        return result
+
+    def _fail_on(self, error: Exception | None) -> None:
+        if error is not None and not isinstance(error, ToolError | UsageError):
+            self._ledger.fail(error)
+            self._ledger.require_running()

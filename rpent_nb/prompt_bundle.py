@@ -1,6 +1,5 @@
 """The prompts, rendered alike for every planner."""
 
-import functools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,17 +8,20 @@ from pathlib import Path
 import jinja2
 
 from rpent_nb import files
+from rpent_nb.code_mode import reference
 from rpent_nb.common_tools import MAX_FILE_BYTES
 from rpent_nb.errors import UsageError, unknown
 from rpent_nb.options import Options
 from rpent_nb.robot import Image, Robot, Task
+from rpent_nb.sandbox.wire import MAX_TEXT
 from rpent_nb.tool_result import ToolResult
+from rpent_nb.tool_table import tool_table
 from rpent_nb.transcript import Message
 from rpent_nb.validation import clean
 
 _ROLES = ("system", "user")
 _SLOT = re.compile(r"\{\{ *([A-Za-z_]\w*) *\}\}")
-SLOTS = ("default", "instruction", "state", "guide", "memory")
+SLOTS = ("default", "instruction", "state", "guide", "api", "memory")
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,13 +46,12 @@ class PromptBundle:
         return f"<PromptBundle: {len(self.system) + len(self.user)} characters, {self.images!r}>"
 
 
-@functools.cache
-def _template(path: Path) -> jinja2.Template:
-    source = path.read_text(encoding="utf-8")
-    template: jinja2.Template = jinja2.Template(
-        source, trim_blocks=True, undefined=jinja2.StrictUndefined
-    )
-    return template
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("prompts")),
+    trim_blocks=True,
+    keep_trailing_newline=True,
+    undefined=jinja2.StrictUndefined,
+)
 
 
 def _memory_index(folder: Path) -> str:
@@ -87,10 +88,12 @@ def render(robot: Robot, task: Task, options: Options, state: ToolResult | None)
         "instruction": task.instruction,
         "state": state.text if state else "call view_env_state to see it.",
         "guide": robot.guide.read_text(encoding="utf-8").strip(),
+        "api": reference.for_prompt(tool for _, tool in tool_table(robot, options).values()),
+        "max_text": MAX_TEXT,
         "memory": _memory_index(options.memory_dir) if options.memory_dir else "",
     }
     overrides, texts = read_overrides(options), {}
     for role in _ROLES:
-        usual = _template(Path(__file__).with_name("prompts") / f"{role}.md").render(values).strip()
+        usual = _templates.get_template(f"{role}.md").render(values).strip()
         texts[role] = _fill(overrides.get(role, "{{ default }}"), {**values, "default": usual})
     return PromptBundle(texts["system"], texts["user"], state.images if state else {})

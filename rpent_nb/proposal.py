@@ -23,6 +23,8 @@ class Proposal(RichDisplay):
         edited: Whether a person has changed them.
         previous: The run's call before this one.
         reason: The breakpoint that held it, in words, if one did.
+        cell: For a call that code makes, the `id` of that cell.
+        serial: How many of the run's calls reached the gate before it.
     """
 
     tool: str
@@ -33,6 +35,8 @@ class Proposal(RichDisplay):
     edited: bool
     previous: Call | None
     reason: str | None
+    cell: int | None = None
+    serial: int = 0
 
     @property
     def code(self) -> str:

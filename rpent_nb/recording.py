@@ -104,6 +104,7 @@ class Line:
     def __init__(self) -> None:
         self.calls: list[Call] = []
         self.ends = [0]
+        self._running: list[int] = []
 
     def follow(self, tree: Tree, head: int | None) -> None:
         """Become the branch that ends in `head`. It costs only as much as the two differ."""
@@ -118,6 +119,12 @@ class Line:
         for call in reversed(fresh):
             self.calls.append(call)
             self.ends.append(self.ends[-1] + len(range(*call.rows)))
+            self._running += [len(self.calls) - 1] if call.result.data.get("running") else []
+        # A cell's record is replaced when its code ends, by which time other calls follow it.
+        places = [place for place in self._running if place < len(self.calls)]
+        for place in places:
+            self.calls[place] = tree.calls[self.calls[place].id]
+        self._running = [place for place in places if self.calls[place].result.data.get("running")]
 
     def locate(self, position: int) -> tuple[int, int, int]:
         """The number of the call that led to a position, its state, and the steps up to it."""

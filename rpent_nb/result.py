@@ -14,6 +14,8 @@ SCHEMA_VERSION = 1
 FinishStatus = Literal["success", "failure", "stuck"]
 Limit = Literal["max_turns", "max_tokens", "budget", "episode_steps", "no_tool_call", "timeout"]
 Termination = Literal["finish", Limit, "error", "stopped", "closed"]
+Level = Literal["bubblewrap", "landlock", "seatbelt", "none"]
+"""The ways to confine code, strongest first."""
 
 
 class _Record(BaseModel):
@@ -62,6 +64,12 @@ class PlannerStats(_Record):
     resumed_at: int | None = None
 
 
+class Generation(_Record):
+    """What happened to the latest run's conversation."""
+
+    compactions: int = 0
+
+
 class Storage(_Record):
     """How to read the other files of the run directory."""
 
@@ -99,6 +107,9 @@ class Result(_Record, RichDisplay):
     steps_to_success: int | None = None
     elapsed_s: float = 0.0
     planner: PlannerStats | None = None
+    sandbox: Level | None = None
+    host: dict[str, Any] = {}
+    generation: Generation = Generation()
     options: dict[str, Any] = {}
     versions: dict[str, str] = {}
     hashes: dict[str, str] = {}
@@ -120,11 +131,12 @@ class Result(_Record, RichDisplay):
     def verdict(self) -> str:
         """The simulator's verdict, how the run ended, and what qualifies it."""
         words = ["solved" if self.environment_success else "not solved"]
-        if self.termination_reason == "finish":
+        if self.termination_reason == "finish" and self.finish_status:
             words.append(f"finish({self.finish_status})")
         elif self.termination_reason:
             words.append(self.termination_reason)
         words += [mark for mark in ("privileged", "intervened") if getattr(self, mark)]
+        words += ["unconfined"] * (self.sandbox == "none")
         return ", ".join(words)
 
     @property

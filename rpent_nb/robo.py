@@ -1,19 +1,26 @@
-"""The tools as methods, with completion and help."""
+"""The tools as methods, with completion and help. The sandbox uses this very module."""
 
 import inspect
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 from rpent_nb.errors import ToolError, unknown
 from rpent_nb.tool_result import ToolResult
-from rpent_nb.tools import Tool
 
 
 class NoSuchTool(ToolError, AttributeError):  # noqa: N818
     """`robo` has no such method."""
 
 
-def _method(tool: Tool, call: Callable[..., ToolResult]) -> Callable[..., ToolResult]:
+class Method(NamedTuple):
+    """A tool as `robo` shows it."""
+
+    name: str
+    signature: inspect.Signature
+    doc: str | None
+
+
+def _bind(tool: Method, call: Callable[..., ToolResult]) -> Callable[..., ToolResult]:
     names = list(tool.signature.parameters)
 
     def method(*values: Any, **keywords: Any) -> ToolResult:
@@ -23,7 +30,7 @@ def _method(tool: Tool, call: Callable[..., ToolResult]) -> Callable[..., ToolRe
         return call(tool.name, **positional, **keywords)
 
     method.__name__ = method.__qualname__ = tool.name
-    method.__doc__ = inspect.getdoc(tool.function)
+    method.__doc__ = tool.doc
     signature = tool.signature.replace(return_annotation=ToolResult)
     method.__signature__ = signature  # type: ignore[attr-defined]
     return method
@@ -32,8 +39,8 @@ def _method(tool: Tool, call: Callable[..., ToolResult]) -> Callable[..., ToolRe
 class Robo:
     """One method for each tool: `robo.move_to([0, 0, 0.3])`. Each returns a `ToolResult`."""
 
-    def __init__(self, tools: Mapping[str, Tool], call: Callable[..., ToolResult]) -> None:
-        vars(self).update({name: _method(tool, call) for name, tool in tools.items()})
+    def __init__(self, tools: Iterable[Method], call: Callable[..., ToolResult]) -> None:
+        vars(self).update({tool.name: _bind(tool, call) for tool in tools})
 
     def __getattr__(self, name: str) -> Callable[..., ToolResult]:
         raise NoSuchTool(unknown("tool", name, vars(self)))

@@ -58,8 +58,8 @@ class Run(LiveDisplay):
 
     @property
     def tools(self) -> dict[str, Tool]:
-        """The definitions of the tools that the planner has, by name."""
-        return self._loop.toolkit.tools
+        """The definitions of the tools that the planner or its code can call, by name."""
+        return self._loop.toolkit.reachable
 
     def next(self, timeout: float | None = None) -> Proposal | None:
         """Wait for a call to be held, by a pause or a breakpoint. None once the run has ended.
@@ -73,6 +73,8 @@ class Run(LiveDisplay):
 
     def step(self, timeout: float | None = None) -> ToolResult:
         """Run one call and return its result. The run is paused afterwards.
+
+        A cell runs up to its first `robo` call, which is then pending, and so on to its end.
 
         Args:
             timeout: The most seconds to wait for the planner to propose it.
@@ -135,7 +137,7 @@ class Run(LiveDisplay):
             *breakpoints: A tool's name; `"error"`, for the call after one that failed; or a
                 function that gets each `Proposal`, and returns true to hold it.
         """
-        self._gate.breakpoints += check_breakpoints(breakpoints, self._loop.toolkit.tools)
+        self._gate.breakpoints += check_breakpoints(breakpoints, self.tools)
 
     def clear_breakpoints(self) -> None:
         """Remove every breakpoint."""
@@ -200,7 +202,7 @@ class Run(LiveDisplay):
         given = {**old.arguments, **arguments}
         # An argument that the tool lacks can be removed too, if the planner gave it.
         kept = {k: v for k, v in given.items() if v is not None or k not in old.arguments}
-        request = self._loop.toolkit.check(old.tool, kept)
+        request = self._loop.toolkit.check(old.tool, kept, old.cell)
         if request.error:
             raise request.error
         return (

@@ -5,7 +5,6 @@ import datetime
 import itertools
 import json
 import os
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -13,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from rpent_nb.errors import UsageError
-from rpent_nb.files import shown, write_atomically
+from rpent_nb.files import copy_plain, shown, write_atomically
 from rpent_nb.result import Result
 from rpent_nb.robot import Floats
 from rpent_nb.trace import Call
@@ -27,6 +26,9 @@ LOG = "run.log"
 VIDEO = "episode.mp4"
 IMAGES = "images"
 SCRATCH = "scratch"
+WORKSPACE = "workspace"
+NOTEBOOK = "episode.ipynb"
+POLICY = "policy.py"
 ROW_TYPE = np.dtype("<f8")
 
 _HEADER_BYTES = 128  # Of actions.npy. NumPy pads it so that the number of rows can grow.
@@ -43,7 +45,7 @@ class RunDirectory:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._last_call: int | None = None
-        self._last_line = self._trace_end = 0
+        self._last_line = self._trace_end = self._cell_line = 0
         taken = Occupied(f"{shown(path)} already holds a run. Choose another output directory.")
         try:
             self._made = not path.exists()
@@ -90,6 +92,16 @@ class RunDirectory:
             file.seek(self._last_line)
             file.write(json.dumps(call.to_json()).encode() + b"\n")
             self._trace_end = file.truncate()
+        if call.is_cell:
+            self._cell_line = self._last_line
+
+    def rewrite_cell(self, call: Call) -> None:
+        """Replace the latest cell's line, which was written before its code ran."""
+        old, start = (self.path / TRACE).read_bytes(), self._cell_line
+        new = old[:start] + json.dumps(call.to_json()).encode() + old[old.index(b"\n", start) :]
+        write_atomically(self.path / TRACE, new)
+        self._last_line += (len(new) - len(old)) * (self._last_line > start)
+        self._trace_end = len(new)
 
     def write_actions(self, kept: int, actions: Floats) -> None:
         """Keep the first `kept` rows of `actions.npy`, and put `actions` after them.
@@ -115,23 +127,15 @@ class RunDirectory:
         write_atomically(self.path / RESULT, f"{text}\n".encode())
 
     def write_image(self, name: str, content: bytes) -> str:
-        """Keep an image that was sent to a model, and return its path within the directory."""
+        """Keep an image, and return its path within the directory."""
         (self.path / IMAGES).mkdir(exist_ok=True)
         write_atomically(self.path / IMAGES / name, content)
         return f"{IMAGES}/{name}"
 
     def copy_files(self, source: Path) -> None:
-        """Take over another directory's log, images and scratch files. Links are left behind."""
-        pending = [source / name for name in (LOG, IMAGES, SCRATCH)]
-        for path in pending:
-            target = self.path / path.relative_to(source)
-            if path.is_symlink():
-                continue
-            if path.is_dir():
-                target.mkdir(exist_ok=True)
-                pending += path.iterdir()
-            elif path.is_file():
-                shutil.copyfile(path, target)
+        """Take over another directory's log, images and the planner's files."""
+        for name in (LOG, IMAGES, SCRATCH, WORKSPACE):
+            copy_plain(source / name, self.path / name)
 
     def log(self, message: str) -> None:
         """Add to `run.log`. Further lines are indented, so that none can pose as an entry."""

@@ -22,6 +22,7 @@ from rpent_nb.opening import versions
 from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.proposal import Proposal
 from rpent_nb.result import Result
+from rpent_nb.sandbox import levels
 from rpent_nb.saved import SavedRun
 from rpent_nb.trace import Call
 
@@ -99,6 +100,8 @@ class RunLoop:
         prompts = prompt_bundle.render(episode.stage.robot, episode.stage.task, self.options, state)
         history = transcript.history(calls)
         ledger.open(versions(self.planner.packages), resumed=bool(history))
+        if self.options.runs_code:
+            episode.note_sandbox(levels.choose(self.options))
         schemas = [dataclasses.asdict(schema) for schema in self.toolkit.schemas]
         ledger.add_hash("tools", json.dumps(schemas, sort_keys=True))
         # The user prompt is left out: it differs with every episode.
@@ -109,7 +112,7 @@ class RunLoop:
         if not history:
             self.first = episode.tree.head
             transcript.add(prompts.images, role="user", text=prompts.user)
-        elif told := notices.changes(episode.tree, history[-1].call):
+        elif told := notices.changes(episode.tree, history[-1].last_call):
             text = " ".join([*told, f"The state now: {state.text}"])
             history.append(transcript.add(state.images, role="user", text=text).model_copy())
         return dataclasses.replace(prompts, history=tuple(history))
@@ -140,6 +143,10 @@ class RunLoop:
         if not job.join(self.planner.wind_down_s):
             ledger.add_note("It still blocks. Its thread is left behind, and can make no call.")
         result = self.episode.stage.owner.call(self._close)
+        if self.options.policy_mode != "tools":
+            from rpent_nb.code_mode.keepsakes import leave_files
+
+            leave_files(self.episode.directory, self.options)
         if self.options.video and ledger.ending.reason != "stopped":
             from rpent_nb.video import write_video
 

@@ -7,6 +7,7 @@ import functools
 import json
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,9 +18,10 @@ from rpent_nb import files, registry
 from rpent_nb.branches import Branches
 from rpent_nb.display import LiveDisplay
 from rpent_nb.errors import UsageError, describe
+from rpent_nb.gallery import Gallery, read_shown
 from rpent_nb.result import SCHEMA_VERSION, Result
 from rpent_nb.robot import Edits, Floats, Robot, Task
-from rpent_nb.run_directory import ACTIONS, RESULT, ROW_TYPE, STATES, TRACE, TRANSCRIPT
+from rpent_nb.run_directory import ACTIONS, IMAGES, RESULT, ROW_TYPE, STATES, TRACE, TRANSCRIPT
 from rpent_nb.stage import Frame, Room
 from rpent_nb.trace import Call, Trace
 from rpent_nb.transcript import Message, mend
@@ -77,10 +79,7 @@ class SavedRun(LiveDisplay):
                     continue
                 inherited = {} if line["parent"] is None else calls[line["parent"]].model_edits
                 written[line["state"]] = line.setdefault("model_edits", inherited)
-                images = line["images"] or {}
-                if images:
-                    row = images["state"]
-                    images = self._frame(row, images["size"], written.get(row, {}))
+                images = self._images(line, written) if line["images"] else {}
                 calls[line["id"]] = Call.from_json(line, images)
         for head in heads:
             if head not in calls:
@@ -197,6 +196,16 @@ class SavedRun(LiveDisplay):
     def _frame(self, row: int, size: int, edits: Edits) -> Frame:
         state, cameras = self.state(row), self.result.storage.cameras
         return Frame(self.robot, self.task, state, edits, row, cameras, size, self._stage)
+
+    def _images(self, line: dict[str, Any], written: dict[int, Edits]) -> Frame:
+        facts = line["images"]
+        # A cell's images show a state that comes after its own place.
+        edits = written.get(facts["state"], line["model_edits"] if facts["state"] else {})
+        frame = self._frame(facts["state"], facts["size"], edits)
+        if not facts.get("pictures"):
+            return frame
+        pictures = read_shown(self.output_dir / IMAGES, line["id"], facts["pictures"])
+        return Gallery.of(frame if facts["cameras"] else replace(frame, cameras=()), pictures)
 
     def _lines(self) -> Iterator[dict[str, Any]]:
         for text in files.read_text(self.output_dir / TRACE, _MAX_BYTES).split("\n"):

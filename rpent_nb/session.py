@@ -124,13 +124,13 @@ class Session(display.LiveDisplay):
 
     @property
     def tools(self) -> dict[str, Tool]:
-        """The tools' definitions, by name. Each has a `schema`."""
+        """The definitions of `robo`'s methods, by name. Each has a `schema`."""
         return Toolkit(self._episode, self.options).tools
 
     @property
     def robo(self) -> Robo:
         """The tools as methods."""
-        return Robo(self.tools, self.call)
+        return Robo((tool.method for tool in self.tools.values()), self.call)
 
     @property
     def sim(self) -> Sim:
@@ -138,7 +138,7 @@ class Session(display.LiveDisplay):
         return Sim(self)
 
     def call(self, tool: str, /, **arguments: Any) -> ToolResult:
-        """Call a tool. A bad call raises an `RPentError` before anything moves."""
+        """Call a tool, `python` included. A bad call raises an `RPentError`, and nothing moves."""
         return Toolkit(self._episode, self.options).dispatch(tool, **arguments)
 
     def preview(self, tool: str, /, **arguments: Any) -> Preview:

@@ -160,8 +160,8 @@ class Frame(Mapping[str, Image]):
         return spares.use(self.robot, self.task, job)
 
     def __getitem__(self, camera: str) -> Image:
-        if camera not in self.cameras:
-            raise KeyError(unknown("camera", camera, self.cameras))
+        if camera not in self:
+            raise KeyError(unknown("camera", camera, self))
         return self.render(camera)
 
     def __contains__(self, camera: object) -> bool:
@@ -174,4 +174,4 @@ class Frame(Mapping[str, Image]):
         return len(self.cameras)
 
     def __repr__(self) -> str:
-        return f"<Images {', '.join(self.cameras)}: {self.size}x{self.size}>"
+        return f"<Images {', '.join(self)}: {self.size}x{self.size}>"

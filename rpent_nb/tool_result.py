@@ -1,12 +1,16 @@
 """What a call gives back."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rpent_nb.display import RichDisplay
-from rpent_nb.robot import Floats, Image
+
+if TYPE_CHECKING:  # The sandbox has this module, and not that one.
+    from rpent_nb.robot import Floats, Image
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,26 +10,26 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from rpent_nb.common_tools import FileTools, FinishTool
+from rpent_nb.code_mode import reference
+from rpent_nb.code_mode.cell import Cell, CellPreview, Guard, try_out
+from rpent_nb.code_mode.namespace import Setting
+from rpent_nb.code_mode.result import CellResult
 from rpent_nb.episode import Episode
-from rpent_nb.errors import ToolError, brief, describe, unknown
+from rpent_nb.errors import ToolError, UsageError, brief, describe, unknown
 from rpent_nb.options import Options
-from rpent_nb.robot import Robot
+from rpent_nb.sandbox import levels
 from rpent_nb.timeline import Timeline
 from rpent_nb.tool_context import ToolContext
 from rpent_nb.tool_result import Preview, ToolResult
-from rpent_nb.tools import Tool, ToolGroup, ToolSchema
+from rpent_nb.tool_table import CODE_TOOLS, Table, tool_table
+from rpent_nb.tools import Tool, ToolSchema
 from rpent_nb.trace import Author, Call
 from rpent_nb.validation import clean, plain
 
 T = TypeVar("T")
 Halt = Callable[[], bool]
 
-
-def tool_table(robot: Robot, options: Options) -> dict[str, tuple[type[ToolGroup], Tool]]:
-    """The tools on offer under these options, by name."""
-    groups: list[type[ToolGroup]] = [*robot.tools(options), FileTools, FinishTool]
-    return {name: (group, tool) for group in groups for name, tool in group.tools.items()}
+_ANY_CELL = -1  # For a call of code's that is not recorded.
 
 
 def _parse(text: str) -> dict[str, Any]:
@@ -50,6 +50,7 @@ class Request:
         error: Why it will not run, if it won't.
         proposed: If a person edited it, the arguments that the planner gave.
         rejected: Whether `error` is a person's doing.
+        cell: If code makes it, the id of that cell.
     """
 
     tool: str
@@ -57,6 +58,12 @@ class Request:
     error: Exception | None = None
     proposed: dict[str, Any] | None = None
     rejected: bool = False
+    cell: int | None = None
+
+    @property
+    def is_cell(self) -> bool:
+        """Whether it is code that is to run."""
+        return self.error is None and self.tool in CODE_TOOLS
 
 
 class Toolkit:
@@ -69,6 +76,7 @@ class Toolkit:
         self._episode = episode
         self._owner = episode.stage.owner
         self._table = tool_table(episode.stage.robot, options)
+        self._callable = self._table | CODE_TOOLS
 
     @property
     def tools(self) -> dict[str, Tool]:
@@ -91,24 +99,22 @@ class Toolkit:
     def dispatch_raw(self, name: str, arguments: Mapping[str, Any] | str) -> ToolResult:
         """Make a call whose arguments are a mapping, or JSON text just as a model sent it."""
         request = self.check(name, arguments)
-
-        def job(halt: Halt) -> tuple[Call, Exception | None]:
-            self._episode.notice_writes()
-            return self._carry_out(request, halt)
-
-        call, error = self._interruptibly(job)
+        if request.is_cell:
+            return self._run_cell(request)
+        call, error = self._make(request, lambda: None)
         if error is not None:
             raise error
         return call.result
 
-    def check(self, name: str, given: Mapping[str, Any] | str) -> Request:
-        """Validate a call. A bad one keeps its arguments as they were given."""
+    def check(self, name: str, given: Mapping[str, Any] | str, cell: int | None = None) -> Request:
+        """Validate a call, or one that a `cell` makes. A bad one keeps its arguments as given."""
         name, arguments = clean(str(name)), {}
         try:
             arguments = plain(_parse(given) if isinstance(given, str) else given)
-            return Request(name, self._find(name)[1].validate(arguments))
+            tool = self._find(name, self._callable if cell is None else self._table)
+            return Request(name, tool.validate(arguments), cell=cell)
         except Exception as error:  # A value's own `__str__` may raise anything.
-            return Request(name, arguments, error)
+            return Request(name, arguments, error, cell=cell)
 
     def preview(self, request: Request, *, raising: bool) -> Preview:
         """Try a call on a scratch copy. Unless it is `raising`, a bad call gives its error."""
@@ -117,11 +123,13 @@ class Toolkit:
             episode = self._episode
             episode.notice_writes()
             with episode.trial() as trial:
-                result, error = self._attempt(trial, request, halt)
+                attempt = self._try_cell if request.is_cell else self._attempt
+                result, error = attempt(trial, request, halt)
                 if error is not None and raising:
                     raise error
                 path = episode.hand_path(trial.steps - episode.steps)
-            return Preview(result.data, result.images, hand_path=path)
+            kind = CellPreview if request.is_cell else Preview
+            return kind(result.data, result.images, hand_path=path)
 
         return self._interruptibly(job)
 
@@ -133,6 +141,57 @@ class Toolkit:
             return self._execute(self._episode, "view_env_state", {"step": step}, lambda: False)
 
         return self._owner.call(look)
+
+    def _make(self, request: Request, guard: Guard) -> tuple[Call, Exception | None]:
+        def job(halt: Halt) -> tuple[Call, Exception | None]:
+            self._episode.notice_writes()
+            guard()
+            return self._carry_out(request, halt)
+
+        return self._interruptibly(job)
+
+    def _run_cell(self, request: Request) -> ToolResult:
+        episode, setting = self._episode, self._setting(lambda: False)
+
+        def begin() -> Cell:
+            episode.notice_writes()
+            return self._begin_cell(request, setting, lambda *nested: self._make(*nested)[0])
+
+        levels.announce(setting.level)
+        if not episode.namespace.turn.acquire(blocking=False):
+            raise UsageError("Another cell is running. Let it end, then run this one.")
+        try:
+            cell = self._owner.call(begin)
+            cell.run()
+        finally:
+            episode.namespace.release()
+        return cell.call.result
+
+    def _begin_cell(
+        self, request: Request, setting: Setting, make: Callable[[Request, Guard], Call]
+    ) -> Cell:
+        self._episode.note_sandbox(setting.level)
+        call = self._record(request, CellResult({"running": True, "calls": 0}), time.monotonic(), 0)
+
+        def make_call(name: str, arguments: dict[str, Any], guard: Guard) -> Call:
+            return make(self.check(name, arguments, call.id), guard)
+
+        return Cell(self._episode, call, setting, make_call)
+
+    def _try_cell(self, trial: Timeline, request: Request, halt: Halt) -> tuple[ToolResult, None]:
+        def attempt(name: str, arguments: dict[str, Any]) -> ToolResult:
+            return self._attempt(trial, self.check(name, arguments, _ANY_CELL), halt)[0]
+
+        code, setting = request.arguments["code"], self._setting(halt)
+        self._episode.note_sandbox(setting.level)
+        return try_out(self._episode, trial, request.tool, code, setting, attempt), None
+
+    def _setting(self, halt: Halt) -> Setting:
+        def checked(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+            return self.check(name, arguments, _ANY_CELL).arguments
+
+        tools = reference.for_sandbox(tool for _, tool in self._table.values())
+        return Setting(self.options, levels.choose(self.options), tools, checked, halt)
 
     def _interruptibly(self, job: Callable[[Halt], T]) -> T:
         interrupt = threading.Event()
@@ -152,7 +211,12 @@ class Toolkit:
             episode.in_call = False
         duration_s = round(time.monotonic() - began, 6)
         self._audit()
-        call = episode.record(
+        return self._record(request, result, began, duration_s), error
+
+    def _record(
+        self, request: Request, result: ToolResult, began: float, duration_s: float
+    ) -> Call:
+        return self._episode.record(
             began,
             duration_s=duration_s,
             tool=request.tool,
@@ -162,8 +226,8 @@ class Toolkit:
             image_side=self.options.image_side,
             proposed=request.proposed,
             rejected=request.rejected,
+            cell=request.cell,
         )
-        return call, error
 
     def _audit(self) -> None:
         """Look for writes made during the call. A person's own call keeps that person waiting."""
@@ -179,13 +243,13 @@ class Toolkit:
                 error = raised
         return ToolResult({"error": describe(error)}), error
 
-    def _find(self, name: str) -> tuple[type[ToolGroup], Tool]:
-        if name in self._table:
-            return self._table[name]
+    def _find(self, name: str, table: Table) -> Tool:
+        if name in table:
+            return table[name][1]
         with_truth = self.options.model_copy(update={"perception": "sim"})
         if self.author == "person" and name in tool_table(self._episode.stage.robot, with_truth):
             raise ToolError(f'{name} reads ground truth, so it needs perception="sim".')
-        raise ToolError(unknown("tool", name, self._table))
+        raise ToolError(unknown("tool", name, table))
 
     def _execute(
         self, timeline: Timeline, name: str, arguments: dict[str, Any], halt: Halt
@@ -200,4 +264,4 @@ class Toolkit:
         return ToolResult(data, timeline.frame(timeline.row(step), self.options.image_side))
 
     def __repr__(self) -> str:
-        return f"<Toolkit: {', '.join(self._table)}>"
+        return f"<Toolkit: {', '.join(self.tools)}>"

@@ -14,6 +14,7 @@ import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, ValidationError, create_model
 
 from rpent_nb.errors import ToolError, brief, unknown
+from rpent_nb.robo import Method
 from rpent_nb.validation import explain, plain
 
 if TYPE_CHECKING:
@@ -79,6 +80,11 @@ class Tool:
         """The method's signature without `self`."""
         signature = inspect.signature(self.function)
         return signature.replace(parameters=list(signature.parameters.values())[1:])
+
+    @property
+    def method(self) -> Method:
+        """What `robo` shows of it."""
+        return Method(self.name, self.signature, inspect.getdoc(self.function))
 
     @functools.cached_property
     def _doc(self) -> docstring_parser.Docstring:

@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+from rpent_nb.code_mode.result import CellResult, counted
 from rpent_nb.display import RichDisplay
 from rpent_nb.errors import brief
+from rpent_nb.gallery import Gallery
 from rpent_nb.robot import Edits
 from rpent_nb.stage import Frame
 from rpent_nb.tool_result import ToolResult
@@ -22,6 +24,8 @@ RAW_STEPS = "sim.step"
 """The `tool` of a series of raw simulator steps."""
 RAW_WRITE = "sim.write"
 """The `tool` of a direct change to the simulator. Its arguments are the numbers written."""
+CELL, PROGRAM = "python", "run_program"
+"""The tools that take code."""
 
 _SHOWN_ARGUMENTS = 16
 
@@ -44,8 +48,9 @@ class Call:
     Attributes:
         id: Unique in the episode, across its branches.
         parent: The call before it on its branch.
-        cell: For a nested call, the call that made it.
+        cell: For a call that code made, the id of that cell, which comes earlier in the trace.
         started_s: Seconds since the episode began.
+        duration_s: For a cell, that of its code alone.
         rows: The range of recorded states that the call added.
         state: The recorded state that the call ended in.
         steps: Simulator steps on the branch up to the end of the call.
@@ -82,6 +87,11 @@ class Call:
         return self.rows[0] < self.rows[1]
 
     @property
+    def is_cell(self) -> bool:
+        """Whether it is a cell or a program that was let run."""
+        return isinstance(self.result, CellResult)
+
+    @property
     def code(self) -> str:
         """The call as one would type it, with long values cut."""
         return spell(self.tool, self.arguments)
@@ -93,6 +103,8 @@ class Call:
         if self.result.error:
             return self.result.error
         words = [] if self.proposed is None else ["edited"]
+        if self.is_cell:
+            words.append("not ended" if data.get("running") else counted(data["calls"], "call"))
         if data.get("arrived") is False:
             words.append(f"did not arrive ({data.get('stopped_by')})")
         if "found" in data:
@@ -112,13 +124,16 @@ class Call:
         shown = None
         if isinstance(images, Frame):
             shown = {"cameras": images.cameras, "size": images.size, "state": images.row}
+            shown |= {"pictures": len(images.pictures)} if isinstance(images, Gallery) else {}
         return {**line, "result": self.result.data, "images": shown}
 
     @classmethod
     def from_json(cls, line: Mapping[str, Any], images: Mapping[str, Any]) -> Call:
         """Read a line of `trace.jsonl`."""
         values = {field.name: line[field.name] for field in fields(cls) if field.name in line}
-        values.update(result=ToolResult(line["result"], images), rows=tuple(line["rows"]))
+        ran = line["tool"] in (CELL, PROGRAM) and "calls" in line["result"]
+        kind = CellResult if ran else ToolResult
+        values.update(result=kind(line["result"], images), rows=tuple(line["rows"]))
         return cls(**values)
 
     def __repr__(self) -> str:
@@ -146,29 +161,29 @@ class Trace(Sequence[Call], RichDisplay):
         return [row for call in self._calls for row in range(*call.rows)]
 
     def to_dataframe(self) -> pd.DataFrame:
-        """A row per call. Its index `n` is what `rewind(n)` takes to return to just after it."""
+        """A row per call. Its index `n` is what `rewind(n)` takes to return to just after it.
+
+        Where code made calls, the column `cell` has the `n` of each one's cell.
+        """
         import pandas as pd
 
-        return pd.DataFrame(
-            [
-                (
-                    c.tool,
-                    c.arguments,
-                    c.author,
-                    c.result.data,
-                    c.result.error,
-                    c.steps,
-                    c.duration_s,
-                )
-                for c in self._calls
-            ],
-            columns=["tool", "arguments", "author", "result", "error", "steps", "duration_s"],
-            index=pd.RangeIndex(1, len(self) + 1, name="n"),
-        )
+        places: dict[int | None, int] = {call.id: n for n, call in enumerate(self, 1)}
+        rows = [
+            (c.tool, c.arguments, c.author, c.result.data, c.result.error, c.steps, c.duration_s)
+            for c in self._calls
+        ]
+        columns = ["tool", "arguments", "author", "result", "error", "steps", "duration_s"]
+        table = pd.DataFrame(rows, columns=columns, index=pd.RangeIndex(1, len(self) + 1, name="n"))
+        if any(call.cell is not None for call in self):
+            table["cell"] = pd.array([places.get(call.cell) for call in self], dtype="Int64")
+        return table
 
     def lines(self) -> list[str]:
         """A numbered line of text for each call."""
-        return [f"{n:3} {call.code}  {call.outcome}".rstrip() for n, call in enumerate(self, 1)]
+        return [
+            f"{n:3} {'  ' * (call.cell is not None)}{call.code}  {call.outcome}".rstrip()
+            for n, call in enumerate(self, 1)
+        ]
 
     def __repr__(self) -> str:
         return "\n".join([f"<Trace of {len(self)} calls>", *self.lines()])

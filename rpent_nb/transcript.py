@@ -12,6 +12,7 @@ import PIL.Image
 from pydantic import BaseModel
 
 from rpent_nb.files import write_atomically
+from rpent_nb.gallery import SHOWN
 from rpent_nb.result import SCHEMA_VERSION, Usage
 from rpent_nb.robot import Image
 from rpent_nb.run_directory import IMAGES, TRANSCRIPT, RunDirectory
@@ -43,6 +44,8 @@ class Message(BaseModel):
         images: The images that were sent with it, as paths within the run directory.
         state: The recorded state that its images show, whether or not they were sent.
         call: For a `tool` message, the call's `id` in the trace. `text` is its result.
+        through: For a cell, the last of the calls that it made.
+        failed: Whether the result is an error.
         call_id: The model's own id for that call.
         arguments: As the planner gave them, before any edit.
         author: `person`, for what a person said to the planner.
@@ -56,12 +59,19 @@ class Message(BaseModel):
     images: list[str] = []
     state: int | None = None
     call: int | None = None
+    through: int | None = None
+    failed: bool | None = None
     call_id: str | None = None
     tool: str | None = None
     arguments: dict[str, Any] | None = None
     usage: Usage | None = None
     native: Native | None = None
     author: Literal["person"] | None = None
+
+    @property
+    def last_call(self) -> int | None:
+        """For a `tool` message, the last call that it tells of."""
+        return self.call if self.through is None else self.through
 
 
 @dataclass(frozen=True)
@@ -147,7 +157,7 @@ class Transcript:
 
         The system prompts are left out.
         """
-        results = {message.call: message.id for message in self.messages if message.role == "tool"}
+        results = {one.last_call: one.id for one in self.messages if one.role == "tool"}
         index = next((results[call.id] for call in reversed(calls) if call.id in results), -1)
         found = []
         while index >= 0:
@@ -175,8 +185,9 @@ class Transcript:
     def sent(self, index: int, side: int) -> list[EncodedImage]:
         """The images that were sent with a message, if they are still there and have this size."""
         images = read_sent(self._directory.path, self.messages[index])
-        sizes = {PIL.Image.open(io.BytesIO(image.data)).size for image in images}
-        return images if sizes == {(side, side)} else []
+        cameras = (image for image in images if not image.camera.startswith(SHOWN))
+        sizes = {PIL.Image.open(io.BytesIO(image.data)).size for image in cameras}
+        return images if sizes <= {(side, side)} else []
 
     def _save_all(self) -> None:
         lines = [_line(message) for message in self.messages]

@@ -97,6 +97,14 @@ class Tree:
         self.path[self.depth(call.parent) :] = [call]
         self.heads[self.name], self._unused = call.id, False
 
+    def replace(self, call: Call) -> None:
+        """Put a call in the place of the one with its id, on whichever branches that is."""
+        self.calls[call.id] = call
+        if self.holds(call.id):
+            self.path[self.depth(call.id) - 1] = call
+        for later in [one for one in self.calls.values() if one.id >= call.id]:
+            self._index(later)
+
     def enter(self, head: int | None, name: str | None) -> None:
         """Make the other branch `name` current, or else a new one that ends in `head`.
 

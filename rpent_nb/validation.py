@@ -1,13 +1,17 @@
 """Bring outside values into plain JSON, and word what pydantic finds wrong with them."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydantic import ValidationError
 
 from rpent_nb.errors import brief
+
+if TYPE_CHECKING:  # The sandbox has this module, and no pydantic.
+    from pydantic import ValidationError
 
 _MAX_DEPTH = 20
 _MAX_PROBLEMS = 3

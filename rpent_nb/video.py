@@ -6,7 +6,7 @@ import av
 import numpy as np
 
 from rpent_nb.errors import UsageError
-from rpent_nb.options import MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
+from rpent_nb.option_types import MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
 from rpent_nb.robot import Quality
 from rpent_nb.run_directory import VIDEO
 from rpent_nb.saved import SavedRun

@@ -14,6 +14,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.testing import ScriptedServer, ToolCall, call, known_episode
+from rpent_nb.toolkit import Toolkit
 
 ROOT = Path(__file__).parent.parent
 KNOWN = {"suite": "libero_object_swap", "task": 2, "seed": 0}
@@ -150,3 +151,33 @@ def interrupt(blocking):
 
 def move_object(session, name, dx=0.0, dy=0.0):
     session.sim.data.joint(f"{name}_joint0").qpos[:2] += (dx, dy)
+
+
+def cell(code, tool="python"):
+    """A reply that is one cell, or one program."""
+    return call(tool, code=code)
+
+
+def known_code(first=0, last=None):
+    """The known episode's moves, as code."""
+    return "\n".join(f"robo.{one.name}(**{one.arguments})" for one in KNOWN_CALLS[first:last])
+
+
+def coder(*codes, heard=None):
+    """The options of a run that makes these cells and then finishes."""
+    calls = (cell(code).calls[0] for code in codes)
+    return {"planner": scripted(*calls, heard=heard), "policy_mode": "code"}
+
+
+def python(session, code, tool="python", **options):
+    """A person's cell."""
+    return Toolkit(session._episode, session._build_options(**options)).dispatch(tool, code=code)
+
+
+def sandboxes(parent=None):
+    """The sandboxes' processes that run under this process, or the one with the id `parent`."""
+    found = []
+    for process in psutil.Process(parent).children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found += [process] if "-BPsS" in process.cmdline() else []
+    return found

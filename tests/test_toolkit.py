@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import rpent_nb as rp
 from rpent_nb.options import Options
 from rpent_nb.robots.libero import Libero
-from rpent_nb.toolkit import tool_table
+from rpent_nb.tool_table import tool_table
 from rpent_nb.validation import plain
 from tests.helpers import planner
 

@@ -56,7 +56,9 @@ def card(n: int, call: Call, story: Story, *, running: bool) -> dict[str, Any]:
     return {
         "n": n,
         "tool": call.tool,
-        "code": call.code[len(call.tool) :],
+        "code": "" if call.is_cell else call.code[len(call.tool) :],
+        "source": call.arguments["code"] if call.is_cell else None,
+        "nested": call.cell is not None,
         "arguments": json.dumps(call.arguments, ensure_ascii=False),
         "proposed": None
         if call.proposed is None
@@ -75,7 +77,7 @@ def card(n: int, call: Call, story: Story, *, running: bool) -> dict[str, Any]:
 def stamp(call: Call, story: Story, *, running: bool) -> tuple[object, ...]:
     """What changes whenever a call's card does."""
     answer, after = story.answer.get(call.id), story.after(call, running=running)
-    return call.rows, answer and len(answer.images), len(after)
+    return call.rows, id(call.result), answer and len(answer.images), len(after)
 
 
 def _duration(seconds: float) -> str:

@@ -12,6 +12,7 @@ from rpent_nb.widgets.moment import TARGET, Pick
 
 _ALWAYS_SHOWN = 2
 _MOST_BOXES = 4
+_LONGEST_LINE = 1000
 
 
 class _Field:
@@ -37,12 +38,13 @@ class _Field:
             pairs = zip(parts, hints, strict=True)
             self._inputs = [kit.entry(f"{name} {part}", change, hint) for part, hint in pairs]
         else:
-            lines = self._is_text and "maxLength" not in schema
+            lines = self._is_text and schema.get("maxLength", math.inf) > _LONGEST_LINE
             self._inputs = [kit.entry(name, change, default, lines=lines)]
         label = kit.label("rp-name", name)
         for widget in (label, *self._inputs):
             widget.tooltip = schema.get("description")
         self.box = kit.box("rp-field", label, kit.box("rp-inputs", *self._inputs))
+        mark(self.box, "rp-source", name == "code")
         self._loaded: Any = None
         self._texts = self._read()
 

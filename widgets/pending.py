@@ -14,7 +14,7 @@ def _identity(run: Run | None) -> tuple[object, ...] | None:
     """What tells a held call from any other. Its place and its arguments may change meanwhile."""
     if run is None or (call := run.pending) is None:
         return None
-    return hash(run), call.previous and call.previous.id
+    return hash(run), call.serial
 
 
 class PendingCall(Tab):
@@ -89,7 +89,12 @@ class PendingCall(Tab):
         form = self._open
         write(self._words, call.text.strip())
         write(self._title, f"{call.n}. {call.tool if form else call.code}")
-        write(self._reason, ", ".join(filter(None, ["edited" * call.edited, call.reason])))
+        notes = [
+            "called by its code" * (call.cell is not None),
+            "edited" * call.edited,
+            call.reason,
+        ]
+        write(self._reason, ", ".join(filter(None, notes)))
         write(self._fault, call.error or "")
         if form:
             form.refresh(mark_edits=True)

@@ -8,7 +8,7 @@ from rpent_nb.session import Session
 from rpent_nb.widgets.kit import Kit, Widget, mark, write
 from rpent_nb.widgets.tab import Tab
 
-_NEEDS_A_TERMINAL = "mcp"
+_NOT_PICKED = {"mcp", "policy"}  # One needs a terminal, and the other a file.
 
 
 def _field(kit: Kit, widget: Widget) -> Widget:
@@ -21,10 +21,12 @@ class PlannerPicker(Tab):
     def _build(self) -> None:
         kit, wake = self._kit, self._viewer.wake
         perceptions = get_args(Options.model_fields["perception"].annotation)
+        modes = get_args(Options.model_fields["policy_mode"].annotation)
         self._inputs = {
             "planner": kit.choice("Planner", (), self._change_planner),
             "model": kit.entry("Model", wake),
             "perception": kit.choice("Perception", perceptions, wake),
+            "policy_mode": kit.choice("Mode", modes, wake),
         }
         for name, widget in self._inputs.items():
             widget.tooltip = Options.model_fields[name].description
@@ -46,10 +48,12 @@ class PlannerPicker(Tab):
     def refresh(self) -> None:
         if (standing := picks.standing(self._viewer.session)) != self._standing:
             self._standing = standing
-            names = {*registry.planners.names} - {_NEEDS_A_TERMINAL} | {standing["planner"]}
+            names = {*registry.planners.names} - _NOT_PICKED | {standing["planner"]}
             self._inputs["planner"].options = sorted(names)
             for name, widget in self._inputs.items():
-                widget.value = standing[name].lower() if name == "perception" else standing[name]
+                widget.value = (
+                    standing[name] if name in ("planner", "model") else standing[name].lower()
+                )
         if (picked := self.picked) != self._picked:
             self._viewer.picks = self._picked = picked
             write(self._found, "")

@@ -38,6 +38,7 @@ class Child:
             "#!/bin/sh",
             f"echo $$ > {shlex.quote(str(folder / 'pid'))}",
             *(f"unset {name}" for name in unset),
+            "export GIT_DIR=/dev/null",  # It runs git where code may have written a .git/config.
             f'exec {shlex.join(command)} "$@"',
         ]
         self.launcher.write_text("\n".join(lines) + "\n")

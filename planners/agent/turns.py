@@ -6,35 +6,20 @@ import contextlib
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any
 
-import genai_prices
 from mcp import types
 
 from rpent_nb.errors import RunEnded
+from rpent_nb.options import NUDGES
 from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.planners import bridge
-from rpent_nb.planners.online import NUDGE, NUDGES
-from rpent_nb.result import Limit, Tokens, Usage
+from rpent_nb.planners.online import NUDGE
+from rpent_nb.result import Limit, Usage
 from rpent_nb.tool_result import ToolResult
 from rpent_nb.transcript import Native
 
 Arguments = Mapping[str, Any]
 
 _LATE_USAGE_S = 1.5
-
-
-def priced(tokens: Tokens, model: str, provider: str) -> Usage:
-    """Tokens with their list price, where it is known."""
-    used = genai_prices.Usage(
-        input_tokens=tokens.input,
-        output_tokens=tokens.output,
-        cache_read_tokens=tokens.cache_read,
-        cache_write_tokens=tokens.cache_write,
-    )
-    try:
-        cost = float(genai_prices.calc_price(used, model, provider_id=provider).total_price)
-    except (LookupError, ValueError):
-        cost = None
-    return Usage(tokens=tokens, cost=cost)
 
 
 class Turns:
@@ -75,7 +60,7 @@ class Turns:
         # Calls by id: not yet run, run but not yet asked for, and not yet answered by us.
         self._waiting: dict[str, tuple[str, Arguments | None]] = {}
         self._results: dict[str, ToolResult] = {}
-        self._unanswered: set[str] = set()
+        self._unanswered: dict[str, str] = {}
         self._cleared = collections.defaultdict[str, asyncio.Event](asyncio.Event)
 
     async def supervise(self, conversation: Coroutine[Any, Any, None]) -> None:
@@ -107,18 +92,22 @@ class Turns:
                 any later one, even if it has not been asked for yet.
         """
         self._has_calls = True
-        self._unanswered.add(call_id)
+        self._unanswered[call_id] = ""
         if name is not None:
             self._waiting[call_id] = (name, arguments)
             if self._counted:
                 self._cleared[call_id].set()
 
+    def add_own_call(self, call_id: str, name: str, arguments: str) -> None:
+        """The reply calls one of the tools that the agent has kept."""
+        self._has_calls = True
+        self._unanswered[call_id] = f"{name}({arguments}) gave:\n"
+
     def add_result(self, call_id: str, text: str) -> None:
-        """The agent has a call's result. If it refused the call itself, the transcript says so."""
+        """The agent has a call's result. If it answered the call itself, the transcript says so."""
         if call_id in self._unanswered:
-            self._unanswered.remove(call_id)
             self._waiting.pop(call_id, None)
-            self._toolkit.report_prompt(text)
+            self._toolkit.report_prompt(self._unanswered.pop(call_id) + text)
 
     def add_usage(self, usage: Usage) -> None:
         """Tokens were spent outside a turn, for example on a summary of the conversation."""
@@ -193,7 +182,7 @@ class Turns:
             if self._over.done():
                 raise RunEnded("The run has ended.")
             self._cleared.pop(call_id, None)
-            self._unanswered.discard(call_id)
+            self._unanswered.pop(call_id, None)
             result = await self._run_up_to(call_id, name, arguments)
             if not (self._waiting or self._results):
                 if not self._counted:  # Otherwise the reply is still streaming in.

@@ -14,9 +14,11 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
 from rpent_nb.errors import PlannerError
+from rpent_nb.options import NUDGES
 from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.planners.api.resume import native, opening
-from rpent_nb.planners.online import NUDGE, NUDGES, PING
+from rpent_nb.planners.online import NUDGE, PING
+from rpent_nb.planners.rate_limit import RateLimit
 from rpent_nb.prompt_bundle import PromptBundle
 from rpent_nb.result import Tokens, Usage
 
@@ -37,20 +39,26 @@ def _usage(reply: ModelResponse) -> Usage:
 
 
 async def _ask(
-    model: Model, messages: list[ModelMessage], parameters: ModelRequestParameters | None = None
+    model: Model,
+    messages: list[ModelMessage],
+    parameters: ModelRequestParameters | None = None,
+    limit: RateLimit | None = None,
 ) -> ModelResponse | None:
     """The reply, or None if the tokens ran out before any of it came."""
     server = model.base_url or "the provider"
-    try:
-        return await model_request(model, messages, model_request_parameters=parameters)
-    except OutputTokenLimitExceeded:
-        return None
-    except ModelHTTPError as error:
-        raise PlannerError.from_status(server, error.status_code, error.body) from error
-    except ModelAPIError as error:
-        raise PlannerError.from_network(server, error) from error
-    except UnexpectedModelBehavior as error:
-        raise PlannerError(f"{server} gave no valid reply: {error}", "provider_error") from error
+    while True:
+        try:
+            return await model_request(model, messages, model_request_parameters=parameters)
+        except OutputTokenLimitExceeded:
+            return None
+        except ModelHTTPError as error:
+            if not (limit and await limit.wait(error.status_code)):
+                raise PlannerError.from_status(server, error.status_code, error.body) from error
+        except ModelAPIError as error:
+            raise PlannerError.from_network(server, error) from error
+        except UnexpectedModelBehavior as error:
+            message = f"{server} gave no valid reply: {error}"
+            raise PlannerError(message, "provider_error") from error
 
 
 async def ping(model: Model) -> str:
@@ -72,11 +80,11 @@ async def converse(model: Model, prompts: PromptBundle, toolkit: PlannerToolkit)
     ]
     parameters = ModelRequestParameters(function_tools=tools)
     history = opening(prompts, toolkit)
-    silent_turns = 0
+    silent_turns, limit = 0, RateLimit(toolkit)
     while True:
         for words in toolkit.inbox():
             history.say(words)
-        reply = await _ask(model, history.request(), parameters)
+        reply = await _ask(model, history.request(), parameters, limit)
         if reply is None:
             return toolkit.report_limit("max_tokens")
         history.add_reply(reply)

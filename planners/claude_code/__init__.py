@@ -9,9 +9,9 @@ __all__ = ["ClaudeCodePlanner"]
 
 
 class ClaudeCodePlanner(AgentPlanner):
-    """Claude Code with our prompts and tools, and none of its own."""
+    """Claude Code with our prompts and tools, and of its own only those that read a workspace."""
 
-    reads = ONLINE_OPTIONS | {"claude_code_max_budget_usd"}
+    reads = ONLINE_OPTIONS | {"claude_code_max_budget_usd", "claude_cli"}
     packages = ("claude-agent-sdk", "mcp", "genai-prices")
     conversation = f"{__name__}.conversation"
 

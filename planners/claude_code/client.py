@@ -16,6 +16,7 @@ from rpent_nb.errors import PlannerError
 from rpent_nb.options import Options
 from rpent_nb.planners import bridge
 from rpent_nb.planners.agent.child import child_process, died
+from rpent_nb.planners.claude_code import file_tools
 from rpent_nb.planners.claude_code.session_file import SessionFile
 from rpent_nb.planners.claude_code.settings import overruled, sdk_options
 
@@ -32,14 +33,20 @@ async def connect(
     system: str,
     tools: Server[Any] | None,
     past: SessionFile | None = None,
+    workspace: Path | None = None,
     **variables: str,
 ) -> AsyncIterator[ClaudeSDKClient]:
-    """A running Claude Code, which has `tools` in this process, and goes on from any `past`."""
+    """A running Claude Code, which has `tools` in this process, and goes on from any `past`.
+
+    It can read files only if it is given a `workspace`.
+    """
     stderr = collections.deque[str](maxlen=20)
-    with child_process(_BINARY, overruled(access, options)) as child:
+    with child_process(options.claude_cli or _BINARY, overruled(access, options)) as child:
         settings = sdk_options(access, options, system, child.folder)
         settings.cli_path, settings.stderr = child.launcher, stderr.append
         settings.env |= variables
+        if workspace:
+            file_tools.keep(settings, workspace)
         if past:
             (path := child.folder / "past.jsonl").write_text(past.text, encoding="utf-8")
             # Without the last entry's id, it would first add a reply of its own making.

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import json
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
@@ -27,10 +28,13 @@ from rpent_nb.options import Options
 from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.planners import bridge
 from rpent_nb.planners.agent.child import to_the_end
-from rpent_nb.planners.agent.turns import Turns, priced
+from rpent_nb.planners.agent.turns import Turns
+from rpent_nb.planners.claude_code import file_tools
 from rpent_nb.planners.claude_code.client import connect, failure
 from rpent_nb.planners.claude_code.session_file import blocks, session_file
 from rpent_nb.planners.online import PING, PING_TOKENS
+from rpent_nb.planners.prices import priced
+from rpent_nb.planners.rate_limit import RateLimit
 from rpent_nb.prompt_bundle import PromptBundle
 from rpent_nb.result import Tokens, Usage
 
@@ -64,6 +68,8 @@ class _Conversation:
         self._turns = Turns(toolkit, "claudecode/toolUseId", _PATIENCE_S, self._say)
         self._turns.source = f"claude_code {access.model}"
         self._names = {f"{bridge.NAMESPACE}__{name}": name for name in toolkit.tools}
+        self._own_tools = file_tools.TOOLS if toolkit.options.runs_code else ()
+        self._rate_limit = RateLimit(toolkit)
         self._client: ClaudeSDKClient
         self._model = ""
         self._busy = False
@@ -76,7 +82,9 @@ class _Conversation:
         server = bridge.make_server(toolkit.schemas, self._turns.on_call)
         past = session_file(prompts, toolkit, self._turns.source) if prompts.history else None
         parts = [] if past else bridge.parts(toolkit, prompts.user, prompts.images)
-        connection = connect(self._access, toolkit.options, prompts.system, server, past)
+        workspace = toolkit.workspace if self._own_tools else None
+        toolkit.report_host(own_tools=list(self._own_tools))
+        connection = connect(self._access, toolkit.options, prompts.system, server, past, workspace)
         async with connection as self._client:
             try:
                 await self._turns.supervise(self._follow(parts))
@@ -104,8 +112,7 @@ class _Conversation:
             elif isinstance(message, SystemMessage):
                 self._on_system(message.subtype, message.data)
             elif isinstance(message, ResultMessage):
-                self._on_result(message)
-                await self._say(self._turns.nudge())
+                await self._say(await self._on_result(message))
         raise ClaudeSDKError("it closed its output")
 
     def _on_event(self, event: Mapping[str, Any]) -> None:
@@ -133,6 +140,8 @@ class _Conversation:
                 self._turns.add_part({"model": message.model, "block": own})
             if isinstance(block, TextBlock):
                 self._turns.add_text(block.text)
+            elif isinstance(block, ToolUseBlock) and block.name in self._own_tools:
+                self._turns.add_own_call(block.id, block.name, json.dumps(block.input))
             elif isinstance(block, ToolUseBlock):
                 self._turns.add_call(block.id, self._names.get(block.name))
 
@@ -152,15 +161,20 @@ class _Conversation:
         elif subtype == "api_retry":
             self._toolkit.log(f"retry {data['attempt']}: {data['error_status'] or data['error']}")
         elif subtype == "compact_boundary":
-            self._toolkit.log("The conversation was summarised.")
+            self._toolkit.report_compaction()
 
-    def _on_result(self, result: ResultMessage) -> None:
+    async def _on_result(self, result: ResultMessage) -> str:
+        """Claude Code has come to rest. This gives what to say to it."""
         self._busy = False
         self._toolkit.report_total(_total(result))
         if result.subtype == "error_max_budget_usd":
             self._turns.end("budget")
-        if result.is_error:
+        if not result.is_error:
+            return self._turns.nudge()
+        if not await self._rate_limit.wait(result.api_error_status):
             raise failure(result, self._error, self._access)
+        self._toolkit.report_prompt(_GO_ON)
+        return _GO_ON
 
     async def _settle(self) -> None:
         """Get Claude Code's own total, which alone has its summaries and its newest prices."""
@@ -186,7 +200,7 @@ async def ping(access: Access, options: Options) -> str:
     """The model's answer to the smallest request."""
     least = options.model_copy(update={"reasoning_effort": "none"})
     cap = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(PING_TOKENS)}
-    async with connect(access, least, PING, None, None, **cap) as client:
+    async with connect(access, least, PING, None, None, None, **cap) as client:
         await client.query(PING)
         reply, error = "", None
         async for message in client.receive_response():

@@ -14,7 +14,7 @@ __all__ = ["CodexPlanner"]
 
 
 class CodexPlanner(AgentPlanner):
-    """Codex with our prompts and tools, and none of its own that can be left out."""
+    """Codex with our prompts and tools, and of its own only a confined shell in code mode."""
 
     reads = ONLINE_OPTIONS | {name for name in Options.model_fields if name.startswith("codex_")}
     packages = ("openai-codex", "mcp", "genai-prices")
@@ -37,4 +37,4 @@ class CodexPlanner(AgentPlanner):
                 f"The compaction limit, {limit} (CODEX_AUTO_COMPACT_TOKEN_LIMIT), must be below "
                 f"the context window, {window} (CODEX_MODEL_CONTEXT_WINDOW)."
             )
-        home.require_credentials(access, home.user_settings())
+        home.require_credentials(access, options)

@@ -5,6 +5,7 @@ import contextlib
 import json
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import tomli_w
@@ -19,7 +20,7 @@ from rpent_nb.access import Access
 from rpent_nb.errors import PlannerError
 from rpent_nb.options import Options
 from rpent_nb.planners.agent.child import child_process, died, loopback_unproxied
-from rpent_nb.planners.codex import home, settings
+from rpent_nb.planners.codex import home, settings, shell
 from rpent_nb.planners.codex.settings import Json
 
 _UNSET = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "CODEX_API_KEY", "CODEX_SQLITE_HOME")
@@ -37,12 +38,18 @@ class Codex:
     """A running Codex, with one thread.
 
     Attributes:
+        config: Its `config.toml`.
+        workspace: Where its shell works, if it has one.
+        shell_fault: Why it has none, although it was given a workspace.
         model: Known once the thread has started, unless it was configured.
         tier: The thread's service tier.
     """
 
     client: CodexClient
     catalogue: list[Json]
+    config: Json
+    workspace: Path | None
+    shell_fault: str | None
     model: str | None
     tier: str | None = None
     _thread: str = ""
@@ -58,7 +65,7 @@ class Codex:
         parameters: Json = {
             "baseInstructions": system,
             "approvalPolicy": "never",
-            "sandbox": "read-only",
+            **({"cwd": str(self.workspace)} if self.workspace else {"sandbox": "read-only"}),
             "ephemeral": True,
             "experimentalRawEvents": True,
             "config": config | {"skills.config": [{"path": p, "enabled": False} for p in paths]},
@@ -107,30 +114,39 @@ def _close(client: CodexClient) -> None:
 
 
 @contextlib.asynccontextmanager
-async def connect(access: Access, options: Options, token: str = "") -> AsyncIterator[Codex]:
+async def connect(
+    access: Access, options: Options, token: str = "", workspace: Path | None = None
+) -> AsyncIterator[Codex]:
     """A running Codex, in a home of its own. `token` admits it to our servers."""
-    binary = bundled_codex_path()
+    binary = options.codex_bin or bundled_codex_path()
     with child_process(binary, _UNSET) as child, contextlib.ExitStack() as stack:
         folder = child.folder / "home"
         folder.mkdir()
         if home.uses_login(access):
-            stack.enter_context(home.borrowed_login(folder))
+            stack.enter_context(home.borrowed_login(folder, options))
         catalogue, listing = settings.read_catalogue(binary, folder), folder / "models.json"
         listing.write_text(json.dumps({"models": catalogue}))
         config = settings.configuration(access, options, listing)
-        (folder / "config.toml").write_text(tomli_w.dumps(config), encoding="utf-8")
+        confinement = shell.settings(binary, workspace) if workspace else {}
+        fault = shell.fault(binary, workspace, confinement, child.folder) if workspace else None
+        if fault:
+            workspace, confinement = None, {}
+        config["features"] = config["features"] | dict.fromkeys(shell.FEATURES, bool(workspace))
+        (folder / "config.toml").write_text(tomli_w.dumps(config | confinement), encoding="utf-8")
         env = {
             "CODEX_HOME": str(folder),
             settings.KEY_VARIABLE: access.key or "",
             settings.TOKEN_VARIABLE: token,
             **loopback_unproxied(),
         }
-        flags = tuple(settings.overrides(config))
+        # Without its file, Codex would not know the shell's profile, and refuses to start.
+        profile = {key: confinement[key] for key in confinement.keys() & {"default_permissions"}}
+        flags = tuple(settings.overrides(config | profile))
         client = CodexClient(CodexConfig(str(child.launcher), config_overrides=flags, env=env))
         try:
             client.start()
             await asyncio.to_thread(client.initialize)
-            yield Codex(client, catalogue, config.get("model"))
+            yield Codex(client, catalogue, config, workspace, fault, config.get("model"))
         except (TransportClosedError, BrokenPipeError) as error:
             raise died(
                 "Codex", "it closed its output", str(error).partition("_tail=")[2]

@@ -17,20 +17,21 @@ from rpent_nb.options import Options
 from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.planners import bridge
 from rpent_nb.planners.agent.planner import LONGEST_CALL_S
-from rpent_nb.planners.agent.turns import Turns, priced
-from rpent_nb.planners.codex import loopback, settings
+from rpent_nb.planners.agent.turns import Turns
+from rpent_nb.planners.codex import loopback, settings, shell
 from rpent_nb.planners.codex.client import Codex, connect, failure, status_of
 from rpent_nb.planners.codex.items import data_url, history_items
 from rpent_nb.planners.codex.relay import Relay
 from rpent_nb.planners.codex.settings import Json
 from rpent_nb.planners.online import PING
+from rpent_nb.planners.prices import priced
+from rpent_nb.planners.rate_limit import RateLimit, backoff_s
 from rpent_nb.prompt_bundle import PromptBundle
 from rpent_nb.result import Tokens, Usage
 
 # Codex tells of a broken stream only once that reply's calls are answered, so this must be short.
 _PATIENCE_S = 2.0
 _NOT_RETRIED_BY_CODEX = (429, 503)  # Unless they come with Retry-After.
-_LONGEST_WAIT_S = 30
 
 
 def _item(part: bridge.Part) -> Json:
@@ -51,7 +52,7 @@ class _Conversation:
         url = access.url and settings.versioned(access.url)
         self._relay = Relay(url, access.key, toolkit.tools) if url else None
         self._compacting = False
-        self._retries = 0
+        self._retries, self._rate_limit = 0, RateLimit(toolkit)
 
     async def run(self, prompts: PromptBundle) -> None:
         toolkit, token = self._toolkit, secrets.token_urlsafe(32)
@@ -59,8 +60,10 @@ class _Conversation:
         async with contextlib.AsyncExitStack() as stack:
             url = await stack.enter_async_context(loopback.serve(self._app(), token))
             stack.callback(self._turns.close)
-            connection = connect(self._access, toolkit.options, token)
+            workspace = toolkit.workspace if toolkit.options.runs_code else None
+            connection = connect(self._access, toolkit.options, token, workspace)
             self._codex = await stack.enter_async_context(connection)
+            self._report_host()
             await self._codex.start_thread(prompts.system, self._thread_config(url))
             toolkit.report_model(self._codex.model or "")
             self._turns.source = source = f"codex {self._codex.model}"
@@ -68,6 +71,13 @@ class _Conversation:
                 await self._codex.inject(list(history_items(prompts, toolkit, source)))
             stack.callback(asyncio.ensure_future(self._log_warnings()).cancel)
             await self._turns.supervise(self._follow([_item(part) for part in parts]))
+
+    def _report_host(self) -> None:
+        codex = self._codex
+        own_tools = ["shell"] if codex.workspace else []
+        self._toolkit.report_host(codex_context=settings.context(codex.config), own_tools=own_tools)
+        if codex.shell_fault:
+            self._toolkit.log(f"Codex has no shell, as it can't confine one: {codex.shell_fault}")
 
     def _app(self) -> Starlette:
         loop, routes = asyncio.get_running_loop(), []
@@ -117,11 +127,13 @@ class _Conversation:
     async def _wait_out(self, error: Json) -> None:
         if "max_output_tokens" in error["message"]:
             self._turns.end_reply(None, cut_off=True)
+        if await self._rate_limit.wait(status_of(error)):
+            return
         spent = self._retries >= self._toolkit.options.max_retries
         if spent or status_of(error) not in _NOT_RETRIED_BY_CODEX:
             raise failure(error, self._access, self._relay.refusal if self._relay else None)
         self._note_retry(error)
-        await asyncio.sleep(min(2**self._retries / 4, _LONGEST_WAIT_S))
+        await asyncio.sleep(backoff_s(self._retries))
 
     def _note_retry(self, error: Json) -> None:
         self._retries += 1
@@ -134,7 +146,7 @@ class _Conversation:
         if method.startswith("item/") and event.get("item", {}).get("type") == "contextCompaction":
             self._compacting = method == "item/started"
             if not self._compacting:
-                self._toolkit.log("The conversation was summarised.")
+                self._toolkit.report_compaction()
         elif method == "rawResponseItem/completed" and not self._compacting:
             self._on_item(event["item"])
         elif method == "rawResponse/completed":
@@ -148,6 +160,8 @@ class _Conversation:
             self._turns.add_part(item)
         if item.get("role") == "assistant":
             self._turns.add_text(_text(item))
+        elif item["type"] == "function_call" and item["name"] in shell.TOOLS:
+            self._turns.add_own_call(item["call_id"], item["name"], item["arguments"])
         elif item["type"] == "function_call":
             self._turns.add_call(item["call_id"], *self._ours(item))
         elif item["type"] == "function_call_output":

@@ -13,6 +13,7 @@ from typing import Any
 from rpent_nb import files
 from rpent_nb.access import Access
 from rpent_nb.errors import ConfigError
+from rpent_nb.options import Options
 
 _LOGIN = "auth.json"
 _MAX_BYTES = 2**22
@@ -31,14 +32,15 @@ _CARRIED = (
 )
 
 
-def user_home() -> Path:
+def user_home(options: Options) -> Path:
     """Where the user's own Codex keeps its files."""
-    return Path(os.environ.get("CODEX_HOME", "").strip() or "~/.codex").expanduser().absolute()
+    usual = Path(os.environ.get("CODEX_HOME", "").strip() or "~/.codex")
+    return options.codex_home or usual.expanduser().absolute()
 
 
-def user_settings() -> dict[str, Any]:
+def user_settings(options: Options) -> dict[str, Any]:
     """The part of the user's `config.toml` that says which model to ask, and how."""
-    path = user_home() / "config.toml"
+    path = user_home(options) / "config.toml"
     if not path.exists():
         return {}
     try:
@@ -54,9 +56,9 @@ def uses_login(access: Access) -> bool:
     return not (access.key or access.url)
 
 
-def require_credentials(access: Access, settings: dict[str, Any]) -> None:
+def require_credentials(access: Access, options: Options) -> None:
     """Raise if Codex would ask OpenAI with no credentials at all."""
-    login = user_home() / _LOGIN
+    login, settings = user_home(options) / _LOGIN, user_settings(options)
     own_provider = settings.get("model_provider", "openai") != "openai"
     if uses_login(access) and not own_provider and not login.is_file():
         raise ConfigError(
@@ -67,9 +69,9 @@ def require_credentials(access: Access, settings: dict[str, Any]) -> None:
 
 
 @contextlib.contextmanager
-def borrowed_login(home: Path) -> Iterator[None]:
+def borrowed_login(home: Path, options: Options) -> Iterator[None]:
     """Link the user's login into `home`, so that a token which Codex refreshes is not lost."""
-    theirs, ours = user_home() / _LOGIN, home / _LOGIN
+    theirs, ours = user_home(options) / _LOGIN, home / _LOGIN
     if theirs.is_file():
         ours.symlink_to(theirs)
     try:

@@ -14,6 +14,7 @@ from starlette.responses import Response, StreamingResponse
 
 from rpent_nb.errors import describe
 from rpent_nb.planners.bridge import NAMESPACE
+from rpent_nb.planners.codex import shell
 from rpent_nb.planners.codex.settings import Json
 
 _TIMEOUT = httpx2.Timeout(None, connect=30)
@@ -47,6 +48,7 @@ def plain_request(body: Json) -> Json:
     ours = (tool for tool in body.get("tools", ()) if tool.get("name") == NAMESPACE)
     rest = {key: value for key, value in body.items() if key != "client_metadata"}
     tools = [function for tool in ours for function in tool["tools"]]
+    tools += [tool for tool in body.get("tools", ()) if tool.get("name") in shell.TOOLS]
     return rest | {"instructions": "\n\n".join(system), "input": items, "tools": tools}
 
 

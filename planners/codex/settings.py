@@ -27,12 +27,10 @@ _FEATURES_OFF = (
     "multi_agent",
     "plugins",
     "shell_snapshot",
-    "shell_tool",
     "skill_search",
     "sleep_tool",
     "tool_suggest",
     "unbounded_connection_retries",
-    "unified_exec",
     "view_image",
 )
 _BARE: Json = {
@@ -100,7 +98,7 @@ def configuration(access: Access, options: Options, catalogue: Path) -> Json:
         "model_auto_compact_token_limit": options.codex_auto_compact_token_limit,
         "model_catalog_json": str(catalogue),
     }
-    settings: Json = home.user_settings() | _BARE
+    settings: Json = home.user_settings(options) | _BARE
     settings |= {key: value for key, value in given.items() if value is not None}
     name = settings.get("model_provider", "openai")
     providers = settings.pop("model_providers", {})
@@ -122,6 +120,12 @@ def configuration(access: Access, options: Options, catalogue: Path) -> Json:
         "model_provider": _PROVIDER,
         "model_providers": {_PROVIDER: provider | retries},
     }
+
+
+def context(config: Json) -> Json:
+    """The settings that decide when Codex summarises. None leaves one to the model's default."""
+    names = ("model_context_window", "model_auto_compact_token_limit")
+    return {name: config.get(name) for name in names}
 
 
 def overrides(config: Json, prefix: str = "") -> Iterator[str]:

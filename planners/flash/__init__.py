@@ -10,7 +10,7 @@ from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.planners.flash import plan as plans
 from rpent_nb.planners.flash.replay import Replay
 from rpent_nb.prompt_bundle import PromptBundle
-from rpent_nb.toolkit import tool_table
+from rpent_nb.tool_table import tool_table
 
 __all__ = ["FlashPlanner"]
 
@@ -21,6 +21,8 @@ class FlashPlanner(Planner):
     reads = frozenset({"plan"})
 
     def check(self, options: Options) -> None:
+        if options.policy_mode != "tools":
+            raise UsageError("The flash planner writes no code. Give --policy-mode tools.")
         tools = tool_table(registry.robots.make(options.robot), options)
         if "segment" not in tools:
             raise UsageError(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rpent_nb import registry
+from rpent_nb.code_mode.commands import for_play
 from rpent_nb.files import shown
 from rpent_nb.options import Options
 from rpent_nb.result import Result
@@ -35,6 +36,19 @@ def run(**keywords: Any) -> int:
         result = follow(session, progress.show, 0.1, steer if interactive else None)
         progress.end(result)
     return _exit_status(result)
+
+
+def play(**keywords: Any) -> int:
+    """Run one episode in code mode: the model writes Python against `robo`."""
+    return run(**for_play(keywords))
+
+
+def generate(**keywords: Any) -> int:
+    """Ask a model for one whole program, with no feedback, and save it as policy.py."""
+    from rpent_nb.code_mode.commands import generate
+
+    print(shown(generate(**keywords)))
+    return 0
 
 
 def lab(folder: Path, port: int | None = None, no_browser: bool = False) -> int:
@@ -98,10 +112,10 @@ def tasks(**keywords: Any) -> int:
 def tools(as_json: bool = False, **keywords: Any) -> int:
     """Describe the tools that a planner gets."""
     from rpent_nb.cli.reference import tool_reference
-    from rpent_nb.toolkit import tool_table
+    from rpent_nb.tool_table import offered
 
     options = Options.build(**keywords)
-    table = tool_table(registry.robots.make(options.robot), options)
+    table = offered(registry.robots.make(options.robot), options)
     schemas = [tool.schema for _, tool in table.values()]
     if as_json:
         print(json.dumps([dataclasses.asdict(schema) for schema in schemas], indent=2))
@@ -113,9 +127,11 @@ def tools(as_json: bool = False, **keywords: Any) -> int:
 def doctor(**keywords: Any) -> int:
     """Say what is wrong with this machine, if anything."""
     from rpent_nb.robot import Check
+    from rpent_nb.sandbox import levels
 
     python = Check("Python", True, f"{platform.python_version()} on {platform.system()}")
     checks = [python, *registry.robots.make(Options.build(**keywords).robot).diagnose()]
+    checks.append(levels.diagnose())
     for check in checks:
         print(f"{'ok' if check.ok else 'FAIL':4}  {check.name:7} {check.detail}")
     return 0 if all(check.ok for check in checks) else 1

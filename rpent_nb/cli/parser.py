@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NoReturn, get_args
 
 from rpent_nb.cli import commands
+from rpent_nb.code_mode.commands import PLAY
 from rpent_nb.errors import UsageError, unknown
 from rpent_nb.options import CHECKED_OPTIONS, OF_A_TERMINAL, Options
 from rpent_nb.robot import Quality
@@ -34,13 +35,26 @@ def default_of(name: str) -> str:
     return f"${variable}, else {default}" if variable else str(default)
 
 
-def add_options(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
-    """Give a command these fields of `Options` as flags."""
+def add_options(
+    parser: argparse.ArgumentParser, names: Iterable[str], defaults: Mapping[str, str] | None = None
+) -> None:
+    """Give a command these fields of `Options` as flags. Its help names any other `defaults`."""
     for name in names:
-        field, default = Options.model_fields[name], default_of(name)
+        field, default = Options.model_fields[name], (defaults or {}).get(name) or default_of(name)
         text = f"{field.description}{f' Default: {default}.' if default else ''}"
         action = "store_true" if field.annotation is bool else "store"
-        parser.add_argument(*flags_of(name), action=action, help=text.replace("%", "%%"))
+        spellings = Options.flag(name).spellings
+        flags = (flag for flag in flags_of(name) if flag[2:] not in spellings)
+        parser.add_argument(*flags, action=action, help=text.replace("%", "%%"))
+        for alias in spellings:
+            parser.add_argument(f"--{alias}", help=spellings_of(name, alias))
+
+
+def spellings_of(name: str, alias: str) -> str:
+    """What an alias with values of its own stands for."""
+    words = Options.flag(name).spellings[alias].items()
+    meanings = ", ".join(f"`{a}`" + f" (`{b}`)" * (a != b) for a, b in words)
+    return f"`{flags_of(name)[0]}` by another name: {meanings}."
 
 
 class Grammar:
@@ -106,6 +120,8 @@ def add_common_commands(grammar: Grammar) -> None:
         leaf.add_argument("directory", type=Path, help="A run directory.")
         return leaf
 
+    asked = (name for name in Options.model_fields if name not in (*OF_A_TERMINAL, "policy"))
+    add_options(add("generate", commands.generate), asked, PLAY | {"policy_mode": "generate"})
     check = add("check", commands.check)
     add_options(check, CHECKED_OPTIONS)
     check.add_argument(
@@ -117,7 +133,7 @@ def add_common_commands(grammar: Grammar) -> None:
     add_options(tasks, ("robot", "suite"))
     tasks.add_argument("suite", nargs="?", help="The same as --suite.")
     tools = add("tools", commands.tools)
-    add_options(tools, ("robot", "perception"))
+    add_options(tools, ("robot", "perception", "policy_mode"))
     tools.add_argument("--json", dest="as_json", action="store_true", help="Print the schemas.")
     add_options(add("doctor", commands.doctor), ("robot",))
     add_for_run("verify", commands.verify)
@@ -148,6 +164,7 @@ def parse(argv: Sequence[str]) -> tuple[Command, dict[str, Any]]:
     """The command that a terminal's line asks for, and its keywords. Raises `UsageError`."""
     grammar = Grammar()
     add_options(grammar.add("run", commands.run), Options.model_fields)
+    add_options(grammar.add("play", commands.play), Options.model_fields, PLAY)
     lab = grammar.add("lab", commands.lab)
     lab.add_argument("folder", nargs="?", type=Path, default=Path(), help="Default: this one.")
     lab.add_argument("--port", type=int, help="Default: 8888, or the next that is free.")

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rpent_nb import registry
-from rpent_nb.cli.parser import default_of, flags_of
+from rpent_nb.cli.parser import default_of, flags_of, spellings_of
 from rpent_nb.options import Options
-from rpent_nb.toolkit import tool_table
+from rpent_nb.tool_table import CODE_TOOLS, tool_table
 from rpent_nb.tools import ToolSchema
 
 
@@ -35,8 +35,10 @@ def option_reference() -> str:
     """A table of the options of `rpent run`."""
     lines = ["| Flag | Default | Meaning |", "|---|---|---|"]
     for name, field in Options.model_fields.items():
-        flags = ", ".join(f"`{flag}`" for flag in flags_of(name))
+        spellings = Options.flag(name).spellings
+        flags = ", ".join(f"`{flag}`" for flag in flags_of(name) if flag[2:] not in spellings)
         lines.append(f"| {flags} | {default_of(name)} | {field.description} |")
+        lines += [f"| `--{alias}` | | {spellings_of(name, alias)} |" for alias in spellings]
     return "\n".join(lines)
 
 
@@ -52,8 +54,9 @@ def page() -> str:
             "`max_turns`.\nA flag wins over its variable, and an empty variable counts as unset.",
             option_reference(),
             "## Tools",
-            "`segment` and `list_objects` are offered only with `--perception sim`.",
-            tool_reference(tool.schema for _, tool in table.values()),
+            "`segment` and `list_objects` are offered only with `--perception sim`, and\n"
+            "`python` and `run_program` only in [code mode](code-mode.md).",
+            tool_reference(tool.schema for _, tool in (table | CODE_TOOLS).values()),
         ]
     )
 

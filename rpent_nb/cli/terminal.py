@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from rpent_nb.events import Event
     from rpent_nb.result import Result
 
+_BLOCK_END, _BLOCK_WIDTH = 12, 200  # The lines at each end of code or its output, and their length.
+
 
 class Progress:
     """Prints a line for each call and each reply, above a spinner."""
@@ -42,10 +44,16 @@ class Progress:
 
     def show(self, events: list[Event]) -> None:
         """Print what has happened."""
-        from rpent_nb.events import CallEnded, TurnReported
+        from rpent_nb.events import CallEnded, CellBegan, TurnReported
 
         for event in events:
-            if isinstance(event, CallEnded):
+            if isinstance(event, CellBegan):
+                self._print((f"{event.n}.", "dim"), (event.call.tool, "cyan"))
+                self._print_block(event.call.arguments["code"], "cyan")
+            elif isinstance(event, CallEnded) and event.call.is_cell:
+                result = event.call.result
+                self._print_block(result.text, "red" if result.error else "dim")
+            elif isinstance(event, CallEnded):
                 call = event.call
                 style = "red" if call.result.error else "dim"
                 self._print((f"{event.n}.", "dim"), (call.code, "cyan"), (call.outcome, style))
@@ -62,6 +70,14 @@ class Progress:
         self._print((f"Saved in {shown(result.output_dir)}", ""))
         if result.planner_error:
             print(f"rpent: {printable(result.planner_error)}", file=sys.stderr)
+
+    def _print_block(self, text: str, style: str) -> None:
+        lines = text.strip("\n").expandtabs(4).split("\n")
+        if len(lines) > 2 * _BLOCK_END:
+            lines[_BLOCK_END:-_BLOCK_END] = ["..."]
+        for line in lines:
+            indent = " " * (len(line) - len(line.lstrip()))
+            self._console.print(Text(f"   | {indent}{printable(line)}"[:_BLOCK_WIDTH], style))
 
     def _print(self, *pieces: tuple[str, str]) -> None:
         styled = (Text(printable(text), style) for text, style in pieces if text)

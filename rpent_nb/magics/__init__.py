@@ -1,24 +1,43 @@
-"""`%rpent`: the command line in a notebook, with commands to step a run."""
+"""`%rpent`, the command line in a notebook with commands to step a run, and `%%robo`."""
 
 import contextlib
 import warnings
 from collections import ChainMap
+from collections.abc import Iterator
 from typing import Any
 
 from IPython.core.error import UsageError as MagicUsageError
 from IPython.core.interactiveshell import InteractiveShell
-from IPython.core.magic import Magics, line_magic, magics_class, needs_local_scope, no_var_expand
+from IPython.core.magic import (
+    Magics,
+    cell_magic,
+    line_magic,
+    magics_class,
+    needs_local_scope,
+    no_var_expand,
+)
 
 from rpent_nb.cli import commands
+from rpent_nb.code_mode.commands import generate
 from rpent_nb.connection import check_llm
 from rpent_nb.errors import UsageError
 from rpent_nb.magics import line as lines
 from rpent_nb.magics.completion import complete
+from rpent_nb.magics.robo import run_cell
 from rpent_nb.magics.steering import Steering, grammar_of
 from rpent_nb.options import OF_A_TERMINAL
 
 _KEY_WARNING = "A key typed in a cell is saved with the notebook. Use --api-key-env."
 _TERMINAL_WORDS = {"mcp", "lab", *(f"--{name.replace('_', '-')}" for name in OF_A_TERMINAL)}
+
+
+@contextlib.contextmanager
+def _as_a_magic() -> Iterator[None]:
+    try:
+        with contextlib.suppress(SystemExit):  # How argparse ends after --help.
+            yield
+    except UsageError as error:
+        raise MagicUsageError(str(error)) from None
 
 
 @magics_class
@@ -32,12 +51,17 @@ class RPentMagics(Magics):
         """Run an `rpent` command, or step a run. `%rpent --help` lists the commands."""
         assert self.shell
         variables = ChainMap(self.shell.user_ns, local_ns or {})
-        try:
-            with contextlib.suppress(SystemExit):  # How argparse ends after --help.
-                return self._run(line, variables)
-        except UsageError as error:
-            raise MagicUsageError(str(error)) from None
+        with _as_a_magic():
+            return self._run(line, variables)
         return None
+
+    @cell_magic
+    @no_var_expand
+    def robo(self, line: str, cell: str) -> None:
+        """Run a cell in the sandbox, just as a model's is run. Its flags are under --help."""
+        assert self.shell
+        with _as_a_magic():
+            run_cell(Steering(self.shell.user_ns), lines.split(line, self.shell.user_ns), cell)
 
     def _run(self, line: str, variables: ChainMap[str, Any]) -> Any:
         words = lines.split(line, ChainMap(*reversed(variables.maps)))
@@ -49,12 +73,14 @@ class RPentMagics(Magics):
             warnings.warn(_KEY_WARNING, stacklevel=3)
         if command is commands.check and not keywords.get("as_json"):
             return check_llm(**keywords)
+        if command is commands.generate:
+            return generate(**keywords)
         value = command(**keywords)
         return None if isinstance(value, int) else value  # A terminal's exit status.
 
 
 def load(shell: InteractiveShell) -> None:
-    """Provide the magic and its completion."""
+    """Provide the magics and their completion."""
     shell.register_magics(RPentMagics)
     if complete not in shell.Completer.custom_matchers:
         shell.Completer.custom_matchers.append(complete)

@@ -17,7 +17,7 @@ from rpent_nb.cli.parser import flags_in
 from rpent_nb.magics.steering import Steering, grammar_of
 from rpent_nb.options import Options
 from rpent_nb.proposal import ON_ERROR
-from rpent_nb.toolkit import tool_table
+from rpent_nb.tool_table import CODE_TOOLS, tool_table
 
 _LINE = re.compile(r"(?:.*=)?\s*%rpent(?P<words>\s(?:.*\s)?)(?P<begun>\S*)$")
 
@@ -62,7 +62,10 @@ def _values(steering: Steering, name: str) -> Iterable[str]:
         case "planner":
             return registry.planners.names
         case "break_on":
-            return (*tool_table(robot, Options(perception="sim")), ON_ERROR)
+            return (*tool_table(robot, Options(perception="sim")), *CODE_TOOLS, ON_ERROR)
+    for option in Options.model_fields:
+        if words := Options.flag(option).spellings.get(name):
+            return words
     return _literals(Options.model_fields[name].annotation) if name in Options.model_fields else ()
 
 

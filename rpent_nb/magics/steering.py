@@ -1,5 +1,6 @@
 """The commands that only a notebook has. A docstring here is the command's help."""
 
+import argparse
 from collections.abc import MutableMapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from IPython.display import DisplayHandle
 
 from rpent_nb.cli.parser import Grammar, add_common_commands, add_options
+from rpent_nb.code_mode.commands import PLAY, for_play
 from rpent_nb.errors import UsageError, unknown
 from rpent_nb.follow import check, follow
 from rpent_nb.options import OF_A_TERMINAL, Options
@@ -40,6 +42,10 @@ class Steering:
         view.update(chosen)  # For the picture that a saved notebook keeps.
         return result
 
+    def play(self, session: str | None = None, **keywords: Any) -> Result:
+        """The same, in code mode: the model writes Python against `robo`."""
+        return self.run(session, **for_play(keywords))
+
     def start(
         self,
         session: str | None = None,
@@ -48,7 +54,7 @@ class Steering:
         say: str | None = None,
         **keywords: Any,
     ) -> Run:
-        """The same, but return the run at once, so that its panel can steer it."""
+        """As `run`, but return the run at once, so that its panel can steer it."""
         chosen, options = self._prepare(session, keywords)
         return chosen.start(paused=paused, break_on=break_on, say=say, **options)
 
@@ -84,15 +90,16 @@ class Steering:
 
     def rewind(self, n: int, session: str | None = None) -> None:
         """Return to the state after the first N calls, on a new branch."""
-        self._session(session).rewind(n)
+        self.session(session).rewind(n)
 
     def show(self, what: str | None = None, session: str | None = None) -> Session | SavedRun:
         """Show the panel of the session, or of a run directory."""
         if what is None or what in self.sessions:
-            return self._session(what or session)
+            return self.session(what or session)
         return load(Path(what))
 
-    def _session(self, name: str | None) -> Session:
+    def session(self, name: str | None) -> Session:
+        """The one in a variable, or else the obvious one."""
         sessions = self.sessions
         if name is None and SESSION_VARIABLE in sessions:
             return sessions[SESSION_VARIABLE]
@@ -109,7 +116,7 @@ class Steering:
         return sessions[name]
 
     def _run(self, name: str | None) -> Run:
-        if run := self._session(name).latest_run:
+        if run := self.session(name).latest_run:
             return run
         raise UsageError("This episode has no run. Begin one with %rpent start --paused.")
 
@@ -121,7 +128,7 @@ class Steering:
             check(keywords)
             self._variables[SESSION_VARIABLE] = session = Session(**keywords)
             return session, {}
-        session = self._session(name)
+        session = self.session(name)
         names: list[str] = ["suite", "task", "seed"]
         if episode := {key: keywords.pop(key) for key in names if key in keywords}:
             check({**session._given, **episode, **keywords})
@@ -129,22 +136,28 @@ class Steering:
         return session, keywords
 
 
+def add_session_flag(parser: argparse.ArgumentParser) -> None:
+    """Let a command be told which session to work on."""
+    default = f"{SESSION_VARIABLE}, or else the only one"
+    parser.add_argument("--session", help=f"The session's variable. Default: {default}.")
+
+
 def grammar_of(steering: Steering) -> Grammar:
     """Every command of `%rpent`."""
     grammar = Grammar("%rpent")
-    names = ("run", "start", "step", "say", "reject", "pause", "resume", "stop", "rewind", "show")
-    own = {name: grammar.add(name, getattr(steering, name)) for name in names}
+    names = ("run", "play", "start", "step", "say", "reject", "pause", "resume", "stop", "rewind")
+    own = {name: grammar.add(name, getattr(steering, name)) for name in (*names, "show")}
     for parser in own.values():
-        default = f"{SESSION_VARIABLE}, or else the only one"
-        parser.add_argument("--session", help=f"The session's variable. Default: {default}.")
+        add_session_flag(parser)
     start = own["start"]
     start.add_argument("--paused", action="store_true", help="Hold each call.")
     start.add_argument(
         "--break-on", action="append", metavar="TOOL", help="Pause before it, or after an `error`."
     )
     start.add_argument("--say", metavar="TEXT", help="Words to hear before the first turn.")
-    for parser in (own["run"], start):
-        add_options(parser, (name for name in Options.model_fields if name not in OF_A_TERMINAL))
+    options = [name for name in Options.model_fields if name not in OF_A_TERMINAL]
+    for name, defaults in (("run", None), ("play", PLAY), ("start", None)):
+        add_options(own[name], options, defaults)
     own["step"].add_argument("n", nargs="?", type=int, default=1, metavar="N", help="Default: 1.")
     own["say"].add_argument("text", help="The rest of the line.")
     own["reject"].add_argument("text", nargs="?", help="The rest of the line.")

@@ -46,13 +46,13 @@ class ScriptedServer:
 
     def options(
         self,
-        backend: Protocol | Literal["claude_code", "codex"] = "anthropic",
+        backend: Protocol | Literal["chat", "claude_code", "codex"] = "anthropic",
         model: str = "scripted",
     ) -> dict[str, str]:
         """The keywords that point `Session.run` at this server.
 
         Args:
-            backend: One of the `api` planner's prefixes, or the name of an SDK's planner.
+            backend: One of the `api` planner's prefixes, or the name of another planner.
             model: The model's name, without a prefix.
         """
         planner, name = (

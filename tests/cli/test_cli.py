@@ -67,7 +67,7 @@ def test_each_online_planner_solves_the_task(planner, model, provider, monkeypat
         ([*KNOWN_FLAGS, *FLASH, "--output-dir", "file/run"], "Can't write to 'file/run'"),
         ([*KNOWN_FLAGS, *FLASH, "--output-dir", "file"], "Can't write to 'file'"),
         ([*KNOWN_FLAGS, *FLASH, "--output-dir", "taken"], "taken already holds a run"),
-        (["fly"], "No command 'fly'. Choose from: run, lab, mcp,"),
+        (["fly"], "No command 'fly'. Choose from: run, play, lab, mcp,"),
         (["verify"], "required: directory"),
         (["verify", "nowhere"], "not a run directory"),
     ],

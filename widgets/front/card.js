@@ -65,6 +65,8 @@ export function makeCard(card, send, act, thumbnails) {
       ".rp-gist",
       {},
       h(".rp-code", {}, h("b", {}, card.tool), card.code),
+      card.source !== null && h("pre.rp-cell", {}, card.source.trimEnd()),
+      card.source !== null && h("pre.rp-cell.rp-printed", {}, card.result),
       h(
         ".rp-facts",
         {},
@@ -78,7 +80,7 @@ export function makeCard(card, send, act, thumbnails) {
   );
   chooseOn(row, act);
   const notes = (list) => list.map((note) => makeNote(note, send));
-  const classes = `.rp-card${card.failed ? ".rp-failed" : ""}`;
+  const classes = `.rp-card${card.failed ? ".rp-failed" : ""}${card.nested ? ".rp-nested" : ""}`;
   return h(classes, { "data-n": card.n }, notes(card.before), row, notes(card.after));
 }
 

@@ -1,0 +1,32 @@
+"""The `policy` planner: a file's `run(robo)`, in the sandbox, with no language model."""
+
+from pathlib import Path
+
+from rpent_nb.code_mode.policy import read_policy
+from rpent_nb.errors import UsageError
+from rpent_nb.options import Options
+from rpent_nb.planner import Planner
+from rpent_nb.planner_toolkit import PlannerToolkit
+from rpent_nb.prompt_bundle import PromptBundle
+from rpent_nb.trace import PROGRAM
+
+__all__ = ["PolicyPlanner"]
+
+
+class PolicyPlanner(Planner):
+    """Runs it once, and finishes with what came of it."""
+
+    reads = frozenset({"policy"})
+
+    def check(self, options: Options) -> None:
+        if options.policy is None:
+            raise UsageError("The policy planner needs --policy, a file that defines run(robo).")
+        self._code = read_policy(options.policy)
+
+    async def run(
+        self, *, prompt_bundle: PromptBundle, toolkit: PlannerToolkit, output_dir: Path
+    ) -> None:
+        toolkit.report_source("policy", self._code)
+        result = toolkit.dispatch(PROGRAM, code=self._code)
+        status = "success" if result.data.get("success") else "failure"
+        toolkit.dispatch("finish", status=status, summary=result.error or "The policy returned.")

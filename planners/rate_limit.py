@@ -1,0 +1,43 @@
+"""In code mode, every runtime waits out HTTP 429 alike."""
+
+import asyncio
+import contextlib
+
+from rpent_nb.planner_toolkit import PlannerToolkit
+
+TOO_MANY_REQUESTS = 429
+_LONGEST_GUESS_S = 30
+
+
+def backoff_s(attempt: int) -> float:
+    """How long to wait before the first, second or a later retry, if the server does not say."""
+    return min(2 ** min(attempt, 10) / 4, _LONGEST_GUESS_S)
+
+
+class RateLimit:
+    """The waits are off the run's clock. A quota that is spent never recovers, so together they
+    may last only as long as the run itself.
+
+    Args:
+        always: Wait in any policy mode.
+    """
+
+    def __init__(self, toolkit: PlannerToolkit, *, always: bool = False) -> None:
+        options, self._toolkit = toolkit.options, toolkit
+        self._left_s = options.planner_timeout_s if always or options.policy_mode != "tools" else 0
+        self._attempts = 0
+
+    async def wait(self, status: int | None, retry_after: str | None = None) -> bool:
+        """After a failed request: wait and return True, if it is to be sent again."""
+        if status != TOO_MANY_REQUESTS or self._left_s <= 0:
+            return False
+        self._attempts += 1
+        seconds = backoff_s(self._attempts)
+        with contextlib.suppress(ValueError):  # It may be a date.
+            seconds = max(backoff_s(1), float(retry_after or seconds))
+        seconds = min(seconds, self._left_s)
+        self._left_s -= seconds
+        self._toolkit.log(f"HTTP {status}: waiting {seconds:g} s")
+        with self._toolkit.off_the_clock():
+            await asyncio.sleep(seconds)
+        return True

@@ -1,0 +1,36 @@
+"""The tools that take code. `Toolkit` runs them itself, because their calls come back to it."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from rpent_nb.tools import Reply, ToolGroup, tool
+
+MAX_CODE_LENGTH = 100_000
+_Code = Annotated[str, Field(max_length=MAX_CODE_LENGTH)]
+
+
+class CodeTools(ToolGroup):
+    """Only their declarations."""
+
+    @tool
+    def python(self, code: _Code) -> Reply:
+        """Run a cell of Python. Its variables and functions are kept for later cells.
+
+        You get what it printed, the value of its last expression, and any traceback.
+
+        Args:
+            code: The cell. It has robo and np.
+        """
+        raise NotImplementedError
+
+    @tool
+    def run_program(self, code: _Code) -> Reply:
+        """Run a whole Python program, with no variables from before. The world is not reset.
+
+        You get what it printed, its value, and any traceback.
+
+        Args:
+            code: The program. It has robo and np. If it defines run(robo), that is called.
+        """
+        raise NotImplementedError

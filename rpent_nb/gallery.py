@@ -1,0 +1,77 @@
+"""A cell's images: a state's cameras, and the pictures that its code showed."""
+
+import contextlib
+import io
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import PIL.Image
+
+from rpent_nb.camera import Orbit
+from rpent_nb.robot import Image, Quality
+from rpent_nb.stage import Frame
+
+SHOWN = "shown"
+
+
+def png(image: Image) -> bytes:
+    """Encode a picture without loss."""
+    buffer = io.BytesIO()
+    PIL.Image.fromarray(image).save(buffer, "PNG")
+    return buffer.getvalue()
+
+
+def file_name(call: int, number: int) -> str:
+    """What a run's folder of images calls a cell's picture. They count from 1."""
+    return f"cell{call:04}-{SHOWN}{number}.png"
+
+
+def read_shown(folder: Path, call: int, count: int) -> list[bytes]:
+    """A cell's pictures, up to the first that is missing."""
+    pictures = []
+    with contextlib.suppress(OSError):
+        for number in range(1, count + 1):
+            if (path := folder / file_name(call, number)).is_symlink() or not path.is_file():
+                break
+            PIL.Image.open(path, formats=["PNG"]).close()
+            pictures.append(path.read_bytes())
+    return pictures
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Gallery(Frame):
+    """The pictures follow the cameras, as `shown1`, `shown2` and so on. Each is a PNG file."""
+
+    pictures: tuple[bytes, ...] = ()
+
+    @classmethod
+    def of(cls, frame: Frame, pictures: Iterable[bytes]) -> Self:
+        """A frame with pictures added."""
+        return cls(**vars(frame), pictures=tuple(pictures))
+
+    @property
+    def _named(self) -> dict[object, bytes]:
+        return {f"{SHOWN}{number}": data for number, data in enumerate(self.pictures, 1)}
+
+    def render(
+        self, camera: str | Orbit, size: int | None = None, quality: Quality = "fast"
+    ) -> Image:
+        """The same. A picture is shrunk to fit `size`."""
+        if camera not in self._named:
+            return super().render(camera, size, quality)
+        picture = PIL.Image.open(io.BytesIO(self._named[camera])).convert("RGB")
+        if size:
+            picture.thumbnail((size, size))
+        return np.array(picture)
+
+    def __contains__(self, camera: object) -> bool:
+        return camera in self.cameras or camera in self._named
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*self.cameras, *map(str, self._named)])
+
+    def __len__(self) -> int:
+        return len(self.cameras) + len(self.pictures)

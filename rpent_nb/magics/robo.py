@@ -1,0 +1,36 @@
+"""`%%robo`: a person's cell, run just as a model's is."""
+
+from typing import Any
+
+from IPython.display import Image, display
+
+from rpent_nb.cli.parser import Grammar, add_options
+from rpent_nb.magics.steering import Steering, add_session_flag
+from rpent_nb.options import Options
+from rpent_nb.toolkit import Toolkit
+from rpent_nb.trace import CELL, PROGRAM
+from rpent_nb.transcript import jpeg
+
+_OPTIONS = ("sandbox", "code_timeout_s", "code_max_calls", "code_memory_mb", "images", "perception")
+
+
+def run_cell(steering: Steering, words: list[str], code: str) -> None:
+    """Run a cell with the flags `words`, and show what a model would get."""
+
+    def robo(session: str | None = None, program: bool = False, **options: Any) -> None:
+        """Run the cell in the sandbox, with robo, np and the variables of earlier such cells."""
+        chosen = steering.session(session)
+        toolkit = Toolkit(chosen._episode, chosen._build_options(**Options.given(options)))
+        result = toolkit.dispatch(PROGRAM if program else CELL, code=code)
+        print(result.text)
+        for name, image in result.images.items():
+            display(Image(jpeg(image), format="jpeg", alt=name))
+
+    grammar = Grammar("%%")
+    parser = grammar.add("robo", robo)
+    parser.prog = "%%robo"
+    add_session_flag(parser)
+    parser.add_argument("--program", action="store_true", help="Run it as run_program does.")
+    add_options(parser, _OPTIONS)
+    command, keywords = grammar.parse(["robo", *words])
+    command(**keywords)

@@ -1,0 +1,60 @@
+"""The command line and the environment that start the sandbox's process."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+from rpent_nb.errors import SetupError
+from rpent_nb.result import Level
+from rpent_nb.sandbox import view
+
+_BOOT = (
+    "import json, sys; sys.path += sys.argv[2:]; "
+    "from rpent_nb.sandbox.worker import main; main(**json.loads(sys.argv[1]))"
+)
+
+
+def environment(workspace: Path) -> dict[str, str]:
+    """All the variables that the process gets."""
+    single = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "MALLOC_ARENA_MAX")
+    libraries = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
+    return {
+        **dict.fromkeys(single, "1"),  # Each thread or arena would take from the memory limit.
+        **dict.fromkeys(("HOME", "TMPDIR"), str(workspace)),
+        **libraries,
+        "PYTHONHASHSEED": "0",
+        "PYTHONUTF8": "1",
+    }
+
+
+def command(level: Level, workspace: Path, channel: int, memory_bytes: int) -> list[str]:
+    """What to run, in the workspace, with the descriptor `channel` open."""
+    shown = view.shown()
+    hidden = view.hidden(shown, workspace)
+    settings: dict[str, object] = {"channel": channel, "level": level, "memory_bytes": memory_bytes}
+    settings |= {"shown": shown, "hidden": hidden, "canary": str(view.CANARY)}
+    roots = (str(view.PACKAGE.parent), str(view.NUMPY.parent))
+    python = [view.PYTHON, "-BPsS", "-c", _BOOT, json.dumps(settings), *roots]
+    return (
+        [*_bubblewrap(shown, hidden, str(workspace)), *python] if level == "bubblewrap" else python
+    )
+
+
+def _bubblewrap(shown: list[str], hidden: list[str], workspace: str) -> list[str]:
+    program = shutil.which("bwrap")
+    if program is None:
+        raise SetupError("bwrap is not installed")
+    # The process has a session of its own already, and so no terminal to type into.
+    words = [program, "--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--dev", "/dev"]
+    for path in sorted({*shown, *hidden}):  # Each folder before what is in it.
+        if path in hidden:
+            words += ["--tmpfs", path]
+        elif os.path.islink(path) and any(map(Path(path).resolve().is_relative_to, shown)):
+            words += ["--symlink", os.path.realpath(path), path]
+        else:
+            words += ["--ro-bind", path, path]
+    words += ["--bind", workspace, workspace, "--chdir", workspace]
+    for path in (*hidden, "/dev", "/"):
+        words += ["--remount-ro", path]
+    return [*words, "--"]

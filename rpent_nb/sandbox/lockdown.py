@@ -1,0 +1,146 @@
+"""What the sandbox's process does to itself before it runs any code. None of it can be undone."""
+
+import contextlib
+import ctypes
+import errno
+import fcntl
+import json
+import os
+import resource
+import signal
+import struct
+import sys
+import termios
+from collections.abc import Iterator, Sequence
+
+MAX_FILE_BYTES = 64 * 2**20
+_MAX_OPEN_FILES = 256
+
+_PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
+_LANDLOCK_CREATE, _LANDLOCK_ADD, _LANDLOCK_RESTRICT = 444, 445, 446  # On every architecture.
+_LANDLOCK_VERSION = 3  # The first that guards against truncation.
+_WRITE_FILE, _READ_FILE, _READ_DIR, _EVERY_RIGHT = 1 << 1, 1 << 2, 1 << 3, (1 << 15) - 1
+_ALLOW, _FAIL_WITH, _EQUALS = 0x7FFF0000, 0x00050000, 4
+
+# Any other system call fails: those that start a program, open a socket, make a link, change a
+# file's owner or mode, reach another process, or get memory that the limit does not count.
+_HARMLESS = """
+    access alarm brk chdir clock_getres clock_gettime clock_nanosleep close dup dup2 dup3
+    epoll_create1 epoll_ctl epoll_pwait epoll_wait exit exit_group faccessat faccessat2 fchdir
+    fdatasync flock fstat fsync ftruncate futex getcwd getdents64 getegid geteuid getgid getitimer
+    getpid getrandom getrlimit getrusage getsockname gettid gettimeofday getuid lseek lstat madvise
+    mkdir mkdirat mmap mprotect mremap munmap nanosleep newfstatat open openat pause pipe pipe2
+    poll ppoll pread64 pselect6 pwrite64 read readlink readlinkat readv recvfrom rename renameat
+    renameat2 restart_syscall rmdir rseq rt_sigaction rt_sigprocmask rt_sigreturn
+    sched_getaffinity sched_yield select set_robust_list setitimer sigaltstack socketpair stat
+    statx sysinfo time times umask uname unlink unlinkat write writev
+"""
+_CLONE_THREAD, _MASKED_EQUALS = 0x10000, 7
+
+
+def _check(status: int, what: str) -> int:
+    if status < 0:
+        raise OSError(f"{what} failed: {os.strerror(ctypes.get_errno())}")
+    return status
+
+
+def _linux(function: str, *arguments: int | bytes) -> int:
+    words = (ctypes.c_long(a) if isinstance(a, int) else a for a in arguments)
+    return getattr(ctypes.CDLL(None, use_errno=True), function)(*words)
+
+
+def limit(memory_bytes: int) -> None:
+    """Cap memory and files. On Linux, also die with the thread that started this process."""
+    caps = {
+        resource.RLIMIT_CORE: 0,
+        resource.RLIMIT_FSIZE: MAX_FILE_BYTES,
+        resource.RLIMIT_NOFILE: _MAX_OPEN_FILES,
+    }
+    if sys.platform == "linux":  # macOS does not enforce this one.
+        caps[resource.RLIMIT_AS] = memory_bytes
+        _linux("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL)
+    for kind, cap in caps.items():
+        with contextlib.suppress(ValueError):  # It is lower already.
+            resource.setrlimit(kind, (cap, cap))
+
+
+def _outside(path: str, hidden: Sequence[str]) -> Iterator[str]:
+    """The largest parts of `path` that hold nothing hidden. Landlock can only allow."""
+    if not any(one.startswith(f"{path}/") for one in hidden):
+        yield from [] if path in hidden else [path]
+        return
+    for entry in os.scandir(path):
+        yield from [] if entry.is_symlink() else _outside(entry.path, hidden)
+
+
+def landlock(shown: Sequence[str], hidden: Sequence[str], workspace: str) -> None:
+    """Read only what is `shown`, and write only in the workspace."""
+    version = _check(_linux("syscall", _LANDLOCK_CREATE, 0, 0, 1), "Landlock")
+    if version < _LANDLOCK_VERSION:
+        raise OSError("its Landlock is older than that of Linux 6.2")
+    handled = struct.pack("=Q", _EVERY_RIGHT)
+    rules = _check(_linux("syscall", _LANDLOCK_CREATE, handled, len(handled), 0), "Landlock")
+    rights = {workspace: _EVERY_RIGHT, os.devnull: _READ_FILE | _WRITE_FILE}
+    for path in (part for one in shown for part in _outside(os.path.realpath(one), hidden)):
+        rights[path] = _READ_FILE | _READ_DIR * os.path.isdir(path)
+    for path, allowed in rights.items():
+        handle = os.open(path, os.O_PATH)
+        rule = struct.pack("=Qi", allowed, handle)
+        _check(_linux("syscall", _LANDLOCK_ADD, rules, 1, rule, 0), "Landlock")
+        os.close(handle)
+    _linux("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    _check(_linux("syscall", _LANDLOCK_RESTRICT, rules, 0), "Landlock")
+    os.close(rules)
+
+
+def seccomp() -> None:
+    """Allow only the system calls that computing and plain files need."""
+    try:
+        library = ctypes.CDLL("libseccomp.so.2")
+    except OSError:
+        raise OSError("libseccomp is not installed") from None
+    library.seccomp_init.restype = ctypes.c_void_p
+    rules = ctypes.c_void_p(library.seccomp_init(_FAIL_WITH | errno.EPERM))
+
+    def add(name: str, *tests: tuple[int, int, int, int], action: int = _ALLOW) -> None:
+        number = library.seccomp_syscall_resolve_name(name.encode())
+        packed = b"".join(struct.pack("=IIQQ", *test) for test in tests)
+        library.seccomp_rule_add_array(rules, action, number, len(tests), packed)
+
+    def argument(index: int, value: int) -> tuple[int, int, int, int]:
+        return index, _EQUALS, value, 0
+
+    for name in _HARMLESS.split():
+        add(name)
+    add("clone", (0, _MASKED_EQUALS, _CLONE_THREAD, _CLONE_THREAD))
+    add("clone3", action=_FAIL_WITH | errno.ENOSYS)  # Its flags can't be read, so use `clone`.
+    add("kill", argument(0, os.getpid()))
+    add("tgkill", argument(0, os.getpid()))
+    add("prlimit64", argument(0, 0), argument(2, 0))  # To read its own limits.
+    add("sendto", argument(4, 0))  # With no address.
+    for command in (fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_SETFL):
+        add("fcntl", argument(1, command))
+    add("fcntl", argument(1, fcntl.F_DUPFD_CLOEXEC))
+    for command in (termios.FIOCLEX, termios.FIONCLEX, termios.FIONBIO):
+        add("ioctl", argument(1, command))
+    if status := library.seccomp_load(rules):
+        raise OSError(f"seccomp failed: {os.strerror(-status)}")
+
+
+def seatbelt(shown: Sequence[str], hidden: Sequence[str], workspace: str) -> None:
+    """The same as `landlock` and `seccomp`, in the terms of macOS. A later rule wins."""
+
+    def under(*paths: str) -> str:
+        quoted = (json.dumps(os.path.realpath(path), ensure_ascii=False) for path in paths)
+        return " ".join(f"(subpath {path})" for path in quoted)
+
+    profile = f"""
+        (version 1) (deny default) (allow sysctl-read file-read-metadata)
+        (allow signal (target self))
+        (allow file-read* file-map-executable {under(*shown, "/System/Library")})
+        (deny file-read-data {under(*hidden, "/var/empty")})
+        (allow file-read* file-write* {under(workspace, os.devnull)})
+    """
+    error = ctypes.c_char_p()
+    if ctypes.CDLL(None).sandbox_init(profile.encode(), ctypes.c_uint64(0), ctypes.byref(error)):
+        raise OSError(f"Seatbelt failed: {(error.value or b'').decode()}")

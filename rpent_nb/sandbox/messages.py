@@ -1,0 +1,56 @@
+"""All that the sandbox may say. Anything else counts as a crash."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
+
+from rpent_nb.sandbox.wire import MAX_SHOWN_SIDE, MAX_TEXT, clip
+from rpent_nb.validation import clean
+
+_Side = Annotated[int, Field(ge=1, le=MAX_SHOWN_SIDE)]
+_Text = Annotated[str, AfterValidator(lambda text: clip(clean(text), MAX_TEXT))]
+
+
+class Ready(BaseModel):
+    """It is confined, and waits for code."""
+
+    kind: Literal["ready"]
+
+
+class MakeCall(BaseModel):
+    """The code calls a method of `robo`."""
+
+    kind: Literal["call"]
+    tool: Annotated[str, Field(max_length=200)]
+    arguments: dict[str, Any]
+
+
+class GetImage(BaseModel):
+    """The code reads an image of an earlier call's result."""
+
+    kind: Literal["image"]
+    call: int
+    camera: str
+    depth: bool
+
+
+class Show(BaseModel):
+    """The code shows a picture, whose pixels follow."""
+
+    kind: Literal["show"]
+    rows: _Side
+    cols: _Side
+
+
+class Done(BaseModel):
+    """The code has ended."""
+
+    kind: Literal["done"] = "done"
+    value: _Text | None = None
+    error: _Text | None = None
+    traceback: _Text | None = None
+    stopped_by: Literal["timeout", "output", "memory"] | None = None
+
+
+Message = Ready | MakeCall | GetImage | Show | Done
+MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="kind")])

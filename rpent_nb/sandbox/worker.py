@@ -1,0 +1,239 @@
+"""The sandbox's process. It confines itself, then runs each piece of code that its host sends."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import functools
+import inspect
+import io
+import json
+import os
+import pydoc
+import random
+import signal
+import socket
+import sys
+import threading
+import types
+from collections.abc import Iterator, Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+import numpy.random.bit_generator
+from numpy.typing import ArrayLike, NDArray
+
+from rpent_nb.errors import ToolError, unknown
+from rpent_nb.robo import Method, Robo
+from rpent_nb.sandbox import lockdown, wire
+from rpent_nb.sandbox.evaluate import evaluate, explain
+from rpent_nb.tool_result import ToolResult
+from rpent_nb.validation import plain
+
+_NAG_S = 0.1  # Code may catch the first alarm.
+_SPARE_BYTES = 2**23
+
+
+class Stopped(BaseException):
+    """Ends the code. The host words why."""
+
+
+class Pictures(Mapping[str, NDArray[Any]]):
+    """Camera name to uint8 HxWx3 image. Each is fetched when it is first read."""
+
+    def __init__(self, worker: Worker, call: int, cameras: list[str]) -> None:
+        self._worker, self._call, self._cameras = worker, call, cameras
+        self._kept: dict[str, NDArray[Any]] = {}
+
+    def depth(self, camera: str) -> NDArray[Any]:
+        """Metres along the optical axis for each pixel; NaN where nothing is seen."""
+        return self._fetch(camera, depth=True)
+
+    def _fetch(self, camera: str, *, depth: bool) -> NDArray[Any]:
+        if camera not in self:
+            raise KeyError(unknown("camera", camera, self._cameras))
+        answer, data = self._worker.ask(kind="image", call=self._call, camera=camera, depth=depth)
+        return np.frombuffer(bytearray(data), answer["type"]).reshape(answer["shape"])
+
+    def __getitem__(self, camera: str) -> NDArray[Any]:
+        if camera not in self._kept:
+            self._kept[camera] = self._fetch(camera, depth=False)
+        return self._kept[camera]
+
+    def __contains__(self, camera: object) -> bool:
+        return camera in self._cameras
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._cameras)
+
+    def __len__(self) -> int:
+        return len(self._cameras)
+
+    def __repr__(self) -> str:
+        return f"<Images {', '.join(self._cameras)}>"
+
+
+class Printer(io.TextIOBase):
+    """Keeps nothing back, so that a crash loses no output."""
+
+    encoding = "utf-8"
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker, self._file = worker, open(1, "wb", closefd=False)  # noqa: SIM115
+
+    def write(self, text: str) -> int:
+        room = wire.MAX_PRINTED - self._worker.printed
+        self._worker.printed += len(text)
+        self._file.write(text[: max(room, 0)].encode(errors="replace"))
+        self._file.flush()
+        if len(text) > room:
+            self._worker.stop("output")
+        return len(text)
+
+    def fileno(self) -> int:
+        return 1
+
+
+def _no_input(*_: object) -> NoReturn:
+    raise EOFError("input() has nobody to answer it. Put the value in the code.")
+
+
+def _help(thing: object) -> None:
+    print(pydoc.plain(pydoc.render_doc(thing, "%s")))
+
+
+class Worker:
+    """Holds one namespace."""
+
+    def __init__(self, channel: socket.socket) -> None:
+        self._channel, self._reader = channel, channel.makefile("rb")
+        self._workspace, self._timed = os.getcwd(), False
+        self._stopped_by: wire.Stop | None = None
+        self.printed = 0
+        # A real module, for the sake of dataclasses, which look a class's module up.
+        sys.modules["__main__"] = sys.modules["policy"] = module = types.ModuleType("__main__")
+        self._variables = vars(module)
+        self._variables.update(np=np, numpy=np, show=self.show, ToolError=ToolError)
+        vars(builtins).update(input=_no_input, exit=sys.exit, quit=sys.exit, help=_help)
+        signal.signal(signal.SIGALRM, lambda *_: self._timed and self.stop("timeout"))
+        # The same code draws the same numbers, even from a generator that it leaves unseeded.
+        random.seed(0)
+        np.random.seed(0)
+        vars(numpy.random.bit_generator)["randbits"] = random.Random(0).getrandbits
+
+    def serve(self) -> NoReturn:
+        """Run code until the host hangs up."""
+        self._channel.sendall(wire.pack({"kind": "ready"}))
+        while True:
+            self._channel.sendall(wire.pack({"kind": "done", **self._run(**self._receive()[0])}))
+
+    def ask(self, data: bytes = b"", /, **request: Any) -> tuple[dict[str, Any], bytes]:
+        """Wait for the host's answer. The code's time stands still meanwhile."""
+        if threading.current_thread() is not threading.main_thread():
+            raise ToolError("The robot takes calls from the main thread only.")
+        packed = wire.pack(request, data)
+        if len(packed) - len(data) > wire.MAX_JSON_BYTES:
+            raise ToolError(f"A call's arguments may take {wire.MAX_JSON_BYTES:,} bytes.")
+        self._allow(None)
+        self._channel.sendall(packed)
+        answer, data = self._receive()
+        self._allow(answer["left_s"])
+        if answer.get("stop"):
+            raise Stopped
+        if "error" in answer:
+            raise ToolError(answer["error"])
+        return answer, data
+
+    def stop(self, why: wire.Stop) -> NoReturn:
+        """End the code that is running."""
+        self._stopped_by = self._stopped_by or why
+        raise Stopped
+
+    def show(self, image: ArrayLike) -> None:
+        """Send a picture with this code's result: HxW or HxWx3, as uint8 or as any numbers.
+
+        Numbers of another type are scaled so that the lowest is black and the highest white.
+        """
+        pixels = np.asarray(image) if not isinstance(image, Mapping) else np.empty(0)
+        if pixels.ndim not in (2, 3) or pixels.shape[2:] not in ((), (3,)) or not pixels.size:
+            raise ToolError('show takes an HxW or HxWx3 array, such as result.images["wrist"].')
+        if max(pixels.shape) > wire.MAX_SHOWN_SIDE:
+            raise ToolError(f"show takes up to {wire.MAX_SHOWN_SIDE} pixels a side: {pixels.shape}")
+        if pixels.dtype != np.uint8:
+            known = np.isfinite(pixels := pixels.astype(float))
+            low, high = (pixels[known].min(), pixels[known].max()) if known.any() else (0, 0)
+            pixels = np.where(known, pixels - low, 0) * 255 / (high - low or 1)
+        rows, cols = pixels.shape[:2]
+        colour = np.broadcast_to(pixels.reshape(rows, cols, -1), (rows, cols, 3))
+        self.ask(colour.round().astype(np.uint8).tobytes(), kind="show", rows=rows, cols=cols)
+
+    def _call(self, tool: str, /, **arguments: Any) -> ToolResult:
+        answer, _ = self.ask(kind="call", tool=tool, arguments=plain(arguments))
+        return ToolResult(answer["data"], Pictures(self, answer["call"], answer["cameras"]))
+
+    def _run(
+        self, code: str, name: str, is_program: bool, limit_s: float, tools: list[dict[str, Any]]
+    ) -> dict[str, Any]:
+        self.printed, self._stopped_by = 0, None
+        sys.stdout = sys.stderr = Printer(self)
+        self._variables["robo"] = Robo(map(_method, tools), self._call)
+        spare = bytes(_SPARE_BYTES)  # Room to report in, should memory run out.
+        try:
+            try:
+                self._allow(limit_s)
+                ending = {"value": evaluate(code, name, self._variables, is_program=is_program)}
+            finally:
+                self._allow(None)
+        except BaseException as error:  # Whatever the code raises is its result.
+            del spare
+            ending = {**explain(error, self._wording(error), self._workspace)}
+        return {**ending, "stopped_by": self._stopped_by}
+
+    def _wording(self, error: BaseException) -> str | None:
+        if isinstance(error, MemoryError):
+            self._stopped_by = "memory"
+        if isinstance(error, SystemExit):
+            return "SystemExit: exit() ends only this code. To end the episode, call finish."
+        return None
+
+    def _allow(self, seconds: float | None) -> None:
+        self._timed = False
+        signal.setitimer(signal.ITIMER_REAL, 0 if seconds is None else max(seconds, 1e-3), _NAG_S)
+        self._timed = seconds is not None
+
+    def _receive(self) -> tuple[dict[str, Any], bytes]:
+        header = self._reader.read(wire.HEADER.size)
+        if len(header) < wire.HEADER.size:
+            os._exit(0)
+        text, data = map(self._reader.read, wire.HEADER.unpack(header))
+        return json.loads(text), data
+
+
+def _method(tool: Mapping[str, Any]) -> Method:
+    parameter = functools.partial(inspect.Parameter, kind=inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    signature = inspect.Signature([parameter(**one) for one in tool["parameters"]])
+    return Method(tool["name"], signature, tool["doc"])
+
+
+def main(
+    channel: int,
+    level: str,
+    memory_bytes: int,
+    shown: list[str],
+    hidden: list[str],
+    canary: str,
+) -> NoReturn:
+    """Confine this process, prove it on a file that must be out of reach, and serve."""
+    worker = Worker(socket.socket(fileno=channel))
+    sys.path[:] = [*(path for path in sys.path if path not in sys.argv[2:]), os.getcwd()]
+    del sys.argv[1:]
+    lockdown.limit(memory_bytes)
+    if level in ("landlock", "seatbelt"):
+        getattr(lockdown, level)(shown, hidden, os.getcwd())
+    if level in ("bubblewrap", "landlock"):
+        lockdown.seccomp()
+    if level != "none":
+        with contextlib.suppress(OSError):
+            os.close(os.open(canary, os.O_RDONLY))
+            sys.exit("it leaves files readable")
+    worker.serve()
