@@ -23,10 +23,10 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def copy_plain(source: Path, target: Path) -> None:
-    """Copy a file or a folder, if it exists. Links and special files are left behind."""
+    """Copy a file or a folder, if it exists. Links and whatever can't be read are left behind."""
     pending = [source]
     for path in pending:
-        if path.is_symlink():
+        if os.path.islink(path) or not os.access(path, os.R_OK):
             continue
         if path.is_dir():
             (target / path.relative_to(source)).mkdir(exist_ok=True)

@@ -52,9 +52,16 @@ class RunDirectory:
             path.mkdir(parents=True, exist_ok=True)
             if any((path / name).exists() for name in _OURS):
                 raise taken
+            # Code would be free to read and delete what is in a workspace.
+            for name in filter(lambda name: os.path.lexists(path / name), (WORKSPACE, NOTEBOOK)):
+                raise Occupied(
+                    f"{shown(path)} has its own {name}. Choose another output directory."
+                )
             (path / TRACE).touch(exist_ok=False)
+        except Occupied:
+            raise
         except (OSError, ValueError) as error:
-            if error is taken or os.path.exists(path / TRACE):
+            if os.path.exists(path / TRACE):
                 raise taken from None
             reason = getattr(error, "strerror", error)
             raise UsageError(

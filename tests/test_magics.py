@@ -8,6 +8,7 @@ from jupyter_client.manager import run_kernel
 
 from rpent_nb.magics.line import split
 from rpent_nb.testing import Reply, ScriptedServer, known_episode
+from tests import helpers
 from tests.helpers import KNOWN_FLAGS
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -30,7 +31,8 @@ def printed(cell):
 
 
 def test_run_and_check_in_a_real_kernel(monkeypatch):
-    with ScriptedServer([Reply("OK"), *known_episode()] * 3) as server:
+    coded = [helpers.cell("x = 6"), helpers.cell(helpers.known_code()), helpers.FINISH]
+    with ScriptedServer([*[Reply("OK"), *known_episode()] * 3, *coded]) as server:
         monkeypatch.setenv("MY_KEY", server.api_key)
         flags = f"--base-url {server.url} --api-key-env MY_KEY --planner $planner --model $model"
         runs = [
@@ -40,14 +42,25 @@ def test_run_and_check_in_a_real_kernel(monkeypatch):
             "print(found.reply, result.verdict, len(rpent_session.trace))"
             for choice in [("api", "openai-chat:x"), ("claude_code", "x"), ("codex", "gpt-5.5")]
         ]
-        cells = execute(*runs[:2], "import nest_asyncio; nest_asyncio.apply()\n" + runs[2])
+        *cells, played, robo, misspelt = execute(
+            *runs[:2],
+            "import nest_asyncio; nest_asyncio.apply()\n" + runs[2],
+            f"result = %rpent play --seed 0 --runtime openai --model x --base-url {server.url} "
+            "--api-key-env MY_KEY --images none\nprint(result.verdict)",
+            "%%robo --code-max-calls 0\nprint(f'{x * 7}$')\nrobo.release()",
+            "%%robo --fresh\n1",
+        )
+    assert printed(played) == "solved, finish(stuck)\n"
+    assert printed(robo).startswith("42$\nTraceback")
+    assert "limit of 0 robo calls" in printed(robo)
+    assert printed(misspelt).startswith("UsageError: No flag '--fresh'")
     for cell in cells:
         assert printed(cell) == "OK solved, finish(success) 8\n"
         html = cell.outputs[0]["data"]["text/html"]
         assert html.count("<img") == 2 + 2 * 7
         assert WIDGET in cell.outputs[0]["data"]
         assert html.count("<details>") == 8
-    assert [len(request.images) for request in server.requests] == list(range(0, 18, 2)) * 3
+    assert [len(request.images) for request in server.requests[:-3]] == list(range(0, 18, 2)) * 3
     assert server.api_key not in json.dumps(cells)
 
 

@@ -45,6 +45,8 @@ def generate(**options: Any) -> Path:
             raise UsageError(f"Can't write {out}: choose a new file in a folder that exists.")
         copy = out.absolute()
         del keywords["output_dir"]
+    elif "output_dir" in keywords and (out / POLICY).exists():
+        raise UsageError(f"{out / POLICY} exists already. Choose another output directory.")
     check(keywords)
     with Session(**keywords) as session:
         path = _policy_of(session.run())

@@ -15,7 +15,8 @@ from rpent_nb.tool_context import Cut
 from rpent_nb.trace import PROGRAM, Call
 from rpent_nb.transcript import Message, read_sent
 
-_LIMITS = ("code_timeout_s", "code_max_calls", "code_memory_mb", "images", "no_images")
+_LIMITS = ("code_timeout_s", "code_max_calls", "code_memory_mb")
+_KEPT = (*_LIMITS, "images", "no_images", "perception")
 _ACTIVE = re.compile(r"<(?=[A-Za-z/!?])|(?<=\])[(:]|\$")
 _ALTERED = (
     "Running the next cell would not repeat what happened: a person or the agent's own tools took "
@@ -36,9 +37,9 @@ def _quoted(text: str, language: str) -> str:
 class _Notebook:
     def __init__(self, saved: SavedRun) -> None:
         self._saved, self._calls = saved, list(saved.trace)
-        self._options = Options.build(**{name: saved.result.options[name] for name in _LIMITS})
+        self._options = Options.build(**{name: saved.result.options[name] for name in _KEPT})
         usual = Options()
-        limits = {name: getattr(self._options, name) for name in _LIMITS}
+        limits = {name: getattr(self._options, name) for name in _KEPT}
         limits = {name: value for name, value in limits.items() if value != getattr(usual, name)}
         self._writer = Writer(saved, saved.trace, limits)
         self._answers = {one.call: one for one in saved.transcript if one.role == "tool"}

@@ -14,7 +14,7 @@ import termios
 from collections.abc import Iterator, Sequence
 
 MAX_FILE_BYTES = 64 * 2**20
-_MAX_OPEN_FILES = 256
+_MAX_OPEN_FILES = 64
 
 _PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
 _LANDLOCK_CREATE, _LANDLOCK_ADD, _LANDLOCK_RESTRICT = 444, 445, 446  # On every architecture.
@@ -134,11 +134,13 @@ def seatbelt(shown: Sequence[str], hidden: Sequence[str], workspace: str) -> Non
         quoted = (json.dumps(os.path.realpath(path), ensure_ascii=False) for path in paths)
         return " ".join(f"(subpath {path})" for path in quoted)
 
+    inner = [path for path in shown if path.startswith(tuple(f"{one}/" for one in hidden))]
     profile = f"""
         (version 1) (deny default) (allow sysctl-read file-read-metadata)
         (allow signal (target self))
         (allow file-read* file-map-executable {under(*shown, "/System/Library")})
         (deny file-read-data {under(*hidden, "/var/empty")})
+        (allow file-read* {under(*inner, "/var/empty")})
         (allow file-read* file-write* {under(workspace, os.devnull)})
     """
     error = ctypes.c_char_p()

@@ -49,10 +49,13 @@ def test_play_is_run_with_other_defaults_and_spellings():
         ("run --policy main.py", "main.py must define run(robo)"),
         ("run --policy big.py", "the limit is 100,000"),
         ("generate --out main.py", "choose a new file"),
+        ("generate --out mine", "mine/policy.py exists already"),
+        ("run --policy mine/policy.py --out .", "has its own workspace"),
     ],
 )
 def test_bad_usage_is_refused_before_anything_starts(capsys, words, message):
     write("syntax.py", "def run(:"), write("main.py", "def main(): 0"), write("big.py", "#" * 10**6)
+    write("mine/policy.py", SHORT), write("workspace/thesis.tex", "")
     assert main([*words.split(), *KNOWN_FLAGS]) == 2
     assert message in capsys.readouterr().err
     assert not Path("runs").exists()

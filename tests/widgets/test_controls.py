@@ -1,6 +1,7 @@
 import contextlib
 import json
 
+import ipywidgets
 import numpy as np
 import pytest
 
@@ -9,7 +10,7 @@ from rpent_nb.testing import Reply, ScriptedServer, ToolCall
 from rpent_nb.widgets import Panel
 from rpent_nb.widgets.form import Form
 from rpent_nb.widgets.kit import Kit
-from tests.helpers import FINISH, KNOWN, grip, planner, scripted, wait_until
+from tests.helpers import FINISH, KNOWN, coder, grip, planner, scripted, wait_until
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -52,6 +53,32 @@ def test_a_pending_call_is_edited_stepped_rejected_and_stopped(panel, session):
     wait_until(lambda: hands.find("Words for the planner").value == "")
     hands.press("Stop")
     assert run.wait(60).termination_reason == "stopped"
+
+
+def test_a_pending_cell_is_edited_as_text_and_its_calls_stand_under_it(panel, session):
+    hands = panel.hands
+    run = session.start(**coder("print('<b>')"), paused=True)
+    assert isinstance(hands.find("code"), ipywidgets.Textarea)
+    hands.set("code", "if True:\n    print('<i>', robo.set_gripper(1, 2).data['steps'])\n")
+    hands.press("Step")
+    hands.read("called by its code")
+    hands.set("steps", "3")
+    hands.press("Step")
+    hands.read("3. finish")
+    cards = {}
+
+    def ended():
+        cards.update(
+            {c["n"]: c for page in panel.cards.all("page") for c in page["cards"].values()}
+        )
+        return 2 in cards and cards[1]["outcome"] == "edited, 1 call, 3 steps"
+
+    wait_until(ended)
+    assert (cards[1]["source"][:8], cards[1]["result"][:6]) == ("if True:", "<i> 3\n")
+    assert [cards[n]["nested"] for n in (1, 2)] == [False, True]
+    html = session.trace._repr_html_()
+    assert ("&lt;i&gt; 3" in html, "<i>" in html) == (True, False)
+    assert run.stop().intervened
 
 
 def test_a_bad_call_runs_as_it_is_unless_it_is_applied(panel, session):
