@@ -27,7 +27,10 @@ from rpent_nb.validation import explain
 
 NUDGES = 2
 """How many replies in a row may make no call."""
-CHECKED_OPTIONS = ("planner", "model", "base_url", "api_key", "api_key_env")
+CHECKED_OPTIONS = (
+    *("planner", "model", "base_url", "api_key", "api_key_env"),
+    *("claude_cli", "codex_bin", "codex_home"),
+)
 """Those that the connection check takes."""
 OF_A_TERMINAL = ("interactive", "dashboard", "dashboard_port")
 """Those that say how a person takes part, which a notebook and a reopened run have no use for."""

@@ -174,10 +174,10 @@ def python(session, code, tool="python", **options):
     return Toolkit(session._episode, session._build_options(**options)).dispatch(tool, code=code)
 
 
-def sandboxes(parent=None):
-    """The sandboxes' processes that run under this process, or the one with the id `parent`."""
+def sandboxes(session):
+    """The processes of the sandbox that a session's episode has."""
     found = []
-    for process in psutil.Process(parent).children(recursive=True):
+    for process in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.NoSuchProcess):
-            found += [process] if "-BPsS" in process.cmdline() else []
+            found += [process] if Path(process.cwd()).parent == session.output_dir else []
     return found

@@ -44,7 +44,10 @@ class Steering:
 
     def play(self, session: str | None = None, **keywords: Any) -> Result:
         """The same, in code mode: the model writes Python against `robo`."""
-        return self.run(session, **for_play(keywords))
+        given = {} if self._opens_one(session, keywords) else self.session(session)._given
+        # A session keeps its planner, whose key must not go to another.
+        kept = {name: given[name] for name in PLAY if given.get(name, "tools") != "tools"}
+        return self.run(session, **for_play(kept | Options.given(keywords)))
 
     def start(
         self,
@@ -120,11 +123,14 @@ class Steering:
             return run
         raise UsageError("This episode has no run. Begin one with %rpent start --paused.")
 
+    def _opens_one(self, name: str | None, keywords: dict[str, Any]) -> bool:
+        return name is None and ("suite" in keywords or not self.sessions)
+
     def _prepare(
         self, name: str | None, keywords: dict[str, Any]
     ) -> tuple[Session, dict[str, Any]]:
         """The session to run on, and the options of that run."""
-        if name is None and ("suite" in keywords or not self.sessions):
+        if self._opens_one(name, keywords):
             check(keywords)
             self._variables[SESSION_VARIABLE] = session = Session(**keywords)
             return session, {}

@@ -78,6 +78,8 @@ def landlock(shown: Sequence[str], hidden: Sequence[str], workspace: str) -> Non
     version = _check(_linux("syscall", _LANDLOCK_CREATE, 0, 0, 1), "Landlock")
     if version < _LANDLOCK_VERSION:
         raise OSError("its Landlock is older than that of Linux 6.2")
+    if len(os.listdir("/proc/self/task")) > 1:
+        raise OSError("NumPy has started threads, which Landlock would leave out")
     handled = struct.pack("=Q", _EVERY_RIGHT)
     rules = _check(_linux("syscall", _LANDLOCK_CREATE, handled, len(handled), 0), "Landlock")
     rights = {workspace: _EVERY_RIGHT, os.devnull: _READ_FILE | _WRITE_FILE}

@@ -203,9 +203,10 @@ def test_ground_truth_in_a_cell_marks_the_run(table):
 
 
 def test_the_runs_limits_hold_inside_a_cell(session):
+    python(session, "'The sandbox has started before the clock does.'")
     result = session.run(**coder(f"{MOVE}\nwhile True: pass"), planner_timeout_s=2)
     assert (result.termination_reason, result.steps) == ("timeout", 2)
-    assert session.trace[0].result.data["stopped_by"] == "interrupted"
+    assert session.trace[1].result.data["stopped_by"] == "interrupted"
     result = session.run(**coder(f"while True: {MOVE}"), max_episode_steps=7)
     assert (result.termination_reason, result.steps) == ("episode_steps", 7)
 

@@ -10,6 +10,7 @@ from rpent_nb import inherit
 from rpent_nb.cli import main
 from rpent_nb.cli.parser import parse
 from rpent_nb.code_mode.commands import for_play
+from rpent_nb.magics.steering import Steering
 from rpent_nb.options import Options
 from rpent_nb.testing import Reply, ScriptedServer, call
 from tests.helpers import FINISH, KNOWN_FLAGS, cell, known_code, read_json, run, write
@@ -71,6 +72,15 @@ def test_play_shows_cells_in_a_terminal(capsys, monkeypatch):
     for words in ("1. python\n   | robo.move_to(", "\n8. set_gripper(", "| ?[2Jdone", "Solved"):
         assert words in printed
     assert read_json("a/result.json")["sandbox"] == "bubblewrap"
+
+
+def test_the_play_magic_keeps_a_sessions_planner(session, monkeypatch):
+    steering = Steering({"s": session})
+    monkeypatch.setattr(steering, "run", lambda _, **keywords: keywords)
+    assert steering.play()["planner"] == "codex"
+    monkeypatch.setitem(session._given, "planner", "api")
+    assert steering.play() == {"planner": "api", "policy_mode": "code"}
+    assert steering.play(runtime="claude")["planner"] == "claude_code"
 
 
 def test_a_generated_policy_solves_the_task(session, capsys):

@@ -1,15 +1,15 @@
 """`episode.ipynb`, and that running it gives the episode again."""
 
-import contextlib
 from pathlib import Path
 
 import nbclient
 import nbformat
 import numpy as np
 import pytest
-from IPython.core.interactiveshell import InteractiveShell
 
 import rpent_nb as rp
+from rpent_nb.magics.robo import run_cell
+from rpent_nb.magics.steering import Steering
 from rpent_nb.testing import Reply
 from tests.helpers import FINISH, cell, coder, known_code, run, snapshot, write
 
@@ -58,17 +58,17 @@ def repeat(session, monkeypatch):
         notebook, before, places = read(session), snapshot(session), len(session.trace)
         session.reset()
         monkeypatch.setattr(rp, "Session", lambda **_: session)
-        shell = InteractiveShell.instance()
-        for one in notebook.cells[:-1]:
-            if one.cell_type == "code":
-                shell.run_cell(one.source, silent=True).raise_error()
+        variables = {}
+        for source in (one.source for one in notebook.cells if one.cell_type == "code"):
+            line, _, body = source.partition("\n")
+            if line.startswith("%%robo"):
+                run_cell(Steering(variables), line.split()[1:], body)
+            else:
+                exec(source.removesuffix("%load_ext rpent_nb"), variables)
         assert (snapshot(session), len(session.trace)) == (before, places)
         return [one.source for one in notebook.cells]
 
-    yield repeat
-    with contextlib.suppress(AttributeError):
-        InteractiveShell.instance().reset()
-    InteractiveShell.clear_instance()
+    return repeat
 
 
 def test_a_cell_that_a_rewind_cut_is_cut_again(session, repeat):

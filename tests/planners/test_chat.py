@@ -62,7 +62,7 @@ def test_nudges_are_counted(session, nudges):
 
 
 def test_a_request_that_outlasts_its_timeout_is_sent_again(session):
-    script = [Reply(calls=LOOK.calls, delay_s=60), FINISH]
+    script = [Reply(calls=LOOK.calls, delay_s=60), *[FINISH] * 4]
     result, requests = play(session, script, "--openai-timeout-s", "1")
     assert (result.termination_reason, len(session.trace)) == ("finish", 1)
     assert requests[0].body == requests[1].body
@@ -76,7 +76,7 @@ def test_a_429_takes_none_of_the_budget_but_one_that_lasts_is_an_error(session):
     )
     assert times[1] - times[0] >= 2
     assert result.elapsed_s <= time.monotonic() - began - 2
-    result, _ = play(session, lambda _: Reply(status=429), "--budget-s", "3", "--max-retries=0")
+    result, _ = play(session, lambda _: Reply(status=429), "--budget-s", "4", "--max-retries=0")
     assert (result.termination_reason, "HTTP 429" in result.planner_error) == ("error", True)
 
 

@@ -148,7 +148,7 @@ def test_packages_and_user_files_inside_a_readable_folder_are_hidden(tmp_path, m
 
 def test_a_thread_that_code_leaves_behind_stands_still_and_ends_with_the_episode(session):
     python(session, "import threading\nthreading.Thread(target=exec, args=['while 1: 0']).start()")
-    (worker,) = (one for one in sandboxes() if one.name().startswith("python"))
+    (worker,) = (one for one in sandboxes(session) if one.name().startswith("python"))
     wait_until(lambda: worker.status() == "stopped", 10)
     session.reset()
     wait_until(lambda: not worker.is_running() or worker.status() == "zombie", 10)
