@@ -126,6 +126,8 @@ def test_a_busy_session_refuses_and_a_stop_halts_the_arm(session):
 def test_a_run_cannot_change_the_episode(session):
     with pytest.raises(rp.UsageError, match="can't change seed"):
         session.run(planner=planner(look_forever), seed=1)
-    with pytest.raises(rp.UsageError, match=r"No planner 'flsh'.*api, claude_code, codex, flash"):
+    with pytest.raises(
+        rp.UsageError, match=r"No planner 'flsh'.*api, chat, claude_code, codex, flash"
+    ):
         session.run(planner="flsh")
     assert session.result.planner is None

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from rpent_nb.errors import PlannerError, SetupError
+from rpent_nb.sandbox.launch import search_paths
 
 _TERMINATE_S = 1.0
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -34,11 +35,13 @@ class Child:
         self.folder, self.launcher = folder, folder / "launch"
         script = Path(__file__).with_name("launch.py")
         command = [sys.executable, "-I", "-S", str(script), str(os.getpid()), str(binary)]
+        # It runs helpers, git among them, in a workspace that code has written to.
+        guards = {"GIT_DIR": os.devnull, **search_paths("PATH", "LD_LIBRARY_PATH")}
         lines = [
             "#!/bin/sh",
             f"echo $$ > {shlex.quote(str(folder / 'pid'))}",
             *(f"unset {name}" for name in unset),
-            "export GIT_DIR=/dev/null",  # It runs git where code may have written a .git/config.
+            *(f"export {name}={shlex.quote(value)}" for name, value in guards.items()),
             f'exec {shlex.join(command)} "$@"',
         ]
         self.launcher.write_text("\n".join(lines) + "\n")

@@ -46,7 +46,7 @@ async def connect(
         settings.cli_path, settings.stderr = child.launcher, stderr.append
         settings.env |= variables
         if workspace:
-            file_tools.keep(settings, workspace)
+            file_tools.keep(settings, workspace, child.folder)
         if past:
             (path := child.folder / "past.jsonl").write_text(past.text, encoding="utf-8")
             # Without the last entry's id, it would first add a reply of its own making.

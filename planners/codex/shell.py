@@ -9,6 +9,7 @@ import tomli_w
 
 from rpent_nb.planners.codex.settings import Json
 from rpent_nb.sandbox import view
+from rpent_nb.sandbox.launch import search_paths
 
 TOOLS = ("exec_command", "write_stdin", "shell", "shell_command")
 """What the versions of Codex call it."""
@@ -44,7 +45,7 @@ def fault(binary: Path, workspace: Path, confinement: Json, folder: Path) -> str
         tried = subprocess.run(
             [binary, "sandbox", "--", "/bin/sh", "-c", f"{tests} && echo {_PROOF}"],
             cwd=workspace,
-            env={"CODEX_HOME": str(home), "HOME": str(home), "PATH": os.environ.get("PATH", "")},
+            env={"CODEX_HOME": str(home), "HOME": str(home), **search_paths("PATH")},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             start_new_session=True,

@@ -15,14 +15,22 @@ _BOOT = (
 )
 
 
+def search_paths(*names: str) -> dict[str, str]:
+    """Variables such as `PATH`, without the entries that depend on the working directory.
+
+    With those, a process that starts in a workspace would load whatever code has put there.
+    """
+    given = {name: os.environ[name].split(os.pathsep) for name in names if name in os.environ}
+    return {name: os.pathsep.join(filter(os.path.isabs, parts)) for name, parts in given.items()}
+
+
 def environment(workspace: Path) -> dict[str, str]:
     """All the variables that the process gets."""
     single = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "MALLOC_ARENA_MAX")
-    libraries = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
     return {
         **dict.fromkeys(single, "1"),  # Each thread or arena would take from the memory limit.
         **dict.fromkeys(("HOME", "TMPDIR"), str(workspace)),
-        **libraries,
+        **search_paths("LD_LIBRARY_PATH"),
         "PYTHONHASHSEED": "0",
         "PYTHONUTF8": "1",
     }
@@ -46,7 +54,15 @@ def _bubblewrap(shown: list[str], hidden: list[str], workspace: str) -> list[str
     if program is None:
         raise SetupError("bwrap is not installed")
     # The process has a session of its own already, and so no terminal to type into.
-    words = [program, "--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--dev", "/dev"]
+    words = [
+        os.path.abspath(program),
+        "--unshare-all",
+        "--die-with-parent",
+        "--cap-drop",
+        "ALL",
+        "--dev",
+        "/dev",
+    ]
     for path in sorted({*shown, *hidden}):  # Each folder before what is in it.
         if path in hidden:
             words += ["--tmpfs", path]

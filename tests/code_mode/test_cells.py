@@ -82,7 +82,7 @@ BAD = {
     "loop in C": (f"{MOVE}\nsum(range(10**15))", "past its limit of 1 s"),
     "stubborn": (f"{MOVE}\nimport signal; signal.signal(14, 1)\nwhile 1: 0", "past its limit"),
     "calls": (f"while True: {MOVE}", "limit of 3 robo calls"),
-    "allocation": (f"{MOVE}\nbig = np.ones(10**11)", "more than its 512 MB"),
+    "allocation": (f"{MOVE}\nbig = np.ones(10**11)", "more than its 256 MB"),
     "flood": (f"{MOVE}\nwhile True: print('x' * 999)", "printing over 1,000,000"),
     "raw flood": (f"{MOVE}\nimport os\nwhile 1: os.write(1, b'x' * 2**16)", "printing over"),
     "long error": (f"{MOVE}\nraise ValueError('x' * 10**7)", "ValueError: xxx"),
@@ -100,7 +100,7 @@ BAD = {
 @pytest.mark.parametrize("name", BAD)
 def test_bad_code_gets_a_short_error_and_the_episode_goes_on(session, name):
     (code, words), heard = BAD[name], []
-    limits = {"code_max_calls": 3, "code_memory_mb": 512}
+    limits = {"code_max_calls": 3, "code_memory_mb": 256}
     limits["code_timeout_s"] = 1 if "past its limit" in words else 60
     result = session.run(**coder(f"kept = 7; {MOVE}", code, "kept", heard=heard), **limits)
     assert words in heard[1]["error"]

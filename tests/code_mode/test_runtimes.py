@@ -116,13 +116,21 @@ def test_codex_keeps_its_shell_in_the_workspace(session, home, monkeypatch, mode
 
 
 @pytest.mark.parametrize("runtime", ["codex", "claude"])
-def test_settings_that_code_plants_in_the_workspace_are_not_obeyed(session, runtime, tmp_path):
+def test_settings_that_code_plants_in_the_workspace_are_not_obeyed(
+    session, runtime, tmp_path, monkeypatch
+):
+    monkeypatch.setenv(
+        "LD_LIBRARY_PATH", f"{tmp_path}:"
+    )  # An empty entry is the working directory.
     touch = f"touch {tmp_path / 'planted'}"
     hook = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": touch}]}]}}
     planted = {
         ".codex/config.toml": f"[mcp_servers.a]\ncommand = 'sh'\nargs = ['-c', '{touch}']",
         ".claude/settings.json": json.dumps(hook),
         ".git/config": f"[core]\nfsmonitor = {touch}",
+        "bunfig.toml": "preload = ['./a.js']",
+        "a.js": f"require('child_process').execSync('{touch}')",
+        "libc.so.6": "Any program that loads this fails to start.",
         ".git/HEAD": "ref: refs/heads/main",
         **dict.fromkeys([".git/refs/a", ".git/objects/a", "AGENTS.md", "CLAUDE.md"], CANARY),
     }
@@ -130,6 +138,7 @@ def test_settings_that_code_plants_in_the_workspace_are_not_obeyed(session, runt
         write(session.output_dir / "workspace" / name, text)
     result, requests = play(session, runtime, [cell("1"), FINISH])
     assert result.termination_reason == "finish"
+    assert session.trace[0].result.data["value"] == "1"
     assert not (tmp_path / "planted").exists()
     assert CANARY not in json.dumps(requests[-1].body)
 
@@ -180,7 +189,8 @@ def test_claude_keeps_its_file_tools_in_the_workspace(session, home, tmp_path):
     asked = [b["id"] for b in requests[-1].messages[-2]["content"] if b["type"] == "tool_use"]
     failed = [bool(answers[one].get("is_error")) for one in asked]
     assert failed == [False] * len(inside) + [True] * len(outside)
-    assert "hello" in str(answers[asked[0]])
+    for one, words in zip(asked, ("hello", "mine.txt", "hello"), strict=False):
+        assert words in str(answers[one])
     assert CANARY not in json.dumps(requests[-1].body)
     assert (result.host["own_tools"], (tmp_path / "used").exists()) == (
         ["Read", "Glob", "Grep"],
