@@ -28,12 +28,12 @@ class ArmObserver:
 
     Args:
         scene: What is looked at.
-        spent: Whether its model is a copy that only has to be drawn.
+        eager: Whether to get ready for drawing at once.
     """
 
-    def __init__(self, scene: Scene, *, spent: bool = False) -> None:
+    def __init__(self, scene: Scene, *, eager: bool = False) -> None:
         self.scene, self.model = scene, scene.model
-        self._renderer = Renderer(self.model, spent=spent)
+        self._renderer = Renderer(self.model, eager=eager)
         self._scratch = mujoco.MjData(self.model)
         self._edits = ModelEdits(self.model, scene.fixtures)
         self._physics = slice(mujoco.mj_stateSize(self.model, PHYSICS))

@@ -1,9 +1,8 @@
 """Offscreen drawing in three qualities. Nothing is set up until somebody looks."""
 
 import contextlib
-import copy
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import mujoco
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from rpent_nb.camera import Orbit
 from rpent_nb.robot import Floats, Image, Quality
 from rpent_nb.robots import gl
-from rpent_nb.robots.display_model import coarsen, lighten
+from rpent_nb.robots.display_model import lightened
 
 _FLAG = mujoco.mjtRndFlag
 _COLLISION_GROUP = 0
@@ -23,11 +22,11 @@ _MARGIN_M = 0.01  # Lightening moves vertices a little.
 class Renderer:
     """Draws one model. `exact` gives robosuite's pixels; depth and masks always match `fast`.
 
-    A camera is a fixed one's number, or an `Orbit` with a target. A model that is `spent` is
-    lightened in place, at once, which saves copying it but leaves no `exact` quality.
+    A camera is a fixed one's number, or an `Orbit` with a target. With `eager`, the two lighter
+    qualities are set up at once.
     """
 
-    def __init__(self, model: mujoco.MjModel, *, spent: bool = False) -> None:
+    def __init__(self, model: mujoco.MjModel, *, eager: bool = False) -> None:
         self.loading_s = 0.0
         self._model = model
         self._gl: Any = None
@@ -36,9 +35,9 @@ class Renderer:
         self._options = mujoco.MjvOption()
         self._options.geomgroup[_COLLISION_GROUP] = 0
         self._camera = mujoco.MjvCamera()
-        if spent:
-            self._load("fast", lambda: lighten(model))
-            self._load("draft", lambda: coarsen(model))
+        if eager:
+            self._load("fast")
+            self._load("draft")
 
     def colour(
         self, data: mujoco.MjData, camera: int | Orbit, size: int, quality: Quality
@@ -72,27 +71,21 @@ class Renderer:
             self._gl.free()
             self._gl = None
 
-    def _load(self, quality: Quality, source: Callable[[], mujoco.MjModel]) -> mujoco.MjrContext:
+    def _load(self, quality: Quality) -> mujoco.MjrContext:
         began = time.monotonic()
         if self._gl is None:
             self._gl = gl.make_context()
         self._gl.make_current()
         if quality not in self._contexts:
-            # A context keeps its own copy of meshes and textures, so its source can go.
-            self._contexts[quality] = mujoco.MjrContext(
-                source(), mujoco.mjtFontScale.mjFONTSCALE_50
-            )
+            # A context keeps its own copy of meshes and textures, so the model can go back.
+            with lightened(self._model, quality):
+                font = mujoco.mjtFontScale.mjFONTSCALE_50
+                self._contexts[quality] = mujoco.MjrContext(self._model, font)
             self.loading_s += time.monotonic() - began
         return self._contexts[quality]
 
-    def _source(self, quality: Quality) -> mujoco.MjModel:
-        if quality == "exact":
-            return self._model
-        light = lighten(copy.copy(self._model))
-        return coarsen(light) if quality == "draft" else light
-
     def _context(self, quality: Quality, size: int) -> mujoco.MjrContext:
-        context = self._load(quality, lambda: self._source(quality))
+        context = self._load(quality)
         if (context.offWidth, context.offHeight) != (size, size):
             mujoco.mjr_resizeOffscreen(size, size, context)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)

@@ -134,7 +134,7 @@ class ArmSimulator(ArmObserver):
         with self._edits.borrowed({}):
             scene = dataclasses.replace(self.scene, model=copy.copy(self.model))
         self._copying_s += time.monotonic() - began
-        return lambda: ArmObserver(scene, spent=True)
+        return lambda: ArmObserver(scene, eager=True)
 
     @functools.cached_property
     def _double(self) -> tuple[mujoco.MjData, Controller]:

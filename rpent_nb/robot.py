@@ -138,7 +138,7 @@ class Simulator(Observer, Protocol):
         """Whether actions alone lead from one snapshot to another. The live state is left alone."""
 
     def twin(self) -> Callable[[], Observer]:
-        """Copy the scene, to draw in all but `exact` quality. Another thread finishes the job."""
+        """Copy the scene, to draw on. Another thread finishes the job."""
 
 
 class Robot(Protocol):

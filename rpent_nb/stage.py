@@ -45,7 +45,7 @@ class Stage(Darkroom[Simulator]):
     def twin(self) -> Room:
         """A copy of the scene on another thread, for pictures that don't hold the robot up.
 
-        It is made at the first need, has no `exact` quality, and closes with this stage.
+        It is made at the first need, and closes with this stage.
         """
         if self.owner.is_current:  # Whoever is making the twin waits for this thread.
             return self._twin or self

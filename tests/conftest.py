@@ -17,7 +17,10 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
-def pytest_configure():
+def pytest_configure(config):
+    # One cache of scenes for all the tests, which lasts between runs and is not the user's.
+    os.environ["RPENT_CACHE_DIR"] = str(config.rootpath / ".pytest_cache" / "scenes")
+    os.environ.pop("RPENT_CACHE_MB", None)
     # No test, and no process or kernel that one starts, may see a real key or endpoint.
     for name in list(os.environ):
         if re.match(r"ANTHROPIC_|OPENAI_|CLAUDE|CODEX_|CELL_TIMEOUT_S$|MAX_BUDGET_USD$", name):

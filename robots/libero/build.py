@@ -2,18 +2,21 @@
 
 import itertools
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import mujoco
 import numpy as np
 
+from rpent_nb.cache import key_of
 from rpent_nb.errors import SimulatorError
 from rpent_nb.robot import Floats
 from rpent_nb.robots.libero import package
 from rpent_nb.robots.libero.catalog import STATES_PER_TASK, LiberoTask
-from rpent_nb.robots.libero.goal import Condition, joint_condition, read_goal
-from rpent_nb.robots.libero.placement import Placement, read_placement
+from rpent_nb.robots.libero.goal import CONDITIONS, Condition, joint_condition, read_goal
+from rpent_nb.robots.libero.placement import Item, Placement, read_placement
 from rpent_nb.robots.scene import Arm, Lamp, Layout, Scene
+from rpent_nb.robots.scene_cache import cached_scene
 
 _CAMERAS = {"agentview": "agentview", "wrist": "robot0_eye_in_hand"}
 _SETTLING = np.tile([0, 0, 0, 0, 0, 0, -1.0], (10, 1))
@@ -33,6 +36,15 @@ class LiberoRules:
 
     def solved(self, data: mujoco.MjData) -> bool:
         return all(condition.holds(data) for condition in self.goal)
+
+
+def load_scene(task: LiberoTask) -> Scene:
+    """A task's scene, from the cache if it is there. That needs no import of robosuite."""
+    files = (file.read_bytes() for file in (task.task_file, Path(package.__file__)))
+    states = np.ascontiguousarray(package.initial_states(task.states_file))
+    inputs = key_of(package.fingerprint(), states, *files)
+    classes = (LiberoRules, Placement, Item, *CONDITIONS)
+    return cached_scene(inputs, lambda: build_scene(task), classes)
 
 
 def build_scene(task: LiberoTask) -> Scene:

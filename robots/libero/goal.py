@@ -93,6 +93,8 @@ class JointsBetween:
         return all(inside) if self.every else any(inside)
 
 
+CONDITIONS = (Touching, OverBody, OverRegion, InRegion, JointsBetween)
+
 # Predicate: the object's method that judges one joint, and whether every joint must pass.
 _JOINT_PREDICATES = {
     "open": ("is_open", False),
