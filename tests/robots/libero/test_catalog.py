@@ -50,4 +50,4 @@ def test_a_seed_without_an_initial_state_is_refused():
 def test_another_mujoco_is_warned_of(monkeypatch):
     monkeypatch.setattr(package, "MUJOCO_VERSION", "1.0")
     with pytest.warns(UserWarning, match="only 1.0 matches"):
-        package.environments.__wrapped__()
+        package.prepare.__wrapped__()
