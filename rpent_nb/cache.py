@@ -13,12 +13,11 @@ import platformdirs
 import xxhash
 
 from rpent_nb.errors import UsageError, brief
-from rpent_nb.files import write_atomically
+from rpent_nb.files import PARTIAL_NAME, write_atomically
 
 _DEFAULT_MB = 4096
 _SUM_BYTES = 16
 _ENTRY = re.compile(r"[0-9a-f]{32}\.cached")
-_PARTIAL = re.compile(r"\.\d+-\d+\.partial")
 _ABANDONED_S = 3600
 
 
@@ -92,7 +91,7 @@ class Cache:
                 if _ENTRY.fullmatch(file.name):
                     entries.append((file.stat().st_mtime_ns, file.stat().st_size, file.path))
                 elif (
-                    _PARTIAL.fullmatch(file.name)
+                    PARTIAL_NAME.fullmatch(file.name)
                     and file.stat().st_mtime < time.time() - _ABANDONED_S
                 ):
                     os.unlink(file)

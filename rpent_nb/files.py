@@ -4,12 +4,16 @@ import codecs
 import hashlib
 import json
 import os
+import re
 import shutil
 import threading
 from pathlib import Path
 from typing import Any
 
 from rpent_nb.errors import UsageError, brief
+
+PARTIAL_NAME = re.compile(r"\.\d+-\d+\.partial")
+"""What `write_atomically` leaves behind if its process is killed."""
 
 
 def write_atomically(path: Path, content: bytes) -> None:
