@@ -54,9 +54,11 @@ class Controller:
     def step(self, action: Floats) -> None:
         """Run one control step."""
         # Sparse algebra gives the same answer, and gains from the objects that are set aside.
-        options = self._model.opt
+        options, visual = self._model.opt, self._model.vis.global_
         jacobian, options.jacobian = options.jacobian, mujoco.mjtJacobian.mjJAC_SPARSE
+        # Else MuJoCo clears a megabyte of flags at each substep, for a view that is never drawn.
+        flagging, visual.bvactive = visual.bvactive, 0
         stepping.step(
             self._physics, self._arm, self._reading, self._goals, self._resting, action, self._stale
         )
-        options.jacobian, self._stale = jacobian, False
+        options.jacobian, visual.bvactive, self._stale = jacobian, flagging, False

@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import functools
-import importlib.metadata
 import io
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from rpent_nb.cache import Cache, key_of
 from rpent_nb.robot import Quality
 from rpent_nb.robots import thinning
+from rpent_nb.versions import version
 
 _TEXTURE_SIDE = {"fast": 1024, "draft": 256}
 
@@ -45,7 +45,8 @@ class _Lightening:
             before = getattr(model.vis.quality, name)
             self._undoing.callback(setattr, model.vis.quality, name, before)
             setattr(model.vis.quality, name, 0)
-        drawn = (model.geom_type == mujoco.mjtGeom.mjGEOM_MESH) & (model.geom_group != 0)
+        is_mesh = model.geom_type == mujoco.mjtGeom.mjGEOM_MESH
+        drawn = is_mesh & (model.geom_group != 0)
         mapped = (model.geom_matid >= 0) & (model.mat_texid[model.geom_matid] >= 0).any(axis=1)
         textured = set(model.geom_dataid[drawn & mapped])
         for mesh in np.unique(model.geom_dataid[drawn]):
@@ -53,9 +54,16 @@ class _Lightening:
                 texcoords = model.mesh_texcoord[self._rows(mesh, "texcoord")]
                 self._remesh(mesh, thinning.thin, texcoords if mesh in textured else texcoords[:0])
             if quality == "draft":
-                self._remesh(mesh, thinning.cluster)
+                self._remesh(mesh, thinning.cluster, thinning.COARSE)
+            elif model.mesh_facenum[mesh] > thinning.MANY_FACES:
+                self._remesh(mesh, thinning.cluster, thinning.FINE)
+        # A context would prepare convex hulls, and meshes that no geom has, all for nothing.
+        self._write(model.mesh_graphadr, slice(None), -1)
+        unused = np.setdiff1d(np.arange(model.nmesh), model.geom_dataid[is_mesh])
+        self._write(model.mesh_facenum, unused, 0)
+        shown = model.mat_texid[model.geom_matid[model.geom_matid >= 0]]
         for texture in range(model.ntex):
-            self._shrink(texture, _TEXTURE_SIDE[quality])
+            self._shrink(texture, _TEXTURE_SIDE[quality if texture in shown else "draft"])
         if self._made:
             self._cache.put(self._made.items())
 
@@ -78,7 +86,8 @@ class _Lightening:
         model = self._model
         width, height = int(model.tex_width[texture]), int(model.tex_height[texture])
         factor = max(width, height) // side
-        if factor < 2 or model.tex_type[texture] != mujoco.mjtTexture.mjTEXTURE_2D:
+        is_cube = model.tex_type[texture] != mujoco.mjtTexture.mjTEXTURE_2D
+        if factor < 2 or (is_cube and width != height):  # Six sides in one picture would blend.
             return
         size = width * height * int(model.tex_nchannel[texture])
         pixels = model.tex_data[model.tex_adr[texture] :][:size]
@@ -108,5 +117,5 @@ class _Lightening:
 
 @functools.cache
 def _recipe() -> str:
-    versions = map(importlib.metadata.version, ("fast-simplification", "numpy", "pillow"))
-    return key_of(Path(thinning.__file__).read_bytes(), *versions)
+    packages = map(version, ("fast-simplification", "numpy", "pillow"))
+    return key_of(Path(thinning.__file__).read_bytes(), *packages)

@@ -1,18 +1,24 @@
 """MuJoCo's C library, for compiled code to call."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import llvmlite.binding
 import mujoco
 import numba
 import numpy as np
 from numba import types
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from rpent_nb.robot import Floats
 
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
+F = TypeVar("F", bound=Callable[..., Any])
+
+compiled = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+inner: Callable[[F], F] = register_jitable(error_model="numpy", no_cfunc_wrapper=True)
+"""For what only compiled code calls. The way in from Python is the slowest part to compile."""
 
 llvmlite.binding.load_library_permanently(
     str(next(Path(mujoco.__file__).parent.glob("libmujoco*")))

@@ -1,22 +1,29 @@
 """Keep a compiled model in the cache, byte for byte.
 
-A model's file is up to 300 MB, nearly all of it meshes and textures that other scenes have too. So
-it is cut into pieces that are named by their content, and each piece is stored once.
+A model is up to 300 MB, nearly all of it meshes and textures that other scenes have too. Those are
+taken out as pieces that are named by their content, so each is stored once. MuJoCo loads the file
+that is left, which is mostly holes, and the pieces are then read straight into the model.
 """
 
+import copy
 import os
 import tempfile
+from collections.abc import Iterator
+from typing import IO
 
 import mujoco
 import numpy as np
+from numpy.typing import NDArray
 
 from rpent_nb.cache import Cache, key_of
 
-Span = tuple[int, int]
+Span = tuple[str, int, int]
+"""An array's name, and a range of its bytes."""
 Pieces = list[tuple[str, list[Span]]]
-"""Each piece's key, and the start and end of each stretch of the file that it fills."""
+"""Each piece's key, and what it fills. The first is that of the file."""
 
-_SLACK = 2**15
+_BLOCK = 4096
+_BULKY, _BULKY_BYTES = ("mesh_", "bvh_"), 2**16
 # The arrays in which a mesh has rows, by the names of its `mesh_*adr` and `mesh_*num`.
 _MESH_ROWS = {
     "vert": ("mesh_vert", "mesh_polymapnum"),
@@ -30,63 +37,91 @@ _MESH_ROWS = {
 
 def store(model: mujoco.MjModel, cache: Cache) -> Pieces:
     """Put a model in the cache, and return what `load` needs."""
-    file = bytearray(mujoco.mj_sizeModel(model))
-    mujoco.mj_saveModel(model, None, np.frombuffer(file, np.uint8))
+    cuts, hollow = list(_cut(model)), copy.copy(model)
+    for span in (span for spans in cuts for span in spans):
+        _bytes(hollow, span)[:] = 0
+    file = np.zeros(size := mujoco.mj_sizeModel(hollow), np.uint8)
+    mujoco.mj_saveModel(hollow, None, file)
+    del hollow
+    blocks = [("", start, min(start + _BLOCK, size)) for start in range(0, size, _BLOCK)]
+    filled = [span for span in blocks if span[2] == size or file[span[1] : span[2]].any()]
+    pieces: Pieces = []
 
-    def content(spans: list[Span]) -> bytes:
-        return b"".join(memoryview(file)[start:end] for start, end in spans)
+    def entries() -> Iterator[tuple[str, bytes]]:
+        for spans in (filled, *cuts):
+            parts = (_bytes(model, span) if span[0] else file[span[1] : span[2]] for span in spans)
+            content = b"".join(part.data for part in parts)
+            pieces.append((key := key_of(content), spans))
+            yield key, content
 
-    pieces = [(key_of(content(spans)), spans) for spans in _cut(model, file)]
-    cache.put((key, content(spans)) for key, spans in pieces)
+    kept = entries()
+    cache.put(kept)
+    for _ in kept:  # If the disk is full, the list must still name what is missing.
+        pass
     return pieces
 
 
 def load(pieces: Pieces, cache: Cache) -> mujoco.MjModel | None:
     """The model, or None if any of it is missing."""
+    model = None
+    for key, spans in pieces:
+        if (content := cache.get(key)) is None:
+            return None
+        ends = np.cumsum([end - start for _, start, end in spans])
+        parts = np.split(np.frombuffer(content, np.uint8), ends[:-1])
+        if model is not None:
+            for span, part in zip(spans, parts, strict=True):
+                _bytes(model, span)[:] = part
+        elif (model := _load_hollow(spans, parts)) is None:
+            return None
+    return model
+
+
+def _load_hollow(spans: list[Span], parts: list[NDArray[np.uint8]]) -> mujoco.MjModel | None:
     # From a file MuJoCo makes one passing copy, and from memory it would take three.
     try:
-        with tempfile.TemporaryFile(buffering=0) as file:
-            for key, spans in pieces:
-                if (content := cache.get(key)) is None:
-                    return None
-                for start, end in spans:
-                    if os.pwrite(file.fileno(), content[: end - start], start) != end - start:
-                        return None
-                    content = content[end - start :]
+        with _temporary_file() as file:
+            for (_, start, _), part in zip(spans, parts, strict=True):
+                if file.tell() != start:
+                    file.seek(start)
+                file.write(part.data)
+            file.seek(0)
             return mujoco.MjModel.from_binary_path(f"/dev/fd/{file.fileno()}")
     except (OSError, ValueError):
         return None
 
 
-def _cut(model: mujoco.MjModel, file: bytearray) -> list[list[Span]]:
-    """A piece for each mesh, each texture, and each gap between them.
+def _temporary_file() -> IO[bytes]:
+    if hasattr(os, "memfd_create"):  # There, reading a hole costs nothing.
+        return open(os.memfd_create("model"), "wb")
+    return tempfile.TemporaryFile()
 
-    The pieces cover the file wherever the cuts fall, so a wrong one only costs disk space.
-    """
 
-    def rows(name: str, firsts: list[int], counts: list[int]) -> list[Span]:
+def _bytes(model: mujoco.MjModel, span: Span) -> NDArray[np.uint8]:
+    name, start, end = span
+    return getattr(model, name).reshape(-1).view(np.uint8)[start:end]
+
+
+def _cut(model: mujoco.MjModel) -> Iterator[list[Span]]:
+    """A piece for each mesh, each texture, and each other large array of the meshes."""
+
+    def rows(name: str, firsts: NDArray[np.int32], counts: NDArray[np.int32]) -> list[Span]:
         array = getattr(model, name, np.empty(0))
-        # The file has the arrays in the order of memory, without the padding between them.
-        near = array.ctypes.data - model.qpos0.ctypes.data
-        places = range(max(0, near - _SLACK), near + _SLACK) if array.size else ()
-        if (at := next((p for p in places if file.startswith(array.data, p)), None)) is None:
-            return [(0, 0)] * len(firsts)
-        ends = at + np.array([firsts, np.add(firsts, counts)], np.int64).T * array.strides[0]
-        return [(start, end) for start, end in ends.clip(0, len(file)).tolist()]
+        ends = np.array([firsts, firsts + counts], np.int64).T * array.strides[0]
+        return [(name, start, end) for start, end in ends.clip(0, array.nbytes).tolist()]
 
-    columns = [
-        rows(name, *(getattr(model, f"mesh_{kind}{end}").tolist() for end in ("adr", "num")))
+    columns = {
+        name: rows(name, getattr(model, f"mesh_{kind}adr"), getattr(model, f"mesh_{kind}num"))
         for kind, names in _MESH_ROWS.items()
         for name in names
         if hasattr(model, f"mesh_{kind}adr")
-    ]
+    }
+    for mesh in zip(*columns.values(), strict=True):
+        if spans := [span for span in mesh if span[1] < span[2]]:
+            yield spans
     sizes = model.tex_width * model.tex_height * model.tex_nchannel
-    textures = rows("tex_data", model.tex_adr.tolist(), sizes.tolist())
-    pieces = [[span for span in mesh if span[0] < span[1]] for mesh in zip(*columns, strict=True)]
-    pieces += [[span] for span in textures]
-    covered = 0
-    for start, end in [*sorted(span for piece in pieces for span in piece), (len(file), len(file))]:
-        if start > covered:
-            pieces.append([(covered, start)])
-        covered = max(covered, end)
-    return pieces
+    yield from ([span] for span in rows("tex_data", model.tex_adr, sizes))
+    for name in dir(model):
+        if name.startswith(_BULKY) and name not in columns:
+            size = getattr(getattr(model, name), "nbytes", 0)
+            yield from [[(name, 0, size)]] * (size > _BULKY_BYTES)

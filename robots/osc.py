@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rpent_nb.robot import Floats
-from rpent_nb.robots.engine import Physics, compiled, mj_full_m, mj_jac_site
+from rpent_nb.robots.engine import Physics, compiled, inner, mj_full_m, mj_jac_site
 from rpent_nb.robots.scene import Arm
 
 
@@ -33,7 +33,7 @@ class Goals(NamedTuple):
     fingers: Floats
 
 
-@compiled
+@inner
 def _product(a: Floats, b: Floats) -> Floats:
     # At these sizes a loop beats the call into BLAS.
     out = np.zeros((a.shape[0], b.shape[1]))
@@ -44,7 +44,7 @@ def _product(a: Floats, b: Floats) -> Floats:
     return out
 
 
-@compiled
+@inner
 def _solve(matrix: Floats, right: Floats) -> Floats:
     """Gauss-Jordan elimination. The matrices are positive definite, so no pivoting is needed."""
     a, x = matrix.copy(), right.copy()
@@ -62,7 +62,7 @@ def _solve(matrix: Floats, right: Floats) -> Floats:
     return x
 
 
-@compiled
+@inner
 def _rotation(x: float, y: float, z: float) -> Floats:
     """The matrix of a rotation vector.
 
@@ -105,7 +105,7 @@ def sense(physics: Physics, arm: Arm, reading: Reading) -> None:
             reading.mass[i, j] = mass[dof, other]
 
 
-@compiled
+@inner
 def aim(arm: Arm, reading: Reading, goals: Goals, action: Floats) -> None:
     """Set the goals from an action."""
     delta = np.empty(6)
@@ -125,7 +125,7 @@ def aim(arm: Arm, reading: Reading, goals: Goals, action: Floats) -> None:
             goals.mat[i, j] = turned[i, j]
 
 
-@compiled
+@inner
 def _torques(arm: Arm, reading: Reading, goals: Goals) -> Floats:
     """Joint torques as a column, without the compensation for gravity."""
     jacobian, n = reading.jacobian, len(arm.dofs)
@@ -159,7 +159,7 @@ def _torques(arm: Arm, reading: Reading, goals: Goals) -> Floats:
     return _product(transposed, wrench) + _product(reading.mass, posture)
 
 
-@compiled
+@inner
 def command(physics: Physics, arm: Arm, reading: Reading, goals: Goals, grip: float) -> None:
     """Set the controls for one substep."""
     torques = _torques(arm, reading, goals)

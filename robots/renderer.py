@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
+from rpent_nb import memory
 from rpent_nb.camera import Orbit
 from rpent_nb.robot import Floats, Image, Quality
 from rpent_nb.robots import gl
@@ -81,6 +82,7 @@ class Renderer:
             with lightened(self._model, quality):
                 font = mujoco.mjtFontScale.mjFONTSCALE_50
                 self._contexts[quality] = mujoco.MjrContext(self._model, font)
+            memory.give_back()
             self.loading_s += time.monotonic() - began
         return self._contexts[quality]
 
@@ -103,9 +105,9 @@ class Renderer:
     def _unseen(
         self, data: mujoco.MjData, camera: int | Orbit, quality: Quality
     ) -> NDArray[np.intp]:
-        """The meshes that a draft leaves out: those wholly outside a fixed camera's view."""
+        """The meshes wholly outside a fixed camera's view. `exact` needs them, for reflections."""
         model = self._model
-        if isinstance(camera, Orbit) or quality != "draft":
+        if isinstance(camera, Orbit) or quality == "exact":
             return np.empty(0, np.intp)
         x, y, z = ((data.geom_xpos - data.cam_xpos[camera]) @ data.cam_xmat[camera].reshape(3, 3)).T
         half = np.radians(model.cam_fovy[camera]) / 2

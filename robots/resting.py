@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rpent_nb.robot import Floats
-from rpent_nb.robots.engine import assign, compiled
+from rpent_nb.robots.engine import assign, inner
 
 Ints = NDArray[np.int32]
 
@@ -78,7 +78,7 @@ class Resting(NamedTuple):
         )
 
 
-@compiled
+@inner
 def _hide(masks: Masks, still: NDArray[np.bool_]) -> None:
     for i, owner in enumerate(masks.owner):
         masks.saved[0, i], masks.saved[1, i] = masks.contype[i], masks.conaffinity[i]
@@ -90,13 +90,13 @@ def _hide(masks: Masks, still: NDArray[np.bool_]) -> None:
             masks.contype[i] |= _WATCH
 
 
-@compiled
+@inner
 def _show(masks: Masks) -> None:
     for i in range(len(masks.owner)):
         masks.contype[i], masks.conaffinity[i] = masks.saved[0, i], masks.saved[1, i]
 
 
-@compiled
+@inner
 def _is_still(resting: Resting, first: int) -> bool:
     fastest = 0.0
     for dof in range(first, first + 6):
@@ -104,7 +104,7 @@ def _is_still(resting: Resting, first: int) -> bool:
     return fastest < _STILL
 
 
-@compiled
+@inner
 def begin(resting: Resting) -> bool:
     """After a full substep, set aside the objects that are still. Says whether there are any."""
     found = False
@@ -122,7 +122,7 @@ def begin(resting: Resting) -> bool:
     return found
 
 
-@compiled
+@inner
 def disturbed(resting: Resting) -> bool:
     """After a solve, whether anything pushes on an object that was set aside."""
     for index, first in enumerate(resting.first_dof):
@@ -132,7 +132,7 @@ def disturbed(resting: Resting) -> bool:
     return False
 
 
-@compiled
+@inner
 def end(resting: Resting) -> None:
     """Undo `begin`."""
     _show(resting.geoms)
@@ -140,7 +140,7 @@ def end(resting: Resting) -> None:
     assign(resting.applied, resting.saved_applied)
 
 
-@compiled
+@inner
 def pin(resting: Resting, qpos: Floats, qvel: Floats) -> None:
     """After a step, give the objects that stayed still the very state that they had before it.
 

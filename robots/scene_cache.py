@@ -1,6 +1,7 @@
 """Build a scene once on a machine, and read it from the cache from then on."""
 
 import dataclasses
+import gc
 import json
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -9,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from rpent_nb import memory
 from rpent_nb.cache import Cache, key_of
+from rpent_nb.owner import Owner
 from rpent_nb.robots import model_store
 from rpent_nb.robots.scene import Arm, Lamp, Scene
 
@@ -30,14 +33,31 @@ def cached_scene(inputs: str, build: Callable[[], Scene], classes: Iterable[type
     key = key_of(inputs, *(Path(str(sys.modules[name].__file__)).read_bytes() for name in modules))
     if (entry := cache.get(key)) is not None:
         pieces, fields = json.loads(bytes(entry))
-        if (model := model_store.load(pieces, cache)) is not None:
+        with memory.uncollected():
+            model = _load_and_start_numba(pieces, cache)
+        if model is not None:
             return Scene(model=model, **_decode(fields, known))
     scene = build()
+    gc.collect()  # A stock environment is full of cycles, and larger than the model.
     if cache.limit:
         fields = {name: value for name, value in vars(scene).items() if name != "model"}
         content = json.dumps([model_store.store(scene.model, cache), _encode(fields)])
         cache.put([(key, content.encode())])
+    memory.give_back()
     return scene
+
+
+def _load_and_start_numba(pieces: model_store.Pieces, cache: Cache) -> Any:
+    """Numba's import and first call take about as long as a model takes to read."""
+    reader = Owner("rpent-loader")
+    model = reader.submit(lambda: model_store.load(pieces, cache))
+    try:
+        from rpent_nb.robots import engine
+
+        engine.assign(np.empty(0), np.empty(0))
+        return model.result()
+    finally:
+        reader.close(lambda: None)
 
 
 def _encode(value: Any) -> Any:

@@ -15,14 +15,14 @@ from pathlib import Path
 
 from rpent_nb.robot import Floats
 from rpent_nb.robots import engine, osc, resting
-from rpent_nb.robots.engine import Physics, assign, compiled
+from rpent_nb.robots.engine import Physics, assign, compiled, inner
 from rpent_nb.robots.scene import Arm
 
 _SOLVED_EXACTLY = 1e-11
 _HELD_OPENING, _HELD_SPEED = 0.002, 0.01
 
 
-@compiled
+@inner
 def _solve(physics: Physics) -> bool:
     """Solve for the accelerations, and say whether one Newton step hit the optimum exactly."""
     engine.mj_actuation(physics.model, physics.data)
@@ -32,7 +32,7 @@ def _solve(physics: Physics) -> bool:
     return iterations == 0 or (iterations == 1 and gradient < _SOLVED_EXACTLY)
 
 
-@compiled
+@inner
 def _solve_thrice(physics: Physics, old_ctrl: Floats, warm_start: Floats) -> bool:
     new_ctrl = physics.ctrl.copy()
     assign(physics.ctrl, old_ctrl)
@@ -44,7 +44,7 @@ def _solve_thrice(physics: Physics, old_ctrl: Floats, warm_start: Floats) -> boo
     return _solve(physics) and exact
 
 
-@compiled
+@inner
 def _holding(physics: Physics, arm: Arm, goals: osc.Goals) -> bool:
     """Whether the fingers are told to shut, and have stopped short of it."""
     opening = speed = 0.0

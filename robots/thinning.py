@@ -12,8 +12,10 @@ from rpent_nb.robot import Floats, Image
 MIN_FACES = 1000
 _KEPT_TEXTURED = 0.3
 _KEPT_PLAIN = 0.2
-_DRAFT_CELLS = 20  # Along a mesh's diagonal.
-_DRAFT_CELL_M = (0.004, 0.018)
+MANY_FACES = 7000
+"""Seams and loose parts keep `thin` from its target. What is left with more is clustered too."""
+FINE, COARSE = (80, 0.002, 0.008), (20, 0.004, 0.018)
+"""Grids: the cells along a mesh's diagonal, and the least and the most metres for one."""
 
 # fast_simplification keeps its mesh in a global.
 _simplifier = threading.Lock()
@@ -53,11 +55,11 @@ def thin(vertices: Points, faces: Faces, texcoords: Points) -> Thinned:
     )
 
 
-def cluster(vertices: Points, faces: Faces) -> Thinned:
+def cluster(vertices: Points, faces: Faces, grid: Floats) -> Thinned:
     """Merge the vertices in each cell of a grid, and drop the faces that collapse."""
     used, corners = np.unique(faces[0], return_inverse=True)
     points = vertices[used]
-    side = np.clip(np.linalg.norm(np.ptp(points, axis=0)) / _DRAFT_CELLS, *_DRAFT_CELL_M)
+    side = np.clip(np.linalg.norm(np.ptp(points, axis=0)) / grid[0], *grid[1:])
     keys = np.floor(points / side).astype(np.int64) @ [1, 2**20, 2**40]
     _, leaders, cells = np.unique(keys, return_index=True, return_inverse=True)
     merged = used[leaders][cells][corners].reshape(-1, 3)

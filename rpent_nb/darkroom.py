@@ -4,6 +4,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
+from rpent_nb import memory
 from rpent_nb.camera import Orbit
 from rpent_nb.owner import Closed, Owner
 from rpent_nb.robot import Edits, Floats, Image, Observer, Quality
@@ -75,3 +76,4 @@ class Darkroom(Generic[Scene]):
             self._scene.close()
         self._scene = None
         self._images.clear()
+        memory.give_back()

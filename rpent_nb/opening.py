@@ -2,7 +2,6 @@
 
 import datetime
 import functools
-import importlib.metadata
 import platform
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +18,7 @@ from rpent_nb.run_directory import RunDirectory
 from rpent_nb.saved import SavedRun
 from rpent_nb.stage import Stage
 from rpent_nb.tree import last_id
+from rpent_nb.versions import versions
 
 
 @dataclass(frozen=True)
@@ -56,12 +56,6 @@ def _claim_directory(options: Options, place: Place | None) -> RunDirectory:
     if place:
         return RunDirectory.first_free(place.saved.output_dir.resolve())
     return RunDirectory.first_free(Path("runs", default_name(options)).absolute())
-
-
-@functools.cache
-def versions(packages: tuple[str, ...]) -> dict[str, str]:
-    """The installed version of each distribution."""
-    return {name: importlib.metadata.version(name) for name in packages}
 
 
 def first_result(robot: Robot, task: Task, options: Options, directory: RunDirectory) -> Result:

@@ -18,13 +18,13 @@ from rpent_nb.events import CallHeld
 from rpent_nb.gate import Gate
 from rpent_nb.job import Job
 from rpent_nb.ledger import Ledger
-from rpent_nb.opening import versions
 from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.proposal import Proposal
 from rpent_nb.result import Result
 from rpent_nb.sandbox import levels
 from rpent_nb.saved import SavedRun
 from rpent_nb.trace import Call
+from rpent_nb.versions import versions
 
 _GRACE_S = 2.0
 _WARM_UP_S = 60.0  # After this, the time limit runs even if the planner is still warming up.
