@@ -29,13 +29,15 @@ docs: setup
 	$(BIN)/python -m rpent_nb.cli.reference > docs/reference.md
 
 lock: | $(UV)
-	$(UV) pip compile pyproject.toml --quiet --extra dev --universal --generate-hashes \
-		--python-version 3.11 --custom-compile-command "make lock" --output-file requirements.lock
+	$(UV) pip compile pyproject.toml --quiet --extra dev --extra ray --universal \
+		--generate-hashes --python-version 3.11 --custom-compile-command "make lock" \
+		--output-file requirements.lock
 
 .venv/.installed: requirements.lock pyproject.toml | $(UV)
 	test -x $(BIN)/python || $(UV) venv --quiet --python ">=3.11,<3.14" .venv
 	$(UV) pip sync --quiet --compile-bytecode --python $(BIN)/python --require-hashes requirements.lock
 	$(UV) pip install --quiet --python $(BIN)/python --no-deps --editable .
+	$(BIN)/python -m compileall -q rpent_nb robots planners widgets
 	touch $@
 
 .uv/bin/uv:

@@ -1,4 +1,4 @@
-"""In code mode, every runtime waits out HTTP 429 alike."""
+"""Every planner waits out HTTP 429 alike."""
 
 import asyncio
 import contextlib
@@ -16,15 +16,17 @@ def backoff_s(attempt: int) -> float:
 
 class RateLimit:
     """The waits are off the run's clock. A quota that is spent never recovers, so together they
-    may last only as long as the run itself.
+    may last only `rate_limit_wait_s`.
 
     Args:
-        always: Wait in any policy mode.
+        always: Wait by default in any policy mode, and not only in code mode.
     """
 
     def __init__(self, toolkit: PlannerToolkit, *, always: bool = False) -> None:
         options, self._toolkit = toolkit.options, toolkit
         self._left_s = options.planner_timeout_s if always or options.policy_mode != "tools" else 0
+        if options.rate_limit_wait_s is not None:
+            self._left_s = options.rate_limit_wait_s
         self._attempts = 0
 
     async def wait(self, status: int | None, retry_after: str | None = None) -> bool:

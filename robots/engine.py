@@ -16,7 +16,7 @@ from rpent_nb.robot import Floats
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
 inner: Callable[[F], F] = register_jitable(error_model="numpy", no_cfunc_wrapper=True)
 """For what only compiled code calls. The way in from Python is the slowest part to compile."""
 

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from rpent_nb.run import Run
     from rpent_nb.saved import SavedRun, load
     from rpent_nb.session import Session
+    from rpent_nb.sweeps.launch import sweep
+    from rpent_nb.sweeps.results import Sweep, load_sweep
     from rpent_nb.tool_result import Preview, ToolResult
 
 __all__ = [
@@ -43,6 +45,7 @@ __all__ = [
     "Session",
     "SetupError",
     "SimulatorError",
+    "Sweep",
     "ToolError",
     "ToolResult",
     "Usage",
@@ -50,8 +53,10 @@ __all__ = [
     "check_llm",
     "generate",
     "load",
+    "load_sweep",
     "register_planner",
     "register_robot",
+    "sweep",
 ]
 
 _MODULES = {
@@ -64,13 +69,16 @@ _MODULES = {
     "Run": "run",
     "SavedRun": "saved",
     "Session": "session",
+    "Sweep": "sweeps.results",
     "ToolResult": "tool_result",
     "Usage": "result",
     "check_llm": "connection",
     "generate": "code_mode.commands",
     "load": "saved",
+    "load_sweep": "sweeps.results",
     "register_planner": "registry",
     "register_robot": "registry",
+    "sweep": "sweeps.launch",
 }
 
 

@@ -23,6 +23,11 @@ class Clock:
         with self._lock:
             return max(self._now() - self._began, 0) if self._frozen is None else self._frozen
 
+    @property
+    def is_stopped(self) -> bool:
+        """Whether a wait is being left out now."""
+        return self._frozen is not None
+
     def restart(self) -> None:
         """Count from now."""
         self._began = self._now()

@@ -104,6 +104,8 @@ class FileTools(ToolGroup):
         roots = self._roots()
         if writing:
             del roots["guides"]
+            if self.context.options.memory_access == "read":
+                roots.pop("memory", None)
         top, *rest = PurePosixPath(path).parts or ("",)
         if top in roots and "\0" not in path:
             try:

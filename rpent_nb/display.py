@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rpent_nb.options import Options
     from rpent_nb.session import Session
+    from rpent_nb.sweeps.results import Sweep
 
 
 class RichDisplay:
@@ -26,6 +27,20 @@ class LiveDisplay(RichDisplay):
         from rpent_nb.widgets.panel import bundle
 
         return bundle(self)
+
+
+def grid(sweep: Sweep) -> dict[str, Any]:
+    """A sweep's forms for a notebook."""
+    from rpent_nb.widgets.grid import bundle
+
+    return bundle(sweep)
+
+
+def report(sweep: Sweep) -> str:
+    """A sweep as a whole page."""
+    from rpent_nb.widgets.report import page
+
+    return page(sweep)
 
 
 def serve(session: Session, options: Options) -> Callable[[], str] | None:

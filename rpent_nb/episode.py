@@ -26,7 +26,7 @@ from rpent_nb.tree import Tree, last_id
 
 _OF_THE_LATEST_RUN = (
     *("planner", "options", "hashes", "host", "generation", "elapsed_s"),
-    *("finish_status", "finish_summary", "planner_error"),
+    *("finish_status", "finish_summary", "planner_error", "error_kind"),
 )
 
 

@@ -9,10 +9,18 @@ from typing import Any, Literal, get_args
 from rpent_nb import files, redaction
 from rpent_nb.clock import Clock
 from rpent_nb.episode import Episode
-from rpent_nb.errors import RunEnded, describe
+from rpent_nb.errors import PlannerError, RunEnded, SetupError, SimulatorError, describe
 from rpent_nb.events import TurnReported
 from rpent_nb.options import Options
-from rpent_nb.result import FinishStatus, Generation, Limit, PlannerStats, Termination, Usage
+from rpent_nb.result import (
+    ErrorKind,
+    FinishStatus,
+    Generation,
+    Limit,
+    PlannerStats,
+    Termination,
+    Usage,
+)
 from rpent_nb.trace import Call
 from rpent_nb.transcript import Native
 from rpent_nb.validation import clean
@@ -29,6 +37,12 @@ class Ending:
     summary: str | None
     error: str | None
     elapsed_s: float
+
+
+def _kind_of(error: BaseException) -> ErrorKind:
+    if isinstance(error, PlannerError) and error.fault != "sdk_error":
+        return "provider"
+    return "machine" if isinstance(error, SimulatorError | SetupError | MemoryError) else "planner"
 
 
 class Ledger:
@@ -54,6 +68,7 @@ class Ledger:
         self._host: dict[str, Any] = {}
         self._compactions = 0
         self._traceback = ""
+        self._error_kind: ErrorKind = "planner"
         self._closed = False
 
     def open(self, versions: dict[str, str], *, resumed: bool) -> None:
@@ -190,6 +205,7 @@ class Ledger:
         """End the run with an error. Its traceback goes to the log."""
         if self.ending is None:
             self._traceback = self.public("".join(traceback.format_exception(error)))
+            self._error_kind = _kind_of(error)
         self.end("error", error=describe(error))
 
     def close(self) -> None:
@@ -226,5 +242,6 @@ class Ledger:
             finish_status=ending and ending.status,
             finish_summary=ending and ending.summary,
             planner_error=ending and ending.error,
+            error_kind=self._error_kind if ending and ending.reason == "error" else None,
             **changes,
         )

@@ -3,6 +3,7 @@
 import datetime
 import functools
 import platform
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -72,7 +73,12 @@ def first_result(robot: Robot, task: Task, options: Options, directory: RunDirec
     )
 
 
-def open_episode(options: Options, place: Place | None, events: Events) -> Episode:
+def open_episode(
+    options: Options,
+    place: Place | None,
+    events: Events,
+    load: Callable[[Robot, Task], Stage] = Stage,
+) -> Episode:
     """Load the scene and begin an episode, or a copy of a saved one. A failure leaves nothing."""
     robot, task = find_task(options)
     directory = _claim_directory(options, place)
@@ -87,7 +93,7 @@ def open_episode(options: Options, place: Place | None, events: Events) -> Episo
 
     try:
         directory.write_result(result)
-        stage = Stage(robot, task)
+        stage = load(robot, task)
         return stage.owner.call(functools.partial(begin, stage))
     except BaseException as error:
         if stage:

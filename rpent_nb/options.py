@@ -68,7 +68,7 @@ class Options(BaseModel):
     seed: Annotated[int, _EPISODE, Field(ge=0, lt=2**32)] = 0
     """Chooses the initial state (`seed % 50`) and where fixtures stand."""
     output_dir: Annotated[FullPath | None, Flag("episode", ("out",))] = None
-    """The run directory. By default, a new folder under `runs/`."""
+    """The run's directory, or the sweep's. By default, a new folder under `runs/`."""
 
     policy_mode: Annotated[_Mode, _ARM, Folded] = "tools"
     """How the planner acts: by a call for each move, in cells of `code`, or by whole programs."""
@@ -136,6 +136,8 @@ class Options(BaseModel):
         Seconds, Flag(aliases=("cerebrum_timeout_s", "budget_s"), variable="CELL_TIMEOUT_S")
     ] = 1200
     """The most seconds that a run may take. `codex` reads `CODEX_TIMEOUT_S` first."""
+    rate_limit_wait_s: Annotated[float, Field(ge=0, le=1e6)] | None = None
+    """How long a run waits out HTTP 429: its time limit in code mode, `chat` and sweeps, else 0."""
     interactive: bool = False
     """Type to the planner while it runs. There is no time limit."""
     max_episode_steps: Annotated[int, Field(ge=1)] = 10000
@@ -175,6 +177,8 @@ class Options(BaseModel):
     """A cap on that side; 0 means none."""
     memory_dir: Folder | None = None
     """A folder of notes and plans that outlives runs."""
+    memory_access: Annotated[Literal["write", "read"], Folded] = "write"
+    """Whether the planner may `write` to that folder, or only `read` it."""
     video: bool = False
     """Write `episode.mp4` when the run ends."""
     dashboard: bool = False

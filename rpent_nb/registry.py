@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -70,16 +71,26 @@ class Registry(Generic[T]):
         """Those that are on offer."""
         return sorted({*self._registered, *self._installed.names})
 
-    def make(self, name: str) -> T:
-        """A new instance. Raises `UsageError` if there is none."""
+    def factory(self, name: str) -> Callable[[], T]:
+        """What makes one. Raises `UsageError` if there is none."""
         if name in self._registered:
-            return self._registered[name]()
+            return self._registered[name]
         is_reference = self._imports and ":" in name
         if not is_reference and name not in self._installed.names:
             raise UsageError(unknown(self._kind, name, self.names))
-        try:
-            factory = find_object(name) if is_reference else self._installed[name].load()
+        with self._loading(name):
+            return find_object(name) if is_reference else self._installed[name].load()
+
+    def make(self, name: str) -> T:
+        """A new instance. Raises `UsageError` if there is none."""
+        factory = self.factory(name)
+        with contextlib.nullcontext() if name in self._registered else self._loading(name):
             return factory()
+
+    @contextlib.contextmanager
+    def _loading(self, name: str) -> Iterator[None]:
+        try:
+            yield
         except RPentError:
             raise
         except Exception as error:  # Somebody else's code: anything may go wrong in it.

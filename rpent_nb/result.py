@@ -14,6 +14,7 @@ SCHEMA_VERSION = 1
 FinishStatus = Literal["success", "failure", "stuck"]
 Limit = Literal["max_turns", "max_tokens", "budget", "episode_steps", "no_tool_call", "timeout"]
 Termination = Literal["finish", Limit, "error", "stopped", "closed"]
+ErrorKind = Literal["provider", "machine", "planner"]
 Level = Literal["bubblewrap", "landlock", "seatbelt", "none"]
 """The ways to confine code, strongest first."""
 
@@ -100,6 +101,7 @@ class Result(_Record, RichDisplay):
     finish_summary: str | None = None
     termination_reason: Termination | None = None
     planner_error: str | None = None
+    error_kind: ErrorKind | None = None
     privileged: bool = False
     intervened: bool = False
     replayable: bool = True

@@ -148,6 +148,8 @@ class Robot(Protocol):
     """The distributions whose versions decide results."""
     guide: Path
     """Markdown for the system prompt. Planners can read the rest of its folder too."""
+    groups: Mapping[str, Sequence[str]]
+    """Names that stand for several suites in a sweep."""
 
     def suites(self) -> Sequence[str]:
         """The suites that have at least one task that loads."""
@@ -157,6 +159,9 @@ class Robot(Protocol):
 
     def task(self, suite: str, index: int, seed: int) -> Task:
         """Look a task up. Raises `UsageError` unless this episode exists."""
+
+    def initial_state(self, seed: int) -> int:
+        """A number that two seeds have in common if they begin alike."""
 
     def tools(self, options: Options) -> Sequence[type[ToolGroup]]:
         """The robot's own tools under these options. `view_env_state` must be among them."""

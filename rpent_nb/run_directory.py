@@ -18,6 +18,10 @@ from rpent_nb.robot import Floats
 from rpent_nb.trace import Call
 
 RESULT = "result.json"
+ATTEMPT = "attempt.json"
+"""The result of a run that a sweep has set aside."""
+SWEEP = "sweep.json"
+"""What a sweep's own directory has in place of a result."""
 TRACE = "trace.jsonl"
 TRANSCRIPT = "transcript.json"
 ACTIONS = "actions.npy"
@@ -32,11 +36,17 @@ POLICY = "policy.py"
 ROW_TYPE = np.dtype("<f8")
 
 _HEADER_BYTES = 128  # Of actions.npy. NumPy pads it so that the number of rows can grow.
-_OURS = (RESULT, TRACE, TRANSCRIPT, ACTIONS, STATES, LOG)
+_OURS = (RESULT, ATTEMPT, TRACE, TRANSCRIPT, ACTIONS, STATES, LOG)
 
 
 class Occupied(UsageError):  # noqa: N818
     """The directory holds a run already."""
+
+
+def write_result(directory: Path, result: Result) -> None:
+    """Replace a directory's `result.json`."""
+    text = json.dumps(result.model_dump(), indent=2)
+    write_atomically(directory / RESULT, f"{text}\n".encode())
 
 
 class RunDirectory:
@@ -130,8 +140,7 @@ class RunDirectory:
 
     def write_result(self, result: Result) -> None:
         """Replace `result.json`."""
-        text = json.dumps(result.model_dump(), indent=2)
-        write_atomically(self.path / RESULT, f"{text}\n".encode())
+        write_result(self.path, result)
 
     def write_image(self, name: str, content: bytes) -> str:
         """Keep an image, and return its path within the directory."""

@@ -21,7 +21,17 @@ from rpent_nb.errors import UsageError, describe
 from rpent_nb.gallery import Gallery, read_shown
 from rpent_nb.result import SCHEMA_VERSION, Result
 from rpent_nb.robot import Edits, Floats, Robot, Task
-from rpent_nb.run_directory import ACTIONS, IMAGES, RESULT, ROW_TYPE, STATES, TRACE, TRANSCRIPT
+from rpent_nb.run_directory import (
+    ACTIONS,
+    ATTEMPT,
+    IMAGES,
+    RESULT,
+    ROW_TYPE,
+    STATES,
+    SWEEP,
+    TRACE,
+    TRANSCRIPT,
+)
 from rpent_nb.stage import Frame, Room
 from rpent_nb.trace import Call, Trace
 from rpent_nb.transcript import Message, mend
@@ -45,14 +55,16 @@ class SavedRun(LiveDisplay):
 
     def __init__(self, directory: Path, stage: Room | None = None) -> None:
         self.output_dir, self._stage = directory, stage
-        if not (directory / RESULT).is_file():
+        name = next((name for name in (RESULT, ATTEMPT) if (directory / name).is_file()), None)
+        if name is None:
+            hint = " It is a sweep: see rp.load_sweep." * (directory / SWEEP).is_file()
             raise UsageError(
-                f"{files.shown(directory)} is not a run directory: it has no {RESULT}."
+                f"{files.shown(directory)} is not a run directory: it has no {RESULT}.{hint}"
             )
         try:
-            self.result = Result.model_validate({**self._json(RESULT), "output_dir": directory})
+            self.result = Result.model_validate({**self._json(name), "output_dir": directory})
         except ValidationError as error:
-            raise self._damaged(RESULT, explain(error)) from None
+            raise self._damaged(name, explain(error)) from None
 
     @functools.cached_property
     def robot(self) -> Robot:

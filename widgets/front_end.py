@@ -45,6 +45,12 @@ def styles(*names: str) -> str:
     return "\n".join((_FOLDER / name).read_text(encoding="utf-8") for name in ("theme.css", *names))
 
 
+def in_a_terminal() -> bool:
+    """Whether IPython runs where no HTML can be shown."""
+    shell: Any = get_ipython()
+    return bool(shell) and "text/html" not in shell.display_formatter.active_types
+
+
 def unrecorded() -> dict[str, Any]:
     """Keywords for a widget that keep it out of the state which a batch run of a notebook saves.
 

@@ -4,12 +4,11 @@ import contextlib
 import weakref
 from typing import Any
 
-from IPython.core.getipython import get_ipython
-
 from rpent_nb.errors import UsageError
 from rpent_nb.widgets import static
 from rpent_nb.widgets.cameras import Cameras
 from rpent_nb.widgets.controls import Controls
+from rpent_nb.widgets.front_end import in_a_terminal
 from rpent_nb.widgets.kit import mark, show, write
 from rpent_nb.widgets.sheet import Sheet
 from rpent_nb.widgets.trace_view import TraceView
@@ -90,8 +89,7 @@ def panel_of(subject: Subject) -> Panel:
 
 def bundle(subject: Any) -> dict[str, Any]:
     """A subject's forms for a notebook. A terminal gets none, and so draws nothing."""
-    shell: Any = get_ipython()
-    if shell and "text/html" not in shell.display_formatter.active_types:
+    if in_a_terminal():
         return {}
     return {**panel_of(subject)._repr_mimebundle_(), "text/plain": repr(subject)}
 

@@ -41,7 +41,7 @@ def plot_hand_path(
     recording, name, line = _open(subject, branch)
     path = _read(recording, line, lambda scene, state: scene.hand_position(state))
     path = path[:, ["xyz".index(axis) for axis in plane]]
-    axes: Any = ax or _new_axes("3d" if plane == "xyz" else None, (5.5, 4.5))
+    axes: Any = ax or new_axes("3d" if plane == "xyz" else None, (5.5, 4.5))
     colour = axes.plot(*path.T, label=name)[0].get_color()
     moves = [(n, line.ends[n]) for n, call in enumerate(line.calls, 1) if call.moved]
     axes.plot(*path[[0, *(end for _, end in moves)]].T, ".", color=colour)
@@ -70,7 +70,7 @@ def plot_gripper(subject: Subject, branch: str | None = None, *, ax: Axes | None
     recording, name, line = _open(subject, branch)
     opening, command = _read(recording, line, lambda scene, state: scene.gripper(state)).T
     steps = np.array([line.locate(position)[2] for position in range(len(opening))])
-    ax = ax or _new_axes()
+    ax = ax or new_axes()
     colour = ax.plot(steps, opening * 1000, label=name)[0].get_color()
     shade: dict[str, Any] = {"color": colour, "alpha": 0.12, "linewidth": 0}
     closing, across = (command > 0).tolist(), ax.get_xaxis_transform()
@@ -98,7 +98,7 @@ def plot_tokens(subject: Subject, branch: str | None = None, *, ax: Axes | None 
         "input": [tokens.input - tokens.cache_read for tokens in turns],
         "output": [tokens.output for tokens in turns],
     }
-    ax, below = ax or _new_axes(), np.zeros(len(turns))
+    ax, below = ax or new_axes(), np.zeros(len(turns))
     for label, heights in counts.items():
         ax.bar(np.arange(len(turns)) + 1, heights, bottom=below, label=label)
         below = below + heights
@@ -127,7 +127,8 @@ def _read(recording: Recording, line: Line, read: Callable[[Observer, Floats], A
     return frames[0].look(lambda scene: np.array([read(scene, frame.state) for frame in frames]))
 
 
-def _new_axes(projection: str | None = None, size: tuple[float, float] = (6.5, 2.8)) -> Axes:
+def new_axes(projection: str | None = None, size: tuple[float, float] = (6.5, 2.8)) -> Axes:
+    """Those of a new figure."""
     import matplotlib.pyplot as plt
 
     return plt.figure(figsize=size, layout="constrained").add_subplot(projection=projection)

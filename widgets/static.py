@@ -19,9 +19,11 @@ from rpent_nb.run import Run
 from rpent_nb.saved import SavedRun
 from rpent_nb.session import Session
 from rpent_nb.stage import Frame, at_hand
+from rpent_nb.sweeps.results import Sweep
 from rpent_nb.tool_result import ToolResult
 from rpent_nb.trace import Trace
 from rpent_nb.widgets.pictures import THUMBNAIL, data_url
+from rpent_nb.widgets.sweep_view import overview
 
 _SHOWN_CALLS = 100
 _PICTURED_CALLS = 8
@@ -132,6 +134,11 @@ def _(comparison: Comparison) -> str:
         pairs=pairs[:_SHOWN_CALLS],
         left_out=len(pairs[_SHOWN_CALLS:]),
     )
+
+
+@to_html.register
+def _(sweep: Sweep) -> str:
+    return render("sweep.html", **overview(sweep))
 
 
 @to_html.register

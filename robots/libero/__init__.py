@@ -1,7 +1,8 @@
 """LIBERO and LIBERO-PRO, with the Franka Panda."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 
 from rpent_nb.errors import RPentError
 from rpent_nb.options import Options
@@ -21,6 +22,7 @@ class Libero:
 
     packages: tuple[str, ...] = (*package.DISTRIBUTIONS, "numba")
     guide = Path(__file__).with_name("guides") / "robot.md"
+    groups: Mapping[str, Sequence[str]] = MappingProxyType({"libero_pro": catalog.LEADERBOARD})
 
     def suites(self) -> Sequence[str]:
         return catalog.suites()
@@ -30,6 +32,9 @@ class Libero:
 
     def task(self, suite: str, index: int, seed: int) -> Task:
         return catalog.task(suite, index, seed)
+
+    def initial_state(self, seed: int) -> int:
+        return seed % catalog.STATES_PER_TASK
 
     def tools(self, options: Options) -> Sequence[type[ToolGroup]]:
         return (MotionTools, ViewTools, *([MaskTools] if options.perception == "sim" else []))

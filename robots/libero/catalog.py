@@ -10,6 +10,11 @@ from rpent_nb.robot import Task
 from rpent_nb.robots.libero import package
 
 STATES_PER_TASK = 50
+LEADERBOARD = tuple(
+    f"libero_{base}_{change}"
+    for base in ("spatial", "object", "goal", "10")
+    for change in ("swap", "task")
+)
 _LANGUAGE = re.compile(r"\(\s*:language\s+([^()]*)\)", re.IGNORECASE)
 
 

@@ -43,6 +43,31 @@ def play(**keywords: Any) -> int:
     return run(**for_play(keywords))
 
 
+def sweep(**keywords: Any) -> int:
+    """Run many episodes. The same command again runs only what is left."""
+    from rpent_nb.cli.tables import print_results
+    from rpent_nb.sweeps.launch import carry_out
+    from rpent_nb.sweeps.plan import Plan
+
+    plan = Plan.of(keywords)
+    print(f"Saving in {shown(plan.directory)}", flush=True)
+    results, asked = carry_out(plan), set(plan.manifest.entries())
+    print_results(results)
+    return int(any(r.outcome == "error" and r.entry in asked for r in results.records))
+
+
+def report(directory: Path, path: Path | None = None) -> int:
+    """Print a sweep's tables, and write them as one self-contained HTML page."""
+    from rpent_nb.cli.tables import print_results
+    from rpent_nb.sweeps.results import load_sweep
+
+    results = load_sweep(directory)
+    written = results.report(path)
+    print_results(results)
+    print(f"Wrote {shown(written)}")
+    return 0
+
+
 def generate(**keywords: Any) -> int:
     """Ask a model for one whole program, with no feedback, and save it as policy.py."""
     from rpent_nb.code_mode.commands import generate

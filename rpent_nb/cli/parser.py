@@ -10,6 +10,7 @@ from rpent_nb.code_mode.commands import PLAY
 from rpent_nb.errors import UsageError, unknown
 from rpent_nb.options import CHECKED_OPTIONS, OF_A_TERMINAL, Options
 from rpent_nb.robot import Quality
+from rpent_nb.sweeps import settings as sweeps
 
 Command = Callable[..., Any]
 
@@ -122,6 +123,10 @@ def add_common_commands(grammar: Grammar) -> None:
 
     asked = (name for name in Options.model_fields if name not in (*OF_A_TERMINAL, "policy"))
     add_options(add("generate", commands.generate), asked, PLAY | {"policy_mode": "generate"})
+    _add_sweep_options(add("sweep", commands.sweep))
+    report = add("report", commands.report)
+    report.add_argument("directory", type=Path, help="A sweep's directory.")
+    report.add_argument("--out", dest="path", type=Path, help="Default: report.html in the sweep.")
     check = add("check", commands.check)
     add_options(check, CHECKED_OPTIONS)
     check.add_argument(
@@ -152,6 +157,25 @@ def add_common_commands(grammar: Grammar) -> None:
     )
     record.add_argument("--author", default=None, help="Who chose the calls, for the plan to say.")
     record.add_argument("--force", action="store_true", default=False, help="Replace a plan.")
+
+
+def sweep_flags_of(name: str) -> list[str]:
+    """The spellings of a sweep's own option."""
+    words = [*(alias for alias, meant in sweeps.ALIASES.items() if meant == name), name]
+    return [f"--{word.replace('_', '-')}" for word in words]
+
+
+def _add_sweep_options(parser: argparse.ArgumentParser) -> None:
+    for name, field in sweeps.Settings.model_fields.items():
+        default = f" Default: {field.default}." * bool(field.default)
+        action = "append" if name in sweeps.ALIASES.values() else "store"
+        parser.add_argument(
+            *sweep_flags_of(name),
+            dest=name,
+            action="store_true" if field.annotation is bool else action,
+            help=f"{field.description}{default}",
+        )
+    add_options(parser, sweeps.RUN_OPTIONS, sweeps.DEFAULTS)
 
 
 def _served(*without: str) -> list[str]:

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rpent_nb import registry
-from rpent_nb.cli.parser import default_of, flags_of, spellings_of
+from rpent_nb.cli.parser import default_of, flags_of, spellings_of, sweep_flags_of
 from rpent_nb.options import Options
+from rpent_nb.sweeps.settings import Settings
 from rpent_nb.tool_table import CODE_TOOLS, tool_table
 from rpent_nb.tools import ToolSchema
 
@@ -42,6 +43,15 @@ def option_reference() -> str:
     return "\n".join(lines)
 
 
+def sweep_reference() -> str:
+    """A table of the options that only a sweep has."""
+    lines = ["| Flag | Default | Meaning |", "|---|---|---|"]
+    for name, field in Settings.model_fields.items():
+        flags = ", ".join(f"`{flag}`" for flag in sweep_flags_of(name))
+        lines.append(f"| {flags} | {field.default or ''} | {field.description} |")
+    return "\n".join(lines)
+
+
 def page() -> str:
     """The text of docs/reference.md."""
     table = tool_table(registry.robots.make("libero"), Options.build(perception="sim"))
@@ -53,6 +63,9 @@ def page() -> str:
             "Each flag is also a keyword of `Session` and `Session.run`: `--max-turns` is "
             "`max_turns`.\nA flag wins over its variable, and an empty variable counts as unset.",
             option_reference(),
+            "## Options of `rpent sweep`",
+            "A [sweep](sweeps.md) takes these, and those above apart from the terminal's.",
+            sweep_reference(),
             "## Tools",
             "`segment` and `list_objects` are offered only with `--perception sim`, and\n"
             "`python` and `run_program` only in [code mode](code-mode.md).",

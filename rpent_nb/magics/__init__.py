@@ -17,6 +17,7 @@ from IPython.core.magic import (
     no_var_expand,
 )
 
+import rpent_nb
 from rpent_nb.cli import commands
 from rpent_nb.code_mode.commands import generate
 from rpent_nb.connection import check_llm
@@ -75,6 +76,8 @@ class RPentMagics(Magics):
             return check_llm(**keywords)
         if command is commands.generate:
             return generate(**keywords)
+        if command is commands.sweep:
+            return rpent_nb.sweep(**keywords)
         value = command(**keywords)
         return None if isinstance(value, int) else value  # A terminal's exit status.
 

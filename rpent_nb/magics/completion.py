@@ -57,6 +57,8 @@ def _values(steering: Steering, name: str) -> Iterable[str]:
             return steering.sessions
         case "suite":
             return robot.suites()
+        case "suites":
+            return (*robot.groups, *robot.suites())
         case "robot":
             return registry.robots.names
         case "planner":

@@ -14,8 +14,10 @@ from rpent_nb.follow import check, follow
 from rpent_nb.options import OF_A_TERMINAL, Options
 from rpent_nb.result import Result
 from rpent_nb.run import Run
+from rpent_nb.run_directory import SWEEP
 from rpent_nb.saved import SavedRun, load
 from rpent_nb.session import Session
+from rpent_nb.sweeps.results import Sweep, load_sweep
 from rpent_nb.tool_result import ToolResult
 
 SESSION_VARIABLE = "rpent_session"
@@ -95,11 +97,13 @@ class Steering:
         """Return to the state after the first N calls, on a new branch."""
         self.session(session).rewind(n)
 
-    def show(self, what: str | None = None, session: str | None = None) -> Session | SavedRun:
-        """Show the panel of the session, or of a run directory."""
+    def show(
+        self, what: str | None = None, session: str | None = None
+    ) -> Session | SavedRun | Sweep:
+        """Show the panel of the session or of a run directory, or a sweep's grid."""
         if what is None or what in self.sessions:
             return self.session(what or session)
-        return load(Path(what))
+        return load_sweep(what) if Path(what, SWEEP).expanduser().is_file() else load(Path(what))
 
     def session(self, name: str | None) -> Session:
         """The one in a variable, or else the obvious one."""
@@ -168,6 +172,6 @@ def grammar_of(steering: Steering) -> Grammar:
     own["say"].add_argument("text", help="The rest of the line.")
     own["reject"].add_argument("text", nargs="?", help="The rest of the line.")
     own["rewind"].add_argument("n", type=int, metavar="N", help="0 is the start.")
-    own["show"].add_argument("what", nargs="?", help="A run directory, or a session's variable.")
+    own["show"].add_argument("what", nargs="?", help="A directory, or a session's variable.")
     add_common_commands(grammar)
     return grammar

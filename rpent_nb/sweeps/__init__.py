@@ -1,0 +1,1 @@
+"""Many episodes, on worker processes or a Ray cluster, and their tables."""

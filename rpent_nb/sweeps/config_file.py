@@ -1,0 +1,85 @@
+"""Read the named planner configurations of a sweep."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rpent_nb import files
+from rpent_nb.errors import UsageError, brief
+from rpent_nb.options import Options
+from rpent_nb.sweeps.manifest import NAME
+from rpent_nb.sweeps.recipe import INPUTS
+from rpent_nb.sweeps.settings import ALIASES, Settings, run_options
+
+_MAX_BYTES = 2**20
+_TABLE_OPTION = "openai_extra_body"
+
+
+def read(path: Path, flags: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each table's options, over the flags, over the options that stand before the first table."""
+    name = files.shown(path)
+    try:
+        content = tomllib.loads(files.read_text(path, _MAX_BYTES, name))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{name} is not valid TOML: {error}.") from None
+    tables = {k: v for k, v in content.items() if isinstance(v, dict) and _key(k) != _TABLE_OPTION}
+    try:
+        shared = _options({k: v for k, v in content.items() if k not in tables}, path.parent)
+        return check(tables, shared | dict(flags), path.parent)
+    except UsageError as error:
+        raise UsageError(f"In {name}: {error}") from None
+
+
+def check(
+    tables: Mapping[str, Any], shared: Mapping[str, Any], folder: Path = Path()
+) -> dict[str, dict[str, Any]]:
+    """Each configuration's options, over the shared ones. Paths are taken from `folder`."""
+    if not tables:
+        raise UsageError("There is no configuration. Begin each with its name, as in [small].")
+    found: dict[str, dict[str, Any]] = {}
+    for name, table in tables.items():
+        if not isinstance(name, str) or not NAME.fullmatch(name):
+            raise UsageError(
+                f"{brief(name)} can't name a configuration, which is a folder. Use up to 64 "
+                "letters, digits, dots, dashes and underscores, with a letter or a digit first."
+            )
+        if name.lower() in map(str.lower, found):
+            raise UsageError(f"Two configurations are named {name}, apart from letter case.")
+        if not isinstance(table, Mapping):
+            raise UsageError(f"The configuration {name} must be a dictionary of options.")
+        for key, value in table.items():
+            if isinstance(value, Mapping) and _key(key) != _TABLE_OPTION:
+                raise UsageError(f'A name with a dot needs quotes: ["{name}.{key}"].')
+        try:
+            found[name] = {**shared, **_options(table, folder)}
+        except UsageError as error:
+            raise UsageError(f"[{name}]: {error}") from None
+    return found
+
+
+def _key(key: object) -> str:
+    return re.sub(r"[-\s]", "_", str(key).strip().lower().removeprefix("--"))
+
+
+def _options(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    keywords: dict[str, Any] = {}
+    for key, value in table.items():
+        name = _key(key)
+        if name in (*Settings.model_fields, *ALIASES, "robot", "output_dir", "out"):
+            flag = f"--{name.replace('_', '-')}"
+            raise UsageError(f"{name} is the same for all configurations. Give it as {flag}.")
+        if name in keywords:
+            raise UsageError(f"{name} is given twice.")
+        keywords[name] = value
+    options = run_options(keywords)
+    for name, value in options.items():
+        if isinstance(value, str) and name in (*INPUTS, "codex_home"):
+            options[name] = folder / os.path.expanduser(value)
+    planner = options.get("planner")
+    if isinstance(planner, str) and planner.rpartition(":")[0].endswith(".py"):
+        options["planner"] = str(folder / os.path.expanduser(planner))
+    Options.build(**{name: value for name, value in options.items() if name != "planner"})
+    return options

@@ -1,0 +1,91 @@
+"""`rp.sweep`: run whatever a directory still lacks."""
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from rpent_nb.errors import UsageError
+from rpent_nb.run_directory import SWEEP
+from rpent_nb.sweeps import cluster, process
+from rpent_nb.sweeps.driver import Driver
+from rpent_nb.sweeps.manifest import Entry, Manifest
+from rpent_nb.sweeps.plan import Plan
+from rpent_nb.sweeps.progress import Progress
+from rpent_nb.sweeps.results import Sweep
+from rpent_nb.sweeps.schedule import Budget
+from rpent_nb.sweeps.store import TABLE, Store, is_finished
+
+
+def sweep(**options: Any) -> Sweep:
+    """Run many episodes, and return their results. The same call again runs only what is left.
+
+    An interrupt sets the episodes under way aside, and is raised again.
+
+    Args:
+        **options: The flags of `rpent sweep`, as keywords: `suites`, `tasks`, `seeds`, `workers`,
+            `output_dir`, `planner` and so on. `tasks` and `seeds` take any whole numbers. `config`
+            may also be a dictionary of each configuration's options, by name.
+    """
+    return carry_out(Plan.of(options))
+
+
+def carry_out(plan: Plan) -> Sweep:
+    """The same, for a plan that has been checked."""
+    store = Store(plan.directory)
+    with store.locked():
+        manifest = plan.manifest
+        if (store.path / SWEEP).exists():
+            manifest = Manifest.read(store.path)
+            manifest.take_in(plan.manifest, store.path)
+        manifest.write(store.path)
+        store.recover(manifest.entries())
+        try:
+            _run(plan, store, manifest.entries())
+        finally:
+            results = Sweep(store.path)
+            results.to_csv(store.path / TABLE)
+    return results
+
+
+def _run(plan: Plan, store: Store, entries: Sequence[Entry]) -> None:
+    settings, wanted = plan.settings, set(plan.manifest.entries())
+    budget, records = Budget(settings.max_cost_usd), store.records(entries)
+    for record in records:
+        for result in (record.result, *record.attempts):
+            budget.add(record.entry.config, result)
+    records = [record for record in records if record.entry in wanted]
+    finished = [r.result for r in records if r.result and is_finished(r.result)]
+    # Those that ended in an error before go last, so that they can't hold the rest up again.
+    left = [r.entry for kind in ("not_run", "error") for r in records if r.outcome == kind]
+    if not left:
+        return
+    with contextlib.ExitStack() as stack:
+        if settings.ray_address:
+            cores = stack.enter_context(cluster.connected(settings.ray_address))
+            workers = settings.workers or cores
+            start: Any = functools.partial(cluster.Actor, plan.recipes, settings.hang_timeout_s)
+        else:
+            workers = min(settings.workers or process.room_for_workers(), len(left))
+            threads = max(1, process.cores() // workers)
+            start = functools.partial(
+                process.Process, plan.recipes, settings.hang_timeout_s, threads
+            )
+        progress = stack.enter_context(Progress(len(records), finished, quiet=settings.quiet))
+        driver = Driver(store, plan.recipes, settings, budget, progress)
+        driver.run(left, start, workers)
+
+    for config, error in driver.given_up.items():
+        warnings.warn(f"Gave up on {config}, whose episodes all fail: {error}", stacklevel=4)
+    if budget.is_spent and not all(is_finished(record.result) for record in store.records(left)):
+        if budget.unpriced:
+            raise UsageError(
+                f"The model of {', '.join(sorted(budget.unpriced))} has no known price, so "
+                "--max-cost-usd can't be kept. The sweep has stopped; resume it without that flag."
+            )
+        warnings.warn(
+            f"The sweep has stopped at ${budget.spent:.2f}, with --max-cost-usd {budget.limit:g}. "
+            "Raise that to resume it.",
+            stacklevel=4,
+        )

@@ -1,0 +1,116 @@
+"""From keywords to a checked list of episodes. Whatever is wrong shows before anything starts."""
+
+import contextlib
+import itertools
+import json
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from rpent_nb import files, registry
+from rpent_nb import planner as planners
+from rpent_nb.errors import UsageError
+from rpent_nb.options import Options
+from rpent_nb.robot import Robot
+from rpent_nb.sandbox import levels
+from rpent_nb.sweeps import cluster, config_file
+from rpent_nb.sweeps.manifest import Manifest
+from rpent_nb.sweeps.recipe import Recipe
+from rpent_nb.sweeps.settings import DEFAULTS, MAX_EPISODES, Settings
+
+_UNNAMED = "default"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What one command asks for."""
+
+    settings: Settings
+    recipes: dict[str, Recipe]
+    manifest: Manifest
+    directory: Path
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        """Raises `UsageError` unless every episode could start."""
+        tables = keywords.get("config")
+        in_code = isinstance(tables, Mapping)
+        settings, shared = Settings.split({**keywords, "config": None if in_code else tables})
+        fixed = Options.build(**{k: shared.pop(k, None) for k in ("robot", "output_dir")})
+        if settings.config:
+            configs = config_file.read(settings.config, shared)
+        else:
+            configs = config_file.check(tables if in_code and tables else {_UNNAMED: {}}, shared)
+        if settings.ray_address:
+            cluster.check(settings.ray_address)
+        episodes = _episodes(registry.robots.make(fixed.robot), settings, len(configs))
+
+        recipes = {}
+        for name, given in configs.items():
+            given = {**DEFAULTS, **given, "robot": fixed.robot}
+            with _naming(name if tables else None):
+                recipes[name] = Recipe.of(given, remote=bool(settings.ray_address))
+                for suite, tasks in episodes.items():
+                    for task in tasks:
+                        options = planners.choose({**given, "suite": suite, "task": task})[1]
+            if options.runs_code:
+                levels.announce(levels.choose(options))
+            recipes[name].record.episodes = {s: dict(tasks) for s, tasks in episodes.items()}
+        _warn_of_ignored(configs)
+        manifest = Manifest(robot=fixed.robot, configs={n: r.record for n, r in recipes.items()})
+        return cls(settings, recipes, manifest, fixed.output_dir or _default_directory(manifest))
+
+
+@contextlib.contextmanager
+def _naming(config: str | None) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        if config is None:
+            raise
+        raise UsageError(f"In the configuration {config}: {error}") from None
+
+
+def _episodes(robot: Robot, settings: Settings, configs: int) -> dict[str, dict[int, list[int]]]:
+    if not settings.suites:
+        choices = ", ".join([*robot.groups, *robot.suites()])
+        raise UsageError(f"No suite was given. Choose from: {choices}.")
+    suites = dict.fromkeys(s for name in settings.suites for s in robot.groups.get(name, [name]))
+    tasks = {s: settings.tasks or [task.index for task in robot.tasks(s)] for s in suites}
+    seeds = settings.seeds
+    if (count := configs * sum(map(len, tasks.values())) * len(seeds)) > MAX_EPISODES:
+        raise UsageError(f"That is {count:,} episodes. A sweep has at most {MAX_EPISODES:,}.")
+    starts = {robot.initial_state(seed): seed for seed in reversed(seeds)}
+    for suite, numbers in tasks.items():
+        for task, seed in itertools.product(numbers, starts.values()):
+            robot.task(suite, task, seed)
+    if twin := next((seed for seed in seeds if starts[robot.initial_state(seed)] != seed), None):
+        warnings.warn(
+            f"Seeds {starts[robot.initial_state(twin)]} and {twin} share an initial state, so the "
+            f"{len(seeds)} seeds give only {len(starts)} different ones. Intervals will be too "
+            "narrow.",
+            stacklevel=4,
+        )
+    return {suite: dict.fromkeys(numbers, seeds) for suite, numbers in tasks.items()}
+
+
+def _warn_of_ignored(configs: Mapping[str, Mapping[str, Any]]) -> None:
+    """An option that configurations share needs to mean something to only one of them."""
+    given, ignored = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+    for options in configs.values():
+        planner = planners.find(options)[0]
+        for name, value in options.items():
+            given[name, repr(value)] += 1
+            ignored[name, repr(value)] += not planner.uses(name)
+    for name in sorted({key[0] for key in given if ignored[key] == given[key]}):
+        warnings.warn(f"The planner ignores --{name.replace('_', '-')}.", stacklevel=4)
+
+
+def _default_directory(manifest: Manifest) -> Path:
+    """It follows from the command, so that the same command resumes."""
+    identities = {name: config.identity() for name, config in manifest.configs.items()}
+    suite = manifest.entries()[0].suite
+    return Path("runs", f"sweep-{suite}-{files.digest(json.dumps(identities))[:8]}").absolute()

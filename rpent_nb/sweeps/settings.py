@@ -1,0 +1,105 @@
+"""What a sweep takes besides the options of a run, declared once."""
+
+import re
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from rpent_nb.errors import UsageError, brief, unknown
+from rpent_nb.option_types import FullPath
+from rpent_nb.options import OF_A_TERMINAL, Options
+from rpent_nb.validation import explain
+
+MAX_EPISODES = 100_000
+ALIASES = {"suite": "suites", "task": "tasks", "seed": "seeds"}
+RUN_OPTIONS = [name for name in Options.model_fields if name not in (*OF_A_TERMINAL, *ALIASES)]
+"""Those that a sweep takes too."""
+DEFAULTS = {"memory_access": "read"}
+"""Those that differ from a run's."""
+
+_RANGE = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10}))?")
+
+
+def _items(given: Any) -> Iterable[Any]:
+    return given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _names(given: Any) -> list[str]:
+    words = (word for item in _items(given) for word in str(item).lower().replace(",", " ").split())
+    return list(dict.fromkeys(words))
+
+
+def _numbers(given: Any) -> list[int]:
+    found: list[int] = []
+    for item in _items(given):
+        if isinstance(item, bool) or not isinstance(item, str | Integral):
+            raise ValueError("give whole numbers, such as 0-9,15")
+        text = re.sub(r"\s*[-\u2013]\s*", "-", str(item))
+        for word in text.replace(",", " ").split():
+            if not (match := _RANGE.fullmatch(word)) or int(match[2] or match[1]) < int(match[1]):
+                raise ValueError(f"{brief(word)} is no number or rising range, as in 0-9,15")
+            numbers = range(int(match[1]), int(match[2] or match[1]) + 1)
+            if len(found) + len(numbers) > MAX_EPISODES:
+                raise ValueError(f"a sweep has at most {MAX_EPISODES:,} episodes")
+            found += numbers
+    if not found:
+        raise ValueError("give at least one")
+    return sorted(set(found))
+
+
+_Numbers = Annotated[list[Annotated[int, Field(lt=2**32)]], BeforeValidator(_numbers)]
+
+
+class Settings(BaseModel):
+    """Which episodes a sweep runs, and on what."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    suites: Annotated[list[str], BeforeValidator(_names)] = []
+    """A suite; give it again for more. `libero_pro` stands for the leaderboard's 8."""
+    tasks: _Numbers | None = None
+    """Task numbers, such as `0-4,7`. By default, all of each suite."""
+    seeds: _Numbers = Field(default="0-9", validate_default=True)
+    """Seeds, such as `0-9,15`."""
+    config: FullPath | None = None
+    """A TOML file with a table of options for each planner configuration."""
+    workers: Annotated[int, Field(ge=1, le=4096)] | None = None
+    """Episodes at a time. By default, one for each core, as far as memory allows."""
+    ray_address: str | None = None
+    """Run on this Ray cluster: `auto`, or its head's `host:port`."""
+    max_cost_usd: Annotated[float, Field(gt=0)] | None = None
+    """Begin no more episodes once the directory's runs have cost this much."""
+    episode_retries: Annotated[int, Field(ge=0, le=100)] = 2
+    """How often an episode that ends in an error is run again."""
+    hang_timeout_s: Annotated[float, Field(ge=2, le=1e6)] = 60
+    """A worker that gives no sign of life for this long is replaced."""
+    quiet: bool = False
+    """Show no progress bar."""
+
+    @classmethod
+    def split(cls, keywords: Mapping[str, Any]) -> tuple[Self, dict[str, Any]]:
+        """The settings among some keywords, and the rest, as `Options.given` has them."""
+        own: dict[str, Any] = {}
+        rest = {}
+        for keyword, value in keywords.items():
+            name = ALIASES.get(keyword, keyword)
+            if name not in cls.model_fields:
+                rest[keyword] = value
+            elif name in own and value is not None:
+                raise UsageError(f"Give {name} or {name[:-1]}, not both.")
+            elif value is not None and not (isinstance(value, str) and not value.strip()):
+                own[name] = value
+        try:
+            return cls(**own), run_options(rest, cls.model_fields)
+        except ValidationError as error:
+            raise UsageError(f"Bad option {explain(error)}") from None
+
+
+def run_options(keywords: Mapping[str, Any], others: Iterable[str] = ()) -> dict[str, Any]:
+    """`Options.given`, for the options that mean something in a sweep."""
+    known = {word for name in RUN_OPTIONS for word in (name, *Options.flag(name).aliases)}
+    for keyword in keywords.keys() - known:
+        raise UsageError(unknown("option", keyword, [*others, *RUN_OPTIONS]))
+    return Options.given(keywords)

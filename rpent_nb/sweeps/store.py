@@ -1,0 +1,157 @@
+"""A sweep's directory. The files are the whole state, and each change to them is one rename."""
+
+import contextlib
+import fcntl
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from rpent_nb import files
+from rpent_nb.errors import UsageError
+from rpent_nb.result import Result
+from rpent_nb.run_directory import ATTEMPT, RESULT, SWEEP, write_result
+from rpent_nb.saved import SavedRun
+from rpent_nb.sweeps.manifest import Entry
+
+Outcome = Literal["solved", "failed", "error", "not_run"]
+
+TABLE = "results.csv"
+_EPISODES, _LOCK = "episodes", ".lock"
+_ATTEMPT = re.compile(r"(seed-\d+)\.attempt-([0-9]{1,9})")
+
+
+def is_finished(result: Result | None) -> bool:
+    """Whether a run counts, and so is never run again."""
+    return result is not None and result.termination_reason not in (None, "error", "stopped")
+
+
+def cost_of(result: Result | None) -> float | None:
+    """A run's dollars, or None if it used tokens that have no known price."""
+    stats = result.planner if result else None
+    if stats is None or (stats.cost is None and not stats.tokens.input + stats.tokens.output):
+        return 0.0
+    return stats.cost
+
+
+@dataclass(frozen=True)
+class Record:
+    """What the directory holds for one episode.
+
+    Attributes:
+        attempts: The runs that were set aside, or are still going.
+    """
+
+    entry: Entry
+    directory: Path
+    result: Result | None
+    attempts: tuple[Result | None, ...]
+
+    @property
+    def outcome(self) -> Outcome:
+        """An error stays an error even if the goal held, because its run was cut short."""
+        if self.result and is_finished(self.result):
+            return "solved" if self.result.environment_success else "failed"
+        return "error" if self.result and self.result.termination_reason == "error" else "not_run"
+
+
+def read_result(directory: Path) -> Result | None:
+    """None if there is none that can be read."""
+    with contextlib.suppress(UsageError):
+        return SavedRun(directory).result
+    return None
+
+
+class Store:
+    """An episode runs as `seed-007.attempt-1`. If it counts, that is renamed to `seed-007`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be its only writer. The system lets the lock go, however the process ends."""
+        name = files.shown(self.path)
+        taken = [own for own in (RESULT, TABLE, _EPISODES) if os.path.lexists(self.path / own)]
+        if taken and not os.path.exists(self.path / SWEEP):
+            raise UsageError(f"{name} has its own {taken[0]}. Choose another output directory.")
+        with contextlib.ExitStack() as stack:
+            try:
+                self.path.mkdir(parents=True, exist_ok=True)
+                lock = stack.enter_context((self.path / _LOCK).open("a"))
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UsageError(
+                    f"Another sweep is writing to {name}. Wait for it, or choose another output "
+                    "directory."
+                ) from None
+            except (OSError, ValueError) as error:
+                reason = getattr(error, "strerror", error)
+                raise UsageError(f"Can't write to {name!r}: {reason}.") from error
+            yield
+
+    def place(self, entry: Entry) -> Path:
+        """An episode's run directory."""
+        folder = self.path / _EPISODES / entry.config / entry.suite / f"task-{entry.task:02}"
+        return folder / f"seed-{entry.seed:03}"
+
+    def records(self, entries: Sequence[Entry]) -> list[Record]:
+        """Read them from disk."""
+        places = [self.place(entry) for entry in entries]
+        attempts = _attempts_in({place.parent for place in places})
+        return [
+            Record(
+                entry, place, read_result(place), tuple(map(read_result, attempts.get(place, ())))
+            )
+            for entry, place in zip(entries, places, strict=True)
+        ]
+
+    def new_attempt(self, entry: Entry) -> Path:
+        """A name that no earlier attempt has."""
+        place = self.place(entry)
+        earlier = _attempts_in({place.parent}).get(place)
+        number = _number(earlier[-1]) + 1 if earlier else 1
+        return place.with_name(f"{place.name}.attempt-{number}")
+
+    def keep(self, entry: Entry, attempt: Path) -> None:
+        """Make an attempt the episode. An error that stood in its place is set aside."""
+        if os.path.lexists(place := self.place(entry)):
+            self.set_aside(place)
+            place.rename(self.new_attempt(entry))
+        attempt.rename(place)
+
+    def set_aside(self, attempt: Path) -> None:
+        """Rename its result, so that a search for `result.json` finds each episode once."""
+        if (attempt / RESULT).exists():
+            (attempt / RESULT).replace(attempt / ATTEMPT)
+
+    def recover(self, entries: Sequence[Entry]) -> None:
+        """Settle the attempts that were under way when a sweep was killed."""
+        places = {self.place(entry): entry for entry in entries}
+        for place, attempts in _attempts_in({place.parent for place in places}).items():
+            for attempt in attempts:
+                if place not in places or not (attempt / RESULT).exists():
+                    continue
+                result = read_result(attempt)
+                if is_finished(result) and not is_finished(read_result(place)):
+                    self.keep(places[place], attempt)
+                    continue
+                if result and result.termination_reason is None:
+                    stopped = result.model_copy(update={"termination_reason": "stopped"})
+                    write_result(attempt, stopped)
+                self.set_aside(attempt)
+
+
+def _number(attempt: Path) -> int:
+    return int(attempt.name.rpartition("-")[2])
+
+
+def _attempts_in(folders: set[Path]) -> dict[Path, list[Path]]:
+    """In order, by their episode's place."""
+    found: dict[Path, list[Path]] = {}
+    for folder in filter(Path.is_dir, folders):
+        for match in filter(None, map(_ATTEMPT.fullmatch, os.listdir(folder))):
+            found.setdefault(folder / match[1], []).append(folder / match[0])
+    return {place: sorted(attempts, key=_number) for place, attempts in found.items()}

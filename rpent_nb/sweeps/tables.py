@@ -1,0 +1,138 @@
+"""A sweep's records as DataFrames, and those as CSV."""
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rpent_nb.result import PlannerStats
+from rpent_nb.sweeps import statistics
+from rpent_nb.sweeps.store import Record, cost_of
+from rpent_nb.validation import clean, printable
+
+LEVELS = {"config": ["config"], "suite": ["config", "suite"], "task": ["config", "suite", "task"]}
+MARKS = ["privileged", "intervened", "unconfined"]
+
+_OF_A_RESULT = (
+    *("termination_reason", "finish_status", "error_kind"),
+    *("steps", "steps_to_success", "elapsed_s"),
+)
+_TEXTS = ("instruction", "finish_summary", "planner_error")
+_WHOLE = ("steps", "steps_to_success", "turns", "input_tokens", "output_tokens")
+_FRACTIONAL = ("elapsed_s", "cost_usd", "retry_cost_usd")
+# After a semicolon too, which is what some spreadsheets split a line at.
+_FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+
+
+def episodes(records: Sequence[Record], root: Path) -> pd.DataFrame:
+    """A row for each episode, whether it has run or not."""
+    frame = pd.DataFrame([_row(record, root) for record in records])
+    return frame.astype(dict.fromkeys(_WHOLE, "Int64") | dict.fromkeys(_FRACTIONAL, float))
+
+
+def _row(record: Record, root: Path) -> dict[str, Any]:
+    result = None if record.outcome == "not_run" else record.result
+    stats = result.planner if result else None
+    earlier = [cost_of(attempt) for attempt in record.attempts]
+    return {
+        **record.entry._asdict(),
+        "outcome": record.outcome,
+        "environment_success": bool(result and result.environment_success),
+        "privileged": bool(result and result.privileged),
+        "intervened": bool(result and result.intervened),
+        "unconfined": bool(result and result.sandbox == "none"),
+        **{name: getattr(result, name, None) for name in _OF_A_RESULT},
+        **_of_a_planner(stats),
+        "cost_usd": result and cost_of(result),
+        "retries": len(record.attempts),
+        "retry_cost_usd": math.fsum(math.nan if cost is None else cost for cost in earlier),
+        **{name: (text := getattr(result, name, None)) and clean(text) for name in _TEXTS},
+        "directory": result and record.directory.relative_to(root).as_posix(),
+    }
+
+
+def _of_a_planner(stats: PlannerStats | None) -> dict[str, Any]:
+    return {
+        "planner": stats and stats.name,
+        "model": stats and stats.model,
+        "turns": stats and stats.turns,
+        "input_tokens": stats and stats.tokens.input,
+        "output_tokens": stats and stats.tokens.output,
+    }
+
+
+def summary(frame: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """A row for each group of episodes. Errors stay in the rate's denominator."""
+    rows = []
+    for values, group in frame.groupby(keys, sort=False):
+        ran, counts = group[group.outcome != "not_run"], group.outcome.value_counts()
+        solved, failed = int(counts.get("solved", 0)), int(counts.get("failed", 0))
+        low, high = statistics.wilson(solved, len(ran))
+        rows.append(
+            {
+                **dict(zip(keys, values, strict=True)),
+                "episodes": len(ran),
+                "solved": solved,
+                "failed": failed,
+                "errors": len(ran) - solved - failed,
+                "not_run": len(group) - len(ran),
+                "success_rate": solved / len(ran) if len(ran) else math.nan,
+                "low": low,
+                "high": high,
+                **{mark: int(ran[mark].sum()) for mark in MARKS},
+                "mean_steps": ran.steps.astype(float).mean(),
+                "mean_s": ran.elapsed_s.mean(),
+                "cost_usd": ran.cost_usd.sum(skipna=False) + group.retry_cost_usd.sum(skipna=False),
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def comparison(frame: pd.DataFrame, a: str, b: str, keys: list[str]) -> pd.DataFrame:
+    """A row for each group of episodes that both configurations have run, then one for all."""
+    one, other = (frame[frame.config == name] for name in (a, b))
+    joined = one.merge(other, on=["suite", "task", "seed"], how="outer", suffixes=("_a", "_b"))
+    order = {suite: place for place, suite in enumerate(frame.suite.unique())}
+    joined = joined.sort_values("suite", key=lambda suites: suites.map(order), kind="stable")
+    groups = [(values, group) for values, group in joined.groupby(keys, sort=False)] if keys else []
+    rows = []
+    for values, group in [*groups, (("all",) * max(len(keys), 1), joined)]:
+        outcomes = group[["outcome_a", "outcome_b"]].fillna("not_run")
+        pairs = group[(outcomes != "not_run").all(axis=1)]
+        in_a, in_b = pairs.outcome_a == "solved", pairs.outcome_b == "solved"
+        sides = (in_a & in_b, in_a & ~in_b, ~in_a & in_b, ~in_a & ~in_b)
+        both, only_a, only_b, neither = (int(side.sum()) for side in sides)
+        low, high = statistics.paired_interval(both, only_a, only_b, neither)
+        rows.append(
+            {
+                "a": a,
+                "b": b,
+                **dict(zip(keys or ["suite"], values, strict=True)),
+                "pairs": len(pairs),
+                "unpaired": len(group) - len(pairs),
+                "both": both,
+                "only_a": only_a,
+                "only_b": only_b,
+                "neither": neither,
+                "difference": (only_a - only_b) / len(pairs) if len(pairs) else math.nan,
+                "low": low,
+                "high": high,
+                "p_value": statistics.mcnemar(only_a, only_b) if len(pairs) else math.nan,
+                **{f"errors_{s}": int((pairs[f"outcome_{s}"] == "error").sum()) for s in "ab"},
+                **{f"{m}_{s}": int(pairs[f"{m}_{s}"].sum()) for m in MARKS for s in "ab"},
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def csv(frame: pd.DataFrame) -> str:
+    """Each text is one line, with an apostrophe wherever a spreadsheet would see a formula."""
+    harmless = frame.copy()
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        harmless[name] = frame[name].map(
+            lambda text: _FORMULA.sub(r"\1'", printable(text)), na_action="ignore"
+        )
+    return harmless.to_csv(index=False, lineterminator="\n")
