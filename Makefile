@@ -21,6 +21,8 @@ lint: setup
 
 bench: setup
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/startup.py
+	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/rewind.py
 	$(BIN)/python benchmarks/sandbox.py
 	$(BIN)/python -m benchmarks.panel

@@ -56,15 +56,15 @@ def steps(session: rp.Session, actions: Floats) -> tuple[float, float]:
     return ours, theirs
 
 
-def our_episode(session: rp.Session, look: bool) -> float:
-    """Seconds for the known episode through the tools, recorded like any other."""
+def our_episode(session: rp.Session, size: int | None) -> float:
+    """Seconds for the known episode through the tools, with its images at `size`, if any."""
 
     def play() -> None:
         for reply in known_episode()[:-1]:
             (call,) = reply.calls
             result = session.call(call.name, **dict(call.arguments))
-            if look:
-                list(result.images.values())
+            for camera in result.images if size else ():
+                result.images.render(camera, size)
 
     session.reset()
     session._stage._images.clear()  # The last pass drew these very states.
@@ -86,13 +86,14 @@ def stock_episode(actions: Floats, camera_size: int | None) -> float:
 
 def report_episode(session: rp.Session) -> Floats:
     """Print the known episode's figures, and return its actions. Start-up is left out of all."""
-    our_episode(session, look=True)
+    our_episode(session, 512)
     actions = rp.load(session.output_dir).actions
     contestants: dict[str, tuple[int, Callable[[], float]]] = {
         "stock, two 256 px cameras": (1, lambda: stock_episode(actions, 256)),
         "stock, no cameras": (1, lambda: stock_episode(actions, None)),
-        "ours, 2 images a call (aim: 12)": (PASSES, lambda: our_episode(session, look=True)),
-        "ours, no images (aim: 60)": (PASSES, lambda: our_episode(session, look=False)),
+        "ours, 2 at 256 px (at least 35)": (PASSES, lambda: our_episode(session, 256)),
+        "ours, 2 at 512 px": (PASSES, lambda: our_episode(session, 512)),
+        "ours, no images (aim: 60)": (PASSES, lambda: our_episode(session, None)),
         "bare mj_step alone": (PASSES, lambda: steps(session, actions[SETTLING:])[1]),
     }
     times: dict[str, list[float]] = {label: [] for label in contestants}

@@ -37,7 +37,7 @@ class Grid(ipywidgets.VBox):
         super().__init__([self._cells], **unrecorded())
         self._cells.on_msg(self._receive)
 
-    def open(self, suite: str, task: int, seed: int, config: str | None = None) -> None:
+    def show(self, suite: str, task: int, seed: int, config: str | None = None) -> None:
         """Show an episode below the grid, as a click does."""
         saved, old = self._sweep.load(suite, task, seed, config), self.panel
         self._saved, self.panel = saved, Panel(saved)  # A panel does not keep its run alive.
@@ -57,7 +57,7 @@ class Grid(ipywidgets.VBox):
     def _receive(self, _widget: object, message: Mapping[str, Any], _buffers: object) -> None:
         config, suite, task, seed = self._sweep.records[message["index"]].entry
         try:
-            self.open(suite, task, seed, config)
+            self.show(suite, task, seed, config)
         except RPentError as error:
             self._cells.error = str(error)
 

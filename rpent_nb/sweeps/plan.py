@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import json
 import warnings
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,13 +98,11 @@ def _episodes(robot: Robot, settings: Settings, configs: int) -> dict[str, dict[
 
 def _warn_of_ignored(configs: Mapping[str, Mapping[str, Any]]) -> None:
     """An option that configurations share needs to mean something to only one of them."""
-    given, ignored = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+    given, used = set[str](), set[str]()
     for options in configs.values():
-        planner = planners.find(options)[0]
-        for name, value in options.items():
-            given[name, repr(value)] += 1
-            ignored[name, repr(value)] += not planner.uses(name)
-    for name in sorted({key[0] for key in given if ignored[key] == given[key]}):
+        given.update(options)
+        used.update(filter(planners.find(options)[0].uses, options))
+    for name in sorted(given - used):
         warnings.warn(f"The planner ignores --{name.replace('_', '-')}.", stacklevel=4)
 
 

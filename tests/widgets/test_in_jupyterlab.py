@@ -19,6 +19,7 @@ class Waits(rp.Planner):
             time.sleep(0.1)
 rp.register_planner("waits", Waits)
 result = %rpent run --seed 1 --planner waits"""
+SWEEP = "%rpent sweep --suite libero_object_swap --tasks 2 --seeds 0-1 --planner waits --workers 1"
 
 
 def shows(panel, state):
@@ -33,7 +34,7 @@ def test_a_run_is_debugged_in_jupyterlab(tmp_path, monkeypatch):
         monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
         monkeypatch.setenv("ANTHROPIC_API_KEY", server.api_key)
         opening = f"import rpent_nb as rp\ns = rp.Session(**{KNOWN}, output_dir='run')\ns"
-        with browser.lab(tmp_path, [opening, BLOCKING]) as url, browser.open_page() as page:
+        with browser.lab(tmp_path, [opening, BLOCKING, SWEEP]) as url, browser.open_page() as page:
             browser.open_notebook(page, url)
             panel = run_cell(page, 0).locator(".rp-panel")
             debug(page, panel)
@@ -57,6 +58,15 @@ def test_a_run_is_debugged_in_jupyterlab(tmp_path, monkeypatch):
             shows(live, rp.load("run-2").result.steps)
             Path("seen").touch()
             expect(live.locator(".rp-verdict")).to_contain_text("no_tool_call")
+
+            swept = run_cell(page, 2)
+            expect(swept).to_contain_text(re.compile(r"2/2 .* 0% solved, \$0.00"))
+            swept.locator('.rpent-is-failed[data-index="1"]').click()
+            expect(swept.locator(".rp-head")).to_contain_text("task 2 seed 1")
+            swept.locator(".rp-tiles").scroll_into_view_if_needed()
+            shows(swept, rp.load("run-2").result.steps)
+            swept.locator('[data-index="0"]').press("Enter")
+            expect(swept.locator(".rp-head")).to_contain_text("task 2 seed 0")
             assert not page.problems
 
     saved = rp.load("run")
@@ -64,7 +74,7 @@ def test_a_run_is_debugged_in_jupyterlab(tmp_path, monkeypatch):
     assert saved.trace[0].arguments["xyz"] == [-0.2, -0.08, 0.24]
     assert saved.branches["main"].trace[1].author == "person"
     assert server.api_key.encode() not in all_bytes(tmp_path)
-    assert len(list(tmp_path.glob("0*.ipynb"))) == 7
+    assert len(list(tmp_path.glob("0*.ipynb"))) == 8
 
 
 def debug(page, panel):

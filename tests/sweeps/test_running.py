@@ -1,0 +1,239 @@
+import os
+import secrets
+import signal
+import socket
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import psutil
+import pytest
+from pandas.testing import assert_frame_equal
+
+import rpent_nb as rp
+from rpent_nb.cli import main
+from rpent_nb.planners.flash.plan import BUNDLED
+from rpent_nb.testing import Reply, ScriptedServer
+from tests.browser import started
+from tests.helpers import (
+    FINISH,
+    RPENT,
+    all_bytes,
+    read_json,
+    refusing_url,
+    run_process,
+    wait_until,
+    write,
+)
+
+TASK = {"suite": "libero_object_swap", "task": 2}
+OWN = """import rpent_nb as rp
+class Reader(rp.Planner):
+    async def run(self, *, prompt_bundle, toolkit, output_dir):
+        note = toolkit.dispatch("read_text_file", path="memory/a/note.md").data["content"]
+        toolkit.dispatch("write_text_file", path="scratch/copy.md", content=note)
+        refusal = toolkit.dispatch("write_text_file", path="memory/b.md", content="").error
+        toolkit.dispatch("finish", status="stuck", summary=f"{note} {refusal}")
+"""
+CONFIGS = """[flash]
+planner = "flash"
+perception = "sim"
+plan = "plan.json"
+[own]
+planner = "own_reader.py:Reader"
+memory_dir = "memory"
+[program]
+policy = "policy.py"
+"""
+
+
+@pytest.fixture(scope="module")
+def words(tmp_path_factory):
+    """A sweep that needs each kind of file, and the command that ran it in `first`."""
+    folder = tmp_path_factory.mktemp("inputs")
+    write(folder / "plan.json", (BUNDLED / "libero_object_swap/2.json").read_text())
+    write(folder / "own_reader.py", OWN)
+    write(folder / "memory/a/note.md", "A note.")
+    write(folder / "policy.py", "def run(robo):\n    robo.set_gripper(1)\n")
+    words = ["sweep", "--suite", TASK["suite"], "--tasks", "2", "--seeds", "0-2"]
+    words += ["--config", str(write(folder / "c.toml", CONFIGS))]
+    assert main([*words, "--workers", "1", "--out", str(folder / "first")]) == 0
+    return words
+
+
+def first(words):
+    return rp.load_sweep(Path(words[-1]).with_name("first"))
+
+
+def assert_same(one, other):
+    tables = (s.to_dataframe().drop(columns=["elapsed_s", "retries"]) for s in (one, other))
+    assert_frame_equal(*tables)
+    for ours, theirs in zip(one.records, other.records, strict=True):
+        places = ours.directory, theirs.directory
+        assert len({(place / "states.bin").read_bytes() for place in places}) == 1
+        names, others = ({p.relative_to(place) for p in place.rglob("*.*")} for place in places)
+        assert names == others
+        assert (ours.result.options, ours.result.hashes) == (
+            theirs.result.options,
+            theirs.result.hashes,
+        )
+    assert len(list(other.output_dir.rglob("result.json"))) == len(one.records)
+
+
+def test_an_episode_of_a_sweep_is_that_of_a_session(words, session):
+    sweep = first(words)
+    assert list(sweep.summary().solved) == [3, 0, 0]
+    assert sweep.complete
+    session.reset(seed=2)
+    session.run(planner="flash", perception="sim")
+    saved = sweep.load(**TASK, seed=2, config="flash")
+    assert saved.rows.tobytes() == rp.load(session.output_dir).rows.tobytes()
+    reader = sweep.load(**TASK, seed=1, config="own").result
+    assert reader.finish_summary.startswith("A note. The path 'memory/b.md' is out of bounds")
+    assert reader.options["memory_dir"] == str(sweep.output_dir.with_name("memory"))
+    assert (sweep.output_dir / "results.csv").read_text().count("\n") == 10
+
+
+def test_a_killed_sweep_resumes_to_the_same_table(words, tmp_path, capsys):
+    def finished():
+        return {p: p.stat().st_mtime_ns for p in Path("out").rglob("seed-00?/*")}
+
+    command, kept = [*words, "--out", "out", "--workers", "1"], {}
+    for number, how in [(1, signal.SIGINT), (2, signal.SIGKILL)]:
+        temporary = tmp_path / f"temporary-{number}"
+        temporary.mkdir()
+        with started(RPENT, *command, log="log", TMPDIR=str(temporary)) as driver:
+            wait_until(lambda: list(Path("out").glob("episodes/*/*/*/*attempt*/result.json")))
+            assert main(command) == 2
+            assert "Another sweep is writing to out" in capsys.readouterr().err
+            seed = f"episodes/flash/*/*/seed-00{number}.attempt*/result.json"
+            wait_until(lambda seed=seed: list(Path("out").glob(seed)))
+            workers = driver.children()
+            driver.send_signal(how)
+            assert driver.wait(60) == (130 if how == signal.SIGINT else -9)
+            wait_until(lambda w=workers: not any(map(is_alive, w)))
+        assert workers
+        assert not list(temporary.iterdir())
+        assert kept.items() < finished().items()
+        kept = finished()
+
+    assert main(command) == 0
+    assert kept.items() < finished().items()
+    assert_same(first(words), sweep := rp.load_sweep("out"))
+    assert {a.termination_reason for r in sweep.records for a in r.attempts} == {"stopped"}
+    kept = finished()
+    assert main([*command, "--image-size", "64"]) == 2
+    assert (main(command), finished()) == (0, kept)
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_ray_gives_the_same_results(words, home):
+    # With this file, Ray's head does not ask which cloud it is in.
+    write(home / "ray_bootstrap_config.yaml", "provider: {type: local}")
+    variables = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    variables["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Everything stays on loopback.
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    head = [Path(sys.executable).with_name("ray"), "start", "--head", "--block", f"--port={port}"]
+    head += ["--num-cpus=2", f"--object-store-memory={2**27}", "--disable-usage-stats"]
+    head += ["--include-dashboard=false"]
+    with (
+        tempfile.TemporaryDirectory() as folder,  # Its sockets need a short path.
+        refusing_url() as nowhere,  # For the report that says that usage reports are off.
+        started(
+            *head,
+            f"--temp-dir={folder}",
+            log="head.log",
+            RAY_USAGE_STATS_REPORT_URL=nowhere,
+            **variables,
+        ),
+    ):
+        wait_until(lambda: "Ray runtime started" in Path("head.log").read_text())
+        address = ["--ray-address", f"127.0.0.1:{port}"]
+        done = run_process(RPENT, *words, *address, "--out", "out", **variables)
+    assert done.returncode == 0, done.stderr
+    assert_same(first(words), rp.load_sweep("out"))
+    done = run_process(RPENT, *words, *address, "--out", "other", **variables)
+    assert (done.returncode, "Can't join the Ray cluster" in done.stderr) == (1, True)
+
+
+def test_a_crashed_or_hung_worker_costs_one_attempt(tmp_path):
+    class Faulty(rp.Planner):
+        async def run(self, *, prompt_bundle, toolkit, output_dir):
+            seed = read_json(output_dir / "result.json")["seed"]
+            with (tmp_path / "calls").open("a") as calls:
+                calls.write(f"{seed} {os.getpid()}\n")
+            toolkit.report_turn(usage={"cost": 1})
+            if seed == 0:
+                raise ZeroDivisionError("a bug")
+            if seed == 1:
+                toolkit.report_limit("timeout")
+            if seed == 2 and output_dir.name.endswith("-1"):
+                print("last words", flush=True)
+                os.kill(os.getpid(), signal.SIGKILL)
+            if seed == 3 and output_dir.name.endswith("-1"):
+                os.kill(os.getpid(), signal.SIGSTOP)
+            if seed == 4 and output_dir.name.endswith("-1"):
+                toolkit._owner.submit(lambda: time.sleep(600))
+                toolkit.report_limit("timeout")
+            toolkit.dispatch("finish", status="stuck")
+
+    sweep = rp.sweep(
+        **TASK, seeds=range(5), planner=Faulty, workers=1, hang_timeout_s=8, no_images=True
+    )
+    frame = sweep.to_dataframe()
+    assert list(frame.outcome) == ["error", "failed", "failed", "failed", "failed"]
+    assert (list(frame.retries), frame.error_kind[0]) == ([2, 0, 1, 1, 1], "planner")
+    assert (sweep.summary().episodes[0], sweep.summary().cost_usd[0]) == (5, 10)
+    crashed, frozen, stuck = (record.attempts[0] for record in sweep.records[2:])
+    assert crashed.planner_error == "The worker was ended by signal 9. last words"
+    assert frozen.planner_error == stuck.planner_error == "The worker gave no sign of life for 8 s."
+    assert (crashed.error_kind, rp.load(crashed.output_dir).result) == ("machine", crashed)
+    pids = Counter(line.split()[1] for line in (tmp_path / "calls").read_text().splitlines())
+    assert list(pids.values()) == [5, 2, 2, 1]
+    assert not any(map(psutil.pid_exists, map(int, pids)))
+    assert len(list(sweep.output_dir.rglob("result.json"))) == 5
+
+
+def test_a_provider_that_limits_fails_and_charges():
+    limited, refused = Reply(status=429), Reply("Try later.", status=500)
+    script = [limited, limited, FINISH, refused, FINISH, FINISH, FINISH]
+    with ScriptedServer(script) as server:
+        options = {**TASK, **server.options("anthropic", "claude-opus-4-8"), "no_images": True}
+        options |= {"seeds": range(4), "workers": 1, "max_retries": 0, "episode_retries": 0}
+        with pytest.warns(UserWarning, match=r"stopped at \$0.01"):
+            sweep = rp.sweep(**options, max_cost_usd=0.01)  # A reply costs $0.00625.
+        frame = sweep.to_dataframe()
+        assert list(frame.outcome) == ["failed", "error", "failed", "not_run"]
+        assert (frame.error_kind[1], frame.retries.sum()) == ("provider", 0)
+        with pytest.warns(UserWarning, match="stopped at"):
+            rp.sweep(**options, max_cost_usd=0.01)
+        assert len(server.requests) == 5
+        sweep = rp.sweep(**options)
+    assert (sweep.complete, list(sweep.to_dataframe().retries)) == (True, [0, 1, 0, 0])
+    assert server.api_key.encode() not in all_bytes("runs")
+
+
+def test_a_sweep_stops_at_an_unknown_price_and_gives_up_on_endless_errors():
+    class Unpriced(rp.Planner):
+        async def run(self, *, prompt_bundle, toolkit, output_dir):
+            toolkit.report_turn(usage={"tokens": {"input": 5}})
+            raise rp.PlannerError("The key is wrong.", "auth_failed")
+
+    options = {"suite": TASK["suite"], "tasks": [1, 2], "planner": Unpriced, "no_images": True}
+    options |= {"workers": 1, "episode_retries": 0, "output_dir": "out"}
+    with pytest.raises(rp.UsageError, match="has no known price"):
+        rp.sweep(**options, max_cost_usd=100)
+    assert rp.load_sweep("out").summary().episodes[0] == 1
+    with pytest.warns(UserWarning, match="Gave up on default.*The key is wrong"):
+        summary = rp.sweep(**options).summary()
+    assert (summary.errors[0], summary.not_run[0]) == (11, 9)
