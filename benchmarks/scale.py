@@ -57,9 +57,7 @@ def memory(folder: Path) -> None:
             list(session.images.values())
             sizes.append(psutil.Process().memory_info().rss / 2**20)
     marks = ", ".join(f"{sizes[n - 1]:.0f} MB after {n}" for n in (WARM_UP, 100, 250, EPISODES))
-    print(
-        f"Resident memory: {marks} episodes; the last / the first {sizes[-1] / sizes[WARM_UP - 1]:.3f}"
-    )
+    print(f"Resident memory: {marks} episodes")
 
 
 def spin(copies: int) -> float:

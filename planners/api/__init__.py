@@ -9,6 +9,7 @@ from rpent_nb.planner import Planner
 from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.planners.api.endpoint import Endpoint, read_access
 from rpent_nb.planners.online import ONLINE_OPTIONS, PING_TOKENS
+from rpent_nb.planners.rate_limit import RateLimit
 from rpent_nb.prompt_bundle import PromptBundle
 
 __all__ = ["ApiPlanner"]
@@ -36,8 +37,9 @@ class ApiPlanner(Planner):
         from rpent_nb.planners.api.conversation import converse
         from rpent_nb.planners.api.models import connect
 
-        async with connect(self._endpoint, toolkit.options) as model:
-            await converse(model, prompt_bundle, toolkit)
+        limit = RateLimit(toolkit)
+        async with connect(self._endpoint, toolkit.options, limit) as model:
+            await converse(model, prompt_bundle, toolkit, limit)
 
     async def ping(self, options: Options) -> str:
         from rpent_nb.planners.api.conversation import ping

@@ -67,7 +67,7 @@ async def ping(model: Model) -> str:
     return (reply and reply.text) or ""
 
 
-async def converse(model: Model, prompts: PromptBundle, toolkit: PlannerToolkit) -> None:
+async def converse(model: Model, prompts: PromptBundle, toolkit: PlannerToolkit, limit: RateLimit) -> None:
     """Take turns with the model until the run ends, or the model stops calling tools."""
     tools = [
         ToolDefinition(
@@ -80,7 +80,7 @@ async def converse(model: Model, prompts: PromptBundle, toolkit: PlannerToolkit)
     ]
     parameters = ModelRequestParameters(function_tools=tools)
     history = opening(prompts, toolkit)
-    silent_turns, limit = 0, RateLimit(toolkit)
+    silent_turns = 0
     while True:
         for words in toolkit.inbox():
             history.say(words)

@@ -10,6 +10,7 @@ from pydantic_ai.settings import ModelSettings
 
 from rpent_nb.options import Options
 from rpent_nb.planners.api.endpoint import Endpoint
+from rpent_nb.planners.rate_limit import RateLimit
 
 
 def _settings(options: Options) -> ModelSettings:
@@ -20,7 +21,7 @@ def _settings(options: Options) -> ModelSettings:
 
 
 @asynccontextmanager
-async def connect(endpoint: Endpoint, options: Options) -> AsyncIterator[Model]:
+async def connect(endpoint: Endpoint, options: Options, limit: RateLimit | None = None) -> AsyncIterator[Model]:
     """The model, with prompt caching on. Its connections close when the block ends."""
     settings, effort = _settings(options), options.reasoning_effort
     client: dict[str, Any] = {
@@ -29,7 +30,7 @@ async def connect(endpoint: Endpoint, options: Options) -> AsyncIterator[Model]:
         "max_retries": options.max_retries,
     }
     if endpoint.provider == "anthropic":
-        from anthropic import AsyncAnthropic
+        from anthropic import AsyncAnthropic, DefaultAsyncHttpxClient
         from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
         from pydantic_ai.providers.anthropic import AnthropicProvider
 
@@ -41,12 +42,14 @@ async def connect(endpoint: Endpoint, options: Options) -> AsyncIterator[Model]:
             anthropic_cache_instructions=True,
             anthropic_cache_messages=True,
         )
+        client["http_client"] = limit and DefaultAsyncHttpxClient(event_hooks=limit.hooks)
         async with AsyncAnthropic(**client) as anthropic:
             provider = AnthropicProvider(anthropic_client=anthropic)
             yield AnthropicModel(endpoint.name, provider=provider, settings=settings | caching)
         return
 
     from openai import AsyncOpenAI
+    from openai import DefaultAsyncHttpxClient as OpenAIHttpClient
     from pydantic_ai.models.openai import (
         OpenAIChatModel,
         OpenAIChatModelSettings,
@@ -62,5 +65,6 @@ async def connect(endpoint: Endpoint, options: Options) -> AsyncIterator[Model]:
     if responses:
         settings |= OpenAIChatModelSettings(openai_prompt_cache_key=f"rpent-{uuid.uuid4().hex}")
     kind = OpenAIResponsesModel if responses else OpenAIChatModel
+    client["http_client"] = limit and OpenAIHttpClient(event_hooks=limit.hooks)
     async with AsyncOpenAI(**client) as openai:
         yield kind(endpoint.name, provider=OpenAIProvider(openai_client=openai), settings=settings)

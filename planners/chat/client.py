@@ -83,6 +83,7 @@ class Chat:
             base_url=self._server,
             timeout=options.openai_timeout_s,
             max_retries=options.max_retries,
+            http_client=limit and openai.DefaultAsyncHttpxClient(event_hooks=limit.hooks),
         )
 
     async def ask(self, messages: Sequence[Json], tools: Sequence[Json] = ()) -> Completion:
@@ -94,8 +95,8 @@ class Chat:
                 text = await self._client.post("/chat/completions", body=body, cast_to=str)
                 return Completion.model_validate_json(text)
             except openai.APIStatusError as error:
-                status, wait = error.status_code, error.response.headers.get("Retry-After")
-                if not (self._limit and await self._limit.wait(status, wait)):
+                status = error.status_code
+                if not (self._limit and await self._limit.wait(status)):
                     raise PlannerError.from_status(self._server, status, error.body) from error
             except openai.APIError as error:
                 raise PlannerError.from_network(self._server, error) from error

@@ -110,7 +110,7 @@ class _Conversation:
             elif isinstance(message, UserMessage):
                 self._on_user(message)
             elif isinstance(message, SystemMessage):
-                self._on_system(message.subtype, message.data)
+                await self._on_system(message.subtype, message.data)
             elif isinstance(message, ResultMessage):
                 await self._say(await self._on_result(message))
         raise ClaudeSDKError("it closed its output")
@@ -152,7 +152,7 @@ class _Conversation:
             elif isinstance(block, TextBlock):  # Claude Code's own, such as a request to go on.
                 self._toolkit.report_prompt(block.text)
 
-    def _on_system(self, subtype: str, data: Mapping[str, Any]) -> None:
+    async def _on_system(self, subtype: str, data: Mapping[str, Any]) -> None:
         if subtype == "init":
             self._model = data["model"]
             self._toolkit.report_model(self._model)
@@ -160,6 +160,7 @@ class _Conversation:
                 raise PlannerError(f"Claude Code did not take up {', '.join(sorted(missing))}.")
         elif subtype == "api_retry":
             self._toolkit.log(f"retry {data['attempt']}: {data['error_status'] or data['error']}")
+            await self._rate_limit.wait(data["error_status"], data.get("retry_delay_ms", 0) / 1000)
         elif subtype == "compact_boundary":
             self._toolkit.report_compaction()
 

@@ -66,6 +66,21 @@ def test_a_429_is_waited_out(session, backend):
     assert times[4] - times[3] >= 2
 
 
+@pytest.mark.parametrize("backend", ["anthropic", "chat", "claude_code"])
+def test_an_sdks_own_retries_do_not_turn_a_rate_limit_into_a_timeout(session, backend):
+    times, script = [], iter([Reply(status=429, headers={"Retry-After": "4"}), FINISH])
+
+    def answer(_):
+        times.append((time.monotonic(), session.latest_run._ledger.clock.elapsed_s))
+        return next(script)
+
+    with ScriptedServer(answer) as server:
+        result = session.run(**server.options(backend), no_images=True, rate_limit_wait_s=60)
+    waited, counted = (after - before for before, after in zip(*times, strict=True))
+    assert result.termination_reason == "finish"
+    assert waited - counted > 3.5
+
+
 @every_runtime
 def test_two_replies_without_a_call_are_tolerated_and_a_third_is_not(session, runtime):
     result, requests = play(session, runtime, [Reply("Hm."), cell("1"), *[Reply("Hm.")] * 9])
