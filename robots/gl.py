@@ -15,6 +15,7 @@ INSTALL_HINT = (
     "(Debian, Ubuntu) or `sudo dnf install mesa-libEGL mesa-libGL mesa-dri-drivers` (Fedora)."
 )
 _EGL_PLATFORM_DEVICE = 0x313F
+_TEXTURE_2D, _MIN_FILTER, _LINEAR_MIPMAP_NEAREST = 0x0DE1, 0x2801, 0x2701
 
 
 def _has_egl() -> bool:
@@ -79,3 +80,11 @@ def _context(name: str) -> Any:
 def make_context() -> Any:
     """A new GL context, for the calling thread alone."""
     return _context(select())
+
+
+def use_nearest_mipmap(texture: int) -> None:
+    """Set a texture's filter, in the current context."""
+    from OpenGL.platform import PLATFORM  # The bare library: `OpenGL.GL` is slow to import.
+
+    PLATFORM.GL.glBindTexture(_TEXTURE_2D, texture)
+    PLATFORM.GL.glTexParameteri(_TEXTURE_2D, _MIN_FILTER, _LINEAR_MIPMAP_NEAREST)

@@ -16,7 +16,7 @@ from rpent_nb.robots import gl
 from rpent_nb.robots.display_model import lightened
 
 _FLAG = mujoco.mjtRndFlag
-_COLLISION_GROUP = 0
+_COLLISION_GROUP, _HIDDEN_SITES = 0, 5
 _MARGIN_M = 0.01  # Lightening moves vertices a little.
 
 
@@ -82,9 +82,16 @@ class Renderer:
             with lightened(self._model, quality):
                 font = mujoco.mjtFontScale.mjFONTSCALE_50
                 self._contexts[quality] = mujoco.MjrContext(self._model, font)
+            if quality != "exact":
+                self._sample_one_level(self._contexts[quality])
             memory.give_back()
             self.loading_s += time.monotonic() - began
         return self._contexts[quality]
+
+    def _sample_one_level(self, context: mujoco.MjrContext) -> None:
+        """Blending two sizes of each texture takes a tenth of a picture's time."""
+        for texture in np.flatnonzero(self._model.tex_type == mujoco.mjtTexture.mjTEXTURE_2D):
+            gl.use_nearest_mipmap(int(context.texture[texture]))
 
     def _context(self, quality: Quality, size: int) -> mujoco.MjrContext:
         context = self._load(quality)
@@ -116,13 +123,15 @@ class Renderer:
         return np.flatnonzero(is_mesh & (outside > model.geom_rbound + _MARGIN_M))
 
     @contextlib.contextmanager
-    def _without(self, geoms: NDArray[np.intp]) -> Iterator[None]:
-        groups = self._model.geom_group
-        before, groups[geoms] = groups[geoms], _COLLISION_GROUP
+    def _without(self, geoms: NDArray[np.intp], *, clear_sites: bool) -> Iterator[None]:
+        model = self._model
+        sites = np.flatnonzero((model.site_rgba[:, 3] <= 0) & clear_sites)
+        before = model.geom_group[geoms], model.site_group[sites]
+        model.geom_group[geoms], model.site_group[sites] = _COLLISION_GROUP, _HIDDEN_SITES
         try:
             yield
         finally:
-            groups[geoms] = before
+            model.geom_group[geoms], model.site_group[sites] = before
 
     def _draw(
         self, data: mujoco.MjData, camera: int | Orbit, size: int, quality: Quality, *, ids: bool
@@ -131,7 +140,7 @@ class Renderer:
         context, scene = self._context(quality, size), self._scene
         self._aim(camera)
         everything = mujoco.mjtCatBit.mjCAT_ALL
-        with self._without(self._unseen(data, camera, quality)):
+        with self._without(self._unseen(data, camera, quality), clear_sites=quality != "exact"):
             mujoco.mjv_updateScene(
                 self._model, data, self._options, None, self._camera, everything, scene
             )

@@ -67,7 +67,9 @@ async def ping(model: Model) -> str:
     return (reply and reply.text) or ""
 
 
-async def converse(model: Model, prompts: PromptBundle, toolkit: PlannerToolkit, limit: RateLimit) -> None:
+async def converse(
+    model: Model, prompts: PromptBundle, toolkit: PlannerToolkit, limit: RateLimit
+) -> None:
     """Take turns with the model until the run ends, or the model stops calling tools."""
     tools = [
         ToolDefinition(

@@ -21,7 +21,9 @@ def _settings(options: Options) -> ModelSettings:
 
 
 @asynccontextmanager
-async def connect(endpoint: Endpoint, options: Options, limit: RateLimit | None = None) -> AsyncIterator[Model]:
+async def connect(
+    endpoint: Endpoint, options: Options, limit: RateLimit | None = None
+) -> AsyncIterator[Model]:
     """The model, with prompt caching on. Its connections close when the block ends."""
     settings, effort = _settings(options), options.reasoning_effort
     client: dict[str, Any] = {
