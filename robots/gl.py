@@ -84,7 +84,7 @@ def make_context() -> Any:
 
 def use_nearest_mipmap(texture: int) -> None:
     """Set a texture's filter, in the current context."""
-    from OpenGL.platform import PLATFORM  # The bare library: `OpenGL.GL` is slow to import.
-
-    PLATFORM.GL.glBindTexture(_TEXTURE_2D, texture)
-    PLATFORM.GL.glTexParameteri(_TEXTURE_2D, _MIN_FILTER, _LINEAR_MIPMAP_NEAREST)
+    # The bare library, because `OpenGL.GL` is slow to import.
+    library = importlib.import_module("OpenGL.platform").PLATFORM.GL
+    library.glBindTexture(_TEXTURE_2D, texture)
+    library.glTexParameteri(_TEXTURE_2D, _MIN_FILTER, _LINEAR_MIPMAP_NEAREST)

@@ -83,7 +83,7 @@ class Chat:
             base_url=self._server,
             timeout=options.openai_timeout_s,
             max_retries=options.max_retries,
-            http_client=limit and openai.DefaultAsyncHttpxClient(event_hooks=limit.hooks),
+            http_client=openai.DefaultAsyncHttpxClient(event_hooks=limit.hooks) if limit else None,
         )
 
     async def ask(self, messages: Sequence[Json], tools: Sequence[Json] = ()) -> Completion:
