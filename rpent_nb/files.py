@@ -8,9 +8,14 @@ import re
 import shutil
 import threading
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from rpent_nb.errors import UsageError, brief
+from rpent_nb.validation import explain
+
+Model = TypeVar("Model", bound=BaseModel)
 
 PARTIAL_NAME = re.compile(r"\.\d+-\d+\.partial")
 """What `write_atomically` leaves behind if its process is killed."""
@@ -76,6 +81,16 @@ def parse_versioned(text: str, name: str, version: int) -> dict[str, Any]:
         )
         raise UsageError(f"{name} has schema_version {brief(found)}, not {version}.{advice}")
     return dict(content)
+
+
+def read_model(kind: type[Model], path: Path, max_bytes: int, version: int, fault: str) -> Model:
+    """Read and validate a versioned JSON file. The error for bad content calls it `fault`."""
+    name = shown(path)
+    content = parse_versioned(read_text(path, max_bytes), name, version)
+    try:
+        return kind.model_validate(content)
+    except ValidationError as error:
+        raise UsageError(f"{name} is {fault}: {explain(error)}") from None
 
 
 def digest(text: str) -> str:

@@ -5,12 +5,11 @@ import math
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from rpent_nb import files
 from rpent_nb.errors import UsageError, unknown
 from rpent_nb.options import Options
-from rpent_nb.validation import explain
 
 SCHEMA_VERSION = 1
 BUNDLED = Path(__file__).with_name("plans")
@@ -106,12 +105,7 @@ class Plan(_Part):
     @classmethod
     def read(cls, path: Path) -> Self:
         """Load a plan file. Raises `UsageError` for a bad one."""
-        name = files.shown(path)
-        content = files.parse_versioned(files.read_text(path, _MAX_BYTES), name, SCHEMA_VERSION)
-        try:
-            return cls.model_validate(content)
-        except ValidationError as error:
-            raise UsageError(f"{name} is not a valid plan: {explain(error)}") from None
+        return files.read_model(cls, path, _MAX_BYTES, SCHEMA_VERSION, "not a valid plan")
 
     def to_text(self) -> str:
         """JSON with a line for each anchor and each step."""

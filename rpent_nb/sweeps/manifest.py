@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import AfterValidator, BaseModel, NonNegativeInt, ValidationError
+from pydantic import AfterValidator, BaseModel, NonNegativeInt
 
 from rpent_nb import files
 from rpent_nb.errors import UsageError, brief
 from rpent_nb.options import Options
 from rpent_nb.run_directory import SWEEP
-from rpent_nb.validation import explain
 
 SCHEMA_VERSION = 1
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
@@ -104,12 +103,7 @@ class Manifest(BaseModel):
         path = directory / SWEEP
         if not path.is_file():
             raise UsageError(f"{files.shown(directory)} is not a sweep: it has no {SWEEP}.")
-        name = files.shown(path)
-        content = files.parse_versioned(files.read_text(path, _MAX_BYTES), name, SCHEMA_VERSION)
-        try:
-            return cls.model_validate(content)
-        except ValidationError as error:
-            raise UsageError(f"{name} is damaged: {explain(error)}") from None
+        return files.read_model(cls, path, _MAX_BYTES, SCHEMA_VERSION, "damaged")
 
     def write(self, directory: Path) -> None:
         """Replace the file."""

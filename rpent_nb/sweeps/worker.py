@@ -86,7 +86,7 @@ class Worker:
 
 
 def _serve(connection: Connection, folder: str) -> NoReturn:
-    orders, sending = queue.SimpleQueue[bytes](), threading.Lock()
+    orders, sending = queue.SimpleQueue[bytes](), threading.RLock()
 
     def send(message: Message) -> None:
         with sending:
@@ -105,7 +105,7 @@ def _serve(connection: Connection, folder: str) -> NoReturn:
             time.sleep(BEAT_S)
             with sending:  # So that none comes after its episode's `done`.
                 if message := worker.beat():
-                    connection.send_bytes(json.dumps(message.model_dump()).encode())
+                    send(message)
 
     threading.Thread(target=listen, daemon=True).start()
     paths, recipes, hang_timeout_s = pickle.loads(orders.get())
