@@ -60,7 +60,7 @@ class ArmObserver:
             return Camera.from_mujoco(position, axes, self.model.cam_fovy[lens], size)
 
     def render(
-        self, state: Floats, edits: Edits, camera: str | Orbit, size: int, quality: Quality
+        self, state: Floats, edits: Edits | None, camera: str | Orbit, size: int, quality: Quality
     ) -> Image:
         """The colour image of a snapshot."""
         with self._posed(state, edits) as data:

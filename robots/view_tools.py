@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 from rpent_nb.errors import ToolError
 from rpent_nb.robot import Floats
 from rpent_nb.robots.arm_tools import ArmTools, CameraName, HandState, Pair, Step
+from rpent_nb.robots.perception.view import View
 from rpent_nb.robots.shape import Shape, measure
 from rpent_nb.tools import Number, Reply, tool
 
 
-class View(HandState):
+class EnvState(HandState):
     step: int
     episode_steps: int
     base_xyz: list[Number]
@@ -47,6 +48,14 @@ class LookingTools(ArmTools):
             if not 0 <= value < side:
                 raise ToolError(f"{name}={value} is outside the image: choose from 0-{side - 1}.")
 
+    def view(self, step: int, camera: str, side: int | None = None) -> View:
+        """What a camera saw, by default at the size that pixel arguments refer to."""
+        simulator, options, state = self.simulator, self.context.options, self.state(step)
+        lens = (camera, side or options.image_side)
+        colour = None if options.no_images else simulator.render(state, None, *lens, "fast")
+        depth, calibration = simulator.depth(state, *lens), simulator.camera(state, *lens)
+        return View(colour, depth, calibration, simulator.scene.surface_z)
+
     def world_points(self, step: int, camera: str) -> Floats:
         """The world point that each pixel shows, shape (side, side, 3); NaN where there is none."""
         side = self.context.options.image_side
@@ -62,14 +71,14 @@ class ViewTools(LookingTools):
     """What the cameras and the robot's own sensors give."""
 
     @tool
-    def view_env_state(self, step: Step = -1) -> View:
+    def view_env_state(self, step: Step = -1) -> EnvState:
         """Look through both cameras and read the hand's state. Nothing moves.
 
         Args:
             step: Look at the scene as it was after this many calls. 0 is the start, -1 is now.
         """
         episode, scene = self.context.episode, self.simulator.scene
-        return View(
+        return EnvState(
             step=episode.count(step),
             episode_steps=episode.progress(step)[0],
             base_xyz=scene.base.tolist(),
