@@ -129,7 +129,7 @@ class MaskTools(LookingTools):
         )
 
     def _masks(self, step: int, camera: str) -> Iterator[tuple[str, NDArray[np.bool_]]]:
-        bodies = self.simulator.bodies(self.state(step), camera, self.context.options.image_side)
+        bodies, _ = self.simulator.bodies(self.state(step), camera, self.context.options.image_side)
         for name, own in self.simulator.scene.objects.items():
             mask = np.isin(bodies, own)
             if mask.sum() >= _MIN_PIXELS:

@@ -73,8 +73,14 @@ class ArmObserver:
         with self._posed(state, edits) as data:
             return self._renderer.depth(data, self._lens(camera), size)
 
-    def bodies(self, state: Floats, camera: str, size: int) -> NDArray[np.int32]:
-        """The body that each pixel shows, or -1. This is ground truth."""
+    def own_depth(self, state: Floats, camera: str, size: int) -> Floats:
+        """The depth of the robot alone, which follows from its joints and its links' shapes."""
+        with self._posed(state) as data:
+            robot = self.model.body_rootid[self.scene.hand_body]
+            return self._renderer.depth_of(robot, data, self._lens(camera), size)
+
+    def bodies(self, state: Floats, camera: str, size: int) -> tuple[NDArray[np.int32], Floats]:
+        """The body that each pixel shows, or -1, and its depth. The bodies are ground truth."""
         with self._posed(state) as data:
             return self._renderer.bodies(data, self._lens(camera), size)
 

@@ -48,20 +48,27 @@ class Renderer:
 
     def depth(self, data: mujoco.MjData, camera: int | Orbit, size: int) -> Floats:
         """Metres along the optical axis; NaN where nothing is seen."""
-        buffer = self._draw(data, camera, size, "fast", ids=True)[1].astype(np.float64)
-        near = self._model.vis.map.znear * self._model.stat.extent
-        far = self._model.vis.map.zfar * self._model.stat.extent
-        return np.where(buffer < 1, near / (1 - buffer * (1 - near / far)), np.nan)
+        return self._metres(self._draw(data, camera, size, "fast", ids=True)[1])
 
-    def bodies(self, data: mujoco.MjData, camera: int | Orbit, size: int) -> NDArray[np.int32]:
-        """The body that each pixel shows, or -1."""
-        colours = self._draw(data, camera, size, "fast", ids=True)[0].astype(np.int32)
+    def depth_of(self, root: int, data: mujoco.MjData, camera: int | Orbit, size: int) -> Floats:
+        """The same, if there were nothing but one tree of bodies."""
+        model = self._model
+        others = np.flatnonzero(model.body_rootid[model.geom_bodyid] != root)
+        with self._without(others, np.arange(model.nsite)):
+            return self.depth(data, camera, size)
+
+    def bodies(
+        self, data: mujoco.MjData, camera: int | Orbit, size: int
+    ) -> tuple[NDArray[np.int32], Floats]:
+        """The body that each pixel shows, or -1; and the depth, which comes of the same drawing."""
+        picture, buffer = self._draw(data, camera, size, "fast", ids=True)
+        colours = picture.astype(np.int32)
         table = np.full(self._scene.ngeom + 2, -1, np.int32)
         for geom in self._scene.geoms[: self._scene.ngeom]:
             if geom.objtype == mujoco.mjtObj.mjOBJ_GEOM:
                 table[geom.segid + 1] = self._model.geom_bodyid[geom.objid]
         ids = colours[..., 0] | colours[..., 1] << 8 | colours[..., 2] << 16
-        return table.take(ids, mode="clip")
+        return table.take(ids, mode="clip"), self._metres(buffer)
 
     def close(self) -> None:
         """Free the buffers and the GL context."""
@@ -71,6 +78,12 @@ class Renderer:
                 self._contexts.popitem()[1].free()
             self._gl.free()
             self._gl = None
+
+    def _metres(self, buffer: NDArray[np.float32]) -> Floats:
+        near = self._model.vis.map.znear * self._model.stat.extent
+        far = self._model.vis.map.zfar * self._model.stat.extent
+        depth = near / (1 - buffer.astype(np.float64) * (1 - near / far))
+        return np.where(buffer < 1, depth, np.nan)
 
     def _load(self, quality: Quality) -> mujoco.MjrContext:
         began = time.monotonic()
@@ -123,9 +136,8 @@ class Renderer:
         return np.flatnonzero(is_mesh & (outside > model.geom_rbound + _MARGIN_M))
 
     @contextlib.contextmanager
-    def _without(self, geoms: NDArray[np.intp], *, clear_sites: bool) -> Iterator[None]:
+    def _without(self, geoms: NDArray[np.intp], sites: NDArray[np.intp]) -> Iterator[None]:
         model = self._model
-        sites = np.flatnonzero((model.site_rgba[:, 3] <= 0) & clear_sites)
         before = model.geom_group[geoms], model.site_group[sites]
         model.geom_group[geoms], model.site_group[sites] = _COLLISION_GROUP, _HIDDEN_SITES
         try:
@@ -140,7 +152,8 @@ class Renderer:
         context, scene = self._context(quality, size), self._scene
         self._aim(camera)
         everything = mujoco.mjtCatBit.mjCAT_ALL
-        with self._without(self._unseen(data, camera, quality), clear_sites=quality != "exact"):
+        clear = np.flatnonzero((self._model.site_rgba[:, 3] <= 0) & (quality != "exact"))
+        with self._without(self._unseen(data, camera, quality), clear):
             mujoco.mjv_updateScene(
                 self._model, data, self._options, None, self._camera, everything, scene
             )

@@ -1,6 +1,7 @@
 """Tools that look: images, calibration, and world positions from depth. None reads ground truth."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +12,8 @@ from rpent_nb.robots.arm_tools import ArmTools, CameraName, HandState, Pair, Ste
 from rpent_nb.robots.perception.view import View
 from rpent_nb.robots.shape import Shape, measure
 from rpent_nb.tools import Number, Reply, tool
+
+_SAME_M = 0.0005
 
 
 class EnvState(HandState):
@@ -38,6 +41,11 @@ class Point(Reply):
     depth: Number
 
 
+def without(view: View, depth: Floats) -> View:
+    """A view with no depth where it shows something whose own depth is known."""
+    return replace(view, depth=np.where(view.depth > depth - _SAME_M, np.nan, view.depth))
+
+
 class LookingTools(ArmTools):
     """Tools that take pixels."""
 
@@ -55,6 +63,11 @@ class LookingTools(ArmTools):
         colour = None if options.no_images else simulator.render(state, None, *lens, "fast")
         depth, calibration = simulator.depth(state, *lens), simulator.camera(state, *lens)
         return View(colour, depth, calibration, simulator.scene.surface_z)
+
+    def view_past_robot(self, step: int, camera: str, side: int | None = None) -> View:
+        """The same, with no depth where the robot sees itself."""
+        view = self.view(step, camera, side)
+        return without(view, self.simulator.own_depth(self.state(step), camera, view.camera.size))
 
     def world_points(self, step: int, camera: str) -> Floats:
         """The world point that each pixel shows, shape (side, side, 3); NaN where there is none."""
