@@ -10,19 +10,25 @@ from typing import Any
 
 from rpent_nb import planner as planners
 from rpent_nb.errors import ConfigError, UsageError, brief
-from rpent_nb.options import OF_A_TERMINAL, Options
+from rpent_nb.options import ENDPOINTS, OF_A_TERMINAL, Options
 from rpent_nb.result import Result
 
 _PATHS = ("plan", "policy", "memory_dir", "system_prompt_file", "user_prompt_file")
 _PROGRAMS = ("claude_cli", "codex_bin", "codex_home")
-_UNTRUSTED = ("base_url", "api_key_env", "openai_extra_body", *_PATHS, *_PROGRAMS)
+_MODELS = ("vla", *ENDPOINTS)
+_UNTRUSTED = ("base_url", "api_key_env", "openai_extra_body", *_PATHS, *_PROGRAMS, *_MODELS)
+_EITHER_OR = (
+    ("system_prompt", "system_prompt_file"),
+    ("user_prompt", "user_prompt_file"),
+    ("vla", "vla_endpoint"),
+)
 
 
 def for_fork(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """A run's keywords, with changes. Another planner keeps none of the old one's own options."""
     new, kept = Options.given(changes), dict(old)
-    for role in ("system", "user"):
-        if new.keys() & (pair := {f"{role}_prompt", f"{role}_prompt_file"}):
+    for pair in _EITHER_OR:
+        if new.keys() & pair:
             kept = _without(kept, *pair)
     planner, name = planners.find(old)
     other, other_name = planners.find({**kept, **new})
@@ -46,7 +52,10 @@ def for_session(saved: Result, changes: Mapping[str, Any]) -> dict[str, Any]:
             raise UsageError(f"A reopened run keeps its {name}, which is {brief(value)}.")
     kept = {key: value for key, value in _chosen(saved).items() if not _is_planners(key)}
     if left_out := _untrusted(kept, new):
-        warnings.warn(f"Paths are not taken from a saved run. It had {left_out}.", stacklevel=4)
+        message = f"Paths, addresses and code are not taken from a saved run. It had {left_out}."
+        warnings.warn(message, stacklevel=4)
+    if (endpoint := f"{kept.get('perception')}_endpoint") in ENDPOINTS and endpoint not in new:
+        del kept["perception"]
     return {**_without(kept, *_UNTRUSTED, "planner", "sandbox", *OF_A_TERMINAL), **episode, **new}
 
 

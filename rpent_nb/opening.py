@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from rpent_nb import registry
+from rpent_nb import needs, registry
 from rpent_nb.episode import Episode
 from rpent_nb.errors import UsageError
 from rpent_nb.events import Events
@@ -81,6 +81,7 @@ def open_episode(
 ) -> Episode:
     """Load the scene and begin an episode, or a copy of a saved one. A failure leaves nothing."""
     robot, task = find_task(options)
+    needs.check(options)
     directory = _claim_directory(options, place)
     result, stage = first_result(robot, task, options, directory), None
 

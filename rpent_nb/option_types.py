@@ -2,17 +2,21 @@
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from rpent_nb.errors import UsageError, unknown
 
 MIN_IMAGE_SIZE, MAX_IMAGE_SIZE = 32, 2048
+
+_HOST = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[\da-f]*:[\da-f:.]+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +53,13 @@ def _folder(path: Path) -> Path:
     return path
 
 
+def _possible_folder(path: Path) -> Path:
+    nearest = next(place for place in (path, *path.parents) if os.path.lexists(place))
+    if not nearest.is_dir():
+        raise ValueError(f"{'it' if nearest == path else nearest} is not a folder")
+    return path
+
+
 def _program(path: Any) -> Any:
     if not (found := shutil.which(os.path.expanduser(str(path)))):
         raise ValueError("no such program")
@@ -74,10 +85,52 @@ def _body(given: Any) -> Any:
     return body
 
 
+def _endpoint(given: Any) -> str:
+    """A service's URL. No message quotes it, because it may hold a password."""
+    text = str(given).strip()
+    try:
+        parts = urlsplit(text if "://" in text else f"http://{text}")
+        port = parts.port
+    except ValueError:
+        parts = port = None
+    if parts and parts.scheme == "socket":
+        raise ValueError("RPent's socket sends pickles, which is unsafe: serve --transport http")
+    if not (
+        parts
+        and parts.scheme in ("http", "https")
+        and _HOST.fullmatch(parts.hostname or "")
+        and (port or (port is None and "://" in text))
+    ):
+        raise ValueError("give host:port, such as 127.0.0.1:8114, or an http:// or https:// URL")
+    if re.search(r"[^!-~]|[#'\"]", text) or "@" in parts.path + parts.query:
+        raise ValueError("special characters in a URL must be percent-encoded, such as / as %2F")
+    return parts._replace(path=parts.path.rstrip("/").removesuffix("/call")).geturl()
+
+
+def _function(given: Any) -> Any:
+    if isinstance(given, str) and all(part.strip() for part in given.rpartition(":")):
+        return given.strip()
+    if not callable(given):
+        raise ValueError("give a Python function, module:function or file.py:function")
+    return given
+
+
+def function_name(function: Any) -> str:
+    """What a record calls a function, an object that can be called, or a reference to either."""
+    if isinstance(function, str):
+        return function
+    function = getattr(function, "func", function)  # That of a `functools.partial`.
+    named = function if hasattr(function, "__qualname__") else type(function)
+    return f"{getattr(named, '__module__', None)}:{named.__qualname__}"
+
+
 Folded = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Name = Annotated[str, Folded]
 FullPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())]
 Folder = Annotated[FullPath, AfterValidator(_folder)]
+NewOrOldFolder = Annotated[FullPath, AfterValidator(_possible_folder)]
+Endpoint = Annotated[str, BeforeValidator(_endpoint)]
+Function = Annotated[Any, AfterValidator(_function)]
 Program = Annotated[FullPath, BeforeValidator(_program)]
 MaxSide = Annotated[int, Field(ge=0), AfterValidator(_side)]
 Seconds = Annotated[float, Field(gt=0, le=1e6)]

@@ -12,15 +12,19 @@ from rpent_nb.errors import UsageError, brief, unknown
 from rpent_nb.option_types import (
     MAX_IMAGE_SIZE,
     MIN_IMAGE_SIZE,
+    Endpoint,
     Flag,
     Folded,
     Folder,
     FullPath,
+    Function,
     MaxSide,
     Name,
+    NewOrOldFolder,
     Program,
     RequestBody,
     Seconds,
+    function_name,
 )
 from rpent_nb.result import Level
 from rpent_nb.validation import explain
@@ -34,6 +38,8 @@ CHECKED_OPTIONS = (
 """Those that the connection check takes."""
 OF_A_TERMINAL = ("interactive", "dashboard", "dashboard_port")
 """Those that say how a person takes part, which a notebook and a reopened run have no use for."""
+ENDPOINTS = ("vla_endpoint", "sam3_endpoint", "molmo_endpoint")
+"""The addresses of RPent's model services."""
 
 
 def check_size(size: object) -> int:
@@ -47,6 +53,7 @@ _Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 _Tier = Literal["default", "fast", "flex", "priority"]
 _Mode = Literal["tools", "code", "program", "generate"]
 _EPISODE, _PLANNER = Flag("episode"), Flag("planner")
+_AM = Flag(aliases=("am_endpoint",))
 _ARM = Flag(aliases=("arm",), spellings={"arm": {"cells": "code", "program": "program"}})
 _RUNTIME = Flag(
     aliases=("cerebrum", "runtime"),
@@ -165,8 +172,18 @@ class Options(BaseModel):
     user_prompt_file: FullPath | None = None
     """The same, from a file."""
 
-    perception: Annotated[Literal["rgbd", "sim"], Folded] = "rgbd"
-    """`rgbd` gives colour and depth only. `sim` adds tools that read the simulator's masks."""
+    perception: Annotated[Literal["rgbd", "sam2", "sam3", "molmo", "sim"], Folded] = "rgbd"
+    """What segments: `rgbd` (depth), `sam2`, the service `sam3` or `molmo`, or `sim`'s masks."""
+    sam3_endpoint: Endpoint | None = Field(default=None, repr=False)
+    """The URL or `host:port` of a SAM 3 service, which then segments by words and by point."""
+    molmo_endpoint: Endpoint | None = Field(default=None, repr=False)
+    """That of a Molmo service, which then finds things by words."""
+    vla_endpoint: Annotated[Endpoint | None, _AM] = Field(default=None, repr=False)
+    """That of a VLA service. It adds the tools `pi0_pick` and `pi0_doubled`."""
+    vla: Function | None = None
+    """A Python function to use as the VLA: `module:function`, or in Python the function itself."""
+    service_timeout_s: Seconds = 120
+    """How long one answer from a service, or from that function, may take."""
     images: Annotated[Literal["on-motion", "on-demand", "none"], Folded] = "on-motion"
     """When code gets images back: `on-motion`, only `on-demand`, or `none`, as `--no-images`."""
     no_images: bool = False
@@ -175,8 +192,8 @@ class Options(BaseModel):
     """The side of the square camera images, in pixels."""
     image_max_side: MaxSide = 0
     """A cap on that side; 0 means none."""
-    memory_dir: Folder | None = None
-    """A folder of notes and plans that outlives runs."""
+    memory_dir: NewOrOldFolder | None = None
+    """A folder of notes and plans that outlives runs. The first note makes it, if need be."""
     memory_access: Annotated[Literal["write", "read"], Folded] = "write"
     """Whether the planner may `write` to that folder, or only `read` it."""
     video: bool = False
@@ -232,7 +249,8 @@ class Options(BaseModel):
         try:
             return cls(**values)
         except ValidationError as error:
-            raise UsageError(f"Bad option {explain(error, hidden=('api_key',))}{note}") from None
+            problem = explain(error, hidden=("api_key", *ENDPOINTS))
+            raise UsageError(f"Bad option {problem}{note}") from None
 
     @property
     def image_side(self) -> int:
@@ -249,11 +267,16 @@ class Options(BaseModel):
         """The keys that these options give, for `redact`."""
         given = self.api_key.get_secret_value() if self.api_key else ""
         in_body = redaction.keys_in(self.openai_extra_body)
-        return [given, os.environ.get(self.api_key_env or "", ""), *in_body]
+        urls = filter(None, (getattr(self, name) for name in ENDPOINTS))
+        in_urls = (key for url in urls for key in redaction.credentials_in(url))
+        return [given, os.environ.get(self.api_key_env or "", ""), *in_body, *in_urls]
 
     def recordable(self) -> dict[str, Any]:
         """The options as JSON, without secrets."""
-        values = self.model_dump(mode="json", exclude={"api_key", "output_dir"})
+        values = self.model_dump(mode="json", exclude={"api_key", "output_dir", "vla"})
         values["images"] = "none" if self.no_images else self.images
         values["openai_extra_body"] = redaction.without_keys(self.openai_extra_body)
-        return {**values, "base_url": self.base_url and redaction.public_url(self.base_url)}
+        values["vla"] = None if self.vla is None else function_name(self.vla)
+        for name in ("base_url", *ENDPOINTS):
+            values[name] = values[name] and redaction.public_url(values[name])
+        return values

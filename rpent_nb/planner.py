@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from rpent_nb import registry
+from rpent_nb import needs, registry
 from rpent_nb.access import Access
 from rpent_nb.errors import UsageError, brief
 from rpent_nb.options import Options
@@ -91,6 +91,7 @@ def choose(keywords: Mapping[str, Any]) -> tuple[Planner, Options]:
     planner, name = find(keywords)
     options = configure(planner, {**Options.given(keywords), "planner": name})
     read_overrides(options)
+    needs.check(options)
     planner.check(options)
     if options.runs_code:
         levels.choose(options)

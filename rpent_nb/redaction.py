@@ -1,9 +1,11 @@
 """Keep keys out of whatever is shown or saved. Providers quote them in their errors."""
 
+import base64
 import os
 import re
 from collections.abc import Iterable
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 _MASK = "[hidden]"
 _SHORTEST_KEY = 6  # Below this, a placeholder such as EMPTY would mangle ordinary text.
@@ -17,6 +19,22 @@ _URL = re.compile(r"\bhttps?://[^\s'\"]+")
 def public_url(url: str) -> str:
     """An address without its user, password and query."""
     return re.sub(r"(?<=//)[^/]*@", "", url).partition("?")[0]
+
+
+def basic_token(url: str) -> str | None:
+    """An address's user and password, as an `Authorization: Basic` header has them."""
+    parts = urlsplit(url)
+    if parts.username is None:
+        return None
+    return base64.b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode()).decode()
+
+
+def credentials_in(url: str) -> list[str]:
+    """What `public_url` leaves out, in the forms that a server could quote."""
+    parts = urlsplit(url)
+    values = (pair.split("=", 1)[-1] for pair in parts.query.split("&"))
+    found = [parts.password or parts.username or "", *values]
+    return [*found, *map(unquote, found), basic_token(url) or ""]
 
 
 def keys_in(body: Any) -> list[str]:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def find_object(reference: str) -> Any:
+def find_object(reference: str, kind: str = "class") -> Any:
     """What `module:name` or `folder/file.py:name` names. The working directory is searched too."""
     place, _, name = (part.strip() for part in reference.rpartition(":"))
     folder, path = Path.cwd(), None
@@ -41,7 +41,7 @@ def find_object(reference: str) -> Any:
         own = (
             key for key, value in vars(module).items() if getattr(value, "__module__", "") == place
         )
-        raise UsageError(f"In {source}: {unknown('class', name, own)}")
+        raise UsageError(f"In {source}: {unknown(kind, name, own)}")
     return getattr(module, name)
 
 

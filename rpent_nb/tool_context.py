@@ -15,6 +15,7 @@ class ToolContext:
 
     Attributes:
         cut_short: Why `steps` ended early, if it did.
+        interrupted: Says whether the call is to stop, for a tool that waits on something slow.
     """
 
     def __init__(
@@ -22,13 +23,13 @@ class ToolContext:
     ) -> None:
         self.episode, self.options = episode, options
         self.cut_short: Cut | None = None
-        self._interrupted = interrupted
+        self.interrupted = interrupted
 
     def steps(self, count: int) -> Iterator[int]:
         """Count up to `count`, for as long as the robot may take another step."""
         self.episode.require_steps(self.options.max_episode_steps)
         for index in range(count):
-            if self._interrupted():
+            if self.interrupted():
                 self.cut_short = "interrupted"
             elif self.episode.steps >= self.options.max_episode_steps:
                 self.cut_short = "episode_steps"

@@ -26,9 +26,9 @@ def test_a_bad_variable_is_named(monkeypatch):
         ({"max_turns": 0}, "max_turns=0: input should be greater than or equal to 1"),
         ({"seed": -1}, "seed=-1"),
         ({"temperature": float("nan")}, "temperature=nan"),
-        ({"perception": "sam"}, "perception='sam': input should be 'rgbd' or 'sim'"),
+        ({"perception": "sam"}, "perception='sam': input should be 'rgbd', 'sam2',"),
         ({"image_max_side": 5}, "at least 32"),
-        ({"memory_dir": "nowhere"}, "no such folder"),
+        ({"codex_home": "nowhere"}, "no such folder"),
     ],
 )
 def test_bad_options_are_named(keywords, message):

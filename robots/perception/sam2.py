@@ -1,0 +1,78 @@
+"""SAM 2.1 by point, in this process. Torch is imported with the first question."""
+
+import functools
+import threading
+from typing import Any
+
+import numpy as np
+
+from rpent_nb.errors import ToolError, describe
+from rpent_nb.needs import SAM_INSTALL
+from rpent_nb.robots.perception.remote import colour_of
+from rpent_nb.robots.perception.view import Mask, View
+
+MODEL = "facebook/sam2.1-hiera-tiny"
+
+# The model's own preprocessing, done here because transformers' processor needs torchvision.
+_SIDE = 1024
+_MEAN, _SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_in_use = threading.Lock()
+
+
+@functools.cache
+def _model() -> Any:
+    try:
+        import torch
+        from transformers import Sam2Model
+    except ImportError as error:
+        raise ToolError(f"Can't import SAM 2: {describe(error)}. Run: {SAM_INSTALL}") from error
+    try:
+        model = Sam2Model.from_pretrained(MODEL)
+    except OSError as error:
+        raise ToolError(f"Can't get {MODEL} from the model hub: {describe(error)}") from error
+    return model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+
+
+def _resized(images: Any, size: tuple[int, ...]) -> Any:
+    import torch
+
+    return torch.nn.functional.interpolate(images, size, mode="bilinear", antialias=True)
+
+
+@functools.lru_cache(maxsize=2)
+def _embeddings(pixels: bytes, shape: tuple[int, ...]) -> Any:
+    """The slow part. It is kept for both cameras, so that more points on an image are cheap."""
+    import torch
+
+    image = (np.frombuffer(pixels, np.uint8).reshape(shape) / 255 - _MEAN) / _SPREAD
+    batch = torch.from_numpy(image).float().permute(2, 0, 1)[None].to(_model().device)
+    return _model().get_image_embeddings(_resized(batch, (_SIDE, _SIDE)))
+
+
+class Sam2Segmenter:
+    """Implements `Segmenter`. Of the model's three masks it takes the one that it rates best."""
+
+    def at(self, view: View, row: int, col: int, min_score: float) -> Mask | None:
+        colour, (height, width) = colour_of(view, "SAM 2"), view.depth.shape
+        with _in_use:
+            model = _model()
+            import torch
+
+            point = [[[[col * _SIDE / width, row * _SIDE / height]]]]
+            with torch.inference_mode():
+                output = model(
+                    image_embeddings=_embeddings(colour.tobytes(), colour.shape),
+                    input_points=torch.tensor(point, device=model.device),
+                    multimask_output=True,
+                )
+                masks = (_resized(output.pred_masks[0], (height, width))[0] > 0).cpu().numpy()
+                scores = output.iou_scores[0, 0].cpu().numpy()
+        best = scores.argmax()
+        if not (scores[best] >= min_score and masks[best].any()):
+            return None
+        return Mask(masks[best], float(scores[best]))
+
+    def named(self, view: View, prompt: str, min_score: float) -> Mask | None:
+        raise ToolError(
+            "SAM 2 takes a point, not words. Words need --sam3-endpoint or --molmo-endpoint."
+        )
