@@ -1,17 +1,13 @@
 """Tools that locate objects with the simulator's own masks: `--perception sim`."""
 
 import re
-from collections.abc import Iterator
-from typing import Annotated
 
 import numpy as np
-from numpy.typing import NDArray
-from pydantic import Field
 
-from rpent_nb.errors import ToolError
 from rpent_nb.robots.arm_tools import CameraName, Pair, Step
+from rpent_nb.robots.perception.view import Pixels, View
 from rpent_nb.robots.shape import Shape, measure
-from rpent_nb.robots.view_tools import LookingTools
+from rpent_nb.robots.sightings import MinScore, Prompt, Segment, SegmentingTools, box_of
 from rpent_nb.tools import Number, Reply, tool
 
 _MIN_PIXELS = 4
@@ -19,13 +15,8 @@ _FILLERS = {"a", "an", "of", "the"}
 _PART_NAMES = {"drawer": "cabinet", "knob": "button", "door": "microdoorroot"}
 
 
-class Segment(Shape):
-    """An object that was found. `box` is its first row, first column, last row and last column."""
-
-    found: bool = True
+class NamedSegment(Segment):
     name: str
-    score: Number
-    box: list[int]
     also_matching: list[str] | None = None
 
 
@@ -62,18 +53,18 @@ def match(prompt: str, name: str) -> float:
     return 2 * len(shared) / (len(asked) + len(own))
 
 
-class MaskTools(LookingTools):
+class MaskTools(SegmentingTools):
     """Positions still come from depth; only the masks and the names are ground truth."""
 
     @tool(privileged=True)
     def segment(
         self,
-        prompt: Annotated[str, Field(min_length=1, max_length=200)] | None = None,
+        prompt: Prompt | None = None,
         point: Pair | None = None,
         camera: CameraName = "agentview",
         step: Step = -1,
-        min_score: Annotated[float, Field(ge=0, le=1)] = 0.2,
-    ) -> Segment | NotFound:
+        min_score: MinScore = 0.2,
+    ) -> NamedSegment | NotFound:
         """Find one object, by name or by a pixel on it, and measure its visible part.
 
         You get its bounds, and the centre, size and heading of its highest 1.5 cm. Check the name
@@ -86,11 +77,8 @@ class MaskTools(LookingTools):
             step: Use the image from after this many calls; -1 is now.
             min_score: The weakest match to accept.
         """
-        if (prompt is None) == (point is None):
-            raise ToolError("segment takes either prompt or point.")
-        if point:
-            self.check_pixels(row=point[0], col=point[1])
-        masks = dict(self._masks(step, camera))
+        self.check_question(prompt, point)
+        masks, view = self._masks(step, camera)
         scores = {
             name: float(mask[point[0], point[1]]) if point else match(prompt or "", name)
             for name, mask in masks.items()
@@ -103,13 +91,12 @@ class MaskTools(LookingTools):
         if not ranked:
             return NotFound(visible=list(masks))
         name, mask = ranked[0], masks[ranked[0]]
-        shape = measure(self.points_at(step, camera, *np.nonzero(mask)))
-        return Segment(
+        return NamedSegment(
             name=name,
             score=scores[name],
-            box=_box(mask),
+            box=box_of(mask),
             also_matching=ranked[1:] or None,
-            **dict(shape),
+            **dict(_measure(view, mask)),
         )
 
     @tool(privileged=True)
@@ -120,22 +107,23 @@ class MaskTools(LookingTools):
             camera: The image to search.
             step: Use the image from after this many calls; -1 is now.
         """
-        points = self.world_points(step, camera)
+        masks, view = self._masks(step, camera)
         return Sightings(
             objects=[
-                Sighting(name=name, top_center=measure(points[mask]).top_center, box=_box(mask))
-                for name, mask in self._masks(step, camera)
+                Sighting(name=name, top_center=_measure(view, mask).top_center, box=box_of(mask))
+                for name, mask in masks.items()
             ]
         )
 
-    def _masks(self, step: int, camera: str) -> Iterator[tuple[str, NDArray[np.bool_]]]:
-        bodies, _ = self.simulator.bodies(self.state(step), camera, self.context.options.image_side)
-        for name, own in self.simulator.scene.objects.items():
-            mask = np.isin(bodies, own)
-            if mask.sum() >= _MIN_PIXELS:
-                yield name, mask
+    def _masks(self, step: int, camera: str) -> tuple[dict[str, Pixels], View]:
+        simulator = self.simulator
+        lens = (self.state(step), camera, self.context.options.image_side)
+        bodies, depth = simulator.bodies(*lens)
+        masks = {name: np.isin(bodies, own) for name, own in simulator.scene.objects.items()}
+        view = View(None, depth, simulator.camera(*lens), simulator.scene.surface_z)
+        return {name: mask for name, mask in masks.items() if mask.sum() >= _MIN_PIXELS}, view
 
 
-def _box(mask: NDArray[np.bool_]) -> list[int]:
+def _measure(view: View, mask: Pixels) -> Shape:
     rows, cols = np.nonzero(mask)
-    return [int(rows.min()), int(cols.min()), int(rows.max()), int(cols.max())]
+    return measure(view.camera.back_project(rows, cols, view.depth))

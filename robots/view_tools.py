@@ -69,11 +69,6 @@ class LookingTools(ArmTools):
         view = self.view(step, camera, side)
         return without(view, self.simulator.own_depth(self.state(step), camera, view.camera.size))
 
-    def world_points(self, step: int, camera: str) -> Floats:
-        """The world point that each pixel shows, shape (side, side, 3); NaN where there is none."""
-        side = self.context.options.image_side
-        return self.points_at(step, camera, *np.indices((side, side)))
-
     def points_at(self, step: int, camera: str, rows: ArrayLike, cols: ArrayLike) -> Floats:
         """The world points that some pixels show."""
         view = (self.state(step), camera, self.context.options.image_side)

@@ -49,10 +49,10 @@ class Camera:
     def back_project(self, rows: ArrayLike, cols: ArrayLike, depth: Floats) -> Floats:
         """The world points, shape (..., 3), that pixels of a depth image show."""
         rows, cols = np.asarray(rows), np.asarray(cols)
-        rays = (
-            np.stack([cols, rows, np.ones_like(rows)], axis=-1) @ np.linalg.inv(self.intrinsics).T
-        )
-        return (rays * depth[rows, cols][..., None]) @ self.rotation.T + self.position
+        along, middle = depth[rows, cols], (self.size - 1) / 2
+        right, down = (cols - middle) / self.focal, (rows - middle) / self.focal
+        axes = zip(self.rotation, self.position, strict=True)
+        return np.stack([(x * right + y * down + z) * along + at for (x, y, z), at in axes], -1)
 
     def project(self, points: ArrayLike) -> Floats:
         """The row and column, shape (..., 2), of world points. NaN for those behind the camera."""

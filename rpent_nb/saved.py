@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from rpent_nb import files, registry
 from rpent_nb.branches import Branches
@@ -33,6 +33,7 @@ from rpent_nb.run_directory import (
     TRANSCRIPT,
 )
 from rpent_nb.stage import Frame, Room
+from rpent_nb.tags import Tag
 from rpent_nb.trace import Call, Trace
 from rpent_nb.transcript import Message, mend
 from rpent_nb.tree import Tree
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from rpent_nb.session import Session
 
 _MAX_BYTES = 2**30
+_TAGS = TypeAdapter(dict[str, list[Tag]])
 
 
 class SavedRun(LiveDisplay):
@@ -86,7 +88,7 @@ class SavedRun(LiveDisplay):
         written: dict[int, Edits] = {}  # By the state that each call ended in.
         for line in self._lines():
             # A line that is torn is left out. If a branch needs it after all, that shows below.
-            with contextlib.suppress(KeyError, TypeError):
+            with contextlib.suppress(KeyError, TypeError, ValidationError):
                 if line["id"] > last or line["id"] in calls:
                     continue
                 inherited = {} if line["parent"] is None else calls[line["parent"]].model_edits
@@ -214,6 +216,9 @@ class SavedRun(LiveDisplay):
         # A cell's images show a state that comes after its own place.
         edits = written.get(facts["state"], line["model_edits"] if facts["state"] else {})
         frame = self._frame(facts["state"], facts["size"], edits)
+        if tags := facts.get("tags"):
+            shown = tuple(camera for camera in frame if camera in facts["cameras"])
+            frame = replace(frame, cameras=shown, tags=_TAGS.validate_python(tags))
         if not facts.get("pictures"):
             return frame
         pictures = read_shown(self.output_dir / IMAGES, line["id"], facts["pictures"])

@@ -4,8 +4,8 @@ import atexit
 import contextlib
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from rpent_nb.camera import Camera, Orbit
@@ -14,6 +14,7 @@ from rpent_nb.errors import UsageError, unknown
 from rpent_nb.options import check_size
 from rpent_nb.owner import Closed
 from rpent_nb.robot import Edits, Floats, Image, Observer, Quality, Robot, Simulator, Task
+from rpent_nb.tags import Tag, draw_tags
 
 T = TypeVar("T")
 Room = Darkroom[Observer]
@@ -124,13 +125,17 @@ class Frame(Mapping[str, Image]):
     stage: Room | None = None
     reloads: bool = True
     """Whether the scene is loaded again if `stage` has closed. If not, that raises `Closed`."""
+    tags: Mapping[str, Sequence[Tag]] = field(default_factory=dict)
+    """What is drawn on each camera's colour image, in pixels of `size`."""
 
     def render(
         self, camera: str | Orbit, size: int | None = None, quality: Quality = "fast"
     ) -> Image:
         """The same moment from another place, or at another size or quality."""
         view = (self.state, self.edits, *self._view(camera, size), quality)
-        return self._in_room(lambda room: room.render(*view))
+        image = self._in_room(lambda room: room.render(*view))
+        tags = self.tags.get(camera) if isinstance(camera, str) else None
+        return draw_tags(image, tags, self.size) if tags else image
 
     def depth(self, camera: str | Orbit, size: int | None = None) -> Floats:
         """Metres along the optical axis for each pixel; NaN where nothing is seen."""

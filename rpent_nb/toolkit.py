@@ -7,7 +7,7 @@ import json
 import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from rpent_nb.code_mode import reference
@@ -30,6 +30,10 @@ T = TypeVar("T")
 Halt = Callable[[], bool]
 
 _ANY_CELL = -1  # For a call of code's that is not recorded.
+_OFFERED_WITH = (
+    ({"perception": "sim"}, 'reads ground truth, so it needs perception="sim"'),
+    ({"vla": "any:vla"}, "runs a VLA, so it needs vla_endpoint or vla"),
+)
 
 
 def _parse(text: str) -> dict[str, Any]:
@@ -246,9 +250,9 @@ class Toolkit:
     def _find(self, name: str, table: Table) -> Tool:
         if name in table:
             return table[name][1]
-        with_truth = self.options.model_copy(update={"perception": "sim"})
-        if self.author == "person" and name in tool_table(self._episode.stage.robot, with_truth):
-            raise ToolError(f'{name} reads ground truth, so it needs perception="sim".')
+        for more, why in _OFFERED_WITH if self.author == "person" else ():
+            if name in tool_table(self._episode.stage.robot, self.options.model_copy(update=more)):
+                raise ToolError(f"{name} {why}.")
         raise ToolError(unknown("tool", name, table))
 
     def _execute(
@@ -261,7 +265,8 @@ class Toolkit:
         data, step = plain(reply.model_dump(exclude_none=True)), reply.pictured_step()
         if step is None or self.options.no_images:
             return ToolResult(data)
-        return ToolResult(data, timeline.frame(timeline.row(step), self.options.image_side))
+        frame, tags = timeline.frame(timeline.row(step), self.options.image_side), reply.tags()
+        return ToolResult(data, replace(frame, cameras=tuple(tags), tags=tags) if tags else frame)
 
     def __repr__(self) -> str:
         return f"<Toolkit: {', '.join(self.tools)}>"

@@ -108,7 +108,9 @@ class Call:
         if data.get("arrived") is False:
             words.append(f"did not arrive ({data.get('stopped_by')})")
         if "found" in data:
-            words.append(f"found {data.get('name')}" if data["found"] else "not found")
+            words.append(f"found {data.get('name', '')}".rstrip() if data["found"] else "not found")
+        if isinstance(data.get("objects"), list):
+            words.append(counted(len(data["objects"]), "object"))
         if "steps" in data:
             words.append(f"{data['steps']} steps")
         if data.get("success"):
@@ -125,6 +127,7 @@ class Call:
         if isinstance(images, Frame):
             shown = {"cameras": images.cameras, "size": images.size, "state": images.row}
             shown |= {"pictures": len(images.pictures)} if isinstance(images, Gallery) else {}
+            shown |= {"tags": images.tags} if images.tags else {}
         return {**line, "result": self.result.data, "images": shown}
 
     @classmethod

@@ -104,6 +104,9 @@ def test_robo_has_signatures_help_and_completion(session):
 
 
 def test_ground_truth_must_be_asked_for(session):
-    with pytest.raises(rp.ToolError, match='needs perception="sim"'):
+    with pytest.raises(rp.ToolError, match="Give point="):
         session.call("segment", prompt="milk")
+    with pytest.raises(rp.ToolError, match="needs vla_endpoint or vla"):
+        session.call("pi0_pick", prompt="milk")
+    assert all("name" not in seen for seen in session.call("list_objects").data["objects"])
     assert not session.result.privileged

@@ -70,6 +70,7 @@ def card(n: int, call: Call, story: Story, *, running: bool) -> dict[str, Any]:
         "before": [note(message) for message in before],
         "after": [{**note(message), "facts": _spent([message])} for message in after],
         "result": answer.text if answer else call.result.text,
+        "tagged": call.id if getattr(call.result.images, "tags", None) else None,
         "answer": note(answer) if answer else None,
     }
 

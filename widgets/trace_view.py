@@ -4,6 +4,7 @@ import io
 import itertools
 import threading
 import time
+from dataclasses import replace
 from typing import Any
 
 import PIL.Image
@@ -11,6 +12,7 @@ import PIL.Image
 from rpent_nb import picks
 from rpent_nb.recording import Recording
 from rpent_nb.session import Session
+from rpent_nb.stage import Frame
 from rpent_nb.trace import Call, Trace
 from rpent_nb.transcript import Message, jpeg
 from rpent_nb.widgets import cards, static
@@ -129,10 +131,17 @@ class TraceView(Part):
                 if sent := recording.sent(answer) if answer else []:
                     images = {image.camera: _shrink(image.data) for image in sent}
                 else:
-                    frame = self._frame(recording, getattr(call.result.images, "row", 0), THUMBNAIL)
-                    images = {name: jpeg(frame.render(name, quality="draft")) for name in frame}
+                    frame = self._frame_of(recording, call)
+                    images = {name: jpeg(frame.render(name, THUMBNAIL, "draft")) for name in frame}
                 facts = {"key": key, "cameras": list(images), "sent": bool(sent)}
                 self._post({"type": "thumbnails", **facts}, list(images.values()))
+
+    def _frame_of(self, recording: Recording, call: Call) -> Frame:
+        own = call.result.images
+        frame = self._frame(recording, getattr(own, "row", 0))
+        if isinstance(own, Frame) and own.tags:
+            return replace(frame, cameras=own.cameras, size=own.size, tags=own.tags)
+        return frame
 
     def _repr_mimebundle_(self, **settings: Any) -> Any:
         self._viewer.refresh()
@@ -164,6 +173,15 @@ class TraceView(Part):
                 sent = self._recording.sent(self._recording.messages[message])
                 facts = {"message": message, "cameras": [image.camera for image in sent]}
                 self._post({"type": "images", **facts}, [image.data for image in sent])
+
+        self._errands.add(job)
+
+    def _on_tagged(self, call: int) -> None:
+        def job() -> None:
+            with self._drawing():
+                frame = self._frame_of(self._recording, self._recording.tree.calls[call])
+                facts = {"message": f"call-{call}", "cameras": list(frame)}
+                self._post({"type": "images", **facts}, [jpeg(frame[name]) for name in frame])
 
         self._errands.add(job)
 

@@ -54,7 +54,7 @@ def sweep_reference() -> str:
 
 def page() -> str:
     """The text of docs/reference.md."""
-    table = tool_table(registry.robots.make("libero"), Options.build(perception="sim"))
+    table = tool_table(registry.robots.make("libero"), Options.build())
     return "\n\n".join(
         [
             "# Options and tools",
@@ -67,8 +67,8 @@ def page() -> str:
             "A [sweep](sweeps.md) takes these, and those above apart from the terminal's.",
             sweep_reference(),
             "## Tools",
-            "`segment` and `list_objects` are offered only with `--perception sim`, and\n"
-            "`python` and `run_program` only in [code mode](code-mode.md).",
+            "With `--perception sim`, `segment` and `list_objects` [go by name](perception.md).\n"
+            "`python` and `run_program` are offered only in [code mode](code-mode.md).",
             tool_reference(tool.schema for _, tool in (table | CODE_TOOLS).values()),
         ]
     )

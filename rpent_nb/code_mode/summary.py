@@ -63,8 +63,11 @@ def summarise(
     data |= {name: value for name, value in facts.items() if value is not None}
     if options.no_images:
         return CellResult(data)
-    wanted = (r.images for tool, r in made[::-1] if tool == _LOOK or options.images == "on-motion")
-    frame = next((images for images in wanted if isinstance(images, Frame)), None)
+    frames = ((tool, r.images) for tool, r in made[::-1] if isinstance(r.images, Frame))
+    always = options.images == "on-motion"
+    frame = next((one for tool, one in frames if always or tool == _LOOK or one.tags), None)
+    if frame and frame.tags:  # It has only the camera that was drawn on.
+        frame = dataclasses.replace(frame, cameras=now.cameras)
     if outcome.shown:
         frame = Gallery.of(frame or dataclasses.replace(now, cameras=()), map(png, outcome.shown))
     return CellResult(data, frame or {})

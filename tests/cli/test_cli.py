@@ -125,10 +125,9 @@ def test_tasks_and_tools(capsys):
         assert " 7  turn on the stove" in capsys.readouterr().out
     assert main(["tools", "--json"]) == 0
     names = [schema["name"] for schema in json.loads(capsys.readouterr().out)]
-    assert {"move_to", "back_project", "read_text_file", "finish"} <= set(names)
-    assert "segment" not in names
+    assert {"move_to", "back_project", "segment", "read_text_file", "finish"} <= set(names)
     assert main(["tools", "--perception", "sim"]) == 0
-    assert "### segment" in capsys.readouterr().out
+    assert "Find one object, by name" in capsys.readouterr().out
 
 
 def test_help_lists_the_commands_and_the_flags():

@@ -55,7 +55,7 @@ def test_the_code_has_the_robo_that_people_have(session):
     caught = python(session, "try: robo.move_to([0])\nexcept ToolError as e: print(e)")
     assert session.trace[-1].result.error in caught.text
     assert "Did you mean move_to?" in python(session, "robo.moveto").error
-    assert "No tool 'segment'" in python(session, "robo.segment('milk')").error
+    assert "Give point=" in python(session, "robo.segment('milk')").error
     assert "Open or close the fingers" in python(session, "help(robo.set_gripper)").text
 
 
@@ -234,4 +234,4 @@ def test_the_prompt_has_every_method_and_the_limits(session):
     assert all(f"robo.{name}(" in system for name in (*session.tools, "segment"))
     assert "Keys of data: hand_xyz" in system
     assert "17 `robo` calls" in system
-    assert "robo.segment" not in session.prompts(arm="program").system
+    assert "by name" not in session.prompts(arm="program").system

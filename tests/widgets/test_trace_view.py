@@ -3,6 +3,7 @@ import json
 
 import rpent_nb as rp
 from rpent_nb.testing import Reply, ScriptedServer, ToolCall, known_episode
+from rpent_nb.transcript import jpeg
 from rpent_nb.widgets import TraceView
 from rpent_nb.widgets.trace_view import PAGE
 from tests.helpers import FINISH, KNOWN_CALLS, grip, planner, play_known, scripted, wait_until
@@ -61,6 +62,15 @@ def test_images_that_no_model_got_say_so_and_last_words_stay_with_their_call(ses
     assert not view.wait("thumbnails")["sent"]
     session.rewind(0)
     assert on_page(view, 0) == view.wait("page")["tail"] == []
+
+
+def test_a_persons_list_of_objects_shows_its_numbered_picture(session, wire):
+    numbered = session.robo.list_objects("wrist").images["wrist"]
+    view = wire(TraceView, session)
+    [card] = on_page(view, 1)
+    assert view.wait("thumbnails")["cameras"] == ["wrist"]
+    view.send("tagged", call=card["tagged"])
+    assert view.wait("images")["buffers"] == [jpeg(numbered)]
 
 
 def test_a_long_trace_sends_one_card_for_one_call_and_keeps_no_state(session, wire):

@@ -14,6 +14,13 @@ function sentImages(note, send) {
   return h(".rp-sent", { "data-message": note.id });
 }
 
+/** The same for a picture that a tool drew on, if it went to no model. */
+function taggedImages(card, send) {
+  if (card.tagged === null) return null;
+  send({ type: "tagged", call: card.tagged });
+  return h(".rp-sent", { "data-message": `call-${card.tagged}` });
+}
+
 export function makeNote(note, send) {
   if (note.kind in TITLES) {
     const images = note.images ? `, with ${note.images} images` : "";
@@ -37,7 +44,7 @@ function makeDetails(card, send) {
     card.proposed ? text("The planner's arguments", card.proposed) : [],
     text(card.proposed ? "As edited" : "Arguments", card.arguments),
     text(card.answer ? `What the planner got, ${seen}` : "Result", card.result),
-    sentImages(card.answer, send),
+    sentImages(card.answer, send) ?? taggedImages(card, send),
   );
 }
 
