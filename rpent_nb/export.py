@@ -40,6 +40,8 @@ class Writer:
 
     def __init__(self, saved: SavedRun, trace: Trace, more: Mapping[str, Any]) -> None:
         self._saved, self._trace = saved, trace
+        with_vla, without = (tool_table(saved.robot, Options(vla=v)) for v in ("any:vla", None))
+        self._of_a_vla = with_vla.keys() - without.keys()
         keywords = {**self._choose_options(), **more}
         options = Options.build(**keywords)
         table, self.side = tool_table(saved.robot, options), options.image_side
@@ -63,12 +65,15 @@ class Writer:
     def _choose_options(self) -> dict[str, Any]:
         options = self._saved.result.episode_options
         usual = Options()
-        plain = tool_table(self._saved.robot, usual)
+        plain = tool_table(self._saved.robot, usual).keys() | self._of_a_vla
         made = [
             call
             for call in self._trace
             if call.image_side and (call.is_cell or not call.result.error)
         ]
+        sim = tool_table(self._saved.robot, Options(perception="sim"))
+        if self._saved.result.privileged:  # Some tools have a namesake that reads ground truth.
+            plain -= {name for name, (_, tool) in sim.items() if tool.privileged}
         if any(call.tool not in plain and not call.is_cell for call in made):
             options["perception"] = "sim"
         sides = collections.Counter(call.image_side for call in made if not call.moved)
@@ -93,7 +98,8 @@ class Writer:
         if call.tool == RAW_WRITE and not call.result.error:
             return RAW_WRITE, [self._assignment(*item) for item in call.arguments.items()]
         cut_short = call.result.data.get("stopped_by") in get_args(Cut)
-        if call.moved and (call.tool == RAW_STEPS or cut_short or call.result.error):
+        by_steps = call.tool == RAW_STEPS or call.tool in self._of_a_vla
+        if call.moved and (by_steps or cut_short or call.result.error):
             return RAW_STEPS, self._raw_steps(call)
         if call.is_cell:
             why = "the calls that it made follow."
@@ -105,6 +111,8 @@ class Writer:
             why = f"its images had {call.image_side} pixels."
         elif call.tool not in self._tools:
             raise self._unfit(call.tool)
+        elif "prompt" in call.arguments and not self._tools[call.tool].privileged:
+            why = "a model service answered it."
         else:
             arguments = self._tools[call.tool].validate(call.arguments)
             return None, [spell_whole(f"robo.{call.tool}", arguments, repr)]

@@ -92,12 +92,11 @@ def _endpoint(given: Any) -> str:
         parts = urlsplit(text if "://" in text else f"http://{text}")
         port = parts.port
     except ValueError:
-        parts = port = None
-    if parts and parts.scheme == "socket":
+        parts, port = urlsplit(""), None
+    if parts.scheme == "socket":
         raise ValueError("RPent's socket sends pickles, which is unsafe: serve --transport http")
     if not (
-        parts
-        and parts.scheme in ("http", "https")
+        parts.scheme in ("http", "https")
         and _HOST.fullmatch(parts.hostname or "")
         and (port or (port is None and "://" in text))
     ):

@@ -8,7 +8,7 @@ from typing import Any, NoReturn, get_args
 from rpent_nb.cli import commands
 from rpent_nb.code_mode.commands import PLAY
 from rpent_nb.errors import UsageError, unknown
-from rpent_nb.options import CHECKED_OPTIONS, OF_A_TERMINAL, Options
+from rpent_nb.options import CHECKED_OPTIONS, ENDPOINTS, OF_A_TERMINAL, Options
 from rpent_nb.robot import Quality
 from rpent_nb.sweeps import settings as sweeps
 
@@ -138,7 +138,7 @@ def add_common_commands(grammar: Grammar) -> None:
     add_options(tasks, ("robot", "suite"))
     tasks.add_argument("suite", nargs="?", help="The same as --suite.")
     tools = add("tools", commands.tools)
-    add_options(tools, ("robot", "perception", "policy_mode"))
+    add_options(tools, ("robot", "perception", "policy_mode", "vla", *ENDPOINTS))
     tools.add_argument("--json", dest="as_json", action="store_true", help="Print the schemas.")
     add_options(add("doctor", commands.doctor), ("robot",))
     add_for_run("verify", commands.verify)

@@ -9,7 +9,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 
 from rpent_nb.code_mode.namespace import PastCell, cells_of
 from rpent_nb.export import Writer, notebook_text
-from rpent_nb.options import Options
+from rpent_nb.options import ENDPOINTS, Options
 from rpent_nb.saved import SavedRun
 from rpent_nb.tool_context import Cut
 from rpent_nb.trace import PROGRAM, Call
@@ -20,7 +20,8 @@ _KEPT = (*_LIMITS, "images", "no_images", "perception")
 _ACTIVE = re.compile(r"<(?=[A-Za-z/!?])|(?<=\])[(:]|\$")
 _ALTERED = (
     "Running the next cell would not repeat what happened: a person or the agent's own tools took "
-    "part in it, or it read the memory. From here on, code is only quoted, and its calls follow it."
+    "part in it, it read the memory, or the run had a VLA or a model service. From here on, code "
+    "is only quoted, and its calls follow it."
 )
 
 
@@ -37,7 +38,11 @@ def _quoted(text: str, language: str) -> str:
 class _Notebook:
     def __init__(self, saved: SavedRun) -> None:
         self._saved, self._calls = saved, list(saved.trace)
-        self._options = Options.build(**{name: saved.result.options[name] for name in _KEPT})
+        kept = {name: saved.result.options[name] for name in _KEPT}
+        if f"{kept['perception']}_endpoint" in ENDPOINTS:  # A notebook is given no address.
+            del kept["perception"]
+        self._options = Options.build(**kept)
+        self._had_models = any(map(saved.result.options.get, ("vla", *ENDPOINTS)))
         usual = Options()
         limits = {name: getattr(self._options, name) for name in _KEPT}
         limits = {name: value for name, value in limits.items() if value != getattr(usual, name)}
@@ -72,7 +77,7 @@ class _Notebook:
         data, follows = past.call.result.data, self._calls[n + 1 : n + 1 + len(past.calls)]
         whole = len(past.calls) == data["calls"]
         return (
-            not (data.get("outside_files") or data.get("notice"))
+            not (self._had_models or data.get("outside_files") or data.get("notice"))
             and (whole or not data.get("undone"))
             and past.call.image_side == self._writer.side
             and all(call.cell == past.call.id and not _altered(call) for call in follows)

@@ -5,6 +5,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.robots.libero import stock
+from rpent_nb.robots.perception import vla
 from tests.helpers import KNOWN
 
 SEED, SIZE = 53, 256
@@ -51,6 +52,23 @@ def test_qpos_follows_stock_over_100_random_actions(pair):
         ours.sim.step(action)
         env.step(action)
         assert np.abs(ours.sim.data.qpos - env.sim.data.qpos).max() < 1e-9
+
+
+def test_a_vla_gets_stocks_state_and_stocks_pixels_turned_by_180_degrees(pair):
+    from robosuite.utils.transform_utils import quat2axisangle
+
+    ours, env = pair
+    sent = ours._stage.owner.call(lambda: vla.observe(ours._stage.simulator, "go"))
+    env.sim.forward()
+    seen = env.env._get_observations(force_update=True)
+    turn = quat2axisangle(seen["robot0_eef_quat"])
+    state = [*seen["robot0_eef_pos"], *turn, *seen["robot0_gripper_qpos"]]
+    assert (sent["states"].shape, sent["states"].dtype) == ((1, 8), np.float32)
+    assert np.allclose(sent["states"][0], state, atol=1e-6)
+    for key, name in [("main_images", "agentview"), ("wrist_images", "robot0_eye_in_hand")]:
+        theirs = env.sim.render(SIZE, SIZE, camera_name=name)[::-1, ::-1]
+        assert (sent[key].shape, sent[key].dtype) == ((1, SIZE, SIZE, 3), np.uint8)
+        assert np.abs(sent[key][0] - theirs.astype(int)).mean() < 0.1
 
 
 @pytest.mark.parametrize(("camera", "name"), [("agentview",) * 2, ("wrist", "robot0_eye_in_hand")])
