@@ -1,7 +1,8 @@
 BIN := .venv/bin
+SAM := .venv-sam
 UV := $(or $(shell command -v uv),.uv/bin/uv)
 
-.PHONY: setup lab demo test lint lock docs bench
+.PHONY: setup lab demo test test-sam lint lock docs bench
 
 setup: .venv/.installed
 
@@ -13,6 +14,12 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+
+# Torch and the model are too big for `make test`, so this has an environment of its own.
+test-sam: | $(UV)
+	test -x $(SAM)/bin/python || $(UV) venv --quiet --python ">=3.11,<3.14" $(SAM)
+	$(UV) pip install --quiet --python $(SAM)/bin/python --editable ".[sam]" pytest hypothesis nbval
+	$(SAM)/bin/pytest tests/robots/perception/real_sam2.py
 
 lint: setup
 	$(BIN)/ruff check .

@@ -23,13 +23,18 @@ _in_use = threading.Lock()
 def _model() -> Any:
     try:
         import torch
-        from transformers import Sam2Model
+        from transformers import Sam2Model, logging
     except ImportError as error:
         raise ToolError(f"Can't import SAM 2: {describe(error)}. Run: {SAM_INSTALL}") from error
+    # The checkpoint also serves the video model, which draws a warning that means nothing here.
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
     try:
         model = Sam2Model.from_pretrained(MODEL)
     except OSError as error:
         raise ToolError(f"Can't get {MODEL} from the model hub: {describe(error)}") from error
+    finally:
+        logging.set_verbosity(verbosity)
     return model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
 
 

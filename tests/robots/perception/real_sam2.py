@@ -1,0 +1,32 @@
+"""The real model, from the model hub. `make test-sam` runs this, and `make test` does not."""
+
+import numpy as np
+import pytest
+from scipy.ndimage import distance_transform_edt
+
+from rpent_nb.options import Options
+from rpent_nb.robots.perception.choice import segmenter_for
+from rpent_nb.robots.view_tools import ViewTools
+from rpent_nb.tool_context import ToolContext
+
+
+@pytest.fixture(autouse=True)
+def _no_provider_is_contacted():
+    """In place of the usual trap, which would keep the model from being downloaded."""
+
+
+def test_each_object_is_found_from_a_point_on_it(session):
+    simulator = session._stage.simulator
+    tools = ViewTools(ToolContext(session._episode, session.options, lambda: False))
+
+    def look():
+        return tools.view(-1, "agentview"), simulator.bodies(tools.state(-1), "agentview", 512)[0]
+
+    view, bodies = session._stage.owner.call(look)
+    sam2 = segmenter_for(Options.build(perception="sam2"))
+    for name, own in simulator.scene.objects.items():
+        truth = np.isin(bodies, own)
+        row, col = np.unravel_index(distance_transform_edt(truth).argmax(), truth.shape)
+        found = sam2.at(view, int(row), int(col), 0.2).pixels
+        assert (found & truth).sum() / (found | truth).sum() > 0.9, name
+    assert sam2.at(view, int(row), int(col), 1.0) is None
