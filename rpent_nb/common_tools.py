@@ -1,11 +1,12 @@
 """The tools that every robot has: files, and `finish`."""
 
+import contextlib
 from pathlib import Path, PurePosixPath
 from typing import Annotated
 
 from pydantic import Field
 
-from rpent_nb import files
+from rpent_nb import files, notes
 from rpent_nb.errors import ToolError, brief
 from rpent_nb.result import FinishStatus
 from rpent_nb.run_directory import SCRATCH
@@ -51,27 +52,39 @@ class FileTools(ToolGroup):
         return FileText(path=path, content=content)
 
     @tool
-    def write_text_file(self, path: _FilePath, content: str) -> FileWritten:
-        """Write a text file, replacing any of that name. Files in memory/ outlive the episode.
+    def write_text_file(self, path: _FilePath, content: str, append: bool = False) -> FileWritten:
+        """Write a text file, or add to one. Files in memory/ outlive the episode.
+
+        Other runs share memory/. You can always append there, but replace a file only if you have
+        read it and nobody has changed it since.
 
         Args:
             path: It begins with scratch/ or, where there is a memory, memory/.
-            content: The whole text.
+            content: The whole text, or with append the text to add.
+            append: Add the text at the end, from a new line. A missing file is made.
         """
-        target, encoded = self._locate(path, writing=True), content.encode()
-        if len(encoded) > MAX_FILE_BYTES:
-            raise ToolError(
-                f"The text has {len(encoded):,} bytes; the limit is {MAX_FILE_BYTES:,}."
-            )
-        if target in self._roots().values():
+        target, roots = self._locate(path, writing=True), self._roots()
+        shared, real = PurePosixPath(path).parts[0] == "memory", not self.context.episode.is_trial
+        if target in roots.values():
             raise ToolError(f"{brief(path)} is a folder. Name a file inside it.")
         try:
-            if not self.context.episode.is_trial:
-                target.parent.mkdir(parents=True, exist_ok=True)
-                files.write_atomically(target, encoded)
+            with notes.locked(roots["memory"]) if shared and real else contextlib.nullcontext():
+                old = ""
+                if (append or shared) and target.is_file():
+                    old = files.read_text(target, MAX_FILE_BYTES, name=brief(path))
+                if shared and real and not append and old not in ("", files.as_read(content)):
+                    self._require_known(path, target, old)
+                encoded = (notes.extended(old, content) if append else content).encode()
+                if (size := len(encoded)) > MAX_FILE_BYTES:
+                    raise ToolError(
+                        f"The file would have {size:,} bytes; the limit is {MAX_FILE_BYTES:,}."
+                    )
+                if real:
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    files.write_atomically(target, encoded)
         except OSError as error:
             raise ToolError(f"Can't write {brief(path)}: {error.strerror}.") from error
-        return FileWritten(path=path, bytes=len(encoded))
+        return FileWritten(path=path, bytes=size)
 
     @tool
     def list_dir(self, path: _FilePath = ".") -> Listing:
@@ -86,10 +99,24 @@ class FileTools(ToolGroup):
         if folder in self._roots().values() and not folder.exists():
             return Listing(entries=[])
         try:
-            names = sorted(entry.name + "/" * entry.is_dir() for entry in folder.iterdir())
+            entries = (entry for entry in folder.iterdir() if not files.is_bookkeeping(entry))
+            names = sorted(entry.name + "/" * entry.is_dir() for entry in entries)
         except OSError as error:
             raise ToolError(f"Can't list {brief(path)}: {error.strerror}.") from error
         return Listing(entries=names[:_MAX_ENTRIES], left_out=len(names[_MAX_ENTRIES:]) or None)
+
+    def _require_known(self, path: str, target: Path, text: str) -> None:
+        """Refuse to replace a text that the calls of this branch don't account for."""
+        calls = []
+        for call in self.context.episode.branch:
+            if call.tool in ("read_text_file", "write_text_file") and not call.result.error:
+                with contextlib.suppress(ToolError):
+                    calls += [call] * (self._locate(call.arguments["path"]) == target)
+        if text != notes.last_known(calls):
+            raise ToolError(
+                f"{brief(path)} holds text that you have not read, which would be lost. Read it "
+                "and write it again with your changes, or add to it with append."
+            )
 
     def _roots(self) -> dict[str, Path]:
         episode = self.context.episode
@@ -112,7 +139,8 @@ class FileTools(ToolGroup):
                 target = roots[top].joinpath(*rest).resolve()
             except (OSError, RuntimeError) as error:
                 raise ToolError(f"Can't follow the path {brief(path)}.") from error
-            if target.is_relative_to(roots[top]):
+            reserved = any(map(files.is_bookkeeping, [target, *target.parents]))
+            if target.is_relative_to(roots[top]) and not reserved:
                 return target
         allowed = ", ".join(f"{name}/" for name in roots)
         raise ToolError(f"The path {brief(path)} is out of bounds. It must lie in: {allowed}.")

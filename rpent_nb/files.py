@@ -19,6 +19,13 @@ Model = TypeVar("Model", bound=BaseModel)
 
 PARTIAL_NAME = re.compile(r"\.\d+-\d+\.partial")
 """What `write_atomically` leaves behind if its process is killed."""
+LOCK = ".rpent-lock"
+"""The file that the writers of a shared folder take turns to hold."""
+
+
+def is_bookkeeping(path: Path) -> bool:
+    """Whether a file only serves the writing of others, and is no part of a folder's content."""
+    return path.name.lower() == LOCK or bool(PARTIAL_NAME.fullmatch(path.name))
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -65,7 +72,12 @@ def read_text(path: Path, max_bytes: int, name: str | None = None) -> str:
         raise UsageError(f"Can't read {name}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise UsageError(f"{name} is not UTF-8 text: see byte {error.start}.") from error
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return as_read(text)
+
+
+def as_read(text: str) -> str:
+    """A text as `read_text` gives it back."""
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse_versioned(text: str, name: str, version: int) -> dict[str, Any]:
@@ -98,10 +110,15 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+def files_in(folder: Path) -> list[Path]:
+    """The files at any depth that make up a folder's content, in order."""
+    return sorted(p for p in folder.rglob("*") if not is_bookkeeping(p) and p.is_file())
+
+
 def digest_folder(folder: Path) -> str:
     """The SHA-256 of the names and contents of a folder's files."""
     lines = []
-    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+    for path in files_in(folder):
         with path.open("rb") as file:
             content = hashlib.file_digest(file, "sha256").hexdigest()
         lines.append(f"{content} {path.relative_to(folder).as_posix()!a}")

@@ -99,8 +99,10 @@ def choose(keywords: Mapping[str, Any]) -> tuple[Planner, Options]:
 
 
 def warn_of_ignored(planner: Planner, options: Options) -> None:
-    """Warn about each option that was given to a planner that does not use it."""
+    """Warn about options that a planner does not use, and a memory that no model will begin."""
     for name in sorted(options.model_fields_set):
         if not planner.uses(name):
             flag = f"--{name.replace('_', '-')}"
             warnings.warn(f"The {options.planner} planner ignores {flag}.", stacklevel=6)
+    if options.memory_dir and not options.memory_dir.exists() and not planner.uses("max_turns"):
+        warnings.warn(f"There is no memory in {options.memory_dir} yet.", stacklevel=6)

@@ -4,20 +4,21 @@ import contextlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from rpent_nb import files
+from rpent_nb import files, notes
 from rpent_nb.run_directory import SCRATCH
 from rpent_nb.trace import Call
 
 
 def written(directory: Path, calls: Iterable[Call]) -> dict[Path, bytes]:
     """The scratch files that these calls leave behind in a run directory."""
-    root, found = directory.resolve() / SCRATCH, {}
+    root, found = directory.resolve() / SCRATCH, dict[Path, str]()
     for call in calls if root.is_dir() else ():
         if call.tool == "write_text_file" and not call.result.error:
             path = (directory / call.arguments["path"]).resolve()
             if root in path.parents:
-                found[path] = call.arguments["content"].encode()
-    return found
+                old = files.as_read(found.get(path, "")) if call.arguments.get("append") else ""
+                found[path] = notes.extended(old, call.arguments["content"])
+    return {path: text.encode() for path, text in found.items()}
 
 
 def switch(old: dict[Path, bytes], new: dict[Path, bytes]) -> None:
