@@ -22,8 +22,8 @@ def conclude(
     """
     saved = read_result(directory)
     result = saved or _stand_in(directory, entry, recipe, last)
-    # The worker read copies of these files.
-    named = {name: recipe.record.options[name] for name in INPUTS}
+    # The worker had copies of these.
+    named = {name: recipe.record.options[name] for name in (*INPUTS, "vla")}
     changes: dict[str, Any] = {"options": {**result.options, **named}}
     if result.termination_reason is None and fault is None:
         changes["termination_reason"] = "stopped"

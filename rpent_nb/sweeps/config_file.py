@@ -64,6 +64,10 @@ def _key(key: object) -> str:
     return re.sub(r"[-\s]", "_", str(key).strip().lower().removeprefix("--"))
 
 
+def _names_a_file(code: object) -> bool:
+    return isinstance(code, str) and code.rpartition(":")[0].endswith(".py")
+
+
 def _options(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     keywords: dict[str, Any] = {}
     for key, value in table.items():
@@ -78,8 +82,7 @@ def _options(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     for name, value in options.items():
         if isinstance(value, str) and name in (*INPUTS, "codex_home"):
             options[name] = folder / os.path.expanduser(value)
-    planner = options.get("planner")
-    if isinstance(planner, str) and planner.rpartition(":")[0].endswith(".py"):
-        options["planner"] = str(folder / os.path.expanduser(planner))
+        elif name in ("planner", "vla") and _names_a_file(value):
+            options[name] = str(folder / os.path.expanduser(value))
     Options.build(**{name: value for name, value in options.items() if name != "planner"})
     return options

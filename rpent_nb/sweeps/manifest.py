@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, NonNegativeInt
 
 from rpent_nb import files
 from rpent_nb.errors import UsageError, brief
-from rpent_nb.options import Options
+from rpent_nb.options import ENDPOINTS, Options
 from rpent_nb.run_directory import SWEEP
 
 SCHEMA_VERSION = 1
@@ -19,7 +19,7 @@ NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
 _MAX_BYTES = 2**26
 _MAY_CHANGE = (
-    *("api_key_env", "max_retries", "rate_limit_wait_s", "video"),
+    *("api_key_env", "max_retries", "rate_limit_wait_s", "service_timeout_s", "video"),
     *("base_url", "claude_cli", "codex_bin", "codex_home"),
 )
 """How the model is reached, and what is kept afterwards."""
@@ -27,6 +27,11 @@ _MAY_CHANGE = (
 
 def _default(option: str) -> Any:
     return getattr(Options.model_fields.get(option), "default", None)
+
+
+def _bearing(option: str, value: Any) -> Any:
+    """What bears on results. A service may move, but not come or go."""
+    return bool(value) if option in ENDPOINTS else value
 
 
 def _name(text: str) -> str:
@@ -73,7 +78,7 @@ class Configuration(BaseModel):
     def identity(self) -> dict[str, Any]:
         """Whatever could change a result, and is not a default."""
         options = {
-            name: value
+            name: _bearing(name, value)
             for name, value in self.options.items()
             if name not in _MAY_CHANGE and value != _default(name)
         }
@@ -86,7 +91,7 @@ class Configuration(BaseModel):
             if name in self.hashes and name in other.hashes:  # A file may move.
                 if self.hashes[name] != other.hashes[name]:
                     yield f"the content of {name} {brief(new)} has changed"
-            elif old != new and name not in _MAY_CHANGE:
+            elif _bearing(name, old) != _bearing(name, new) and name not in _MAY_CHANGE:
                 yield f"{name} was {brief(old)}, and is now {brief(new)}"
 
 
@@ -132,8 +137,10 @@ class Manifest(BaseModel):
             if changes := "; ".join(old.changes_in(config)):
                 where = f"The configuration {name} of {files.shown(directory)}"
                 raise UsageError(f"{where} has changed: {changes}. {advice}")
-            then = {**old.versions, "base_url": old.options.get("base_url")}
-            now = {**config.versions, "base_url": config.options["base_url"]}
+            then, now = (
+                one.versions | {key: one.options.get(key) for key in ("base_url", *ENDPOINTS)}
+                for one in (old, config)
+            )
             for what in (what for what in now if then.get(what, now[what]) != now[what]):
                 warnings.warn(
                     f"The configuration {name} began with {what} {brief(then[what])}, and goes on "

@@ -17,8 +17,9 @@ from typing import Any, Self
 
 import cloudpickle
 
-from rpent_nb import files, registry
+from rpent_nb import files, needs, registry
 from rpent_nb.errors import UsageError, describe
+from rpent_nb.option_types import function_name
 from rpent_nb.options import Options
 from rpent_nb.planner import Planner, configure, find
 from rpent_nb.sweeps.manifest import Configuration
@@ -40,12 +41,14 @@ class Recipe:
         variables: Those in which the planner looks for its key and its address.
         inputs: The files of each of `INPUTS`, by their paths from its folder.
         code: The robot's and the planner's factories, pickled.
+        vla: The function of that option, pickled. It is None if `keywords` name it.
     """
 
     keywords: dict[str, Any]
     variables: dict[str, str]
     inputs: dict[str, dict[str, bytes]]
     code: bytes
+    vla: bytes
     record: Configuration = field(compare=False)
 
     @classmethod
@@ -63,16 +66,25 @@ class Recipe:
             given.setdefault("model", access.model)
         options = Options.build(**given)
 
-        inputs = {name: _read(path) for name in INPUTS if (path := getattr(options, name))}
+        paths = {name: path for name in INPUTS if (path := getattr(options, name))}
         if options.memory_dir and options.memory_access == "write":
             if remote:
                 raise UsageError("Ray's nodes share no disk, so --memory-access must be read.")
-            del inputs["memory_dir"]
+            del paths["memory_dir"]
+        needs.check(options)
+        inputs = {name: _read(path) for name, path in paths.items()}
         wanted, robot = keywords.get("planner", name), registry.robots.factory(options.robot)
         maker = registry.planners.factory(name) if isinstance(wanted, str) else _factory(wanted)
         hashes = {name: _digest(name, content) for name, content in inputs.items()}
         if source := _source(planner):
             hashes["planner"] = files.digest(clean(source))
+        vla = None if options.vla is None else needs.vla_function(options.vla)
+        if vla is not None:
+            hashes["vla"] = files.digest(clean(_vla_source(vla)))
+        if isinstance(options.vla, str) and not remote:
+            vla = None  # Each worker imports it, and so loads its model once.
+        else:
+            given.pop("vla", None)
         names = filter(None, (access.key_variable, access.url_variable, options.api_key_env))
         recorded = options.recordable()
         record = Configuration(
@@ -80,14 +92,12 @@ class Recipe:
             hashes=hashes,
             versions=versions(("rpent-nb", *robot().packages, *planner.packages)),
         )
-        with _by_value(type(planner), maker, robot) if remote else contextlib.nullcontext():
-            try:
-                code = cloudpickle.dumps((robot, maker))
-            except Exception as error:  # Whatever a user's object holds may refuse in its own way.
-                message = f"The planner {name} can't be sent to a worker: {describe(error)}"
-                raise UsageError(f"{message}. Make such things in its run method.") from error
+        own = (type(planner), maker, robot, getattr(vla, "func", vla))
+        with _by_value(*own) if remote else contextlib.nullcontext():
+            code = _pickled((robot, maker), f"The planner {name}", "in its run method")
+            policy = _pickled(vla, f"The VLA {function_name(vla)}", "when it is first called")
         variables = {name: os.environ[name] for name in names if os.environ.get(name)}
-        return cls(given, variables, inputs, code, record)
+        return cls(given, variables, inputs, code, policy, record)
 
     @property
     def secrets(self) -> list[str]:
@@ -98,7 +108,7 @@ class Recipe:
         """In a worker: get ready for an episode, and return its keywords."""
         os.environ.update(self.variables)
         robot, planner = cloudpickle.loads(self.code)  # Anew, so no episode affects the next.
-        keywords = dict(self.keywords)
+        keywords = {"vla": cloudpickle.loads(self.vla), **self.keywords}
         registry.register_robot(keywords["robot"], robot)
         registry.register_planner(keywords["planner"], planner)
         for name, contents in self.inputs.items():
@@ -112,9 +122,17 @@ class Recipe:
         return keywords
 
 
+def _pickled(thing: object, what: str, where: str) -> bytes:
+    try:
+        return cloudpickle.dumps(thing)
+    except Exception as error:  # Whatever a user's object holds may refuse in its own way.
+        message = f"{what} can't be sent to a worker: {describe(error)}"
+        raise UsageError(f"{message}. Make such things {where}.") from error
+
+
 def _read(path: Path) -> dict[str, bytes]:
     root, found, size = path if path.is_dir() else path.parent, {}, 0
-    for file in filter(Path.is_file, path.rglob("*")) if path.is_dir() else [path]:
+    for file in files.files_in(path) if path.is_dir() else [path]:
         try:
             if (size := size + file.stat().st_size) > _MAX_INPUT_BYTES:
                 raise UsageError(f"{files.shown(path)} has over {_MAX_INPUT_BYTES:,} bytes.")
@@ -149,6 +167,14 @@ def _source(planner: Planner) -> str:
     return "\n".join(parts)
 
 
+def _vla_source(vla: Callable[..., Any]) -> str:
+    """A policy's code, or its name where that can't be read."""
+    function = getattr(vla, "func", vla)
+    with contextlib.suppress(OSError, TypeError):
+        return inspect.getsource(function if inspect.isroutine(function) else type(function))
+    return function_name(vla)
+
+
 def _is_own(module: str) -> bool:
     """Whether a module is the user's, and so installed on no other machine."""
     file = Path(getattr(sys.modules.get(module), "__file__", None) or "")
@@ -159,7 +185,8 @@ def _is_own(module: str) -> bool:
 @contextlib.contextmanager
 def _by_value(*things: Any) -> Iterator[None]:
     """Have cloudpickle send the code of the user's modules that these come from, and not a name."""
-    names = {thing.__module__ for thing in things if _is_own(thing.__module__)} - {"__main__"}
+    homes = (getattr(thing, "__module__", None) or "__main__" for thing in things)
+    names = set(filter(_is_own, homes)) - {"__main__"}
     modules: list[ModuleType] = [sys.modules[name] for name in names if name in sys.modules]
     with contextlib.ExitStack() as stack:
         for module in modules:
