@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from rpent_nb import files
+from rpent_nb import files, notes
 from rpent_nb.code_mode import reference
 from rpent_nb.common_tools import MAX_FILE_BYTES
 from rpent_nb.errors import UsageError, unknown
@@ -19,6 +19,7 @@ from rpent_nb.tool_table import tool_table
 from rpent_nb.transcript import Message
 from rpent_nb.validation import clean
 
+_MAX_NOTES = 20
 _ROLES = ("system", "user")
 _SLOT = re.compile(r"\{\{ *([A-Za-z_]\w*) *\}\}")
 SLOTS = ("default", "instruction", "state", "guide", "api", "memory")
@@ -54,9 +55,16 @@ _templates = jinja2.Environment(
 )
 
 
-def _memory_index(folder: Path) -> str:
-    index = next((path for path in folder.iterdir() if path.name.lower() == "memory.md"), None)
-    return files.read_text(index, MAX_FILE_BYTES).strip() if index else ""
+def _memory(folder: Path | None, task: Task) -> dict[str, object]:
+    if folder is None:
+        return {"memory": ""}
+    index = notes.index_of(folder)
+    return {
+        "memory": files.read_text(index, MAX_FILE_BYTES).strip() if index.is_file() else "",
+        "places": {**notes.places(task), "index": index.name},
+        "notes": notes.relevant(folder, task)[:_MAX_NOTES],
+        "has_plans": (folder / "flash").is_dir(),
+    }
 
 
 def read_overrides(options: Options) -> dict[str, str]:
@@ -90,7 +98,7 @@ def render(robot: Robot, task: Task, options: Options, state: ToolResult | None)
         "guide": robot.guide.read_text(encoding="utf-8").strip(),
         "api": reference.for_prompt(tool for _, tool in tool_table(robot, options).values()),
         "max_text": MAX_TEXT,
-        "memory": _memory_index(options.memory_dir) if options.memory_dir else "",
+        **_memory(options.memory_dir, task),
     }
     overrides, texts = read_overrides(options), {}
     for role in _ROLES:
