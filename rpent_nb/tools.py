@@ -6,7 +6,7 @@ import contextlib
 import functools
 import inspect
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar, get_type_hints, overload
 
@@ -18,6 +18,7 @@ from rpent_nb.robo import Method
 from rpent_nb.validation import explain, plain
 
 if TYPE_CHECKING:
+    from rpent_nb.tags import Tag
     from rpent_nb.tool_context import ToolContext
 
 F = TypeVar("F", bound=Callable[..., "Reply"])
@@ -34,6 +35,10 @@ class Reply(BaseModel):
     def pictured_step(self) -> int | None:
         """The step whose camera images go with this reply (-1 is now), or None for no images."""
         return None
+
+    def tags(self) -> Mapping[str, Sequence[Tag]]:
+        """What to draw on those images, by camera. If it names any camera, no other is shown."""
+        return {}
 
 
 @dataclass(frozen=True)
@@ -66,10 +71,11 @@ def _in_words(field: Mapping[str, Any]) -> str:
 
 @dataclass(frozen=True)
 class Tool:
-    """One tool's definition."""
+    """One tool's definition. One that is not `listed` can be called, but no model is told of it."""
 
     function: Callable[..., Reply]
     privileged: bool
+    listed: bool = True
 
     @property
     def name(self) -> str:
@@ -144,12 +150,14 @@ class Tool:
 @overload
 def tool(function: F, /) -> F: ...
 @overload
-def tool(*, privileged: bool) -> Callable[[F], F]: ...
-def tool(function: F | None = None, /, *, privileged: bool = False) -> F | Callable[[F], F]:
+def tool(*, privileged: bool = ..., listed: bool = ...) -> Callable[[F], F]: ...
+def tool(
+    function: F | None = None, /, *, privileged: bool = False, listed: bool = True
+) -> F | Callable[[F], F]:
     """Make a method of a `ToolGroup` a tool. A `privileged` one hands out ground truth."""
 
     def mark(function: F) -> F:
-        function.tool = Tool(function, privileged)  # type: ignore[attr-defined]
+        function.tool = Tool(function, privileged, listed)  # type: ignore[attr-defined]
         return function
 
     return mark(function) if function else mark

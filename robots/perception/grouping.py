@@ -191,9 +191,11 @@ def _is_part(part: Piece, whole: Piece) -> bool:
         return True  # More of one top, behind what stands on it.
     if part.share_over(whole, _SLACK_M) < (0.95 if part.is_solid else 0.8):
         return False
+    is_low = part.top < whole.bottom + _NEAR_M
+    if is_low and part.is_solid and part.bottom < whole.bottom - _NEAR_M:
+        return False  # It is what the other stands on.
     if part.top > whole.bottom and (is_wall or not part.is_solid):
         return True
-    is_low = part.top < whole.bottom + _NEAR_M
     return is_low and part.share_framed(whole) > 0.9 and not part.is_perched
 
 
