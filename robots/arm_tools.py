@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
+import numpy as np
 from pydantic import Field
 
+from rpent_nb.errors import ToolError
 from rpent_nb.robot import Floats
 from rpent_nb.tool_context import ToolContext
 from rpent_nb.tools import Number, Reply, ToolGroup
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 CameraName = Literal["agentview", "wrist"]
 Step = Annotated[int, Field(ge=-1)]
 Pair = Annotated[list[int], Field(min_length=2, max_length=2)]
+Xyz = Annotated[list[float], Field(min_length=3, max_length=3)]
+Angle = Annotated[float, Field(ge=-6.3, le=6.3)]
 
 
 def simulator_of(context: ToolContext) -> ArmSimulator:
@@ -52,6 +56,16 @@ class ArmTools(ToolGroup):
     def state(self, step: int) -> Floats:
         """The snapshot that a tool's `step` argument names."""
         return self.context.episode.state(step)
+
+    def position(self, xyz: list[float], name: str = "xyz") -> Floats:
+        """A target as an array. One that is far out of reach is refused."""
+        box = workspace(self.simulator.scene)
+        if not all(low <= v <= high for v, (low, high) in zip(xyz, box.values(), strict=True)):
+            limits = ", ".join(
+                f"{axis} {low:.2f} to {high:.2f}" for axis, (low, high) in box.items()
+            )
+            raise ToolError(f"{name}={xyz} is far outside the workspace: {limits}, in metres.")
+        return np.array(xyz)
 
     def hand_state(self, step: int = -1) -> dict[str, Any]:
         """The fields of `HandState`."""

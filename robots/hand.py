@@ -13,10 +13,14 @@ import numpy as np
 
 from rpent_nb.robot import Floats
 
+FULLY_OPEN, EMPTY = 0.078, 0.002
+"""Openings: that of open fingers, and the most that closed ones have with nothing between them."""
+
 _DOWN = np.diag([1.0, -1.0, -1.0])
 
 
-def _about(axis: int, angle: float) -> Floats:
+def about(axis: int, angle: float) -> Floats:
+    """The matrix of a turn about x, y or z, given as 0, 1 or 2."""
     i, j = (axis + 1) % 3, (axis + 2) % 3
     matrix = np.eye(3)
     matrix[i, i] = matrix[j, j] = math.cos(angle)
@@ -33,7 +37,7 @@ class Angles(NamedTuple):
 
     def matrix(self) -> Floats:
         """The hand's axes as columns, in the world frame."""
-        return _about(0, self.pitch) @ _about(1, self.roll) @ _about(2, self.yaw) @ _DOWN
+        return about(0, self.pitch) @ about(1, self.roll) @ about(2, self.yaw) @ _DOWN
 
 
 @dataclass(frozen=True)

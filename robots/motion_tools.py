@@ -8,20 +8,18 @@ from pydantic import Field
 
 from rpent_nb.errors import ToolError
 from rpent_nb.robot import Floats
-from rpent_nb.robots.arm_tools import ArmTools, HandState, workspace
+from rpent_nb.robots.arm_tools import Angle, ArmTools, HandState, Xyz
+from rpent_nb.robots.hand import FULLY_OPEN
 from rpent_nb.robots.servo import Stop, Target, servo
 from rpent_nb.tools import Number, tool
 
-Xyz = Annotated[list[float], Field(min_length=3, max_length=3)]
 Grip = Annotated[float, Field(ge=-1, le=1)]
-Angle = Annotated[float, Field(ge=-6.3, le=6.3)]
 Steps = Annotated[int, Field(ge=1, le=1000)]
 Length = Annotated[float, Field(ge=0.0005, le=0.5)]
 Turn = Annotated[float, Field(ge=0.001, le=1)]
 
 _TOL, _STEP_CLIP, _ACTION_SCALE, _TURN_RATE = 0.012, 0.025, 0.05, 0.1
 _TURN_TOL = 0.02
-_FULLY_OPEN = 0.078
 
 
 class Motion(HandState):
@@ -66,7 +64,7 @@ class MotionTools(ArmTools):
             target_yaw: Also turn to this yaw, in radians.
             yaw_step_clip: About how many radians to turn in a step.
         """
-        position, rotation = self._position(xyz), self._rotation(yaw=target_yaw)
+        position, rotation = self.position(xyz), self._rotation(yaw=target_yaw)
         target = Target(position, rotation, tol, _TURN_TOL, step_clip, action_scale, yaw_step_clip)
         return self._go(target, gripper, max_steps)
 
@@ -95,7 +93,7 @@ class MotionTools(ArmTools):
             tol: How close the position must come, in metres.
         """
         rotation = self._rotation(yaw=target_yaw, pitch=target_pitch, roll=target_roll)
-        return self._pose(self._position(xyz), rotation, tol, ori_tol, gripper, max_steps)
+        return self._pose(self.position(xyz), rotation, tol, ori_tol, gripper, max_steps)
 
     @tool
     def rotate_wrist(
@@ -150,16 +148,7 @@ class MotionTools(ArmTools):
         Args:
             max_steps: The most control steps.
         """
-        return self._work_fingers(-1, max_steps, until=_FULLY_OPEN)
-
-    def _position(self, xyz: list[float]) -> Floats:
-        box = workspace(self.simulator.scene)
-        if not all(low <= v <= high for v, (low, high) in zip(xyz, box.values(), strict=True)):
-            limits = ", ".join(
-                f"{axis} {low:.2f} to {high:.2f}" for axis, (low, high) in box.items()
-            )
-            raise ToolError(f"xyz={xyz} is far outside the workspace: {limits}, in metres.")
-        return np.array(xyz)
+        return self._work_fingers(-1, max_steps, until=FULLY_OPEN)
 
     def _rotation(self, **angles: float | None) -> Floats | None:
         given = {name: angle for name, angle in angles.items() if angle is not None}

@@ -31,6 +31,7 @@ class Target:
         rotation: None leaves the controller holding the orientation that it has.
         step_clip: How far ahead of the hand, on any axis, the controller's goal may be.
         turn_rate: About how many radians the hand may turn in a step.
+        along: The direction of a line to keep to. Straying from it is corrected at full strength.
     """
 
     position: Floats
@@ -40,6 +41,7 @@ class Target:
     step_clip: float
     action_scale: float
     turn_rate: float
+    along: Floats | None = None
 
     def errors(self, hand: Hand) -> Floats:
         """What is left to do, in the world frame: a translation over a rotation vector."""
@@ -89,9 +91,10 @@ def servo(context: ToolContext, target: Target, grip: float, max_steps: int) -> 
         if index == 0 and target.reached(errors[0]) and grip == simulator.hand().grip:
             return "arrived"
         shift, turn = errors[-1]
-        push = _capped(shift, np.abs(shift).max(), reach) / target.action_scale
+        ahead = shift if target.along is None else target.along * (shift @ target.along)
+        push = (_capped(ahead, np.abs(ahead).max(), reach) + (shift - ahead)) / target.action_scale
         twist = _capped(turn, math.hypot(*turn), lead) / turn_scale
-        context.step(np.concatenate([push, twist, [grip]]))
+        context.step(np.concatenate([push.clip(-1, 1), twist, [grip]]))
         errors.append(target.errors(simulator.hand()))
         if target.reached(errors[-1]):
             return "arrived"

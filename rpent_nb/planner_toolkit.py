@@ -18,6 +18,7 @@ from rpent_nb.options import Options
 from rpent_nb.owner import Closed
 from rpent_nb.result import Limit, Usage
 from rpent_nb.robot import Image
+from rpent_nb.stage import Frame
 from rpent_nb.tool_result import ToolResult
 from rpent_nb.tool_table import offered
 from rpent_nb.toolkit import Request, Toolkit
@@ -47,12 +48,13 @@ class PlannerToolkit(Toolkit):
         self.seen: int | None = None
         self._unheard: collections.deque[str] = collections.deque()
         self._reads_inbox, self._programs = False, 0
-        self._callable = offered(episode.stage.robot, options)
+        self._offered = offered(episode.stage.robot, options)
+        self._callable = self._table if options.policy_mode == "tools" else self._offered
 
     @property
     def tools(self) -> dict[str, Tool]:
         """The definitions of the tools that the model is told of, by name."""
-        return {name: tool for name, (_, tool) in self._callable.items()}
+        return {name: tool for name, (_, tool) in self._offered.items()}
 
     @property
     def reachable(self) -> dict[str, Tool]:
@@ -182,7 +184,12 @@ class PlannerToolkit(Toolkit):
             return []
         episode, side = self._episode, self.options.image_side
         sent = episode.transcript.sent(message.id, side)
-        return sent or self._encode(episode.frame(message.state, side), message.id)
+        if sent:
+            return sent
+        call = None if message.call is None else episode.tree.calls.get(message.call)
+        if call and isinstance(tagged := call.result.images, Frame) and tagged.tags:
+            return self._encode({name: tagged.render(name, side) for name in tagged}, message.id)
+        return self._encode(episode.frame(message.state, side), message.id)
 
     def _encode(self, images: Mapping[str, Image], index: int | None) -> list[EncodedImage]:
         encoded = [EncodedImage(camera, jpeg(image)) for camera, image in images.items()]

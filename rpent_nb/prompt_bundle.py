@@ -15,7 +15,7 @@ from rpent_nb.options import Options
 from rpent_nb.robot import Image, Robot, Task
 from rpent_nb.sandbox.wire import MAX_TEXT
 from rpent_nb.tool_result import ToolResult
-from rpent_nb.tool_table import tool_table
+from rpent_nb.tool_table import listed, tool_table
 from rpent_nb.transcript import Message
 from rpent_nb.validation import clean
 
@@ -96,7 +96,9 @@ def render(robot: Robot, task: Task, options: Options, state: ToolResult | None)
         "instruction": task.instruction,
         "state": state.text if state else "call view_env_state to see it.",
         "guide": robot.guide.read_text(encoding="utf-8").strip(),
-        "api": reference.for_prompt(tool for _, tool in tool_table(robot, options).values()),
+        "api": reference.for_prompt(
+            tool for _, tool in listed(tool_table(robot, options)).values()
+        ),
         "max_text": MAX_TEXT,
         **_memory(options.memory_dir, task),
     }

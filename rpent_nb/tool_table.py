@@ -29,4 +29,10 @@ def tool_table(robot: Robot, options: Options) -> Table:
 def offered(robot: Robot, options: Options) -> Table:
     """The tools that a planner is told of, by name."""
     table = tool_table(robot, options)
-    return {name: (table | CODE_TOOLS)[name] for name in _OFFERED.get(options.policy_mode, table)}
+    names = _OFFERED.get(options.policy_mode, listed(table))
+    return {name: (table | CODE_TOOLS)[name] for name in names}
+
+
+def listed(table: Table) -> Table:
+    """Those of some tools that a model may be told of."""
+    return {name: entry for name, entry in table.items() if entry[1].listed}

@@ -8,6 +8,7 @@ from rpent_nb.options import Options
 from rpent_nb.planner import Planner
 from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.planners.flash import plan as plans
+from rpent_nb.planners.flash.calls import Calls
 from rpent_nb.planners.flash.replay import Replay
 from rpent_nb.prompt_bundle import PromptBundle
 from rpent_nb.tool_table import tool_table
@@ -24,15 +25,12 @@ class FlashPlanner(Planner):
         if options.policy_mode != "tools":
             raise UsageError("The flash planner writes no code. Give --policy-mode tools.")
         tools = tool_table(registry.robots.make(options.robot), options)
-        if "segment" not in tools:
-            raise UsageError(
-                "The flash planner locates objects with the simulator's masks, which marks the run "
-                'as privileged. Ask for that with --perception sim (perception="sim").'
-            )
+        if options.no_images and options.perception != "sim":
+            raise UsageError("The flash planner finds objects by colour. Leave out --no-images.")
         path = plans.find(options)
         self._plan = plans.Plan.read(path)
         for index, step in enumerate(self._plan.steps):
-            target = {"xyz": list(step.offset)} if step.offset else {}
+            target = {name: list(offset) for name, offset in step.offsets.items()}
             try:
                 tools[step.tool][1].validate({**step.arguments, **target})
             except ToolError as error:
@@ -43,7 +41,10 @@ class FlashPlanner(Planner):
         self, *, prompt_bundle: PromptBundle, toolkit: PlannerToolkit, output_dir: Path
     ) -> None:
         toolkit.report_source("plan", self._plan.to_text())
-        Replay(self._plan, toolkit, prompt_bundle.history).run()
+        calls = Calls(lambda *call: toolkit.dispatch_raw(*call).data, prompt_bundle.history)
+        hand, home = toolkit.observe().data, toolkit.observe(0).data["hand_xyz"]
+        solved, summary = Replay(self._plan, calls, hand, home).run()
+        toolkit.dispatch("finish", status="success" if solved else "failure", summary=summary)
 
     @staticmethod
     def record(directory: Path, memory_dir: Path, author: str | None, replace: bool) -> Path:

@@ -1,23 +1,29 @@
-"""Decide which object each target of a solved run follows.
+"""Decide which object each call of a solved run follows.
 
-The objects that count are those that the hand closed on, and those at which it put something down
-or solved the task. A bystander that it merely passed over is never an anchor.
+The objects that count are those that the hand moved, and those on which it put something down. A
+bystander that it merely passed over is never an anchor.
 """
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from rpent_nb.planners.flash.plan import PRIMITIVES
 from rpent_nb.trace import Call
 
-Places = Mapping[str, Sequence[float]]
-"""The middle of each object. Its top would mislead: a stove's is its knob."""
+Things = Mapping[str, Mapping[str, Any]]
+"""The objects of a result of `survey`."""
+Surveyor = Callable[[int, tuple[float, ...] | None], Things]
+"""Gives them after some calls of the trace, with their distances from any point."""
 
 _REACH = 0.20
-"""A target follows an object no further away than this, horizontally."""
-_EMPTY_HAND = 0.0025
-_LIFTED = 0.02
+"""A plain move follows an object if it ends no further from where that was worked on."""
+_EMPTY_HAND, _IN_HAND = 0.002, 0.05
+_MOVED, _METRES_PER_RADIAN = 0.01, 0.05
 
 
 def holding(data: Mapping[str, Any]) -> float | None:
@@ -25,44 +31,73 @@ def holding(data: Mapping[str, Any]) -> float | None:
     return data["opening"] if data["gripper"] == "close" and data["opening"] > _EMPTY_HAND else None
 
 
-def _nearest(point: Sequence[float], objects: Places) -> str | None:
-    near = [name for name in objects if math.dist(point[:2], objects[name][:2]) <= _REACH]
-    return min(near, key=lambda name: math.dist(point, objects[name]), default=None)
+def is_carried(name: str, before: Things, after: Things) -> bool:
+    """Whether an object has been taken elsewhere, and not just nudged."""
+    return math.dist(before[name]["xyz"], after[name]["xyz"]) > _IN_HAND
 
 
-def _worked_on(calls: Sequence[Call], objects: Places) -> dict[int, str | None]:
-    """The object at each call that matters, by the call's index."""
-    results = [call.result.data for call in calls]
-    places = [data["hand_xyz"] for data in results]
-    found: dict[int, str | None] = {}
-    for held, group in itertools.groupby(range(len(calls)), lambda i: bool(holding(results[i]))):
+@dataclass(frozen=True)
+class _Work:
+    """What a call worked on, which is None for the table, and where the hand was."""
+
+    name: str | None
+    place: Sequence[float]
+
+
+def _most_moved(before: Things, after: Things) -> str | None:
+    def motion(name: str) -> float:
+        old, new = before[name], after[name]
+        turn = np.abs(np.subtract(old["axes"], new["axes"])).max()
+        return math.dist(old["xyz"], new["xyz"]) + _METRES_PER_RADIAN * turn
+
+    moved = [name for name in before if motion(name) > _MOVED]
+    # What lies in a drawer moves as far as the drawer does.
+    return max(moved, key=lambda name: ("part_of" in before[name], motion(name)), default=None)
+
+
+def _worked_on(calls: Mapping[int, Call], survey: Surveyor) -> dict[int, _Work]:
+    """The calls that matter, by their places in the trace."""
+    order, found = list(calls), {}
+    hands = {n: tuple(call.result.data["hand_xyz"]) for n, call in calls.items()}
+    for held, group in itertools.groupby(order, lambda n: bool(holding(calls[n].result.data))):
         span = list(group)
-        first, last = span[0], span[-1]
         if not held:
+            for n in span:
+                name = n not in found and _most_moved(survey(n, None), survey(n + 1, None))
+                if name and calls[n].tool not in ("release", "set_gripper", "hover"):
+                    found[n] = _Work(name, hands[n])
+            continue
+        first, last = span[0], span[-1]
+        release = next((n for n in order if n > last), last)
+        things = survey(last + 1, hands[last])
+        name = min(things, key=lambda name: things[name]["distance"], default=None)
+        if name is None or things[name]["distance"] > _IN_HAND:
+            continue
+        if "part_of" in things[name]:
+            found |= {n: _Work(name, hands[n]) for n in (*span, release)}
             continue
         # A move that closes the gripper does so where it starts.
-        grasp = places[first - 1 if first and "xyz" in calls[first].arguments else first]
-        name = found[first] = _nearest(grasp, objects)
-        if max(places[index][2] for index in span) - grasp[2] < _LIFTED:
-            found.update(dict.fromkeys(span, name))  # A drawer or a knob: all of it is about that.
-        elif last > first:
-            # What is carried can't mark where it is put down, but it may be picked up again.
-            others = {other: place for other, place in objects.items() if other != name}
-            found[last] = _nearest(places[last], others)
-    solved = next((index for index, data in enumerate(results) if data["success"]), len(calls) - 1)
-    if not any(holding(data) for data in results[max(solved - 2, 0) : solved + 1]):
-        found.setdefault(solved, _nearest(places[solved], objects))
+        began = calls[first].tool in PRIMITIVES and "xyz" in calls[first].arguments
+        grasped = max((n for n in order if n < first), default=first) if began else first
+        found[grasped] = _Work(name, hands[grasped])
+        end = release if calls[release].tool in ("place", "pull") else last
+        if end != grasped:
+            found[end] = _Work(survey(release + 1, None)[name].get("on"), hands[end])
     return found
 
 
-def bind(calls: Sequence[Call], objects: Places) -> list[str | None]:
-    """The anchor of each call: its own object, or else the nearer of the last and the next."""
-    worked_on = {at: name for at, name in sorted(_worked_on(calls, objects).items()) if name}
-    names: list[str | None] = []
-    for index, call in enumerate(calls):
-        before = [name for at, name in worked_on.items() if at < index][-1:]
-        after = [name for at, name in worked_on.items() if at > index][:1]
-        nearby = {name: objects[name] for name in before + after}
+def bind(calls: Mapping[int, Call], survey: Surveyor) -> dict[int, str | None]:
+    """The object that each call follows, by the call's place in the trace."""
+    worked_on, names = dict(sorted(_worked_on(calls, survey).items())), {}
+    for n, call in calls.items():
+        before = [work for at, work in worked_on.items() if at < n][-1:]
+        after = [work for at, work in worked_on.items() if at > n][:1]
         target = call.arguments.get("xyz")
-        names.append(target and (worked_on.get(index) or _nearest(target, nearby)))
+        if n in worked_on or target is None:
+            works = [worked_on[n]] if n in worked_on else []
+        else:
+            works = after if call.tool == "hover" else before + after
+            works = [work for work in works if math.dist(target[:2], work.place[:2]) <= _REACH]
+            works.sort(key=lambda work: math.dist(target[:2], work.place[:2]))
+        names[n] = works[0].name if works else None
     return names

@@ -3,7 +3,7 @@
 import json
 import math
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -13,61 +13,76 @@ from rpent_nb.options import Options
 
 SCHEMA_VERSION = 1
 BUNDLED = Path(__file__).with_name("plans")
-MOTIONS = ("move_to", "move_pose", "rotate_wrist", "rotate_pitch", "set_gripper", "release")
+PRIMITIVES = ("move_to", "move_pose", "rotate_wrist", "rotate_pitch", "set_gripper", "release")
+SKILLS = ("hover", "grasp", "place", "pull", "push", "turn_knob", "swing_door")
+MOTIONS = (*PRIMITIVES, *SKILLS, "pi0_pick", "pi0_doubled")
 
-_MAX_BYTES = 1_000_000
-_ELONGATED = 1.4
-_SMALLEST_TURN = 0.15
+_MAX_BYTES, _MAX_ANCHORS = 1_000_000, 32
+_SMALLEST_TURN = 0.03
+_Metres = Annotated[float, Field(ge=-10, le=10)]
 
-Point = tuple[float, float, float]
+Point = tuple[_Metres, _Metres, _Metres]
+PointName = Literal["xyz", "to", "hinge"]
 
 
 class _Part(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class Anchor(_Part):
-    """An object as `segment` saw it.
+class Relation(_Part):
+    """What tells an object from others that look the same.
 
     Attributes:
-        position: The centre of its top.
-        heading: The direction of its long side, or None if it has no clearly longer one.
+        kind: Whether it stood `on` the anchor `to`, or `near` it.
+        to: None if there was nothing else, so that only its place before the robot counts.
+        rivals: Where the others stood.
+    """
+
+    kind: Literal["on", "near"]
+    to: str | None = None
+    rivals: list[Point]
+
+
+class Anchor(_Part):
+    """An object as it stood when the plan was recorded.
+
+    Attributes:
+        position: The middle of its top.
+        symmetry: How many headings give the same shape, or 0 if it is round.
+        after: If it can't be seen at the start, the number of steps after which it must be.
+        look: Its coloured surface, as `locate` takes it.
     """
 
     position: Point
-    heading: float | None = None
+    symmetry: Annotated[int, Field(ge=0, le=12)]
+    relation: Relation | None = None
+    after: Annotated[int, Field(ge=0)] = 0
+    look: str = Field(repr=False)
 
-    @classmethod
-    def seen(cls, segment: dict[str, Any]) -> Self:
-        """Read a result of `segment`."""
-        length, width = segment["top_size"]
-        heading = segment["heading"] if length > _ELONGATED * width else None
-        return cls(position=segment["top_center"], heading=heading)
-
-    def turn_since(self, recorded: Self) -> float:
-        """How far the object has turned, within a quarter turn. Less than the noise counts as 0."""
-        if self.heading is None or recorded.heading is None:
-            return 0.0
-        turn = math.remainder(self.heading - recorded.heading, math.pi)
-        return turn if abs(turn) > _SMALLEST_TURN else 0.0
+    def least_turn(self, turn: float) -> float:
+        """The smallest turn that gives the shape the same heading. Less than the noise is 0."""
+        least = math.remainder(turn, math.tau / self.symmetry) if self.symmetry else 0.0
+        return least if abs(least) > _SMALLEST_TURN else 0.0
 
 
 class Step(_Part):
     """One call.
 
     Attributes:
-        anchor: The object that the call's target follows.
-        offset: The target less the anchor's position. It stands in for the argument `xyz`.
-        yaw: The hand's yaw after the call, for a step with an anchor.
+        anchor: The object that the call follows.
+        offsets: The arguments that are points, less the anchor's position.
+        yaw: The hand's yaw after a plain move with an anchor.
         holding: The opening of the fingers after the call, if they held something.
+        checked: Whether a skill must say that it went well. Not if it fell short when recorded.
     """
 
     tool: str
     arguments: dict[str, Any] = {}
     anchor: str | None = None
-    offset: Point | None = None
+    offsets: dict[PointName, Point] = {}
     yaw: float = 0.0
     holding: float | None = None
+    checked: bool = True
 
 
 class Source(_Part):
@@ -87,19 +102,26 @@ class Plan(_Part):
     task: int
     instruction: str
     source: Source
-    anchors: dict[str, Anchor]
+    anchors: dict[str, Anchor] = Field(max_length=_MAX_ANCHORS)
     steps: list[Step] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        for name, anchor in self.anchors.items():
+            if anchor.relation and (to := anchor.relation.to) is not None:
+                plain = [key for key, other in self.anchors.items() if not other.relation]
+                if to not in plain:
+                    raise ValueError(f"anchors.{name}: {unknown('landmark', to, plain)[:-1]}")
         for index, step in enumerate(self.steps):
             if step.tool not in MOTIONS:
                 raise ValueError(f"steps[{index}]: {unknown('motion', step.tool, MOTIONS)[:-1]}")
             if step.anchor is not None and step.anchor not in self.anchors:
                 problem = unknown("anchor", step.anchor, self.anchors)
                 raise ValueError(f"steps[{index}]: {problem[:-1]}")
-            if (step.anchor is None) != (step.offset is None):
-                raise ValueError(f"steps[{index}] needs both an anchor and an offset, or neither")
+            if (step.anchor is None) != (not step.offsets):
+                raise ValueError(f"steps[{index}] needs both an anchor and offsets, or neither")
+            if step.anchor is not None and index < self.anchors[step.anchor].after:
+                raise ValueError(f"steps[{index}] follows {step.anchor} before it can be seen")
         return self
 
     @classmethod
@@ -108,16 +130,14 @@ class Plan(_Part):
         return files.read_model(cls, path, _MAX_BYTES, SCHEMA_VERSION, "not a valid plan")
 
     def to_text(self) -> str:
-        """JSON with a line for each anchor and each step."""
-        content = self.model_dump(mode="json", exclude_none=True)
+        """JSON with a line for each step and each anchor."""
+        content = self.model_dump(mode="json", exclude_defaults=True)
         anchors = [f"{json.dumps(k)}: {json.dumps(v)}" for k, v in content.pop("anchors").items()]
-        del content["steps"]
-        steps = [
-            json.dumps(step.model_dump(mode="json", exclude_defaults=True)) for step in self.steps
-        ]
-        lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in content.items()]
-        lines.append('"anchors": {\n    ' + ",\n    ".join(anchors) + "\n  }")
+        steps = map(json.dumps, content.pop("steps"))
+        head = {"schema_version": self.schema_version, **content}
+        lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in head.items()]
         lines.append('"steps": [\n    ' + ",\n    ".join(steps) + "\n  ]")
+        lines.append('"anchors": {\n    ' + ",\n    ".join(anchors) + "\n  }")
         return "{\n  " + ",\n  ".join(lines) + "\n}\n"
 
 

@@ -1,129 +1,151 @@
 """Carry out a plan on a new layout."""
 
-import collections
-import json
 import math
-from collections.abc import Sequence
 from typing import Any
 
-from rpent_nb.planner_toolkit import PlannerToolkit
-from rpent_nb.planners.flash.plan import Anchor, Plan, Step
-from rpent_nb.transcript import Message
+from rpent_nb.planners.flash.calls import Calls, Data, Failed
+from rpent_nb.planners.flash.plan import PRIMITIVES, Plan, Step
+from rpent_nb.planners.flash.tracking import Tracker
 
-_PICK_TRIES = 3
+_TRIES = 3
 _LOST_GRIP = 0.4
 """A grasp has failed when the opening is below this share of the recorded one."""
 _YAW_SLACK = 0.1
 _BACK_OFF = 0.08
-
-
-class _Failed(Exception):  # noqa: N818
-    """The plan can't go on."""
+_VARIATIONS = (0.0, 0.3, -0.3)
+"""For each try, how much further round a round object the hand goes."""
 
 
 class Replay:
-    """One attempt at a plan. It sees the world only through tool results.
+    """One attempt at a plan. It sees the world only through the results of calls.
 
-    In a fork, calls that the history holds are answered from there, so it goes on where it was.
+    Args:
+        hand: The hand's state now.
+        home: Where the hand was when the episode began, clear of the cameras' view.
     """
 
-    def __init__(self, plan: Plan, toolkit: PlannerToolkit, history: Sequence[Message]) -> None:
-        self._plan, self._toolkit = plan, toolkit
-        self._anchors: dict[str, Anchor] = {}
-        self._past = collections.deque(message for message in history if message.role == "tool")
-        self._hand = toolkit.observe().data
-        self._home = toolkit.observe(0).data["hand_xyz"]
+    def __init__(self, plan: Plan, call: Calls, hand: Data, home: list[float]) -> None:
+        self._plan, self._call, self._hand, self._home = plan, call, hand, home
+        self._tracker = Tracker(plan.anchors, call)
+        self._refined: set[str] = set()
+        self._tries, self._skew = 0, 0.0
 
-    def run(self) -> None:
-        """Replay every step, and finish."""
+    def run(self) -> tuple[bool, str]:
+        """Replay every step. Returns whether the task is solved, and a summary."""
         try:
-            for name in self._plan.anchors:
-                self._locate(name)
             self._follow_steps()
             if not self._hand["success"]:
                 self._move("set_gripper", gripper=0, steps=20)  # Something may still be falling.
             if not self._hand["success"]:
-                raise _Failed("The plan ran to its end, but the task is not solved.")
-        except _Failed as failure:
-            self._toolkit.dispatch("finish", status="failure", summary=str(failure))
-        else:
-            self._toolkit.dispatch("finish", status="success", summary="The plan solved the task.")
+                raise Failed("The plan ran to its end, but the task is not solved.")
+        except Failed as failure:
+            return False, str(failure)
+        return True, "The plan solved the task."
 
     def _follow_steps(self) -> None:
-        steps, index, tries = self._plan.steps, 0, 1
+        steps, index, failed = self._plan.steps, 0, -1
         while index < len(steps):
             step = steps[index]
+            self._look(index)
             self._move(step.tool, **self._arguments(step))
-            lost = step.holding and self._hand["opening"] < _LOST_GRIP * step.holding
-            if lost and not self._hand["success"]:
-                if tries == _PICK_TRIES:
-                    raise _Failed(f"The grasp failed {tries} times, last at step {index + 1}.")
-                index, tries = self._start_over(index), tries + 1
+            if problem := self._problem(step):
+                self._tries, failed = self._tries + 1, max(failed, index)
+                if self._tries == _TRIES:
+                    raise Failed(f"Step {index + 1}, {step.tool}, failed {_TRIES} times. {problem}")
+                index = self._start_over(index)
             else:
-                # Each object that is let go of as planned leaves the next its own tries.
-                if index and steps[index - 1].holding and not step.holding:
-                    tries = 1
+                if index >= failed and not step.holding:
+                    self._tries = 0
                 index += 1
 
+    def _look(self, index: int) -> None:
+        """Find the anchors that must be known by now, and look closely at the next one."""
+        plan, tracker = self._plan, self._tracker
+        due = [name for name in tracker.missing if plan.anchors[name].after <= index]
+        tracker.find(list(tracker.missing) if index == 0 else due)
+        for name in due:
+            if name in tracker.missing:
+                raise Failed(tracker.missing[name])
+        name, last = plan.steps[index].anchor, plan.steps[index - 1]
+        if index and name and name == last.anchor and name not in self._refined:
+            self._refined.add(name)
+            if last.tool in ("hover", "move_to", "move_pose") and self._hand["gripper"] != "close":
+                tracker.refine(name)
+
+    def _problem(self, step: Step) -> str | None:
+        if self._hand["success"]:
+            return None
+        if step.checked and "problem" in self._hand:
+            return str(self._hand["problem"])
+        if step.holding and self._hand["opening"] < _LOST_GRIP * step.holding:
+            return "The fingers hold nothing."
+        return None
+
     def _start_over(self, failed: int) -> int:
-        """Clear the view, find the object again, and return the step that begins its approach."""
+        """Let go, find the object again, and return the step that begins its approach."""
         steps, index = self._plan.steps, failed
+        if (
+            steps[failed].tool == "place"
+            and self._hand["gripper"] == "close"
+            and _holds(self._hand)
+        ):
+            return failed
         while index and steps[index - 1].holding:
             index -= 1
         name = next((step.anchor for step in steps[index::-1] if step.anchor), None)
-        while index and steps[index - 1].anchor in (name, None) and not steps[index - 1].holding:
+        while index and _leads_to(steps[index - 1], name):
             index -= 1
         x, y, z = self._hand["hand_xyz"]
         height = max(z + _BACK_OFF, self._home[2])
         self._move("release")
         self._move("move_to", xyz=[x, y, height])
-        self._move("move_to", xyz=[*self._home[:2], height])
-        if name:
-            self._locate(name)
+        if name and not self._tracker.find_again(name, [x, y, z]):
+            self._move("move_to", xyz=[*self._home[:2], height])
+            if not self._tracker.find_again(name, [x, y, z]):
+                raise Failed(f"Step {failed + 1} failed, and then {name} was not found again.")
+        self._refined.discard(name or "")
         return index
 
-    def _arguments(self, step: Step) -> dict[str, Any]:
-        if step.anchor is None or step.offset is None:
-            return step.arguments
-        anchor = self._anchors[step.anchor]
-        turn = anchor.turn_since(self._plan.anchors[step.anchor])
-        (x, y, z), (dx, dy, dz) = anchor.position, step.offset
-        cos, sin = math.cos(turn), math.sin(turn)
-        xyz = [x + cos * dx - sin * dy, y + sin * dx + cos * dy, z + dz]
-        arguments = {**step.arguments, "xyz": [round(value, 4) for value in xyz]}
-        if "target_yaw" in arguments and not turn:
+    def _arguments(self, step: Step) -> Data:
+        """A step's arguments, moved and turned with its anchor."""
+        arguments, turn = dict(step.arguments), 0.0
+        if step.anchor is not None:
+            pose = self._tracker.poses[step.anchor]
+            arguments |= {name: pose.point(offset) for name, offset in step.offsets.items()}
+            turn = pose.turn
+            if step.tool in ("hover", "grasp") and not self._plan.anchors[step.anchor].symmetry:
+                turn = _VARIATIONS[self._tries]
+        if step.tool == "place":
+            _add(arguments, "turn", turn - self._skew)
+            if self._tries:
+                arguments["clearance"] = arguments.get("clearance", 0.15) + 0.04 * self._tries
+        elif step.anchor is None:
             return arguments
-        if abs(math.remainder(step.yaw + turn - self._hand["yaw"], math.tau)) > _YAW_SLACK:
-            arguments["target_yaw"] = round(math.remainder(step.yaw + turn, math.tau), 4)
-        else:
-            arguments.pop("target_yaw", None)
+        if step.tool in PRIMITIVES:
+            yaw = math.remainder(step.yaw + turn, math.tau)
+            is_off = abs(math.remainder(yaw - self._hand["yaw"], math.tau)) > _YAW_SLACK
+            if is_off or "target_yaw" in arguments:
+                arguments["target_yaw"] = round(yaw, 4)
+        elif step.tool != "pull":
+            _add(arguments, "heading", turn)
+        self._skew = turn
         return arguments
-
-    def _locate(self, name: str) -> None:
-        seen = self._call("segment", prompt=name)
-        if not seen["found"]:
-            raise _Failed(f"The anchor {name} was not found.")
-        self._anchors[name] = Anchor.seen(seen)
 
     def _move(self, tool: str, /, **arguments: Any) -> None:
         self._hand = self._call(tool, **arguments)
         if self._hand.get("stopped_by") == "max_steps" and "xyz" in arguments:
             self._hand = self._call(tool, **arguments)  # It is further than it was when recorded.
 
-    def _call(self, tool: str, /, **arguments: Any) -> dict[str, Any]:
-        data = self._recall(tool, arguments) or self._toolkit.dispatch(tool, **arguments).data
-        if "error" in data:
-            raise _Failed(f"A step was refused: {data['error']}")
-        return data
 
-    def _recall(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
-        """The result that this call had before the fork. One that was refused is made again."""
-        free = {"target_yaw": None}  # Whether it is given depends on the hand at the run's start.
-        while self._past:
-            past = self._past.popleft()
-            if past.tool == "finish" or "error" in (data := json.loads(past.text)):
-                continue
-            if past.tool == tool and (past.arguments or {}) | free == arguments | free:
-                return data
-            self._past.clear()
-        return None
+def _holds(hand: Data) -> bool:
+    return bool(hand["opening"] > 0.002)
+
+
+def _leads_to(step: Step, name: str | None) -> bool:
+    """Whether a step is part of the way to an object, and no act of its own."""
+    return step.tool in (*PRIMITIVES, "hover") and step.anchor in (name, None) and not step.holding
+
+
+def _add(arguments: Data, name: str, angle: float) -> None:
+    if angle:
+        arguments[name] = round(math.remainder(arguments.get(name, 0) + angle, math.tau), 4)

@@ -7,9 +7,8 @@ from types import MappingProxyType
 from rpent_nb.errors import RPentError
 from rpent_nb.options import Options
 from rpent_nb.robot import Check, Floats, Replay, Simulator, Task
-from rpent_nb.robots import gl
+from rpent_nb.robots import anchor_tools, gl, sight_tools, skills, vla_tools
 from rpent_nb.robots.libero import catalog, package, stock
-from rpent_nb.robots.mask_tools import MaskTools
 from rpent_nb.robots.motion_tools import MotionTools
 from rpent_nb.robots.view_tools import ViewTools
 from rpent_nb.tools import ToolGroup
@@ -37,7 +36,14 @@ class Libero:
         return seed % catalog.STATES_PER_TASK
 
     def tools(self, options: Options) -> Sequence[type[ToolGroup]]:
-        return (MotionTools, ViewTools, *([MaskTools] if options.perception == "sim" else []))
+        return (
+            MotionTools,
+            *skills.GROUPS,
+            ViewTools,
+            *anchor_tools.groups(options),
+            *sight_tools.groups(options),
+            *vla_tools.groups(options),
+        )
 
     def load(self, task: Task) -> Simulator:
         package.prepare()  # It settles the GL backend, which must precede MuJoCo's import.

@@ -1,0 +1,98 @@
+"""Describe objects so that the cameras alone can find them again. This reads ground truth."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+from rpent_nb.planners.flash.binding import Things, is_carried
+from rpent_nb.planners.flash.plan import Anchor, Relation
+from rpent_nb.planners.flash.sighting import Place
+from rpent_nb.session import Session
+
+_SAME_PLACE = 0.02
+_CLEAR = 0.55
+"""The score of an object that is in plain sight."""
+_LOOKALIKE = 0.75
+"""Another place is a rival if its score is above this share of the object's own."""
+
+
+class Studio:
+    """Looks back over an episode.
+
+    Args:
+        session: It holds the episode, and has `perception="sim"`.
+    """
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.survey = functools.cache(self._survey)
+        self._memorized = functools.cache(self._memorize)
+
+    def stand_in(self, name: str | None, n: int) -> str | None:
+        """The object whose first sight says where another is after `n` calls.
+
+        That is a shut part's whole, and for something that was carried, what it stands on.
+        """
+        start, now = self.survey(0, None), self.survey(n, None)
+        for _ in start:
+            if name is None:
+                break
+            if "part_of" in start[name]:
+                return name if start[name]["displaced"] else start[name]["part_of"]
+            if not is_carried(name, start, now):
+                return name
+            name = now[name].get("on")
+        return None
+
+    def anchors(self, name: str, moments: Sequence[int]) -> dict[str, Anchor]:
+        """An object's anchor, and that of any landmark. Nothing, if the cameras never find it.
+
+        Args:
+            name: The object.
+            moments: The call counts at which the plan's steps begin, up to its first use.
+        """
+        sights = ((after, *self._sight(name, n)) for after, n in enumerate(moments))
+        after, own, rivals = next((sight for sight in sights if sight[1]), (0, None, []))
+        if own is None:
+            return {}
+        anchor = self._memorized(name).model_copy(update={"after": after})
+        if not rivals:
+            return {name: anchor}
+        landmark, support = self._landmark(name), self.stand_in(self._on(name), 0)
+        relation = Relation(
+            kind="on" if landmark and landmark == support else "near",
+            to=landmark,
+            rivals=[rival["xyz"] for rival in rivals],
+        )
+        found = {landmark: self._memorized(landmark)} if landmark else {}
+        return {name: anchor.model_copy(update={"relation": relation}), **found}
+
+    def _on(self, name: str) -> str | None:
+        return self.survey(0, None)[name].get("on")
+
+    def _landmark(self, name: str) -> str | None:
+        """What it stands on, or else the nearest object, that is one of a kind and easy to see."""
+        things, support = self.survey(0, self._memorized(name).position), self._on(name)
+        order = sorted(things, key=lambda other: (other != support, things[other]["distance"]))
+        for other in dict.fromkeys(self.stand_in(other, 0) for other in order):
+            if other not in (None, name):
+                own, rivals = self._sight(other, 0)
+                if own and own["score"] >= _CLEAR and not rivals:
+                    return other
+        return None
+
+    def _sight(self, name: str, n: int) -> tuple[Place | None, list[Place]]:
+        """The place where the cameras find an object, and the others that they take for it."""
+        anchor = self._memorized(name)
+        places = self._session.call(
+            "locate", looks={"it": anchor.look}, near={"it": [*anchor.position, 0]}, step=n
+        ).data["places"]["it"]
+        own = next((p for p in places if math.dist(p["xyz"], anchor.position) < _SAME_PLACE), None)
+        least = _LOOKALIKE * own["score"] if own else 1
+        return own, [place for place in places if place is not own and place["score"] > least]
+
+    def _survey(self, n: int, point: tuple[float, ...] | None) -> Things:
+        return self._session.call("survey", xyz=point, step=n).data["objects"]
+
+    def _memorize(self, name: str) -> Anchor:
+        return Anchor(**self._session.call("memorize", name=name, step=0).data)

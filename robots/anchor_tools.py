@@ -1,0 +1,122 @@
+"""Tools that remember an object's look and find it again. Plans use them; no model is told."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+from pydantic import Field
+
+from rpent_nb.errors import ToolError, brief
+from rpent_nb.options import Options
+from rpent_nb.robots.arm_tools import CameraName, Step
+from rpent_nb.robots.perception.cloud import Cloud
+from rpent_nb.robots.perception.view import Pixels, View
+from rpent_nb.robots.survey_tools import SurveyTools
+from rpent_nb.robots.view_tools import LookingTools
+from rpent_nb.tools import Number, Reply, ToolGroup, tool
+
+if TYPE_CHECKING:
+    from rpent_nb.robots.perception.matching import Sight
+
+Jobs = list[tuple[str, Cloud, "Sight"]]
+Pose = Annotated[list[Annotated[float, Field(ge=-10, le=10)]], Field(min_length=4, max_length=4)]
+
+_SIDES = {"agentview": 384, "wrist": 224}
+_ABOVE, _HIGHEST, _FURTHEST = 0.003, 0.5, 1.05
+
+
+class Place(Reply):
+    """Where a look fits, and how far it has turned since it was taken."""
+
+    xyz: list[Number]
+    turn: Number
+    score: Number
+
+
+class Places(Reply):
+    places: dict[str, list[Place]]
+
+
+class AnchorTools(LookingTools):
+    """From colour, depth and calibration alone."""
+
+    @tool(listed=False)
+    def locate(
+        self,
+        looks: Annotated[dict[str, str], Field(max_length=32)],
+        near: dict[str, Pose] | None = None,
+        search: bool = True,
+        camera: CameraName | None = None,
+        step: Step = -1,
+    ) -> Places:
+        """Find objects again from their looks, as a plan stores them. Each may fit in many places.
+
+        Args:
+            looks: The look of each object, by any name.
+            near: For any of the names, the x, y, z and turn to try first.
+            search: Whether to try everywhere else too.
+            camera: Use only this camera.
+            step: Use the images from after this many calls; -1 is now.
+        """
+        clouds = {name: _read(name, text) for name, text in looks.items()}
+        found = self.candidates(clouds, [camera] if camera else list(_SIDES), step)
+        return Places(
+            places={
+                name: [
+                    Place(xyz=match.position.tolist(), turn=match.turn, score=match.score)
+                    for match in sight.find(cloud, (near or {}).get(name), search=search)
+                ]
+                for name, cloud, sight in found
+            }
+        )
+
+    def candidates(self, clouds: Mapping[str, Cloud], cameras: Sequence[str], step: int) -> Jobs:
+        """For each name, the look and what it is to be looked for in."""
+        from rpent_nb.robots.perception.matching import Sight
+
+        if self.context.options.no_images:
+            raise ToolError("locate needs colour, which --no-images rules out.")
+        views = [self.view(step, camera, _SIDES[camera]) for camera in cameras]
+        sight = Sight([(view, self._in_reach(view)) for view in views])
+        return [(name, cloud, sight) for name, cloud in clouds.items()]
+
+    def _in_reach(self, view: View) -> Pixels:
+        x, y, z = np.moveaxis(view.points - [*self.simulator.scene.base[:2], view.surface_z], 2, 0)
+        return (z > _ABOVE) & (z < _HIGHEST) & (x > 0) & (np.hypot(x, y) < _FURTHEST)
+
+
+class TrueAnchorTools(AnchorTools):
+    """With `--perception sim`, a look is sought only in the mask of the object that it is named for."""
+
+    tools = {"locate": replace(AnchorTools.tools["locate"], privileged=True)}  # noqa: RUF012
+
+    def candidates(self, clouds: Mapping[str, Cloud], cameras: Sequence[str], step: int) -> Jobs:
+        from rpent_nb.robots.perception.matching import Sight
+
+        simulator, state, jobs = self.simulator, self.state(step), []
+        if not clouds.keys() <= simulator.scene.objects.keys():
+            return super().candidates(clouds, cameras, step)
+        views = []
+        for camera in cameras:
+            bodies, depth = simulator.bodies(state, camera, _SIDES[camera])
+            lens = simulator.camera(state, camera, _SIDES[camera])
+            black = np.zeros((*depth.shape, 3), np.uint8)
+            views.append((View(black, depth, lens, simulator.scene.surface_z), bodies))
+        for name, cloud in clouds.items():
+            own = simulator.scene.objects[name]
+            sight = Sight([(view, np.isin(bodies, own)) for view, bodies in views])
+            jobs.append((name, replace(cloud, colours=0 * cloud.colours), sight))
+        return jobs
+
+
+def groups(options: Options) -> Sequence[type[ToolGroup]]:
+    """Those that the options allow."""
+    return (TrueAnchorTools, SurveyTools) if options.perception == "sim" else (AnchorTools,)
+
+
+def _read(name: str, text: str) -> Cloud:
+    try:
+        return Cloud.from_text(text)
+    except ValueError as error:
+        raise ToolError(f"The look of {brief(name)} can't be read: {error}.") from None
