@@ -55,7 +55,7 @@ class Studio:
         after, own, rivals = next((sight for sight in sights if sight[1]), (0, None, []))
         if own is None:
             return {}
-        anchor = self._memorized(name).model_copy(update={"after": after})
+        anchor = self._memorized(name).model_copy(update={"after": after, "score": own["score"]})
         if not rivals:
             return {name: anchor}
         landmark, support = self._landmark(name), self.stand_in(self._on(name), 0)
@@ -64,7 +64,7 @@ class Studio:
             to=landmark,
             rivals=[rival["xyz"] for rival in rivals],
         )
-        found = {landmark: self._memorized(landmark)} if landmark else {}
+        found = self.anchors(landmark, [0]) if landmark else {}
         return {name: anchor.model_copy(update={"relation": relation}), **found}
 
     def _on(self, name: str) -> str | None:

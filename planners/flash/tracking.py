@@ -8,6 +8,8 @@ from rpent_nb.planners.flash.calls import Calls
 from rpent_nb.planners.flash.plan import Anchor
 from rpent_nb.planners.flash.sighting import Place, Pose, likely, nearest, related
 
+_FAIR = 0.65
+"""The least share of its recorded score that an object is found with."""
 _CORRECTION = 0.03
 """A close look that disagrees by more than this is of something else."""
 
@@ -72,7 +74,11 @@ class Tracker:
 
     def _locate(self, near: Mapping[str, list[float]], **more: Any) -> dict[str, list[Place]]:
         looks = {name: self._anchors[name].look for name in near}
-        return self._call("locate", looks=looks, near=near, **more)["places"] if looks else {}
+        found = self._call("locate", looks=looks, near=near, **more)["places"] if looks else {}
+        return {
+            name: [place for place in places if place["score"] >= _FAIR * self._anchors[name].score]
+            for name, places in found.items()
+        }
 
     def _note(self, name: str, place: Place) -> None:
         self._places[name] = place
