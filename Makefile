@@ -10,7 +10,7 @@ lab: setup
 	$(BIN)/rpent lab notebooks
 
 demo: setup
-	$(BIN)/rpent --planner flash --perception sim --suite libero_object_swap --task 2 --seed 0
+	$(BIN)/rpent --planner flash --suite libero_object_swap --task 2 --seed 0
 
 test: setup
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder

@@ -1,4 +1,4 @@
-"""Tools that remember an object's look and find it again. Plans use them; no model is told."""
+"""The tool that finds an object again by its look. Plans use it; no model is told of it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,6 +12,7 @@ from rpent_nb.options import Options
 from rpent_nb.robots.arm_tools import CameraName, Step
 from rpent_nb.robots.perception.cloud import Cloud
 from rpent_nb.robots.perception.view import Pixels, View
+from rpent_nb.robots.retracing import RetracingTools
 from rpent_nb.robots.survey_tools import SurveyTools
 from rpent_nb.robots.view_tools import LookingTools
 from rpent_nb.tools import Number, Reply, ToolGroup, tool
@@ -87,7 +88,7 @@ class AnchorTools(LookingTools):
 
 
 class TrueAnchorTools(AnchorTools):
-    """With `--perception sim`, a look is sought only in the mask of the object that it is named for."""
+    """With `--perception sim`, a look is sought only in the mask of the object of its name."""
 
     tools = {"locate": replace(AnchorTools.tools["locate"], privileged=True)}  # noqa: RUF012
 
@@ -112,7 +113,8 @@ class TrueAnchorTools(AnchorTools):
 
 def groups(options: Options) -> Sequence[type[ToolGroup]]:
     """Those that the options allow."""
-    return (TrueAnchorTools, SurveyTools) if options.perception == "sim" else (AnchorTools,)
+    recording = (TrueAnchorTools, SurveyTools, RetracingTools)
+    return recording if options.perception == "sim" else (AnchorTools,)
 
 
 def _read(name: str, text: str) -> Cloud:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from rpent_nb.code_mode.commands import generate
     from rpent_nb.connection import check_llm
     from rpent_nb.planner import Cerebrum, Planner
+    from rpent_nb.plans import import_plans, load_plan
     from rpent_nb.proposal import Proposal
     from rpent_nb.registry import register_planner, register_robot
     from rpent_nb.result import Result, Usage
@@ -52,7 +53,9 @@ __all__ = [
     "UsageError",
     "check_llm",
     "generate",
+    "import_plans",
     "load",
+    "load_plan",
     "load_sweep",
     "register_planner",
     "register_robot",
@@ -74,7 +77,9 @@ _MODULES = {
     "Usage": "result",
     "check_llm": "connection",
     "generate": "code_mode.commands",
+    "import_plans": "plans",
     "load": "saved",
+    "load_plan": "plans",
     "load_sweep": "sweeps.results",
     "register_planner": "registry",
     "register_robot": "registry",

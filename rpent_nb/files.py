@@ -80,14 +80,22 @@ def as_read(text: str) -> str:
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def parse_versioned(text: str, name: str, version: int) -> dict[str, Any]:
-    """Parse a JSON object whose `schema_version` must be `version`."""
+def any_case(path: Path) -> Path:
+    """The path itself, or else a file beside it whose name differs in letter case alone."""
+    others = () if path.exists() else path.parent.iterdir()
+    return next((other for other in others if other.name.lower() == path.name.lower()), path)
+
+
+def parse_versioned(text: str, name: str, version: int | None) -> dict[str, Any]:
+    """Parse a JSON object whose `schema_version` must be `version`. None means that it has none."""
     try:
         content = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{name} is not valid JSON: {error}.") from error
     found = content.get("schema_version") if isinstance(content, dict) else None
-    if found != version:
+    if version is None and not isinstance(content, dict):
+        raise UsageError(f"{name} holds {brief(content)}, not a JSON object.")
+    if version is not None and found != version:
         advice = (
             " Upgrade rpent-nb to read it." if isinstance(found, int) and found > version else ""
         )
@@ -95,7 +103,9 @@ def parse_versioned(text: str, name: str, version: int) -> dict[str, Any]:
     return dict(content)
 
 
-def read_model(kind: type[Model], path: Path, max_bytes: int, version: int, fault: str) -> Model:
+def read_model(
+    kind: type[Model], path: Path, max_bytes: int, version: int | None, fault: str
+) -> Model:
     """Read and validate a versioned JSON file. The error for bad content calls it `fault`."""
     name = shown(path)
     content = parse_versioned(read_text(path, max_bytes), name, version)

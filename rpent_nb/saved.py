@@ -19,6 +19,7 @@ from rpent_nb.branches import Branches
 from rpent_nb.display import LiveDisplay
 from rpent_nb.errors import UsageError, describe
 from rpent_nb.gallery import Gallery, read_shown
+from rpent_nb.plans import PathName, record_plan
 from rpent_nb.result import SCHEMA_VERSION, Result
 from rpent_nb.robot import Edits, Floats, Robot, Task
 from rpent_nb.run_directory import (
@@ -131,6 +132,18 @@ class SavedRun(LiveDisplay):
         from rpent_nb.export import export
 
         return export(self, Path(os.path.expanduser(path)), branch)
+
+    def record_plan(
+        self, memory_dir: PathName | None = None, *, author: str | None = None, force: bool = False
+    ) -> Path:
+        """Make a plan for the `flash` planner from this solved run, and return its path.
+
+        Args:
+            memory_dir: The memory to write to. By default the run's, or else `memory`.
+            author: Who chose the calls. By default, the run's model or planner, or `person`.
+            force: Replace a plan that the memory has for this task.
+        """
+        return record_plan(self, memory_dir, author, force)
 
     @functools.cached_property
     def transcript(self) -> list[Message]:

@@ -3,7 +3,6 @@
 import atexit
 import weakref
 from collections.abc import Callable, Mapping
-from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +14,7 @@ from rpent_nb.events import Event, Events
 from rpent_nb.live import Live
 from rpent_nb.opening import Place, default_name, find_task, first_result, open_episode
 from rpent_nb.options import Options
+from rpent_nb.plans import PathName
 from rpent_nb.prompt_bundle import PromptBundle, render
 from rpent_nb.proposal import Breakpoints
 from rpent_nb.result import Result
@@ -200,9 +200,15 @@ class Session(display.LiveDisplay):
         """Give a branch a name. By default, the current one."""
         self._stage.owner.call(lambda: self._episode.rename(branch, name))
 
-    def export(self, path: str | PathLike[str], branch: str | None = None) -> Path:
+    def export(self, path: PathName, branch: str | None = None) -> Path:
         """Write a `.py` script or an `.ipynb` notebook of `robo` calls that reproduces a branch."""
         return SavedRun(self.result.output_dir).export(path, branch)
+
+    def record_plan(
+        self, memory_dir: PathName | None = None, *, author: str | None = None, force: bool = False
+    ) -> Path:
+        """Make a plan for `flash` from this solved branch, as `SavedRun.record_plan` does."""
+        return SavedRun(self.result.output_dir).record_plan(memory_dir, author=author, force=force)
 
     def reset(
         self, seed: int | None = None, *, suite: str | None = None, task: int | None = None

@@ -61,6 +61,11 @@ class Timeline:
         """The snapshot after the first n calls."""
         return self._rows[self.row(n)][self._width :]
 
+    def states_of(self, n: int) -> list[Floats]:
+        """The snapshot that the nth call began in, and each that it went through."""
+        rows = range(*self.branch[self.count(n) - 1].rows)
+        return [self._rows[row][self._width :] for row in (self.row(n - 1), *rows)]
+
     def progress(self, n: int = -1) -> tuple[int, int | None]:
         """The steps taken after the first n calls, and how many it took to solve the task."""
         if n == -1:

@@ -21,7 +21,7 @@ from rpent_nb.sandbox import levels
 from rpent_nb.timeline import Timeline
 from rpent_nb.tool_context import ToolContext
 from rpent_nb.tool_result import Preview, ToolResult
-from rpent_nb.tool_table import CODE_TOOLS, Table, tool_table
+from rpent_nb.tool_table import CODE_TOOLS, Table, listed, tool_table
 from rpent_nb.tools import Tool, ToolSchema
 from rpent_nb.trace import Author, Call
 from rpent_nb.validation import clean, plain
@@ -253,7 +253,7 @@ class Toolkit:
         for more, why in _OFFERED_WITH if self.author == "person" else ():
             if name in tool_table(self._episode.stage.robot, self.options.model_copy(update=more)):
                 raise ToolError(f"{name} {why}.")
-        raise ToolError(unknown("tool", name, table))
+        raise ToolError(unknown("tool", name, listed(table)))
 
     def _execute(
         self, timeline: Timeline, name: str, arguments: dict[str, Any], halt: Halt

@@ -107,6 +107,8 @@ class Call:
             words.append("not ended" if data.get("running") else counted(data["calls"], "call"))
         if data.get("arrived") is False:
             words.append(f"did not arrive ({data.get('stopped_by')})")
+        if "problem" in data:
+            words.append(str(data["problem"]).rstrip("."))
         if "found" in data:
             words.append(f"found {data.get('name', '')}".rstrip() if data["found"] else "not found")
         if isinstance(data.get("objects"), list):

@@ -11,6 +11,7 @@ import jinja2
 
 from rpent_nb.branches import Branch, Branches, Comparison
 from rpent_nb.errors import UsageError
+from rpent_nb.plans import Outline
 from rpent_nb.proposal import Proposal
 from rpent_nb.recording import Recording
 from rpent_nb.result import Result
@@ -23,6 +24,7 @@ from rpent_nb.sweeps.results import Sweep
 from rpent_nb.tool_result import ToolResult
 from rpent_nb.trace import Trace
 from rpent_nb.widgets.pictures import THUMBNAIL, data_url
+from rpent_nb.widgets.plan_view import layout
 from rpent_nb.widgets.sweep_view import overview
 
 _SHOWN_CALLS = 100
@@ -139,6 +141,11 @@ def _(comparison: Comparison) -> str:
 @to_html.register
 def _(sweep: Sweep) -> str:
     return render("sweep.html", **overview(sweep))
+
+
+@to_html.register
+def _(plan: Outline) -> str:
+    return render("plan.html", **layout(plan))
 
 
 @to_html.register

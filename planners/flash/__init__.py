@@ -1,41 +1,41 @@
 """The `flash` planner: replays a recorded plan, with no language model."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rpent_nb import files, registry
-from rpent_nb.errors import ToolError, UsageError
+from rpent_nb.errors import UsageError
 from rpent_nb.options import Options
 from rpent_nb.planner import Planner
 from rpent_nb.planner_toolkit import PlannerToolkit
-from rpent_nb.planners.flash import plan as plans
+from rpent_nb.planners.flash import shelf
 from rpent_nb.planners.flash.calls import Calls
 from rpent_nb.planners.flash.replay import Replay
 from rpent_nb.prompt_bundle import PromptBundle
+from rpent_nb.saved import SavedRun
 from rpent_nb.tool_table import tool_table
 
 __all__ = ["FlashPlanner"]
 
 
 class FlashPlanner(Planner):
-    """Finds a plan's anchors in the scene, and follows them."""
+    """Finds a plan's anchors in the scene, and follows them.
+
+    Its static methods are how `rpent_nb.plans` reaches this package.
+    """
 
     reads = frozenset({"plan"})
+    find_plan, read_plan = staticmethod(shelf.find), staticmethod(shelf.read)
 
     def check(self, options: Options) -> None:
         if options.policy_mode != "tools":
             raise UsageError("The flash planner writes no code. Give --policy-mode tools.")
-        tools = tool_table(registry.robots.make(options.robot), options)
         if options.no_images and options.perception != "sim":
             raise UsageError("The flash planner finds objects by colour. Leave out --no-images.")
-        path = plans.find(options)
-        self._plan = plans.Plan.read(path)
-        for index, step in enumerate(self._plan.steps):
-            target = {name: list(offset) for name, offset in step.offsets.items()}
-            try:
-                tools[step.tool][1].validate({**step.arguments, **target})
-            except ToolError as error:
-                message = f"{files.shown(path)} is not a valid plan: steps[{index}]: {error}"
-                raise UsageError(message) from None
+        path = options.plan or shelf.find(options.suite or "", options.task, options.memory_dir)
+        self._plan = shelf.read(path)
+        tools = tool_table(registry.robots.make(options.robot), options)
+        self._plan.check_calls(tools, files.shown(path))
 
     async def run(
         self, *, prompt_bundle: PromptBundle, toolkit: PlannerToolkit, output_dir: Path
@@ -47,19 +47,24 @@ class FlashPlanner(Planner):
         toolkit.dispatch("finish", status="success" if solved else "failure", summary=summary)
 
     @staticmethod
-    def record(directory: Path, memory_dir: Path, author: str | None, replace: bool) -> Path:
-        """Record a solved run's plan into a memory folder, and return the plan's path."""
+    def record_plan(saved: SavedRun, memory_dir: Path, author: str | None, force: bool) -> Path:
+        """Record a solved run's plan into a memory, and return the plan's path."""
         from rpent_nb.planners.flash.record import record
-        from rpent_nb.saved import load
 
-        saved = load(directory)
-        path = plans.place(memory_dir / "flash", saved.task.suite, saved.task.index)
-        if path.exists() and not replace:
-            raise UsageError(f"{path} exists already. Give --force to replace it.")
-        text = record(saved, author).to_text()
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            files.write_atomically(path, text.encode())
-        except OSError as error:
-            raise UsageError(f"Can't write {path}: {error.strerror}.") from error
-        return path
+        path = shelf.vacancy(memory_dir, saved.task.suite, saved.task.index, force)
+        return shelf.write(record(saved, author), path)
+
+    @staticmethod
+    def import_plans(sources: Sequence[Path], memory_dir: Path, force: bool) -> Iterator[Path]:
+        """Convert RPent's plans into a memory. All are read before any is written."""
+        from rpent_nb.planners.flash.importing import Import
+
+        jobs: dict[Path, Import] = {}
+        for source in (one for given in sources for one in shelf.rpent_plans(given)):
+            job = Import(source)
+            if (path := shelf.vacancy(memory_dir, job.suite, job.task, force)) in jobs:
+                name = files.shown(source)
+                raise UsageError(f"{name} is the second plan for {job.suite} task {job.task}.")
+            jobs[path] = job
+        for path, job in jobs.items():
+            yield shelf.write(job.convert(), path)

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from rpent_nb.planners.flash.binding import Things, is_carried
 from rpent_nb.planners.flash.plan import Anchor, Relation
@@ -21,10 +22,11 @@ class Studio:
 
     Args:
         session: It holds the episode, and has `perception="sim"`.
+        start: The number of calls that laid the scene out. Nothing earlier is looked at.
     """
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: Session, start: int = 0) -> None:
+        self._session, self._start = session, start
         self.survey = functools.cache(self._survey)
         self._memorized = functools.cache(self._memorize)
 
@@ -44,13 +46,28 @@ class Studio:
             name = now[name].get("on")
         return None
 
-    def anchors(self, name: str, moments: Sequence[int]) -> dict[str, Anchor]:
-        """An object's anchor, and that of any landmark. Nothing, if the cameras never find it.
+    def object_at(self, xy: Sequence[float], z: float | None, within: float) -> str | None:
+        """The object nearest to a point or, with no height, to the vertical line through it."""
+        heights = {z} if z else {thing["xyz"][2] for thing in self.survey(0, None).values()}
+        surveys = (self.survey(0, (*xy, height)) for height in sorted(heights))
+        gaps = ((one["distance"], name) for things in surveys for name, one in things.items())
+        distance, name = min(gaps, default=(math.inf, None))
+        return self.stand_in(name, 0) if distance < within else None
+
+    def anchors_for(self, name: str, moments: Sequence[int]) -> tuple[str, dict[str, Anchor]]:
+        """The anchor that stands for an object, by name, with that of any landmark.
+
+        A part that is too small to find gives way to its whole. There are no anchors if the cameras
+        find neither.
 
         Args:
             name: The object.
-            moments: The call counts at which the plan's steps begin, up to its first use.
+            moments: The call counts at which the plan's steps begin, up to its last use.
         """
+        anchors, whole = self._anchors(name, moments), self.survey(0, None)[name].get("part_of")
+        return (name, anchors) if anchors or not whole else self.anchors_for(whole, moments)
+
+    def _anchors(self, name: str, moments: Sequence[int]) -> dict[str, Anchor]:
         sights = ((after, *self._sight(name, n)) for after, n in enumerate(moments))
         after, own, rivals = next((sight for sight in sights if sight[1]), (0, None, []))
         if own is None:
@@ -64,7 +81,7 @@ class Studio:
             to=landmark,
             rivals=[rival["xyz"] for rival in rivals],
         )
-        found = self.anchors(landmark, [0]) if landmark else {}
+        found = self._anchors(landmark, [0]) if landmark else {}
         return {name: anchor.model_copy(update={"relation": relation}), **found}
 
     def _on(self, name: str) -> str | None:
@@ -75,7 +92,7 @@ class Studio:
         things, support = self.survey(0, self._memorized(name).position), self._on(name)
         order = sorted(things, key=lambda other: (other != support, things[other]["distance"]))
         for other in dict.fromkeys(self.stand_in(other, 0) for other in order):
-            if other not in (None, name):
+            if other is not None and other != name:
                 own, rivals = self._sight(other, 0)
                 if own and own["score"] >= _CLEAR and not rivals:
                     return other
@@ -84,15 +101,18 @@ class Studio:
     def _sight(self, name: str, n: int) -> tuple[Place | None, list[Place]]:
         """The place where the cameras find an object, and the others that they take for it."""
         anchor = self._memorized(name)
-        places = self._session.call(
-            "locate", looks={"it": anchor.look}, near={"it": [*anchor.position, 0]}, step=n
-        ).data["places"]["it"]
+        # Under its own name, it would be sought in the simulator's mask alone.
+        sought = {"looks": {"it": anchor.look}, "near": {"it": [*anchor.position, 0]}}
+        places = self._call("locate", n, **sought)["places"]["it"]
         own = next((p for p in places if math.dist(p["xyz"], anchor.position) < _SAME_PLACE), None)
         least = _LOOKALIKE * own["score"] if own else 1
         return own, [place for place in places if place is not own and place["score"] > least]
 
     def _survey(self, n: int, point: tuple[float, ...] | None) -> Things:
-        return self._session.call("survey", xyz=point, step=n).data["objects"]
+        return self._call("survey", n, xyz=point)["objects"]
 
     def _memorize(self, name: str) -> Anchor:
-        return Anchor(**self._session.call("memorize", name=name, step=0).data)
+        return Anchor(**self._call("memorize", 0, name=name))
+
+    def _call(self, tool: str, n: int, /, **arguments: Any) -> Any:
+        return self._session.call(tool, **arguments, step=max(n, self._start)).data

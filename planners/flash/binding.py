@@ -63,8 +63,12 @@ def _worked_on(calls: Mapping[int, Call], survey: Surveyor) -> dict[int, _Work]:
         span = list(group)
         if not held:
             for n in span:
-                name = n not in found and _most_moved(survey(n, None), survey(n + 1, None))
-                if name and calls[n].tool not in ("release", "set_gripper", "hover"):
+                name = _most_moved(survey(n, None), survey(n + 1, None))
+                if (
+                    name
+                    and n not in found
+                    and calls[n].tool not in ("release", "set_gripper", "hover")
+                ):
                     found[n] = _Work(name, hands[n])
             continue
         first, last = span[0], span[-1]
@@ -88,7 +92,8 @@ def _worked_on(calls: Mapping[int, Call], survey: Surveyor) -> dict[int, _Work]:
 
 def bind(calls: Mapping[int, Call], survey: Surveyor) -> dict[int, str | None]:
     """The object that each call follows, by the call's place in the trace."""
-    worked_on, names = dict(sorted(_worked_on(calls, survey).items())), {}
+    worked_on = dict(sorted(_worked_on(calls, survey).items()))
+    names: dict[int, str | None] = {}
     for n, call in calls.items():
         before = [work for at, work in worked_on.items() if at < n][-1:]
         after = [work for at, work in worked_on.items() if at > n][:1]

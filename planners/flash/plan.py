@@ -1,4 +1,4 @@
-"""The plan format, and where plans are kept."""
+"""The plan format."""
 
 import json
 import math
@@ -8,16 +8,17 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from rpent_nb import files
-from rpent_nb.errors import UsageError, unknown
-from rpent_nb.options import Options
+from rpent_nb.errors import ToolError, UsageError, unknown
+from rpent_nb.planners.flash.outline import outline
+from rpent_nb.tool_table import Table
 
 SCHEMA_VERSION = 1
-BUNDLED = Path(__file__).with_name("plans")
 PRIMITIVES = ("move_to", "move_pose", "rotate_wrist", "rotate_pitch", "set_gripper", "release")
 SKILLS = ("hover", "grasp", "place", "pull", "push", "turn_knob", "swing_door")
-MOTIONS = (*PRIMITIVES, *SKILLS, "pi0_pick", "pi0_doubled")
+POLICIES = ("pi0_pick", "pi0_doubled")
+MOTIONS = (*PRIMITIVES, *SKILLS, *POLICIES)
+MAX_BYTES, MAX_ANCHORS = 1_000_000, 32
 
-_MAX_BYTES, _MAX_ANCHORS = 1_000_000, 32
 _SMALLEST_TURN = 0.03
 _Metres = Annotated[float, Field(ge=-10, le=10)]
 
@@ -73,16 +74,16 @@ class Step(_Part):
     Attributes:
         anchor: The object that the call follows.
         offsets: The arguments that are points, less the anchor's position.
-        yaw: The hand's yaw after a plain move with an anchor.
+        yaw: The hand's yaw after a plain move with an anchor. It turns with the anchor.
         holding: The opening of the fingers after the call, if they held something.
-        checked: Whether a skill must say that it went well. Not if it fell short when recorded.
+        checked: Whether it must report that it went well. Not if it fell short when recorded.
     """
 
     tool: str
     arguments: dict[str, Any] = {}
     anchor: str | None = None
     offsets: dict[PointName, Point] = {}
-    yaw: float = 0.0
+    yaw: float | None = None
     holding: float | None = None
     checked: bool = True
 
@@ -104,7 +105,7 @@ class Plan(_Part):
     task: int
     instruction: str
     source: Source
-    anchors: dict[str, Anchor] = Field(max_length=_MAX_ANCHORS)
+    anchors: dict[str, Anchor] = Field(max_length=MAX_ANCHORS)
     steps: list[Step] = Field(min_length=1)
 
     @model_validator(mode="after")
@@ -129,7 +130,27 @@ class Plan(_Part):
     @classmethod
     def read(cls, path: Path) -> Self:
         """Load a plan file. Raises `UsageError` for a bad one."""
-        return files.read_model(cls, path, _MAX_BYTES, SCHEMA_VERSION, "not a valid plan")
+        return files.read_model(cls, path, MAX_BYTES, SCHEMA_VERSION, "not a valid plan")
+
+    def recorded_arguments(self, step: Step) -> dict[str, Any]:
+        """A step's arguments on the layout that the plan was recorded on."""
+        origin = self.anchors[step.anchor].position if step.anchor else ()
+        points: dict[str, Any] = {
+            name: [round(a + b, 4) for a, b in zip(origin, offset, strict=True)]
+            for name, offset in step.offsets.items()
+        }
+        return {**points, **{k: v for k, v in step.arguments.items() if k not in points}}
+
+    def check_calls(self, tools: Table, name: str) -> None:
+        """Raise `UsageError`, which calls the plan `name`, unless the tools take every step."""
+        for index, step in enumerate(self.steps):
+            if step.tool not in tools:
+                advice = " Give --vla-endpoint or --vla." * (step.tool in POLICIES)
+                raise UsageError(f"{name} needs {step.tool}, for steps[{index}].{advice}")
+            try:
+                tools[step.tool][1].validate(self.recorded_arguments(step))
+            except ToolError as error:
+                raise UsageError(f"{name} is not a valid plan: steps[{index}]: {error}") from None
 
     def to_text(self) -> str:
         """JSON with a line for each step and each anchor."""
@@ -142,22 +163,10 @@ class Plan(_Part):
         lines.append('"anchors": {\n    ' + ",\n    ".join(anchors) + "\n  }")
         return "{\n  " + ",\n  ".join(lines) + "\n}\n"
 
+    def __repr__(self) -> str:
+        return repr(outline(self))
 
-def place(folder: Path, suite: str, task: int) -> Path:
-    """Where a folder of plans keeps a task's."""
-    return folder / suite / f"{task}.json"
+    __str__ = __repr__
 
-
-def find(options: Options) -> Path:
-    """The plan to use: the one that is named, else the memory's, else the bundled one."""
-    if options.plan:
-        return options.plan
-    folders = [options.memory_dir / "flash", BUNDLED] if options.memory_dir else [BUNDLED]
-    for folder in folders:
-        if (path := place(folder, options.suite or "", options.task)).exists():
-            return path
-    suites = sorted({path.parent.name for folder in folders for path in folder.glob("*/*.json")})
-    raise UsageError(
-        f"No plan for {options.suite} task {options.task}. There are plans in: "
-        f"{', '.join(suites)}. Make one from a solved run with rpent flash record."
-    )
+    def _repr_html_(self) -> str:
+        return outline(self)._repr_html_()

@@ -2,18 +2,16 @@
 
 import tempfile
 import warnings
-from collections.abc import Mapping, Sequence
-from typing import get_args
-
-import numpy as np
+from typing import Any
 
 from rpent_nb import files
 from rpent_nb.errors import UsageError
 from rpent_nb.planners.flash.anchoring import Studio
-from rpent_nb.planners.flash.binding import bind, holding, is_carried
-from rpent_nb.planners.flash.plan import MOTIONS, PRIMITIVES, Anchor, Plan, PointName, Source, Step
+from rpent_nb.planners.flash.plan import MOTIONS, POLICIES, Plan, Source
+from rpent_nb.planners.flash.tying import tie
 from rpent_nb.saved import SavedRun
-from rpent_nb.trace import Call
+from rpent_nb.session import Session
+from rpent_nb.trace import RAW_WRITE, Call
 
 
 def record(saved: SavedRun, author: str | None = None) -> Plan:
@@ -26,17 +24,14 @@ def record(saved: SavedRun, author: str | None = None) -> Plan:
     result, name = saved.result, files.shown(saved.output_dir)
     if not result.environment_success:
         raise UsageError(f"{name} did not solve its task. Only a solved run can be recorded.")
-    calls = {n: call for n, call in enumerate(saved.trace) if call.moved}
-    for call in calls.values():
-        if call.tool not in MOTIONS or call.result.error:
-            raise UsageError(f"{name} moved by {call.code}. A plan holds: {', '.join(MOTIONS)}.")
-    if not calls:
-        raise UsageError(f"{name} made no motion, so there is nothing to record.")
+    start = _first_motion(saved, name)
     with tempfile.TemporaryDirectory() as folder:
         with warnings.catch_warnings(action="ignore"):  # Of the run's paths, which aren't needed.
             session = saved.session(perception="sim", no_images=False, output_dir=folder)
         with session:
-            anchors, steps = tie(Studio(session), calls)
+            if not all(map(_can_be_repeated, _motions(session, start).values())):
+                _reenact(session, start, name)
+            anchors, steps = tie(Studio(session, start), _motions(session, start))
     if author is None:
         author = (result.planner.model or result.planner.name) if result.planner else "person"
     return Plan(
@@ -50,60 +45,41 @@ def record(saved: SavedRun, author: str | None = None) -> Plan:
     )
 
 
-def tie(studio: Studio, calls: Mapping[int, Call]) -> tuple[dict[str, Anchor], list[Step]]:
-    """The anchors and the steps for some calls, which are given by their places in the trace."""
-    calls = {n: call for n, call in calls.items() if not _missed(call)}
-    objects, order = bind(calls, studio.survey), list(calls)
-    names = [studio.stand_in(objects[n], n) for n in order]
-    anchors: dict[str, Anchor] = {}
-    for name in dict.fromkeys(filter(None, names)):
-        last_use = max(index for index, other in enumerate(names) if other == name)
-        if not (found := studio.anchors(name, [0, *order[1 : last_use + 1]])):
-            message = f"The cameras never find {name}, so the plan will not follow it."
-            warnings.warn(message, stacklevel=2)
-        anchors |= found
-    steps = []
-    for index, (n, name) in enumerate(zip(order, names, strict=True)):
-        if name not in anchors or index < anchors[name].after:
-            steps.append(_step(calls[n]))
-            continue
-        start, before, after = (studio.survey(count, None) for count in (0, n, n + 1))
-        is_part = "part_of" in start[name]
-        # Replay does not repeat a miss, so it finds the object as it was before any nudge.
-        missed = any(skipped not in calls for skipped in range(n)) and not is_part
-        idle = name not in names[: max(index - 1, 0)]
-        nudge = np.subtract(before[name]["xyz"], start[name]["xyz"]) * (missed and idle)
-        # Where something is pushed to does not depend on where it was.
-        fixed = ["to"] * (
-            calls[n].tool == "push" and not is_part and is_carried(name, before, after)
+def _first_motion(saved: SavedRun, name: str) -> int:
+    """How many calls come before it. Writes among those lay out the scene."""
+    moved = [(n, call.tool == RAW_WRITE) for n, call in enumerate(saved.trace) if call.moved]
+    start = next((n for n, is_write in moved if not is_write), None)
+    if start is None:
+        raise UsageError(f"{name} made no motion, so there is nothing to record.")
+    if late := [n + 1 for n, is_write in moved if is_write and n > start]:
+        raise UsageError(f"Call {late[0]} of {name} wrote to the simulator, which a plan can't do.")
+    return start
+
+
+def _motions(session: Session, start: int) -> dict[int, Call]:
+    return {n: call for n, call in enumerate(session.trace) if n >= start and call.moved}
+
+
+def _can_be_repeated(call: Call) -> bool:
+    was_stopped = call.result.data.get("stopped_by") == "interrupted"
+    return call.tool in MOTIONS and not call.result.error and not was_stopped
+
+
+def _reenact(session: Session, start: int, name: str) -> None:
+    """Solve the task again on a new branch, with waypoints in place of what a plan can't hold."""
+    calls: list[dict[str, Any]] = []
+    for n, call in _motions(session, start).items():
+        if _can_be_repeated(call) and call.tool not in POLICIES:
+            calls.append({"tool": call.tool, "arguments": call.arguments})
+        else:
+            calls += session.call("retrace", step=n + 1).data["calls"]
+    session.rewind(start)
+    for one in calls:
+        session.call(one["tool"], **one["arguments"])
+    if not session.success:
+        session.call("set_gripper", gripper=0, steps=20)  # Something may still be falling.
+    if not session.success:
+        raise UsageError(
+            f"{name} moved without the motion tools, and waypoints along its path do not solve the "
+            f"task. A plan holds: {', '.join(MOTIONS)}."
         )
-        steps.append(_step(calls[n], name, (anchors[name].position + nudge).tolist(), fixed))
-    used = {step.anchor for step in steps}
-    used |= {anchors[name].relation.to for name in anchors.keys() & used if anchors[name].relation}
-    return {name: anchor for name, anchor in anchors.items() if name in used}, steps
-
-
-def _missed(call: Call) -> bool:
-    data = call.result.data
-    return call.tool == "grasp" and not data["ok"] and not data["success"]
-
-
-def _step(
-    call: Call, name: str | None = None, origin: Sequence[float] = (), fixed: Sequence[str] = ()
-) -> Step:
-    data, arguments = call.result.data, dict(call.arguments)
-    points = [key for key in get_args(PointName) if name and key in arguments and key not in fixed]
-    offsets = {
-        key: (np.subtract(arguments.pop(key), origin).round(4) + 0.0).tolist() for key in points
-    }
-    is_plain = call.tool in PRIMITIVES and bool(offsets)
-    return Step(
-        tool=call.tool,
-        arguments=arguments,
-        anchor=name if offsets else None,
-        offsets=offsets,
-        yaw=arguments.get("target_yaw", data["yaw"]) if is_plain else 0,
-        # A short `set_gripper` ends with the fingers still on their way, so only moves are checked.
-        holding=holding(data) if call.tool != "set_gripper" else None,
-        checked=data.get("ok", True),
-    )

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from rpent_nb.planners.flash.binding import holding
 from rpent_nb.planners.flash.calls import Calls, Data, Failed
 from rpent_nb.planners.flash.plan import PRIMITIVES, Plan, Step
 from rpent_nb.planners.flash.tracking import Tracker
@@ -14,6 +15,8 @@ _YAW_SLACK = 0.1
 _BACK_OFF = 0.08
 _VARIATIONS = (0.0, 0.3, -0.3)
 """For each try, how much further round a round object the hand goes."""
+_HIGHER, _HIGH = (0.0, 0.04, 0.08), 0.15
+"""For each try, how much higher a blocked carry goes, and from where if its step does not say."""
 
 
 class Replay:
@@ -63,9 +66,8 @@ class Replay:
         plan, tracker = self._plan, self._tracker
         due = [name for name in tracker.missing if plan.anchors[name].after <= index]
         tracker.find(list(tracker.missing) if index == 0 else due)
-        for name in due:
-            if name in tracker.missing:
-                raise Failed(tracker.missing[name])
+        if reasons := [tracker.missing[name] for name in due if name in tracker.missing]:
+            raise Failed(" ".join(reasons))
         name, last = plan.steps[index].anchor, plan.steps[index - 1]
         if index and name and name == last.anchor and name not in self._refined:
             self._refined.add(name)
@@ -77,6 +79,8 @@ class Replay:
             return None
         if step.checked and "problem" in self._hand:
             return str(self._hand["problem"])
+        if step.checked and self._hand.get("picked") is False:
+            return "The policy picked nothing up."
         if step.holding and self._hand["opening"] < _LOST_GRIP * step.holding:
             return "The fingers hold nothing."
         return None
@@ -84,11 +88,7 @@ class Replay:
     def _start_over(self, failed: int) -> int:
         """Let go, find the object again, and return the step that begins its approach."""
         steps, index = self._plan.steps, failed
-        if (
-            steps[failed].tool == "place"
-            and self._hand["gripper"] == "close"
-            and _holds(self._hand)
-        ):
+        if steps[failed].tool == "place" and holding(self._hand):
             return failed
         while index and steps[index - 1].holding:
             index -= 1
@@ -118,15 +118,15 @@ class Replay:
         if step.tool == "place":
             _add(arguments, "turn", turn - self._skew)
             if self._tries:
-                arguments["clearance"] = arguments.get("clearance", 0.15) + 0.04 * self._tries
+                arguments["clearance"] = _HIGHER[self._tries] + arguments.get("clearance", _HIGH)
         elif step.anchor is None:
             return arguments
-        if step.tool in PRIMITIVES:
+        if step.yaw is not None:
             yaw = math.remainder(step.yaw + turn, math.tau)
             is_off = abs(math.remainder(yaw - self._hand["yaw"], math.tau)) > _YAW_SLACK
             if is_off or "target_yaw" in arguments:
                 arguments["target_yaw"] = round(yaw, 4)
-        elif step.tool != "pull":
+        elif step.tool not in (*PRIMITIVES, "pull"):
             _add(arguments, "heading", turn)
         self._skew = turn
         return arguments
@@ -135,10 +135,6 @@ class Replay:
         self._hand = self._call(tool, **arguments)
         if self._hand.get("stopped_by") == "max_steps" and "xyz" in arguments:
             self._hand = self._call(tool, **arguments)  # It is further than it was when recorded.
-
-
-def _holds(hand: Data) -> bool:
-    return bool(hand["opening"] > 0.002)
 
 
 def _leads_to(step: Step, name: str | None) -> bool:

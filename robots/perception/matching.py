@@ -159,7 +159,7 @@ class Sight:
         return poses
 
     def _fits(self, look: Cloud, poses: _Poses) -> tuple[Floats, NDArray[np.intp], Floats]:
-        """For each point: how well it lies on a surface, its partner there, and what is at stake."""
+        """For each point: how well it lies on a surface, its partner there, and its stake."""
         points, normals = poses.apply(look)
         facing, bare, through = self._expected(points, normals, _SLACK)
         paired, partners = self._dense.partners(points, normals, bare, _FINE[-1])

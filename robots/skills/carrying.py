@@ -93,11 +93,11 @@ class CarryingTools(SkillTools):
         if not problem:
             mover.squeeze()
             rise = _LIFT * (by != "handle") if lift is None else lift
-            if mover.holding and rise:
+            if not mover.holding:
+                problem = "The fingers closed on nothing."
+            elif rise:
                 mover.go(mover.hand.position + rise * UP, min(PASSING, rise / 3))
                 problem = None if mover.holding else "It slipped out as the hand rose."
-            elif not mover.holding:
-                problem = "The fingers closed on nothing."
         if problem:
             mover.spread(width)
             mover.go(mover.hand.position - standoff * rotation[:, 2], CLOSE)

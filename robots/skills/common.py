@@ -1,6 +1,6 @@
 """The arguments and the reply that all skills share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -37,7 +37,7 @@ class Outcome(HandState):
 class SkillTools(ArmTools):
     """Metres and radians, in the world frame."""
 
-    def outcome(self, mover: Mover, problem: str | None = None, **figures: float) -> Outcome:
+    def outcome(self, mover: Mover, problem: str | None = None, **figures: Any) -> Outcome:
         """The reply, for a skill that has done all that it will."""
         if cut := self.context.cut_short:
             problem = "The motion was cut short."

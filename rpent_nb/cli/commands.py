@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from rpent_nb import registry
+from rpent_nb import plans, registry
 from rpent_nb.code_mode.commands import for_play
 from rpent_nb.files import shown
 from rpent_nb.options import Options
@@ -190,7 +190,18 @@ def export(directory: Path, path: Path, branch: str | None = None) -> int:
 
 def record(directory: Path, memory_dir: Path, author: str | None, force: bool) -> int:
     """Make a plan from a solved run."""
-    flash: Any = registry.planners.make("flash")
-    path = flash.record(directory, memory_dir, author, force)
-    print(f"Wrote {path}. Use it with --planner flash --perception sim --memory-dir {memory_dir}")
+    from rpent_nb.saved import load
+
+    _announce([load(directory).record_plan(memory_dir, author=author, force=force)], memory_dir)
     return 0
+
+
+def import_plans(sources: list[Path], memory_dir: Path, force: bool) -> int:
+    """Convert plans from RPent's format."""
+    _announce(plans.import_plans(*sources, memory_dir=memory_dir, force=force), memory_dir)
+    return 0
+
+
+def _announce(paths: list[Path], memory_dir: Path) -> None:
+    print(*(f"Wrote {shown(path)}" for path in paths), sep="\n")
+    print(f"Replay with --planner flash --memory-dir {memory_dir}")

@@ -9,6 +9,7 @@ from rpent_nb.cli import commands
 from rpent_nb.code_mode.commands import PLAY
 from rpent_nb.errors import UsageError, unknown
 from rpent_nb.options import CHECKED_OPTIONS, ENDPOINTS, OF_A_TERMINAL, Options
+from rpent_nb.plans import MEMORY_DIR
 from rpent_nb.robot import Quality
 from rpent_nb.sweeps import settings as sweeps
 
@@ -70,8 +71,7 @@ class Grammar:
             prog=prog,
             description="Let a planner solve a robot task. With flags and no command, `run` is "
             "meant.",
-            epilog=f"Try: {prog} --planner flash --perception sim --suite libero_object_swap "
-            "--task 2",
+            epilog=f"Try: {prog} --planner flash --suite libero_object_swap --task 2",
         )
         self._choices = self._parser.add_subparsers(title="commands", metavar="COMMAND")
         self.commands: Mapping[str, argparse.ArgumentParser] = self._choices.choices
@@ -152,11 +152,19 @@ def add_common_commands(grammar: Grammar) -> None:
 
     flash = grammar.add_group("flash", "Work with the flash planner's plans.")
     record = add_for_run("record", commands.record, flash)
-    record.add_argument(
-        "--memory-dir", type=Path, default="memory", help="Where plans go. Default: %(default)s."
-    )
     record.add_argument("--author", default=None, help="Who chose the calls, for the plan to say.")
-    record.add_argument("--force", action="store_true", default=False, help="Replace a plan.")
+    convert = add("import", commands.import_plans, flash)
+    convert.add_argument(
+        "sources",
+        nargs="+",
+        type=Path,
+        metavar="SOURCE",
+        help="A *_plan.json, or a folder of them.",
+    )
+    for leaf in (record, convert):
+        where = "Where plans go. Default: %(default)s."
+        leaf.add_argument("--memory-dir", type=Path, default=MEMORY_DIR, help=where)
+        leaf.add_argument("--force", action="store_true", default=False, help="Replace a plan.")
 
 
 def sweep_flags_of(name: str) -> list[str]:

@@ -7,7 +7,7 @@ from rpent_nb import registry
 from rpent_nb.cli.parser import default_of, flags_of, spellings_of, sweep_flags_of
 from rpent_nb.options import Options
 from rpent_nb.sweeps.settings import Settings
-from rpent_nb.tool_table import CODE_TOOLS, tool_table
+from rpent_nb.tool_table import CODE_TOOLS, listed, tool_table
 from rpent_nb.tools import ToolSchema
 
 
@@ -54,7 +54,8 @@ def sweep_reference() -> str:
 
 def page() -> str:
     """The text of docs/reference.md."""
-    table = tool_table(registry.robots.make("libero"), Options.build())
+    with_vla = Options.build().model_copy(update={"vla": "any:vla"})
+    table = listed(tool_table(registry.robots.make("libero"), with_vla))
     return "\n\n".join(
         [
             "# Options and tools",
@@ -68,6 +69,7 @@ def page() -> str:
             sweep_reference(),
             "## Tools",
             "With `--perception sim`, `segment` and `list_objects` [go by name](perception.md).\n"
+            "The `pi0_` tools need a [policy](services.md).\n"
             "`python` and `run_program` are offered only in [code mode](code-mode.md).",
             tool_reference(tool.schema for _, tool in (table | CODE_TOOLS).values()),
         ]

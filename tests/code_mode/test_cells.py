@@ -231,7 +231,7 @@ def test_a_preview_runs_the_code_and_changes_nothing(session):
 def test_the_prompt_has_every_method_and_the_limits(session):
     system = session.prompts(arm="cells", code_max_calls=17, perception="sim").system
     assert "robo.set_gripper(gripper: float, steps: int = 5)\n    Open or close" in system
-    assert all(f"robo.{name}(" in system for name in (*session.tools, "segment"))
+    assert all((f"robo.{name}(" in system) == t.listed for name, t in session.tools.items())
     assert "Keys of data: hand_xyz" in system
     assert "17 `robo` calls" in system
     assert "by name" not in session.prompts(arm="program").system
