@@ -15,7 +15,7 @@ from speed import KNOWN, SCENES, seconds
 import rpent_nb as rp
 from rpent_nb.robots.libero import package, stock
 
-FLASH = {"planner": "flash", "perception": "sim"}
+FLASH = {"planner": "flash"}
 SEEDS = range(1, 6)
 EPISODES, WARM_UP, STEPS = 500, 50, 10
 ROUNDS = 3

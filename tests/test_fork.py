@@ -160,13 +160,13 @@ def test_a_reopened_run_goes_on_in_a_sibling_and_changes_nothing(session, tmp_pa
 
 
 def test_a_killed_run_is_resumed_without_an_intervention(session, tmp_path):
-    run = session.start(planner="flash", perception="sim", break_on=lambda call: call.n == 7)
+    run = session.start(planner="flash", break_on=lambda call: call.n == 5)
     run.next(60)
     folder = shutil.copytree(session.output_dir, tmp_path / "killed")
     run.clear_breakpoints()
     run.resume()
     assert run.wait(60).environment_success
-    for name, tail in (("trace.jsonl", b'{"id": 6, "par'), ("states.bin", b"\1" * 5000)):
+    for name, tail in (("trace.jsonl", b'{"id": 4, "par'), ("states.bin", b"\1" * 5000)):
         with (folder / name).open("ab") as file:
             file.write(tail)
 
@@ -178,7 +178,7 @@ def test_a_killed_run_is_resumed_without_an_intervention(session, tmp_path):
         mine = Counter(0)
         again.run(planner=mine)
         assert mine.histories == [()]
-    assert (result.finish_status, result.intervened, result.privileged) == ("success", False, True)
+    assert (result.finish_status, result.intervened, result.privileged) == ("success", False, False)
     saved = rp.load(result.output_dir)
     assert (saved.actions[10:] == saved.stepped_actions()).all()
 

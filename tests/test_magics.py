@@ -95,7 +95,7 @@ def test_bad_usage_is_one_line_and_the_kernel_lives():
 def test_a_run_is_stepped_by_magics():
     notebook = execute_notebook(
         f"folder = 'my runs/it\\'s'\n"
-        f"%rpent start {EPISODE} --planner flash --perception sim --paused --output-dir $folder",
+        f"%rpent start {EPISODE} --planner flash --paused --output-dir $folder",
         "%rpent step",
         "n = 2\n%rpent step $n",
         "%rpent say don't drop it, {n} times\n"

@@ -13,8 +13,7 @@ def _split(options: Options) -> tuple[str, str]:
     forms = ", ".join(f"{known}:NAME" for known in PROVIDERS)
     if not options.model:
         raise ConfigError(
-            f"The api planner needs --model, as one of: {forms}. "
-            "With no key, try --planner flash --perception sim."
+            f"The api planner needs --model, as one of: {forms}. With no key, try --planner flash."
         )
     prefix, _, name = options.model.strip().partition(":")
     if prefix.lower() not in PROVIDERS or not name:

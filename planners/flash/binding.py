@@ -55,6 +55,23 @@ def _most_moved(before: Things, after: Things) -> str | None:
     return max(moved, key=lambda name: ("part_of" in before[name], motion(name)), default=None)
 
 
+def _at_hand(things: Things) -> str | None:
+    name = min(things, key=lambda name: things[name]["distance"], default=None)
+    return name if name and things[name]["distance"] <= _IN_HAND else None
+
+
+def _touched(call: Call, n: int, survey: Surveyor) -> str | None:
+    """What a call that ends with an empty hand worked on."""
+    if call.tool in ("release", "set_gripper", "hover"):
+        return None
+    name = _most_moved(survey(n, None), survey(n + 1, None))
+    if name and call.tool == "swing_door":  # Its hinge is the whole's, however far it stands open.
+        return str(survey(n, None)[name].get("part_of", name))
+    if not name and call.tool == "turn_knob":  # One that is at its stop hardly moves.
+        return _at_hand(survey(n, tuple(call.arguments["xyz"])))
+    return name
+
+
 def _worked_on(calls: Mapping[int, Call], survey: Surveyor) -> dict[int, _Work]:
     """The calls that matter, by their places in the trace."""
     order, found = list(calls), {}
@@ -63,19 +80,13 @@ def _worked_on(calls: Mapping[int, Call], survey: Surveyor) -> dict[int, _Work]:
         span = list(group)
         if not held:
             for n in span:
-                name = _most_moved(survey(n, None), survey(n + 1, None))
-                if (
-                    name
-                    and n not in found
-                    and calls[n].tool not in ("release", "set_gripper", "hover")
-                ):
+                if n not in found and (name := _touched(calls[n], n, survey)):
                     found[n] = _Work(name, hands[n])
             continue
         first, last = span[0], span[-1]
         release = next((n for n in order if n > last), last)
         things = survey(last + 1, hands[last])
-        name = min(things, key=lambda name: things[name]["distance"], default=None)
-        if name is None or things[name]["distance"] > _IN_HAND:
+        if (name := _at_hand(things)) is None:
             continue
         if "part_of" in things[name]:
             found |= {n: _Work(name, hands[n]) for n in (*span, release)}

@@ -85,8 +85,9 @@ class Mover:
 
     def squeeze(self) -> None:
         """Close the fingers until they stop."""
-        for index, (_, change) in enumerate(self._work_fingers(1)):
-            if index >= _FINGER_START and abs(change) < _FINGERS_STILL:
+        for index, (opening, change) in enumerate(self._work_fingers(1)):
+            may_be_empty = EMPTY - _FINGERS_STILL / 5 < opening < 2 * EMPTY  # The pads meet slowly.
+            if index >= _FINGER_START and abs(change) < _FINGERS_STILL and not may_be_empty:
                 return
 
     def spread(self, width: float) -> None:

@@ -12,7 +12,7 @@ from rpent_nb.testing import Reply, ScriptedServer, known_episode
 from rpent_nb.validation import printable
 from tests.helpers import KNOWN_FLAGS, RPENT, all_bytes, run_process, server_flags, wait_until
 
-FLASH = ["--planner", "flash", "--perception", "sim"]
+FLASH = ["--planner", "flash"]
 
 
 def test_the_demo():
@@ -62,8 +62,8 @@ def test_each_online_planner_solves_the_task(planner, model, provider, monkeypat
         ([*KNOWN_FLAGS, "--model", "openai:x", "--api-key-env", "sk-secret"], "name of a variable"),
         ([*KNOWN_FLAGS, "--model", "openai:x", "--base-url", "host:80"], "http(s)://host"),
         ([*KNOWN_FLAGS, "--apikey", "sk-secret"], "No flag '--apikey'. Did you mean --api-key?"),
-        ([*KNOWN_FLAGS, "--cerebrum", "flash"], "--perception sim"),
-        (["--suite", "libero_90", *FLASH], "There are plans in: libero_object,"),
+        ([*KNOWN_FLAGS, "--cerebrum", "flash", "--no-images"], "Leave out --no-images"),
+        (["--suite", "libero_90", *FLASH], "There are plans in: libero_10,"),
         ([*KNOWN_FLAGS, *FLASH, "--output-dir", "file/run"], "Can't write to 'file/run'"),
         ([*KNOWN_FLAGS, *FLASH, "--output-dir", "file"], "Can't write to 'file'"),
         ([*KNOWN_FLAGS, *FLASH, "--output-dir", "taken"], "taken already holds a run"),

@@ -25,7 +25,7 @@ def test_osmesa_is_the_fallback():
 def test_with_no_backend_the_package_is_named(tmp_path):
     (tmp_path / "libOSMesa.so.8").write_text("not a library")
     broken = {**NO_EGL_DRIVER, "LD_LIBRARY_PATH": str(tmp_path)}
-    flags = ["--planner", "flash", "--perception", "sim", "--output-dir", "run"]
+    flags = ["--planner", "flash", "--output-dir", "run"]
     run = run_process(RPENT, *flags, *KNOWN_FLAGS, **broken)
     doctor = run_process(RPENT, "doctor", **broken)
     (line,) = run.stderr.splitlines()

@@ -13,7 +13,7 @@ from rpent_nb.sweeps.plan import Plan
 from rpent_nb.sweeps.schedule import Budget, Queue
 from tests.helpers import planner, write
 
-FLASH = "--suite libero_object_swap --planner flash --perception sim"
+FLASH = "--suite libero_object_swap --planner flash"
 API = "--suite libero_object --model anthropic:a --api-key sk-secret"
 TOML = """max_turns = 5
 temperature = 0.5

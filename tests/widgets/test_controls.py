@@ -194,8 +194,6 @@ def test_the_pickers_run_check_and_change_the_task(opened, hands_on):
 
     hands.press("Planner")
     hands.set("Planner", "flash")
-    hands.press("Run")
-    hands.read("Ask for that with --perception sim")
     hands.set("Perception", "sim")
     hands.press("Run")
     hands.read("finish(success), privileged")

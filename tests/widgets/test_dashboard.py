@@ -29,7 +29,7 @@ def status(url):
 
 
 def test_the_dashboard_is_the_panel_configured_from_the_command_line():
-    flags = ["--planner", "flash", "--perception", "sim", "--output-dir", "run"]
+    flags = ["--planner", "flash", "--output-dir", "run"]
     with (
         browser.started(RPENT, "--dashboard", *KNOWN_FLAGS, *flags, log="log") as process,
         browser.open_page(color_scheme="dark") as page,
@@ -63,7 +63,7 @@ def test_the_dashboard_is_the_panel_configured_from_the_command_line():
         page.reload()
         expect(page.locator(".rp-title")).to_contain_text("2.")
         press(page, "Resume")
-        expect(page.locator(".rp-verdict")).to_have_text("solved, finish(success), privileged")
+        expect(page.locator(".rp-verdict")).to_have_text("solved, finish(success)")
         steps = rp.load("run-2").result.steps
         expect(page.get_by_label("Timeline")).to_have_value(str(steps))
         page.get_by_label("Speed").select_option("4")
@@ -98,7 +98,7 @@ def test_a_port_that_is_taken_is_named(session):
     with socket.create_server(("127.0.0.1", 0)) as ours:
         port = ours.getsockname()[1]
         with pytest.raises(rp.UsageError, match=f"port {port}: Address already in use"):
-            session.start(planner="flash", perception="sim", dashboard=True, dashboard_port=port)
+            session.start(planner="flash", dashboard=True, dashboard_port=port)
         with pytest.raises(rp.UsageError, match="--dashboard-port"):
             rp.Session(suite="libero_goal", dashboard=True, dashboard_port=port, output_dir="run")
     assert session.latest_run is None

@@ -74,7 +74,7 @@ def test_a_run_is_debugged_in_jupyterlab(tmp_path, monkeypatch):
     assert saved.trace[0].arguments["xyz"] == [-0.2, -0.08, 0.24]
     assert saved.branches["main"].trace[1].author == "person"
     assert server.api_key.encode() not in all_bytes(tmp_path)
-    assert len(list(tmp_path.glob("0*.ipynb"))) == 8
+    assert len(list(tmp_path.glob("0*.ipynb"))) == 9
 
 
 def debug(page, panel):

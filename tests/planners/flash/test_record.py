@@ -1,0 +1,74 @@
+from pathlib import Path
+
+import pytest
+
+import rpent_nb as rp
+from rpent_nb.cli import main
+from tests.helpers import coder, known_code, move_object, play_known
+
+BOTTLE, BASKET = "salad_dressing_1", "basket_1"
+
+
+def solves_a_new_layout(session):
+    session.reset(seed=1)
+    move_object(session, BOTTLE, dx=0.1)
+    move_object(session, BASKET, dx=-0.12, dy=0.05)
+    result = session.run(planner="flash", memory_dir="memory")
+    assert "grasp" not in [call.tool for call in session.trace], "That is the bundled plan."
+    return result.environment_success and not result.privileged
+
+
+def test_a_persons_run_is_recorded_and_follows_objects_that_moved(solved, capsys):
+    words = ["flash", "record", str(solved.output_dir)]
+    assert main(words) == 0
+    plan = rp.load_plan("memory/flash/libero_object_swap/2.json")
+    anchors = [step.anchor for step in plan.steps if step.tool == "move_to"]
+    assert anchors == [BOTTLE] * 3 + [BASKET] * 2
+    assert (plan.source.author, solved.result.privileged) == ("person", False)
+    assert main(words) == 2
+    assert "--force" in capsys.readouterr().err
+    assert solves_a_new_layout(solved)
+
+
+def test_a_planners_cells_are_recorded_from_the_session(session):
+    assert session.run(**coder(known_code())).environment_success
+    path = session.record_plan(author="model-written")
+    assert path == Path("memory/flash/libero_object_swap/2.json").absolute()
+    assert rp.load_plan(path).source.author == "model-written"
+    assert solves_a_new_layout(session)
+
+
+def test_raw_steps_become_waypoints(solved):
+    saved = rp.load(solved.result.output_dir)
+    solved.reset()
+    for action in saved.stepped_actions():
+        solved.sim.step(action)
+    assert [call.tool for call in solved.trace] == ["sim.step"]
+    steps = rp.load_plan(solved.record_plan()).steps
+    assert {step.tool for step in steps} == {"move_pose", "set_gripper"}
+    assert len(steps) < 20
+    assert solves_a_new_layout(solved)
+
+
+def test_a_layout_made_by_hand_is_recorded_without_a_missed_grasp(session):
+    move_object(session, BOTTLE, dx=0.1)
+    assert not session.robo.grasp([-0.2, -0.08, 0.12]).data["ok"]
+    session.robo.grasp([-0.1, -0.08, 0.12])
+    session.robo.place([0.0, 0.26, 0.14])
+    plan = rp.load_plan(session.record_plan())
+    assert [(step.tool, step.anchor) for step in plan.steps] == [
+        ("grasp", BOTTLE),
+        ("place", BASKET),
+    ]
+    assert plan.steps[0].offsets["xyz"] == pytest.approx((0, 0, -0.026), abs=0.004)
+
+
+def test_a_run_that_a_plan_cannot_repeat_is_refused(session):
+    play_known(session, last=3)
+    with pytest.raises(rp.UsageError, match="did not solve its task"):
+        session.record_plan()
+    move_object(session, "milk_1", dx=0.01)
+    play_known(session, first=3)
+    with pytest.raises(rp.UsageError, match=r"Call 4 of .* wrote to the simulator"):
+        session.record_plan()
+    assert not Path("memory").exists()
