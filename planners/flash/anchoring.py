@@ -15,6 +15,12 @@ _CLEAR = 0.55
 """The score of an object that is in plain sight."""
 _LOOKALIKE = 0.75
 """Another place is a rival if its score is above this share of the object's own."""
+_FAIR, _MARGIN = 0.65, 0.4
+"""An anchor needs this share of its own score, and this share of its lead over any other object."""
+
+
+def _rivals(own: Place, others: Sequence[Place]) -> list[Place]:
+    return [other for other in others if other["score"] > _LOOKALIKE * own["score"]]
 
 
 class Studio:
@@ -69,10 +75,13 @@ class Studio:
 
     def _anchors(self, name: str, moments: Sequence[int]) -> dict[str, Anchor]:
         sights = ((after, *self._sight(name, n)) for after, n in enumerate(moments))
-        after, own, rivals = next((sight for sight in sights if sight[1]), (0, None, []))
+        after, own, others = next((sight for sight in sights if sight[1]), (0, None, []))
         if own is None:
             return {}
-        anchor = self._memorized(name).model_copy(update={"after": after, "score": own["score"]})
+        rivals, score = _rivals(own, others), own["score"]
+        next_best = max((other["score"] for other in others if other not in rivals), default=0)
+        least = round(max(_FAIR * score, next_best + _MARGIN * (score - next_best)), 3)
+        anchor = self._memorized(name).model_copy(update={"after": after, "least_score": least})
         if not rivals:
             return {name: anchor}
         landmark, support = self._landmark(name), self.stand_in(self._on(name), 0)
@@ -93,20 +102,19 @@ class Studio:
         order = sorted(things, key=lambda other: (other != support, things[other]["distance"]))
         for other in dict.fromkeys(self.stand_in(other, 0) for other in order):
             if other is not None and other != name:
-                own, rivals = self._sight(other, 0)
-                if own and own["score"] >= _CLEAR and not rivals:
+                own, others = self._sight(other, 0)
+                if own and own["score"] >= _CLEAR and not _rivals(own, others):
                     return other
         return None
 
     def _sight(self, name: str, n: int) -> tuple[Place | None, list[Place]]:
-        """The place where the cameras find an object, and the others that they take for it."""
+        """The place where the cameras find an object, and the others where its look fits."""
         anchor = self._memorized(name)
         # Under its own name, it would be sought in the simulator's mask alone.
         sought = {"looks": {"it": anchor.look}, "near": {"it": [*anchor.position, 0]}}
         places = self._call("locate", n, **sought)["places"]["it"]
         own = next((p for p in places if math.dist(p["xyz"], anchor.position) < _SAME_PLACE), None)
-        least = _LOOKALIKE * own["score"] if own else 1
-        return own, [place for place in places if place is not own and place["score"] > least]
+        return own, [place for place in places if place is not own]
 
     def _survey(self, n: int, point: tuple[float, ...] | None) -> Things:
         return self._call("survey", n, xyz=point)["objects"]

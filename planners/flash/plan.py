@@ -51,7 +51,7 @@ class Anchor(_Part):
         position: The middle of its top.
         symmetry: How many headings give the same shape, or 0 if it is round.
         after: If it can't be seen at the start, the number of steps after which it must be.
-        score: How well its look fitted the cameras' images. Much less is something else.
+        least_score: A place where its look fits less well than this shows something else.
         look: Its coloured surface, as `locate` takes it.
     """
 
@@ -59,7 +59,7 @@ class Anchor(_Part):
     symmetry: Annotated[int, Field(ge=0, le=12)]
     relation: Relation | None = None
     after: Annotated[int, Field(ge=0)] = 0
-    score: Annotated[float, Field(ge=0, le=1)] = 0.6
+    least_score: Annotated[float, Field(ge=0, le=1)] = 0.4
     look: str = Field(repr=False)
 
     def least_turn(self, turn: float) -> float:

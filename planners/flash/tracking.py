@@ -8,8 +8,6 @@ from rpent_nb.planners.flash.calls import Calls
 from rpent_nb.planners.flash.plan import Anchor
 from rpent_nb.planners.flash.sighting import Place, Pose, likely, nearest, related
 
-_FAIR = 0.65
-"""The least share of its recorded score that an object is found with."""
 _CORRECTION = 0.03
 """A close look that disagrees by more than this is of something else."""
 
@@ -76,7 +74,7 @@ class Tracker:
         looks = {name: self._anchors[name].look for name in near}
         found = self._call("locate", looks=looks, near=near, **more)["places"] if looks else {}
         return {
-            name: [place for place in places if place["score"] >= _FAIR * self._anchors[name].score]
+            name: [place for place in places if place["score"] >= self._anchors[name].least_score]
             for name, places in found.items()
         }
 

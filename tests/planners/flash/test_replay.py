@@ -140,6 +140,15 @@ def test_the_arm_does_not_move_without_its_anchor(session):
     assert result.steps == 0
 
 
+@pytest.mark.parametrize("seed", [0, 4, 7])
+def test_another_object_is_not_taken_for_one_that_has_gone(session, seed):
+    session.reset(seed=seed)
+    move_object(session, BOTTLE, dy=2)
+    result = session.run(planner="flash")
+    assert result.finish_summary.startswith(f"The anchor {BOTTLE} was not found")
+    assert result.steps == 0
+
+
 def test_with_the_simulators_masks_the_run_is_privileged(session):
     result = session.run(planner="flash", perception="sim", no_images=True)
     assert (result.environment_success, result.privileged) == (True, True)
