@@ -89,8 +89,8 @@ class Toolkit:
 
     @property
     def schemas(self) -> list[ToolSchema]:
-        """The name, description and JSON schema of each tool."""
-        return [tool.schema for tool in self.tools.values()]
+        """The name, description and JSON schema of each tool that a model may be told of."""
+        return [tool.schema for tool in self.tools.values() if tool.listed]
 
     def dispatch(self, name: str, /, **arguments: Any) -> ToolResult:
         """Make a call, and wait for its result."""

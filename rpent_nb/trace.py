@@ -27,7 +27,7 @@ RAW_WRITE = "sim.write"
 CELL, PROGRAM = "python", "run_program"
 """The tools that take code."""
 
-_SHOWN_ARGUMENTS = 16
+_SHOWN_ARGUMENTS, _LONG_ITEM = 16, 60
 
 
 def spell_whole(tool: str, arguments: Mapping[str, Any], quote: Callable[[Any], str]) -> str:
@@ -35,9 +35,16 @@ def spell_whole(tool: str, arguments: Mapping[str, Any], quote: Callable[[Any], 
     return f"{tool}({', '.join(f'{key}={quote(value)}' for key, value in arguments.items())})"
 
 
+def _gist(value: Any) -> str:
+    """Of a mapping, the keys say more than the start of one long value."""
+    if isinstance(value, dict):
+        value = {key: "..." if len(repr(one)) > _LONG_ITEM else one for key, one in value.items()}
+    return brief(value)
+
+
 def spell(tool: str, arguments: Mapping[str, Any]) -> str:
     """The same, with long values and long lists of arguments cut."""
-    text = spell_whole(tool, dict(itertools.islice(arguments.items(), _SHOWN_ARGUMENTS)), brief)
+    text = spell_whole(tool, dict(itertools.islice(arguments.items(), _SHOWN_ARGUMENTS)), _gist)
     return text if len(arguments) <= _SHOWN_ARGUMENTS else f"{text[:-1]}, ...)"
 
 

@@ -158,7 +158,7 @@ def test_breakpoints(session):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"break_on": "relase"}, "Did you mean release.*finish, error"),
+        ({"break_on": "relase"}, "Did you mean release.*finish.*error"),
         ({"break_on": [7]}, "or a function, not 7"),
         ({"say": " "}, "some text"),
     ],

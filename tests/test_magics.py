@@ -118,7 +118,7 @@ def test_a_run_is_stepped_by_magics():
     assert printed(rewound) == "1 True it's\n"
     assert "No session 'z'. Choose from: s." in printed(ambiguous)
     assert {WIDGET, "text/html"} < shown.outputs[0]["data"].keys()
-    assert printed(again) == "1 solved, finish(success), privileged\n"
+    assert printed(again) == "1 solved, finish(success)\n"
 
 
 VARIABLES = {"n": 3, "text": 'it\'s "a b" $n', "flags": "--task 1 --seed '2'", "many": ["a b", 1]}

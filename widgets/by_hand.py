@@ -16,10 +16,11 @@ _GRASP_STEPS = 12
 
 
 class ToolForm(Tab):
-    """Any of the session's tools."""
+    """Any of the session's tools that a model is told of."""
 
     def _build(self) -> None:
-        kit, self._tools = self._kit, self._viewer.session.tools
+        kit, tools = self._kit, self._viewer.session.tools
+        self._tools = {name: tool for name, tool in tools.items() if tool.listed}
         self._choice = kit.choice("Tool", self._tools, self._viewer.wake)
         self._about, self._slot = kit.label("rp-note"), kit.box("rp-stack")
         self._call = kit.button("Call", self._make_call, "Make this call yourself", "rp-primary")

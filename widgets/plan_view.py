@@ -1,13 +1,14 @@
 """Lay a plan out on a map, with the axes of the `agentview` image: +x down and +y to the right."""
 
 import math
+from string import ascii_lowercase, ascii_uppercase
 from typing import Any
 
 import numpy as np
 
 from rpent_nb.plans import Outline
 
-_SIDE, _MARGIN, _LEAST_SPAN = 280, 60, 0.3
+_SIDE, _MARGIN, _LEAST_SPAN = 280, 36, 0.3
 _SAME_SPOT = 14
 
 
@@ -26,6 +27,7 @@ def layout(plan: Outline) -> dict[str, Any]:
     for n, stop in stops.items():
         spot = next((other for other in labels if math.dist(other, stop) < _SAME_SPOT), stop)
         labels.setdefault(spot, []).append(n)
-    anchors = [(anchor.text, pixel(anchor.xy)) for anchor in plan.anchors if anchor.xy]
+    lettered = zip(ascii_uppercase + ascii_lowercase, plan.anchors, strict=False)
+    anchors = [(letter, anchor, pixel(anchor.xy)) for letter, anchor in lettered if anchor.xy]
     marks = {"anchors": anchors, "stops": stops.values(), "labels": labels}
     return {"plan": plan, "side": _SIDE, **marks}

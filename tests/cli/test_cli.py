@@ -18,8 +18,8 @@ FLASH = ["--planner", "flash"]
 def test_the_demo():
     done = run_process(RPENT, *FLASH, *KNOWN_FLAGS)
     assert (done.returncode, done.stderr) == (0, "")
-    assert "Solved, finish(success), privileged." in done.stdout
-    assert "move_to(" in done.stdout
+    assert "Solved, finish(success)." in done.stdout
+    assert "locate(looks={'salad_dressing_1': '...', 'basket_1': '...'}" in done.stdout
     (folder,) = Path("runs").iterdir()
     assert f"Saved in {folder}" in done.stdout
     assert run_process(RPENT, "verify", folder).returncode == 0

@@ -24,7 +24,7 @@ def run(session, script, model="gpt-5.5", **options):
 @pytest.mark.parametrize("model", ["gpt-5.5", "gpt-6-astra", None])
 def test_the_tools_are_advertised_directly(session, model):
     result, (request,) = run(session, [FINISH], model)
-    ours = set(Toolkit(session._episode, session.options).tools)
+    ours = {schema.name for schema in Toolkit(session._episode, session.options).schemas}
     assert {name for name in request.tools if "mcp_resource" not in name} == ours
     assert {request.advertised[name]["namespace"] for name in ours} == {"mcp__rpent"}
     assert not any(tool.get("defer_loading") for tool in request.advertised.values())

@@ -79,7 +79,9 @@ def test_the_hand_goes_to_where_an_object_is_drawn_and_not_to_where_it_is(sessio
     drawn = (model.body_rootid[model.geom_bodyid] == body) & (model.geom_group == 1)
     model.geom_pos[drawn] += session.sim.data.xmat[body].reshape(3, 3).T @ [0.1, 0, 0]
     result = session.run(planner="flash")
-    assert math.dist(first(session, "grasp").arguments["xyz"][:2], truth + np.array([0.1, 0])) < 0.004
+    assert (
+        math.dist(first(session, "grasp").arguments["xyz"][:2], truth + np.array([0.1, 0])) < 0.004
+    )
     assert (result.termination_reason, result.finish_status) == ("finish", "failure")
     assert result.finish_summary == "Step 2, grasp, failed 3 times. The fingers closed on nothing."
 
