@@ -22,7 +22,7 @@ from tests import helpers
 from tests.helpers import BACKENDS, FINISH, LOOK, all_bytes, grip, refusing_url, wait_until, write
 
 # Codex drops these from every schema. Each description gives the same facts in words.
-DROPPED_BY_CODEX = {"default", "minimum", "maximum", "maxItems", "maxLength"}
+DROPPED_BY_CODEX = {"default", "minimum", "maximum", "maxItems", "minLength", "maxLength"}
 # Codex offers these beside any MCP server, and has no setting for it.
 ADDED_BY_CODEX = {"list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"}
 ADDED_BY_CLAUDE = "You are a Claude agent, built on Anthropic's Claude Agent SDK.\n"

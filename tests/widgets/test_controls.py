@@ -127,7 +127,7 @@ def test_jogging_makes_ordinary_calls(panel, session):
 
 def test_every_tool_has_a_form_that_gives_back_what_it_was_given(table):
     kit = Kit(contextlib.nullcontext)
-    samples = {"string": "1", "integer": 2, "number": 0.25}
+    samples = {"string": "1", "integer": 2, "number": 0.25, "boolean": False}
     for tool in (tool for tool in table.tools.values() if tool.listed):
         arguments = {
             name: [samples[field["items"]["type"]]] * field["maxItems"]
