@@ -65,9 +65,9 @@ def spin(copies: int) -> float:
     return seconds(lambda: [one.wait() for one in [subprocess.Popen(SPIN) for _ in range(copies)]])
 
 
-def workers(folder: Path) -> None:
+def workers(tasks: int, folder: Path) -> None:
     """Whole sweeps, with the start of their workers and the loading of their scenes."""
-    options = {"suite": KNOWN[0], "tasks": range(4), **FLASH, "quiet": True}
+    options = {"suite": KNOWN[0], "tasks": range(tasks), **FLASH, "quiet": True}
     rp.sweep(**options, seeds=0, output_dir=folder / "warm")
     gains, allowed = [], []
     for n in range(ROUNDS):
@@ -81,7 +81,7 @@ def workers(folder: Path) -> None:
         )
         gains.append(one / two)
         allowed.append(2 * spin(1) / spin(2))
-        print(f"  80 episodes: {one:.0f} s with one worker, {two:.0f} s with two")
+        print(f"  {20 * tasks} episodes: {one:.0f} s with one worker, {two:.0f} s with two")
     print(f"Two workers / one (at least 1.7): {statistics.median(gains):.2f}")
     print(f"Two counting processes / one: {statistics.median(allowed):.2f}")
 
@@ -90,7 +90,8 @@ def main() -> None:
     """Print every figure."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        workers(folder)
+        for tasks in (4, 10):
+            workers(tasks, folder / f"{tasks} tasks")
         memory(folder)
         print("A new seed / a stock reset (at most 0.1):")
         for label in ("floor", "kitchen"):
