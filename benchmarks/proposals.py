@@ -69,7 +69,7 @@ def capture(suite: str, task: int, seed: int, size: int) -> Iterator[dict[str, o
     scene, roots = simulator.scene, simulator.model.body_rootid
     whole = {name: own[0] for name, own in scene.objects.items() if roots[own[0]] == own[0]}
     table = np.full(len(roots) + 1, NOTHING, np.int16)
-    table[:-1][roots == roots[scene.hand_body]] = ROBOT
+    table[:-1][roots == roots[scene.gripper.body]] = ROBOT
     for number, root in enumerate(whole.values()):
         table[:-1][roots == root] = number
     fixed = [root in scene.fixtures for root in whole.values()]

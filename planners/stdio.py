@@ -10,12 +10,12 @@ from mcp.server.stdio import stdio_server
 
 from rpent_nb.errors import RunEnded, UsageError, unknown
 from rpent_nb.job import Job
-from rpent_nb.opening import find_task
 from rpent_nb.options import Options
 from rpent_nb.planner import Planner
 from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.planners import bridge
 from rpent_nb.prompt_bundle import PromptBundle, render
+from rpent_nb.tasks import find_task
 from rpent_nb.tool_table import offered
 
 __all__ = ["StdioPlanner"]
@@ -46,7 +46,7 @@ class StdioPlanner(Planner):
         robot, task = find_task(options)
         prompts = render(robot, task, options, None)
         server = bridge.make_server(
-            (tool.schema for _, tool in offered(robot, options).values()),
+            (tool.schema for tool in offered(robot, options).values()),
             self._call,
             # The task comes first, because some clients cut this short.
             instructions=f"{prompts.user}\n\n{prompts.system}",

@@ -14,14 +14,16 @@ class Controller:
     """Steps the physics under operational-space control, with the Euler integrator.
 
     Attributes:
-        memory: The goals and the fingers' accumulated command. A snapshot needs them all.
+        memory: The goals, the fingers' accumulated command and the home posture. A
+            snapshot needs them all.
     """
 
     def __init__(self, model: mujoco.MjModel, data: mujoco.MjData, arm: Arm) -> None:
-        self._model, self._data, self._arm = model, data, arm
         joints = len(arm.dofs)
-        self.memory = np.zeros(12 + len(arm.finger_motors))
-        self._goals = osc.Goals(self.memory[:3], self.memory[3:12].reshape(3, 3), self.memory[12:])
+        self.memory = np.zeros(12 + len(arm.finger_motors) + joints)
+        pos, mat, fingers, home = np.split(self.memory, [3, 12, -joints])
+        self._model, self._data, self._arm = model, data, arm._replace(home=home)
+        self._goals = osc.Goals(pos, mat.reshape(3, 3), fingers)
         self._reading = osc.Reading(
             pos=np.zeros(3),
             mat=np.zeros((3, 3)),
@@ -34,14 +36,14 @@ class Controller:
         self._resting = Resting.of(model, data)
         self._stale = False
 
-    def reset(self) -> None:
-        """Clear the data and put the arm in its home posture.
+    def reset(self, home: Floats) -> None:
+        """Clear the data and put the arm in a home posture.
 
         robosuite senses the arm here, and does not sense again after an initial state is set. So
         its first substep acts on the home posture, and ours must as well.
         """
         mujoco.mj_resetData(self._model, self._data)
-        self._data.qpos[self._arm.qpos] = self._arm.home
+        self._data.qpos[self._arm.qpos] = self._arm.home[:] = home
         mujoco.mj_kinematics(self._model, self._data)
         mujoco.mj_comPos(self._model, self._data)
         mujoco.mj_crb(self._model, self._data)

@@ -13,8 +13,8 @@ import numpy as np
 
 from rpent_nb.robot import Floats
 
-FULLY_OPEN, EMPTY = 0.078, 0.002
-"""Openings: that of open fingers, and the most that closed ones have with nothing between them."""
+EMPTY = 0.002
+"""The largest opening that closed fingers have with nothing between them."""
 
 _DOWN = np.diag([1.0, -1.0, -1.0])
 
@@ -47,7 +47,7 @@ class Hand:
     Attributes:
         position: The point between the fingertips, in metres, world frame.
         rotation: The hand's axes as columns. Its z axis is where the fingers point.
-        opening: Metres between the fingers.
+        opening: How much further apart the fingers are than when they are shut, in metres.
         grip: The last gripper command.
     """
 

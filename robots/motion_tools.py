@@ -9,7 +9,6 @@ from pydantic import Field
 from rpent_nb.errors import ToolError
 from rpent_nb.robot import Floats
 from rpent_nb.robots.arm_tools import Angle, ArmTools, HandState, Xyz
-from rpent_nb.robots.hand import FULLY_OPEN
 from rpent_nb.robots.servo import Stop, Target, servo
 from rpent_nb.tools import Number, tool
 
@@ -148,7 +147,7 @@ class MotionTools(ArmTools):
         Args:
             max_steps: The most control steps.
         """
-        return self._work_fingers(-1, max_steps, until=FULLY_OPEN)
+        return self._work_fingers(-1, max_steps, until=self.simulator.scene.gripper.widest)
 
     def _rotation(self, **angles: float | None) -> Floats | None:
         given = {name: angle for name, angle in angles.items() if angle is not None}

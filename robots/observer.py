@@ -76,7 +76,7 @@ class ArmObserver:
     def own_depth(self, state: Floats, camera: str, size: int) -> Floats:
         """The depth of the robot alone, which follows from its joints and its links' shapes."""
         with self._posed(state) as data:
-            robot = self.model.body_rootid[self.scene.hand_body]
+            robot = self.model.body_rootid[self.scene.gripper.body]
             return self._renderer.depth_of(robot, data, self._lens(camera), size)
 
     def bodies(self, state: Floats, camera: str, size: int) -> tuple[NDArray[np.int32], Floats]:
@@ -99,10 +99,14 @@ class ArmObserver:
             return self._read_hand(data, float(state[-1]))
 
     def _read_hand(self, data: mujoco.MjData, grip: float) -> Hand:
+        gripper = self.scene.gripper
+        rotation = data.xmat[gripper.body].reshape(3, 3).copy()
+        one, other = gripper.pads
+        apart = abs((data.geom_xpos[one] - data.geom_xpos[other]) @ rotation[:, 1])
         return Hand(
             position=data.site_xpos[self.scene.arm.site].copy(),
-            rotation=data.xmat[self.scene.hand_body].reshape(3, 3).copy(),
-            opening=float(np.abs(data.qpos[self.scene.arm.finger_qpos]).sum()),
+            rotation=rotation,
+            opening=max(float(apart) - gripper.shut, 0.0),
             grip=grip,
         )
 

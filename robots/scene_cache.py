@@ -14,7 +14,7 @@ from rpent_nb import memory
 from rpent_nb.cache import Cache, key_of
 from rpent_nb.owner import Owner
 from rpent_nb.robots import model_store
-from rpent_nb.robots.scene import Arm, Lamp, Scene
+from rpent_nb.robots.scene import Arm, Gripper, Lamp, Scene
 
 _COLLECTIONS: dict[str, type] = {"tuple": tuple, "frozenset": frozenset}
 
@@ -28,7 +28,7 @@ def cached_scene(inputs: str, build: Callable[[], Scene], classes: Iterable[type
         classes: The dataclasses in its rules. An entry is JSON, and can make nothing else.
     """
     cache = Cache()
-    known = {kind.__name__: kind for kind in (Arm, Lamp, *classes)}
+    known = {kind.__name__: kind for kind in (Arm, Gripper, Lamp, *classes)}
     modules = sorted({__name__, model_store.__name__, *(k.__module__ for k in known.values())})
     key = key_of(inputs, *(Path(str(sys.modules[name].__file__)).read_bytes() for name in modules))
     if (entry := cache.get(key)) is not None:

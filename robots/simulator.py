@@ -45,12 +45,11 @@ class ArmSimulator(ArmObserver):
 
     def reset(self, seed: int) -> Start:
         """Set the seed's layout and let it settle."""
-        self._edits.restore({})
         layout = self.scene.rules.layout(seed)
+        self._edits.restore({})
         self._place_fixtures(layout.fixture_poses)
-        self._controller.reset()
-        self.data.time = layout.state[0]
-        self.data.qpos[:], self.data.qvel[:] = np.split(layout.state[1:], [self.model.nq])
+        self._controller.reset(self.scene.arm.home if layout.home is None else layout.home)
+        self.data.time, self.data.qpos[:], self.data.qvel[:] = layout.time, layout.qpos, layout.qvel
         verdicts = [self.step(action) for action in self.scene.settling]
         return Start(self.scene.settling, any(verdicts))
 
@@ -62,7 +61,7 @@ class ArmSimulator(ArmObserver):
             # MuJoCo's only answer to a diverging state is to reset it, clock included.
             raise SimulatorError("The physics diverged, so the step was undone.")
         self._grip = float(action[6])
-        # LIBERO judges on the poses from before the last substep's integration. They are
+        # robosuite judges on the poses from before the last substep's integration. They are
         # refreshed only afterwards, so that what a tool reads follows from the snapshot alone.
         solved = self.scene.rules.solved(self.data)
         mujoco.mj_kinematics(self.model, self.data)

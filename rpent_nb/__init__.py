@@ -19,14 +19,18 @@ if TYPE_CHECKING:
     from rpent_nb.camera import Orbit
     from rpent_nb.code_mode.commands import generate
     from rpent_nb.connection import check_llm
+    from rpent_nb.own_tools import tool
     from rpent_nb.planner import Cerebrum, Planner
     from rpent_nb.plans import import_plans, load_plan
     from rpent_nb.proposal import Proposal
     from rpent_nb.registry import register_planner, register_robot
     from rpent_nb.result import Result, Usage
+    from rpent_nb.robo import Robo
+    from rpent_nb.robot import Robot, Task
     from rpent_nb.run import Run
     from rpent_nb.saved import SavedRun, load
     from rpent_nb.session import Session
+    from rpent_nb.sim import Sim
     from rpent_nb.sweeps.launch import sweep
     from rpent_nb.sweeps.results import Sweep, load_sweep
     from rpent_nb.tool_result import Preview, ToolResult
@@ -40,13 +44,17 @@ __all__ = [
     "Proposal",
     "RPentError",
     "Result",
+    "Robo",
+    "Robot",
     "Run",
     "RunEnded",
     "SavedRun",
     "Session",
     "SetupError",
+    "Sim",
     "SimulatorError",
     "Sweep",
+    "Task",
     "ToolError",
     "ToolResult",
     "Usage",
@@ -60,6 +68,7 @@ __all__ = [
     "register_planner",
     "register_robot",
     "sweep",
+    "tool",
 ]
 
 _MODULES = {
@@ -69,10 +78,14 @@ _MODULES = {
     "Preview": "tool_result",
     "Proposal": "proposal",
     "Result": "result",
+    "Robo": "robo",
+    "Robot": "robot",
     "Run": "run",
     "SavedRun": "saved",
     "Session": "session",
+    "Sim": "sim",
     "Sweep": "sweeps.results",
+    "Task": "robot",
     "ToolResult": "tool_result",
     "Usage": "result",
     "check_llm": "connection",
@@ -84,6 +97,7 @@ _MODULES = {
     "register_planner": "registry",
     "register_robot": "registry",
     "sweep": "sweeps.launch",
+    "tool": "own_tools",
 }
 
 

@@ -121,7 +121,7 @@ class FileTools(ToolGroup):
     def _roots(self) -> dict[str, Path]:
         episode = self.context.episode
         roots = {
-            "guides": episode.stage.robot.guide.parent,
+            "guides": episode.stage.robot.guides,
             "memory": self.context.options.memory_dir,
             SCRATCH: episode.directory.path / SCRATCH,
         }

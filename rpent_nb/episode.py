@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import time
+from collections.abc import Iterable
 from typing import Any, get_args
 
 import numpy as np
@@ -83,7 +84,7 @@ class Episode(Timeline):
         self.directory.copy_files(saved.output_dir)
         self.directory.log(f"reopened from {saved.output_dir.name}")
         old = saved.result
-        kept: dict[str, Any] = {"privileged": old.privileged, "sandbox": old.sandbox}
+        kept: dict[str, Any] = old.model_dump(include={"privileged", "sandbox", "user_tools"})
         if old.planner:
             kept |= {name: getattr(old, name) for name in _OF_THE_LATEST_RUN}
             kept["termination_reason"] = old.termination_reason or "stopped"
@@ -120,6 +121,11 @@ class Episode(Timeline):
         if level != (known := self.result.sandbox):
             self.save(sandbox=max(level, known or level, key=get_args(Level).index))
 
+    def note_user_tools(self, names: Iterable[str]) -> None:
+        """Record that these names stand for a user's own functions."""
+        if (known := sorted({*self.result.user_tools, *names})) != self.result.user_tools:
+            self.save(user_tools=known)
+
     def raw_step(self, action: Floats, options: Options) -> None:
         """Take a person's step. Steps in a row share one place, which is saved at the next lull."""
         self.notice_writes()
@@ -144,19 +150,8 @@ class Episode(Timeline):
         """Record it if somebody changed the simulator directly. A bad write is undone."""
         if self._over:  # A call from another thread was overtaken by `reset`.
             raise UsageError("That episode is over: the session has been reset.")
-        simulator, state, edits = self.stage.simulator, self.state(), self._edits[self._row]
-        if simulator.snapshot().tobytes() == state.tobytes() and simulator.model_edits() == edits:
-            return
-        try:
-            writes = simulator.writes_since(state, edits)
-        except UsageError as error:
-            self._restore()
-            raise UsageError(f"{error} That write was undone.") from None
-        if writes.values:
-            self._add_row(None, simulator.model_edits())
-            self._replayable &= not writes.physical
-            fields = {"tool": RAW_WRITE, "arguments": writes.values, "result": ToolResult({})}
-            self.record(time.monotonic(), **fields)
+        if values := self.take_in_writes():
+            self.record(time.monotonic(), tool=RAW_WRITE, arguments=values, result=ToolResult({}))
 
     def audit_call(self) -> None:
         """Find out whether somebody wrote to the simulator while the call in hand was moving.
@@ -165,6 +160,8 @@ class Episode(Timeline):
         """
         if self.stage.exposed and (rows := self._rows[self._recorded_rows :]):
             actions = np.array([row[: self._width] for row in rows])
+            if np.isnan(actions).any():  # A user's tool wrote, which is on record.
+                return
             start, edits = self.state(len(self.branch)), self._edits[self._row]
             if not self.stage.simulator.leads_to(start, edits, actions, self.state()):
                 self._replayable, self._intervened = False, True

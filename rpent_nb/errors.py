@@ -80,8 +80,9 @@ def brief(value: object, limit: int = 80) -> str:
 def unknown(kind: str, value: object, choices: Iterable[str]) -> str:
     """Word the error for a name that is not among `choices`."""
     names = list(choices)
-    close = difflib.get_close_matches(str(value)[:200].lower(), names, n=1)
-    hint = f" Did you mean {close[0]}?" if close else ""
+    folded = {name.lower(): name for name in names}
+    close = difflib.get_close_matches(str(value)[:200].lower(), folded, n=1)
+    hint = f" Did you mean {folded[close[0]]}?" if close else ""
     return f"No {kind} {brief(value)}.{hint} Choose from: {', '.join(names) or '(none)'}."
 
 

@@ -44,8 +44,7 @@ class Writer:
         self._of_a_vla = with_vla.keys() - without.keys()
         keywords = {**self._choose_options(), **more}
         options = Options.build(**keywords)
-        table, self.side = tool_table(saved.robot, options), options.image_side
-        self._tools = {name: tool for name, (_, tool) in table.items()}
+        self._tools, self.side = tool_table(saved.robot, options), options.image_side
         session = spell_whole("rp.Session", keywords, repr)
         self.opening = f"import rpent_nb as rp\n\ns = {session}\nrobo = s.robo"
         self.words = self._words()
@@ -73,7 +72,8 @@ class Writer:
         ]
         sim = tool_table(self._saved.robot, Options(perception="sim"))
         if self._saved.result.privileged:  # Some tools have a namesake that reads ground truth.
-            plain -= {name for name, (_, tool) in sim.items() if tool.privileged}
+            plain -= {name for name, tool in sim.items() if tool.privileged}
+        plain |= set(self._saved.result.user_tools)
         if any(call.tool not in plain and not call.is_cell for call in made):
             options["perception"] = "sim"
         sides = collections.Counter(call.image_side for call in made if not call.moved)
@@ -98,13 +98,16 @@ class Writer:
         if call.tool == RAW_WRITE and not call.result.error:
             return RAW_WRITE, [self._assignment(*item) for item in call.arguments.items()]
         cut_short = call.result.data.get("stopped_by") in get_args(Cut)
-        by_steps = call.tool == RAW_STEPS or call.tool in self._of_a_vla
+        is_own = call.tool in self._saved.result.user_tools
+        by_steps = is_own or call.tool == RAW_STEPS or call.tool in self._of_a_vla
         if call.moved and (by_steps or cut_short or call.result.error):
             return RAW_STEPS, self._raw_steps(call)
         if call.is_cell:
             why = "the calls that it made follow."
         elif call.result.error or cut_short:
             why = call.result.error or "it was cut short."
+        elif is_own:
+            why = "it was a user's own tool."
         elif call.tool in FileTools.tools:
             why = "it works on the run's own files."
         elif not call.moved and call.image_side != self.side and call.tool != "finish":
@@ -121,7 +124,7 @@ class Writer:
     def _raw_steps(self, call: Call) -> list[str]:
         actions = self._saved.rows[slice(*call.rows), : self._saved.result.storage.action_size]
         note = [] if call.tool == RAW_STEPS else _comment(f"{call.code}, as far as it came.")
-        listed = [f"    {action}," for action in actions.tolist()]
+        listed = [f"    {action}," for action in actions.tolist() if math.isfinite(action[0])]
         return [*note, "for action in [", *listed, "]:", "    s.sim.step(action)"]
 
     def _assignment(self, place: str, value: object) -> str:

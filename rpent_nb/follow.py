@@ -7,11 +7,11 @@ from typing import Any
 
 from rpent_nb import planner as planners
 from rpent_nb.events import Event
-from rpent_nb.opening import find_task
 from rpent_nb.options import Options
 from rpent_nb.result import Result
 from rpent_nb.run import Run
 from rpent_nb.session import Session
+from rpent_nb.tasks import find_task
 
 
 def check(keywords: Mapping[str, Any]) -> Options:

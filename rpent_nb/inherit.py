@@ -15,8 +15,8 @@ from rpent_nb.result import Result
 
 _PATHS = ("plan", "policy", "memory_dir", "system_prompt_file", "user_prompt_file")
 _PROGRAMS = ("claude_cli", "codex_bin", "codex_home")
-_MODELS = ("vla", *ENDPOINTS)
-_UNTRUSTED = ("base_url", "api_key_env", "openai_extra_body", *_PATHS, *_PROGRAMS, *_MODELS)
+_CODE = ("vla", "tools", *ENDPOINTS)
+_UNTRUSTED = ("base_url", "api_key_env", "openai_extra_body", *_PATHS, *_PROGRAMS, *_CODE)
 _EITHER_OR = (
     ("system_prompt", "system_prompt_file"),
     ("user_prompt", "user_prompt_file"),
@@ -47,8 +47,8 @@ def for_fork(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
 def for_session(saved: Result, changes: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords that reopen a saved run, apart from its planner's."""
     new, episode = Options.given(changes), saved.episode_options
-    for name, value in episode.items():
-        if new.get(name, value) != value:
+    for name, value in {"bddl": None, "robot_model": saved.robot_model, **episode}.items():
+        if str(new.get(name, value)).lower() != str(value).lower():
             raise UsageError(f"A reopened run keeps its {name}, which is {brief(value)}.")
     kept = {key: value for key, value in _chosen(saved).items() if not _is_planners(key)}
     if left_out := _untrusted(kept, new):
@@ -56,6 +56,9 @@ def for_session(saved: Result, changes: Mapping[str, Any]) -> dict[str, Any]:
         warnings.warn(message, stacklevel=4)
     if (endpoint := f"{kept.get('perception')}_endpoint") in ENDPOINTS and endpoint not in new:
         del kept["perception"]
+    if "tools" not in new:
+        off = kept.get("disabled_tools", ())
+        kept["disabled_tools"] = [name for name in off if name not in saved.user_tools]
     return {**_without(kept, *_UNTRUSTED, "planner", "sandbox", *OF_A_TERMINAL), **episode, **new}
 
 

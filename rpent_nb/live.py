@@ -16,6 +16,7 @@ from rpent_nb.proposal import Breakpoints, check_breakpoints
 from rpent_nb.run_loop import RunLoop
 from rpent_nb.sandbox import levels
 from rpent_nb.stage import TWIN_THREAD
+from rpent_nb.tool_call import inside, require_outside
 from rpent_nb.trace import Call
 
 
@@ -51,7 +52,7 @@ class Live:
         say: str | None,
     ) -> RunLoop:
         """A run that has not begun. Whatever is wrong with its arguments raises here."""
-        loop = RunLoop(self.episode, keywords)
+        loop = RunLoop(self.episode, keywords, fixed)
         for name in Options.model_fields:
             value = getattr(fixed, name)
             if Options.flag(name).scope == "episode" and getattr(loop.options, name) != value:
@@ -104,6 +105,7 @@ class Live:
 
     def require_idle(self, action: str) -> None:
         """Raise unless the latest run is over."""
+        require_outside(self.episode.stage, "start a run, or reset")
         if self._running():
             raise UsageError(
                 f"A run is in progress. Wait for it or stop it (latest_run.stop()), then {action}."
@@ -116,8 +118,9 @@ class Live:
             self.episode.notice_writes()
             self.episode.save()
 
-        with contextlib.suppress(Closed):
-            self.episode.stage.owner.call(job)
+        if inside(self.episode.stage) is None:  # What a tool writes is part of its own call.
+            with contextlib.suppress(Closed):
+                self.episode.stage.owner.call(job)
 
     def close(self) -> None:
         """Stop any run, save, and free the simulator."""
@@ -144,6 +147,7 @@ class Live:
         return loop if loop and not loop.done else None
 
     def _require_still(self, action: str) -> None:
+        require_outside(self.episode.stage, action)
         loop = self._running()
         if loop and not loop.gate.paused:
             raise UsageError(f"A run is in progress. Pause it or stop it, then {action}.")

@@ -1,4 +1,4 @@
-"""From options to a task, a run directory and a session's first episode."""
+"""From options to a run directory and a session's first episode."""
 
 import datetime
 import functools
@@ -8,16 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from rpent_nb import needs, registry
+from rpent_nb import needs
 from rpent_nb.episode import Episode
-from rpent_nb.errors import UsageError
 from rpent_nb.events import Events
 from rpent_nb.options import Options
 from rpent_nb.result import Result
 from rpent_nb.robot import Robot, Task
-from rpent_nb.run_directory import RunDirectory
+from rpent_nb.run_directory import TASK_SUFFIX, RunDirectory
 from rpent_nb.saved import SavedRun
 from rpent_nb.stage import Stage
+from rpent_nb.tasks import find_task
+from rpent_nb.tool_table import tool_table
 from rpent_nb.tree import last_id
 from rpent_nb.versions import versions
 
@@ -38,31 +39,25 @@ class Place:
         return cls(saved, head, branch if head == end else None)
 
 
-def find_task(options: Options) -> tuple[Robot, Task]:
-    """The robot and task that options name. Quick."""
-    robot = registry.robots.make(options.robot)
-    if options.suite is None:
-        raise UsageError(f"No suite was given. Choose from: {', '.join(robot.suites())}.")
-    return robot, robot.task(options.suite, options.task, options.seed)
-
-
-def default_name(options: Options) -> str:
+def default_name(task: Task) -> str:
     """The name of a run directory that nobody has named."""
-    return f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{options.suite}-t{options.task}"
+    return f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{task.suite}-t{task.index}"
 
 
-def _claim_directory(options: Options, place: Place | None) -> RunDirectory:
+def _claim_directory(options: Options, task: Task, place: Place | None) -> RunDirectory:
     if options.output_dir:
         return RunDirectory(options.output_dir)
     if place:
         return RunDirectory.first_free(place.saved.output_dir.resolve())
-    return RunDirectory.first_free(Path("runs", default_name(options)).absolute())
+    return RunDirectory.first_free(Path("runs", default_name(task)).absolute())
 
 
 def first_result(robot: Robot, task: Task, options: Options, directory: RunDirectory) -> Result:
     """The result of an episode that has not begun."""
     return Result(
         robot=options.robot,
+        robot_model=task.model,
+        task_file=None if task.source is None else f"{task.suite}{TASK_SUFFIX}",
         suite=task.suite,
         task=task.index,
         seed=options.seed,
@@ -82,7 +77,8 @@ def open_episode(
     """Load the scene and begin an episode, or a copy of a saved one. A failure leaves nothing."""
     robot, task = find_task(options)
     needs.check(options)
-    directory = _claim_directory(options, place)
+    tool_table(robot, options)
+    directory = _claim_directory(options, task, place)
     result, stage = first_result(robot, task, options, directory), None
 
     def begin(stage: Stage) -> Episode:
@@ -93,6 +89,7 @@ def open_episode(
         return episode
 
     try:
+        directory.write_task(result.task_file, task.source)
         directory.write_result(result)
         stage = load(robot, task)
         return stage.owner.call(functools.partial(begin, stage))

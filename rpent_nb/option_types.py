@@ -4,9 +4,10 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
@@ -15,6 +16,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from rpent_nb.errors import UsageError, unknown
 
 MIN_IMAGE_SIZE, MAX_IMAGE_SIZE = 32, 2048
+IN_A_FILE = re.compile(r"\.py(:\w+)?$")
+"""Tells `file.py` and `file.py:name` from a module's name."""
 
 _HOST = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[\da-f]*:[\da-f:.]+")
 
@@ -114,6 +117,37 @@ def _function(given: Any) -> Any:
     return given
 
 
+def flattened(given: Any) -> Iterator[Any]:
+    """The items of nested collections, and of texts with commas."""
+    if isinstance(given, str):
+        yield from filter(None, map(str.strip, given.split(",")))
+    elif isinstance(given, list | tuple | set | frozenset):
+        for item in sorted(given, key=str) if isinstance(given, set | frozenset) else given:
+            yield from flattened(item)
+    else:
+        yield given
+
+
+def _words(given: Any) -> list[str]:
+    if not all(isinstance(item, str) for item in flattened(given)):
+        raise ValueError("give names, such as grasp,place")
+    return sorted({word for item in flattened(given) for word in item.split()})
+
+
+def _tool_sources(given: Any) -> list[Any]:
+    sources: list[Any] = []
+    for item in flattened(given):
+        source = item.__name__ if isinstance(item, ModuleType) else item
+        if isinstance(source, str | os.PathLike):
+            source = os.fspath(source)
+            if IN_A_FILE.search(source):  # The working directory may change.
+                source = os.path.abspath(os.path.expanduser(source))
+        elif not callable(source):
+            raise ValueError("give a module's name, a .py file or a Python function")
+        sources = [*(other for other in sources if other != source), source]
+    return sources
+
+
 def function_name(function: Any) -> str:
     """What a record calls a function, an object that can be called, or a reference to either."""
     if isinstance(function, str):
@@ -130,6 +164,8 @@ Folder = Annotated[FullPath, AfterValidator(_folder)]
 NewOrOldFolder = Annotated[FullPath, AfterValidator(_possible_folder)]
 Endpoint = Annotated[str, BeforeValidator(_endpoint)]
 Function = Annotated[Any, AfterValidator(_function)]
+ToolSources = Annotated[list[Any], BeforeValidator(_tool_sources)]
+Words = Annotated[list[str], BeforeValidator(_words)]
 Program = Annotated[FullPath, BeforeValidator(_program)]
 MaxSide = Annotated[int, Field(ge=0), AfterValidator(_side)]
 Seconds = Annotated[float, Field(gt=0, le=1e6)]

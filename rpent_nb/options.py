@@ -24,6 +24,8 @@ from rpent_nb.option_types import (
     Program,
     RequestBody,
     Seconds,
+    ToolSources,
+    Words,
     function_name,
 )
 from rpent_nb.result import Level
@@ -67,13 +69,17 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
     robot: Annotated[str, _EPISODE] = "libero"
-    """The robot and its benchmark."""
+    """The robot and its benchmark: `libero`, `robosuite`, or one that a package adds."""
+    robot_model: Annotated[Name | None, _EPISODE] = None
+    """The arm. For `robosuite`: `Panda`, `Sawyer`, `UR5e`, `IIWA` or `Kinova3`."""
     suite: Annotated[Name | None, _EPISODE] = None
     """The suite of tasks. `rpent tasks` lists them."""
     task: Annotated[int, _EPISODE] = 0
     """The task's number in its suite."""
     seed: Annotated[int, _EPISODE, Field(ge=0, lt=2**32)] = 0
-    """Chooses the initial state (`seed % 50`) and where fixtures stand."""
+    """Chooses the initial state. A LIBERO suite has 50, and takes `seed % 50`."""
+    bddl: Annotated[FullPath | None, _EPISODE] = None
+    """A LIBERO task file of your own, in place of a suite."""
     output_dir: Annotated[FullPath | None, Flag("episode", ("out",))] = None
     """The run's directory, or the sweep's. By default, a new folder under `runs/`."""
 
@@ -162,6 +168,11 @@ class Options(BaseModel):
     """How often a run may call `run_program`."""
     transfer: bool = False
     """For `rpent generate`: tell the model that its program will run on other seeds."""
+
+    tools: ToolSources = Field(default=[], repr=False)
+    """Tools of your own: `module`, `file.py`, `module:function`, or in Python the functions."""
+    disabled_tools: Words = []
+    """Tools to switch off, such as `grasp,place`."""
 
     system_prompt: str | None = None
     """Text to replace the system prompt. `{{ default }}` in it stands for the usual one."""
@@ -252,6 +263,11 @@ class Options(BaseModel):
             problem = explain(error, hidden=("api_key", *ENDPOINTS))
             raise UsageError(f"Bad option {problem}{note}") from None
 
+    def lend_tools(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """A run's keywords, with a session's tools before its own, and the same ones off."""
+        tools = [self.tools, keywords.get("tools", [])]
+        return {"disabled_tools": self.disabled_tools, **keywords, "tools": tools}
+
     @property
     def image_side(self) -> int:
         """The side of the images that planners get, which pixel arguments refer to."""
@@ -273,7 +289,8 @@ class Options(BaseModel):
 
     def recordable(self) -> dict[str, Any]:
         """The options as JSON, without secrets."""
-        values = self.model_dump(mode="json", exclude={"api_key", "output_dir", "vla"})
+        values = self.model_dump(mode="json", exclude={"api_key", "output_dir", "vla", "tools"})
+        values["tools"] = list(map(function_name, self.tools))
         values["images"] = "none" if self.no_images else self.images
         values["openai_extra_body"] = redaction.without_keys(self.openai_extra_body)
         values["vla"] = None if self.vla is None else function_name(self.vla)

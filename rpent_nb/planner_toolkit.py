@@ -54,7 +54,7 @@ class PlannerToolkit(Toolkit):
     @property
     def tools(self) -> dict[str, Tool]:
         """The definitions of the tools that the model is told of, by name."""
-        return {name: tool for name, (_, tool) in self._offered.items()}
+        return dict(self._offered)
 
     @property
     def reachable(self) -> dict[str, Tool]:

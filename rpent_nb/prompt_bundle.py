@@ -95,10 +95,8 @@ def render(robot: Robot, task: Task, options: Options, state: ToolResult | None)
         "options": options,
         "instruction": task.instruction,
         "state": state.text if state else "call view_env_state to see it.",
-        "guide": robot.guide.read_text(encoding="utf-8").strip(),
-        "api": reference.for_prompt(
-            tool for _, tool in listed(tool_table(robot, options)).values()
-        ),
+        "guide": robot.guide(task),
+        "api": reference.for_prompt(listed(tool_table(robot, options)).values()),
         "max_text": MAX_TEXT,
         **_memory(options.memory_dir, task),
     }

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from rpent_nb.errors import RPentError, UsageError, brief, describe, unknown
@@ -20,23 +21,31 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def find_object(reference: str, kind: str = "class") -> Any:
-    """What `module:name` or `folder/file.py:name` names. The working directory is searched too."""
-    place, _, name = (part.strip() for part in reference.rpartition(":"))
+def find_module(place: str) -> ModuleType:
+    """What `module` or `folder/file.py` names. The working directory is searched too."""
     folder, path = Path.cwd(), None
     if place.endswith(".py"):
         path = Path(place).expanduser().absolute()
         if not path.is_file():
-            raise UsageError(f"No file {brief(place)}.")
+            raise UsageError(f"No file {brief(place, 200)}.")
         folder, place = path.parent, path.stem
     # It stays on the path, because the module may import its neighbours later.
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
-    importlib.invalidate_caches()
+    if place not in sys.modules:
+        importlib.invalidate_caches()
     module = importlib.import_module(place)
     source = getattr(module, "__file__", None) or place
     if path and Path(source).resolve() != path.resolve():
         raise UsageError(f"The module name {place} is taken by {source}. Rename {path.name}.")
+    return module
+
+
+def find_object(reference: str, kind: str = "class") -> Any:
+    """What `module:name` or `folder/file.py:name` names."""
+    place, _, name = (part.strip() for part in reference.rpartition(":"))
+    module = find_module(place)
+    place, source = module.__name__, getattr(module, "__file__", None) or place
     if not hasattr(module, name):
         own = (
             key for key, value in vars(module).items() if getattr(value, "__module__", "") == place

@@ -92,10 +92,12 @@ class Result(_Record, RichDisplay):
 
     schema_version: int = SCHEMA_VERSION
     robot: str
+    robot_model: str | None = None
     suite: str
     task: int
     seed: int
     instruction: str
+    task_file: str | None = Field(default=None, pattern=r"^\w+\.\w+$")
     environment_success: bool = False
     finish_status: FinishStatus | None = None
     finish_summary: str | None = None
@@ -104,6 +106,7 @@ class Result(_Record, RichDisplay):
     error_kind: ErrorKind | None = None
     privileged: bool = False
     intervened: bool = False
+    user_tools: list[str] = []
     replayable: bool = True
     steps: int = 0
     steps_to_success: int | None = None
@@ -122,12 +125,18 @@ class Result(_Record, RichDisplay):
     @property
     def episode(self) -> str:
         """The episode's name."""
-        return f"{self.suite} task {self.task} seed {self.seed}"
+        model = self.options.get("robot_model") and self.robot_model
+        return f"{self.suite} task {self.task} seed {self.seed}{f' ({model})' if model else ''}"
 
     @property
     def episode_options(self) -> dict[str, Any]:
         """The keywords that open a session on the same episode."""
-        return self.model_dump(include={"robot", "suite", "task", "seed"})
+        options = self.model_dump(include={"robot", "suite", "task", "seed"})
+        if self.options.get("robot_model"):
+            options["robot_model"] = self.robot_model
+        if self.task_file:
+            options["bddl"] = str(self.output_dir / self.task_file)
+        return options
 
     @property
     def verdict(self) -> str:

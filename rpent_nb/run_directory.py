@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from rpent_nb.errors import UsageError
-from rpent_nb.files import copy_plain, shown, write_atomically
+from rpent_nb.files import copy_plain, read_text, shown, write_atomically
 from rpent_nb.result import Result
 from rpent_nb.robot import Floats
 from rpent_nb.trace import Call
@@ -33,6 +33,8 @@ SCRATCH = "scratch"
 WORKSPACE = "workspace"
 NOTEBOOK = "episode.ipynb"
 POLICY = "policy.py"
+TASK_SUFFIX = ".bddl"
+"""Of the copy of a user's task file, which is named for its suite."""
 ROW_TYPE = np.dtype("<f8")
 
 _HEADER_BYTES = 128  # Of actions.npy. NumPy pads it so that the number of rows can grow.
@@ -55,6 +57,7 @@ class RunDirectory:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._last_call: int | None = None
+        self._task_file: tuple[str, ...] = ()
         self._last_line = self._trace_end = self._cell_line = 0
         taken = Occupied(f"{shown(path)} already holds a run. Choose another output directory.")
         try:
@@ -90,11 +93,23 @@ class RunDirectory:
 
     def release(self) -> None:
         """Give back a directory in which no episode began."""
-        for name in _OURS:
+        for name in (*_OURS, *self._task_file):
             (self.path / name).unlink(missing_ok=True)
         if self._made:
             with contextlib.suppress(OSError):
                 self.path.rmdir()
+
+    def write_task(self, name: str | None, text: str | None) -> None:
+        """Keep a user's task file, if there is one, so that the run opens without the original."""
+        if name is None or text is None:
+            return
+        if not os.path.lexists(self.path / name):
+            self._task_file = (name,)
+            write_atomically(self.path / name, text.encode())
+        elif read_text(self.path / name, len(text.encode()) * 4) != text:
+            raise Occupied(
+                f"{shown(self.path)} has its own {name}. Choose another output directory."
+            )
 
     def write_rows(self, first: int, rows: Sequence[Floats]) -> None:
         """Add recorded states, each behind the action that led to it, or begin the file anew."""

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from concurrent import futures
 from typing import Any
 
-from rpent_nb import notices, prompt_bundle
+from rpent_nb import notices, own_tools, prompt_bundle
 from rpent_nb import planner as planners
 from rpent_nb.episode import Episode
 from rpent_nb.errors import RunEnded
@@ -18,6 +18,7 @@ from rpent_nb.events import CallHeld
 from rpent_nb.gate import Gate
 from rpent_nb.job import Job
 from rpent_nb.ledger import Ledger
+from rpent_nb.options import Options
 from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.proposal import Proposal
 from rpent_nb.result import Result
@@ -38,6 +39,7 @@ class RunLoop:
     Args:
         episode: What it works on.
         keywords: Its options as they were given. Bad ones raise `UsageError`.
+        fixed: The session's options, whose tools it has too.
 
     Attributes:
         hint: A person's words, for before its first turn.
@@ -45,9 +47,9 @@ class RunLoop:
         last: The last call of its branch, once it has ended.
     """
 
-    def __init__(self, episode: Episode, keywords: Mapping[str, Any]) -> None:
+    def __init__(self, episode: Episode, keywords: Mapping[str, Any], fixed: Options) -> None:
         self.episode, self.keywords = episode, keywords
-        self.planner, self.options = planners.choose(keywords)
+        self.planner, self.options = planners.choose(fixed.lend_tools(keywords))
         self.ledger = Ledger(episode, self.options, has_model=self.planner.uses("max_turns"))
         self.gate = Gate(episode, self.ledger)
         self.toolkit = PlannerToolkit(episode, self.options, self.ledger, self.gate)
@@ -104,6 +106,11 @@ class RunLoop:
             episode.note_sandbox(levels.choose(self.options))
         schemas = [dataclasses.asdict(schema) for schema in self.toolkit.schemas]
         ledger.add_hash("tools", json.dumps(schemas, sort_keys=True))
+        if self.options.tools:
+            episode.note_user_tools(own_tools.find(self.options.tools))
+            ledger.add_hash("user_tools", own_tools.source_text(self.options.tools))
+        if task_file := episode.stage.task.source:
+            ledger.add_hash("bddl", task_file)
         # The user prompt is left out: it differs with every episode.
         ledger.add_hash("prompts", prompts.system)
         if override := prompt_bundle.read_overrides(self.options).get("user"):

@@ -19,6 +19,7 @@ from rpent_nb.branches import Branches
 from rpent_nb.display import LiveDisplay
 from rpent_nb.errors import UsageError, describe
 from rpent_nb.gallery import Gallery, read_shown
+from rpent_nb.options import Options
 from rpent_nb.plans import PathName, record_plan
 from rpent_nb.result import SCHEMA_VERSION, Result
 from rpent_nb.robot import Edits, Floats, Robot, Task
@@ -35,6 +36,7 @@ from rpent_nb.run_directory import (
 )
 from rpent_nb.stage import Frame, Room
 from rpent_nb.tags import Tag
+from rpent_nb.tasks import find_task
 from rpent_nb.trace import Call, Trace
 from rpent_nb.transcript import Message, mend
 from rpent_nb.tree import Tree
@@ -77,7 +79,7 @@ class SavedRun(LiveDisplay):
     @functools.cached_property
     def task(self) -> Task:
         """The run's task."""
-        return self.robot.task(self.result.suite, self.result.task, self.result.seed)
+        return find_task(Options.build(**self.result.episode_options))[1]
 
     @functools.cached_property
     def tree(self) -> Tree:

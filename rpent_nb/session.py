@@ -12,27 +12,25 @@ from rpent_nb.episode import Episode
 from rpent_nb.errors import UsageError
 from rpent_nb.events import Event, Events
 from rpent_nb.live import Live
-from rpent_nb.opening import Place, default_name, find_task, first_result, open_episode
+from rpent_nb.opening import Place, default_name, first_result, open_episode
 from rpent_nb.options import Options
 from rpent_nb.plans import PathName
 from rpent_nb.prompt_bundle import PromptBundle, render
 from rpent_nb.proposal import Breakpoints
 from rpent_nb.result import Result
-from rpent_nb.robo import Robo
 from rpent_nb.robot import Image
 from rpent_nb.run import Run
 from rpent_nb.run_directory import RunDirectory
 from rpent_nb.saved import SavedRun
-from rpent_nb.sim import Sim
+from rpent_nb.session_tools import SessionTools
 from rpent_nb.stage import Stage
-from rpent_nb.tool_result import Preview, ToolResult
+from rpent_nb.tasks import find_task
 from rpent_nb.toolkit import Toolkit
-from rpent_nb.tools import Tool
 from rpent_nb.trace import Trace
 from rpent_nb.tree import last_id
 
 
-class Session(display.LiveDisplay):
+class Session(SessionTools, display.LiveDisplay):
     """A scene in the simulator, with one episode at a time. Any thread may use it.
 
     Args:
@@ -53,9 +51,15 @@ class Session(display.LiveDisplay):
 
     def _open(self, options: Mapping[str, Any], place: Place | None) -> None:
         self._given = Options.given(options)
+        self.options = Options()
         self.options = self._build_options()
-        if self.options.output_dir:  # It stays the same if the working directory changes.
-            self._given["output_dir"] = self.options.output_dir
+        for name in ("tools", "disabled_tools"):  # From now on only `options` has these.
+            self._given.pop(name, None)
+        for name in self._given.keys() & {
+            "output_dir",
+            "bddl",
+        }:  # The working directory may change.
+            self._given[name] = getattr(self.options, name)
         self._saved, self._resumes = place.saved.result if place else None, place is not None
         self._events = Events()
         self._live = Live(open_episode(self.options, place, self._events))
@@ -86,7 +90,7 @@ class Session(display.LiveDisplay):
     @property
     def success(self) -> bool:
         """The simulator's verdict: whether the goal has held after any step of this branch."""
-        return self._episode.success
+        return (self._inner.timeline if self._inner else self._episode).success
 
     @property
     def trace(self) -> Trace:
@@ -108,6 +112,8 @@ class Session(display.LiveDisplay):
     @property
     def images(self) -> Mapping[str, Image]:
         """What the cameras see now. Looking takes no place in the trace."""
+        if self._inner:
+            return self._inner.frame()
         self._live.catch_up()
         return self._episode.frame(self._episode.row(), self.options.image_side)
 
@@ -121,30 +127,6 @@ class Session(display.LiveDisplay):
     def output_dir(self) -> Path:
         """The current episode's run directory."""
         return self._episode.directory.path
-
-    @property
-    def tools(self) -> dict[str, Tool]:
-        """The definitions of `robo`'s methods, by name. Each has a `schema`."""
-        return Toolkit(self._episode, self.options).tools
-
-    @property
-    def robo(self) -> Robo:
-        """The tools as methods."""
-        return Robo((tool.method for tool in self.tools.values()), self.call)
-
-    @property
-    def sim(self) -> Sim:
-        """The simulator itself."""
-        return Sim(self)
-
-    def call(self, tool: str, /, **arguments: Any) -> ToolResult:
-        """Call a tool, `python` included. A bad call raises an `RPentError`, and nothing moves."""
-        return Toolkit(self._episode, self.options).dispatch(tool, **arguments)
-
-    def preview(self, tool: str, /, **arguments: Any) -> Preview:
-        """What a call would give, with the hand's path. Nothing changes or is recorded."""
-        toolkit = Toolkit(self._episode, self.options)
-        return toolkit.preview(toolkit.check(tool, arguments), raising=True)
 
     def prompts(self, **options: Any) -> PromptBundle:
         """The prompts that a run with these options would get now. `print` shows them."""
@@ -211,16 +193,34 @@ class Session(display.LiveDisplay):
         return SavedRun(self.result.output_dir).record_plan(memory_dir, author=author, force=force)
 
     def reset(
-        self, seed: int | None = None, *, suite: str | None = None, task: int | None = None
+        self,
+        seed: int | None = None,
+        *,
+        suite: str | None = None,
+        task: int | None = None,
+        bddl: PathName | None = None,
+        robot_model: str | None = None,
     ) -> None:
         """Begin a new episode, in a sibling of the first directory.
 
-        What is left out stays as it is. Another suite or task loads its scene.
+        What is left out stays as it is. Another task or arm loads its scene. A task file is read
+        again only if it is given again.
         """
         self._live.require_idle("reset")
-        changes = Options.given({"seed": seed, "suite": suite, "task": task})
-        robot, found = find_task(self._build_options(**changes))
-        old = self._stage
+        wanted = {"suite": suite, "task": task, "bddl": bddl, "robot_model": robot_model}
+        changes, old = Options.given({"seed": seed, **wanted}), self._stage
+        keeps_file = old.task.source is not None and changes.keys() <= {"seed"}
+        if "bddl" in changes:
+            changes = {
+                "suite": None,
+                "task": None,
+                **changes,
+                "bddl": Path(changes["bddl"]).expanduser().absolute(),
+            }
+        elif changes.get("suite", old.task.suite) != old.task.suite:
+            changes["bddl"] = None
+        options = self._build_options(**changes)
+        robot, found = (old.robot, old.task) if keeps_file else find_task(options)
         new = old if found == old.task or old.closed else Stage(robot, found)
         try:
             old.owner.call(lambda: self._reset(changes, old, new))
@@ -258,7 +258,7 @@ class Session(display.LiveDisplay):
         given = {**self._given, **changes}
         if not isinstance(given.get("planner", ""), str):
             del given["planner"]  # An object has no place in the options until it runs.
-        return Options.build(**given)
+        return Options.build(**self.options.lend_tools(given))
 
     def _reset(self, changes: Mapping[str, Any], old: Stage, new: Stage) -> None:
         self._live.require_idle("reset")
@@ -267,9 +267,10 @@ class Session(display.LiveDisplay):
         options = self._build_options(**changes)
         self._episode.notice_writes()
         if new is not old and not options.output_dir:
-            self._first_directory = self._first_directory.with_name(default_name(options))
+            self._first_directory = self._first_directory.with_name(default_name(new.task))
         directory = RunDirectory.first_free(self._first_directory)
         result = first_result(new.robot, new.task, options, directory)
+        directory.write_task(result.task_file, new.task.source)
         self._episode.close()
         episode = new.owner.call(lambda: Episode(new, directory, result, self._events))
         self._given.update(changes)

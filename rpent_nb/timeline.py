@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from rpent_nb.errors import SimulatorError, ToolError
+from rpent_nb.errors import SimulatorError, ToolError, UsageError
 from rpent_nb.result import Storage
 from rpent_nb.robot import Edits, Floats
 from rpent_nb.run_directory import RunDirectory
@@ -93,6 +93,24 @@ class Timeline:
         if solved and not self.success:
             self._steps_to_success = self.steps
 
+    def take_in_writes(self) -> Edits:
+        """Add a state if the simulator was written to directly, and say what was written.
+
+        A bad write is undone, and raises `UsageError`.
+        """
+        simulator, state, edits = self.stage.simulator, self.state(), self._edits[self._row]
+        if simulator.snapshot().tobytes() == state.tobytes() and simulator.model_edits() == edits:
+            return {}
+        try:
+            writes = simulator.writes_since(state, edits)
+        except UsageError as error:
+            self._restore()
+            raise UsageError(f"{error} That write was undone.") from None
+        if writes.values:
+            self._add_row(None, simulator.model_edits())
+            self._replayable &= not writes.physical
+        return writes.values
+
     def require_steps(self, max_steps: int) -> None:
         """Refuse motion once the episode has had its steps."""
         if self.steps >= max_steps:
@@ -124,7 +142,7 @@ class Timeline:
         n = len(self.branch)
         self._row = self.row(n)
         self.steps, self._steps_to_success = self.progress(n)
-        self._replayable = self.branch[-1].replayable if n else True
+        self._replayable: bool = self.branch[-1].replayable if n else True
 
     def _restore(self) -> None:
         self.stage.simulator.restore(self.state(), self._edits[self._row])

@@ -7,7 +7,7 @@ import json
 import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from rpent_nb.code_mode import reference
@@ -19,9 +19,9 @@ from rpent_nb.errors import ToolError, UsageError, brief, describe, unknown
 from rpent_nb.options import Options
 from rpent_nb.sandbox import levels
 from rpent_nb.timeline import Timeline
-from rpent_nb.tool_context import ToolContext
+from rpent_nb.tool_call import ToolCall, require_outside
 from rpent_nb.tool_result import Preview, ToolResult
-from rpent_nb.tool_table import CODE_TOOLS, Table, listed, tool_table
+from rpent_nb.tool_table import CODE_TOOLS, Table, built_in, listed, tool_table
 from rpent_nb.tools import Tool, ToolSchema
 from rpent_nb.trace import Author, Call
 from rpent_nb.validation import clean, plain
@@ -85,12 +85,12 @@ class Toolkit:
     @property
     def tools(self) -> dict[str, Tool]:
         """The definitions, by name."""
-        return {name: tool for name, (_, tool) in self._table.items()}
+        return dict(self._table)
 
     @property
     def schemas(self) -> list[ToolSchema]:
         """The name, description and JSON schema of each tool that a model may be told of."""
-        return [tool.schema for tool in self.tools.values() if tool.listed]
+        return [tool.schema for tool in listed(self.tools).values()]
 
     def dispatch(self, name: str, /, **arguments: Any) -> ToolResult:
         """Make a call, and wait for its result."""
@@ -123,6 +123,8 @@ class Toolkit:
     def preview(self, request: Request, *, raising: bool) -> Preview:
         """Try a call on a scratch copy. Unless it is `raising`, a bad call gives its error."""
 
+        require_outside(self._episode.stage, "preview")
+
         def job(halt: Halt) -> Preview:
             episode = self._episode
             episode.notice_writes()
@@ -140,9 +142,12 @@ class Toolkit:
     def observe(self, step: int = -1) -> ToolResult:
         """What `view_env_state` gives, without taking a place in the trace."""
 
+        episode = self._episode
+
         def look() -> ToolResult:
-            self._episode.notice_writes()
-            return self._execute(self._episode, "view_env_state", {"step": step}, lambda: False)
+            episode.notice_writes()
+            tool = built_in(episode.stage.robot, self.options)["view_env_state"]
+            return ToolCall(episode, episode, self.options, lambda: False).run(tool, {"step": step})
 
         return self._owner.call(look)
 
@@ -194,7 +199,7 @@ class Toolkit:
         def checked(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
             return self.check(name, arguments, _ANY_CELL).arguments
 
-        tools = reference.for_sandbox(tool for _, tool in self._table.values())
+        tools = reference.for_sandbox(self._table.values())
         return Setting(self.options, levels.choose(self.options), tools, checked, halt)
 
     def _interruptibly(self, job: Callable[[Halt], T]) -> T:
@@ -242,31 +247,21 @@ class Toolkit:
         error = request.error
         if error is None:
             try:
-                return self._execute(timeline, request.tool, request.arguments, halt), None
+                call = ToolCall(self._episode, timeline, self.options, halt)
+                return call.run(self._table[request.tool], request.arguments), None
             except Exception as raised:  # Whatever went wrong, steps may have been taken.
                 error = raised
         return ToolResult({"error": describe(error)}), error
 
     def _find(self, name: str, table: Table) -> Tool:
         if name in table:
-            return table[name][1]
+            return table[name]
+        if name in self.options.disabled_tools and self.author == "person":
+            raise ToolError(f"{name} is switched off. Use enable_tools({name!r}).")
         for more, why in _OFFERED_WITH if self.author == "person" else ():
-            if name in tool_table(self._episode.stage.robot, self.options.model_copy(update=more)):
+            if name in built_in(self._episode.stage.robot, self.options.model_copy(update=more)):
                 raise ToolError(f"{name} {why}.")
         raise ToolError(unknown("tool", name, listed(table)))
-
-    def _execute(
-        self, timeline: Timeline, name: str, arguments: dict[str, Any], halt: Halt
-    ) -> ToolResult:
-        group, tool = self._table[name]
-        reply = tool.function(group(ToolContext(timeline, self.options, halt)), **arguments)
-        if tool.privileged and not self._episode.result.privileged:
-            self._episode.save(privileged=True)  # In a preview too: the truth is out.
-        data, step = plain(reply.model_dump(exclude_none=True)), reply.pictured_step()
-        if step is None or self.options.no_images:
-            return ToolResult(data)
-        frame, tags = timeline.frame(timeline.row(step), self.options.image_side), reply.tags()
-        return ToolResult(data, replace(frame, cameras=tuple(tags), tags=tags) if tags else frame)
 
     def __repr__(self) -> str:
         return f"<Toolkit: {', '.join(self.tools)}>"

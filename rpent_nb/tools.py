@@ -1,4 +1,4 @@
-"""A tool is a typed method. Its schema, `robo` method and reference entry derive from it."""
+"""A tool is a typed function. Its schema, `robo` method and reference entry derive from it."""
 
 from __future__ import annotations
 
@@ -7,14 +7,28 @@ import functools
 import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar, get_type_hints, overload
+from dataclasses import dataclass, replace
+from types import UnionType
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    ClassVar,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+    overload,
+)
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, ValidationError, create_model
 
 from rpent_nb.errors import ToolError, brief, unknown
 from rpent_nb.robo import Method
+from rpent_nb.tool_schema import ToolSchema as ToolSchema
+from rpent_nb.tool_schema import plain_schema
 from rpent_nb.validation import explain, plain
 
 if TYPE_CHECKING:
@@ -22,6 +36,10 @@ if TYPE_CHECKING:
     from rpent_nb.tool_context import ToolContext
 
 F = TypeVar("F", bound=Callable[..., "Reply"])
+
+GIVEN = ("robo", "sim")
+"""The parameters through which a user's function is handed the robot. No caller gives them."""
+_NOT_BOOL = ("number", "integer", "string")
 
 Number = Annotated[float, PlainSerializer(lambda value: round(value, 4) + 0.0)]
 """A float that is reported to a tenth of a millimetre, or of a milliradian."""
@@ -42,50 +60,35 @@ class Reply(BaseModel):
 
 
 @dataclass(frozen=True)
-class ToolSchema:
-    """A tool as a model is told of it. `parameters` is a JSON schema."""
-
-    name: str
-    description: str
-    parameters: dict[str, Any]
-
-
-def _in_words(field: Mapping[str, Any]) -> str:
-    """A field's bounds and default. Codex drops those keywords, and its model must know as much."""
-    facts = []
-    if "minimum" in field and "maximum" in field:
-        facts.append(f"{field['minimum']:g} to {field['maximum']:g}")
-    elif "minimum" in field:
-        facts.append(f"at least {field['minimum']:g}")
-    elif "maximum" in field:
-        facts.append(f"at most {field['maximum']:g}")
-    if "maxItems" in field:
-        exact = field.get("minItems") == field["maxItems"]
-        facts.append(f"{'' if exact else 'up to '}{field['maxItems']} items")
-    if "maxLength" in field:
-        facts.append(f"up to {field['maxLength']} characters")
-    if "default" in field:
-        facts.append(f"default {json.dumps(field['default'])}")
-    return f"({'; '.join(facts)})" if facts else ""
-
-
-@dataclass(frozen=True)
 class Tool:
-    """One tool's definition. One that is not `listed` can be called, but no model is told of it."""
+    """One tool's definition.
 
-    function: Callable[..., Reply]
+    Attributes:
+        listed: If not, it can be called, but no model is told of it.
+        group: The class whose method it is. A user's own function has none.
+    """
+
+    function: Callable[..., Any]
     privileged: bool
     listed: bool = True
+    group: type[ToolGroup] | None = None
 
     @property
     def name(self) -> str:
         return self.function.__name__
 
+    @property
+    def is_own(self) -> bool:
+        """Whether it is a user's function."""
+        return self.group is None
+
     @functools.cached_property
     def signature(self) -> inspect.Signature:
-        """The method's signature without `self`."""
+        """That of its arguments."""
         signature = inspect.signature(self.function)
-        return signature.replace(parameters=list(signature.parameters.values())[1:])
+        parameters = list(signature.parameters.values())
+        kept = [p for p in parameters if p.name not in GIVEN] if self.is_own else parameters[1:]
+        return signature.replace(parameters=kept)
 
     @property
     def method(self) -> Method:
@@ -93,38 +96,18 @@ class Tool:
         return Method(self.name, self.signature, inspect.getdoc(self.function))
 
     @functools.cached_property
-    def _doc(self) -> docstring_parser.Docstring:
-        return docstring_parser.parse(self.function.__doc__ or "", docstring_parser.Style.GOOGLE)
-
-    @functools.cached_property
-    def _arguments(self) -> type[BaseModel]:
-        hints = get_type_hints(self.function, include_extras=True)
-        notes = {p.arg_name: " ".join((p.description or "").split()) for p in self._doc.params}
-        fields: dict[str, Any] = {
-            name: (
-                hints[name],
-                Field(... if p.default is p.empty else p.default, description=notes.get(name)),
-            )
-            for name, p in self.signature.parameters.items()
-        }
-        config = ConfigDict(extra="forbid", allow_inf_nan=False)
-        return create_model(self.name, __config__=config, **fields)
+    def replies(self) -> list[list[str]]:
+        """The keys of each kind of reply, where its return type tells them."""
+        returned = self._hints.get("return")
+        is_union = get_origin(returned) in (Union, UnionType)
+        kinds: Sequence[Any] = get_args(returned) if is_union else [returned]
+        return [list(kind.model_fields) for kind in kinds if hasattr(kind, "model_fields")]
 
     @functools.cached_property
     def schema(self) -> ToolSchema:
         """The schema, in the plain form that strict and local servers both take."""
-        parameters = self._arguments.model_json_schema()
-        del parameters["title"]
-        for field in parameters["properties"].values():
-            field.pop("title", None)
-            choices = [choice for choice in field.get("anyOf", ()) if choice != {"type": "null"}]
-            if len(choices) == 1:  # Optional already means that it can be left out.
-                del field["anyOf"]
-                field.update(choices[0])
-            if field.get("default", ...) is None:
-                del field["default"]
-            field["description"] = f"{field.get('description') or ''} {_in_words(field)}".strip()
-        return ToolSchema(self.name, " ".join((self._doc.description or "").split()), parameters)
+        words = " ".join((self._doc.description or self.name.replace("_", " ")).split())
+        return ToolSchema(self.name, words, plain_schema(self._arguments.model_json_schema()))
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Check plain arguments, accepting the unambiguous slips that models make."""
@@ -133,18 +116,49 @@ class Tool:
         for name, value in arguments.items():
             if name not in properties:
                 raise ToolError(f"{self.name}: {unknown('argument', name, properties)}")
-            if properties[name].get("type") == "array" and isinstance(value, str):
+            field = properties[name]
+            if field.get("type") in ("array", "object") and isinstance(value, str):
                 with contextlib.suppress(ValueError, RecursionError):
                     value = plain(json.loads(value))
             items = value if isinstance(value, list) else [value]
-            if properties[name].get("type") != "boolean" and bool in map(type, items):
+            if field.get("items", field).get("type") in _NOT_BOOL and bool in map(type, items):
                 raise ToolError(f"{self.name}: {name}={brief(value)}: true or false won't do here.")
             if value is not None:
                 values[name] = value
         try:
-            return self._arguments.model_validate(values).model_dump(exclude_unset=True)
+            checked = self._arguments.model_validate(values)
         except ValidationError as error:
             raise ToolError(f"{self.name}: {explain(error)}") from None
+        return checked.model_dump(mode="json", by_alias=True, exclude_unset=True)
+
+    def typed(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Valid arguments as the function's own types, with the defaults of the rest."""
+        values = self._arguments.model_validate(arguments)
+        return dict(zip(self.signature.parameters, (value for _, value in values), strict=True))
+
+    @functools.cached_property
+    def _doc(self) -> docstring_parser.Docstring:
+        style = docstring_parser.Style.AUTO if self.is_own else docstring_parser.Style.GOOGLE
+        return docstring_parser.parse(self.function.__doc__ or "", style)
+
+    @functools.cached_property
+    def _hints(self) -> dict[str, Any]:
+        return get_type_hints(self.function, include_extras=True)
+
+    @functools.cached_property
+    def _arguments(self) -> type[BaseModel]:
+        notes = {p.arg_name: " ".join((p.description or "").split()) for p in self._doc.params}
+        fields: dict[str, Any] = {}
+        # By alias, because an argument may have a name that pydantic keeps for itself.
+        for index, (name, one) in enumerate(self.signature.parameters.items()):
+            facts: dict[str, Any] = {"description": notes[name]} if name in notes else {}
+            default = ... if one.default is one.empty else one.default
+            fields[f"argument_{index}"] = (
+                Annotated[self._hints[name], Field(alias=name, **facts)],
+                default,
+            )
+        config = ConfigDict(extra="forbid", allow_inf_nan=False)
+        return create_model(self.name, __config__=config, **fields)
 
 
 @overload
@@ -170,7 +184,7 @@ class ToolGroup:
 
     def __init_subclass__(cls) -> None:
         own = {name: value.tool for name, value in vars(cls).items() if hasattr(value, "tool")}
-        cls.tools = {**cls.tools, **own}
+        cls.tools = {name: replace(one, group=cls) for name, one in (cls.tools | own).items()}
 
     def __init__(self, context: ToolContext) -> None:
         self.context = context

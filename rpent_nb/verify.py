@@ -33,6 +33,8 @@ def verify(saved: SavedRun) -> Verdict:
     replay = saved.robot.replay(saved.task, result.seed, saved.actions)
     gap = float(np.abs(replay.qpos - saved.robot.qpos(state, len(replay.qpos))).max())
     detail = f"{len(saved.actions)} actions replayed; final joint positions differ by {gap:.1e}."
+    if not replay.independent:
+        detail += " This robot has no reference simulator, so its own was used."
     if replay.solved != result.environment_success:
         claim, truth = _word(result.environment_success), _word(replay.solved)
         return Verdict(False, f"Disagrees: the result says {claim}, the replay {truth}. {detail}")

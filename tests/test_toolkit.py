@@ -14,7 +14,7 @@ from rpent_nb.tool_table import tool_table
 from rpent_nb.validation import plain
 from tests.helpers import planner
 
-TOOLS = {name: t for name, (_, t) in tool_table(Libero(), Options.build(perception="sim")).items()}
+TOOLS = tool_table(Libero(), Options.build(perception="sim"))
 BAD_CALLS = [
     ("fly", {}, "No tool 'fly'. Choose from: move_to,"),
     ("move_to", {"xzy": [0, 0, 0.3]}, "No argument 'xzy'. Did you mean xyz? Choose from: xyz,"),

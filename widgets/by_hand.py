@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 from rpent_nb.session import Session
+from rpent_nb.tool_table import listed
 from rpent_nb.widgets.form import Form
 from rpent_nb.widgets.kit import write
 from rpent_nb.widgets.moment import Aim, Pick
@@ -19,8 +20,8 @@ class ToolForm(Tab):
     """Any of the session's tools that a model is told of."""
 
     def _build(self) -> None:
-        kit, tools = self._kit, self._viewer.session.tools
-        self._tools = {name: tool for name, tool in tools.items() if tool.listed}
+        kit, session = self._kit, self._viewer.session
+        self._options, self._tools = session.options, listed(session.tools)
         self._choice = kit.choice("Tool", self._tools, self._viewer.wake)
         self._about, self._slot = kit.label("rp-note"), kit.box("rp-stack")
         self._call = kit.button("Call", self._make_call, "Make this call yourself", "rp-primary")
@@ -39,6 +40,8 @@ class ToolForm(Tab):
         return self._open.take(pick)
 
     def refresh(self) -> None:
+        if (session := self._viewer.session).options is not self._options:
+            self._list_tools(session)
         form = self._open
         form.refresh(mark_edits=False)
         write(self._about, self._tools[form.tool].schema.description)
@@ -47,7 +50,18 @@ class ToolForm(Tab):
 
     @property
     def _open(self) -> Form:
-        return self._form(self._tools[self._choice.value])
+        return self._form(self._tools.get(self._choice.value) or self._tools["finish"])
+
+    def _list_tools(self, session: Session) -> None:
+        """Follow the tools that are added, replaced and switched off."""
+        self._options, self._tools, chosen = (
+            session.options,
+            listed(session.tools),
+            self._choice.value,
+        )
+        if list(self._choice.options) != list(self._tools):
+            self._choice.options = list(self._tools)
+            self._choice.value = chosen if chosen in self._tools else next(iter(self._tools))
 
     def _make_call(self) -> None:
         self._made = aim = Aim(self._open.tool, self._open.arguments)

@@ -106,7 +106,7 @@ class Form:
     """
 
     def __init__(self, kit: Kit, schema: ToolSchema, change: Callable[[], object]) -> None:
-        self.tool, self._change = schema.name, change
+        self.schema, self.tool, self._change = schema, schema.name, change
         properties = schema.parameters["properties"]
         self._fields = {name: _Field(kit, name, part, change) for name, part in properties.items()}
         self._usual = {*schema.parameters.get("required", ()), *list(properties)[:_ALWAYS_SHOWN]}

@@ -1,9 +1,11 @@
 """Pickers for the planner and for the task."""
 
+from collections.abc import Sequence
 from typing import get_args
 
 from rpent_nb import picks, registry
 from rpent_nb.options import Options
+from rpent_nb.robot import Task
 from rpent_nb.session import Session
 from rpent_nb.widgets.kit import Kit, Widget, mark, write
 from rpent_nb.widgets.tab import Tab
@@ -92,7 +94,8 @@ class TaskPicker(Tab):
         kit = self._kit
         self._robot = registry.robots.make(self._viewer.result.robot)
         self._episode = ""
-        self._suite = kit.choice("Suite", self._robot.suites(), self._list_tasks)
+        self._suites = self._robot.suites()
+        self._suite = kit.choice("Suite", self._suites, self._list_tasks)
         self._task = kit.choice("Task", (), lambda: None)
         self._seed = kit.entry("Seed", lambda: None)
         self._seed.tooltip = Options.model_fields["seed"].description
@@ -105,7 +108,7 @@ class TaskPicker(Tab):
     def refresh(self) -> None:
         if (result := self._viewer.result).episode != self._episode:
             self._episode = result.episode
-            self._suite.options = list(dict.fromkeys([*self._suite.options, result.suite]))
+            self._suite.options = list(dict.fromkeys([*self._suites, result.suite]))
             self._suite.value = result.suite
             self._list_tasks()
             self._task.value, self._seed.value = result.task, str(result.seed)
@@ -113,7 +116,11 @@ class TaskPicker(Tab):
         self._button.description = "Loading…" if self._loading else "New episode"
 
     def _list_tasks(self) -> None:
-        tasks = self._robot.tasks(self._suite.value)
+        result = self._viewer.result
+        if result.task_file and self._suite.value == result.suite:
+            tasks: Sequence[Task] = [Task(result.suite, result.task, result.instruction)]
+        else:
+            tasks = self._robot.tasks(self._suite.value)
         self._task.options = [(f"{task.index}: {task.instruction}", task.index) for task in tasks]
         self._task.index = 0
 

@@ -46,6 +46,7 @@ class Tab:
         self._viewer.act(self._owner, job, urgent=urgent)
 
     def _form(self, tool: Tool) -> Form:
-        if tool.name not in self._forms:
-            self._forms[tool.name] = Form(self._kit, tool.schema, self._viewer.wake)
-        return self._forms[tool.name]
+        form = self._forms.get(tool.name)
+        if form is None or form.schema != tool.schema:  # A user's tool may be defined anew.
+            self._forms[tool.name] = form = Form(self._kit, tool.schema, self._viewer.wake)
+        return form

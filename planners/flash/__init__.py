@@ -13,6 +13,7 @@ from rpent_nb.planners.flash.calls import Calls
 from rpent_nb.planners.flash.replay import Replay
 from rpent_nb.prompt_bundle import PromptBundle
 from rpent_nb.saved import SavedRun
+from rpent_nb.tasks import own_suite
 from rpent_nb.tool_table import tool_table
 
 __all__ = ["FlashPlanner"]
@@ -32,10 +33,15 @@ class FlashPlanner(Planner):
             raise UsageError("The flash planner writes no code. Give --policy-mode tools.")
         if options.no_images and options.perception != "sim":
             raise UsageError("The flash planner finds objects by colour. Leave out --no-images.")
-        path = options.plan or shelf.find(options.suite or "", options.task, options.memory_dir)
-        self._plan = shelf.read(path)
+        suite = own_suite(options.bddl) if options.bddl else options.suite or ""
+        path = options.plan or shelf.find(suite, options.task, options.memory_dir)
+        self._plan, name = shelf.read(path), files.shown(path)
+        if not options.plan and self._plan.robot != options.robot:
+            raise UsageError(f"{name} is for --robot {self._plan.robot}. To try it, give --plan.")
         tools = tool_table(registry.robots.make(options.robot), options)
-        self._plan.check_calls(tools, files.shown(path))
+        if self._plan.anchors and "locate" not in tools:
+            raise UsageError(f"{name} needs locate, to find its objects.")
+        self._plan.check_calls(tools, name)
 
     async def run(
         self, *, prompt_bundle: PromptBundle, toolkit: PlannerToolkit, output_dir: Path

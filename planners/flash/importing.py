@@ -148,7 +148,7 @@ class Import:
         return name, anchors
 
     def _step(self, entry: _Entry, name: str, anchors: dict[str, Anchor], tools: Table) -> Step:
-        known = tools[entry.action][1].signature.parameters
+        known = tools[entry.action].signature.parameters
         arguments = {key: value for key, value in entry.arguments.items() if key in known}
         if dropped := sorted(entry.arguments.keys() - known.keys()):
             self._warn(f"{entry.action} has no {brief(dropped)} here, so that is left out.")

@@ -148,7 +148,7 @@ class Plan(_Part):
                 advice = " Give --vla-endpoint or --vla." * (step.tool in POLICIES)
                 raise UsageError(f"{name} needs {step.tool}, for steps[{index}].{advice}")
             try:
-                tools[step.tool][1].validate(self.recorded_arguments(step))
+                tools[step.tool].validate(self.recorded_arguments(step))
             except ToolError as error:
                 raise UsageError(f"{name} is not a valid plan: steps[{index}]: {error}") from None
 

@@ -27,9 +27,11 @@ def record(saved: SavedRun, author: str | None = None) -> Plan:
     start = _first_motion(saved, name)
     with tempfile.TemporaryDirectory() as folder:
         with warnings.catch_warnings(action="ignore"):  # Of the run's paths, which aren't needed.
-            session = saved.session(perception="sim", no_images=False, output_dir=folder)
+            session = saved.session(
+                perception="sim", no_images=False, disabled_tools=[], output_dir=folder
+            )
         with session:
-            if not all(map(_can_be_repeated, _motions(session, start).values())):
+            if not all(_can_be_repeated(session, one) for one in _motions(session, start).values()):
                 _reenact(session, start, name)
             anchors, steps = tie(Studio(session, start), _motions(session, start))
     if author is None:
@@ -60,16 +62,17 @@ def _motions(session: Session, start: int) -> dict[int, Call]:
     return {n: call for n, call in enumerate(session.trace) if n >= start and call.moved}
 
 
-def _can_be_repeated(call: Call) -> bool:
+def _can_be_repeated(session: Session, call: Call) -> bool:
     was_stopped = call.result.data.get("stopped_by") == "interrupted"
-    return call.tool in MOTIONS and not call.result.error and not was_stopped
+    is_ours = call.tool in MOTIONS and call.tool not in session.result.user_tools
+    return is_ours and not call.result.error and not was_stopped
 
 
 def _reenact(session: Session, start: int, name: str) -> None:
     """Solve the task again on a new branch, with waypoints in place of what a plan can't hold."""
     calls: list[dict[str, Any]] = []
     for n, call in _motions(session, start).items():
-        if _can_be_repeated(call) and call.tool not in POLICIES:
+        if _can_be_repeated(session, call) and call.tool not in POLICIES:
             calls.append({"tool": call.tool, "arguments": call.arguments})
         else:
             calls += session.call("retrace", step=n + 1).data["calls"]

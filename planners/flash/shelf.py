@@ -12,7 +12,7 @@ RPENT_SUFFIX = "_plan.json"
 
 def place(folder: Path, suite: str, task: int) -> Path:
     """Where a folder of plans keeps a task's."""
-    return folder / suite / f"{task}.json"
+    return folder / suite.lower() / f"{task}.json"
 
 
 def find(suite: str, task: int, memory_dir: Path | None) -> Path:

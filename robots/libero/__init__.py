@@ -4,75 +4,60 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 
-from rpent_nb.errors import RPentError
-from rpent_nb.options import Options
-from rpent_nb.robot import Check, Floats, Replay, Simulator, Task
-from rpent_nb.robots import anchor_tools, gl, sight_tools, skills, vla_tools
-from rpent_nb.robots.libero import catalog, package, stock
-from rpent_nb.robots.motion_tools import MotionTools
-from rpent_nb.robots.view_tools import ViewTools
-from rpent_nb.tools import ToolGroup
+from rpent_nb.errors import UsageError
+from rpent_nb.robot import Floats, Replay, Task
+from rpent_nb.robots import stock_package
+from rpent_nb.robots.arm_robot import ArmRobot
+from rpent_nb.robots.libero import bddl, catalog, package, stock, vetting
+from rpent_nb.robots.libero.catalog import STATES_PER_TASK, LiberoTask, OwnTask
+from rpent_nb.robots.scene import Scene
 
 __all__ = ["Libero"]
 
 
-class Libero:
-    """Implements `rpent_nb.robot.Robot`."""
+class Libero(ArmRobot):
+    """The suites, and users' own BDDL files."""
 
-    packages: tuple[str, ...] = (*package.DISTRIBUTIONS, "numba")
-    guide = Path(__file__).with_name("guides") / "robot.md"
+    packages = (package.DISTRIBUTION, "robosuite", *ArmRobot.packages)
+    guides = Path(__file__).with_name("guides")
+    models = ("Panda",)
     groups: Mapping[str, Sequence[str]] = MappingProxyType({"libero_pro": catalog.LEADERBOARD})
 
     def suites(self) -> Sequence[str]:
         return catalog.suites()
 
+    def suite(self, name: str) -> str:
+        return name if catalog.has(name) else super().suite(name)  # That reads every suite.
+
     def tasks(self, suite: str) -> Sequence[Task]:
         return catalog.tasks(suite)
 
-    def task(self, suite: str, index: int, seed: int) -> Task:
-        return catalog.task(suite, index, seed)
+    def task(self, suite: str, index: int, seed: int = 0) -> LiberoTask:
+        task = super().task(suite, index, seed)
+        assert isinstance(task, LiberoTask)
+        if seed % STATES_PER_TASK >= (count := task.state_count):
+            raise UsageError(
+                f"No seed {seed} for {suite} task {index}: it has {count} initial states, "
+                f"so seed % {STATES_PER_TASK} must be 0-{count - 1}."
+            )
+        return task
+
+    def read_task(self, suite: str, text: str) -> OwnTask:
+        vetting.check(problem := bddl.parse(text))
+        return OwnTask(suite, 0, problem.instruction, bddl.write(problem), source=text)
 
     def initial_state(self, seed: int) -> int:
-        return seed % catalog.STATES_PER_TASK
+        return seed % STATES_PER_TASK
 
-    def tools(self, options: Options) -> Sequence[type[ToolGroup]]:
-        return (
-            MotionTools,
-            *skills.GROUPS,
-            ViewTools,
-            *anchor_tools.groups(options),
-            *sight_tools.groups(options),
-            *vla_tools.groups(options),
-        )
-
-    def load(self, task: Task) -> Simulator:
-        package.prepare()  # It settles the GL backend, which must precede MuJoCo's import.
+    def scene(self, task: Task) -> Scene:
         from rpent_nb.robots.libero.build import load_scene
-        from rpent_nb.robots.simulator import ArmSimulator
 
-        return ArmSimulator(load_scene(catalog.task(task.suite, task.index)))
+        assert isinstance(task, LiberoTask | OwnTask)
+        return load_scene(task)
 
     def replay(self, task: Task, seed: int, actions: Floats) -> Replay:
-        return stock.replay(task.suite, task.index, seed, actions)
-
-    def qpos(self, state: Floats, size: int) -> Floats:
-        return state[1 : 1 + size]
-
-    def diagnose(self) -> Sequence[Check]:
-        problem = package.version_problem()
-        checks = [Check("MuJoCo", not problem, problem or package.MUJOCO_VERSION)]
-        try:
-            checks.append(Check("OpenGL", True, gl.select()))
-        except RPentError as error:
-            return [*checks, Check("OpenGL", False, str(error))]
-        try:
-            simulator = self.load(catalog.task("libero_object", 0))
-            simulator.reset(0)
-            image = simulator.render(simulator.snapshot(), {}, "agentview", 64, "fast")
-            simulator.close()
-        except RPentError as error:
-            return [*checks, Check("LIBERO", False, str(error))]
-        if image.std() < 5:
-            return [*checks, Check("LIBERO", False, f"Images come out blank. {gl.INSTALL_HINT}")]
-        detail = f"{len(catalog.suites())} suites; a scene loads, steps and renders"
-        return [*checks, Check("LIBERO", True, detail)]
+        if isinstance(task, OwnTask):
+            env = stock.start_own(task, seed)
+        else:
+            env = stock.start(task.suite, task.index, seed)
+        return stock_package.replay(env, env.check_success, actions)

@@ -2,10 +2,9 @@
 
 import functools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from rpent_nb.errors import UsageError, unknown
 from rpent_nb.robot import Task
 from rpent_nb.robots.libero import package
 
@@ -27,6 +26,13 @@ class LiberoTask(Task):
     state_count: int
 
 
+@dataclass(frozen=True)
+class OwnTask(Task):
+    """A user's task. `text` is its file as LIBERO is given it, checked and written anew."""
+
+    text: str = field(repr=False)
+
+
 @functools.cache
 def _read(suite: str, index: int) -> LiberoTask | None:
     task_file, states_file = package.task_files()[suite][index]
@@ -42,34 +48,17 @@ def _read(suite: str, index: int) -> LiberoTask | None:
     return LiberoTask(suite, index, instruction, task_file, states_file, count)
 
 
-def _loads(suite: str) -> bool:
+def has(suite: str) -> bool:
+    """Whether a suite has at least one task with all its files."""
     return any(_read(suite, index) for index in range(len(package.task_files().get(suite, ()))))
 
 
 def suites() -> list[str]:
-    """The suites with at least one task that has all its files."""
-    return sorted(filter(_loads, package.task_files()))
+    """The suites that load."""
+    return sorted(filter(has, package.task_files()))
 
 
 def tasks(suite: str) -> list[LiberoTask]:
     """The tasks of a suite that have all their files. They keep LIBERO's numbers."""
-    if not _loads(suite):
-        raise UsageError(f"{unknown('suite', suite, suites())} See rpent tasks.")
     found = (_read(suite, index) for index in range(len(package.task_files()[suite])))
     return [task for task in found if task]
-
-
-def task(suite: str, index: int, seed: int = 0) -> LiberoTask:
-    """Look up a task, and check that it has an initial state for the seed."""
-    known = {task.index: task for task in tasks(suite)}
-    if index not in known:
-        whole = list(known) == list(range(len(known)))
-        choices = f"0-{len(known) - 1}" if whole else ", ".join(map(str, known))
-        raise UsageError(f"No task {index} in {suite}: tasks are {choices}. See rpent tasks.")
-    count = known[index].state_count
-    if seed % STATES_PER_TASK >= count:
-        raise UsageError(
-            f"No seed {seed} for {suite} task {index}: it has {count} initial states, "
-            f"so seed % {STATES_PER_TASK} must be 0-{count - 1}."
-        )
-    return known[index]

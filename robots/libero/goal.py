@@ -6,34 +6,14 @@ round, for one), because a different verdict would be a different benchmark.
 
 import math
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import mujoco
 import numpy as np
 
-from rpent_nb.errors import UsageError
 from rpent_nb.robot import Floats
-
-
-class Condition(Protocol):
-    """One part of a goal. The goal holds when all its parts do."""
-
-    def holds(self, data: mujoco.MjData) -> bool:
-        """Judge the poses and contacts in `data`."""
-
-
-@dataclass(frozen=True)
-class Touching:
-    """Two sets of geoms are in contact."""
-
-    these: frozenset[int]
-    those: frozenset[int]
-
-    def holds(self, data: mujoco.MjData) -> bool:
-        return any(
-            (a in self.these and b in self.those) or (b in self.these and a in self.those)
-            for a, b in data.contact.geom.tolist()
-        )
+from rpent_nb.robots.goals import All, Condition, JointsBetween, Touching
+from rpent_nb.robots.stock_reading import geoms_of
 
 
 @dataclass(frozen=True)
@@ -80,20 +60,16 @@ class InRegion:
 
 
 @dataclass(frozen=True)
-class JointsBetween:
-    """Every one of some joints, or any one, is strictly between two bounds."""
+class Up:
+    """A body is at least 1 m above the floor."""
 
-    qpos: tuple[int, ...]
-    low: float
-    high: float
-    every: bool
+    body: int
 
     def holds(self, data: mujoco.MjData) -> bool:
-        inside = (self.low < data.qpos[index] < self.high for index in self.qpos)
-        return all(inside) if self.every else any(inside)
+        return bool(data.xpos[self.body, 2] >= 1.0)
 
 
-CONDITIONS = (Touching, OverBody, OverRegion, InRegion, JointsBetween)
+CONDITIONS = (OverBody, OverRegion, InRegion, Up)
 
 # Predicate: the object's method that judges one joint, and whether every joint must pass.
 _JOINT_PREDICATES = {
@@ -121,24 +97,18 @@ def joint_condition(env: Any, predicate: str, name: str) -> JointsBetween:
 
 
 def _touching(env: Any, one: str, other: str) -> Touching:
-    these, those = (
-        frozenset(map(env.sim.model.geom_name2id, env.get_object(name).contact_geoms))
-        for name in (one, other)
-    )
+    these, those = (geoms_of(env, env.get_object(name).contact_geoms) for name in (one, other))
     return Touching(these, those)
 
 
 def _conditions(env: Any, predicate: str, *names: str) -> list[Condition]:
     if predicate in _JOINT_PREDICATES:
         return [joint_condition(env, predicate, *names)]
-    region = env.object_sites_dict.get(names[-1])
-    if predicate != "on" and (predicate != "in" or region is None):
-        raise UsageError(
-            f"The goal ({predicate} {' '.join(names)}) is not supported. Choose from: on, "
-            f"in (a region), {', '.join(_JOINT_PREDICATES)}."
-        )
+    body = env.obj_body_id[names[0]]
+    if predicate == "up":
+        return [Up(body)]
     name, place = names
-    body = env.obj_body_id[name]
+    region = env.object_sites_dict.get(place)
     if region is None:
         return [OverBody(body, env.obj_body_id[place]), _touching(env, name, place)]
     site, size = env.sim.model.site_name2id(place), np.array(region.size, dtype=float)
@@ -149,7 +119,7 @@ def _conditions(env: Any, predicate: str, *names: str) -> list[Condition]:
     return [OverRegion(body, site, size), _touching(env, name, region.parent_name)]
 
 
-def read_goal(env: Any) -> tuple[Condition, ...]:
+def read_goal(env: Any) -> All:
     """Translate a stock environment's goal."""
     goal = env.parsed_problem["goal_state"]
-    return tuple(condition for clause in goal for condition in _conditions(env, *clause))
+    return All(tuple(part for clause in goal for part in _conditions(env, *clause)))

@@ -1,123 +1,88 @@
-"""Where a seed puts the fixtures (cabinets, stoves, racks).
+"""How LIBERO lays a scene out, read off an environment in which nothing has been placed."""
 
-LIBERO's initial states leave them out: they are drawn at reset, from the random stream that also
-places the loose objects. Getting the same fixtures means making every one of those draws in turn.
-"""
-
-import math
-from dataclasses import dataclass
+import dataclasses
 from typing import Any
 
+import mujoco
 import numpy as np
 
-from rpent_nb.errors import SimulatorError
 from rpent_nb.robot import Floats
-
-_TRIES_PER_OBJECT = 5000
-_TRIES_PER_SCENE = 100
-
-
-@dataclass(frozen=True)
-class Item:
-    """The rule that places one object."""
-
-    fixture: int | None
-    """The body to move, or None for a loose object, which the initial state overrides."""
-    areas: Floats
-    """Rectangles to choose among: shape (n, 2, 2), as area, axis, (low, high)."""
-    origin: Floats
-    radius: float
-    bottom: float
-    top: float
-    keeps_clear: bool
-    turns: tuple[tuple[float, float], ...]
-    """The range of each angle that is drawn. A fixture has one, about z."""
+from rpent_nb.robots.libero.catalog import STATES_PER_TASK
+from rpent_nb.robots.placement import Item, Part, SampledRules
+from rpent_nb.robots.scene import Layout
+from rpent_nb.robots.stock_reading import read_item
 
 
-@dataclass(frozen=True)
-class Placement:
-    """The rules for a whole scene, in LIBERO's order."""
+@dataclasses.dataclass(frozen=True)
+class StoredRules:
+    """Implements `Rules` for a suite's task. Its stored states leave the fixtures to the seed.
 
-    arm_joints: int
-    posed_parts: int
-    """How many drawers, doors and knobs get a random starting position."""
-    items: tuple[Item, ...]
+    Attributes:
+        states: Rows of time, `qpos` and `qvel`.
+    """
 
-    @property
-    def fixtures(self) -> list[int]:
-        """The bodies that `sample` gives poses for."""
-        return [item.fixture for item in self.items if item.fixture is not None]
+    sampled: SampledRules
+    states: Floats
 
-    def sample(self, seed: int) -> Floats:
-        """A row of position and quaternion per fixture, as on a new environment's first reset."""
-        if not self.fixtures:
-            return np.empty((0, 7))
-        random = np.random.RandomState(seed)
-        # LIBERO adds to its list of parts each time it builds the scene, and never clears it.
-        # The first reset is the second build; a layout that does not fit costs another.
-        for builds in range(2, _TRIES_PER_SCENE):
-            random.randn(self.arm_joints)
-            random.uniform(size=builds * self.posed_parts)
-            if (poses := self._attempt(random)) is not None:
-                return poses
-        raise SimulatorError(f"The objects of this task can't all be placed with seed {seed}.")
+    def layout(self, seed: int) -> Layout:
+        rules = self.sampled
+        time, qpos, qvel = np.split(self.states[seed % STATES_PER_TASK], [1, 1 + len(rules.qpos)])
+        poses = rules.layout(seed).fixture_poses if rules.fixtures else np.empty((0, 7))
+        return Layout(qpos, qvel, float(time[0]), poses)
 
-    def _attempt(self, random: np.random.RandomState) -> Floats | None:
-        placed: list[tuple[Floats, Item]] = []
-        poses = []
-        for item in self.items:
-            position = _find_room(item, placed, random)
-            if position is None:
-                return None
-            placed.append((position, item))
-            angles = [random.uniform(*turn) for turn in item.turns]
-            if item.fixture is not None:
-                poses.append([*position, np.cos(angles[0] / 2), 0, 0, np.sin(angles[0] / 2)])
-        return np.array(poses)
+    def solved(self, data: mujoco.MjData) -> bool:
+        return self.sampled.solved(data)
 
 
-def _find_room(
-    item: Item, placed: list[tuple[Floats, Item]], random: np.random.RandomState
-) -> Floats | None:
-    for _ in range(_TRIES_PER_OBJECT):
-        x_range, y_range = item.areas[random.randint(len(item.areas))]
-        position = item.origin + np.array([random.uniform(*x_range), random.uniform(*y_range), 0])
-        if not item.keeps_clear or not any(
-            np.linalg.norm((position - there)[:2]) <= other.radius + item.radius
-            and position[2] - there[2] <= other.top - item.bottom
-            for there, other in placed
-        ):
-            return position
-    return None
+def read_items(env: Any) -> list[Item]:
+    """What stands on the table, then in or on a region of an object, then on an object."""
+    items: list[Item] = []
+    groups = (
+        env.placement_initializer,
+        env.conditional_placement_initializer,
+        env.conditional_placement_on_objects_initializer,
+    )
+    for group in groups:
+        for name, sampler in group.samplers.items():
+            item = read_item(env, sampler, *sampler.mujoco_objects)
+            item = dataclasses.replace(item, scalar_last=item.fixture is None)
+            if where := group.sample_args[name]:
+                item = _stacked(
+                    env, item, items, where, type(sampler).__name__.startswith("InSite")
+                )
+            items.append(item)
+    return items
 
 
-def _turns(rotation: Any) -> tuple[tuple[float, float], ...]:
-    if rotation is None:
-        return ((0, 2 * math.pi),)
-    if isinstance(rotation, dict):
-        return tuple((min(turn), max(turn)) for turn in rotation.values())
-    return ((min(rotation), max(rotation)),) if isinstance(rotation, tuple | list) else ()
-
-
-def read_placement(env: Any) -> Placement:
-    """Translate the samplers of a stock environment that has not been reset."""
-    items = []
-    for sampler in env.placement_initializer.samplers.values():
-        (thing,) = sampler.mujoco_objects
-        radius, bottom = float(thing.horizontal_radius), float(thing.bottom_offset[-1])
-        margin = radius if sampler.ensure_object_boundary_in_range else 0.0
-        x, y, z = sampler.reference_pos
-        items.append(
-            Item(
-                fixture=env.obj_body_id[thing.name] if env.is_fixture(thing.name) else None,
-                areas=np.add(np.stack([sampler.x_ranges, sampler.y_ranges], 1), [margin, -margin]),
-                origin=np.array([x, y, sampler.z_offset + z - bottom]),
-                radius=radius,
-                bottom=bottom,
-                top=float(thing.top_offset[-1]),
-                keeps_clear=sampler.ensure_valid_placement,
-                turns=_turns(sampler.rotation),
-            )
+def read_parts(env: Any) -> list[Part]:
+    """The drawers, doors and knobs that start open, shut, on or off."""
+    address = env.sim.model.get_joint_qpos_addr
+    return [
+        Part(
+            tuple(int(address(joint)) for joint in env.get_object(sampler.name).joints),
+            *map(float, sampler.joint_ranges),
         )
-    arm_joints = len(env.robots[0].init_qpos)
-    return Placement(arm_joints, len(env.object_property_initializers), tuple(items))
+        for sampler in env.object_property_initializers
+    ]
+
+
+def _stacked(
+    env: Any, item: Item, earlier: list[Item], where: dict[str, str], inside: bool
+) -> Item:
+    on = [other.name for other in earlier].index(where["reference"])
+    site = _site(env, where["site_name"]) if "site_name" in where else None
+    if inside:  # Stock LIBERO stops in a debugger if there is no room.
+        return dataclasses.replace(item, on=on, site=site, areas=0 * item.areas, redraws=False)
+    origin = item.origin + np.array([0, 0, earlier[on].top])
+    return dataclasses.replace(item, on=on, site=site, origin=origin)
+
+
+def _site(env: Any, name: str) -> Floats:
+    """A region's position as its object stands in the model. It moves with its drawer."""
+    model, data = env.sim.model._model, env.sim.data._data
+    site, jacobian = model.site(name).id, np.zeros((3, model.nv))
+    mujoco.mj_jacSite(model, data, jacobian, None, site)
+    slides = model.jnt_type == mujoco.mjtJoint.mjJNT_SLIDE
+    slopes = np.zeros((3, model.nq))
+    slopes[:, model.jnt_qposadr[slides]] = jacobian[:, model.jnt_dofadr[slides]]
+    return np.column_stack([data.site_xpos[site] - slopes @ data.qpos, slopes])

@@ -33,7 +33,7 @@ def observe(simulator: ArmSimulator, prompt: str) -> dict[str, Any]:
 
     # The quaternion keeps MuJoCo's sign, as in LIBERO. A hand that points down is turned by about
     # pi, where the usual choice of the smaller angle would flip the axis back and forth.
-    w, axis = data.xquat[scene.hand_body][0], data.xquat[scene.hand_body][1:]
+    w, axis = data.xquat[scene.gripper.body][0], data.xquat[scene.gripper.body][1:]
     turn = axis * (2 * math.atan2(sine, w) / sine if (sine := math.hypot(*axis)) else 0)
     readings = [*simulator.hand().position, *turn, *data.qpos[scene.arm.finger_qpos]]
     return {

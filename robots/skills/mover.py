@@ -7,7 +7,7 @@ import numpy as np
 
 from rpent_nb.robot import Floats
 from rpent_nb.robots.arm_tools import simulator_of
-from rpent_nb.robots.hand import EMPTY, FULLY_OPEN, Hand
+from rpent_nb.robots.hand import EMPTY, Hand
 from rpent_nb.robots.servo import Target, servo
 from rpent_nb.robots.skills.geometry import UP
 from rpent_nb.tool_context import ToolContext
@@ -92,8 +92,9 @@ class Mover:
 
     def spread(self, width: float) -> None:
         """Bring the fingers to about a width, and leave them there."""
-        gap, grip = min(width, FULLY_OPEN) - self.hand.opening, 0.0
-        if width >= FULLY_OPEN or width <= EMPTY:
+        widest = self._simulator.scene.gripper.widest
+        gap, grip = min(width, widest) - self.hand.opening, 0.0
+        if width >= widest or width <= EMPTY:
             grip = -1.0 if width > EMPTY else 1.0
         if abs(gap) > CLOSE / 2:
             for index, (opening, change) in enumerate(self._work_fingers(-math.copysign(1, gap))):

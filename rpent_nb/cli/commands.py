@@ -12,6 +12,7 @@ from rpent_nb.code_mode.commands import for_play
 from rpent_nb.files import shown
 from rpent_nb.options import Options
 from rpent_nb.result import Result
+from rpent_nb.tasks import find_suite, find_task
 from rpent_nb.validation import printable
 
 
@@ -113,7 +114,6 @@ def check(as_json: bool = False, **keywords: Any) -> int:
 
 def prompts(**keywords: Any) -> int:
     """Print the prompts that a planner gets."""
-    from rpent_nb.opening import find_task
     from rpent_nb.prompt_bundle import render
 
     options = Options.build(**keywords)
@@ -125,8 +125,10 @@ def tasks(**keywords: Any) -> int:
     """List the suites, or the tasks of one."""
     options = Options.build(**keywords)
     robot = registry.robots.make(options.robot)
-    if options.suite:
-        for task in robot.tasks(options.suite):
+    if options.bddl:
+        print(f" 0  {printable(find_task(options)[1].instruction)}")
+    elif options.suite:
+        for task in robot.tasks(find_suite(robot, options.suite)):
             print(f"{task.index:2}  {task.instruction}")
     else:
         for suite in robot.suites():
@@ -141,7 +143,7 @@ def tools(as_json: bool = False, **keywords: Any) -> int:
 
     options = Options.build(**keywords)
     table = offered(registry.robots.make(options.robot), options)
-    schemas = [tool.schema for _, tool in table.values()]
+    schemas = [tool.schema for tool in table.values()]
     if as_json:
         print(json.dumps([dataclasses.asdict(schema) for schema in schemas], indent=2))
     else:
@@ -163,7 +165,7 @@ def doctor(**keywords: Any) -> int:
 
 
 def verify(directory: Path) -> int:
-    """Replay a run's actions in stock LIBERO. Exits with 0 if it agrees."""
+    """Replay a run's actions in stock LIBERO or robosuite. Exits with 0 if it agrees."""
     from rpent_nb import saved, verify
 
     verdict = verify.verify(saved.load(directory))

@@ -30,7 +30,9 @@ def serve(keywords: Mapping[str, Any]) -> Result:
     if options.interactive:
         raise UsageError("Give --dashboard or --interactive: the page has a box to type in.")
     find(keywords)
-    suite = options.suite or registry.robots.make(options.robot).suites()[0]
+    suite = options.suite
+    if not (suite or options.bddl):
+        suite = registry.robots.make(options.robot).suites()[0]
     events = queue.SimpleQueue[Event]()
     with Progress(spinner=False) as progress, Session(**{**keywords, "suite": suite}) as session:
         with contextlib.suppress(KeyboardInterrupt):

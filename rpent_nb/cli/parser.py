@@ -32,7 +32,7 @@ def flags_of(name: str) -> list[str]:
 def default_of(name: str) -> str:
     """An option's default in words, or nothing if it has none to speak of."""
     default, variable = Options.model_fields[name].default, Options.flag(name).variable
-    if default is None or default is False:
+    if default is None or default is False or default == []:
         return f"${variable}" if variable else ""
     return f"${variable}, else {default}" if variable else str(default)
 
@@ -45,6 +45,7 @@ def add_options(
         field, default = Options.model_fields[name], (defaults or {}).get(name) or default_of(name)
         text = f"{field.description}{f' Default: {default}.' if default else ''}"
         action = "store_true" if field.annotation is bool else "store"
+        action = "append" if field.default == [] else action
         spellings = Options.flag(name).spellings
         flags = (flag for flag in flags_of(name) if flag[2:] not in spellings)
         parser.add_argument(*flags, action=action, help=text.replace("%", "%%"))
@@ -135,10 +136,11 @@ def add_common_commands(grammar: Grammar) -> None:
     check.add_argument("--json", dest="as_json", action="store_true", help="Print it as JSON.")
     add_options(add("prompts", commands.prompts), _served(*OF_A_TERMINAL))
     tasks = add("tasks", commands.tasks)
-    add_options(tasks, ("robot", "suite"))
+    add_options(tasks, ("robot", "suite", "bddl"))
     tasks.add_argument("suite", nargs="?", help="The same as --suite.")
     tools = add("tools", commands.tools)
-    add_options(tools, ("robot", "perception", "policy_mode", "vla", *ENDPOINTS))
+    add_options(tools, ("robot", "tools", "disabled_tools", "perception", "policy_mode"))
+    add_options(tools, ("vla", *ENDPOINTS))
     tools.add_argument("--json", dest="as_json", action="store_true", help="Print the schemas.")
     add_options(add("doctor", commands.doctor), ("robot",))
     add_for_run("verify", commands.verify)

@@ -14,9 +14,9 @@ from rpent_nb.tools import ToolSchema
 def _kind(field: Mapping[str, Any]) -> str:
     if "enum" in field:
         return ", ".join(f"`{choice}`" for choice in field["enum"])
-    if field["type"] == "array":
-        return f"{field['items']['type']}s"
-    return str(field["type"])
+    if field.get("type") == "array":
+        return f"{field.get('items', {}).get('type', 'value')}s"
+    return str(field.get("type", "value"))
 
 
 def tool_reference(schemas: Iterable[ToolSchema]) -> str:
@@ -71,7 +71,7 @@ def page() -> str:
             "With `--perception sim`, `segment` and `list_objects` [go by name](perception.md).\n"
             "The `pi0_` tools need a [policy](services.md).\n"
             "`python` and `run_program` are offered only in [code mode](code-mode.md).",
-            tool_reference(tool.schema for _, tool in (table | CODE_TOOLS).values()),
+            tool_reference(tool.schema for tool in (table | CODE_TOOLS).values()),
         ]
     )
 

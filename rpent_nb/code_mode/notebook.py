@@ -20,8 +20,8 @@ _KEPT = (*_LIMITS, "images", "no_images", "perception")
 _ACTIVE = re.compile(r"<(?=[A-Za-z/!?])|(?<=\])[(:]|\$")
 _ALTERED = (
     "Running the next cell would not repeat what happened: a person or the agent's own tools took "
-    "part in it, it read the memory, or the run had a VLA or a model service. From here on, code "
-    "is only quoted, and its calls follow it."
+    "part in it, it read the memory, or the run had a VLA, a model service or other tools. From "
+    "here on, code is only quoted, and its calls follow it."
 )
 
 
@@ -42,11 +42,14 @@ class _Notebook:
         if f"{kept['perception']}_endpoint" in ENDPOINTS:  # A notebook is given no address.
             del kept["perception"]
         self._options = Options.build(**kept)
-        self._had_models = any(map(saved.result.options.get, ("vla", *ENDPOINTS)))
+        self._had_models = any(
+            map(saved.result.options.get, ("vla", "tools", "disabled_tools", *ENDPOINTS))
+        )
         usual = Options()
         limits = {name: getattr(self._options, name) for name in _KEPT}
         limits = {name: value for name, value in limits.items() if value != getattr(usual, name)}
-        self._writer = Writer(saved, saved.trace, limits)
+        beside = {"bddl": saved.result.task_file} if saved.result.task_file else {}
+        self._writer = Writer(saved, saved.trace, limits | beside)
         self._answers = {one.call: one for one in saved.transcript if one.role == "tool"}
 
     def cells(self) -> Iterator[Any]:

@@ -23,7 +23,7 @@ def conclude(
     saved = read_result(directory)
     result = saved or _stand_in(directory, entry, recipe, last)
     # The worker had copies of these.
-    named = {name: recipe.record.options[name] for name in (*INPUTS, "vla")}
+    named = {name: recipe.record.options[name] for name in (*INPUTS, "vla", "tools")}
     changes: dict[str, Any] = {"options": {**result.options, **named}}
     if result.termination_reason is None and fault is None:
         changes["termination_reason"] = "stopped"
@@ -43,6 +43,7 @@ def _stand_in(directory: Path, entry: Entry, recipe: Recipe, last: Result | None
         return last.model_copy(update=lost)
     return Result(
         robot=recipe.keywords["robot"],
+        robot_model=recipe.keywords.get("robot_model"),
         suite=entry.suite,
         task=entry.task,
         seed=entry.seed,

@@ -9,6 +9,7 @@ from typing import Any
 
 from rpent_nb import files
 from rpent_nb.errors import UsageError, brief
+from rpent_nb.option_types import IN_A_FILE, flattened
 from rpent_nb.options import Options
 from rpent_nb.sweeps.manifest import NAME
 from rpent_nb.sweeps.recipe import INPUTS
@@ -64,15 +65,17 @@ def _key(key: object) -> str:
     return re.sub(r"[-\s]", "_", str(key).strip().lower().removeprefix("--"))
 
 
-def _names_a_file(code: object) -> bool:
-    return isinstance(code, str) and code.rpartition(":")[0].endswith(".py")
+def _beside(folder: Path, code: object) -> object:
+    """A reference to code, with any file in it taken from `folder`."""
+    in_file = isinstance(code, str) and IN_A_FILE.search(code)
+    return str(folder / os.path.expanduser(str(code))) if in_file else code
 
 
 def _options(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     keywords: dict[str, Any] = {}
     for key, value in table.items():
         name = _key(key)
-        if name in (*Settings.model_fields, *ALIASES, "robot", "output_dir", "out"):
+        if name in (*Settings.model_fields, *ALIASES, "robot", "bddl", "output_dir", "out"):
             flag = f"--{name.replace('_', '-')}"
             raise UsageError(f"{name} is the same for all configurations. Give it as {flag}.")
         if name in keywords:
@@ -82,7 +85,9 @@ def _options(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     for name, value in options.items():
         if isinstance(value, str) and name in (*INPUTS, "codex_home"):
             options[name] = folder / os.path.expanduser(value)
-        elif name in ("planner", "vla") and _names_a_file(value):
-            options[name] = str(folder / os.path.expanduser(value))
+        elif name in ("planner", "vla"):
+            options[name] = _beside(folder, value)
+        elif name == "tools":
+            options[name] = [_beside(folder, one) for one in flattened(value)]
     Options.build(**{name: value for name, value in options.items() if name != "planner"})
     return options

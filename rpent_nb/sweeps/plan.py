@@ -13,12 +13,13 @@ from rpent_nb import files, registry
 from rpent_nb import planner as planners
 from rpent_nb.errors import UsageError
 from rpent_nb.options import Options
-from rpent_nb.robot import Robot
 from rpent_nb.sandbox import levels
 from rpent_nb.sweeps import cluster, config_file
 from rpent_nb.sweeps.manifest import Manifest
 from rpent_nb.sweeps.recipe import Recipe
 from rpent_nb.sweeps.settings import DEFAULTS, MAX_EPISODES, Settings
+from rpent_nb.tasks import find_suite, find_task, own_suite
+from rpent_nb.tool_table import tool_table
 
 _UNNAMED = "default"
 
@@ -38,23 +39,26 @@ class Plan:
         tables = keywords.get("config")
         in_code = isinstance(tables, Mapping)
         settings, shared = Settings.split({**keywords, "config": None if in_code else tables})
-        fixed = Options.build(**{k: shared.pop(k, None) for k in ("robot", "output_dir")})
+        fixed = Options.build(**{k: shared.pop(k, None) for k in ("robot", "bddl", "output_dir")})
         if settings.config:
             configs = config_file.read(settings.config, shared)
         else:
             configs = config_file.check(tables if in_code and tables else {_UNNAMED: {}}, shared)
         if settings.ray_address:
             cluster.check(settings.ray_address)
-        episodes = _episodes(registry.robots.make(fixed.robot), settings, len(configs))
+        episodes = _episodes(fixed, settings, len(configs))
 
         recipes = {}
         for name, given in configs.items():
-            given = {**DEFAULTS, **given, "robot": fixed.robot}
+            given = {**DEFAULTS, **given, "robot": fixed.robot, "bddl": fixed.bddl}
             with _naming(name if tables else None):
                 recipes[name] = Recipe.of(given, remote=bool(settings.ray_address))
                 for suite, tasks in episodes.items():
                     for task in tasks:
                         options = planners.choose({**given, "suite": suite, "task": task})[1]
+                tool_table(
+                    find_task(options.model_copy(update={"seed": settings.seeds[0]}))[0], options
+                )
             if options.runs_code:
                 levels.announce(levels.choose(options))
             recipes[name].record.episodes = {s: dict(tasks) for s, tasks in episodes.items()}
@@ -73,15 +77,22 @@ def _naming(config: str | None) -> Iterator[None]:
         raise UsageError(f"In the configuration {config}: {error}") from None
 
 
-def _episodes(robot: Robot, settings: Settings, configs: int) -> dict[str, dict[int, list[int]]]:
+def _episodes(fixed: Options, settings: Settings, configs: int) -> dict[str, dict[int, list[int]]]:
+    robot, seeds = registry.robots.make(fixed.robot), settings.seeds
+    if fixed.bddl:
+        for suite, task in itertools.product(
+            settings.suites or [own_suite(fixed.bddl)], settings.tasks or [0]
+        ):
+            own = find_task(fixed.model_copy(update={"suite": suite, "task": task}))[1]
+        _limit(configs * len(seeds))
+        return {own.suite: {own.index: seeds}}
     if not settings.suites:
         choices = ", ".join([*robot.groups, *robot.suites()])
         raise UsageError(f"No suite was given. Choose from: {choices}.")
-    suites = dict.fromkeys(s for name in settings.suites for s in robot.groups.get(name, [name]))
+    names = (one for name in settings.suites for one in robot.groups.get(name, [name]))
+    suites = dict.fromkeys(find_suite(robot, name) for name in names)
     tasks = {s: settings.tasks or [task.index for task in robot.tasks(s)] for s in suites}
-    seeds = settings.seeds
-    if (count := configs * sum(map(len, tasks.values())) * len(seeds)) > MAX_EPISODES:
-        raise UsageError(f"That is {count:,} episodes. A sweep has at most {MAX_EPISODES:,}.")
+    _limit(configs * sum(map(len, tasks.values())) * len(seeds))
     starts = {robot.initial_state(seed): seed for seed in reversed(seeds)}
     for suite, numbers in tasks.items():
         for task, seed in itertools.product(numbers, starts.values()):
@@ -94,6 +105,11 @@ def _episodes(robot: Robot, settings: Settings, configs: int) -> dict[str, dict[
             stacklevel=4,
         )
     return {suite: dict.fromkeys(numbers, seeds) for suite, numbers in tasks.items()}
+
+
+def _limit(count: int) -> None:
+    if count > MAX_EPISODES:
+        raise UsageError(f"That is {count:,} episodes. A sweep has at most {MAX_EPISODES:,}.")
 
 
 def _warn_of_ignored(configs: Mapping[str, Mapping[str, Any]]) -> None:

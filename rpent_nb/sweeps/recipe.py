@@ -17,7 +17,7 @@ from typing import Any, Self
 
 import cloudpickle
 
-from rpent_nb import files, needs, registry
+from rpent_nb import files, needs, own_tools, registry
 from rpent_nb.errors import UsageError, describe
 from rpent_nb.option_types import function_name
 from rpent_nb.options import Options
@@ -26,9 +26,11 @@ from rpent_nb.sweeps.manifest import Configuration
 from rpent_nb.validation import clean
 from rpent_nb.versions import versions
 
-INPUTS = ("plan", "policy", "system_prompt_file", "user_prompt_file", "memory_dir")
+INPUTS = ("bddl", "plan", "policy", "system_prompt_file", "user_prompt_file", "memory_dir")
 """The options that name something to read."""
 
+_OF_AN_ENTRY = ("robot", "suite", "task", "seed")
+_IN_A_TOOL = "in the tool, and take `robo` or `sim` as a parameter in place of a session"
 _MAX_INPUT_BYTES = 2**28
 
 
@@ -41,14 +43,14 @@ class Recipe:
         variables: Those in which the planner looks for its key and its address.
         inputs: The files of each of `INPUTS`, by their paths from its folder.
         code: The robot's and the planner's factories, pickled.
-        vla: The function of that option, pickled. It is None if `keywords` name it.
+        functions: The options that are functions, pickled. Those that `keywords` name are not here.
     """
 
     keywords: dict[str, Any]
     variables: dict[str, str]
     inputs: dict[str, dict[str, bytes]]
     code: bytes
-    vla: bytes
+    functions: bytes
     record: Configuration = field(compare=False)
 
     @classmethod
@@ -85,19 +87,26 @@ class Recipe:
             vla = None  # Each worker imports it, and so loads its model once.
         else:
             given.pop("vla", None)
+        if options.tools:
+            hashes["tools"] = files.digest(own_tools.source_text(options.tools))
+        given.pop("tools", None)
+        tools = own_tools.functions(options.tools) if remote else options.tools
         names = filter(None, (access.key_variable, access.url_variable, options.api_key_env))
         recorded = options.recordable()
         record = Configuration(
-            options={k: v for k, v in recorded.items() if Options.flag(k).scope != "episode"},
+            options={k: v for k, v in recorded.items() if k not in _OF_AN_ENTRY},
             hashes=hashes,
             versions=versions(("rpent-nb", *robot().packages, *planner.packages)),
         )
-        own = (type(planner), maker, robot, getattr(vla, "func", vla))
+        own = (type(planner), maker, robot, getattr(vla, "func", vla), *filter(callable, tools))
         with _by_value(*own) if remote else contextlib.nullcontext():
             code = _pickled((robot, maker), f"The planner {name}", "in its run method")
-            policy = _pickled(vla, f"The VLA {function_name(vla)}", "when it is first called")
+            _pickled(vla, f"The VLA {function_name(vla)}", "when it is first called")
+            for one in tools:
+                _pickled(one, f"The tool {function_name(one)}", _IN_A_TOOL)
+            functions = cloudpickle.dumps({"vla": vla, "tools": tools})
         variables = {name: os.environ[name] for name in names if os.environ.get(name)}
-        return cls(given, variables, inputs, code, policy, record)
+        return cls(given, variables, inputs, code, functions, record)
 
     @property
     def secrets(self) -> list[str]:
@@ -108,7 +117,7 @@ class Recipe:
         """In a worker: get ready for an episode, and return its keywords."""
         os.environ.update(self.variables)
         robot, planner = cloudpickle.loads(self.code)  # Anew, so no episode affects the next.
-        keywords = {"vla": cloudpickle.loads(self.vla), **self.keywords}
+        keywords = {**cloudpickle.loads(self.functions), **self.keywords}
         registry.register_robot(keywords["robot"], robot)
         registry.register_planner(keywords["planner"], planner)
         for name, contents in self.inputs.items():

@@ -1,0 +1,39 @@
+"""robosuite's single-arm tasks, with any of five arms."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rpent_nb.robot import Floats, Replay, Task
+from rpent_nb.robots import stock_package
+from rpent_nb.robots.arm_robot import ArmRobot
+from rpent_nb.robots.robosuite import stock
+from rpent_nb.robots.robosuite.suites import SUITES
+from rpent_nb.robots.scene import Scene
+
+__all__ = ["Robosuite"]
+
+
+class Robosuite(ArmRobot):
+    """Each environment is a suite with one task. Each arm has its default gripper."""
+
+    packages = ("robosuite", *ArmRobot.packages)
+    guides = Path(__file__).with_name("guides")
+    models = ("Panda", "Sawyer", "UR5e", "IIWA", "Kinova3")
+
+    def suites(self) -> Sequence[str]:
+        return list(SUITES)
+
+    def tasks(self, suite: str) -> Sequence[Task]:
+        return [Task(suite, 0, SUITES[suite].instruction)]
+
+    def guide(self, task: Task) -> str:
+        return super().guide(task).replace("{{ model }}", str(task.model))
+
+    def scene(self, task: Task) -> Scene:
+        from rpent_nb.robots.robosuite.build import load_scene
+
+        return load_scene(task.suite, str(task.model))
+
+    def replay(self, task: Task, seed: int, actions: Floats) -> Replay:
+        env = stock.start(task.suite, str(task.model), seed)
+        return stock_package.replay(env, env._check_success, actions)

@@ -1,0 +1,120 @@
+"""A user's own tools: how functions are declared, found and checked."""
+
+import contextlib
+import functools
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar, overload
+
+from rpent_nb import registry
+from rpent_nb.errors import RPentError, UsageError, brief, describe
+from rpent_nb.option_types import function_name
+from rpent_nb.tools import Tool
+from rpent_nb.trace import CELL, PROGRAM
+from rpent_nb.validation import clean
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_MARK = "rpent_privileged"
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,47}")  # With an SDK's prefix, providers allow 64.
+_RESERVED = ("finish", "view_env_state", CELL, PROGRAM)
+
+
+@overload
+def tool(function: F, /, *, privileged: bool = ...) -> F: ...
+@overload
+def tool(*, privileged: bool = ...) -> Callable[[F], F]: ...
+def tool(function: F | None = None, /, *, privileged: bool = True) -> F | Callable[[F], F]:
+    """Mark a typed function as a tool, for `--tools`. `Session.tool` also adds it to a session.
+
+    Its docstring and its annotations are what a model is told. A parameter named `robo` is given
+    the other tools, and one named `sim` the simulator.
+
+    Args:
+        function: It returns a dict, a dataclass, a pydantic model, a plain value or nothing.
+        privileged: Say False only if it hands out no ground truth, and does not act on any.
+    """
+
+    def mark(function: F) -> F:
+        define(function, bool(privileged))
+        vars(getattr(function, "__func__", function))[_MARK] = bool(privileged)
+        return function
+
+    return mark if function is None else mark(function)
+
+
+def find(sources: Iterable[Any]) -> dict[str, Tool]:
+    """The tools that the option `tools` gives. Of two with one name, the later wins."""
+    tools = (define(one, getattr(one, _MARK, True)) for one in functions(sources))
+    return {tool.name: tool for tool in tools}
+
+
+def functions(sources: Iterable[Any]) -> list[Any]:
+    """A module gives its marked functions or, if it has none, all the public ones it defines."""
+    found = []
+    for source in sources:
+        found += _load(source) if isinstance(source, str) else [source]
+    return found
+
+
+def source_text(sources: Iterable[Any]) -> str:
+    """Their code, for a hash. For a function in a file, that is the whole file's."""
+    parts = []
+    for one in find(sources).values():
+        text, home = function_name(one.function), sys.modules.get(one.function.__module__)
+        with contextlib.suppress(OSError, TypeError):
+            in_file = one.function.__module__ != "__main__" and hasattr(home, "__file__")
+            text = inspect.getsource(home if in_file and home else one.function)
+        parts.append(f"{one.name} {one.privileged}\n{text}")
+    return clean("\n".join(sorted(parts)))
+
+
+def define(function: Any, privileged: bool) -> Tool:
+    """Raises `UsageError` unless a model could be told of the function, and call it."""
+    if not inspect.isfunction(function) and not inspect.ismethod(function):
+        raise UsageError(f"A tool must be a Python function, not {brief(function)}.")
+    return _define(function, privileged)
+
+
+@functools.lru_cache(256)
+def _define(function: Any, privileged: bool) -> Tool:
+    made = Tool(function, privileged)
+    if not _NAME.fullmatch(name := made.name) or name in _RESERVED:
+        raise UsageError(
+            f"A tool can't be named {brief(name)}. Use up to 48 letters, digits and underscores, "
+            f"a letter first, and none of {', '.join(_RESERVED)}."
+        )
+    for one in inspect.signature(function).parameters.values():
+        if one.kind not in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY):
+            raise UsageError(f"The tool {name} must take {one.name} as one named argument.")
+        if one.annotation is one.empty and one.name in made.signature.parameters:
+            raise UsageError(
+                f"The argument {one.name} of the tool {name} needs a type, as in "
+                f"`{one.name}: float`. Only `robo` and `sim`, which it is handed, need none."
+            )
+    try:
+        made.schema  # noqa: B018
+    except Exception as error:  # Annotations are somebody else's code.
+        raise UsageError(
+            f"The tool {name} has an argument that JSON can't hold. Use numbers, text, booleans, "
+            f"Literal, lists, dicts or pydantic models. {describe(error)[:200]}"
+        ) from None
+    return made
+
+
+def _load(source: str) -> list[Any]:
+    try:
+        if re.search(r":\w+$", source):
+            return [registry.find_object(source, "function")]
+        module = registry.find_module(source)
+    except RPentError:
+        raise
+    except Exception as error:  # Somebody else's code: anything may go wrong in it.
+        raise UsageError(f"Can't load the tools {brief(source, 200)}: {describe(error)}") from error
+    every = {name: one for name, one in vars(module).items() if inspect.isfunction(one)}
+    own = [f for name, f in every.items() if f.__module__ == module.__name__ and name[0] != "_"]
+    if not (found := [one for one in every.values() if hasattr(one, _MARK)] or own):
+        raise UsageError(f"{brief(source, 200)} has no tool. Mark a function with @rp.tool.")
+    return found
