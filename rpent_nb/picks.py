@@ -36,32 +36,22 @@ def address(session: Session, picks: Mapping[str, str]) -> str | None:
     return None
 
 
-def start(
-    session: Session,
-    picks: Mapping[str, str],
-    *,
-    paused: bool,
-    say: str | None,
-    resume: bool | None = None,
-) -> Run:
+def start(session: Session, picks: Mapping[str, str], *, paused: bool, say: str | None) -> Run:
     """`Session.start`."""
-    return session._start(_keywords(session, picks), paused, None, say, resume)
+    return session._start(_keywords(session, picks), paused, None, say, None)
 
 
 def fork(session: Session, branch: str, n: int, picks: Mapping[str, str], say: str | None) -> Run:
     """Start a paused run from the world and the conversation after `n` calls of any branch."""
-    keywords = inherit.for_run(session._saved, _keywords(session, picks))
-    session._live.prepare(session.options, keywords, True, None, say)  # Refuse before any change.
+    # Whatever is refused is refused here, before any change.
+    loop = session._live.prepare(session.options, _keywords(session, picks), True, None, say)
     _require_place(session, branch, n)
-    run = session.latest_run
-    if run and not run.done and branch == session._episode.tree.name:
-        return run.fork(n, say=say, paused=True, **_changes(session, picks))
-    if run:
+    if run := session.latest_run:
         run.stop()
     rewind(session, branch, n)
-    if run:
-        return run.fork(say=say, paused=True, **_changes(session, picks))
-    return start(session, picks, paused=True, say=say, resume=True)
+    session._live.begin(session, loop, run._known_calls if run else lambda: loop.episode.branch)
+    session._resumes = False
+    return Run(session, loop)
 
 
 def rewind(session: Session, branch: str, n: int) -> None:
@@ -74,7 +64,7 @@ def rewind(session: Session, branch: str, n: int) -> None:
 
 def check(session: Session, picks: Mapping[str, str]) -> Connection:
     """`check_llm`."""
-    keywords = inherit.for_run(session._saved, _keywords(session, picks))
+    keywords = _keywords(session, picks)
     return check_llm(**{name: keywords[name] for name in CHECKED_OPTIONS if name in keywords})
 
 
@@ -95,15 +85,11 @@ def _base(session: Session) -> dict[str, Any]:
     return {**{k: v for k, v in latest.items() if Options.flag(k).scope != "episode"}, **episode}
 
 
-def _changes(session: Session, picks: Mapping[str, str]) -> dict[str, Any]:
+def _keywords(session: Session, picks: Mapping[str, str]) -> dict[str, Any]:
     before = standing(session)
     changes = {name: text.strip() for name, text in picks.items() if text.strip() != before[name]}
     if "planner" in changes and "model" in picks:  # The old planner's model is left behind.
         changes["model"] = picks["model"].strip()
-    return changes
-
-
-def _keywords(session: Session, picks: Mapping[str, str]) -> dict[str, Any]:
-    changes = _changes(session, picks)
-    keywords = inherit.for_fork(_base(session), changes)
+    keywords = inherit.for_run(session._saved, inherit.for_fork(_base(session), changes))
+    # To `inherit`, empty text is no change. Here it asks for the default.
     return {name: value for name, value in keywords.items() if changes.get(name) != ""}

@@ -191,11 +191,15 @@ class Run(LiveDisplay):
 
         def place() -> Sequence[Call]:
             episode.go_to(tree.head if at == -1 else target)
-            # What came before a run that began afresh is no part of its conversation.
-            return tree.path[tree.depth(loop.first) :] if tree.holds(loop.first) else tree.path
+            return self._known_calls()
 
         live.begin(self.session, other, place)
         return Run(self.session, other)
+
+    def _known_calls(self) -> Sequence[Call]:
+        """The current branch's calls, without those from before this run began afresh."""
+        tree, first = self._loop.episode.tree, self._loop.first
+        return tree.path[tree.depth(first) :] if tree.holds(first) else tree.path
 
     def _merged(self, passage: Passage, arguments: dict[str, Any]) -> Request:
         old, asked = passage.request, passage.asked
