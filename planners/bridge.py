@@ -1,7 +1,6 @@
 """The toolkit in the terms of the Model Context Protocol."""
 
 import base64
-import importlib.metadata
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
@@ -13,6 +12,7 @@ from rpent_nb.robot import Image
 from rpent_nb.tool_result import ToolResult
 from rpent_nb.tools import ToolSchema
 from rpent_nb.transcript import EncodedImage, Message
+from rpent_nb.versions import version
 
 NAME = "rpent"
 NAMESPACE = f"mcp__{NAME}"
@@ -40,8 +40,9 @@ def make_server(schemas: Iterable[ToolSchema], on_call: OnCall, **settings: Any)
     async def call(_context: object, request: types.CallToolRequestParams) -> types.CallToolResult:
         return await on_call(request)
 
-    version = importlib.metadata.version("rpent-nb")
-    return Server(NAME, version=version, on_list_tools=list_tools, on_call_tool=call, **settings)
+    return Server(
+        NAME, version=version("rpent-nb"), on_list_tools=list_tools, on_call_tool=call, **settings
+    )
 
 
 def parts(toolkit: PlannerToolkit, text: str, images: Mapping[str, Image]) -> list[Part]:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from rpent_nb.planners.online import Json
 from rpent_nb.transcript import Message
 
-Json = dict[str, Any]
 T = TypeVar("T")
 
 # What every provider takes as a call's id, and as a tool's name.

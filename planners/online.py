@@ -1,6 +1,10 @@
 """What the planners that ask a model have in common, so that they behave alike."""
 
+from typing import Any
+
 from rpent_nb.errors import ConfigError, brief
+
+Json = dict[str, Any]
 
 ONLINE_OPTIONS = frozenset(
     {"model", "base_url", "api_key", "api_key_env", "max_turns", "max_retries", "reasoning_effort"}

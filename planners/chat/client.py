@@ -10,8 +10,7 @@ from pydantic import BaseModel, Field, ValidationError, field_validator
 from rpent_nb.access import Access
 from rpent_nb.errors import PlannerError
 from rpent_nb.options import Options
-from rpent_nb.planners.handover import Json
-from rpent_nb.planners.online import DEFAULT_URLS
+from rpent_nb.planners.online import DEFAULT_URLS, Json
 from rpent_nb.planners.rate_limit import RateLimit
 from rpent_nb.validation import explain
 

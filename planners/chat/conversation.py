@@ -12,8 +12,7 @@ from rpent_nb.options import Options
 from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.planners import handover
 from rpent_nb.planners.chat.client import Chat, Used
-from rpent_nb.planners.handover import Json
-from rpent_nb.planners.online import NUDGE, PING, PING_TOKENS
+from rpent_nb.planners.online import NUDGE, PING, PING_TOKENS, Json
 from rpent_nb.planners.prices import priced
 from rpent_nb.planners.rate_limit import RateLimit
 from rpent_nb.prompt_bundle import PromptBundle

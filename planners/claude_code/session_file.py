@@ -10,7 +10,7 @@ from mcp import types
 
 from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.planners import bridge, handover
-from rpent_nb.planners.handover import Json
+from rpent_nb.planners.online import Json
 from rpent_nb.prompt_bundle import PromptBundle
 
 

@@ -19,11 +19,11 @@ from rpent_nb.planners import bridge
 from rpent_nb.planners.agent.planner import LONGEST_CALL_S
 from rpent_nb.planners.agent.turns import Turns
 from rpent_nb.planners.codex import loopback, settings, shell
-from rpent_nb.planners.codex.client import Codex, connect, failure, status_of
+from rpent_nb.planners.codex.client import Codex, connect
+from rpent_nb.planners.codex.failures import failure, status_of
 from rpent_nb.planners.codex.items import data_url, history_items
 from rpent_nb.planners.codex.relay import Relay
-from rpent_nb.planners.codex.settings import Json
-from rpent_nb.planners.online import PING
+from rpent_nb.planners.online import PING, Json
 from rpent_nb.planners.prices import priced
 from rpent_nb.planners.rate_limit import RateLimit, backoff_s
 from rpent_nb.prompt_bundle import PromptBundle

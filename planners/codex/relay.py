@@ -15,7 +15,7 @@ from starlette.responses import Response, StreamingResponse
 from rpent_nb.errors import describe
 from rpent_nb.planners.bridge import NAMESPACE
 from rpent_nb.planners.codex import shell
-from rpent_nb.planners.codex.settings import Json
+from rpent_nb.planners.online import Json
 
 _TIMEOUT = httpx2.Timeout(None, connect=30)
 

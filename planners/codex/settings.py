@@ -4,15 +4,12 @@ import json
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 from rpent_nb.access import Access
 from rpent_nb.options import Options
 from rpent_nb.planners.codex import home
-from rpent_nb.planners.online import DEFAULT_URLS
-
-Json = dict[str, Any]
+from rpent_nb.planners.online import DEFAULT_URLS, Json
 
 KEY_VARIABLE, TOKEN_VARIABLE = "RPENT_CODEX_KEY", "RPENT_MCP_TOKEN"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import tomli_w
 
-from rpent_nb.planners.codex.settings import Json
+from rpent_nb.planners.online import Json
 from rpent_nb.sandbox import view
 from rpent_nb.sandbox.launch import search_paths
 
