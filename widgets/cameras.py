@@ -14,10 +14,11 @@ from rpent_nb.recording import Recording
 from rpent_nb.robot import Floats
 from rpent_nb.widgets import pictures, static
 from rpent_nb.widgets.chore import Chore, Errands
-from rpent_nb.widgets.front_end import Part, script, styles
+from rpent_nb.widgets.front_end import script, styles
 from rpent_nb.widgets.glide import Glide
 from rpent_nb.widgets.moment import Aim, Pick
 from rpent_nb.widgets.painter import FREE, Painter, Shot, Tile
+from rpent_nb.widgets.part import Part
 from rpent_nb.widgets.pictures import Marks
 from rpent_nb.widgets.viewer import Subject
 

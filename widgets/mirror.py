@@ -8,8 +8,8 @@ from typing import Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from rpent_nb.widgets.front_end import Part
 from rpent_nb.widgets.kit import Widget
+from rpent_nb.widgets.part import Part
 from rpent_nb.widgets.viewer import Viewer
 
 _TYPED = ("value", "index")

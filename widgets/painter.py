@@ -12,7 +12,7 @@ from rpent_nb.recording import Recording
 from rpent_nb.stage import Frame
 from rpent_nb.widgets import pictures
 from rpent_nb.widgets.chore import Chore
-from rpent_nb.widgets.front_end import Listener
+from rpent_nb.widgets.part import Listener
 from rpent_nb.widgets.pictures import Marks
 
 FREE = "free"

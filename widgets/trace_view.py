@@ -17,7 +17,8 @@ from rpent_nb.trace import Call, Trace
 from rpent_nb.transcript import Message, jpeg
 from rpent_nb.widgets import cards, static
 from rpent_nb.widgets.chore import Chore, Errands
-from rpent_nb.widgets.front_end import Part, script, styles
+from rpent_nb.widgets.front_end import script, styles
+from rpent_nb.widgets.part import Part
 from rpent_nb.widgets.pictures import THUMBNAIL
 from rpent_nb.widgets.viewer import Subject
 
