@@ -1,1 +1,1 @@
-"""Finding things in camera images. Nothing here is given more than a `View`."""
+"""Finding things in camera images, with no more than a `View`; and, in `vla`, asking a policy."""

@@ -21,11 +21,6 @@ class _Divided:
         return self.words.named(view, prompt, min_score)
 
 
-def takes_words(options: Options) -> bool:
-    """Whether the segmenter can find a thing from a description."""
-    return bool(options.sam3_endpoint or options.molmo_endpoint)
-
-
 def segmenter_for(options: Options, halted: Halted = lambda: False) -> Segmenter:
     """The segmenter for camera images. Making one is quick, and contacts nothing.
 

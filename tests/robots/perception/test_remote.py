@@ -12,7 +12,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.options import Options
-from rpent_nb.robots.perception.choice import segmenter_for, takes_words
+from rpent_nb.robots.perception.choice import segmenter_for
 from rpent_nb.robots.perception.rgbd import RgbdSegmenter
 from rpent_nb.robots.perception.service import MAX_REPLY_BYTES
 from rpent_nb.robots.view_tools import ViewTools
@@ -102,12 +102,10 @@ def test_who_answers_words_when_both_are_given(view, perception, asked):
         both = dict.fromkeys(["sam3_endpoint", "molmo_endpoint"], server.address)
         assert segmenter(perception=perception, **both).named(view, "the bottle", 0.2)
     assert [request.method for request in server.requests] == asked
-    assert takes_words(Options.build(**both))
 
 
 @pytest.mark.parametrize("perception", ["rgbd", "sam2"])
 def test_words_need_a_service(view, perception):
-    assert not takes_words(Options.build(perception=perception))
     with pytest.raises(rp.ToolError, match="--sam3-endpoint or --molmo-endpoint"):
         segmenter(perception=perception).named(view, "the bottle", 0.2)
 
