@@ -1,5 +1,6 @@
 """Draw a saved run's states as a film."""
 
+import os
 from pathlib import Path
 
 import av
@@ -21,9 +22,11 @@ def write_video(
         saved: The run.
         path: By default `episode.mp4` in the run directory.
         size: Each camera's side in pixels; by default the run's `image_size`.
-        quality: `exact` gives stock LIBERO's pixels, more slowly.
+        quality: `exact` gives the stock simulator's pixels, more slowly.
     """
-    path = path or saved.output_dir / VIDEO
+    path = Path(os.path.expanduser(path or saved.output_dir / VIDEO))
+    if os.path.isdir(path):
+        raise UsageError(f"{path} is a folder. Name a file, such as {path / VIDEO}.")
     size = saved.result.options["image_size"] if size is None else size
     if not MIN_IMAGE_SIZE <= size <= MAX_IMAGE_SIZE:
         raise UsageError(f"No video size {size}: choose from {MIN_IMAGE_SIZE}-{MAX_IMAGE_SIZE}.")
