@@ -19,6 +19,7 @@ from rpent_nb.validation import clean
 
 Status = Literal["ok", Fault]
 
+_CHECKED = "api, chat, claude_code, codex"
 _MAX_TIMEOUT_S = 3600
 _KNOCK_S = 2
 _MAX_LENGTH = 1000
@@ -98,14 +99,14 @@ def check_llm(*, timeout_s: float | None = None, **options: Any) -> Connection:
     """Send a planner's model the smallest real request: no tools, no images and no robot.
 
     Args:
-        timeout_s: By default, 30 for `api` and 90 for `claude_code` and `codex`.
+        timeout_s: By default, 90 for `claude_code` and `codex`, and otherwise 30.
         **options: `planner`, `model`, `base_url`, `api_key` or `api_key_env`, as for a run.
     """
     if timeout_s is not None and not 0 < timeout_s <= _MAX_TIMEOUT_S:
         raise UsageError(f"timeout_s={brief(timeout_s)}: give over 0 and up to {_MAX_TIMEOUT_S}.")
     planner, name = planners.find(options)
     if type(planner).ping is Planner.ping:
-        raise UsageError(f"The {name} planner has no check. Choose from: api, claude_code, codex.")
+        raise UsageError(f"The {name} planner has no check. Choose from: {_CHECKED}.")
     access, reply, began = Access(options.get("model")), None, None
     status: Status
     secrets: list[str] = []
