@@ -151,9 +151,15 @@ def test_tab_completes_commands_flags_and_values():
         "%rpent run --suite libero_goal_s": ["libero_goal_swap"],
         "%rpent start --paused --break-on rot": ["rotate_pitch", "rotate_wrist"],
         "%rpent --reasoning-effort m": ["max", "medium", "minimal"],
+        "%rpent run --robot mine --suite li": ["lifting"],
+        "%rpent tasks --robot=mine li": ["lifting"],
+        "%rpent run --robot nobody --suite libero_goal_s": ["libero_goal_swap"],
     }
+    mine = "rp.register_robot('mine', type('Mine', (), {'suites': lambda _: ['lifting']}))"
     with run_kernel() as client:
-        client.execute_interactive("%load_ext rpent_nb", timeout=120)
+        client.execute_interactive(
+            f"%load_ext rpent_nb\nimport rpent_nb as rp\n{mine}", timeout=120
+        )
         for line, expected in cases.items():
             found = client.complete(line, reply=True, timeout=120)["content"]
             lines = [line[: found["cursor_start"]] + match for match in found["matches"]]

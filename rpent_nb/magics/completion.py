@@ -1,5 +1,6 @@
 """Tab completion of `%rpent`: its commands, their flags, and the flags' values."""
 
+import itertools
 import re
 from collections.abc import Iterable
 from typing import Any, Literal, get_args, get_origin
@@ -17,6 +18,7 @@ from rpent_nb.cli.parser import flags_in
 from rpent_nb.magics.steering import Steering, grammar_of
 from rpent_nb.options import Options
 from rpent_nb.proposal import ON_ERROR
+from rpent_nb.robot import Robot
 from rpent_nb.tool_table import CODE_TOOLS, tool_table
 
 _LINE = re.compile(r"(?:.*=)?\s*%rpent(?P<words>\s(?:.*\s)?)(?P<begun>\S*)$")
@@ -44,14 +46,21 @@ def _choices(steering: Steering, words: list[str], begun: str) -> Iterable[str]:
     flags = flags_in(commands[name])
     if words and words[-1] in flags and flags[words[-1]].nargs != 0:
         action = flags[words[-1]]
-        return action.choices or _values(steering, action.dest)
+        return action.choices or _values(steering, action.dest, words)
     if name == "tasks" and not begun.startswith("-"):
-        return _values(steering, "suite")
+        return _values(steering, "suite", words)
     return () if name == "show" and not begun.startswith("-") else flags
 
 
-def _values(steering: Steering, name: str) -> Iterable[str]:
-    robot = registry.robots.make(Options.model_fields["robot"].default)
+def _robot(words: list[str]) -> Robot:
+    """The one that the line names, or else the default."""
+    parts = (part for word in words for part in word.split("=", 1))
+    name = dict(itertools.pairwise(parts)).get("--robot", "")
+    return registry.robots.make(name if name in registry.robots.names else Options().robot)
+
+
+def _values(steering: Steering, name: str, typed: list[str]) -> Iterable[str]:
+    robot = _robot(typed)
     match name:
         case "session":
             return steering.sessions
