@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from rpent_nb.code_mode.result import counted
 from rpent_nb.display import RichDisplay
 from rpent_nb.errors import UsageError, unknown
 from rpent_nb.options import Options
@@ -45,7 +46,7 @@ class Branch(RichDisplay):
     @property
     def summary(self) -> str:
         """Its length and its verdict, in words."""
-        words = [f"{len(self.trace)} calls", f"{self.steps} steps"]
+        words = [counted(len(self.trace), "call"), counted(self.steps, "step")]
         words.append("solved" if self.success else "not solved")
         return ", ".join(words if self.replayable else [*words, "not replayable"])
 
@@ -83,7 +84,7 @@ class Comparison(RichDisplay):
         return pd.DataFrame(rows, pd.Index([n for n, *_ in self.pairs], name="n"), columns)
 
     def __repr__(self) -> str:
-        lines = [f"<Comparison after {self.shared} shared calls>"]
+        lines = [f"<Comparison after {counted(self.shared, 'shared call')}>"]
         for branch in (self.one, self.other):
             lines += [f"{branch.name}: {branch.summary}", *branch.trace.lines()[self.shared :]]
         return "\n".join(lines)
@@ -123,13 +124,12 @@ class Branches(Mapping[str, Branch], RichDisplay):
         calls = self._tree.line(self._heads[name])
         last, options = calls[-1] if calls else None, self._result.options
         side = Options.model_construct(**options).image_side
+        solved = last.steps_to_success is not None if last else self._result.steps_to_success == 0
         return Branch(
             name=name,
             current=name == self._name,
             trace=Trace(calls),
-            success=last.steps_to_success is not None
-            if last
-            else self._result.steps_to_success == 0,
+            success=solved,
             steps=last.steps if last else 0,
             replayable=last.replayable if last else True,
             images={} if options.get("no_images") else self._frame(last.state if last else 0, side),

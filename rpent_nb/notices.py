@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from rpent_nb.code_mode.result import counted
 from rpent_nb.trace import CELL, RAW_STEPS, RAW_WRITE, Call, spell_whole
 from rpent_nb.tree import Tree
 
@@ -60,6 +61,6 @@ def _describe(call: Call) -> str:
     if call.tool == RAW_WRITE:
         return "A person changed the scene."
     if call.tool == RAW_STEPS:
-        return f"A person moved the robot by hand for {call.result.data['steps']} steps."
+        return f"A person moved the robot by hand for {counted(call.result.data['steps'], 'step')}."
     who = "A person moved the robot" if call.author == "person" else "The robot moved"
     return f"{who} with {_spell(call)}."

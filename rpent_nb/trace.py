@@ -121,7 +121,7 @@ class Call:
         if isinstance(data.get("objects"), list):
             words.append(counted(len(data["objects"]), "object"))
         if "steps" in data:
-            words.append(f"{data['steps']} steps")
+            words.append(counted(data["steps"], "step"))
         if data.get("success"):
             words.append("solved")
         return ", ".join(words)
@@ -198,4 +198,4 @@ class Trace(Sequence[Call], RichDisplay):
         ]
 
     def __repr__(self) -> str:
-        return "\n".join([f"<Trace of {len(self)} calls>", *self.lines()])
+        return "\n".join([f"<Trace of {counted(len(self), 'call')}>", *self.lines()])

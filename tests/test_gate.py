@@ -60,7 +60,7 @@ def test_a_persons_look_is_not_passed_on(session):
         (lambda s, run: run.reject(), "rejected this call"),
         (lambda s, run: run.say("Hello."), "Hello."),
         (lambda s, run: s.robo.release(), "moved the robot with release()"),
-        (lambda s, run: s.sim.step([0] * 7), "moved the robot by hand for 1 steps"),
+        (lambda s, run: s.sim.step([0] * 7), "moved the robot by hand for 1 step."),
         (lambda s, run: move_object(s, "milk_1", dx=0.0123), "changed the scene"),
         (lambda s, run: s.rewind(0), "rewound the world to how it was at the start"),
     ],

@@ -7,9 +7,11 @@ import time
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import PIL.Image
 
 from rpent_nb import picks
+from rpent_nb.code_mode.result import counted
 from rpent_nb.recording import Recording
 from rpent_nb.session import Session
 from rpent_nb.stage import Frame
@@ -118,7 +120,7 @@ class TraceView(Part):
     def _sum_up(self, head: int | None) -> str:
         tree = self._recording.tree
         solved = head is not None and tree.calls[head].steps_to_success is not None
-        return f"{tree.depth(head)} call{'s' * (tree.depth(head) != 1)}{', solved' * solved}"
+        return counted(tree.depth(head), "call") + ", solved" * solved
 
     def _paint(self) -> None:
         """Send thumbnails, newest first. The cameras come first."""
@@ -209,7 +211,6 @@ class TraceView(Part):
 
 
 def _shrink(data: bytes) -> bytes:
-    image, small = PIL.Image.open(io.BytesIO(data)), io.BytesIO()
+    image = PIL.Image.open(io.BytesIO(data))
     image.thumbnail((THUMBNAIL, THUMBNAIL))
-    image.save(small, "JPEG", quality=90)
-    return small.getvalue()
+    return jpeg(np.asarray(image))
