@@ -29,15 +29,20 @@ def file_name(call: int, number: int) -> str:
     return f"cell{call:04}-{SHOWN}{number}.png"
 
 
+def read_picture(path: Path, kind: str) -> bytes:
+    """A run's image file. Raises `OSError` if it is missing, a link, or of another format."""
+    if path.is_symlink() or not path.is_file():
+        raise FileNotFoundError(path)
+    PIL.Image.open(path, formats=[kind]).close()
+    return path.read_bytes()
+
+
 def read_shown(folder: Path, call: int, count: int) -> list[bytes]:
     """A cell's pictures, up to the first that is missing."""
     pictures = []
     with contextlib.suppress(OSError):
         for number in range(1, count + 1):
-            if (path := folder / file_name(call, number)).is_symlink() or not path.is_file():
-                break
-            PIL.Image.open(path, formats=["PNG"]).close()
-            pictures.append(path.read_bytes())
+            pictures.append(read_picture(folder / file_name(call, number), "PNG"))
     return pictures
 
 

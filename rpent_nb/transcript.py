@@ -12,7 +12,7 @@ import PIL.Image
 from pydantic import BaseModel
 
 from rpent_nb.files import write_atomically
-from rpent_nb.gallery import SHOWN
+from rpent_nb.gallery import SHOWN, read_picture
 from rpent_nb.result import SCHEMA_VERSION, Usage
 from rpent_nb.robot import Image
 from rpent_nb.run_directory import IMAGES, TRANSCRIPT, RunDirectory
@@ -95,12 +95,8 @@ def read_sent(directory: Path, message: Message) -> list[EncodedImage]:
     images = []
     with contextlib.suppress(OSError, ValueError):
         for name in (PurePosixPath(path).name for path in message.images):
-            path = directory / IMAGES / name
-            if path.is_symlink() or not path.is_file():
-                return []
-            PIL.Image.open(path, formats=["JPEG"]).close()
             camera = name.partition("-")[2].removesuffix(".jpg")
-            images.append(EncodedImage(camera, path.read_bytes()))
+            images.append(EncodedImage(camera, read_picture(directory / IMAGES / name, "JPEG")))
         return images
     return []
 
