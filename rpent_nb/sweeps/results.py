@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -41,29 +42,33 @@ class Sweep(display.RichDisplay):
         """Whether every episode has run, and none ended in an error."""
         return all(record.outcome in ("solved", "failed") for record in self.records)
 
-    def to_dataframe(self) -> pd.DataFrame:
-        """A row for each episode."""
+    @functools.cached_property
+    def _episodes(self) -> pd.DataFrame:
         from rpent_nb.sweeps import tables
 
         return tables.episodes(self.records, self.output_dir)
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """A row for each episode."""
+        return self._episodes.copy()
 
     def summary(self, by: str = "suite") -> pd.DataFrame:
         """Success with its Wilson interval, for each `config`, or its every `suite` or `task`."""
         from rpent_nb.sweeps import tables
 
-        return tables.summary(self.to_dataframe(), _keys(by))
+        return tables.summary(self._episodes, _keys(by))
 
     def compare(self, a: str, b: str, by: str = "suite") -> pd.DataFrame:
         """Two configurations on the episodes that both have run: by `suite` or `task`, then all."""
         from rpent_nb.sweeps import tables
 
-        return tables.comparison(self.to_dataframe(), self._known(a), self._known(b), _keys(by)[1:])
+        return tables.comparison(self._episodes, self._known(a), self._known(b), _keys(by)[1:])
 
     def to_csv(self, path: str | os.PathLike[str]) -> Path:
         """Write `to_dataframe()`, such that no text becomes a formula in a spreadsheet."""
         from rpent_nb.sweeps import tables
 
-        return _write(path, tables.csv(self.to_dataframe()))
+        return _write(path, tables.csv(self._episodes))
 
     def report(self, path: str | os.PathLike[str] | None = None) -> Path:
         """Write one self-contained HTML page. By default, `report.html` in the sweep."""
