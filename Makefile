@@ -2,7 +2,7 @@ BIN := .venv/bin
 SAM := .venv-sam
 UV := $(or $(shell command -v uv),.uv/bin/uv)
 
-.PHONY: setup lab demo test test-sam lint lock docs bench
+.PHONY: setup lab demo test test-install test-sam lint lock docs bench
 
 setup: .venv/.installed
 
@@ -14,6 +14,10 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+
+# `make test` installs the wheel. This adds a git URL, environment.yml (with micromamba) and make.
+test-install: setup
+	$(BIN)/pytest tests/install -m ""
 
 # Torch and the model are too big for `make test`, so this has an environment of its own.
 test-sam: | $(UV)
