@@ -2,7 +2,7 @@ BIN := .venv/bin
 SAM := .venv-sam
 UV := $(or $(shell command -v uv),.uv/bin/uv)
 
-.PHONY: setup lab demo test test-install test-sam lint lock docs bench
+.PHONY: setup lab demo test test-docs test-install test-sam lint lock docs bench
 
 setup: .venv/.installed
 
@@ -14,6 +14,10 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+
+# Runs the blocks of the README and the docs. PAGES=sweeps chooses pages, as pytest's -k does.
+test-docs: setup
+	$(BIN)/pytest tests/manual/every_page.py --verbose -k "$(PAGES)"
 
 # `make test` installs the wheel. This adds a git URL, environment.yml (with micromamba) and make.
 test-install: setup
