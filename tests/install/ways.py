@@ -98,5 +98,5 @@ def from_conda(folder):
 
 def from_make(folder):
     source = clean_copy(folder)
-    sh("make", "setup", cwd=source)
+    sh("make", "demo", cwd=source)
     return Installation(source / ".venv", code=source)

@@ -13,7 +13,7 @@ NOT_RUN = {
     r"git clone|(conda|mamba|micromamba) |(\S*/|uv |\S*python3? -m )?pip install": (
         "It installs. make test-install and make test-sam do so in environments of their own."
     ),
-    r"make( |$)": "It needs a checkout. CI and make test-install run the targets.",
+    r"make( |$)": "It needs a checkout. CI runs the tests, and make test-install the demo.",
 }
 
 _SEEDS = re.compile(r"""seeds?["']?(?: in |[ =:]+)(range\(|[\["'(])?(\d[\d, -]*)""")
