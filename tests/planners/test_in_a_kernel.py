@@ -7,6 +7,9 @@ from jupyter_client.manager import start_new_kernel
 from rpent_nb.testing import Reply, ScriptedServer
 from tests.helpers import BACKENDS, FINISH, LOOK, ROOT, sdk_processes, wait_until
 
+# One backend of each online planner. The others differ from these only in what they send.
+PLANNERS = ("anthropic", "claude_code", "codex")
+
 
 class Kernel:
     def __init__(self, manager, client):
@@ -51,13 +54,14 @@ def test_the_conformance_suite_passes(kernel, tmp_path):
     suite = ROOT / "tests/planners/test_conformance.py"
     words = [str(suite), "-q", "-n0", "--tb=short", f"--basetemp={tmp_path / 'inner'}"]
     words += ["-p", "no:cacheprovider", "-p", "no:faulthandler"]
+    words += ["-k", " and ".join(f"not [{name}" for name in BACKENDS if name not in PLANNERS)]
     kernel.execute(f"import pytest\nassert pytest.main({words}) == 0")
 
 
 def test_interrupts_and_the_kernels_death(kernel):
     kernel.execute("import pathlib, threading, time, rpent_nb as rp")
     kernel.execute("s = rp.Session(suite='libero_object', no_images=True)")
-    for name in ("anthropic", "claude_code", "codex"):
+    for name in PLANNERS:
         # In the foreground, an interrupt stops the run and the session goes on.
         with ScriptedServer([Reply(delay_s=120)]) as server:
             options = server.options(*BACKENDS[name])
