@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from rpent_nb.code_mode.result import counted
 from rpent_nb.display import RichDisplay
-from rpent_nb.errors import UsageError, unknown
+from rpent_nb.errors import UsageError, counted, unknown
 from rpent_nb.options import Options
 from rpent_nb.result import Result
 from rpent_nb.robot import Image

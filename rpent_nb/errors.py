@@ -77,6 +77,11 @@ def brief(value: object, limit: int = 80) -> str:
     return text if len(text) <= limit else f"{text[: limit - 3]}..."
 
 
+def counted(number: int, noun: str) -> str:
+    """A number with its noun."""
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
 def unknown(kind: str, value: object, choices: Iterable[str]) -> str:
     """Word the error for a name that is not among `choices`."""
     names = list(choices)

@@ -8,7 +8,7 @@ from rpent_nb import files, registry
 from rpent_nb.errors import RPentError, UsageError, brief, describe
 from rpent_nb.options import ENDPOINTS, Options
 
-SAM_INSTALL = 'pip install "rpent-nb[sam]"'
+SAM_INSTALL = 'pip install ".[sam]", in a clone of rpent-nb'
 
 
 def check(options: Options) -> None:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from rpent_nb.code_mode.result import counted
+from rpent_nb.errors import counted
 from rpent_nb.trace import CELL, RAW_STEPS, RAW_WRITE, Call, spell_whole
 from rpent_nb.tree import Tree
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from rpent_nb.display import RichDisplay
+from rpent_nb.errors import counted
 
 SCHEMA_VERSION = 1
 
@@ -153,10 +154,10 @@ class Result(_Record, RichDisplay):
     @property
     def effort(self) -> str:
         """What the episode took, in words."""
-        words = [f"{self.steps} steps", f"{self.elapsed_s:.1f} s"]
+        words = [counted(self.steps, "step"), f"{self.elapsed_s:.1f} s"]
         if self.planner and self.planner.model:
             tokens, cost = self.planner.tokens, self.planner.cost
-            words.append(f"{self.planner.turns} turns")
+            words.append(counted(self.planner.turns, "turn"))
             words.append(f"{tokens.input:,} tokens in and {tokens.output:,} out")
             words.append("cost unknown" if cost is None else f"${cost:.4f}")
         return ", ".join(words)

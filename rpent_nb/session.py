@@ -9,7 +9,7 @@ from typing import Any, Self
 from rpent_nb import display, inherit
 from rpent_nb.branches import Branches
 from rpent_nb.episode import Episode
-from rpent_nb.errors import UsageError
+from rpent_nb.errors import UsageError, counted
 from rpent_nb.events import Event, Events
 from rpent_nb.live import Live
 from rpent_nb.opening import Place, default_name, first_result, open_episode
@@ -210,15 +210,7 @@ class Session(SessionTools, display.LiveDisplay):
         wanted = {"suite": suite, "task": task, "bddl": bddl, "robot_model": robot_model}
         changes, old = Options.given({"seed": seed, **wanted}), self._stage
         keeps_file = old.task.source is not None and changes.keys() <= {"seed"}
-        if "bddl" in changes:
-            changes = {
-                "suite": None,
-                "task": None,
-                **changes,
-                "bddl": Path(changes["bddl"]).expanduser().absolute(),
-            }
-        elif changes.get("suite", old.task.suite) != old.task.suite:
-            changes["bddl"] = None
+        changes = self._given_with(changes)
         options = self._build_options(**changes)
         robot, found = (old.robot, old.task) if keeps_file else find_task(options)
         new = old if found == old.task or old.closed else Stage(robot, found)
@@ -254,6 +246,16 @@ class Session(SessionTools, display.LiveDisplay):
         self._resumes = False
         return Run(self, loop)
 
+    def _given_with(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """The keywords of another episode. A task file and a suite each take the other's place."""
+        given = {**self._given, **changes}
+        if path := changes.get("bddl"):
+            given |= {name: changes.get(name) for name in ("suite", "task")}
+            given["bddl"] = Options.build(bddl=path).bddl
+        elif changes.get("suite", self._stage.task.suite) != self._stage.task.suite:
+            given["bddl"] = None
+        return given
+
     def _build_options(self, **changes: Any) -> Options:
         given = {**self._given, **changes}
         if not isinstance(given.get("planner", ""), str):
@@ -286,5 +288,5 @@ class Session(SessionTools, display.LiveDisplay):
     def __repr__(self) -> str:
         state = "solved" if self.success else "not solved"
         closed = "" if self._close.alive else ", closed"
-        calls = len(self._episode.branch)
-        return f"<Session {self._episode.result.episode}: {calls} calls, {state}{closed}>"
+        calls = counted(len(self._episode.branch), "call")
+        return f"<Session {self._episode.result.episode}: {calls}, {state}{closed}>"

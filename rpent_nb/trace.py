@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from rpent_nb.code_mode.result import CellResult, counted
+from rpent_nb.code_mode.result import CellResult
 from rpent_nb.display import RichDisplay
-from rpent_nb.errors import brief
+from rpent_nb.errors import brief, counted
 from rpent_nb.gallery import Gallery
 from rpent_nb.robot import Edits
 from rpent_nb.stage import Frame

@@ -97,6 +97,7 @@ def session(_floor):
     yield _floor
     if _floor.latest_run:  # One that a failed test left paused would fail every later test.
         _floor.latest_run.stop()
+    _floor._change(tools=[], disabled_tools=[])
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import numpy as np
 import PIL.Image
 
 from rpent_nb import picks
-from rpent_nb.code_mode.result import counted
+from rpent_nb.errors import counted
 from rpent_nb.recording import Recording
 from rpent_nb.session import Session
 from rpent_nb.stage import Frame

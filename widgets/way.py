@@ -55,7 +55,8 @@ class Way:
             session = self._session()
             run = session.latest_run
             clock_runs = run and not run.done and not run.pending
-            if not clock_runs and not session.tools[aim.tool].privileged:
+            tool = session.tools[aim.tool]  # A user's function may do more than a preview undoes.
+            if not (clock_runs or tool.privileged or tool.is_own):
                 path = session.preview(aim.tool, **aim.arguments).hand_path
                 self._answer = asked, tuple(map(tuple, path.tolist()))
                 self._found()

@@ -25,9 +25,9 @@ class Word(str):
 class Group(list["Word | Group"]):
     """What stands between two parentheses."""
 
-    def __init__(self, line: int) -> None:
+    def __init__(self, line: int, column: int = 0) -> None:
         super().__init__()
-        self.line = line
+        self.line, self.column = line, column
 
     @property
     def head(self) -> Word:
@@ -60,12 +60,13 @@ def read(text: str) -> Group:
     """The one list that a text holds. A semicolon begins a comment."""
     stack = [Group(1)]
     for number, line in enumerate(text.lower().split("\n"), 1):
-        for token in re.findall(r"[()]|[^\s()]+", line.partition(";")[0]):
+        for found in re.finditer(r"[()]|[^\s()]+", line.partition(";")[0].expandtabs(4)):
+            token = found[0]
             if len(stack) == 1 and stack[0]:
                 problem = f"{brief(token)} follows the last ). Is there a ) too many before it?"
                 raise fault(Group(number), problem)
             if token == "(":
-                stack[-1].append(group := Group(number))
+                stack[-1].append(group := Group(number, found.start()))
                 stack.append(group)
             elif len(stack) == 1:
                 raise fault(Group(number), f"The file must begin with (define, not {brief(token)}.")
@@ -76,13 +77,23 @@ def read(text: str) -> Group:
             if len(stack) > _MAX_DEPTH:
                 raise fault(stack[-1], "The parentheses are nested too deeply.")
     if len(stack) > 1:
-        raise fault(_unclosed(stack[-1]), "A ( that opens here, or within it, is never closed.")
+        raise fault(_unclosed(stack[-1]), "This ( is never closed.")
     if not stack[0]:
         raise UsageError("It is empty. A task begins with (define (problem ...")
     return stack[0].groups()[0]
 
 
 def _unclosed(group: Group) -> Group:
-    """A section that lacks its ) has swallowed the later ones, and taken the file's last )."""
-    last = group[-1] if group else None
-    return last if isinstance(last, Group) and len(group) > 1 else group
+    """The likeliest culprit. A list that lacks its ) swallows those after it."""
+    for item in group:
+        if isinstance(item, Group) and _has_swallowed(item):
+            return _unclosed(item)
+    return group
+
+
+def _has_swallowed(group: Group) -> bool:
+    """Whether it holds a list that begins on a later line, and no further right than it does."""
+    inner = [item for item in group if isinstance(item, Group)]
+    return any(
+        one.column <= group.column or _has_swallowed(one) for one in inner if one.line > group.line
+    )

@@ -71,7 +71,7 @@ class Mover:
             servo(self._context, target, self.grip, _MAX_STEPS)
         return math.dist(place, self.hand.position)
 
-    def travel(self, place: Floats, rotation: Floats, height: float, tol: float = CLOSE) -> float:
+    def travel(self, place: Floats, rotation: Floats, height: float) -> float:
         """Go up to a height, across while turning, and down. Returns the metres that are left."""
         here, height = self.hand.position, max(height, place[2])
         if math.dist(here[:2], place[:2]) > PASSING:
@@ -81,7 +81,7 @@ class Mover:
             if height > place[2] + PASSING:
                 self.go(place + UP * (height - place[2]), 2 * CLOSE, turned=True)
         self.rotation = rotation
-        return self.go(place, tol, turned=True)
+        return self.go(place, CLOSE, turned=True)
 
     def squeeze(self) -> None:
         """Close the fingers until they stop."""

@@ -2,15 +2,11 @@
 
 from dataclasses import dataclass
 
+from rpent_nb.errors import counted
 from rpent_nb.sandbox.wire import MAX_TEXT, clip
 from rpent_nb.tool_result import ToolResult
 
 _MAX_PART = MAX_TEXT // 5
-
-
-def counted(number: int, noun: str) -> str:
-    """A number with its noun."""
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

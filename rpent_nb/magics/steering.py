@@ -128,7 +128,7 @@ class Steering:
         raise UsageError("This episode has no run. Begin one with %rpent start --paused.")
 
     def _opens_one(self, name: str | None, keywords: dict[str, Any]) -> bool:
-        return name is None and ("suite" in keywords or not self.sessions)
+        return name is None and (bool(keywords.keys() & {"suite", "bddl"}) or not self.sessions)
 
     def _prepare(
         self, name: str | None, keywords: dict[str, Any]
@@ -139,9 +139,9 @@ class Steering:
             self._variables[SESSION_VARIABLE] = session = Session(**keywords)
             return session, {}
         session = self.session(name)
-        names: list[str] = ["suite", "task", "seed"]
+        names: list[str] = ["suite", "task", "seed", "bddl", "robot_model"]
         if episode := {key: keywords.pop(key) for key in names if key in keywords}:
-            check({**session._given, **episode, **keywords})
+            check(session._given_with(episode) | keywords)
             session.reset(**episode)
         return session, keywords
 

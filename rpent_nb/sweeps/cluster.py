@@ -24,9 +24,7 @@ def _ray() -> Any:
     try:
         import ray
     except ImportError as error:
-        raise SetupError(
-            "--ray-address needs Ray. Install it with `pip install 'rpent-nb[ray]'`."
-        ) from error
+        raise SetupError("--ray-address needs Ray. Install it with `pip install ray`.") from error
     return ray
 
 

@@ -123,6 +123,19 @@ def test_a_replys_calls_run_in_order_and_bad_ones_go_back(session, run, monkeypa
     assert any("fly" in message.text for message in transcript)
 
 
+def test_a_users_tool_is_called(session, run):
+    @session.tool(privileged=False)
+    def pinch(robo, steps: int, label: str = "none") -> dict:
+        """Close the fingers."""
+        return {"label": label, "took": robo.set_gripper(1, steps).data["steps"]}
+
+    result, requests = run([Reply(calls=[ToolCall("pinch", {"steps": 3, "label": "é"})]), FINISH])
+    assert requests[0].advertised["pinch"]["description"] == "Close the fingers."
+    assert requests[0].tools["pinch"]["required"] == ["steps"]
+    assert '{"label": "é", "took": 3, "success": false}' in requests[1].tool_results[0]
+    assert (session.trace[0].tool, result.steps, result.privileged) == ("pinch", 3, False)
+
+
 def test_max_turns_is_stuck_and_asks_for_no_reply_too_many(session, run):
     result, requests = run(lambda _: Reply(calls=LOOK.calls * 2), max_turns=3)
     assert (*ending(result), result.planner_error) == ("max_turns", "stuck", None)

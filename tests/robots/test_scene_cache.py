@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from rpent_nb.cache import Cache, key_of
-from rpent_nb.robots.libero import catalog, package
+from rpent_nb.robots import machine
+from rpent_nb.robots.libero import Libero
 from tests.helpers import KNOWN
 
-package.prepare()
+machine.prepare()
 
 import mujoco  # noqa: E402
 
@@ -17,7 +18,7 @@ from rpent_nb.robots import model_store  # noqa: E402
 from rpent_nb.robots.display_model import lightened  # noqa: E402
 from rpent_nb.robots.libero import build  # noqa: E402
 
-TASK = catalog.task("libero_10", 2)  # It has fixtures, a lamp, and a goal of several kinds.
+TASK = Libero().task("libero_10", 2)  # It has fixtures, a lamp, and a goal of several kinds.
 
 
 def digest(model):

@@ -1,12 +1,13 @@
 import pytest
 
 import rpent_nb as rp
-from rpent_nb.robots.libero import catalog, package
+from rpent_nb.robots import machine
+from rpent_nb.robots.libero import Libero, catalog, package
 
 
 def test_the_instruction_comes_from_the_task_file():
     assert "bowl" in package.stock_suite("libero_goal_task").get_task(1).language
-    assert catalog.task("libero_goal_task", 1).instruction == "put the plate on the stove"
+    assert Libero().task("libero_goal_task", 1).instruction == "put the plate on the stove"
 
 
 def test_the_standard_and_the_pro_suites_are_whole():
@@ -30,7 +31,7 @@ def test_a_suite_without_tasks_states_or_models_is_not_offered(suite):
     assert suite in package.task_files()
     assert suite not in catalog.suites()
     with pytest.raises(rp.UsageError, match="No suite"):
-        catalog.tasks(suite)
+        Libero().suite(suite)
 
 
 def test_an_empty_state_file_drops_its_task_alone():
@@ -39,15 +40,15 @@ def test_an_empty_state_file_drops_its_task_alone():
     assert empty
     assert {task.index for task in catalog.tasks("libero_10_with_milk")} == set(range(10)) - empty
     with pytest.raises(rp.UsageError, match=f"No task {min(empty)}"):
-        catalog.task("libero_10_with_milk", min(empty))
+        Libero().task("libero_10_with_milk", min(empty))
 
 
 def test_a_seed_without_an_initial_state_is_refused():
     with pytest.raises(rp.UsageError, match="10 initial states, so seed % 50 must be 0-9"):
-        catalog.task("libero_goal_with_milk", 0, seed=10)
+        Libero().task("libero_goal_with_milk", 0, seed=10)
 
 
 def test_another_mujoco_is_warned_of(monkeypatch):
-    monkeypatch.setattr(package, "MUJOCO_VERSION", "1.0")
+    monkeypatch.setattr(machine, "MUJOCO_VERSION", "1.0")
     with pytest.warns(UserWarning, match="only 1.0 matches"):
-        package.prepare.__wrapped__()
+        machine.prepare.__wrapped__()

@@ -6,7 +6,6 @@ import pytest
 import rpent_nb as rp
 from rpent_nb.robots.libero import stock
 from rpent_nb.robots.perception import vla
-from tests.helpers import KNOWN
 
 SEED, SIZE = 53, 256
 SCENES = {
@@ -120,5 +119,5 @@ def test_a_resting_object_wakes_when_it_is_pushed(session):
     assert np.linalg.norm(session.sim.data.body("milk_1_main").xpos - start) > 0.003
     assert np.array_equal(session.sim.model.geom_contype, masks)
     assert not session.sim.data.qfrc_applied.any()
-    replay = stock.replay(**KNOWN, actions=rp.load(session.output_dir).actions)
+    replay = (saved := rp.load(session.output_dir)).robot.replay(saved.task, 0, saved.actions)
     assert np.abs(session.sim.data.qpos - replay.qpos).max() < 1e-6

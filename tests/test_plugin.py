@@ -1,0 +1,30 @@
+"""A package that is installed beside ours adds a robot and a planner. It is the manual's."""
+
+import os
+import sys
+
+from tests.helpers import ROOT, RPENT, read_json, run_process, write
+from tests.install import ways
+from tests.manual.blocks import steps
+
+
+def test_a_small_package_adds_a_robot_and_a_planner(tmp_path, monkeypatch):
+    page = (ROOT / "docs/add-a-robot.md").read_text()
+    files = {step.name: step.text for step in steps(page) if step.kind == "file"}
+    assert sum(text.count("\n") for text in files.values()) < 150
+    for name, text in files.items():
+        write(tmp_path / "source" / name, text)
+    install = [ways.uv(), "pip", "install", "--python", sys.executable]
+    ways.sh(*install, "--target", tmp_path / "site", tmp_path / "source")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=os.pathsep)
+
+    flags = ["--robot", "gantry", "--suite", "blocks", "--planner", "lifter"]
+    done = run_process(RPENT, "sweep", *flags, "--seeds", "0-2", "--workers", "1", "--out", "s")
+    assert done.returncode == 0, done.stderr
+    results = sorted(tmp_path.glob("s/**/result.json"))
+    assert [read_json(path)["environment_success"] for path in results] == [True] * 3
+    assert "Agrees: solved" in (said := run_process(RPENT, "verify", results[0].parent).stdout)
+    assert "its own was used" in said
+
+    done = run_process(sys.executable, "-m", "pytest", "-q", tmp_path / "source/test_gantry.py")
+    assert "7 passed" in done.stdout, done.stdout
