@@ -47,7 +47,7 @@ class _Lightening:
             setattr(model.vis.quality, name, 0)
         is_mesh = model.geom_type == mujoco.mjtGeom.mjGEOM_MESH
         drawn = is_mesh & (model.geom_group != 0)
-        mapped = (model.geom_matid >= 0) & (model.mat_texid[model.geom_matid] >= 0).any(axis=1)
+        mapped = np.isin(model.geom_matid, np.flatnonzero((model.mat_texid >= 0).any(axis=1)))
         textured = set(model.geom_dataid[drawn & mapped])
         for mesh in np.unique(model.geom_dataid[drawn]):
             if model.mesh_facenum[mesh] > thinning.MIN_FACES:

@@ -72,7 +72,7 @@ def test_what_is_missing_shows_before_anything_starts(keywords, message, monkeyp
 def test_a_missing_extra_stops_a_command_and_a_run(session, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "torch", None)
     assert main([*KNOWN_FLAGS, "--planner", "flash", "--perception", "sam2"]) == 2
-    assert "rpent-nb[sam]" in capsys.readouterr().err
+    assert 'pip install ".[sam]"' in capsys.readouterr().err
     with pytest.raises(rp.UsageError, match="pip install"):
         session.run(planner=scripted(), perception="sam2")
 

@@ -220,7 +220,11 @@ def test_rich_types_make_a_plain_schema_and_arrive_as_themselves(s):
 def test_its_faults_go_back_to_the_model_without_the_key(s):
     @s.tool
     def faulty(how: str):
-        ways = {"rewind": lambda: s.rewind(0), "big": lambda: "x" * 10**6, "again": s.robo.faulty}
+        ways = {
+            "rewind": lambda: s.rewind(0),
+            "big": lambda: "x" * 10**6,
+            "again": lambda: s.robo.faulty("big"),
+        }
         if how == "key":
             raise ValueError("sk-canary-0123456789")
         return ways[how]()
@@ -283,7 +287,8 @@ def test_a_module_serves_the_cli_and_sweeps(capsys):
     assert "Can't load the tools 'nowhere'" in capsys.readouterr().err
 
     write("kit/riser.py", PLANNER)
-    toml = "planner = 'riser.py:Riser'\ntools = 'rising.py'\n[with]\n[without]\ndisabled_tools = 'rise'"
+    toml = "planner = 'riser.py:Riser'\ntools = 'rising.py'\n[with]\n"
+    toml += "[without]\ndisabled_tools = 'rise'"
     options = {
         **KNOWN,
         "config": write("kit/ablation.toml", toml),
@@ -294,7 +299,7 @@ def test_a_module_serves_the_cli_and_sweeps(capsys):
     assert (with_it.finish_summary, with_it.privileged, with_it.steps > 0) == ("rose", False, True)
     assert "No tool 'rise'" in without.finish_summary
     write(module, MODULE.replace("0.03", "0.04"))
-    with pytest.raises(rp.UsageError, match="the content of tools .* has changed"):
+    with pytest.raises(rp.UsageError, match=r"the content of tools .* has changed"):
         rp.sweep(**options)
 
 

@@ -90,7 +90,9 @@ class RobotConformance:
         assert "agentview" in frame, "There must be a camera named agentview."
         for camera in frame:
             image, depth = frame[camera], frame.depth(camera)
-            assert (image.shape, image.dtype) == ((_SIDE, _SIDE, 3), np.uint8), "Give uint8 RGB."
+            assert (image.shape, image.dtype.name) == ((_SIDE, _SIDE, 3), "uint8"), (
+                "Give uint8 RGB."
+            )
             assert image.std() > _BLANK, f"{camera} shows nothing."
             assert depth.shape == (_SIDE, _SIDE), "Depth must have the image's size."
             assert np.nanmin(depth) > 0, "Depth must be in metres, and positive."

@@ -9,7 +9,7 @@ from typing import Literal
 from tests.helpers import ROOT
 
 _FENCE = re.compile(r"^( *)(`{3,}) *(\w*)[^\n]*\n(.*?)^\1\2 *$", re.M | re.S)
-_FILE_NAME = re.compile(r"(?:#|//) ((?:\w[\w.-]*/)*[\w.-]+\.[a-z]+)\n")
+_FILE_NAME = re.compile(r"(?:#|//|;;) ((?:\w[\w.-]*/)*[\w.-]+\.[a-z]+)\n")
 
 
 @dataclass(frozen=True)

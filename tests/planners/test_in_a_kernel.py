@@ -4,7 +4,7 @@ import psutil
 import pytest
 from jupyter_client.manager import start_new_kernel
 
-from rpent_nb.testing import Reply, ScriptedServer
+from rpent_nb.testing import Reply, ScriptedServer, call
 from tests.helpers import BACKENDS, FINISH, LOOK, ROOT, sdk_processes, wait_until
 
 # One backend of each online planner. The others differ from these only in what they send.
@@ -58,10 +58,14 @@ def test_the_conformance_suite_passes(kernel, tmp_path):
     kernel.execute(f"import pytest\nassert pytest.main({words}) == 0")
 
 
-def test_interrupts_and_the_kernels_death(kernel):
+def test_a_cells_tool_interrupts_and_the_kernels_death(kernel):
     kernel.execute("import pathlib, threading, time, rpent_nb as rp")
     kernel.execute("s = rp.Session(suite='libero_object', no_images=True)")
+    kernel.execute("@s.tool\ndef double(number: int):\n    return 2 * number")
     for name in PLANNERS:
+        with ScriptedServer([call("double", number=21), FINISH]) as server:
+            kernel.execute(f"s.run(**{server.options(*BACKENDS[name])})")
+            assert '{"result": 42}' in server.requests[1].tool_results[0]
         # In the foreground, an interrupt stops the run and the session goes on.
         with ScriptedServer([Reply(delay_s=120)]) as server:
             options = server.options(*BACKENDS[name])

@@ -77,7 +77,7 @@ def test_what_cannot_reach_a_worker(monkeypatch):
     with pytest.raises(rp.UsageError, match="can't be sent to a worker"):
         rp.sweep(suite="libero_object", planner=stuck)
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(rp.SetupError, match=re.escape("pip install 'rpent-nb[ray]'")):
+    with pytest.raises(rp.SetupError, match=re.escape("pip install ray")):
         plan(f"{FLASH} --ray-address auto")
 
 

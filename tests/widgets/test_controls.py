@@ -125,6 +125,36 @@ def test_jogging_makes_ordinary_calls(panel, session):
     assert session.result.intervened
 
 
+def test_the_form_follows_a_users_tools(panel, session):
+    hands, tried = panel.hands, []
+
+    def offered():
+        return hands.find("Tool").options
+
+    @session.tool(privileged=False)
+    def point(xyz: tuple[float, float, float]):
+        tried.append(xyz)
+
+    wait_until(lambda: "point" in offered())
+    hands.set("Tool", "point")
+    for axis in "xyz":
+        hands.set(f"xyz {axis}", "0.25")
+    hands.press("Call")
+    wait_until(lambda: len(session.trace) == 1)
+    assert tried == [(0.25,) * 3], "Filling the form in must not run a user's function."
+
+    @session.tool
+    def point(label: str):  # noqa: F811
+        return label
+
+    hands.set("label", MARKUP)
+    hands.press("Call")
+    wait_until(lambda: len(session.trace) == 2)
+    assert session.trace[1].result.data == {"result": MARKUP}
+    session.disable_tools("point")
+    wait_until(lambda: "point" not in offered())
+
+
 def test_every_tool_has_a_form_that_gives_back_what_it_was_given(table):
     kit = Kit(contextlib.nullcontext)
     samples = {"string": "1", "integer": 2, "number": 0.25, "boolean": False}

@@ -51,7 +51,7 @@ class TestOwnTask(RobotConformance):
         frame = rp.sweep(bddl=mine, seeds="1-2", workers=1, **options).to_dataframe()
         assert frame.environment_success.tolist() == [True, True]
         write(mine, TEXT.replace("-0.15", "-0.16"))
-        with pytest.raises(rp.UsageError, match="the content of bddl .* has changed"):
+        with pytest.raises(rp.UsageError, match=r"the content of bddl .* has changed"):
             rp.sweep(bddl=mine, seeds="3", **options)
 
 
