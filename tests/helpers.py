@@ -43,6 +43,10 @@ def run(session, script, backend="anthropic", model="scripted", **options):
         return session.run(**server.options(backend, model) | options), server.requests
 
 
+def ending(result):
+    return result.termination_reason, result.finish_status
+
+
 def model_output(request):
     """Each piece of the model's earlier replies, with its ids, as a request has it."""
     parts = []

@@ -1,4 +1,4 @@
-"""A user's own tools. test_conformance.py has them called by each online backend."""
+"""A user's own tools. planners/conformance has them called by each online backend."""
 
 import dataclasses
 import enum

@@ -51,7 +51,7 @@ def kernel(request, tmp_path, monkeypatch):
 
 
 def test_the_conformance_suite_passes(kernel, tmp_path):
-    suite = ROOT / "tests/planners/test_conformance.py"
+    suite = ROOT / "tests/planners/conformance"
     words = [str(suite), "-q", "-n0", "--tb=short", f"--basetemp={tmp_path / 'inner'}"]
     words += ["-p", "no:cacheprovider", "-p", "no:faulthandler"]
     words += ["-k", " and ".join(f"not [{name}" for name in BACKENDS if name not in PLANNERS)]
