@@ -75,7 +75,7 @@ class Episode(Timeline):
         known = {None, *self.tree.calls}
         self.transcript.take_over(itertools.takewhile(lambda m: m.call in known, saved.transcript))
         for call in calls:
-            self.directory.write_call(call)
+            self.directory.write_call(call, self.tree.parent(call))
             self._call_count = max(self._call_count, call.id + 1)
         self._began -= max((call.started_s + call.duration_s for call in calls), default=0)
         self._intervened = saved.result.intervened
@@ -111,7 +111,7 @@ class Episode(Timeline):
         for number, data in enumerate(images.pictures if isinstance(images, Gallery) else (), 1):
             self.directory.write_image(file_name(cell.id, number), data)
         self.tree.replace(cell)
-        self.directory.rewrite_cell(cell)
+        self.directory.rewrite_cell(cell, self.tree.parent(cell))
         self.save()
         self.directory.log(f"{cell.author}: {cell.tool} ended: {cell.outcome}")
         self.events.emit(CallEnded(self.tree.depth(cell.id), cell))
@@ -247,7 +247,7 @@ class Episode(Timeline):
 
     def _write_unsaved(self) -> None:
         if self._unsaved is not None:
-            self.directory.write_call(self._unsaved)
+            self.directory.write_call(self._unsaved, self.tree.parent(self._unsaved))
             self._unsaved = None
 
     def _rebind(self, call: Call) -> Call:

@@ -116,21 +116,22 @@ class RunDirectory:
         with (self.path / STATES).open("ab" if first else "wb") as file:
             file.write(np.array(rows, dtype=ROW_TYPE).tobytes())
 
-    def write_call(self, call: Call) -> None:
+    def write_call(self, call: Call, parent: Call | None) -> None:
         """Add a line to the trace. A series of raw steps that has grown replaces its own line."""
         if call.id != self._last_call:
             self._last_call, self._last_line = call.id, self._trace_end
         with (self.path / TRACE).open("r+b") as file:
             file.seek(self._last_line)
-            file.write(json.dumps(call.to_json()).encode() + b"\n")
+            file.write(json.dumps(call.to_json(parent)).encode() + b"\n")
             self._trace_end = file.truncate()
         if call.is_cell:
             self._cell_line = self._last_line
 
-    def rewrite_cell(self, call: Call) -> None:
+    def rewrite_cell(self, call: Call, parent: Call | None) -> None:
         """Replace the latest cell's line, which was written before its code ran."""
         old, start = (self.path / TRACE).read_bytes(), self._cell_line
-        new = old[:start] + json.dumps(call.to_json()).encode() + old[old.index(b"\n", start) :]
+        line = json.dumps(call.to_json(parent)).encode()
+        new = old[:start] + line + old[old.index(b"\n", start) :]
         write_atomically(self.path / TRACE, new)
         self._last_line += (len(new) - len(old)) * (self._last_line > start)
         self._trace_end = len(new)

@@ -122,7 +122,6 @@ class Toolkit:
 
     def preview(self, request: Request, *, raising: bool) -> Preview:
         """Try a call on a scratch copy. Unless it is `raising`, a bad call gives its error."""
-
         require_outside(self._episode.stage, "preview")
 
         def job(halt: Halt) -> Preview:
@@ -141,8 +140,8 @@ class Toolkit:
 
     def observe(self, step: int = -1) -> ToolResult:
         """What `view_env_state` gives, without taking a place in the trace."""
-
         episode = self._episode
+        require_outside(episode.stage, "ask for the prompts")
 
         def look() -> ToolResult:
             episode.notice_writes()

@@ -126,10 +126,10 @@ class Call:
             words.append("solved")
         return ", ".join(words)
 
-    def to_json(self) -> dict[str, Any]:
-        """The call's line in `trace.jsonl`."""
+    def to_json(self, parent: Call | None = None) -> dict[str, Any]:
+        """The call's line in `trace.jsonl`. It leaves out edits that are those of its `parent`."""
         line = {field.name: getattr(self, field.name) for field in fields(self)}
-        if self.tool != RAW_WRITE:  # Any other call has those of its parent.
+        if self.model_edits == (parent.model_edits if parent else {}):
             del line["model_edits"]
         images = self.result.images
         shown = None

@@ -60,6 +60,10 @@ class Tree:
         """The time that the current branch's calls took."""
         return self._totals[self.head][1]
 
+    def parent(self, call: Call) -> Call | None:
+        """The call before another, on its branch."""
+        return None if call.parent is None else self.calls[call.parent]
+
     def depth(self, head: int | None) -> int:
         """How many calls lead to `head`, itself included."""
         return self._totals[head][0]

@@ -126,6 +126,21 @@ def test_a_tool_that_writes_to_the_simulator_is_on_record(s):
     assert (snapshot(s), s.result.replayable) == (before, True)
 
 
+def test_a_tools_edits_of_the_model_are_saved(s):
+    @s.tool
+    def weigh(sim, kg: float):
+        sim.model.body("milk_1_main").mass = kg
+
+    usual = s.sim.model.body("milk_1_main").mass[0]
+    s.robo.weigh(2)
+    s.robo.set_gripper(1, 1)
+    s.robo.weigh(usual)
+    saved = rp.load(s.output_dir)
+    assert [bool(made.model_edits) for made in saved.trace] == [True, True, False]
+    with saved.session(2) as again:
+        assert again.sim.model.body("milk_1_main").mass == 2
+
+
 def test_redefining_replaces_it_for_a_fork_and_may_wrap_a_built_in(s):
     @s.tool
     def guess() -> int:

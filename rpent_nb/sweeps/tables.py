@@ -17,7 +17,7 @@ LEVELS = {"config": ["config"], "suite": ["config", "suite"], "task": ["config",
 MARKS = ["privileged", "intervened", "unconfined"]
 
 _OF_A_RESULT = (
-    *("termination_reason", "finish_status", "error_kind"),
+    *("robot_model", "termination_reason", "finish_status", "error_kind"),
     *("steps", "steps_to_success", "elapsed_s"),
 )
 _TEXTS = ("instruction", "finish_summary", "planner_error")

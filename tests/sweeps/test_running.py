@@ -35,6 +35,7 @@ class Reader(rp.Planner):
         note = toolkit.dispatch("read_text_file", path="memory/a/note.md").data["content"]
         toolkit.dispatch("write_text_file", path="scratch/copy.md", content=note)
         refusal = toolkit.dispatch("write_text_file", path="memory/b.md", content="").error
+        toolkit.dispatch("pinch")
         toolkit.dispatch("finish", status="stuck", summary=f"{note} {refusal}")
 """
 CONFIGS = """[flash]
@@ -44,6 +45,7 @@ plan = "plan.json"
 [own]
 planner = "own_reader.py:Reader"
 memory_dir = "memory"
+tools = "own_pinch.py"
 [program]
 policy = "policy.py"
 """
@@ -55,6 +57,7 @@ def words(tmp_path_factory):
     folder = tmp_path_factory.mktemp("inputs")
     write(folder / "plan.json", (BUNDLED / "libero_object_swap/2.json").read_text())
     write(folder / "own_reader.py", OWN)
+    write(folder / "own_pinch.py", "def pinch(robo):\n    robo.set_gripper(1, 2)\n")
     write(folder / "memory/a/note.md", "A note.")
     write(folder / "policy.py", "def run(robo):\n    robo.set_gripper(1)\n")
     words = ["sweep", "--suite", TASK["suite"], "--tasks", "2", "--seeds", "0-2"]

@@ -135,6 +135,7 @@ def test_the_form_follows_a_users_tools(panel, session):
     def point(xyz: tuple[float, float, float]):
         tried.append(xyz)
 
+    hands.press("Tools")
     wait_until(lambda: "point" in offered())
     hands.set("Tool", "point")
     for axis in "xyz":
