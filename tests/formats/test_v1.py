@@ -1,0 +1,83 @@
+"""What version 1 of each format stored. Every release must open it: never rewrite `v1/`."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rpent_nb as rp
+from rpent_nb.cli import main
+from rpent_nb.testing import ScriptedServer
+from tests.helpers import FINISH, snapshot
+
+LIFT = {"robot": "robosuite", "suite": "Lift"}
+
+
+@pytest.fixture(autouse=True)
+def _copies():
+    shutil.copytree(Path(__file__).with_name("v1"), ".", dirs_exist_ok=True)
+
+
+def test_a_run_opens_whole():
+    saved = rp.load("run")
+    result = saved.result
+    assert (result.episode, result.steps) == ("libero_object_swap task 2 seed 0", 9)
+    assert result.verdict == "not solved, finish(stuck), intervened"
+    assert (result.user_tools, result.sandbox) == (["pinch"], "bubblewrap")
+    tools = {name: [call.tool for call in one.trace] for name, one in saved.branches.items()}
+    assert tools == {
+        "main": ["pinch", "set_gripper", "move_to", "finish"],
+        "branch-2": ["pinch", "sim.write", "sim.step"],
+        "branch-3": ["python", "set_gripper", "finish"],
+    }
+    assert (saved.trace[1].proposed["steps"], saved.trace[1].arguments["steps"]) == (9, 3)
+    assert saved.branches["branch-3"].trace[0].result.text.startswith("closed\n")
+    assert saved.actions.shape == (19, 7)
+    assert len(saved.transcript) == 14
+    assert [m.text for m in saved.transcript if m.author == "person"] == ["Gently."]
+    assert all((saved.output_dir / path).is_file() for m in saved.transcript for path in m.images)
+    assert main(["verify", "run"]) == 0
+
+
+def test_a_run_goes_on_with_its_states_edits_and_conversation():
+    saved = rp.load("run")
+    with pytest.warns(UserWarning, match="It had tools"):
+        reopened = saved.session(3)
+    with reopened as s, ScriptedServer([FINISH]) as server:
+        assert snapshot(s) == saved.state(saved.trace[2].state).tobytes()
+        hand = s.robo.view_env_state().data["hand_xyz"]
+        assert hand == pytest.approx([-0.1458, 0, 0.2816], abs=1e-4)
+        np.testing.assert_array_equal(s.images["wrist"], saved.trace[2].result.images["wrist"])
+        s.rewind(3)
+        result = s.run(**server.options("anthropic", "scripted"), policy_mode="tools")
+        assert (result.termination_reason, result.planner.resumed_at) == ("finish", 3)
+        sent = json.dumps(server.requests[0].messages)
+        assert all(words in sent for words in ("Pondering.", "First the fingers.", "Gently."))
+        s.checkout("branch-2")
+        assert s.sim.model.body("milk_1_main").mass == 2
+
+
+def test_a_sweep_opens_whole():
+    sweep = rp.load_sweep("sweep")
+    columns = ["config", "seed", "robot_model", "outcome", "steps"]
+    assert sweep.to_dataframe()[columns].values.tolist() == [
+        ["panda", 0, "Panda", "solved", 37],
+        ["panda", 1, "Panda", "solved", 35],
+        ["short", 0, "Sawyer", "failed", 5],
+        ["short", 1, "Sawyer", "failed", 5],
+    ]
+    assert (sweep.complete, sweep.compare("panda", "short").only_a.iloc[-1]) == (True, 2)
+    assert main(["report", "sweep"]) == 0
+    saved = sweep.load("Lift", 0, 1, "panda")
+    assert main(["verify", str(saved.output_dir)]) == 0
+
+
+def test_a_memorys_plan_replays_and_its_notes_are_read():
+    with rp.Session(**LIFT, seed=1, memory_dir="memory") as s:
+        assert "- [Lift](task-specific/Lift_t0.md)" in s.prompts().system
+        note = s.robo.read_text_file("memory/task-specific/Lift_t0.md").data["content"]
+        assert note == "Grasp the cube across two faces.\n"
+        result = s.run(planner="flash", plan="memory/flash/lift/0.json")
+    assert (result.environment_success, result.privileged) == (True, False)
