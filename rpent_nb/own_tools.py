@@ -1,6 +1,5 @@
 """A user's own tools: how functions are declared, found and checked."""
 
-import contextlib
 import functools
 import inspect
 import re
@@ -17,7 +16,7 @@ from rpent_nb.validation import clean
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_MARK = "rpent_privileged"
+_MARK, _CODE = "rpent_privileged", "rpent_code"
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,47}")  # With an SDK's prefix, providers allow 64.
 _RESERVED = ("finish", "view_env_state", CELL, PROGRAM)
 
@@ -39,7 +38,7 @@ def tool(function: F | None = None, /, *, privileged: bool = True) -> F | Callab
 
     def mark(function: F) -> F:
         define(function, bool(privileged))
-        vars(getattr(function, "__func__", function))[_MARK] = bool(privileged)
+        _attributes(function)[_MARK] = bool(privileged)
         return function
 
     return mark if function is None else mark(function)
@@ -60,15 +59,30 @@ def functions(sources: Iterable[Any]) -> list[Any]:
 
 
 def source_text(sources: Iterable[Any]) -> str:
-    """Their code, for a hash. For a function in a file, that is the whole file's."""
-    parts = []
-    for one in find(sources).values():
-        text, home = function_name(one.function), sys.modules.get(one.function.__module__)
-        with contextlib.suppress(OSError, TypeError):
-            in_file = one.function.__module__ != "__main__" and hasattr(home, "__file__")
-            text = inspect.getsource(home if in_file and home else one.function)
-        parts.append(f"{one.name} {one.privileged}\n{text}")
-    return clean("\n".join(sorted(parts)))
+    """Their names, marks and code, for a hash."""
+    tools = find(sources).values()
+    return clean("\n".join(sorted(f"{t.name} {t.privileged}\n{code(t.function)}" for t in tools)))
+
+
+def code(function: Any) -> str:
+    """A function's source, or its whole file's if it has one. Failing that, its name."""
+    home = sys.modules.get(function.__module__)
+    in_file = function.__module__ != "__main__" and hasattr(home, "__file__")
+    try:
+        return getattr(function, _CODE, None) or inspect.getsource(
+            home if in_file and home else function
+        )
+    except (OSError, TypeError):
+        return function_name(function)
+
+
+def attach_code(function: Any, text: str) -> None:
+    """Say what `code` is to give, in a process that was sent the function without its source."""
+    _attributes(function)[_CODE] = text
+
+
+def _attributes(function: Any) -> dict[str, Any]:
+    return vars(getattr(function, "__func__", function))
 
 
 def define(function: Any, privileged: bool) -> Tool:

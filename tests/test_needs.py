@@ -49,7 +49,7 @@ def test_a_bad_endpoint_is_explained_and_not_quoted(given, message):
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"perception": "sam2"}, r'needs torch\. Run: pip install "rpent-nb\[sam\]"'),
+        ({"perception": "sam2"}, r'needs torch\. Run: pip install "\.\[sam\]"'),
         ({"perception": "molmo"}, "needs --molmo-endpoint"),
         ({"vla": print, "vla_endpoint": "gpu:80"}, "not both"),
         ({"vla": "predict"}, "module:function"),

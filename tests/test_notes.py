@@ -23,7 +23,7 @@ from rpent_nb.errors import ToolError
 from rpent_nb.options import Options
 
 def work(name):
-    stage, directory = Some(robot=Some(guide=Path("guides/a"))), Some(path=Path(name))
+    stage, directory = Some(robot=Some(guides=Path("guides"))), Some(path=Path(name))
     episode = Some(stage=stage, directory=directory, is_trial=False, branch=[])
     tools = FileTools(Some(episode=episode, options=Options(memory_dir="memory")))
     for n in range(15):

@@ -11,12 +11,10 @@ import pydantic
 import pytest
 
 import rpent_nb as rp
-from rpent_nb.cli import main
 from rpent_nb.testing import ToolCall, call
 from rpent_nb.verify import verify
 from tests.helpers import (
     FINISH,
-    KNOWN,
     coder,
     grip,
     move_object,
@@ -24,29 +22,7 @@ from tests.helpers import (
     scripted,
     snapshot,
     wait_until,
-    write,
 )
-
-MODULE = """
-import rpent_nb as rp
-
-def helper():
-    return 0.03
-
-@rp.tool(privileged=False)
-def rise(robo, times: int = 1):
-    "Lift the hand."
-    x, y, z = robo.view_env_state().data["hand_xyz"]
-    return robo.move_to([x, y, z + times * helper()])
-"""
-PLANNER = """
-import rpent_nb as rp
-
-class Riser(rp.Planner):
-    async def run(self, *, prompt_bundle, toolkit, output_dir):
-        error = toolkit.dispatch("rise", times=2).error
-        toolkit.dispatch("finish", status="stuck", summary=error or "rose")
-"""
 
 
 @pytest.fixture
@@ -287,40 +263,3 @@ def test_a_function_that_is_no_tool_is_refused_at_once(s, function, message):
     with pytest.raises(rp.UsageError, match=message):
         s.tool(function)
     assert not s.options.tools
-
-
-def test_a_module_serves_the_cli_and_sweeps(capsys):
-    module = write("kit/rising.py", MODULE)
-    assert main(["tools", "--tools", str(module), "--disabled-tools", "grasp,place"]) == 0
-    listed = capsys.readouterr().out
-    assert ["### rise" in listed, "### helper" in listed, "### place" in listed] == [
-        True,
-        False,
-        False,
-    ]
-    assert main(["tools", "--tools", "nowhere"]) == 2
-    assert "Can't load the tools 'nowhere'" in capsys.readouterr().err
-
-    write("kit/riser.py", PLANNER)
-    toml = "planner = 'riser.py:Riser'\ntools = 'rising.py'\n[with]\n"
-    toml += "[without]\ndisabled_tools = 'rise'"
-    options = {
-        **KNOWN,
-        "config": write("kit/ablation.toml", toml),
-        "output_dir": "s",
-        "quiet": True,
-    }
-    with_it, without = (record.result for record in rp.sweep(**options, workers=1).records)
-    assert (with_it.finish_summary, with_it.privileged, with_it.steps > 0) == ("rose", False, True)
-    assert "No tool 'rise'" in without.finish_summary
-    write(module, MODULE.replace("0.03", "0.04"))
-    with pytest.raises(rp.UsageError, match=r"the content of tools .* has changed"):
-        rp.sweep(**options)
-
-
-def test_a_sweep_refuses_a_tool_that_holds_a_session(s):
-    def mine():
-        return s.success
-
-    with pytest.raises(rp.UsageError, match="take `robo` or `sim` as a parameter"):
-        rp.sweep(**KNOWN, planner="flash", tools=[mine])

@@ -104,7 +104,8 @@ class Recipe:
             _pickled(vla, f"The VLA {function_name(vla)}", "when it is first called")
             for one in tools:
                 _pickled(one, f"The tool {function_name(one)}", _IN_A_TOOL)
-            functions = cloudpickle.dumps({"vla": vla, "tools": tools})
+            sources = [(one, own_tools.code(one)) for one in filter(callable, tools)]
+            functions = cloudpickle.dumps(({"vla": vla, "tools": tools}, sources))
         variables = {name: os.environ[name] for name in names if os.environ.get(name)}
         return cls(given, variables, inputs, code, functions, record)
 
@@ -117,7 +118,10 @@ class Recipe:
         """In a worker: get ready for an episode, and return its keywords."""
         os.environ.update(self.variables)
         robot, planner = cloudpickle.loads(self.code)  # Anew, so no episode affects the next.
-        keywords = {**cloudpickle.loads(self.functions), **self.keywords}
+        functions, sources = cloudpickle.loads(self.functions)
+        for function, text in sources:
+            own_tools.attach_code(function, text)
+        keywords: dict[str, Any] = {**functions, **self.keywords}
         registry.register_robot(keywords["robot"], robot)
         registry.register_planner(keywords["planner"], planner)
         for name, contents in self.inputs.items():

@@ -54,7 +54,7 @@ def test_each_online_planner_solves_the_task(planner, model, provider, monkeypat
         (["--suite", "libero_goal", "--task", "12"], "No task 12 in libero_goal: tasks are 0-9."),
         (["--suite", "libero_goal", "--task", "two"], "task='two'"),
         (["--task", "1"], "No suite was given. Choose from:"),
-        ([*KNOWN_FLAGS, "--robot", "ur5"], "No robot 'ur5'. Choose from: libero."),
+        ([*KNOWN_FLAGS, "--robot", "ur5"], "No robot 'ur5'. Choose from: libero, robosuite."),
         (KNOWN_FLAGS, "needs --model"),
         ([*KNOWN_FLAGS, "--model", "gpt-5.5"], "anthropic:NAME, openai:NAME, openai-chat:NAME"),
         ([*KNOWN_FLAGS, "--model", "openai:x"], "set OPENAI_API_KEY"),
@@ -63,7 +63,7 @@ def test_each_online_planner_solves_the_task(planner, model, provider, monkeypat
         ([*KNOWN_FLAGS, "--model", "openai:x", "--base-url", "host:80"], "http(s)://host"),
         ([*KNOWN_FLAGS, "--apikey", "sk-secret"], "No flag '--apikey'. Did you mean --api-key?"),
         ([*KNOWN_FLAGS, "--cerebrum", "flash", "--no-images"], "Leave out --no-images"),
-        (["--suite", "libero_90", *FLASH], "There are plans in: libero_10,"),
+        (["--suite", "libero_90", *FLASH], "There are plans in: door, libero_10,"),
         ([*KNOWN_FLAGS, *FLASH, "--output-dir", "file/run"], "Can't write to 'file/run'"),
         ([*KNOWN_FLAGS, *FLASH, "--output-dir", "file"], "Can't write to 'file'"),
         ([*KNOWN_FLAGS, *FLASH, "--output-dir", "taken"], "taken already holds a run"),
@@ -73,7 +73,7 @@ def test_each_online_planner_solves_the_task(planner, model, provider, monkeypat
     ],
 )
 def test_bad_usage_is_one_line_before_the_scene_loads(words, message, capsys, monkeypatch):
-    monkeypatch.delattr("rpent_nb.robots.libero.Libero.load")
+    monkeypatch.delattr("rpent_nb.robots.arm_robot.ArmRobot.load")
     Path("file").touch()
     Path("taken").mkdir()
     Path("taken/result.json").write_text("kept")
