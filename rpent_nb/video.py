@@ -35,9 +35,14 @@ def write_video(
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file, av.open(file, "w", format="mp4") as container:
-            stream = container.add_stream("libx264", rate=saved.result.storage.steps_per_second)
-            stream.width, stream.height = size * len(frames[0]), size
-            stream.pix_fmt, stream.options = "yuv420p", {"preset": "veryfast"}
+            stream = container.add_stream(
+                "libx264",
+                rate=saved.result.storage.steps_per_second,
+                options={"preset": "veryfast"},
+                width=size * len(frames[0]),
+                height=size,
+                pix_fmt="yuv420p",
+            )
             for frame in frames:
                 image = np.hstack([frame.render(camera, size, quality) for camera in frame])
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))

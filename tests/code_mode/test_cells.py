@@ -1,6 +1,7 @@
 import inspect
 import json
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -115,6 +116,7 @@ def test_bad_code_gets_a_short_error_and_the_episode_goes_on(session, name):
 def test_a_traceback_has_the_codes_own_lines_and_no_others(session):
     python(session, "def grasp():\n    robo.set_gripper(5)")
     text = python(session, "print('so far')\ngrasp()").text
+    text = re.sub(r"\n +[~^]+(?=\n)", "", text)  # Python 3.13 underlines each call.
     assert text.startswith('so far\nTraceback (most recent call last):\n  File "<cell 2>", line 2')
     assert 'File "<cell 1>", line 2, in grasp\n    robo.set_gripper(5)\nToolError: set_gr' in text
     assert text.count("File") == 2

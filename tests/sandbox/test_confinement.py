@@ -85,7 +85,9 @@ def test_no_socket_is_reached(confined, listener, tmp_path):
 
 def test_no_process_is_started_or_signalled_and_no_limit_is_raised(confined):
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as bystander:
-        for deed in (f"kill({bystander.pid}, 9)", "fork()", "memfd_create('a')"):
+        deeds = [f"kill({bystander.pid}, 9)", "fork()"]
+        deeds += ["memfd_create('a')"] * hasattr(os, "memfd_create")  # conda's Python lacks it.
+        for deed in deeds:
             assert refused(confined(f"import os; os.{deed}")), deed
         assert bystander.poll() is None
         bystander.kill()
