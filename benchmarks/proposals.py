@@ -19,14 +19,14 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from rpent_nb.camera import Camera
+from rpent_nb.env.camera import PinholeCamera
 from rpent_nb.robots.libero import Libero
 from rpent_nb.robots.perception.rgbd import propose
-from rpent_nb.robots.perception.view import View
-from rpent_nb.robots.view_tools import without
+from rpent_nb.robots.perception.view import CameraView
+from rpent_nb.robots.tools.camera import without
 
 if TYPE_CHECKING:  # MuJoCo may be imported only once a scene has chosen the GL backend.
-    from rpent_nb.robots.simulator import ArmSimulator
+    from rpent_nb.robots.mujoco_sim.simulator import MujocoArmSimulator
 
 TUNING = {"spatial": (1, 3, 4, 7, 9), "object": (0, 6), "goal": (0, 5), "10": (0, 2, 3, 4, 5, 8, 9)}
 OTHERS = {"spatial": (0, 2, 4, 5, 6), "object": (2, 4, 9), "goal": (3, 8), "10": (1, 2, 3, 6, 7, 9)}
@@ -41,13 +41,13 @@ class Sample:
 
     title: str
     setting: str
-    view: View
+    view: CameraView
     truth: NDArray[np.int16]
     names: list[str]
     fixed: list[bool]
 
 
-def bring(simulator: "ArmSimulator", mover: int, to: int, side: NDArray[np.int64]) -> None:
+def bring(simulator: "MujocoArmSimulator", mover: int, to: int, side: NDArray[np.int64]) -> None:
     """Move an object toward another from one side, until they touch."""
     import mujoco
 
@@ -65,7 +65,7 @@ def bring(simulator: "ArmSimulator", mover: int, to: int, side: NDArray[np.int64
 def capture(suite: str, task: int, seed: int, size: int) -> Iterator[dict[str, object]]:
     """The arrays of a scene's six views."""
     robot = Libero()
-    simulator = cast("ArmSimulator", robot.load(robot.task(suite, task, seed)))
+    simulator = cast("MujocoArmSimulator", robot.load(robot.task(suite, task, seed)))
     scene, roots = simulator.scene, simulator.model.body_rootid
     whole = {name: own[0] for name, own in scene.objects.items() if roots[own[0]] == own[0]}
     table = np.full(len(roots) + 1, NOTHING, np.int16)
@@ -118,9 +118,9 @@ def samples(folder: Path, size: int = 512, *, tuning: bool) -> Iterator[Sample]:
         for number, file in enumerate(files):
             with np.load(file) as saved:
                 (focal, surface_z), pose = saved["numbers"], saved["pose"]
-                camera = Camera(pose[:3, 3], pose[:3, :3], focal, size)
+                camera = PinholeCamera(pose[:3, 3], pose[:3, :3], focal, size)
                 view = without(
-                    View(saved["colour"], saved["depth"], camera, surface_z), saved["own"]
+                    CameraView(saved["colour"], saved["depth"], camera, surface_z), saved["own"]
                 )
                 facts = saved["truth"], saved["names"].tolist(), saved["fixed"].tolist()
                 yield Sample(

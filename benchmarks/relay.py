@@ -27,9 +27,10 @@ import PIL.Image
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 import rpent_nb as rp
-from rpent_nb import cli, files
+from rpent_nb import cli
+from rpent_nb._util import files
+from rpent_nb._util.sanitize import format_validation_error
 from rpent_nb.testing import Reply, Request, ScriptedServer, ToolCall
-from rpent_nb.validation import explain
 
 MODEL = "model-driven"
 REQUEST, REPLY, PROBLEM, ENDED = "request.md", "reply.json", "problem.txt", "ended.txt"
@@ -116,7 +117,7 @@ def _await_reply(turn: Path) -> _ReplyFile:
                     files.read_text(turn / REPLY, _MAX_REPLY_BYTES)
                 )
             except ValidationError as error:
-                files.write_atomically(turn / PROBLEM, explain(error).encode())
+                files.write_atomically(turn / PROBLEM, format_validation_error(error).encode())
     raise TimeoutError(f"No {REPLY} came in {_PATIENCE_S} s.")
 
 

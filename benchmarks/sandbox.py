@@ -12,7 +12,7 @@ import numpy as np
 from speed import KNOWN, seconds
 
 import rpent_nb as rp
-from rpent_nb.planner_toolkit import PlannerToolkit
+from rpent_nb.runner.planner_toolkit import PlannerToolkit
 
 CALLS = {"a look": "robo.view_env_state()", "a move of one step": "robo.set_gripper(-1, steps=1)"}
 REPEATS, PASSES = 50, 15

@@ -13,7 +13,7 @@ import psutil
 from speed import KNOWN, SCENES, seconds
 
 import rpent_nb as rp
-from rpent_nb.robots.libero import package, stock
+from rpent_nb.robots.libero import package, reference_env
 
 FLASH = {"planner": "flash"}
 SEEDS = range(1, 6)
@@ -25,7 +25,7 @@ SPIN = [sys.executable, "-c", "for _ in range(10**8): pass"]
 def new_seed(label: str, folder: Path) -> None:
     """Time both resets in turn, and check ours against a new session's whole snapshot."""
     suite, task = SCENES[label]
-    env = stock.start(suite, task, 0, camera_size=256)
+    env = reference_env.start(suite, task, 0, camera_size=256)
     states = package.stock_suite(suite).get_task_init_states(task)
 
     def stock_reset(seed: int) -> None:

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 import rpent_nb as rp
-from rpent_nb.robot import Floats
-from rpent_nb.robots.libero import stock
+from rpent_nb._util.arrays import Floats
+from rpent_nb.robots.libero import reference_env
 from rpent_nb.testing import known_episode
 
 KNOWN = ("libero_object_swap", 2)
@@ -75,7 +75,7 @@ def our_episode(session: rp.Session, size: int | None) -> float:
 
 def stock_episode(actions: Floats, camera_size: int | None) -> float:
     """Seconds for the same actions in stock LIBERO."""
-    env = stock.start(*KNOWN, seed=0, camera_size=camera_size)
+    env = reference_env.start(*KNOWN, seed=0, camera_size=camera_size)
     for action in actions[:SETTLING]:
         env.step(action)
     taken = seconds(lambda: [env.step(action) for action in actions[SETTLING:]])

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from rpent_nb.code_mode.policy import read_policy
+from rpent_nb.config.options import Options
 from rpent_nb.errors import UsageError
-from rpent_nb.options import Options
-from rpent_nb.planner import Planner
-from rpent_nb.planner_toolkit import PlannerToolkit
-from rpent_nb.prompt_bundle import PromptBundle
-from rpent_nb.trace import PROGRAM
+from rpent_nb.export.policy_file import read_policy
+from rpent_nb.runner.planner import Planner
+from rpent_nb.runner.planner_toolkit import PlannerToolkit
+from rpent_nb.runner.prompts import PromptBundle
+from rpent_nb.tools.reserved_names import PROGRAM
 
 __all__ = ["PolicyPlanner"]
 

@@ -8,15 +8,15 @@ from typing import Any
 from mcp import MCPError, types
 from mcp.server.stdio import stdio_server
 
-from rpent_nb.errors import RunEnded, UsageError, unknown
-from rpent_nb.job import Job
-from rpent_nb.options import Options
-from rpent_nb.planner import Planner
-from rpent_nb.planner_toolkit import PlannerToolkit
-from rpent_nb.planners import bridge
-from rpent_nb.prompt_bundle import PromptBundle, render
-from rpent_nb.tasks import find_task
-from rpent_nb.tool_table import offered
+from rpent_nb._util.async_thread import AsyncThread
+from rpent_nb.config.options import Options
+from rpent_nb.env.task_lookup import find_task
+from rpent_nb.episode.tool_table import model_visible_tools
+from rpent_nb.errors import RunEnded, UsageError, unknown_name_message
+from rpent_nb.planners.common import mcp_server
+from rpent_nb.runner.planner import Planner
+from rpent_nb.runner.planner_toolkit import PlannerToolkit
+from rpent_nb.runner.prompts import PromptBundle, render_prompts
 
 __all__ = ["StdioPlanner"]
 
@@ -34,7 +34,7 @@ class StdioPlanner(Planner):
 
     def __init__(self) -> None:
         self._run: futures.Future[tuple[PlannerToolkit, PromptBundle]] = futures.Future()
-        self._serving: Job[None] | None = None
+        self._serving: AsyncThread[None] | None = None
         self._lock = asyncio.Lock()
 
     def check(self, options: Options) -> None:
@@ -44,9 +44,9 @@ class StdioPlanner(Planner):
     def listen(self, options: Options) -> None:
         """Take over stdin and stdout. Whatever is printed from now on goes to stderr."""
         robot, task = find_task(options)
-        prompts = render(robot, task, options, None)
-        server = bridge.make_server(
-            (tool.schema for tool in offered(robot, options).values()),
+        prompts = render_prompts(robot, task, options, None)
+        server = mcp_server.make_server(
+            (tool.schema for tool in model_visible_tools(robot, options).values()),
             self._call,
             # The task comes first, because some clients cut this short.
             instructions=f"{prompts.user}\n\n{prompts.system}",
@@ -60,7 +60,7 @@ class StdioPlanner(Planner):
                 claimed.set_result(None)
                 await server.run(reading, writing, server.create_initialization_options())
 
-        self._serving = Job(serve, "rpent-mcp")
+        self._serving = AsyncThread(serve, "rpent-mcp")
         futures.wait([claimed, self._serving.outcome], return_when=futures.FIRST_COMPLETED)
 
     def linger(self) -> None:
@@ -88,17 +88,19 @@ class StdioPlanner(Planner):
                 arguments = request.arguments or {}
                 result = await asyncio.to_thread(toolkit.dispatch_raw, request.name, arguments)
             except RunEnded as error:
-                return bridge.refusal(str(error))
-            return await asyncio.to_thread(bridge.answer, toolkit, result)
+                return mcp_server.refusal(str(error))
+            return await asyncio.to_thread(mcp_server.answer, toolkit, result)
 
     async def _list_prompts(self, _context: object, _request: object) -> types.ListPromptsResult:
         return types.ListPromptsResult(prompts=[_PROMPT])
 
     async def _get_prompt(self, _context: object, request: Any) -> types.GetPromptResult:
         if request.name != _PROMPT.name:
-            raise MCPError(types.INVALID_PARAMS, unknown("prompt", request.name, [_PROMPT.name]))
+            raise MCPError(
+                types.INVALID_PARAMS, unknown_name_message("prompt", request.name, [_PROMPT.name])
+            )
         toolkit, prompts = await self._started()
         text = f"{prompts.system}\n\n{prompts.user}"
-        parts = await asyncio.to_thread(bridge.parts, toolkit, text, prompts.images)
+        parts = await asyncio.to_thread(mcp_server.parts, toolkit, text, prompts.images)
         messages = [types.PromptMessage(role="user", content=part) for part in parts]
         return types.GetPromptResult(messages=messages)

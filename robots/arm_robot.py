@@ -5,14 +5,18 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
+from rpent_nb._util.arrays import Floats
+from rpent_nb.config.options import Options
+from rpent_nb.env.robot import Diagnostic, ReplayResult, Robot, Task
+from rpent_nb.env.simulator import Simulator
 from rpent_nb.errors import RPentError
-from rpent_nb.options import Options
-from rpent_nb.robot import Check, Floats, Replay, Robot, Simulator, Task
-from rpent_nb.robots import anchor_tools, gl, machine, sight_tools, skills, vla_tools
-from rpent_nb.robots.motion_tools import MotionTools
-from rpent_nb.robots.scene import Scene
-from rpent_nb.robots.view_tools import ViewTools
-from rpent_nb.tools import ToolGroup
+from rpent_nb.robots.mujoco_sim import setup as machine
+from rpent_nb.robots.mujoco_sim.render import gl_backend
+from rpent_nb.robots.mujoco_sim.scene import Scene
+from rpent_nb.robots.tools import locate, segmentation, skills, vla
+from rpent_nb.robots.tools.camera import CameraTools
+from rpent_nb.robots.tools.motion import MotionTools
+from rpent_nb.tools.definition import ToolGroup
 
 _SHARED = Path(__file__).with_name("guides")
 _BLANK = 5
@@ -36,34 +40,36 @@ class ArmRobot(Robot):
         return (
             MotionTools,
             *skills.GROUPS,
-            ViewTools,
-            *anchor_tools.groups(options),
-            *sight_tools.groups(options),
-            *vla_tools.groups(options),
+            CameraTools,
+            *locate.groups(options),
+            *segmentation.groups(options),
+            *vla.groups(options),
         )
 
     def load(self, task: Task) -> Simulator:
         machine.prepare()
-        from rpent_nb.robots.simulator import ArmSimulator
+        from rpent_nb.robots.mujoco_sim.simulator import MujocoArmSimulator
 
-        return ArmSimulator(self.scene(task))
+        return MujocoArmSimulator(self.scene(task))
 
-    def replay(self, task: Task, seed: int, actions: Floats) -> Replay:
+    def replay(self, task: Task, seed: int, actions: Floats) -> ReplayResult:
         simulator = self.load(task)
         start = simulator.reset(seed)
         verdicts = [simulator.step(action) for action in actions[len(start.actions) :]]
-        return Replay(start.solved or any(verdicts), simulator.data.qpos.copy(), independent=False)
+        return ReplayResult(
+            start.solved or any(verdicts), simulator.data.qpos.copy(), independent=False
+        )
 
     def qpos(self, state: Floats, size: int) -> Floats:
         return state[1 : 1 + size]
 
-    def diagnose(self) -> Sequence[Check]:
+    def diagnose(self) -> Sequence[Diagnostic]:
         problem = machine.version_problem()
-        checks = [Check("MuJoCo", not problem, problem or machine.MUJOCO_VERSION)]
+        checks = [Diagnostic("MuJoCo", not problem, problem or machine.MUJOCO_VERSION)]
         try:
-            checks.append(Check("OpenGL", True, gl.select()))
+            checks.append(Diagnostic("OpenGL", True, gl_backend.select()))
         except RPentError as error:
-            return [*checks, Check("OpenGL", False, str(error))]
+            return [*checks, Diagnostic("OpenGL", False, str(error))]
         suites = self.suites()
         try:
             task = self.tasks(suites[0])[0]
@@ -72,8 +78,11 @@ class ArmRobot(Robot):
             image = simulator.render(simulator.snapshot(), {}, "agentview", 64, "fast")
             simulator.close()
         except RPentError as error:
-            return [*checks, Check("Scenes", False, str(error))]
+            return [*checks, Diagnostic("Scenes", False, str(error))]
         if image.std() < _BLANK:
-            return [*checks, Check("Scenes", False, f"Images come out blank. {gl.INSTALL_HINT}")]
+            return [
+                *checks,
+                Diagnostic("Scenes", False, f"Images come out blank. {gl_backend.INSTALL_HINT}"),
+            ]
         detail = f"{len(suites)} suites; a scene loads, steps and renders"
-        return [*checks, Check("Scenes", True, detail)]
+        return [*checks, Diagnostic("Scenes", True, detail)]

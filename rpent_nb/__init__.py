@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from rpent_nb._moved import MOVED
 from rpent_nb.errors import (
     PlannerError,
     RPentError,
@@ -16,25 +17,26 @@ from rpent_nb.errors import (
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from rpent_nb.camera import Orbit
-    from rpent_nb.code_mode.commands import generate
-    from rpent_nb.connection import check_llm
-    from rpent_nb.examples import example_runs
-    from rpent_nb.own_tools import tool
-    from rpent_nb.planner import Cerebrum, Planner
-    from rpent_nb.plans import import_plans, load_plan
-    from rpent_nb.proposal import Proposal
-    from rpent_nb.registry import register_planner, register_robot
-    from rpent_nb.result import Result, Usage
-    from rpent_nb.robo import Robo
-    from rpent_nb.robot import Robot, Task
-    from rpent_nb.run import Run
-    from rpent_nb.saved import SavedRun, load
-    from rpent_nb.session import Session
-    from rpent_nb.sim import Sim
+    from rpent_nb.config.example_runs import example_runs
+    from rpent_nb.env.camera import Orbit
+    from rpent_nb.env.registry import register_robot
+    from rpent_nb.env.robot import Robot, Task
+    from rpent_nb.episode.raw_sim import Sim
+    from rpent_nb.record.proposal import Proposal
+    from rpent_nb.record.result import Result, Usage
+    from rpent_nb.runner.connection_check import check_llm
+    from rpent_nb.runner.planner import Cerebrum, Planner
+    from rpent_nb.runner.registry import register_planner
+    from rpent_nb.session.code_mode_commands import generate
+    from rpent_nb.session.flash_plans import import_plans, load_plan
+    from rpent_nb.session.run import Run
+    from rpent_nb.session.saved_run import SavedRun, load
+    from rpent_nb.session.session import Session
     from rpent_nb.sweeps.launch import sweep
     from rpent_nb.sweeps.results import Sweep, load_sweep
-    from rpent_nb.tool_result import Preview, ToolResult
+    from rpent_nb.tools.result import Preview, ToolResult
+    from rpent_nb.tools.robo import Robo
+    from rpent_nb.tools.user_tools import tool
 
 __all__ = [
     "Cerebrum",
@@ -74,37 +76,39 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Cerebrum": "planner",
-    "Orbit": "camera",
-    "Planner": "planner",
-    "Preview": "tool_result",
-    "Proposal": "proposal",
-    "Result": "result",
-    "Robo": "robo",
-    "Robot": "robot",
-    "Run": "run",
-    "SavedRun": "saved",
-    "Session": "session",
-    "Sim": "sim",
+    "Cerebrum": "runner.planner",
+    "Orbit": "env.camera",
+    "Planner": "runner.planner",
+    "Preview": "tools.result",
+    "Proposal": "record.proposal",
+    "Result": "record.result",
+    "Robo": "tools.robo",
+    "Robot": "env.robot",
+    "Run": "session.run",
+    "SavedRun": "session.saved_run",
+    "Session": "session.session",
+    "Sim": "episode.raw_sim",
     "Sweep": "sweeps.results",
-    "Task": "robot",
-    "ToolResult": "tool_result",
-    "Usage": "result",
-    "check_llm": "connection",
-    "example_runs": "examples",
-    "generate": "code_mode.commands",
-    "import_plans": "plans",
-    "load": "saved",
-    "load_plan": "plans",
+    "Task": "env.robot",
+    "ToolResult": "tools.result",
+    "Usage": "record.result",
+    "check_llm": "runner.connection_check",
+    "example_runs": "config.example_runs",
+    "generate": "session.code_mode_commands",
+    "import_plans": "session.flash_plans",
+    "load": "session.saved_run",
+    "load_plan": "session.flash_plans",
     "load_sweep": "sweeps.results",
-    "register_planner": "registry",
-    "register_robot": "registry",
+    "register_planner": "runner.registry",
+    "register_robot": "env.registry",
     "sweep": "sweeps.launch",
-    "tool": "own_tools",
+    "tool": "tools.user_tools",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name in MOVED:
+        return importlib.import_module(f"{__name__}.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -75,27 +75,27 @@ class RunEnded(RPentError):  # noqa: N818 - it is a signal, not a fault
     """The run is over, so no more calls are taken. The run loop catches this."""
 
 
-def brief(value: object, limit: int = 80) -> str:
+def short_repr(value: object, limit: int = 80) -> str:
     """Quote a value on one line of bounded length."""
     text = " ".join(repr(value).split())
     return text if len(text) <= limit else f"{text[: limit - 3]}..."
 
 
-def counted(number: int, noun: str) -> str:
+def pluralize(number: int, noun: str) -> str:
     """A number with its noun."""
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def unknown(kind: str, value: object, choices: Iterable[str]) -> str:
+def unknown_name_message(kind: str, value: object, choices: Iterable[str]) -> str:
     """Word the error for a name that is not among `choices`."""
     names = list(choices)
     folded = {name.lower(): name for name in names}
     close = difflib.get_close_matches(str(value)[:200].lower(), folded, n=1)
     hint = f" Did you mean {folded[close[0]]}?" if close else ""
-    return f"No {kind} {brief(value)}.{hint} Choose from: {', '.join(names) or '(none)'}."
+    return f"No {kind} {short_repr(value)}.{hint} Choose from: {', '.join(names) or '(none)'}."
 
 
-def describe(error: BaseException) -> str:
+def format_error(error: BaseException) -> str:
     """One line for any exception. Those that are not ours keep their type's name."""
     text = " ".join(str(error).split())
     if isinstance(error, RPentError):

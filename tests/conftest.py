@@ -9,8 +9,8 @@ import pytest
 from hypothesis import settings
 
 import rpent_nb as rp
-from rpent_nb import memory
-from rpent_nb.stage import spares
+from rpent_nb._util import heap
+from rpent_nb.env.sim_thread import scene_pool
 from tests.helpers import KNOWN, play_known
 
 CACHE = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -76,9 +76,9 @@ def _no_provider_is_contacted(_trap, monkeypatch):
 def _spare_scenes_are_freed():
     """Free the scenes after each test file. Each takes most of a gigabyte."""
     yield
-    spares.close()
+    scene_pool.close()
     gc.collect()
-    memory.give_back()
+    heap.malloc_trim()
 
 
 @pytest.fixture(scope="module")

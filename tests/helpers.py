@@ -14,8 +14,8 @@ import psutil
 import pytest
 
 import rpent_nb as rp
+from rpent_nb.episode.dispatcher import ToolDispatcher
 from rpent_nb.testing import ScriptedServer, ToolCall, call, known_episode
-from rpent_nb.toolkit import Toolkit
 
 ROOT = Path(__file__).parent.parent
 KNOWN = {"suite": "libero_object_swap", "task": 2, "seed": 0}
@@ -233,7 +233,9 @@ def coder(*codes, heard=None):
 
 def python(session, code, tool="python", **options):
     """A person's cell."""
-    return Toolkit(session._episode, session._build_options(**options)).dispatch(tool, code=code)
+    return ToolDispatcher(session._episode, session._build_options(**options)).dispatch(
+        tool, code=code
+    )
 
 
 def sandboxes(session):

@@ -3,12 +3,12 @@
 `Grid`, `plot_success` and `plot_cost` take a `Sweep`.
 """
 
-from rpent_nb.widgets.cameras import Cameras
-from rpent_nb.widgets.controls import Controls
-from rpent_nb.widgets.grid import Grid
+from rpent_nb.widgets.cameras.widget import Cameras
+from rpent_nb.widgets.controls.widget import Controls
 from rpent_nb.widgets.panel import Panel
-from rpent_nb.widgets.plots import plot_gripper, plot_hand_path, plot_tokens
-from rpent_nb.widgets.sweep_plots import plot_cost, plot_success
+from rpent_nb.widgets.plots.episode import plot_gripper, plot_hand_path, plot_tokens
+from rpent_nb.widgets.plots.sweep import plot_cost, plot_success
+from rpent_nb.widgets.sweep.grid import Grid
 from rpent_nb.widgets.trace_view import TraceView
 
 __all__ = [

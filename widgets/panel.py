@@ -5,19 +5,19 @@ import weakref
 from typing import Any
 
 from rpent_nb.errors import UsageError
-from rpent_nb.widgets import static
-from rpent_nb.widgets.cameras import Cameras
-from rpent_nb.widgets.controls import Controls
-from rpent_nb.widgets.front_end import in_a_terminal
-from rpent_nb.widgets.kit import mark, show, write
-from rpent_nb.widgets.sheet import Sheet
+from rpent_nb.widgets._base.assets import in_a_terminal
+from rpent_nb.widgets._base.factory import mark, show, write
+from rpent_nb.widgets.cameras.widget import Cameras
+from rpent_nb.widgets.controls.widget import Controls
+from rpent_nb.widgets.html import render
+from rpent_nb.widgets.state.box_view import BoxView
+from rpent_nb.widgets.state.view_model import Subject, ViewModel, source_of
 from rpent_nb.widgets.trace_view import TraceView
-from rpent_nb.widgets.viewer import Subject, Viewer, source_of
 
 _panels = weakref.WeakKeyDictionary[object, "Panel"]()
 
 
-class Panel(Sheet):
+class Panel(BoxView):
     """The cameras, the trace and the controls.
 
     Args:
@@ -74,14 +74,14 @@ class Panel(Sheet):
         data = super()._repr_mimebundle_(**settings)
         with contextlib.suppress(UsageError):  # The panel says what is wrong with a damaged run.
             if source := self._source():
-                data["text/html"] = static.to_html(source)
+                data["text/html"] = render.to_html(source)
         return data
 
 
 def panel_of(subject: Subject) -> Panel:
     """The panel that displaying a subject gives. All its views are of the same widgets."""
     source = source_of(subject)
-    Viewer.of(source)
+    ViewModel.of(source)
     if source not in _panels or _panels[source].comm is None:
         _panels[source] = Panel(source)
     return _panels[source]
@@ -94,7 +94,7 @@ def bundle(subject: Any) -> dict[str, Any]:
     return {**panel_of(subject)._repr_mimebundle_(), "text/plain": repr(subject)}
 
 
-def _doing(viewer: Viewer) -> str:
+def _doing(viewer: ViewModel) -> str:
     status = viewer.status
     if not viewer.open:
         return "saved run" if viewer.saved else "session closed"

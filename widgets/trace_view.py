@@ -10,19 +10,21 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
-from rpent_nb import picks
-from rpent_nb.errors import counted
-from rpent_nb.recording import Recording
-from rpent_nb.session import Session
-from rpent_nb.stage import Frame
-from rpent_nb.trace import Call, Trace
-from rpent_nb.transcript import Message, jpeg
-from rpent_nb.widgets import cards, static
-from rpent_nb.widgets.chore import Chore, Errands
-from rpent_nb.widgets.front_end import script, styles
-from rpent_nb.widgets.part import Part
-from rpent_nb.widgets.pictures import THUMBNAIL
-from rpent_nb.widgets.viewer import Subject
+from rpent_nb._util.images import jpeg
+from rpent_nb.env.frame import CameraImages
+from rpent_nb.errors import pluralize
+from rpent_nb.record.trace import CallRecord, Trace
+from rpent_nb.record.transcript import Message
+from rpent_nb.session import picks
+from rpent_nb.session.episode_view import EpisodeView
+from rpent_nb.session.session import Session
+from rpent_nb.widgets._base.assets import script, styles
+from rpent_nb.widgets._base.background import CoalescingWorker, JobQueue
+from rpent_nb.widgets.html import render
+from rpent_nb.widgets.html.tile_images import THUMBNAIL
+from rpent_nb.widgets.state import call_cards
+from rpent_nb.widgets.state.anywidget_view import AnyWidgetView
+from rpent_nb.widgets.state.view_model import Subject
 
 PAGE = 25
 
@@ -30,7 +32,7 @@ _CAMERAS_S = 0.15
 _one_at_a_time = threading.Lock()  # Saved runs that took turns would reload their scenes each time.
 
 
-class TraceView(Part):
+class TraceView(AnyWidgetView):
     """The calls of a branch, or of two side by side, with what the model said and saw.
 
     Args:
@@ -41,22 +43,22 @@ class TraceView(Part):
 
     def __init__(self, subject: Subject) -> None:
         super().__init__(subject)
-        self._recording, self._story = self._viewer.recording, cards.Story()
+        self._recording, self._story = self._viewer.recording, call_cards.TranscriptIndex()
         self._episodes = 0
         self._end: int | None = None
         self._cursor = self._viewer.cursor
         self._page: dict[str, Any] = {}
         self._stamps: dict[str, tuple[object, ...]] = {}
-        self._undrawn: dict[str, tuple[Recording, Call, Message | None]] = {}
+        self._undrawn: dict[str, tuple[EpisodeView, CallRecord, Message | None]] = {}
         self._forget = False
-        self._painter, self._errands = Chore(self._paint), Errands()
+        self._painter, self._errands = CoalescingWorker(self._paint), JobQueue()
         self._viewer.attach(self)
 
     def refresh(self) -> None:
         """Send the page if it has changed, with those of its cards that have."""
         viewer = self._viewer
         if viewer.recording != self._recording:
-            self._recording, self._story = viewer.recording, cards.Story()
+            self._recording, self._story = viewer.recording, call_cards.TranscriptIndex()
             self._episodes, self._end = self._episodes + 1, None
         if self._forget:
             self._forget, self._page, self._stamps = False, {}, {}
@@ -64,11 +66,11 @@ class TraceView(Part):
         page, calls = self._lay_out()
         story, running, fresh = self._story, viewer.status.active, {}
         stamps = {
-            key: cards.stamp(call, story, running=running) for key, (_, call) in calls.items()
+            key: call_cards.stamp(call, story, running=running) for key, (_, call) in calls.items()
         }
         for key, (n, call) in calls.items():
             if stamps[key] != self._stamps.get(key):
-                fresh[key] = cards.card(n, call, story, running=running)
+                fresh[key] = call_cards.card(n, call, story, running=running)
                 if call.result.images:
                     self._undrawn[key] = self._recording, call, story.answer.get(call.id)
         for key in self._stamps.keys() - stamps.keys():
@@ -80,7 +82,7 @@ class TraceView(Part):
         if self._undrawn and self._may_draw:
             self._painter.wake()
 
-    def _lay_out(self) -> tuple[dict[str, Any], dict[str, tuple[int, Call]]]:
+    def _lay_out(self) -> tuple[dict[str, Any], dict[str, tuple[int, CallRecord]]]:
         viewer, story = self._viewer, self._story
         cursor, storage = viewer.cursor, viewer.result.storage
         lines = [viewer.line, *([viewer.other_line] if cursor.other else [])]
@@ -109,7 +111,7 @@ class TraceView(Part):
             "end": end,
             "total": total,
             "chosen": chosen,
-            "tail": [cards.note(message) for message in story.tail] if shows_tail else [],
+            "tail": [call_cards.note(message) for message in story.tail] if shows_tail else [],
             "branches": [[name, self._sum_up(head)] for name, head in storage.branches.items()],
             "shown": [viewer.branch, cursor.other],
             "current": storage.branch,
@@ -120,7 +122,7 @@ class TraceView(Part):
     def _sum_up(self, head: int | None) -> str:
         tree = self._recording.tree
         solved = head is not None and tree.calls[head].steps_to_success is not None
-        return counted(tree.depth(head), "call") + ", solved" * solved
+        return pluralize(tree.depth(head), "call") + ", solved" * solved
 
     def _paint(self) -> None:
         """Send thumbnails, newest first. The cameras come first."""
@@ -139,10 +141,10 @@ class TraceView(Part):
                 facts = {"key": key, "cameras": list(images), "sent": bool(sent)}
                 self._post({"type": "thumbnails", **facts}, list(images.values()))
 
-    def _frame_of(self, recording: Recording, call: Call) -> Frame:
+    def _frame_of(self, recording: EpisodeView, call: CallRecord) -> CameraImages:
         own = call.result.images
         frame = self._frame(recording, getattr(own, "row", 0))
-        if isinstance(own, Frame) and own.tags:
+        if isinstance(own, CameraImages) and own.tags:
             return replace(frame, cameras=own.cameras, size=own.size, tags=own.tags)
         return frame
 
@@ -150,7 +152,7 @@ class TraceView(Part):
         self._viewer.refresh()
         trace = Trace(self._viewer.line.calls)
         data, metadata = super()._repr_mimebundle_(**settings) or ({}, {})
-        return {**data, "text/plain": "<TraceView>", "text/html": static.to_html(trace)}, metadata
+        return {**data, "text/plain": "<TraceView>", "text/html": render.to_html(trace)}, metadata
 
     def _on_hello(self) -> None:
         self._forget = True

@@ -5,11 +5,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import ClassVar
 
+from rpent_nb.config.options import Options
 from rpent_nb.errors import SetupError
-from rpent_nb.options import Options
-from rpent_nb.planner import Planner
-from rpent_nb.planner_toolkit import PlannerToolkit
-from rpent_nb.prompt_bundle import PromptBundle
+from rpent_nb.runner.planner import Planner
+from rpent_nb.runner.planner_toolkit import PlannerToolkit
+from rpent_nb.runner.prompts import PromptBundle
 
 LONGEST_CALL_S = 20 * 24 * 3600
 """How long an agent waits for a call. In milliseconds it still fits a 32-bit timer."""

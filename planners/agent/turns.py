@@ -9,17 +9,17 @@ from typing import Any
 
 from mcp import types
 
+from rpent_nb.config.options import NUDGES
 from rpent_nb.errors import RunEnded
-from rpent_nb.options import NUDGES
-from rpent_nb.planner_toolkit import PlannerToolkit
-from rpent_nb.planners import bridge
+from rpent_nb.planners.common import mcp_server
 from rpent_nb.planners.common.faults import ProviderFailure
+from rpent_nb.planners.common.llm_defaults import NUDGE, Json
 from rpent_nb.planners.common.replies import CUT_OFF_NUDGE, Nudges
 from rpent_nb.planners.common.retries import Retries
-from rpent_nb.planners.online import NUDGE, Json
-from rpent_nb.result import Usage
-from rpent_nb.tool_result import ToolResult
-from rpent_nb.transcript import Native
+from rpent_nb.record.result import Usage
+from rpent_nb.record.transcript import ProviderReply
+from rpent_nb.runner.planner_toolkit import PlannerToolkit
+from rpent_nb.tools.result import ToolResult
 
 Arguments = Mapping[str, Any]
 
@@ -156,7 +156,10 @@ class Turns:
         if call_id not in self._not_ours:
             return
         self._open = [call for call in self._open if call.id != call_id or call.is_claimed]
-        text, kept = self._not_ours.pop(call_id) + text, Native(source=self.source, parts=[native])
+        text, kept = (
+            self._not_ours.pop(call_id) + text,
+            ProviderReply(source=self.source, parts=[native]),
+        )
         report = functools.partial(self._toolkit.report_prompt, text, call_id=call_id, native=kept)
         if self._reply.has_calls and not self._reply.is_counted:
             self._reply.early_results.append(report)
@@ -218,7 +221,7 @@ class Turns:
             if not self._over.done():
                 self._over.set_exception(error)
             await self._closed.wait()
-            return bridge.refusal(str(error))
+            return mcp_server.refusal(str(error))
 
     def close(self) -> None:
         """The agent has gone, so the calls that it left open can end."""
@@ -239,8 +242,8 @@ class Turns:
                     await self._steer(words)
             self._toolkit.require_running()
             if result is None:
-                return bridge.refusal(CUT_OFF_NUDGE)
-            return await asyncio.to_thread(bridge.answer, self._toolkit, result)
+                return mcp_server.refusal(CUT_OFF_NUDGE)
+            return await asyncio.to_thread(mcp_server.answer, self._toolkit, result)
 
     async def _claim(self, call_id: str, name: str, arguments: Arguments) -> _OpenCall:
         """Wait until the call that the agent asks for may run."""
@@ -289,7 +292,7 @@ class Turns:
         self._toolkit.report_turn(
             "\n\n".join(reply.texts),
             usage,
-            Native(source=self.source, parts=reply.parts, prefix=self.prefix),
+            ProviderReply(source=self.source, parts=reply.parts, prefix=self.prefix),
             reasoning="\n\n".join(filter(None, reply.reasoning)),
             model=self.model,
         )

@@ -3,21 +3,21 @@
 import importlib
 from pathlib import Path
 
-from rpent_nb.access import Access
-from rpent_nb.options import NUDGES, Options
-from rpent_nb.planner import Planner
-from rpent_nb.planner_toolkit import PlannerToolkit
+from rpent_nb.config.model_endpoint import ModelEndpoint
+from rpent_nb.config.options import NUDGES, Options
 from rpent_nb.planners.api import v1_replies
 from rpent_nb.planners.api.endpoint import Endpoint, read_access
 from rpent_nb.planners.common import loop, model_rules
 from rpent_nb.planners.common.chat_completions import ChatCompletionsClient
 from rpent_nb.planners.common.client import ModelClient
+from rpent_nb.planners.common.llm_defaults import ONLINE_OPTIONS, PING_TOKENS
 from rpent_nb.planners.common.messages_api import MessagesClient
 from rpent_nb.planners.common.replies import Nudges
 from rpent_nb.planners.common.responses_api import ResponsesClient
 from rpent_nb.planners.common.retries import Retries
-from rpent_nb.planners.online import ONLINE_OPTIONS, PING_TOKENS
-from rpent_nb.prompt_bundle import PromptBundle
+from rpent_nb.runner.planner import Planner
+from rpent_nb.runner.planner_toolkit import PlannerToolkit
+from rpent_nb.runner.prompts import PromptBundle
 
 __all__ = ["ApiPlanner"]
 
@@ -34,7 +34,7 @@ class ApiPlanner(Planner):
     reads = ONLINE_OPTIONS | {"max_tokens", "max_images", "temperature"}
     packages = ("pydantic-ai-slim", "anthropic", "openai", "genai-prices")
 
-    def access(self, options: Options) -> Access:
+    def access(self, options: Options) -> ModelEndpoint:
         return read_access(options)
 
     def check(self, options: Options) -> None:

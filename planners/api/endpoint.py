@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Self
 
-from rpent_nb.access import Access
-from rpent_nb.errors import ConfigError, brief
-from rpent_nb.options import Options
-from rpent_nb.planners.online import DEFAULT_URLS, PROVIDERS
+from rpent_nb.config.model_endpoint import ModelEndpoint
+from rpent_nb.config.options import Options
+from rpent_nb.errors import ConfigError, short_repr
+from rpent_nb.planners.common.llm_defaults import DEFAULT_URLS, PROVIDERS
 
 
 def _split(options: Options) -> tuple[str, str]:
@@ -17,14 +17,14 @@ def _split(options: Options) -> tuple[str, str]:
         )
     prefix, _, name = options.model.strip().partition(":")
     if prefix.lower() not in PROVIDERS or not name:
-        message = f"The model {brief(options.model)} needs a prefix: {forms}."
+        message = f"The model {short_repr(options.model)} needs a prefix: {forms}."
         raise ConfigError(message, "unsupported_provider")
     return prefix.lower(), name
 
 
-def read_access(options: Options) -> Access:
+def read_access(options: Options) -> ModelEndpoint:
     """The address and key of the provider that the model's prefix names."""
-    return Access.read(options, PROVIDERS[_split(options)[0]])
+    return ModelEndpoint.read(options, PROVIDERS[_split(options)[0]])
 
 
 @dataclass(frozen=True)

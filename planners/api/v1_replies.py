@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Sequence
 
+from rpent_nb.planners.common.llm_defaults import Json
 from rpent_nb.planners.common.replies import ModelCall, valid_arguments
-from rpent_nb.planners.online import Json
-from rpent_nb.transcript import Message
+from rpent_nb.record.transcript import Message
 
 
 def upgrade(history: Sequence[Message], protocol: str) -> None:

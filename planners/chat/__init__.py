@@ -3,17 +3,22 @@
 import importlib
 from pathlib import Path
 
-from rpent_nb.access import Access
+from rpent_nb.config.model_endpoint import ModelEndpoint
+from rpent_nb.config.options import Options
 from rpent_nb.errors import ConfigError
-from rpent_nb.options import Options
-from rpent_nb.planner import Planner
-from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.planners.common import loop, model_rules
 from rpent_nb.planners.common.chat_completions import ChatCompletionsClient
+from rpent_nb.planners.common.llm_defaults import (
+    DEFAULT_URLS,
+    ONLINE_OPTIONS,
+    PING_TOKENS,
+    refuse_prefix,
+)
 from rpent_nb.planners.common.replies import Nudges
 from rpent_nb.planners.common.retries import Retries
-from rpent_nb.planners.online import DEFAULT_URLS, ONLINE_OPTIONS, PING_TOKENS, refuse_prefix
-from rpent_nb.prompt_bundle import PromptBundle
+from rpent_nb.runner.planner import Planner
+from rpent_nb.runner.planner_toolkit import PlannerToolkit
+from rpent_nb.runner.prompts import PromptBundle
 
 __all__ = ["ChatPlanner"]
 
@@ -26,8 +31,8 @@ class ChatPlanner(Planner):
     reads = ONLINE_OPTIONS - {"reasoning_effort"} | {"max_images"} | _OWN
     packages = ("pydantic-ai-slim", "openai", "genai-prices")
 
-    def access(self, options: Options) -> Access:
-        return Access.read(options, "openai")
+    def access(self, options: Options) -> ModelEndpoint:
+        return ModelEndpoint.read(options, "openai")
 
     def check(self, options: Options) -> None:
         if not options.model:

@@ -1,9 +1,9 @@
 """The `claude_code` planner: Claude Code, through the Claude Agent SDK."""
 
-from rpent_nb.access import Access
-from rpent_nb.options import Options
+from rpent_nb.config.model_endpoint import ModelEndpoint
+from rpent_nb.config.options import Options
 from rpent_nb.planners.agent.planner import AgentPlanner
-from rpent_nb.planners.online import ONLINE_OPTIONS, refuse_prefix
+from rpent_nb.planners.common.llm_defaults import ONLINE_OPTIONS, refuse_prefix
 
 __all__ = ["ClaudeCodePlanner"]
 
@@ -15,8 +15,8 @@ class ClaudeCodePlanner(AgentPlanner):
     packages = ("claude-agent-sdk", "mcp", "genai-prices")
     conversation = f"{__name__}.conversation"
 
-    def access(self, options: Options) -> Access:
-        return Access.read(options, "anthropic", default_model="sonnet")
+    def access(self, options: Options) -> ModelEndpoint:
+        return ModelEndpoint.read(options, "anthropic", default_model="sonnet")
 
     def check(self, options: Options) -> None:
         refuse_prefix("claude_code", options.model)

@@ -12,14 +12,14 @@ import claude_agent_sdk
 from claude_agent_sdk import ClaudeSDKClient, ClaudeSDKError, ResultMessage
 from mcp.server import Server
 
-from rpent_nb.access import Access
+from rpent_nb.config.model_endpoint import ModelEndpoint
+from rpent_nb.config.options import Options
 from rpent_nb.errors import PlannerError
-from rpent_nb.options import Options
-from rpent_nb.planners import bridge
 from rpent_nb.planners.agent.child import child_process, died
 from rpent_nb.planners.claude_code import file_tools
 from rpent_nb.planners.claude_code.session_file import SessionFile
 from rpent_nb.planners.claude_code.settings import overruled, sdk_options
+from rpent_nb.planners.common import mcp_server
 from rpent_nb.planners.common.faults import ProviderFailure, classify, network_failure
 from rpent_nb.planners.common.model_rules import Sampling, claude_profile, limit_claude_effort
 
@@ -32,7 +32,7 @@ logging.getLogger("claude_agent_sdk").addHandler(logging.NullHandler())
 
 @contextlib.asynccontextmanager
 async def connect(
-    access: Access,
+    access: ModelEndpoint,
     options: Options,
     system: str,
     tools: Server[Any] | None,
@@ -56,9 +56,9 @@ async def connect(
             # Without the last entry's id, it would first add a reply of its own making.
             settings.resume, settings.resume_session_at = str(path), past.last
         if tools:
-            settings.allowed_tools = [bridge.NAMESPACE]
+            settings.allowed_tools = [mcp_server.NAMESPACE]
             settings.mcp_servers = {
-                bridge.NAME: {"type": "sdk", "name": bridge.NAME, "instance": tools}
+                mcp_server.NAME: {"type": "sdk", "name": mcp_server.NAME, "instance": tools}
             }
         client = ClaudeSDKClient(settings)
         try:
@@ -72,7 +72,7 @@ async def connect(
             await child.stop(client.disconnect())
 
 
-async def fit_effort(access: Access, options: Options) -> Sampling:
+async def fit_effort(access: ModelEndpoint, options: Options) -> Sampling:
     """The effort that the model takes. Left alone, Claude Code would pick another in silence."""
     sampling = Sampling(access.model or "", options.reasoning_effort, None)
     if sampling.reasoning_effort == "minimal":
@@ -84,7 +84,7 @@ async def fit_effort(access: Access, options: Options) -> Sampling:
     return sampling
 
 
-async def _resolve_alias(access: Access, options: Options) -> str:
+async def _resolve_alias(access: ModelEndpoint, options: Options) -> str:
     """Start Claude Code only to ask which model a name such as `sonnet` stands for."""
     async with connect(access, options, "", None) as client:
         listed = ((await client.get_server_info()) or {}).get("models", ())
@@ -92,7 +92,7 @@ async def _resolve_alias(access: Access, options: Options) -> str:
     return next(filter(None, names), access.model or "")
 
 
-def failure(result: ResultMessage, kind: str | None, access: Access) -> ProviderFailure:
+def failure(result: ResultMessage, kind: str | None, access: ModelEndpoint) -> ProviderFailure:
     """Classify a failed result. `kind` is the `error` of the assistant's last message.
 
     Raises:

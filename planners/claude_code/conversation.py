@@ -21,27 +21,27 @@ from claude_agent_sdk import (
     UserMessage,
 )
 
-from rpent_nb.access import Access
+from rpent_nb.config.model_endpoint import ModelEndpoint
+from rpent_nb.config.options import Options
 from rpent_nb.errors import PlannerError, RunEnded
-from rpent_nb.options import Options
-from rpent_nb.planner_toolkit import PlannerToolkit
-from rpent_nb.planners import bridge
 from rpent_nb.planners.agent.child import to_the_end
 from rpent_nb.planners.agent.turns import Turns
 from rpent_nb.planners.claude_code import file_tools
 from rpent_nb.planners.claude_code.client import connect, failure, fit_effort
 from rpent_nb.planners.claude_code.session_file import SessionFile, session_file
+from rpent_nb.planners.common import mcp_server
 from rpent_nb.planners.common.conversation import hash_setup
 from rpent_nb.planners.common.faults import classify
 from rpent_nb.planners.common.history import Content, read_turns
+from rpent_nb.planners.common.llm_defaults import PING, PING_TOKENS
 from rpent_nb.planners.common.messages_api import MANY_IMAGES_MAX_SIDE, content_blocks, read_ending
 from rpent_nb.planners.common.model_rules import binds_reasoning
 from rpent_nb.planners.common.responses_api import text_of
 from rpent_nb.planners.common.retries import Retries
 from rpent_nb.planners.common.usage import read_tokens, read_usage
-from rpent_nb.planners.online import PING, PING_TOKENS
-from rpent_nb.prompt_bundle import PromptBundle
-from rpent_nb.result import Tokens, Usage
+from rpent_nb.record.result import Tokens, Usage
+from rpent_nb.runner.planner_toolkit import PlannerToolkit
+from rpent_nb.runner.prompts import PromptBundle
 
 _PATIENCE_S = 60  # Claude Code ends every reply, even a broken one, so this is only a safeguard.
 _TOTAL_S = 1.0
@@ -69,13 +69,13 @@ async def _message(contents: list[Content]) -> AsyncIterator[dict[str, Any]]:
     yield {"type": "user", "message": {"role": "user", "content": blocks}}
 
 
-class _Conversation:
-    def __init__(self, access: Access, toolkit: PlannerToolkit) -> None:
+class _ClaudeCodeConversation:
+    def __init__(self, access: ModelEndpoint, toolkit: PlannerToolkit) -> None:
         self._access, self._toolkit = access, toolkit
         self._retries = Retries(toolkit, access.url or "Anthropic")
         self._turns = Turns(toolkit, self._retries, "claudecode/toolUseId", _PATIENCE_S, self._say)
         self._turns.source = f"claude_code {access.model}"
-        self._names = {f"{bridge.NAMESPACE}__{name}": name for name in toolkit.tools}
+        self._names = {f"{mcp_server.NAMESPACE}__{name}": name for name in toolkit.tools}
         self._own_tools = file_tools.TOOLS if toolkit.options.runs_code else ()
         self._client: ClaudeSDKClient
         self._model = self._setup_hash = ""
@@ -87,7 +87,7 @@ class _Conversation:
     async def run(self, prompts: PromptBundle) -> None:
         toolkit = self._toolkit
         toolkit.begin_request()
-        server = bridge.make_server(toolkit.schemas, self._turns.on_call)
+        server = mcp_server.make_server(toolkit.schemas, self._turns.on_call)
         image_side = 0 if toolkit.options.no_images else toolkit.options.image_side
         self._setup_hash = hash_setup(prompts.system, toolkit.schemas, image_side).hexdigest()
         past, opening = self._past(prompts) if prompts.history else (None, [])
@@ -236,12 +236,12 @@ class _Conversation:
                 await asyncio.wait_for(ask(), _TOTAL_S)
 
 
-async def converse(access: Access, prompts: PromptBundle, toolkit: PlannerToolkit) -> None:
+async def converse(access: ModelEndpoint, prompts: PromptBundle, toolkit: PlannerToolkit) -> None:
     """Let Claude Code work until the run ends."""
-    await _Conversation(access, toolkit).run(prompts)
+    await _ClaudeCodeConversation(access, toolkit).run(prompts)
 
 
-async def ping(access: Access, options: Options) -> str:
+async def ping(access: ModelEndpoint, options: Options) -> str:
     """The model's answer to the smallest request."""
     least = options.model_copy(update={"reasoning_effort": "none"})
     cap = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(PING_TOKENS)}

@@ -6,10 +6,10 @@ import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from rpent_nb.planners import bridge
+from rpent_nb.planners.common import mcp_server
 from rpent_nb.planners.common.history import AnsweredCall, Turn
+from rpent_nb.planners.common.llm_defaults import Json
 from rpent_nb.planners.common.messages_api import content_blocks, reply_blocks
-from rpent_nb.planners.online import Json
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ def _reply(turn: Turn) -> Json:
     # Each native part is a block with its model. Thinking is resumed only under that model's name.
     parts = turn.native.parts if turn.native else []
     model = {"model": parts[0]["model"]} if parts else {}
-    content = reply_blocks(turn, (part["block"] for part in parts), f"{bridge.NAMESPACE}__")
+    content = reply_blocks(turn, (part["block"] for part in parts), f"{mcp_server.NAMESPACE}__")
     return {"role": "assistant", "id": f"msg_{uuid.uuid4().hex}", **model, "content": content}
 
 

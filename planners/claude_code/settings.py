@@ -5,8 +5,8 @@ from pathlib import Path
 
 from claude_agent_sdk import ClaudeAgentOptions
 
-from rpent_nb.access import Access
-from rpent_nb.options import Options
+from rpent_nb.config.model_endpoint import ModelEndpoint
+from rpent_nb.config.options import Options
 from rpent_nb.planners.agent.child import loopback_unproxied
 from rpent_nb.planners.agent.planner import LONGEST_CALL_S
 
@@ -39,7 +39,7 @@ _OTHER_PROVIDERS = tuple(
 )
 
 
-def overruled(access: Access, options: Options) -> list[str]:
+def overruled(access: ModelEndpoint, options: Options) -> list[str]:
     """The variables that Claude Code must not see: empty ones, and those that beat our flags."""
     names = ["CLAUDE_AGENT_SDK_MCP_NO_PREFIX"]
     names += [] if access.key else ["ANTHROPIC_API_KEY"]
@@ -50,7 +50,9 @@ def overruled(access: Access, options: Options) -> list[str]:
     return names
 
 
-def sdk_options(access: Access, options: Options, system: str, folder: Path) -> ClaudeAgentOptions:
+def sdk_options(
+    access: ModelEndpoint, options: Options, system: str, folder: Path
+) -> ClaudeAgentOptions:
     """Options with no tools yet. `folder` is private to the run."""
     env = {**_FIXED, **loopback_unproxied(), "CLAUDE_CODE_MAX_RETRIES": str(options.max_retries)}
     if access.url:

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
-from rpent_nb.access import Access
+from rpent_nb.config.model_endpoint import ModelEndpoint
+from rpent_nb.config.options import Options
 from rpent_nb.errors import ConfigError
-from rpent_nb.options import Options
 from rpent_nb.planners.agent.planner import AgentPlanner
 from rpent_nb.planners.codex import home
-from rpent_nb.planners.online import ONLINE_OPTIONS, refuse_prefix
+from rpent_nb.planners.common.llm_defaults import ONLINE_OPTIONS, refuse_prefix
 
 __all__ = ["CodexPlanner"]
 
@@ -24,8 +24,8 @@ class CodexPlanner(AgentPlanner):
     }
     conversation = f"{__name__}.conversation"
 
-    def access(self, options: Options) -> Access:
-        return Access.read(options, "codex")
+    def access(self, options: Options) -> ModelEndpoint:
+        return ModelEndpoint.read(options, "codex")
 
     def check(self, options: Options) -> None:
         refuse_prefix("codex", options.model)

@@ -15,11 +15,11 @@ from openai_codex.generated.v2_all import SkillsListResponse, ThreadInjectItemsR
 from openai_codex.models import UnknownNotification
 from pydantic import BaseModel
 
-from rpent_nb.access import Access
-from rpent_nb.options import Options
+from rpent_nb.config.model_endpoint import ModelEndpoint
+from rpent_nb.config.options import Options
 from rpent_nb.planners.agent.child import child_process, died, loopback_unproxied
 from rpent_nb.planners.codex import home, settings, shell
-from rpent_nb.planners.online import Json
+from rpent_nb.planners.common.llm_defaults import Json
 
 _UNSET = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "CODEX_API_KEY", "CODEX_SQLITE_HOME")
 
@@ -110,7 +110,7 @@ def _close(client: CodexClient) -> None:
 
 @contextlib.asynccontextmanager
 async def connect(
-    access: Access, options: Options, token: str = "", workspace: Path | None = None
+    access: ModelEndpoint, options: Options, token: str = "", workspace: Path | None = None
 ) -> AsyncIterator[Codex]:
     """A running Codex, in a home of its own. `token` admits it to our servers."""
     binary = options.codex_bin or bundled_codex_path()

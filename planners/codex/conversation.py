@@ -10,11 +10,9 @@ from mcp import types
 from starlette.applications import Starlette
 from starlette.routing import Route
 
-from rpent_nb.access import Access
+from rpent_nb.config.model_endpoint import ModelEndpoint
+from rpent_nb.config.options import Options
 from rpent_nb.errors import PlannerError
-from rpent_nb.options import Options
-from rpent_nb.planner_toolkit import PlannerToolkit
-from rpent_nb.planners import bridge
 from rpent_nb.planners.agent.planner import LONGEST_CALL_S
 from rpent_nb.planners.agent.turns import Turns
 from rpent_nb.planners.codex import home, loopback, settings, shell
@@ -22,22 +20,24 @@ from rpent_nb.planners.codex.client import Codex, connect
 from rpent_nb.planners.codex.failures import read_failure, server_name
 from rpent_nb.planners.codex.items import history_items
 from rpent_nb.planners.codex.relay import Relay
+from rpent_nb.planners.common import mcp_server
 from rpent_nb.planners.common.faults import ProviderFailure
 from rpent_nb.planners.common.history import read_turns
+from rpent_nb.planners.common.llm_defaults import DEFAULT_URLS, PING, Json
 from rpent_nb.planners.common.model_rules import Sampling
 from rpent_nb.planners.common.replies import refusal
 from rpent_nb.planners.common.responses_api import reasoning_of, text_of
 from rpent_nb.planners.common.retries import Retries
 from rpent_nb.planners.common.usage import read_usage
-from rpent_nb.planners.online import DEFAULT_URLS, PING, Json
-from rpent_nb.prompt_bundle import PromptBundle
-from rpent_nb.result import Usage
+from rpent_nb.record.result import Usage
+from rpent_nb.runner.planner_toolkit import PlannerToolkit
+from rpent_nb.runner.prompts import PromptBundle
 
 # Codex tells of a broken stream only once that reply's calls are answered, so this must be short.
 _PATIENCE_S = 2.0
 
 
-def _item(part: bridge.Part) -> Json:
+def _item(part: mcp_server.Part) -> Json:
     if isinstance(part, types.TextContent):
         return {"type": "text", "text": part.text}
     return {"type": "image", "url": f"data:{part.mime_type};base64,{part.data}"}
@@ -47,8 +47,8 @@ def _is_cut_off(error: Json) -> bool:
     return "reason: max_output_tokens" in f"{error['message']} {error.get('additionalDetails')}"
 
 
-class _Conversation:
-    def __init__(self, access: Access, toolkit: PlannerToolkit) -> None:
+class _CodexConversation:
+    def __init__(self, access: ModelEndpoint, toolkit: PlannerToolkit) -> None:
         self._access, self._toolkit = access, toolkit
         self._retries = Retries(toolkit, server_name(access))
         self._turns = Turns(toolkit, self._retries, "callId", _PATIENCE_S, self._steer)
@@ -60,7 +60,7 @@ class _Conversation:
     async def run(self, prompts: PromptBundle) -> None:
         toolkit, token = self._toolkit, secrets.token_urlsafe(32)
         toolkit.begin_request()
-        parts = [] if prompts.history else bridge.parts(toolkit, prompts.user, prompts.images)
+        parts = [] if prompts.history else mcp_server.parts(toolkit, prompts.user, prompts.images)
         async with contextlib.AsyncExitStack() as stack:
             url = await stack.enter_async_context(loopback.serve(self._app(), token))
             stack.callback(self._turns.close)
@@ -114,7 +114,7 @@ class _Conversation:
 
         if self._relay:
             routes.append(Route("/v1/responses", self._relay.forward, methods=["POST"]))
-        server = bridge.make_server(self._toolkit.schemas, on_call)
+        server = mcp_server.make_server(self._toolkit.schemas, on_call)
         return server.streamable_http_app(session_idle_timeout=None, custom_starlette_routes=routes)
 
     def _thread_config(self, url: str) -> Json:
@@ -127,7 +127,7 @@ class _Conversation:
             "default_tools_approval_mode": "approve",
             "omit_tools_from": ["deferred", "code_mode"],
         }
-        config: Json = {f"mcp_servers.{bridge.NAME}": server}
+        config: Json = {f"mcp_servers.{mcp_server.NAME}": server}
         if self._relay:
             model, catalogue = self._codex.model, self._codex.catalogue
             self._relay.is_plain = bool(model and not settings.catalogue_entry(model, catalogue))
@@ -212,7 +212,7 @@ class _Conversation:
 
     def _ours(self, call: Json) -> tuple[str | None, Json | None]:
         """The tool and arguments of a call that Codex will pass on to us."""
-        if call.get("namespace") == bridge.NAMESPACE and call["name"] in self._toolkit.tools:
+        if call.get("namespace") == mcp_server.NAMESPACE and call["name"] in self._toolkit.tools:
             with contextlib.suppress(ValueError, RecursionError):
                 if isinstance(arguments := json.loads(call["arguments"].strip() or "{}"), dict):
                     return call["name"], arguments
@@ -234,12 +234,12 @@ class _Conversation:
         return usage if self._codex.tier in (None, "default") else Usage(tokens=usage.tokens)
 
 
-async def converse(access: Access, prompts: PromptBundle, toolkit: PlannerToolkit) -> None:
+async def converse(access: ModelEndpoint, prompts: PromptBundle, toolkit: PlannerToolkit) -> None:
     """Let Codex work until the run ends."""
-    await _Conversation(access, toolkit).run(prompts)
+    await _CodexConversation(access, toolkit).run(prompts)
 
 
-async def ping(access: Access, options: Options) -> str:
+async def ping(access: ModelEndpoint, options: Options) -> str:
     """The model's answer to the smallest request."""
     async with connect(access, options) as codex:
         await codex.start_thread(PING, {"model_reasoning_summary": "none"})

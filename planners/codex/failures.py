@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from rpent_nb.access import Access
+from rpent_nb.config.model_endpoint import ModelEndpoint
 from rpent_nb.errors import PlannerError
 from rpent_nb.planners.common.faults import FaultKind, ProviderFailure, classify, network_failure
 
@@ -27,13 +27,13 @@ _KINDS: dict[str, FaultKind] = {
 _OWN_PREFIX = re.compile(r"^unexpected status \d+[\w ]*: ")
 
 
-def server_name(access: Access) -> str:
+def server_name(access: ModelEndpoint) -> str:
     """What to call the provider in an error."""
     return access.url or "Codex's provider"
 
 
 def read_failure(
-    error: Mapping[str, Any], access: Access, heard: ProviderFailure | None = None
+    error: Mapping[str, Any], access: ModelEndpoint, heard: ProviderFailure | None = None
 ) -> ProviderFailure:
     """Classify one of Codex's errors.
 

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rpent_nb import files
-from rpent_nb.access import Access
+from rpent_nb._util import files
+from rpent_nb.config.model_endpoint import ModelEndpoint
+from rpent_nb.config.options import Options
 from rpent_nb.errors import ConfigError
-from rpent_nb.options import Options
 
 _LOGIN = "auth.json"
 _MAX_BYTES = 2**22
@@ -51,12 +51,12 @@ def user_settings(options: Options) -> dict[str, Any]:
     return {key: settings[key] for key in _CARRIED if key in settings}
 
 
-def uses_login(access: Access) -> bool:
+def uses_login(access: ModelEndpoint) -> bool:
     """Whether the user's login and provider apply. The login never goes to `CODEX_BASE_URL`."""
     return not (access.key or access.url)
 
 
-def require_credentials(access: Access, options: Options) -> None:
+def require_credentials(access: ModelEndpoint, options: Options) -> None:
     """Raise if Codex would ask OpenAI with no credentials at all."""
     login, settings = user_home(options) / _LOGIN, user_settings(options)
     own_provider = settings.get("model_provider", "openai") != "openai"

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 
-from rpent_nb.planners import bridge
+from rpent_nb.planners.common import mcp_server
 from rpent_nb.planners.common.history import Turn
+from rpent_nb.planners.common.llm_defaults import Json
 from rpent_nb.planners.common.responses_api import input_parts, reply_items
-from rpent_nb.planners.online import Json
 
 
 def history_items(turns: Iterable[Turn]) -> Iterator[Json]:
     """The turns, as items of the Responses API."""
     for turn in turns:
         if turn.has_reply:
-            yield from reply_items(turn, namespace=bridge.NAMESPACE)
+            yield from reply_items(turn, namespace=mcp_server.NAMESPACE)
         for call in turn.calls:
             output = call.native_result or {"output": input_parts(call.result, detail="high")}
             yield {"type": "function_call_output", "call_id": call.id, **output}

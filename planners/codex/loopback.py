@@ -10,7 +10,7 @@ import uvicorn
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from rpent_nb.job import Job
+from rpent_nb._util.async_thread import AsyncThread
 from rpent_nb.planners.agent.child import to_the_end
 
 _SHUTDOWN_S = 3
@@ -46,7 +46,7 @@ async def serve(app: ASGIApp, token: str) -> AsyncIterator[str]:
     server = uvicorn.Server(config)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
-        job = Job(lambda: server.serve([listener]), "rpent-http")
+        job = AsyncThread(lambda: server.serve([listener]), "rpent-http")
 
         def stop() -> None:
             server.should_exit = True

@@ -16,13 +16,13 @@ import httpx2
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from rpent_nb.errors import describe
-from rpent_nb.planners.bridge import NAMESPACE
+from rpent_nb.errors import format_error
 from rpent_nb.planners.codex import shell
 from rpent_nb.planners.common.client import http_transport
 from rpent_nb.planners.common.faults import ProviderFailure, classify, network_failure
+from rpent_nb.planners.common.llm_defaults import Json
+from rpent_nb.planners.common.mcp_server import NAMESPACE
 from rpent_nb.planners.common.responses_api import complete_item, text_of
-from rpent_nb.planners.online import Json
 
 _TIMEOUT = httpx2.Timeout(None, connect=30)
 _HEADERS_OF_ONE_HOP = (
@@ -137,7 +137,7 @@ class Relay:
                 return StreamingResponse(self._stream(reply), headers=_passed_on(reply.headers))
             await reply.aread()
         except httpx2.HTTPError as error:
-            self.failure = network_failure(describe(error))
+            self.failure = network_failure(format_error(error))
             return Response(status_code=502)
         self.failure = classify(reply.status_code, reply.text, reply.headers)
         return Response(reply.content, self.failure.status or 502, _passed_on(reply.headers))

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from rpent_nb.access import Access
-from rpent_nb.options import Options
+from rpent_nb.config.model_endpoint import ModelEndpoint
+from rpent_nb.config.options import Options
 from rpent_nb.planners.codex import home
-from rpent_nb.planners.online import DEFAULT_URLS, Json
+from rpent_nb.planners.common.llm_defaults import DEFAULT_URLS, Json
 
 KEY_VARIABLE, TOKEN_VARIABLE = "RPENT_CODEX_KEY", "RPENT_MCP_TOKEN"
 
@@ -88,7 +88,7 @@ def catalogue_entry(model: str, catalogue: list[Json]) -> Json | None:
     return max(found, key=lambda entry: len(entry["slug"]), default=None)
 
 
-def configuration(access: Access, options: Options, catalogue: Path) -> Json:
+def configuration(access: ModelEndpoint, options: Options, catalogue: Path) -> Json:
     """The contents of the run's `config.toml`."""
     given = {
         "model": access.model,

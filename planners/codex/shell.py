@@ -7,8 +7,8 @@ from pathlib import Path
 
 import tomli_w
 
-from rpent_nb.planners.online import Json
-from rpent_nb.sandbox import view
+from rpent_nb.planners.common.llm_defaults import Json
+from rpent_nb.sandbox import readable_paths
 from rpent_nb.sandbox.launch import search_paths
 
 TOOLS = ("exec_command", "write_stdin", "shell", "shell_command")
@@ -23,7 +23,7 @@ _PROOF = "confined"
 def settings(binary: Path, workspace: Path) -> Json:
     """What is to be added to `config.toml`."""
     files = {":minimal": "read", os.path.realpath(binary): "read", str(workspace): "write"}
-    files |= dict.fromkeys(view.hidden(_SYSTEM, workspace), "deny")
+    files |= dict.fromkeys(readable_paths.hidden(_SYSTEM, workspace), "deny")
     variables = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(workspace), "LANG": "C.UTF-8"}
     return {
         "default_permissions": _PROFILE,
@@ -39,7 +39,7 @@ def fault(binary: Path, workspace: Path, confinement: Json, folder: Path) -> str
     """Why the shell can't be had. It is tried on files that it must not be able to read."""
     (home := folder / "trial").mkdir()
     (home / "config.toml").write_text(tomli_w.dumps(confinement), encoding="utf-8")
-    private = (view.CANARY, workspace.with_name("result.json"), home / "config.toml")
+    private = (readable_paths.CANARY, workspace.with_name("result.json"), home / "config.toml")
     tests = " && ".join(f"! cat {shlex.quote(str(path))} 2>/dev/null" for path in private)
     try:
         tried = subprocess.run(

@@ -6,16 +6,16 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from rpent_nb.options import Options
+from rpent_nb.config.options import Options
 from rpent_nb.planners.common.chat_dialect import ChatDialect
 from rpent_nb.planners.common.client import ModelClient
 from rpent_nb.planners.common.conversation import Conversation, RequestLimits
 from rpent_nb.planners.common.faults import ProviderFailure, RequestFailedError, classify
 from rpent_nb.planners.common.history import AnsweredCall, Content, Turn, portable_name
+from rpent_nb.planners.common.llm_defaults import Json
 from rpent_nb.planners.common.model_rules import limit_openai_sampling
 from rpent_nb.planners.common.replies import ModelCall, ModelReply, refusal, valid_arguments
 from rpent_nb.planners.common.responses_api import text_of
-from rpent_nb.planners.online import Json
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 _INLINE_REASONING = re.compile(r"\s*<(think|thought)>(.*?)(?:</\1>|\Z)\s*", re.DOTALL)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 from urllib.parse import urlsplit
 
-from rpent_nb.planners.online import Json
+from rpent_nb.planners.common.llm_defaults import Json
 
 _BRIDGE = "Results received."
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}

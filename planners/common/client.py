@@ -8,9 +8,10 @@ from typing import Any, ClassVar, Self
 
 import httpx2
 
-from rpent_nb.access import proxy_for
-from rpent_nb.errors import ConfigError, describe
-from rpent_nb.options import Options
+from rpent_nb._util.sanitize import to_jsonable
+from rpent_nb.config.model_endpoint import proxy_for
+from rpent_nb.config.options import Options
+from rpent_nb.errors import ConfigError, format_error
 from rpent_nb.planners.common.conversation import Conversation, RequestLimits
 from rpent_nb.planners.common.faults import (
     ProviderFailure,
@@ -18,12 +19,11 @@ from rpent_nb.planners.common.faults import (
     classify,
     network_failure,
 )
+from rpent_nb.planners.common.llm_defaults import Json
 from rpent_nb.planners.common.model_rules import Sampling
 from rpent_nb.planners.common.ollama import TRUNCATION_WARNING, TruncationDetector, is_ollama
 from rpent_nb.planners.common.replies import ModelReply
 from rpent_nb.planners.common.usage import read_usage
-from rpent_nb.planners.online import Json
-from rpent_nb.validation import plain
 
 _CONNECT_S = 30
 _SHORTEST_TIMEOUT_S = 600
@@ -84,7 +84,9 @@ class ModelClient(abc.ABC):
         except (LookupError, TypeError, AttributeError) as error:
             failure = classify(None, body)
             if not body.keys() & {"message", "detail"}:
-                failure = ProviderFailure("passing", f"its reply is malformed ({describe(error)})")
+                failure = ProviderFailure(
+                    "passing", f"its reply is malformed ({format_error(error)})"
+                )
             raise RequestFailedError(failure) from error
         reply.usage = read_usage(body.get("usage"), reply.model, self.provider, self.url)
         if is_ollama(self.url, body) and self._truncation.check(conversation, reply.usage.tokens):
@@ -132,7 +134,7 @@ class ModelClient(abc.ABC):
             cause = str(error.__cause__ or "") or error
             raise RequestFailedError(network_failure(cause)) from error
         try:
-            reply = plain(json.loads(response.content))
+            reply = to_jsonable(json.loads(response.content))
         except (ValueError, RecursionError):
             reply = None
         if not isinstance(reply, dict):

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import xxhash
 
 from rpent_nb.planners.common.history import Content, Turn, portable_id
-from rpent_nb.planners.online import Json
-from rpent_nb.tools import ToolSchema
-from rpent_nb.transcript import Native
+from rpent_nb.planners.common.llm_defaults import Json
+from rpent_nb.record.transcript import ProviderReply
+from rpent_nb.tools.schema import ToolSchema
 
 _BASE64_GROWTH = 4 / 3
 _USABLE_FRACTION = 0.9  # Of a request's bytes. The rest is for text.
@@ -99,10 +99,10 @@ class Conversation:
         """Stop sending the reasoning so far. Returns False if none was being sent."""
         return self._drop_reasoning([turn for turn in self.turns if turn.native])
 
-    def native(self, source: str, parts: list[Json]) -> Native:
+    def native(self, source: str, parts: list[Json]) -> ProviderReply:
         """A reply to the latest request, with what a fork needs to build that request again."""
         pruned = self._pruned or None
-        return Native(source=source, parts=parts, prefix=self._prefix, pruned_images=pruned)
+        return ProviderReply(source=source, parts=parts, prefix=self._prefix, pruned_images=pruned)
 
     @staticmethod
     def _contents(turns: Sequence[Turn]) -> list[Content]:

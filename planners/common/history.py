@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rpent_nb.planner_toolkit import PlannerToolkit
-from rpent_nb.planners.online import Json
-from rpent_nb.transcript import EncodedImage, Message, Native
+from rpent_nb.planners.common.llm_defaults import Json
+from rpent_nb.record.transcript import EncodedImage, Message, ProviderReply
+from rpent_nb.runner.planner_toolkit import PlannerToolkit
 
 NOT_RUN = '{"error": "This call did not run: the episode was forked before it."}'
 
@@ -61,7 +61,7 @@ class Turn:
     """
 
     text: str = ""
-    native: Native | None = None
+    native: ProviderReply | None = None
     calls: list[AnsweredCall] = field(default_factory=list)
     then: list[Content] = field(default_factory=list)
     keeps_reasoning: bool = True
@@ -120,7 +120,7 @@ def read_turns(history: Sequence[Message], source: str, toolkit: PlannerToolkit)
 
     Args:
         history: That of the prompt bundle.
-        source: The backend and the model that go on, as they name themselves in `Native`.
+        source: The backend and the model that go on, as they name themselves in `ProviderReply`.
         toolkit: Gives the images.
     """
     turns, reported_in = [Turn()], None

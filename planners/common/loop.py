@@ -3,23 +3,17 @@
 import asyncio
 import re
 
-from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.planners.common.client import ModelClient
 from rpent_nb.planners.common.conversation import Conversation, RequestLimits
 from rpent_nb.planners.common.faults import ProviderFailure, RequestFailedError
-from rpent_nb.planners.common.history import (
-    AnsweredCall,
-    Content,
-    Turn,
-    portable_name,
-    read_turns,
-)
+from rpent_nb.planners.common.history import AnsweredCall, Content, Turn, portable_name, read_turns
+from rpent_nb.planners.common.llm_defaults import PING
 from rpent_nb.planners.common.model_rules import binds_reasoning
 from rpent_nb.planners.common.replies import ModelReply, Nudges
 from rpent_nb.planners.common.retries import Retries
 from rpent_nb.planners.common.usage import context_window
-from rpent_nb.planners.online import PING
-from rpent_nb.prompt_bundle import PromptBundle
+from rpent_nb.runner.planner_toolkit import PlannerToolkit
+from rpent_nb.runner.prompts import PromptBundle
 
 _FULL_WINDOW_FRACTION = 0.9
 _STALE_REASONING = re.compile(

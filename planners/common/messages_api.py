@@ -7,10 +7,10 @@ from rpent_nb.planners.common.client import ModelClient
 from rpent_nb.planners.common.conversation import Conversation, RequestLimits
 from rpent_nb.planners.common.faults import ProviderFailure
 from rpent_nb.planners.common.history import AnsweredCall, Content, Turn, portable_name
+from rpent_nb.planners.common.llm_defaults import Json
 from rpent_nb.planners.common.model_rules import claude_fields
 from rpent_nb.planners.common.replies import ModelCall, ModelReply, refusal
 from rpent_nb.planners.common.usage import context_window
-from rpent_nb.planners.online import Json
 
 MANY_IMAGES_MAX_SIDE = 2000
 """The most pixels on a side, once a request has over 20 images."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rpent_nb.errors import ConfigError
-from rpent_nb.planners.online import Json
+from rpent_nb.planners.common.llm_defaults import Json
 
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _OPENAI_NAME = re.compile(r"gpt-\d|o\d")

@@ -3,8 +3,8 @@
 from urllib.parse import urlsplit
 
 from rpent_nb.planners.common.conversation import Conversation
-from rpent_nb.planners.online import Json
-from rpent_nb.result import Tokens
+from rpent_nb.planners.common.llm_defaults import Json
+from rpent_nb.record.result import Tokens
 
 TRUNCATION_WARNING = (
     "Ollama counted fewer tokens than were sent, so it is probably cutting the conversation to "

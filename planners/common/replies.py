@@ -5,12 +5,12 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from rpent_nb._util.sanitize import parse_arguments
 from rpent_nb.errors import RunEnded
-from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.planners.common.faults import ProviderFailure
-from rpent_nb.planners.online import NUDGE, Json
-from rpent_nb.result import Limit, Usage
-from rpent_nb.validation import parse_arguments
+from rpent_nb.planners.common.llm_defaults import NUDGE, Json
+from rpent_nb.record.result import Limit, Usage
+from rpent_nb.runner.planner_toolkit import PlannerToolkit
 
 CUT_OFF_NUDGE = (
     "Your reply was cut off at the token limit, so none of its calls was made. Think less, and go "

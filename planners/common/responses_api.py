@@ -6,14 +6,14 @@ import uuid
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from rpent_nb.options import Options
+from rpent_nb.config.options import Options
 from rpent_nb.planners.common.client import ModelClient
 from rpent_nb.planners.common.conversation import Conversation, RequestLimits
 from rpent_nb.planners.common.faults import ProviderFailure, RequestFailedError
 from rpent_nb.planners.common.history import AnsweredCall, Content, Turn, portable_name
+from rpent_nb.planners.common.llm_defaults import Json
 from rpent_nb.planners.common.model_rules import limit_openai_sampling, openai_profile
 from rpent_nb.planners.common.replies import ModelCall, ModelReply, refusal, valid_arguments
-from rpent_nb.planners.online import Json
 
 OPENAI_MAX_IMAGES = 1500
 

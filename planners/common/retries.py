@@ -4,8 +4,8 @@ import asyncio
 from typing import NoReturn
 
 from rpent_nb.errors import RunEnded
-from rpent_nb.planner_toolkit import PlannerToolkit
 from rpent_nb.planners.common.faults import ProviderFailure
+from rpent_nb.runner.planner_toolkit import PlannerToolkit
 
 _SHORTEST_WAIT_S = 0.5
 _LONGEST_GUESS_S = 30

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from rpent_nb import files
-from rpent_nb.errors import ToolError, UsageError, unknown
+from rpent_nb._util import files
+from rpent_nb.episode.tool_table import ToolTable
+from rpent_nb.errors import ToolError, UsageError, unknown_name_message
 from rpent_nb.planners.flash.outline import outline
-from rpent_nb.tool_table import Table
 
 SCHEMA_VERSION = 1
 PRIMITIVES = ("move_to", "move_pose", "rotate_wrist", "rotate_pitch", "set_gripper", "release")
@@ -114,12 +114,16 @@ class Plan(_Part):
             if anchor.relation and (to := anchor.relation.to) is not None:
                 plain = [key for key, other in self.anchors.items() if not other.relation]
                 if to not in plain:
-                    raise ValueError(f"anchors.{name}: {unknown('landmark', to, plain)[:-1]}")
+                    raise ValueError(
+                        f"anchors.{name}: {unknown_name_message('landmark', to, plain)[:-1]}"
+                    )
         for index, step in enumerate(self.steps):
             if step.tool not in MOTIONS:
-                raise ValueError(f"steps[{index}]: {unknown('motion', step.tool, MOTIONS)[:-1]}")
+                raise ValueError(
+                    f"steps[{index}]: {unknown_name_message('motion', step.tool, MOTIONS)[:-1]}"
+                )
             if step.anchor is not None and step.anchor not in self.anchors:
-                problem = unknown("anchor", step.anchor, self.anchors)
+                problem = unknown_name_message("anchor", step.anchor, self.anchors)
                 raise ValueError(f"steps[{index}]: {problem[:-1]}")
             if (step.anchor is None) != (not step.offsets):
                 raise ValueError(f"steps[{index}] needs both an anchor and offsets, or neither")
@@ -141,7 +145,7 @@ class Plan(_Part):
         }
         return {**points, **{k: v for k, v in step.arguments.items() if k not in points}}
 
-    def check_calls(self, tools: Table, name: str) -> None:
+    def check_calls(self, tools: ToolTable, name: str) -> None:
         """Raise `UsageError`, which calls the plan `name`, unless the tools take every step."""
         for index, step in enumerate(self.steps):
             if step.tool not in tools:

@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from rpent_nb.planners.flash.binding import holding
-from rpent_nb.planners.flash.calls import Calls, Data, Failed
 from rpent_nb.planners.flash.plan import PRIMITIVES, Plan, Step
+from rpent_nb.planners.flash.recording.contact_inference import holding
+from rpent_nb.planners.flash.tool_client import Data, Failed, ToolClient
 from rpent_nb.planners.flash.tracking import Tracker
 
 _TRIES = 3
@@ -19,7 +19,7 @@ _HIGHER, _HIGH = (0.0, 0.04, 0.08), 0.15
 """For each try, how much higher a blocked carry goes, and from where if its step does not say."""
 
 
-class Replay:
+class PlanExecutor:
     """One attempt at a plan. It sees the world only through the results of calls.
 
     Args:
@@ -27,7 +27,7 @@ class Replay:
         home: Where the hand was when the episode began, clear of the cameras' view.
     """
 
-    def __init__(self, plan: Plan, call: Calls, hand: Data, home: list[float]) -> None:
+    def __init__(self, plan: Plan, call: ToolClient, hand: Data, home: list[float]) -> None:
         self._plan, self._call, self._hand, self._home = plan, call, hand, home
         self._tracker = Tracker(plan.anchors, call)
         self._refined: set[str] = set()

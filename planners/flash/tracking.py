@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from rpent_nb.planners.flash.calls import Calls
+from rpent_nb.planners.flash.disambiguation import Place, Pose, likely, nearest, related
 from rpent_nb.planners.flash.plan import Anchor
-from rpent_nb.planners.flash.sighting import Place, Pose, likely, nearest, related
+from rpent_nb.planners.flash.tool_client import ToolClient
 
 _CORRECTION = 0.03
 """A close look that disagrees by more than this is of something else."""
@@ -20,7 +20,7 @@ class Tracker:
         missing: For each of the others, why not.
     """
 
-    def __init__(self, anchors: Mapping[str, Anchor], call: Calls) -> None:
+    def __init__(self, anchors: Mapping[str, Anchor], call: ToolClient) -> None:
         self._anchors, self._call = anchors, call
         self._places: dict[str, Place] = {}
         self._rivals: dict[str, list[Place]] = {}

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 
+from rpent_nb._util.arrays import Floats
+from rpent_nb.env.robot import ReplayResult, Task
 from rpent_nb.errors import UsageError
-from rpent_nb.robot import Floats, Replay, Task
-from rpent_nb.robots import stock_package
 from rpent_nb.robots.arm_robot import ArmRobot
-from rpent_nb.robots.libero import bddl, catalog, package, stock, vetting
-from rpent_nb.robots.libero.catalog import STATES_PER_TASK, LiberoTask, OwnTask
-from rpent_nb.robots.scene import Scene
+from rpent_nb.robots.libero import bddl, bddl_validation, catalog, package, reference_env
+from rpent_nb.robots.libero.catalog import STATES_PER_TASK, CustomTask, LiberoTask
+from rpent_nb.robots.mujoco_sim.scene import Scene
+from rpent_nb.robots.robosuite_common import package as stock_package
 
 __all__ = ["Libero"]
 
@@ -42,9 +43,9 @@ class Libero(ArmRobot):
             )
         return task
 
-    def read_task(self, suite: str, text: str) -> OwnTask:
-        vetting.check(problem := bddl.parse(text))
-        return OwnTask(suite, 0, problem.instruction, bddl.write(problem), source=text)
+    def read_task(self, suite: str, text: str) -> CustomTask:
+        bddl_validation.check(problem := bddl.parse(text))
+        return CustomTask(suite, 0, problem.instruction, bddl.write(problem), source=text)
 
     def initial_state(self, seed: int) -> int:
         return seed % STATES_PER_TASK
@@ -52,12 +53,12 @@ class Libero(ArmRobot):
     def scene(self, task: Task) -> Scene:
         from rpent_nb.robots.libero.build import load_scene
 
-        assert isinstance(task, LiberoTask | OwnTask)
+        assert isinstance(task, LiberoTask | CustomTask)
         return load_scene(task)
 
-    def replay(self, task: Task, seed: int, actions: Floats) -> Replay:
-        if isinstance(task, OwnTask):
-            env = stock.start_own(task, seed)
+    def replay(self, task: Task, seed: int, actions: Floats) -> ReplayResult:
+        if isinstance(task, CustomTask):
+            env = reference_env.start_own(task, seed)
         else:
-            env = stock.start(task.suite, task.index, seed)
+            env = reference_env.start(task.suite, task.index, seed)
         return stock_package.replay(env, env.check_success, actions)

@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from rpent_nb.errors import brief, unknown
-from rpent_nb.robots.libero.lisp import Group, Word, fault, read
-from rpent_nb.validation import printable
+from rpent_nb._util.sanitize import printable
+from rpent_nb.errors import short_repr, unknown_name_message
+from rpent_nb.robots.libero.sexpr import Group, Word, fault, read
 
 MAX_OBJECTS = 40
 WORKSPACES = {
@@ -66,7 +66,7 @@ def parse(text: str) -> Problem:
     sections = _sections(read(text))
     name = sections["problem"].words()[-1]
     if name not in WORKSPACES:
-        raise fault(name, unknown("problem", name, WORKSPACES))
+        raise fault(name, unknown_name_message("problem", name, WORKSPACES))
     if not (instruction := printable(" ".join(sections[":language"].words(1)))):
         raise fault(sections[":language"], "The instruction is missing.")
     (table, kind), empty = WORKSPACES[name], Group(1)
@@ -107,11 +107,13 @@ def write(problem: Problem) -> str:
 
 def _sections(whole: Group) -> dict[str, Group]:
     if whole.head != "define":
-        raise fault(whole, f"The file must begin with (define, not {brief(whole.head)}.")
+        raise fault(whole, f"The file must begin with (define, not {short_repr(whole.head)}.")
     sections: dict[str, Group] = {}
     for group in whole.groups(1):
         if group.head not in (*_REQUIRED, *_OPTIONAL):
-            raise fault(group, unknown("section", group.head, (*_REQUIRED, *_OPTIONAL)))
+            raise fault(
+                group, unknown_name_message("section", group.head, (*_REQUIRED, *_OPTIONAL))
+            )
         if sections.setdefault(group.head, group) is not group:
             raise fault(group, f"This is the second ({group.head}.")
     for name in _REQUIRED:
@@ -122,7 +124,9 @@ def _sections(whole: Group) -> dict[str, Group]:
 
 def _name(word: Word) -> Word:
     if not _NAME.fullmatch(word):
-        raise fault(word, f"{brief(word)} can't be a name. Use a-z, 0-9 and _, a letter first.")
+        raise fault(
+            word, f"{short_repr(word)} can't be a name. Use a-z, 0-9 and _, a letter first."
+        )
     return word
 
 
@@ -157,7 +161,7 @@ def _region(group: Group) -> Region:
         elif part.head in (":target", *_SIZES):
             raise fault(part, f"({part.head} takes one item, not {len(part) - 1}.")
         else:
-            raise fault(part, unknown("attribute", part.head, (":target", *_SIZES)))
+            raise fault(part, unknown_name_message("attribute", part.head, (":target", *_SIZES)))
     if target is None:
         raise fault(group, f"The region {name} has no (:target ...).")
     return Region(name, target, numbers)
@@ -182,7 +186,9 @@ def _number(word: Word) -> float:
     except (ValueError, ZeroDivisionError):
         value = math.nan
     if not abs(value) <= _LARGEST:
-        raise fault(word, f"{brief(word)} is no number from -{_LARGEST} to {_LARGEST}, nor pi/2.")
+        raise fault(
+            word, f"{short_repr(word)} is no number from -{_LARGEST} to {_LARGEST}, nor pi/2."
+        )
     return value
 
 

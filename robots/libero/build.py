@@ -8,37 +8,45 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from rpent_nb.cache import key_of
+from rpent_nb._util.disk_cache import content_hash
 from rpent_nb.errors import SimulatorError
-from rpent_nb.robots import goals, placement
-from rpent_nb.robots.libero import goal, package
-from rpent_nb.robots.libero.catalog import LiberoTask, OwnTask
+from rpent_nb.robots.libero import goal_predicates as libero_predicates
+from rpent_nb.robots.libero import package
+from rpent_nb.robots.libero.catalog import CustomTask, LiberoTask
 from rpent_nb.robots.libero.placement import StoredRules, read_items, read_parts
-from rpent_nb.robots.scene import Lamp, Rules, Scene
-from rpent_nb.robots.scene_cache import cached_scene
-from rpent_nb.robots.stock_reading import read_rules, read_scene, subtree
+from rpent_nb.robots.mujoco_sim import goal_predicates, placement_sampler
+from rpent_nb.robots.mujoco_sim.scene import Lamp, Rules, Scene
+from rpent_nb.robots.mujoco_sim.scene_cache import cached_scene
+from rpent_nb.robots.robosuite_common.scene_extraction import read_rules, read_scene, subtree
 
-_CLASSES = (StoredRules, *placement.CLASSES, *goals.CONDITIONS, *goal.CONDITIONS)
+_CLASSES = (
+    StoredRules,
+    *placement_sampler.CLASSES,
+    *goal_predicates.CONDITIONS,
+    *libero_predicates.CONDITIONS,
+)
 
 
-def load_scene(task: LiberoTask | OwnTask) -> Scene:
+def load_scene(task: LiberoTask | CustomTask) -> Scene:
     """A task's scene, from the cache if it is there. That needs no import of robosuite."""
     inputs: list[Any] = [Path(file).read_bytes() for file in (__file__, package.__file__)]
-    if isinstance(task, OwnTask):
+    if isinstance(task, CustomTask):
         inputs.append(task.text)
     else:
         states = np.ascontiguousarray(package.initial_states(task.states_file))
         inputs += [task.task_file.read_bytes(), states]
-    return cached_scene(key_of(package.fingerprint(), *inputs), lambda: build_scene(task), _CLASSES)
+    return cached_scene(
+        content_hash(package.fingerprint(), *inputs), lambda: build_scene(task), _CLASSES
+    )
 
 
-def build_scene(task: LiberoTask | OwnTask) -> Scene:
+def build_scene(task: LiberoTask | CustomTask) -> Scene:
     """Compile a task's scene."""
     with package.task_file(task) as file:
         env = package.make_env(file).env
     model = env.sim.model._model
     env.sim.forward()
-    sampled = read_rules(env, goal.read_goal(env), read_items(env), read_parts(env))
+    sampled = read_rules(env, libero_predicates.read_goal(env), read_items(env), read_parts(env))
     rules: Rules = sampled
     if isinstance(task, LiberoTask):
         states = np.asarray(package.initial_states(task.states_file), dtype=np.float64)
@@ -66,7 +74,7 @@ def _surface(env: Any, model: mujoco.MjModel) -> float:
 
 def _lamps(env: Any, model: mujoco.MjModel) -> Iterator[Lamp]:
     for name in env.visualization_sites_list:
-        switch = goal.joint_condition(env, "turnon", name)
+        switch = libero_predicates.joint_condition(env, "turnon", name)
         for site_name, _ in env.get_object(name).object_properties["vis_site_names"].values():
             site = model.site(site_name)
             yield Lamp(site.id, switch.qpos[-1], switch.low, 1 - float(site.rgba[3]))

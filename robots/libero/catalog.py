@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rpent_nb.robot import Task
+from rpent_nb.env.robot import Task
 from rpent_nb.robots.libero import package
 
 STATES_PER_TASK = 50
@@ -27,7 +27,7 @@ class LiberoTask(Task):
 
 
 @dataclass(frozen=True)
-class OwnTask(Task):
+class CustomTask(Task):
     """A user's task. `text` is its file as LIBERO is given it, checked and written anew."""
 
     text: str = field(repr=False)

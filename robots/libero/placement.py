@@ -6,11 +6,11 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from rpent_nb.robot import Floats
+from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.libero.catalog import STATES_PER_TASK
-from rpent_nb.robots.placement import Item, Part, SampledRules
-from rpent_nb.robots.scene import Layout
-from rpent_nb.robots.stock_reading import read_item
+from rpent_nb.robots.mujoco_sim.placement_sampler import JointRange, ObjectPlacement, SampledRules
+from rpent_nb.robots.mujoco_sim.scene import Layout
+from rpent_nb.robots.robosuite_common.scene_extraction import read_item
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,9 +34,9 @@ class StoredRules:
         return self.sampled.solved(data)
 
 
-def read_items(env: Any) -> list[Item]:
+def read_items(env: Any) -> list[ObjectPlacement]:
     """What stands on the table, then in or on a region of an object, then on an object."""
-    items: list[Item] = []
+    items: list[ObjectPlacement] = []
     groups = (
         env.placement_initializer,
         env.conditional_placement_initializer,
@@ -54,11 +54,11 @@ def read_items(env: Any) -> list[Item]:
     return items
 
 
-def read_parts(env: Any) -> list[Part]:
+def read_parts(env: Any) -> list[JointRange]:
     """The drawers, doors and knobs that start open, shut, on or off."""
     address = env.sim.model.get_joint_qpos_addr
     return [
-        Part(
+        JointRange(
             tuple(int(address(joint)) for joint in env.get_object(sampler.name).joints),
             *map(float, sampler.joint_ranges),
         )
@@ -67,8 +67,12 @@ def read_parts(env: Any) -> list[Part]:
 
 
 def _stacked(
-    env: Any, item: Item, earlier: list[Item], where: dict[str, str], inside: bool
-) -> Item:
+    env: Any,
+    item: ObjectPlacement,
+    earlier: list[ObjectPlacement],
+    where: dict[str, str],
+    inside: bool,
+) -> ObjectPlacement:
     on = [other.name for other in earlier].index(where["reference"])
     site = _site(env, where["site_name"]) if "site_name" in where else None
     if inside:  # Stock LIBERO stops in a debugger if there is no room.

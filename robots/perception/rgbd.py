@@ -4,9 +4,15 @@ import numpy as np
 from scipy import ndimage
 
 from rpent_nb.errors import ToolError
-from rpent_nb.robots.perception.grouping import Outline, Piece, join_parts, join_touching, pieces_of
-from rpent_nb.robots.perception.patches import Labels, Relief
-from rpent_nb.robots.perception.view import Mask, View
+from rpent_nb.robots.perception.depth_patches import Labels, Relief
+from rpent_nb.robots.perception.patch_merging import (
+    Footprint,
+    Piece,
+    join_parts,
+    join_touching,
+    pieces_of,
+)
+from rpent_nb.robots.perception.view import CameraView, Mask
 
 _CLEAR_M = 0.002
 _FAR_M = 2.0
@@ -17,7 +23,7 @@ _MAX_LENGTH_M = 0.8
 _OVERHANG_M = 0.2
 
 
-def propose(view: View) -> Labels:
+def propose(view: CameraView) -> Labels:
     """Number the things on the table or floor from 1, left to right in the image."""
     relief, heights = Relief(view), view.points[..., 2] - view.surface_z
     labels = join_touching(relief, relief.patches((heights > _CLEAR_M) & (view.depth < _FAR_M)))
@@ -33,7 +39,7 @@ def propose(view: View) -> Labels:
 class _Room:
     """Tells walls, furniture beyond the table, and the table's own raised edge, from things."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: CameraView) -> None:
         self._surface_z, self._stride = view.surface_z, view.camera.size // 128 + 1
         points = view.points[:: self._stride, :: self._stride]
         heights = points[..., 2] - view.surface_z
@@ -41,9 +47,11 @@ class _Room:
         areas, count = ndimage.label((heights < _CLEAR_M) & (heights > -_LOW_M))
         self._table = None
         if count:  # A worktop may be as high as the table, but it is not near the largest area.
-            largest = Outline.around(points[areas == np.bincount(areas.flat)[1:].argmax() + 1, :2])
+            largest = Footprint.around(
+                points[areas == np.bincount(areas.flat)[1:].argmax() + 1, :2]
+            )
             surface = points[areas > 0, :2]
-            self._table = Outline.around(surface[largest.outside(surface) < 2 * _OVERHANG_M])
+            self._table = Footprint.around(surface[largest.outside(surface) < 2 * _OVERHANG_M])
 
     def includes(self, piece: Piece) -> bool:
         height = piece.top - self._surface_z
@@ -58,12 +66,12 @@ class _Room:
 class RgbdSegmenter:
     """Implements `Segmenter`, by point only."""
 
-    def at(self, view: View, row: int, col: int, min_score: float) -> Mask | None:
+    def at(self, view: CameraView, row: int, col: int, min_score: float) -> Mask | None:
         """The proposal at a pixel. Its score is always 1."""
         labels = propose(view)
         return Mask(labels == labels[row, col], 1.0) if labels[row, col] else None
 
-    def named(self, view: View, prompt: str, min_score: float) -> Mask | None:
+    def named(self, view: CameraView, prompt: str, min_score: float) -> Mask | None:
         """Depth knows no words."""
         raise ToolError(
             "Nothing in this run can find a thing by words. Give point=[row, col], such as one "

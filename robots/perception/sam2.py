@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from rpent_nb.errors import ToolError, describe
-from rpent_nb.needs import SAM_INSTALL
-from rpent_nb.robots.perception.remote import colour_of
-from rpent_nb.robots.perception.view import Mask, View
+from rpent_nb.config.preflight import SAM_INSTALL
+from rpent_nb.errors import ToolError, format_error
+from rpent_nb.robots.perception.remote_segmenters import colour_of
+from rpent_nb.robots.perception.view import CameraView, Mask
 
 MODEL = "facebook/sam2.1-hiera-tiny"
 
@@ -25,14 +25,14 @@ def _model() -> Any:
         import torch
         from transformers import Sam2Model, logging
     except ImportError as error:
-        raise ToolError(f"Can't import SAM 2: {describe(error)}. Run: {SAM_INSTALL}") from error
+        raise ToolError(f"Can't import SAM 2: {format_error(error)}. Run: {SAM_INSTALL}") from error
     # The checkpoint also serves the video model, which draws a warning that means nothing here.
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
     try:
         model = Sam2Model.from_pretrained(MODEL)
     except OSError as error:
-        raise ToolError(f"Can't get {MODEL} from the model hub: {describe(error)}") from error
+        raise ToolError(f"Can't get {MODEL} from the model hub: {format_error(error)}") from error
     finally:
         logging.set_verbosity(verbosity)
     return model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
@@ -57,7 +57,7 @@ def _embeddings(pixels: bytes, shape: tuple[int, ...]) -> Any:
 class Sam2Segmenter:
     """Implements `Segmenter`. Of the model's three masks it takes the one that it rates best."""
 
-    def at(self, view: View, row: int, col: int, min_score: float) -> Mask | None:
+    def at(self, view: CameraView, row: int, col: int, min_score: float) -> Mask | None:
         colour, (height, width) = colour_of(view, "SAM 2"), view.depth.shape
         with _in_use:
             model = _model()
@@ -77,7 +77,7 @@ class Sam2Segmenter:
             return None
         return Mask(masks[best], float(scores[best]))
 
-    def named(self, view: View, prompt: str, min_score: float) -> Mask | None:
+    def named(self, view: CameraView, prompt: str, min_score: float) -> Mask | None:
         raise ToolError(
             "SAM 2 takes a point, not words. Words need --sam3-endpoint or --molmo-endpoint."
         )

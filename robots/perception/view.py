@@ -7,14 +7,14 @@ from typing import Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from rpent_nb.camera import Camera
-from rpent_nb.robot import Floats, Image
+from rpent_nb._util.arrays import Floats, Image
+from rpent_nb.env.camera import PinholeCamera
 
 Pixels: TypeAlias = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class CameraView:
     """Plain arrays, with no way back to the simulator.
 
     Attributes:
@@ -25,7 +25,7 @@ class View:
 
     colour: Image | None
     depth: Floats
-    camera: Camera
+    camera: PinholeCamera
     surface_z: float
 
     @functools.cached_property
@@ -62,8 +62,8 @@ class Segmenter(Protocol):
     `ToolError`, as does a service that fails.
     """
 
-    def at(self, view: View, row: int, col: int, min_score: float) -> Mask | None:
+    def at(self, view: CameraView, row: int, col: int, min_score: float) -> Mask | None:
         """The thing at a pixel."""
 
-    def named(self, view: View, prompt: str, min_score: float) -> Mask | None:
+    def named(self, view: CameraView, prompt: str, min_score: float) -> Mask | None:
         """The thing that some words describe."""

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from rpent_nb.robot import Floats, Replay, Task
-from rpent_nb.robots import stock_package
+from rpent_nb._util.arrays import Floats
+from rpent_nb.env.robot import ReplayResult, Task
 from rpent_nb.robots.arm_robot import ArmRobot
-from rpent_nb.robots.robosuite import stock
+from rpent_nb.robots.mujoco_sim.scene import Scene
+from rpent_nb.robots.robosuite import reference_env
 from rpent_nb.robots.robosuite.suites import SUITES
-from rpent_nb.robots.scene import Scene
+from rpent_nb.robots.robosuite_common import package as stock_package
 
 __all__ = ["Robosuite"]
 
@@ -34,6 +35,6 @@ class Robosuite(ArmRobot):
 
         return load_scene(task.suite, str(task.model))
 
-    def replay(self, task: Task, seed: int, actions: Floats) -> Replay:
-        env = stock.start(task.suite, str(task.model), seed)
+    def replay(self, task: Task, seed: int, actions: Floats) -> ReplayResult:
+        env = reference_env.start(task.suite, str(task.model), seed)
         return stock_package.replay(env, env._check_success, actions)

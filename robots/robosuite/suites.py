@@ -7,7 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from rpent_nb.robots.goals import All, Apart, Condition, JointsBetween, Not, Touching, Within
+from rpent_nb.robots.mujoco_sim.goal_predicates import (
+    All,
+    Apart,
+    Condition,
+    JointsBetween,
+    Not,
+    Touching,
+    Within,
+)
 
 _LIFTED = 0.04
 _LET_GO = math.atanh(0.4) / 10

@@ -22,8 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        from rpent_nb._util.sanitize import printable
         from rpent_nb.cli.parser import parse
-        from rpent_nb.validation import printable
 
         try:
             with warnings.catch_warnings():

@@ -7,13 +7,15 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from rpent_nb import plans, registry
-from rpent_nb.code_mode.commands import for_play
-from rpent_nb.files import shown
-from rpent_nb.options import Options
-from rpent_nb.result import Result
-from rpent_nb.tasks import find_suite, find_task
-from rpent_nb.validation import printable
+from rpent_nb._util.files import relative_to_cwd
+from rpent_nb._util.sanitize import printable
+from rpent_nb.config.options import Options
+from rpent_nb.env.registry import robot_registry
+from rpent_nb.env.task_lookup import find_suite, find_task
+from rpent_nb.record.result import Result
+from rpent_nb.runner.registry import planner_registry, register_planner
+from rpent_nb.session import flash_plans
+from rpent_nb.session.code_mode_commands import for_play
 
 
 def _exit_status(result: Result) -> int:
@@ -22,19 +24,19 @@ def _exit_status(result: Result) -> int:
 
 def run(**keywords: Any) -> int:
     """Run one episode."""
+    from rpent_nb.cli.progress import TerminalProgress
     from rpent_nb.cli.steering import steer
-    from rpent_nb.cli.terminal import Progress
-    from rpent_nb.follow import check, follow
-    from rpent_nb.session import Session
+    from rpent_nb.session.progress import check_run_options, run_with_progress
+    from rpent_nb.session.session import Session
 
     if Options.build(**keywords).dashboard:
         from rpent_nb.cli.dashboard import serve
 
         return _exit_status(serve(keywords))
-    interactive = check(keywords).interactive
-    with Progress(spinner=not interactive) as progress, Session(**keywords) as session:
+    interactive = check_run_options(keywords).interactive
+    with TerminalProgress(spinner=not interactive) as progress, Session(**keywords) as session:
         progress.begin(session.result)
-        result = follow(session, progress.show, 0.1, steer if interactive else None)
+        result = run_with_progress(session, progress.show, 0.1, steer if interactive else None)
         progress.end(result)
     return _exit_status(result)
 
@@ -48,10 +50,10 @@ def sweep(**keywords: Any) -> int:
     """Run many episodes. The same command again runs only what is left."""
     from rpent_nb.cli.tables import print_results
     from rpent_nb.sweeps.launch import carry_out
-    from rpent_nb.sweeps.plan import Plan
+    from rpent_nb.sweeps.spec import SweepSpec
 
-    plan = Plan.of(keywords)
-    print(f"Saving in {shown(plan.directory)}", flush=True)
+    plan = SweepSpec.of(keywords)
+    print(f"Saving in {relative_to_cwd(plan.directory)}", flush=True)
     results, asked = carry_out(plan), set(plan.manifest.entries())
     print_results(results)
     return int(any(r.outcome == "error" and r.entry in asked for r in results.records))
@@ -65,15 +67,15 @@ def report(directory: Path, path: Path | None = None) -> int:
     results = load_sweep(directory)
     written = results.report(path)
     print_results(results)
-    print(f"Wrote {shown(written)}")
+    print(f"Wrote {relative_to_cwd(written)}")
     return 0
 
 
 def generate(**keywords: Any) -> int:
     """Ask a model for one whole program, with no feedback, and save it as policy.py."""
-    from rpent_nb.code_mode.commands import generate
+    from rpent_nb.session.code_mode_commands import generate
 
-    print(shown(generate(**keywords)))
+    print(relative_to_cwd(generate(**keywords)))
     return 0
 
 
@@ -86,21 +88,24 @@ def lab(folder: Path, port: int | None = None, no_browser: bool = False) -> int:
 
 def mcp(**keywords: Any) -> int:
     """Serve one episode's tools to an MCP client, over stdio."""
-    from rpent_nb.session import Session
+    from rpent_nb.session.session import Session
 
-    planner: Any = registry.planners.make("mcp")
-    registry.register_planner("mcp", lambda: planner)  # The run gets the one that is listening.
+    planner: Any = planner_registry.make("mcp")
+    register_planner("mcp", lambda: planner)  # The run gets the one that is listening.
     planner.listen(Options.build(**keywords))
     with Session(**keywords, planner="mcp") as session:
         result = session.run()
-        print(f"rpent: {result.verdict}. Saved in {shown(result.output_dir)}", file=sys.stderr)
+        print(
+            f"rpent: {result.verdict}. Saved in {relative_to_cwd(result.output_dir)}",
+            file=sys.stderr,
+        )
         planner.linger()
     return _exit_status(result)
 
 
 def check(as_json: bool = False, **keywords: Any) -> int:
     """Test a planner's connection with the smallest real request. Exits with 0 if it works."""
-    from rpent_nb.connection import check_llm
+    from rpent_nb.runner.connection_check import check_llm
 
     found = check_llm(**keywords)
     if as_json:
@@ -114,17 +119,17 @@ def check(as_json: bool = False, **keywords: Any) -> int:
 
 def prompts(**keywords: Any) -> int:
     """Print the prompts that a planner gets."""
-    from rpent_nb.prompt_bundle import render
+    from rpent_nb.runner.prompts import render_prompts
 
     options = Options.build(**keywords)
-    print(render(*find_task(options), options, None))
+    print(render_prompts(*find_task(options), options, None))
     return 0
 
 
 def tasks(**keywords: Any) -> int:
     """List the suites, or the tasks of one."""
     options = Options.build(**keywords)
-    robot = registry.robots.make(options.robot)
+    robot = robot_registry.make(options.robot)
     if options.bddl:
         print(f" 0  {printable(find_task(options)[1].instruction)}")
     elif options.suite:
@@ -139,10 +144,10 @@ def tasks(**keywords: Any) -> int:
 def tools(as_json: bool = False, **keywords: Any) -> int:
     """Describe the tools that a planner gets."""
     from rpent_nb.cli.reference import tool_reference
-    from rpent_nb.tool_table import offered
+    from rpent_nb.episode.tool_table import model_visible_tools
 
     options = Options.build(**keywords)
-    table = offered(registry.robots.make(options.robot), options)
+    table = model_visible_tools(robot_registry.make(options.robot), options)
     schemas = [tool.schema for tool in table.values()]
     if as_json:
         print(json.dumps([dataclasses.asdict(schema) for schema in schemas], indent=2))
@@ -153,12 +158,12 @@ def tools(as_json: bool = False, **keywords: Any) -> int:
 
 def doctor(**keywords: Any) -> int:
     """Say what is wrong with this machine, if anything."""
-    from rpent_nb.robot import Check
-    from rpent_nb.sandbox import levels
+    from rpent_nb.env.robot import Diagnostic
+    from rpent_nb.sandbox import backends
 
-    python = Check("Python", True, f"{platform.python_version()} on {platform.system()}")
-    checks = [python, *registry.robots.make(Options.build(**keywords).robot).diagnose()]
-    checks.append(levels.diagnose())
+    python = Diagnostic("Python", True, f"{platform.python_version()} on {platform.system()}")
+    checks = [python, *robot_registry.make(Options.build(**keywords).robot).diagnose()]
+    checks.append(backends.diagnose())
     for check in checks:
         print(f"{'ok' if check.ok else 'FAIL':4}  {check.name:7} {check.detail}")
     return 0 if all(check.ok for check in checks) else 1
@@ -166,33 +171,34 @@ def doctor(**keywords: Any) -> int:
 
 def verify(directory: Path) -> int:
     """Replay a run's actions in stock LIBERO or robosuite. Exits with 0 if it agrees."""
-    from rpent_nb import saved, verify
+    from rpent_nb.export import verify
+    from rpent_nb.session import saved_run
 
-    verdict = verify.verify(saved.load(directory))
+    verdict = verify.verify(saved_run.load(directory))
     print(verdict.message)
     return 0 if verdict.agrees else 1
 
 
 def video(directory: Path, **settings: Any) -> int:
     """Write a run's mp4."""
-    from rpent_nb.saved import load
-    from rpent_nb.video import write_video
+    from rpent_nb.export.video import write_video
+    from rpent_nb.session.saved_run import load
 
-    print(shown(write_video(load(directory), **settings)))
+    print(relative_to_cwd(write_video(load(directory), **settings)))
     return 0
 
 
 def export(directory: Path, path: Path, branch: str | None = None) -> int:
     """Write a script or a notebook that reproduces a run."""
-    from rpent_nb.saved import load
+    from rpent_nb.session.saved_run import load
 
-    print(shown(load(directory).export(path, branch)))
+    print(relative_to_cwd(load(directory).export(path, branch)))
     return 0
 
 
 def record(directory: Path, memory_dir: Path, author: str | None, force: bool) -> int:
     """Make a plan from a solved run."""
-    from rpent_nb.saved import load
+    from rpent_nb.session.saved_run import load
 
     _announce([load(directory).record_plan(memory_dir, author=author, force=force)], memory_dir)
     return 0
@@ -200,10 +206,10 @@ def record(directory: Path, memory_dir: Path, author: str | None, force: bool) -
 
 def import_plans(sources: list[Path], memory_dir: Path, force: bool) -> int:
     """Convert plans from RPent's format."""
-    _announce(plans.import_plans(*sources, memory_dir=memory_dir, force=force), memory_dir)
+    _announce(flash_plans.import_plans(*sources, memory_dir=memory_dir, force=force), memory_dir)
     return 0
 
 
 def _announce(paths: list[Path], memory_dir: Path) -> None:
-    print(*(f"Wrote {shown(path)}" for path in paths), sep="\n")
+    print(*(f"Wrote {relative_to_cwd(path)}" for path in paths), sep="\n")
     print(f"Replay with --planner flash --memory-dir {memory_dir}")

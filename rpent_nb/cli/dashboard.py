@@ -8,14 +8,15 @@ import webbrowser
 from collections.abc import Mapping
 from typing import Any
 
-from rpent_nb import display, registry
-from rpent_nb.cli.terminal import Progress
+from rpent_nb._util import display
+from rpent_nb.cli.progress import TerminalProgress
+from rpent_nb.config.options import Options
+from rpent_nb.env.registry import robot_registry
 from rpent_nb.errors import UsageError
-from rpent_nb.events import Event
-from rpent_nb.options import Options
-from rpent_nb.planner import find
-from rpent_nb.result import Result
-from rpent_nb.session import Session
+from rpent_nb.record.events import Event
+from rpent_nb.record.result import Result
+from rpent_nb.runner.planner import find_planner
+from rpent_nb.session.session import Session
 
 
 def _has_screen() -> bool:
@@ -29,12 +30,15 @@ def serve(keywords: Mapping[str, Any]) -> Result:
     options = Options.build(**keywords)
     if options.interactive:
         raise UsageError("Give --dashboard or --interactive: the page has a box to type in.")
-    find(keywords)
+    find_planner(keywords)
     suite = options.suite
     if not (suite or options.bddl):
-        suite = registry.robots.make(options.robot).suites()[0]
+        suite = robot_registry.make(options.robot).suites()[0]
     events = queue.SimpleQueue[Event]()
-    with Progress(spinner=False) as progress, Session(**{**keywords, "suite": suite}) as session:
+    with (
+        TerminalProgress(spinner=False) as progress,
+        Session(**{**keywords, "suite": suite}) as session,
+    ):
         with contextlib.suppress(KeyboardInterrupt):
             session.subscribe(events.put)
             progress.begin(session.result)

@@ -6,11 +6,10 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-import rpent_nb
+from rpent_nb._util.files import relative_to_cwd
 from rpent_nb.errors import UsageError
-from rpent_nb.files import shown
 
-TUTORIALS = Path(rpent_nb.__file__).with_name("notebooks")
+TUTORIALS = Path(__file__).parents[1] / "notebooks"
 
 
 def copy_tutorials(folder: Path) -> list[Path]:
@@ -22,7 +21,9 @@ def copy_tutorials(folder: Path) -> list[Path]:
             if not os.path.lexists(copy):
                 shutil.copyfile(source, copy)
     except OSError as error:
-        raise UsageError(f"Can't write to {shown(folder)!r}: {error.strerror}.") from error
+        raise UsageError(
+            f"Can't write to {relative_to_cwd(folder)!r}: {error.strerror}."
+        ) from error
     return list(copies.values())
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, NoReturn, get_args
 
 from rpent_nb.cli import commands
-from rpent_nb.code_mode.commands import PLAY
-from rpent_nb.errors import UsageError, unknown
-from rpent_nb.options import CHECKED_OPTIONS, ENDPOINTS, OF_A_TERMINAL, Options
-from rpent_nb.plans import MEMORY_DIR
-from rpent_nb.robot import Quality
+from rpent_nb.config.options import CHECKED_OPTIONS, ENDPOINTS, TERMINAL_ONLY, Options
+from rpent_nb.env.interface import Quality
+from rpent_nb.errors import UsageError, unknown_name_message
+from rpent_nb.session.code_mode_commands import PLAY
+from rpent_nb.session.flash_plans import MEMORY_DIR
 from rpent_nb.sweeps import settings as sweeps
 
 Command = Callable[..., Any]
@@ -98,13 +98,15 @@ class Grammar:
         elif words[0].startswith("-"):
             words.insert(0, "run")
         elif words[0] not in self.commands:
-            raise UsageError(unknown("command", words[0], self.commands))
+            raise UsageError(unknown_name_message("command", words[0], self.commands))
         namespace, extra = self._parser.parse_known_args(words)
         arguments = vars(namespace)
         leaf = arguments.pop("parser")
         if extra:
             # Only the first word is quoted: what follows a misspelt flag may be a key.
-            raise UsageError(unknown("flag", extra[0].partition("=")[0], flags_in(leaf)))
+            raise UsageError(
+                unknown_name_message("flag", extra[0].partition("=")[0], flags_in(leaf))
+            )
         return arguments.pop("command"), arguments
 
 
@@ -122,7 +124,7 @@ def add_common_commands(grammar: Grammar) -> None:
         leaf.add_argument("directory", type=Path, help="A run directory.")
         return leaf
 
-    asked = (name for name in Options.model_fields if name not in (*OF_A_TERMINAL, "policy"))
+    asked = (name for name in Options.model_fields if name not in (*TERMINAL_ONLY, "policy"))
     add_options(add("generate", commands.generate), asked, PLAY | {"policy_mode": "generate"})
     _add_sweep_options(add("sweep", commands.sweep))
     report = add("report", commands.report)
@@ -134,7 +136,7 @@ def add_common_commands(grammar: Grammar) -> None:
         "--timeout-s", type=float, help="Default: 30 for api, and 90 for claude_code and codex."
     )
     check.add_argument("--json", dest="as_json", action="store_true", help="Print it as JSON.")
-    add_options(add("prompts", commands.prompts), _served(*OF_A_TERMINAL))
+    add_options(add("prompts", commands.prompts), _served(*TERMINAL_ONLY))
     tasks = add("tasks", commands.tasks)
     add_options(tasks, ("robot", "suite", "bddl"))
     tasks.add_argument("suite", nargs="?", help="The same as --suite.")

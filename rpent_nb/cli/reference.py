@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from rpent_nb import registry
 from rpent_nb.cli.parser import default_of, flags_of, spellings_of, sweep_flags_of
-from rpent_nb.options import Options
+from rpent_nb.config.options import Options
+from rpent_nb.env.registry import robot_registry
+from rpent_nb.episode.tool_table import CODE_TOOLS, listed, tool_table
 from rpent_nb.sweeps.settings import Settings
-from rpent_nb.tool_table import CODE_TOOLS, listed, tool_table
-from rpent_nb.tools import ToolSchema
+from rpent_nb.tools.schema import ToolSchema
 
 
 def _kind(field: Mapping[str, Any]) -> str:
@@ -55,7 +55,7 @@ def sweep_reference() -> str:
 def page() -> str:
     """The text of docs/reference.md."""
     with_vla = Options.build().model_copy(update={"vla": "any:vla"})
-    table = listed(tool_table(registry.robots.make("libero"), with_vla))
+    table = listed(tool_table(robot_registry.make("libero"), with_vla))
     return "\n\n".join(
         [
             "# Options and tools",

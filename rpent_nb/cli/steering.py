@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 
 from rpent_nb.errors import UsageError
-from rpent_nb.run import Run
+from rpent_nb.session.run import Run
 
 _INTERVAL_S = 0.1
 _HELP = "Type a line to steer the planner. /stop or Ctrl-C ends the run."

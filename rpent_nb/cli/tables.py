@@ -1,12 +1,12 @@
 """A sweep's tables in a terminal."""
 
-from rpent_nb.sweeps import wording
+from rpent_nb.sweeps import formatting
 from rpent_nb.sweeps.results import Sweep
 
 
 def print_results(sweep: Sweep) -> None:
     """Success by suite, and any comparisons. No line is cut to fit, since its marks come last."""
-    for rows in filter(None, (wording.summary(sweep, "suite"), wording.comparisons(sweep))):
+    for rows in filter(None, (formatting.summary(sweep, "suite"), formatting.comparisons(sweep))):
         lines = [list(rows[0]), *(list(row.values()) for row in rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         print()

@@ -11,15 +11,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rpent_nb.clock import Clock
-from rpent_nb.code_mode.exchange import Answer, Exchange, Halted, Outcome, Sandbox, Script
-from rpent_nb.options import Options
-from rpent_nb.result import Level
-from rpent_nb.sandbox.process import Process
-from rpent_nb.sandbox.workspace import Survey
-from rpent_nb.stage import Stage
-from rpent_nb.tool_result import ToolResult
-from rpent_nb.trace import CELL, Call
+from rpent_nb.code_mode.execution import (
+    Answer,
+    CodeExecution,
+    ExecutionOutcome,
+    Halted,
+    Sandbox,
+    Script,
+)
+from rpent_nb.config.options import Options
+from rpent_nb.config.types import SandboxLevel
+from rpent_nb.env.clock import PausableClock
+from rpent_nb.env.sim_thread import SimThread
+from rpent_nb.record.trace import CallRecord
+from rpent_nb.sandbox.process import SandboxProcess
+from rpent_nb.sandbox.workspace import WorkspaceUsage
+from rpent_nb.tools.reserved_names import CELL
+from rpent_nb.tools.result import ToolResult
 
 _ENDLESS_S = 2.0  # What a cell that never ended gets, the second time.
 
@@ -28,9 +36,9 @@ _ENDLESS_S = 2.0  # What a cell that never ended gets, the second time.
 class PastCell:
     """A cell, with those of its calls that are on a branch."""
 
-    call: Call
+    call: CallRecord
     name: str
-    calls: list[Call]
+    calls: list[CallRecord]
 
     @property
     def key(self) -> tuple[int, int | None]:
@@ -38,7 +46,7 @@ class PastCell:
         return self.call.id, self.calls[-1].id if self.calls else None
 
 
-def cells_of(branch: Sequence[Call]) -> dict[int, PastCell]:
+def cells_of(branch: Sequence[CallRecord]) -> dict[int, PastCell]:
     """A branch's cells and programs, by id."""
     cells: dict[int, PastCell] = {}
     for call in branch:
@@ -50,10 +58,12 @@ def cells_of(branch: Sequence[Call]) -> dict[int, PastCell]:
     return cells
 
 
-class Replay:
+class NamespaceReplay:
     """Answers code with the results that it got before, and after those with `then`."""
 
-    def __init__(self, calls: Sequence[Call], setting: "Setting", then: Answer | None) -> None:
+    def __init__(
+        self, calls: Sequence[CallRecord], setting: "CellConfig", then: Answer | None
+    ) -> None:
         self._calls, self._setting, self._then = collections.deque(calls), setting, then
         self._differed = False
 
@@ -74,7 +84,7 @@ class Replay:
 
 
 @dataclass(frozen=True)
-class Setting:
+class CellConfig:
     """What all code runs with.
 
     Attributes:
@@ -84,7 +94,7 @@ class Setting:
     """
 
     options: Options
-    level: Level
+    level: SandboxLevel
     tools: list[dict[str, Any]]
     checked: Callable[[str, dict[str, Any]], dict[str, Any]]
     halt: Callable[[], bool]
@@ -99,10 +109,10 @@ class Namespace:
         left: The workspace as the latest cell left it.
     """
 
-    def __init__(self, stage: Stage, workspace: Path) -> None:
+    def __init__(self, stage: SimThread, workspace: Path) -> None:
         self.workspace, self.turn = workspace, threading.Lock()
         self.doubts: list[str] = []
-        self.left = Survey()
+        self.left = WorkspaceUsage()
         self._stage = stage
         self._kept: Sandbox | None = None
         self._busy: Sandbox | None = None
@@ -110,8 +120,8 @@ class Namespace:
         self._closed = False
 
     def run(
-        self, script: Script, answer: Answer, before: Sequence[PastCell], setting: Setting
-    ) -> Outcome:
+        self, script: Script, answer: Answer, before: Sequence[PastCell], setting: CellConfig
+    ) -> ExecutionOutcome:
         """Run a program, or else a cell that follows the cells `before`."""
         if script.is_program:
             sandbox = self._open(setting)
@@ -128,7 +138,7 @@ class Namespace:
             self._discard()
         return outcome
 
-    def settle(self, cells: Sequence[PastCell], setting: Setting) -> None:
+    def settle(self, cells: Sequence[PastCell], setting: CellConfig) -> None:
         """Note that the last of these cells is the one that has just run."""
         if cells[-1].call.tool == CELL:
             self._holds = _contents(cells, setting)
@@ -148,7 +158,7 @@ class Namespace:
         if self._closed:
             self.close()
 
-    def _rebuild(self, before: Sequence[PastCell], setting: Setting) -> None:
+    def _rebuild(self, before: Sequence[PastCell], setting: CellConfig) -> None:
         self._discard()
         self._kept, cells = self._open(setting), _lasting(before)
         for index, past in enumerate(cells):
@@ -157,7 +167,7 @@ class Namespace:
             if data.get("running") or data.get("stopped_by") == "timeout":
                 limit_s = _ENDLESS_S
             script = Script(past.call.arguments["code"], past.name, False, limit_s, setting.tools)
-            replay = Replay(past.calls, setting, None)
+            replay = NamespaceReplay(past.calls, setting, None)
             lost = self._exchange(self._kept, script, replay, setting).lost
             if lost or not replay.faithful:
                 self.doubts.append(past.name)
@@ -165,12 +175,12 @@ class Namespace:
                 rest = [] if setting.halt() else cells[:index] + cells[index + 1 :]
                 return self._rebuild(rest, setting)
 
-    def _open(self, setting: Setting) -> Sandbox:
+    def _open(self, setting: CellConfig) -> Sandbox:
         self.workspace.mkdir(exist_ok=True)
         memory_bytes = setting.options.code_memory_mb * 2**20
         # The owner thread lasts as long as the session, and the process dies with it.
         process = self._stage.owner.call(
-            lambda: Process(setting.level, self.workspace, memory_bytes)
+            lambda: SandboxProcess(setting.level, self.workspace, memory_bytes)
         )
         try:
             process.wait_until_ready()
@@ -180,14 +190,16 @@ class Namespace:
         return Sandbox(process, self.workspace)
 
     def _exchange(
-        self, sandbox: Sandbox, script: Script, answer: Answer, setting: Setting
-    ) -> Outcome:
+        self, sandbox: Sandbox, script: Script, answer: Answer, setting: CellConfig
+    ) -> ExecutionOutcome:
         def halt() -> bool:
             return self._closed or setting.halt()
 
         self._busy = sandbox
         try:
-            return Exchange(sandbox, script, answer, halt, Clock(self._stage.simulator)).run()
+            return CodeExecution(
+                sandbox, script, answer, halt, PausableClock(self._stage.simulator)
+            ).run()
         except BaseException:
             sandbox.process.kill()
             raise
@@ -206,5 +218,5 @@ def _lasting(cells: Sequence[PastCell]) -> list[PastCell]:
     ]
 
 
-def _contents(cells: Sequence[PastCell], setting: Setting) -> object:
+def _contents(cells: Sequence[PastCell], setting: CellConfig) -> object:
     return [one.key for one in _lasting(cells)], setting.level, setting.options.code_memory_mb

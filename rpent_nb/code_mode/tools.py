@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from rpent_nb.tools import Reply, ToolGroup, tool
+from rpent_nb.tools.definition import ToolGroup, ToolOutput, tool_method
 
 MAX_CODE_LENGTH = 100_000
 _Code = Annotated[str, Field(max_length=MAX_CODE_LENGTH)]
@@ -13,8 +13,8 @@ _Code = Annotated[str, Field(max_length=MAX_CODE_LENGTH)]
 class CodeTools(ToolGroup):
     """Only their declarations."""
 
-    @tool
-    def python(self, code: _Code) -> Reply:
+    @tool_method
+    def python(self, code: _Code) -> ToolOutput:
         """Run a cell of Python. Its variables and functions are kept for later cells.
 
         You get what it printed, the value of its last expression, and any traceback.
@@ -24,8 +24,8 @@ class CodeTools(ToolGroup):
         """
         raise NotImplementedError
 
-    @tool
-    def run_program(self, code: _Code) -> Reply:
+    @tool_method
+    def run_program(self, code: _Code) -> ToolOutput:
         """Run a whole Python program, with no variables from before. The world is not reset.
 
         You get what it printed, its value, and any traceback.

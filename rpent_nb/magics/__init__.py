@@ -19,17 +19,17 @@ from IPython.core.magic import (
 
 import rpent_nb
 from rpent_nb.cli import commands
-from rpent_nb.code_mode.commands import generate
-from rpent_nb.connection import check_llm
+from rpent_nb.config.options import TERMINAL_ONLY
 from rpent_nb.errors import UsageError
 from rpent_nb.magics import line as lines
 from rpent_nb.magics.completion import complete
 from rpent_nb.magics.robo import run_cell
 from rpent_nb.magics.steering import Steering, grammar_of
-from rpent_nb.options import OF_A_TERMINAL
+from rpent_nb.runner.connection_check import check_llm
+from rpent_nb.session.code_mode_commands import generate
 
 _KEY_WARNING = "A key typed in a cell is saved with the notebook. Use --api-key-env."
-_TERMINAL_WORDS = {"mcp", "lab", *(f"--{name.replace('_', '-')}" for name in OF_A_TERMINAL)}
+_TERMINAL_WORDS = {"mcp", "lab", *(f"--{name.replace('_', '-')}" for name in TERMINAL_ONLY)}
 
 
 @contextlib.contextmanager

@@ -13,13 +13,14 @@ from IPython.core.completer import (
 )
 from IPython.core.getipython import get_ipython
 
-from rpent_nb import registry
 from rpent_nb.cli.parser import flags_in
+from rpent_nb.config.options import Options
+from rpent_nb.env.registry import robot_registry
+from rpent_nb.env.robot import Robot
+from rpent_nb.episode.tool_table import CODE_TOOLS, tool_table
 from rpent_nb.magics.steering import Steering, grammar_of
-from rpent_nb.options import Options
-from rpent_nb.proposal import ON_ERROR
-from rpent_nb.robot import Robot
-from rpent_nb.tool_table import CODE_TOOLS, tool_table
+from rpent_nb.record.proposal import ON_ERROR
+from rpent_nb.runner.registry import planner_registry
 
 _LINE = re.compile(r"(?:.*=)?\s*%rpent(?P<words>\s(?:.*\s)?)(?P<begun>\S*)$")
 
@@ -56,7 +57,7 @@ def _robot(words: list[str]) -> Robot:
     """The one that the line names, or else the default."""
     parts = (part for word in words for part in word.split("=", 1))
     name = dict(itertools.pairwise(parts)).get("--robot", "")
-    return registry.robots.make(name if name in registry.robots.names else Options().robot)
+    return robot_registry.make(name if name in robot_registry.names else Options().robot)
 
 
 def _values(steering: Steering, name: str, typed: list[str]) -> Iterable[str]:
@@ -69,9 +70,9 @@ def _values(steering: Steering, name: str, typed: list[str]) -> Iterable[str]:
         case "suites":
             return (*robot.groups, *robot.suites())
         case "robot":
-            return registry.robots.names
+            return robot_registry.names
         case "planner":
-            return registry.planners.names
+            return planner_registry.names
         case "break_on":
             return (*tool_table(robot, Options(perception="sim")), *CODE_TOOLS, ON_ERROR)
     for option in Options.model_fields:

@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from rpent_nb.errors import UsageError, describe
+from rpent_nb.errors import UsageError, format_error
 
 _NAME = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
 _VARIABLE = re.compile(
@@ -79,4 +79,4 @@ def _value(match: re.Match[str], variables: Mapping[str, Any]) -> Any:
     except Exception as error:
         if match["code"]:  # Braces may be plain text.
             return match[0]
-        raise UsageError(f"Can't expand {match[0]}: {describe(error)}. $$ gives a $.") from None
+        raise UsageError(f"Can't expand {match[0]}: {format_error(error)}. $$ gives a $.") from None

@@ -4,12 +4,12 @@ from typing import Any
 
 from IPython.display import Image, display
 
+from rpent_nb._util.images import jpeg
 from rpent_nb.cli.parser import Grammar, add_options
+from rpent_nb.config.options import Options
+from rpent_nb.episode.dispatcher import ToolDispatcher
 from rpent_nb.magics.steering import Steering, add_session_flag
-from rpent_nb.options import Options
-from rpent_nb.toolkit import Toolkit
-from rpent_nb.trace import CELL, PROGRAM
-from rpent_nb.transcript import jpeg
+from rpent_nb.tools.reserved_names import CELL, PROGRAM
 
 _OPTIONS = ("sandbox", "code_timeout_s", "code_max_calls", "code_memory_mb", "images", "perception")
 
@@ -20,7 +20,7 @@ def run_cell(steering: Steering, words: list[str], code: str) -> None:
     def robo(session: str | None = None, program: bool = False, **options: Any) -> None:
         """Run the cell in the sandbox, with robo, np and the variables of earlier such cells."""
         chosen = steering.session(session)
-        toolkit = Toolkit(chosen._episode, chosen._build_options(**Options.given(options)))
+        toolkit = ToolDispatcher(chosen._episode, chosen._build_options(**Options.given(options)))
         result = toolkit.dispatch(PROGRAM if program else CELL, code=code)
         print(result.text)
         for name, image in result.images.items():

@@ -8,17 +8,17 @@ from typing import Any
 from IPython.display import DisplayHandle
 
 from rpent_nb.cli.parser import Grammar, add_common_commands, add_options
-from rpent_nb.code_mode.commands import PLAY, for_play
-from rpent_nb.errors import UsageError, unknown
-from rpent_nb.follow import check, follow
-from rpent_nb.options import OF_A_TERMINAL, Options
-from rpent_nb.result import Result
-from rpent_nb.run import Run
-from rpent_nb.run_directory import SWEEP
-from rpent_nb.saved import SavedRun, load
-from rpent_nb.session import Session
+from rpent_nb.config.options import TERMINAL_ONLY, Options
+from rpent_nb.errors import UsageError, unknown_name_message
+from rpent_nb.record.result import Result
+from rpent_nb.record.writer import SWEEP
+from rpent_nb.session.code_mode_commands import PLAY, for_play
+from rpent_nb.session.progress import check_run_options, run_with_progress
+from rpent_nb.session.run import Run
+from rpent_nb.session.saved_run import SavedRun, load
+from rpent_nb.session.session import Session
 from rpent_nb.sweeps.results import Sweep, load_sweep
-from rpent_nb.tool_result import ToolResult
+from rpent_nb.tools.result import ToolResult
 
 SESSION_VARIABLE = "rpent_session"
 
@@ -40,7 +40,7 @@ class Steering:
         chosen, options = self._prepare(session, keywords)
         view = DisplayHandle()
         view.display(chosen)
-        result = follow(chosen, lambda _: None, interval_s=0.2, options=options)
+        result = run_with_progress(chosen, lambda _: None, interval_s=0.2, options=options)
         view.update(chosen)  # For the picture that a saved notebook keeps.
         return result
 
@@ -119,7 +119,7 @@ class Steering:
                 f"Say which session, with --session and one of: {', '.join(sessions)}."
             )
         if name not in sessions:
-            raise UsageError(unknown("session", name, sessions))
+            raise UsageError(unknown_name_message("session", name, sessions))
         return sessions[name]
 
     def _run(self, name: str | None) -> Run:
@@ -135,13 +135,13 @@ class Steering:
     ) -> tuple[Session, dict[str, Any]]:
         """The session to run on, and the options of that run."""
         if self._opens_one(name, keywords):
-            check(keywords)
+            check_run_options(keywords)
             self._variables[SESSION_VARIABLE] = session = Session(**keywords)
             return session, {}
         session = self.session(name)
         names: list[str] = ["suite", "task", "seed", "bddl", "robot_model"]
         if episode := {key: keywords.pop(key) for key in names if key in keywords}:
-            check(session._given_with(episode) | keywords)
+            check_run_options(session._given_with(episode) | keywords)
             session.reset(**episode)
         return session, keywords
 
@@ -165,7 +165,7 @@ def grammar_of(steering: Steering) -> Grammar:
         "--break-on", action="append", metavar="TOOL", help="Pause before it, or after an `error`."
     )
     start.add_argument("--say", metavar="TEXT", help="Words to hear before the first turn.")
-    options = [name for name in Options.model_fields if name not in OF_A_TERMINAL]
+    options = [name for name in Options.model_fields if name not in TERMINAL_ONLY]
     for name, defaults in (("run", None), ("play", PLAY), ("start", None)):
         add_options(own[name], options, defaults)
     own["step"].add_argument("n", nargs="?", type=int, default=1, metavar="N", help="Default: 1.")

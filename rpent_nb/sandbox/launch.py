@@ -5,9 +5,9 @@ import os
 import shutil
 from pathlib import Path
 
+from rpent_nb.config.types import SandboxLevel
 from rpent_nb.errors import SetupError
-from rpent_nb.result import Level
-from rpent_nb.sandbox import view
+from rpent_nb.sandbox import readable_paths
 
 _BOOT = (
     "import json, sys; sys.path += sys.argv[2:]; "
@@ -36,14 +36,14 @@ def environment(workspace: Path) -> dict[str, str]:
     }
 
 
-def command(level: Level, workspace: Path, channel: int, memory_bytes: int) -> list[str]:
+def command(level: SandboxLevel, workspace: Path, channel: int, memory_bytes: int) -> list[str]:
     """What to run, in the workspace, with the descriptor `channel` open."""
-    shown = view.shown()
-    hidden = view.hidden(shown, workspace)
+    shown = readable_paths.shown()
+    hidden = readable_paths.hidden(shown, workspace)
     settings: dict[str, object] = {"channel": channel, "level": level, "memory_bytes": memory_bytes}
-    settings |= {"shown": shown, "hidden": hidden, "canary": str(view.CANARY)}
-    roots = (str(view.PACKAGE.parent), str(view.NUMPY.parent))
-    python = [view.PYTHON, "-BPsS", "-c", _BOOT, json.dumps(settings), *roots]
+    settings |= {"shown": shown, "hidden": hidden, "canary": str(readable_paths.CANARY)}
+    roots = (str(readable_paths.PACKAGE.parent), str(readable_paths.NUMPY.parent))
+    python = [readable_paths.PYTHON, "-BPsS", "-c", _BOOT, json.dumps(settings), *roots]
     return (
         [*_bubblewrap(shown, hidden, str(workspace)), *python] if level == "bubblewrap" else python
     )

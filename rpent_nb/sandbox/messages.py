@@ -4,11 +4,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
 
+from rpent_nb._util.sanitize import replace_surrogates
 from rpent_nb.sandbox.wire import MAX_SHOWN_SIDE, MAX_TEXT, clip
-from rpent_nb.validation import clean
 
 _Side = Annotated[int, Field(ge=1, le=MAX_SHOWN_SIDE)]
-_Text = Annotated[str, AfterValidator(lambda text: clip(clean(text), MAX_TEXT))]
+_Text = Annotated[str, AfterValidator(lambda text: clip(replace_surrogates(text), MAX_TEXT))]
 
 
 class Ready(BaseModel):

@@ -13,8 +13,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from rpent_nb.config.types import SandboxLevel
 from rpent_nb.errors import SetupError
-from rpent_nb.result import Level
 from rpent_nb.sandbox import launch, wire
 from rpent_nb.sandbox.messages import MESSAGE, Message, Ready
 
@@ -35,10 +35,10 @@ class Lost(Exception):  # noqa: N818
         self.why = why
 
 
-class Process:
+class SandboxProcess:
     """Started at once. On Linux it dies with the thread that made it."""
 
-    def __init__(self, level: Level, workspace: Path, memory_bytes: int) -> None:
+    def __init__(self, level: SandboxLevel, workspace: Path, memory_bytes: int) -> None:
         self._inbox, self._output = bytearray(), bytearray()
         self._channel, theirs = socket.socketpair()
         try:

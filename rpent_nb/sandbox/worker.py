@@ -23,12 +23,12 @@ import numpy as np
 import numpy.random.bit_generator
 from numpy.typing import ArrayLike, NDArray
 
-from rpent_nb.errors import ToolError, unknown
-from rpent_nb.robo import Method, Robo
+from rpent_nb._util.sanitize import to_jsonable
+from rpent_nb.errors import ToolError, unknown_name_message
 from rpent_nb.sandbox import lockdown, wire
 from rpent_nb.sandbox.evaluate import evaluate, explain
-from rpent_nb.tool_result import ToolResult
-from rpent_nb.validation import plain
+from rpent_nb.tools.result import ToolResult
+from rpent_nb.tools.robo import Method, Robo
 
 _NAG_S = 0.1  # Code may catch the first alarm.
 _SPARE_BYTES = 2**23
@@ -41,7 +41,7 @@ class Stopped(BaseException):
 class Pictures(Mapping[str, NDArray[Any]]):
     """Camera name to uint8 HxWx3 image. Each is fetched when it is first read."""
 
-    def __init__(self, worker: Worker, call: int, cameras: list[str]) -> None:
+    def __init__(self, worker: SandboxWorker, call: int, cameras: list[str]) -> None:
         self._worker, self._call, self._cameras = worker, call, cameras
         self._kept: dict[str, NDArray[Any]] = {}
 
@@ -51,7 +51,7 @@ class Pictures(Mapping[str, NDArray[Any]]):
 
     def _fetch(self, camera: str, *, depth: bool) -> NDArray[Any]:
         if camera not in self:
-            raise KeyError(unknown("camera", camera, self._cameras))
+            raise KeyError(unknown_name_message("camera", camera, self._cameras))
         answer, data = self._worker.ask(kind="image", call=self._call, camera=camera, depth=depth)
         return np.frombuffer(bytearray(data), answer["type"]).reshape(answer["shape"])
 
@@ -78,7 +78,7 @@ class Printer(io.TextIOBase):
 
     encoding = "utf-8"
 
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: SandboxWorker) -> None:
         self._worker, self._file = worker, open(1, "wb", closefd=False)  # noqa: SIM115
 
     def write(self, text: str) -> int:
@@ -102,7 +102,7 @@ def _help(thing: object) -> None:
     print(pydoc.plain(pydoc.render_doc(thing, "%s")))
 
 
-class Worker:
+class SandboxWorker:
     """Holds one namespace."""
 
     def __init__(self, channel: socket.socket) -> None:
@@ -168,7 +168,7 @@ class Worker:
         self.ask(colour.round().astype(np.uint8).tobytes(), kind="show", rows=rows, cols=cols)
 
     def _call(self, tool: str, /, **arguments: Any) -> ToolResult:
-        answer, _ = self.ask(kind="call", tool=tool, arguments=plain(arguments))
+        answer, _ = self.ask(kind="call", tool=tool, arguments=to_jsonable(arguments))
         return ToolResult(answer["data"], Pictures(self, answer["call"], answer["cameras"]))
 
     def _run(
@@ -224,7 +224,7 @@ def main(
     canary: str,
 ) -> NoReturn:
     """Confine this process, prove it on a file that must be out of reach, and serve."""
-    worker = Worker(socket.socket(fileno=channel))
+    worker = SandboxWorker(socket.socket(fileno=channel))
     sys.path[:] = [*(path for path in sys.path if path not in sys.argv[2:]), os.getcwd()]
     del sys.argv[1:]
     lockdown.limit(memory_bytes)

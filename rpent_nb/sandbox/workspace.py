@@ -10,7 +10,7 @@ MAX_BYTES, MAX_ENTRIES = 256 * 2**20, 5000
 
 
 @dataclass(frozen=True)
-class Survey:
+class WorkspaceUsage:
     """What a workspace holds.
 
     Attributes:
@@ -22,7 +22,7 @@ class Survey:
     fullness: float = 0
 
 
-def survey(workspace: Path) -> Survey:
+def survey(workspace: Path) -> WorkspaceUsage:
     """Look through a workspace. A folder that can't be listed counts as a full one."""
     pending, files, entries, size = [str(workspace)], set(), 0, 0
     while pending:
@@ -39,4 +39,4 @@ def survey(workspace: Path) -> Survey:
                     pending.append(entry.path)
                 else:
                     files.add((entry.path, facts.st_size, facts.st_mtime_ns))
-    return Survey(frozenset(files), max(size / MAX_BYTES, entries / MAX_ENTRIES))
+    return WorkspaceUsage(frozenset(files), max(size / MAX_BYTES, entries / MAX_ENTRIES))

@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from rpent_nb.result import Result, Storage
-from rpent_nb.run_directory import TRACE, write_result
+from rpent_nb._util.sanitize import replace_surrogates
+from rpent_nb.record.result import Result, StorageInfo
+from rpent_nb.record.writer import TRACE, write_result
 from rpent_nb.sweeps.manifest import Entry
-from rpent_nb.sweeps.recipe import INPUTS, Recipe
 from rpent_nb.sweeps.store import read_result
-from rpent_nb.validation import clean
+from rpent_nb.sweeps.worker_config import INPUTS, WorkerConfig
 
 
 def conclude(
-    directory: Path, entry: Entry, recipe: Recipe, last: Result | None, fault: str | None
+    directory: Path, entry: Entry, recipe: WorkerConfig, last: Result | None, fault: str | None
 ) -> Result:
     """An attempt's result, as it is left on disk.
 
@@ -28,18 +28,18 @@ def conclude(
     if result.termination_reason is None and fault is None:
         changes["termination_reason"] = "stopped"
     elif result.termination_reason is None:
-        error = clean(fault or "")
+        error = replace_surrogates(fault or "")
         changes |= {"termination_reason": "error", "error_kind": "machine", "planner_error": error}
     if (result := result.model_copy(update=changes)) != saved:
         write_result(directory, result)
     return result
 
 
-def _stand_in(directory: Path, entry: Entry, recipe: Recipe, last: Result | None) -> Result:
+def _stand_in(directory: Path, entry: Entry, recipe: WorkerConfig, last: Result | None) -> Result:
     directory.mkdir(parents=True, exist_ok=True)
     (directory / TRACE).touch()
     if last:
-        lost = {"storage": Storage(), "termination_reason": None, "finish_status": None}
+        lost = {"storage": StorageInfo(), "termination_reason": None, "finish_status": None}
         return last.model_copy(update=lost)
     return Result(
         robot=recipe.keywords["robot"],

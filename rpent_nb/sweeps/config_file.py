@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rpent_nb import files
-from rpent_nb.errors import UsageError, brief
-from rpent_nb.examples import is_example
-from rpent_nb.option_types import IN_A_FILE, flattened
-from rpent_nb.options import Options
+from rpent_nb._util import files
+from rpent_nb.config.example_runs import is_example
+from rpent_nb.config.options import Options
+from rpent_nb.config.types import IN_A_FILE, flattened
+from rpent_nb.errors import UsageError, short_repr
 from rpent_nb.sweeps.manifest import NAME
-from rpent_nb.sweeps.recipe import INPUTS
 from rpent_nb.sweeps.settings import ALIASES, Settings, run_options
+from rpent_nb.sweeps.worker_config import INPUTS
 
 _MAX_BYTES = 2**20
 _TABLE_OPTION = "openai_extra_body"
@@ -22,7 +22,7 @@ _TABLE_OPTION = "openai_extra_body"
 
 def read(path: Path, flags: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """Each table's options, over the flags, over the options that stand before the first table."""
-    name = files.shown(path)
+    name = files.relative_to_cwd(path)
     try:
         content = tomllib.loads(files.read_text(path, _MAX_BYTES, name))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -45,7 +45,7 @@ def check(
     for name, table in tables.items():
         if not isinstance(name, str) or not NAME.fullmatch(name):
             raise UsageError(
-                f"{brief(name)} can't name a configuration, which is a folder. Use up to 64 "
+                f"{short_repr(name)} can't name a configuration, which is a folder. Use up to 64 "
                 "letters, digits, dots, dashes and underscores, with a letter or a digit first."
             )
         if name.lower() in map(str.lower, found):

@@ -7,17 +7,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rpent_nb import redaction
+from rpent_nb._util import redaction
+from rpent_nb._util.versions import version
 from rpent_nb.errors import SetupError
-from rpent_nb.result import Result
+from rpent_nb.record.result import Result
 from rpent_nb.sweeps import attempt as attempts
-from rpent_nb.sweeps.link import Link, Message, Recipes
 from rpent_nb.sweeps.manifest import Entry
-from rpent_nb.sweeps.progress import Progress
+from rpent_nb.sweeps.progress import SweepProgress
+from rpent_nb.sweeps.protocol import Recipes, WorkerLink, WorkerMessage
 from rpent_nb.sweeps.schedule import Budget, Queue, Scene
 from rpent_nb.sweeps.settings import Settings
 from rpent_nb.sweeps.store import Store, cost_of, is_finished
-from rpent_nb.versions import version
 
 _TICK_S = 0.02
 _START_S = 600
@@ -30,7 +30,7 @@ _ERRORS_IN_A_ROW = 10
 class _Slot:
     """A worker, and what it is doing."""
 
-    link: Link
+    link: WorkerLink
     ready: bool = False
     scene: Scene | None = None
     entry: Entry | None = None
@@ -55,7 +55,7 @@ class Driver:
         recipes: Recipes,
         settings: Settings,
         budget: Budget,
-        progress: Progress,
+        progress: SweepProgress,
     ) -> None:
         self._store, self._recipes, self._settings = store, recipes, settings
         self._budget, self._progress = budget, progress
@@ -66,7 +66,7 @@ class Driver:
         self.given_up: dict[str, str] = {}
         self.warnings: dict[str, set[str]] = defaultdict(set)
 
-    def run(self, entries: Sequence[Entry], start: Callable[[], Link], workers: int) -> None:
+    def run(self, entries: Sequence[Entry], start: Callable[[], WorkerLink], workers: int) -> None:
         """Whatever ends it, no worker is left, and the episodes under way are set aside."""
         self._queue, then = Queue(entries), time.monotonic()
         try:
@@ -112,7 +112,7 @@ class Driver:
         slot.silent_s = 0 if messages else slot.silent_s + passed_s
         if slot.entry and slot.silent_s > limit_s:
             text = f"The worker gave no sign of life for {limit_s:g} s."
-            messages = [Message(kind="lost", text=text)]
+            messages = [WorkerMessage(kind="lost", text=text)]
         for message in messages:
             if message.kind == "ready":
                 if message.text != (ours := version("rpent-nb")):

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from rpent_nb.errors import UsageError
-from rpent_nb.run_directory import SWEEP
-from rpent_nb.sweeps import cluster, process
+from rpent_nb.record.writer import SWEEP
+from rpent_nb.sweeps import local_backend, ray_backend
 from rpent_nb.sweeps.driver import Driver
 from rpent_nb.sweeps.manifest import Entry, Manifest
-from rpent_nb.sweeps.plan import Plan
-from rpent_nb.sweeps.progress import Progress
+from rpent_nb.sweeps.progress import SweepProgress
 from rpent_nb.sweeps.results import Sweep
 from rpent_nb.sweeps.schedule import Budget
+from rpent_nb.sweeps.spec import SweepSpec
 from rpent_nb.sweeps.store import TABLE, Store, is_finished
 
 
@@ -28,10 +28,10 @@ def sweep(**options: Any) -> Sweep:
             `output_dir`, `planner` and so on. `tasks` and `seeds` take any whole numbers. `config`
             may also be a dictionary of each configuration's options, by name.
     """
-    return carry_out(Plan.of(options))
+    return carry_out(SweepSpec.of(options))
 
 
-def carry_out(plan: Plan) -> Sweep:
+def carry_out(plan: SweepSpec) -> Sweep:
     """The same, for a plan that has been checked."""
     store = Store(plan.directory)
     with store.locked():
@@ -49,7 +49,7 @@ def carry_out(plan: Plan) -> Sweep:
     return results
 
 
-def _run(plan: Plan, store: Store, entries: Sequence[Entry]) -> None:
+def _run(plan: SweepSpec, store: Store, entries: Sequence[Entry]) -> None:
     settings, wanted = plan.settings, set(plan.manifest.entries())
     budget, records = Budget(settings.max_cost_usd), store.records(entries)
     for record in records:
@@ -63,16 +63,16 @@ def _run(plan: Plan, store: Store, entries: Sequence[Entry]) -> None:
         return
     with contextlib.ExitStack() as stack:
         if settings.ray_address:
-            cores = stack.enter_context(cluster.connected(settings.ray_address))
+            cores = stack.enter_context(ray_backend.connected(settings.ray_address))
             workers = settings.workers or cores
-            start: Any = functools.partial(cluster.Actor, plan.recipes, settings.hang_timeout_s)
+            start: Any = functools.partial(ray_backend.Actor, plan.recipes, settings.hang_timeout_s)
         else:
-            workers = min(settings.workers or process.room_for_workers(), len(left))
-            threads = max(1, process.cores() // workers)
+            workers = min(settings.workers or local_backend.room_for_workers(), len(left))
+            threads = max(1, local_backend.cores() // workers)
             start = functools.partial(
-                process.Process, plan.recipes, settings.hang_timeout_s, threads
+                local_backend.WorkerProcess, plan.recipes, settings.hang_timeout_s, threads
             )
-        progress = stack.enter_context(Progress(len(records), finished, quiet=settings.quiet))
+        progress = stack.enter_context(SweepProgress(len(records), finished, quiet=settings.quiet))
         driver = Driver(store, plan.recipes, settings, budget, progress)
         driver.run(left, start, workers)
 

@@ -8,10 +8,10 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, NonNegativeInt
 
-from rpent_nb import files
-from rpent_nb.errors import UsageError, brief
-from rpent_nb.options import ENDPOINTS, Options
-from rpent_nb.run_directory import SWEEP
+from rpent_nb._util import files
+from rpent_nb.config.options import ENDPOINTS, Options
+from rpent_nb.errors import UsageError, short_repr
+from rpent_nb.record.writer import SWEEP
 
 SCHEMA_VERSION = 1
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
@@ -90,9 +90,9 @@ class Configuration(BaseModel):
             old = self.options.get(name, _default(name))
             if name in self.hashes and name in other.hashes:  # A file may move.
                 if self.hashes[name] != other.hashes[name]:
-                    yield f"the content of {name} {brief(new)} has changed"
+                    yield f"the content of {name} {short_repr(new)} has changed"
             elif _bearing(name, old) != _bearing(name, new) and name not in _MAY_CHANGE:
-                yield f"{name} was {brief(old)}, and is now {brief(new)}"
+                yield f"{name} was {short_repr(old)}, and is now {short_repr(new)}"
 
 
 class Manifest(BaseModel):
@@ -107,7 +107,9 @@ class Manifest(BaseModel):
         """Raises `UsageError` unless the directory is a sweep's."""
         path = directory / SWEEP
         if not path.is_file():
-            raise UsageError(f"{files.shown(directory)} is not a sweep: it has no {SWEEP}.")
+            raise UsageError(
+                f"{files.relative_to_cwd(directory)} is not a sweep: it has no {SWEEP}."
+            )
         return files.read_model(cls, path, _MAX_BYTES, SCHEMA_VERSION, "damaged")
 
     def write(self, directory: Path) -> None:
@@ -128,14 +130,18 @@ class Manifest(BaseModel):
         """Add episodes and configurations. Raises `UsageError` if a known one has changed."""
         advice = "Run it as before, give it another name in --config, or use another --output-dir."
         if new.robot != self.robot:
-            raise UsageError(f"{files.shown(directory)} is a sweep of the robot {self.robot}.")
+            raise UsageError(
+                f"{files.relative_to_cwd(directory)} is a sweep of the robot {self.robot}."
+            )
         spellings = {name.lower(): name for name in self.configs}
         for name, config in new.configs.items():
             if (known := spellings.get(name.lower(), name)) != name:
-                raise UsageError(f"{files.shown(directory)} spells {name} as {known}. {advice}")
+                raise UsageError(
+                    f"{files.relative_to_cwd(directory)} spells {name} as {known}. {advice}"
+                )
             old = self.configs.setdefault(name, config)
             if changes := "; ".join(old.changes_in(config)):
-                where = f"The configuration {name} of {files.shown(directory)}"
+                where = f"The configuration {name} of {files.relative_to_cwd(directory)}"
                 raise UsageError(f"{where} has changed: {changes}. {advice}")
             then, now = (
                 one.versions | {key: one.options.get(key) for key in ("base_url", *ENDPOINTS)}
@@ -143,8 +149,8 @@ class Manifest(BaseModel):
             )
             for what in (what for what in now if then.get(what, now[what]) != now[what]):
                 warnings.warn(
-                    f"The configuration {name} began with {what} {brief(then[what])}, and goes on "
-                    f"with {brief(now[what])}. Each result records its own.",
+                    f"The configuration {name} began with {what} {short_repr(then[what])}, and goes on "
+                    f"with {short_repr(now[what])}. Each result records its own.",
                     stacklevel=4,
                 )
             for suite, tasks in config.episodes.items():

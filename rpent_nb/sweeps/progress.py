@@ -7,17 +7,17 @@ from typing import Self
 
 from tqdm import tqdm
 
-from rpent_nb.result import Result
+from rpent_nb._util.sanitize import printable
+from rpent_nb.record.result import Result
 from rpent_nb.sweeps.manifest import Entry
 from rpent_nb.sweeps.schedule import Budget
 from rpent_nb.sweeps.store import is_finished
-from rpent_nb.validation import printable
 
 _FORMAT = "{n_fmt}/{total_fmt} |{bar:20}| {desc}, {remaining} left"
 _LIVE_S, _LOGGED_S = 0.5, 30
 
 
-class Progress:
+class SweepProgress:
     """Counts the episodes that were asked for, those that were finished earlier included."""
 
     def __init__(self, total: int, finished: Sequence[Result], *, quiet: bool) -> None:

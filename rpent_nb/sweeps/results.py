@@ -7,10 +7,10 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rpent_nb import display, files
-from rpent_nb.errors import UsageError, unknown
-from rpent_nb.result import MARKS
-from rpent_nb.saved import SavedRun
+from rpent_nb._util import display, files
+from rpent_nb.errors import UsageError, unknown_name_message
+from rpent_nb.record.result import MARKS
+from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.sweeps.manifest import Entry, Manifest
 from rpent_nb.sweeps.store import Store
 
@@ -31,7 +31,7 @@ class Sweep(display.RichDisplay):
         self.output_dir, self.manifest = directory, Manifest.read(directory)
         self.records = Store(directory).records(self.manifest.entries())
         if not self.records:
-            raise UsageError(f"{files.shown(directory)} is damaged: it lists no episode.")
+            raise UsageError(f"{files.relative_to_cwd(directory)} is damaged: it lists no episode.")
 
     @property
     def configs(self) -> list[str]:
@@ -87,7 +87,7 @@ class Sweep(display.RichDisplay):
 
     def _known(self, config: str) -> str:
         if config not in self.configs:
-            raise UsageError(unknown("configuration", config, self.configs))
+            raise UsageError(unknown_name_message("configuration", config, self.configs))
         return config
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
@@ -109,7 +109,7 @@ def _keys(by: str) -> list[str]:
     from rpent_nb.sweeps.tables import LEVELS
 
     if by not in LEVELS:
-        raise UsageError(unknown("grouping", by, LEVELS))
+        raise UsageError(unknown_name_message("grouping", by, LEVELS))
     return LEVELS[by]
 
 
@@ -118,7 +118,9 @@ def _write(path: str | os.PathLike[str], text: str) -> Path:
     try:
         files.write_atomically(target, text.encode(errors="replace"))
     except OSError as error:
-        raise UsageError(f"Can't write {files.shown(target)}: {error.strerror}.") from error
+        raise UsageError(
+            f"Can't write {files.relative_to_cwd(target)}: {error.strerror}."
+        ) from error
     return target
 
 

@@ -6,7 +6,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping
 
-from rpent_nb.result import Result
+from rpent_nb.record.result import Result
 from rpent_nb.sweeps.manifest import Entry
 from rpent_nb.sweeps.store import cost_of, is_finished
 

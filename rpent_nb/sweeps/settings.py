@@ -7,14 +7,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from rpent_nb.errors import UsageError, brief, unknown
-from rpent_nb.option_types import FullPath
-from rpent_nb.options import OF_A_TERMINAL, Options
-from rpent_nb.validation import explain
+from rpent_nb._util.sanitize import format_validation_error
+from rpent_nb.config.options import TERMINAL_ONLY, Options
+from rpent_nb.config.types import FullPath
+from rpent_nb.errors import UsageError, short_repr, unknown_name_message
 
 MAX_EPISODES = 100_000
 ALIASES = {"suite": "suites", "task": "tasks", "seed": "seeds"}
-RUN_OPTIONS = [name for name in Options.model_fields if name not in (*OF_A_TERMINAL, *ALIASES)]
+RUN_OPTIONS = [name for name in Options.model_fields if name not in (*TERMINAL_ONLY, *ALIASES)]
 """Those that a sweep takes too."""
 DEFAULTS = {"memory_access": "read"}
 """Those that differ from a run's."""
@@ -39,7 +39,7 @@ def _numbers(given: Any) -> list[int]:
         text = re.sub(r"\s*[-\u2013]\s*", "-", str(item))
         for word in text.replace(",", " ").split():
             if not (match := _RANGE.fullmatch(word)) or int(match[2] or match[1]) < int(match[1]):
-                raise ValueError(f"{brief(word)} is no number or rising range, as in 0-9,15")
+                raise ValueError(f"{short_repr(word)} is no number or rising range, as in 0-9,15")
             numbers = range(int(match[1]), int(match[2] or match[1]) + 1)
             if len(found) + len(numbers) > MAX_EPISODES:
                 raise ValueError(f"a sweep has at most {MAX_EPISODES:,} episodes")
@@ -94,12 +94,12 @@ class Settings(BaseModel):
         try:
             return cls(**own), run_options(rest, cls.model_fields)
         except ValidationError as error:
-            raise UsageError(f"Bad option {explain(error)}") from None
+            raise UsageError(f"Bad option {format_validation_error(error)}") from None
 
 
 def run_options(keywords: Mapping[str, Any], others: Iterable[str] = ()) -> dict[str, Any]:
     """`Options.given`, for the options that mean something in a sweep."""
     known = {word for name in RUN_OPTIONS for word in (name, *Options.flag(name).aliases)}
     for keyword in keywords.keys() - known:
-        raise UsageError(unknown("option", keyword, [*others, *RUN_OPTIONS]))
+        raise UsageError(unknown_name_message("option", keyword, [*others, *RUN_OPTIONS]))
     return Options.given(keywords)

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from rpent_nb import files
+from rpent_nb._util import files
 from rpent_nb.errors import UsageError
-from rpent_nb.result import Result
-from rpent_nb.run_directory import ATTEMPT, RESULT, SWEEP, write_result
-from rpent_nb.saved import SavedRun
+from rpent_nb.record.result import Result
+from rpent_nb.record.writer import ATTEMPT, RESULT, SWEEP, write_result
+from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.sweeps.manifest import Entry
 
 Outcome = Literal["solved", "failed", "error", "not_run"]
@@ -82,7 +82,7 @@ class Store:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Be its only writer. The system lets the lock go, however the process ends."""
-        name = files.shown(self.path)
+        name = files.relative_to_cwd(self.path)
         taken = [own for own in (RESULT, TABLE, _EPISODES) if os.path.lexists(self.path / own)]
         if taken and not os.path.exists(self.path / SWEEP):
             raise UsageError(f"{name} has its own {taken[0]}. Choose another output directory.")

@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from rpent_nb.result import PlannerStats
+from rpent_nb._util.sanitize import printable, replace_surrogates
+from rpent_nb.record.result import PlannerStats
 from rpent_nb.sweeps import statistics
 from rpent_nb.sweeps.store import Record, cost_of
-from rpent_nb.validation import clean, printable
 
 LEVELS = {"config": ["config"], "suite": ["config", "suite"], "task": ["config", "suite", "task"]}
 MARKS = ["privileged", "intervened", "unconfined", "replayed"]
@@ -50,7 +50,10 @@ def _row(record: Record, root: Path) -> dict[str, Any]:
         "cost_usd": result and cost_of(result),
         "retries": len(record.attempts),
         "retry_cost_usd": math.fsum(math.nan if cost is None else cost for cost in earlier),
-        **{name: (text := getattr(result, name, None)) and clean(text) for name in _TEXTS},
+        **{
+            name: (text := getattr(result, name, None)) and replace_surrogates(text)
+            for name in _TEXTS
+        },
         "directory": result and record.directory.relative_to(root).as_posix(),
     }
 

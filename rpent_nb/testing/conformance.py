@@ -10,14 +10,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rpent_nb import registry
+from rpent_nb._util.arrays import Floats
+from rpent_nb.env.registry import robot_registry
 from rpent_nb.errors import UsageError
-from rpent_nb.robot import Floats
-from rpent_nb.saved import load
-from rpent_nb.session import Session
+from rpent_nb.export.verify import verify
+from rpent_nb.session.saved_run import load
+from rpent_nb.session.session import Session
 from rpent_nb.testing.script import call
 from rpent_nb.testing.server import ScriptedServer
-from rpent_nb.verify import verify
 
 _SIDE, _BLANK = 64, 2
 
@@ -51,7 +51,7 @@ class RobotConformance:
         self.session.reset(seed=0)
 
     def test_every_listed_task_can_be_looked_up(self) -> None:
-        robot = registry.robots.make(self.session.result.robot)
+        robot = robot_registry.make(self.session.result.robot)
         assert robot.suites(), "The robot has no suite."
         for suite in robot.suites():
             assert robot.suite(suite.lower()) == suite, "Suites must be found in lower case too."

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, get_args
 
-from rpent_nb.errors import UsageError, unknown
+from rpent_nb.errors import UsageError, unknown_name_message
 from rpent_nb.testing import rules
 from rpent_nb.testing.request import Protocol
 from rpent_nb.testing.script import ScriptedFault
@@ -227,5 +227,5 @@ def find_profile(name: str | None) -> Profile:
     if name is None:
         return GENERIC
     if (folded := name.strip().lower()) not in PROFILES:
-        raise UsageError(unknown("profile", name, PROFILES))
+        raise UsageError(unknown_name_message("profile", name, PROFILES))
     return PROFILES[folded]

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 
-from rpent_nb.errors import describe
+from rpent_nb.errors import format_error
 from rpent_nb.testing.profiles import Complaint, find_profile
 from rpent_nb.testing.protocols import DIALECTS, Dialect
 from rpent_nb.testing.request import Protocol, Request
@@ -135,7 +135,7 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             self._answer()
         except Exception as error:  # A bad request or a broken script: tell the client.
-            self._refuse(Reply(describe(error), status=400))
+            self._refuse(Reply(format_error(error), status=400))
 
     def _answer(self) -> None:
         owner, length = self.server.owner, int(self.headers.get("Content-Length", 0))

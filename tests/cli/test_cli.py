@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import rpent_nb as rp
+from rpent_nb._util.sanitize import printable
 from rpent_nb.cli import main
 from rpent_nb.testing import Reply, ScriptedServer, known_episode
-from rpent_nb.validation import printable
 from tests.helpers import KNOWN_FLAGS, RPENT, all_bytes, run_process, server_flags, wait_until
 
 FLASH = ["--planner", "flash"]

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rpent_nb as rp
-from rpent_nb.code_mode.result import CellResult
+from rpent_nb.record.cell_result import CellResult
 from rpent_nb.sandbox import wire, workspace
 from tests.helpers import (
     FINISH,

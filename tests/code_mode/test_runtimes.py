@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 import rpent_nb as rp
-from rpent_nb.code_mode.commands import for_play
 from rpent_nb.robots.libero import package
+from rpent_nb.session.code_mode_commands import for_play
 from rpent_nb.testing import Reply, ScriptedServer, call
 from tests.helpers import FINISH, all_bytes, cell, known_code, read_json, write
 

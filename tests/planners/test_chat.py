@@ -4,7 +4,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.cli.parser import parse
-from rpent_nb.code_mode.commands import for_play
+from rpent_nb.session.code_mode_commands import for_play
 from rpent_nb.testing import Reply, ScriptedServer
 from tests.helpers import FINISH, LOOK, all_bytes, cell
 

@@ -9,10 +9,10 @@ import psutil
 import pytest
 
 import rpent_nb as rp
+from rpent_nb.episode.dispatcher import ToolDispatcher
 from rpent_nb.planners.codex.relay import namespaced_line
 from rpent_nb.planners.codex.settings import versioned
 from rpent_nb.testing import Reply, ScriptedServer, ToolCall, call
-from rpent_nb.toolkit import Toolkit
 from tests import helpers
 from tests.helpers import FINISH, LOOK, refusing_url, sdk_processes, write
 
@@ -24,7 +24,7 @@ def run(session, script, model="gpt-5.5", **options):
 @pytest.mark.parametrize("model", ["gpt-5.5", "gpt-6-astra", None])
 def test_the_tools_are_advertised_directly(session, model):
     result, (request,) = run(session, [FINISH], model)
-    ours = {schema.name for schema in Toolkit(session._episode, session.options).schemas}
+    ours = {schema.name for schema in ToolDispatcher(session._episode, session.options).schemas}
     assert {name for name in request.tools if "mcp_resource" not in name} == ours
     assert {request.advertised[name]["namespace"] for name in ours} == {"mcp__rpent"}
     assert not any(tool.get("defer_loading") for tool in request.advertised.values())

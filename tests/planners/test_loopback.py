@@ -2,9 +2,9 @@ import contextlib
 import http.client
 import json
 
-from rpent_nb.job import Job
-from rpent_nb.planners import bridge
+from rpent_nb._util.async_thread import AsyncThread
 from rpent_nb.planners.codex import loopback
+from rpent_nb.planners.common import mcp_server
 
 HELLO = {
     "protocolVersion": "2025-06-18",
@@ -40,10 +40,10 @@ def ask_and_leave(url):
 
 def test_a_client_that_leaves_in_mid_request_causes_no_traceback(caplog):
     async def serve():
-        app = bridge.make_server([], None).streamable_http_app()
+        app = mcp_server.make_server([], None).streamable_http_app()
         async with loopback.serve(app, "token") as url:
             return {ask_and_leave(url) for _ in range(20)}
 
-    outcomes = Job(serve, "test").outcome.result(120)
+    outcomes = AsyncThread(serve, "test").outcome.result(120)
     assert not caplog.records
     assert outcomes == {(405, True)}

@@ -11,7 +11,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.robots.libero import package
-from rpent_nb.sandbox import levels, view
+from rpent_nb.sandbox import backends, readable_paths
 from tests.helpers import all_bytes, coder, python, read_json, sandboxes, wait_until, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:The sandbox is")
@@ -51,7 +51,7 @@ def test_no_file_of_the_user_the_task_or_the_run_is_read(session, confined, home
     task_file = next(Path(package.environments().__file__).parents[2].rglob("*.bddl"))
     private = [write("notes.txt", CANARY).absolute(), write(home / ".netrc", CANARY), task_file]
     private += [session.output_dir / name for name in ("states.bin", "result.json")]
-    private += [view.PACKAGE / "planners/flash/plans/libero_object_swap/2.json"]
+    private += [readable_paths.PACKAGE / "planners/flash/plans/libero_object_swap/2.json"]
     for path in private:
         assert path.is_file()
         assert refused(confined(f"open({str(path)!r}, 'rb').read()")), path
@@ -129,7 +129,7 @@ def test_without_bubblewrap_it_falls_back_or_refuses_and_is_never_unconfined(ses
     monkeypatch.setenv("PATH", str(broken.parent.absolute()))
     with pytest.warns(UserWarning, match="The sandbox is landlock. Code can tell"):
         assert session.run(**coder("1")).sandbox == "landlock"
-    monkeypatch.setitem(levels._OFFERED, "linux", ("bubblewrap",))
+    monkeypatch.setitem(backends._OFFERED, "linux", ("bubblewrap",))
     calls = len(session.trace)
     for attempt in (lambda: session.run(**coder("1")), lambda: python(session, "1")):
         with pytest.raises(rp.SetupError, match=r"bwrap: No permission.*--sandbox none"):
@@ -145,7 +145,9 @@ def test_packages_and_user_files_inside_a_readable_folder_are_hidden(tmp_path, m
     for folder in folders:
         folder.mkdir(parents=True)
     monkeypatch.chdir(folders[3])
-    assert view.hidden([str(tmp_path)], folders[2] / "workspace") == list(map(str, folders))
+    assert readable_paths.hidden([str(tmp_path)], folders[2] / "workspace") == list(
+        map(str, folders)
+    )
 
 
 def test_a_thread_that_code_leaves_behind_stands_still_and_ends_with_the_episode(session):

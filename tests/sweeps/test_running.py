@@ -14,7 +14,7 @@ from pandas.testing import assert_frame_equal
 
 import rpent_nb as rp
 from rpent_nb.cli import main
-from rpent_nb.planners.flash.shelf import BUNDLED
+from rpent_nb.planners.flash.plan_store import BUNDLED
 from rpent_nb.testing import Reply, ScriptedServer
 from tests.browser import started
 from tests.helpers import (

@@ -8,8 +8,8 @@ import pytest
 import rpent_nb as rp
 from rpent_nb.testing import Reply, ScriptedServer, ToolCall
 from rpent_nb.widgets import Panel
-from rpent_nb.widgets.form import Form
-from rpent_nb.widgets.kit import Kit
+from rpent_nb.widgets._base.factory import WidgetFactory
+from rpent_nb.widgets.controls.argument_form import Form
 from tests.helpers import FINISH, KNOWN, coder, grip, planner, scripted, wait_until
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -157,7 +157,7 @@ def test_the_form_follows_a_users_tools(panel, session):
 
 
 def test_every_tool_has_a_form_that_gives_back_what_it_was_given(table):
-    kit = Kit(contextlib.nullcontext)
+    kit = WidgetFactory(contextlib.nullcontext)
     samples = {"string": "1", "integer": 2, "number": 0.25, "boolean": False}
     for tool in (tool for tool in table.tools.values() if tool.listed):
         arguments = {

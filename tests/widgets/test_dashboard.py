@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from websockets.sync.client import connect
 
 import rpent_nb as rp
-from rpent_nb.widgets.dashboard import dashboard_of
+from rpent_nb.widgets.dashboard.server import dashboard_of
 from tests import browser
 from tests.browser import picture, press
 from tests.helpers import KNOWN, KNOWN_FLAGS, RPENT, all_bytes, wait_until

@@ -2,8 +2,8 @@ import base64
 import json
 
 import rpent_nb as rp
+from rpent_nb._util.images import jpeg
 from rpent_nb.testing import Reply, ScriptedServer, ToolCall, known_episode
-from rpent_nb.transcript import jpeg
 from rpent_nb.widgets import TraceView
 from rpent_nb.widgets.trace_view import PAGE
 from tests.helpers import FINISH, KNOWN_CALLS, grip, planner, play_known, scripted, wait_until

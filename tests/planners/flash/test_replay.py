@@ -7,7 +7,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.planners.flash.plan import MOTIONS
-from rpent_nb.planners.flash.shelf import BUNDLED, place
+from rpent_nb.planners.flash.plan_store import BUNDLED, place
 from rpent_nb.robots.libero import catalog
 from tests.helpers import move_object, read_json, write
 
@@ -50,17 +50,17 @@ def test_a_bundled_plan_solves_its_task(session):
 
 
 def test_replay_reaches_no_pose_or_mask_and_follows_an_object_moved_10_cm(session, monkeypatch):
-    from rpent_nb.robots.observer import ArmObserver
-    from rpent_nb.robots.scene import Scene
-    from rpent_nb.robots.survey import Survey
+    from rpent_nb.robots.mujoco_sim.scene import Scene
+    from rpent_nb.robots.mujoco_sim.state_renderer import MujocoStateRenderer
+    from rpent_nb.robots.privileged.object_poses import GroundTruthScene
 
     def forbidden(*_):
         raise AssertionError("Ground truth was read.")
 
     moved = true_xy(session, BOTTLE) + np.array([0.1, 0])
     move_object(session, BOTTLE, dx=0.1)
-    monkeypatch.setattr(ArmObserver, "bodies", forbidden)
-    monkeypatch.setattr(Survey, "__init__", forbidden)
+    monkeypatch.setattr(MujocoStateRenderer, "bodies", forbidden)
+    monkeypatch.setattr(GroundTruthScene, "__init__", forbidden)
     monkeypatch.setattr(Scene, "objects", property(forbidden), raising=False)
     result = session.run(planner="flash")
     assert (result.environment_success, result.privileged) == (True, False)

@@ -6,11 +6,12 @@ import json
 import numpy as np
 import pytest
 
-from rpent_nb.planner_toolkit import PlannerToolkit
+from rpent_nb._util.images import jpeg
 from rpent_nb.planners.common.conversation import Conversation, RequestLimits
 from rpent_nb.planners.common.history import Content, Turn
+from rpent_nb.record.transcript import EncodedImage
+from rpent_nb.runner.planner_toolkit import PlannerToolkit
 from rpent_nb.testing import Reply
-from rpent_nb.transcript import EncodedImage, jpeg
 from tests.helpers import FINISH, LOOK, run, run_log, run_strictly, strict_server
 
 THINKS = Reply(calls=LOOK.calls, thinking="Thought.")

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import rpent_nb as rp
 from rpent_nb.cli import main
-from rpent_nb.options import Options
-from rpent_nb.robots.libero import bddl, catalog, stock, vetting
-from rpent_nb.tasks import find_task
+from rpent_nb.config.options import Options
+from rpent_nb.env.task_lookup import find_task
+from rpent_nb.robots.libero import bddl, bddl_validation, catalog, reference_env
 from rpent_nb.testing import RobotConformance
 from tests.helpers import write
 
@@ -36,7 +36,7 @@ class TestOwnTask(RobotConformance):
     def test_each_seed_is_stocks_reset(self):
         rules, starts = self.session._stage.simulator.scene.rules, []
         for seed in (0, 50):
-            env, ours = stock.start_own(self.session._stage.task, seed), rules.layout(seed)
+            env, ours = reference_env.start_own(self.session._stage.task, seed), rules.layout(seed)
             assert np.allclose(ours.qpos, env.sim.data.qpos, rtol=0, atol=1e-6)
             assert np.allclose(ours.fixture_poses[:, :3], env.sim.model.body_pos[rules.fixtures])
             starts.append(ours.qpos)
@@ -141,7 +141,9 @@ def test_a_bad_file_is_refused_by_its_line(old, new, message, capsys):
 @given(st.integers(0, len(TEXT)), st.integers(0, 30), st.text("()-; \nab:1", max_size=3))
 def test_no_edit_crashes_the_reader(start, length, put):
     with contextlib.suppress(rp.UsageError):
-        vetting.check_names(problem := bddl.parse(TEXT[:start] + put + TEXT[start + length :]))
+        bddl_validation.check_names(
+            problem := bddl.parse(TEXT[:start] + put + TEXT[start + length :])
+        )
         assert bddl.write(bddl.parse(bddl.write(problem))) == bddl.write(problem)
 
 
@@ -155,7 +157,7 @@ def test_objects_that_do_not_fit_are_named():
 @pytest.mark.parametrize("suite", ["libero_90", "libero_10", *catalog.LEADERBOARD])
 def test_liberos_own_files_are_accepted(suite):
     for task in catalog.tasks(suite):
-        vetting.check_names(problem := bddl.parse(task.task_file.read_text()))
+        bddl_validation.check_names(problem := bddl.parse(task.task_file.read_text()))
         assert problem.instruction == task.instruction
 
 

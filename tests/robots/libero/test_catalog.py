@@ -1,8 +1,8 @@
 import pytest
 
 import rpent_nb as rp
-from rpent_nb.robots import machine
 from rpent_nb.robots.libero import Libero, catalog, package
+from rpent_nb.robots.mujoco_sim import setup as machine
 
 
 def test_the_instruction_comes_from_the_task_file():

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import rpent_nb as rp
-from rpent_nb.robots.libero import stock
-from rpent_nb.robots.perception import vla
+from rpent_nb.robots.libero import reference_env
+from rpent_nb.robots.tools import vla_client
 
 SEED, SIZE = 53, 256
 SCENES = {
@@ -25,7 +25,7 @@ def pair(request, tmp_path_factory):
     ) as ours:
         ours.robo.set_gripper(1, 12)  # What ran before must not matter.
         ours.reset(seed=SEED)
-        env = stock.start(suite, task, SEED, camera_size=SIZE)
+        env = reference_env.start(suite, task, SEED, camera_size=SIZE)
         for name in ("agentview_image", "robot0_eye_in_hand_image"):
             env.env.modify_observable(name, "enabled", False)
         for _ in range(10):
@@ -57,7 +57,7 @@ def test_a_vla_gets_stocks_state_and_stocks_pixels_turned_by_180_degrees(pair):
     from robosuite.utils.transform_utils import quat2axisangle
 
     ours, env = pair
-    sent = ours._stage.owner.call(lambda: vla.observe(ours._stage.simulator, "go"))
+    sent = ours._stage.owner.call(lambda: vla_client.observe(ours._stage.simulator, "go"))
     env.sim.forward()
     seen = env.env._get_observations(force_update=True)
     turn = quat2axisangle(seen["robot0_eef_quat"])

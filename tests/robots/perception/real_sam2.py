@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.ndimage import distance_transform_edt
 
-from rpent_nb.options import Options
-from rpent_nb.robots.perception.choice import segmenter_for
-from rpent_nb.robots.view_tools import ViewTools
-from rpent_nb.tool_context import ToolContext
+from rpent_nb.config.options import Options
+from rpent_nb.robots.perception.segmenter_factory import segmenter_for
+from rpent_nb.robots.tools.camera import CameraTools
+from rpent_nb.tools.context import ToolContext
 
 
 @pytest.fixture(autouse=True)
@@ -17,7 +17,7 @@ def _no_provider_is_contacted():
 
 def test_each_object_is_found_from_a_point_on_it(session):
     simulator = session._stage.simulator
-    tools = ViewTools(ToolContext(session._episode, session.options, lambda: False))
+    tools = CameraTools(ToolContext(session._episode, session.options, lambda: False))
 
     def look():
         return tools.view(-1, "agentview"), simulator.bodies(tools.state(-1), "agentview", 512)[0]

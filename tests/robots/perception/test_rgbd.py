@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 
-from rpent_nb.camera import Camera
+from rpent_nb.env.camera import PinholeCamera
 from rpent_nb.robots.perception.rgbd import RgbdSegmenter, propose
-from rpent_nb.robots.perception.view import View
+from rpent_nb.robots.perception.view import CameraView
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 def from_above(heights):
-    camera = Camera.from_mujoco(np.array([0, 0, 0.6]), np.eye(3), 45, len(heights))
-    return View(None, 0.6 - heights, camera, 0.0)
+    camera = PinholeCamera.from_mujoco(np.array([0, 0, 0.6]), np.eye(3), 45, len(heights))
+    return CameraView(None, 0.6 - heights, camera, 0.0)
 
 
 @pytest.mark.parametrize("height", [np.nan, 0.0, -0.9])

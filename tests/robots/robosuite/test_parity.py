@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rpent_nb as rp
-from rpent_nb.robots.robosuite import stock
+from rpent_nb.robots.robosuite import reference_env
 
 SEED = 3
 # Between them, every suite and every arm. The Robotiq 85's links rub on each other, which makes
@@ -25,7 +25,7 @@ def pair(request, tmp_path_factory):
     with rp.Session(robot="robosuite", suite=suite, robot_model=arm, output_dir=folder) as ours:
         ours.robo.set_gripper(1, 12)  # What ran before must not matter.
         ours.reset(seed=SEED)
-        env = stock.start(suite, arm, SEED, cameras=suite == "Door")
+        env = reference_env.start(suite, arm, SEED, cameras=suite == "Door")
         for _ in range(10):
             env.step([0, 0, 0, 0, 0, 0, -1])
         yield ours, env, SCENES[request.param]

@@ -1,0 +1,88 @@
+"""Turn a solved run into a plan."""
+
+import tempfile
+import warnings
+from typing import Any
+
+from rpent_nb._util import files
+from rpent_nb.errors import UsageError
+from rpent_nb.planners.flash.plan import MOTIONS, POLICIES, Plan, Source
+from rpent_nb.planners.flash.recording.anchors import AnchorBuilder
+from rpent_nb.planners.flash.recording.steps import calls_to_steps
+from rpent_nb.record.trace import RAW_WRITE, CallRecord
+from rpent_nb.session.saved_run import SavedRun
+from rpent_nb.session.session import Session
+
+
+def record(saved: SavedRun, author: str | None = None) -> Plan:
+    """Tie a solved run's targets to the objects that it worked on.
+
+    Args:
+        saved: The run. It need not have looked at anything: its scene is looked at afresh.
+        author: Who or what chose the calls. By default, the run's model or planner.
+    """
+    result, name = saved.result, files.relative_to_cwd(saved.output_dir)
+    if not result.environment_success:
+        raise UsageError(f"{name} did not solve its task. Only a solved run can be recorded.")
+    start = _first_motion(saved, name)
+    with tempfile.TemporaryDirectory() as folder:
+        with warnings.catch_warnings(action="ignore"):  # Of the run's paths, which aren't needed.
+            session = saved.session(
+                perception="sim", no_images=False, disabled_tools=[], output_dir=folder
+            )
+        with session:
+            if not all(_can_be_repeated(session, one) for one in _motions(session, start).values()):
+                _reenact(session, start, name)
+            anchors, steps = calls_to_steps(AnchorBuilder(session, start), _motions(session, start))
+    if author is None:
+        author = (result.planner.model or result.planner.name) if result.planner else "person"
+    return Plan(
+        robot=result.robot,
+        suite=result.suite,
+        task=result.task,
+        instruction=result.instruction,
+        source=Source(seed=result.seed, author=author, privileged=result.privileged),
+        anchors=anchors,
+        steps=steps,
+    )
+
+
+def _first_motion(saved: SavedRun, name: str) -> int:
+    """How many calls come before it. Writes among those lay out the scene."""
+    moved = [(n, call.tool == RAW_WRITE) for n, call in enumerate(saved.trace) if call.moved]
+    start = next((n for n, is_write in moved if not is_write), None)
+    if start is None:
+        raise UsageError(f"{name} made no motion, so there is nothing to record.")
+    if late := [n + 1 for n, is_write in moved if is_write and n > start]:
+        raise UsageError(f"Call {late[0]} of {name} wrote to the simulator, which a plan can't do.")
+    return start
+
+
+def _motions(session: Session, start: int) -> dict[int, CallRecord]:
+    return {n: call for n, call in enumerate(session.trace) if n >= start and call.moved}
+
+
+def _can_be_repeated(session: Session, call: CallRecord) -> bool:
+    was_stopped = call.result.data.get("stopped_by") == "interrupted"
+    is_ours = call.tool in MOTIONS and call.tool not in session.result.user_tools
+    return is_ours and not call.result.error and not was_stopped
+
+
+def _reenact(session: Session, start: int, name: str) -> None:
+    """Solve the task again on a new branch, with waypoints in place of what a plan can't hold."""
+    calls: list[dict[str, Any]] = []
+    for n, call in _motions(session, start).items():
+        if _can_be_repeated(session, call) and call.tool not in POLICIES:
+            calls.append({"tool": call.tool, "arguments": call.arguments})
+        else:
+            calls += session.call("retrace", step=n + 1).data["calls"]
+    session.rewind(start)
+    for one in calls:
+        session.call(one["tool"], **one["arguments"])
+    if not session.success:
+        session.call("set_gripper", gripper=0, steps=20)  # Something may still be falling.
+    if not session.success:
+        raise UsageError(
+            f"{name} moved without the motion tools, and waypoints along its path do not solve the "
+            f"task. A plan holds: {', '.join(MOTIONS)}."
+        )

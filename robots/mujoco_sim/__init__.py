@@ -1,0 +1,1 @@
+"""The MuJoCo backend: scenes, physics and rendering."""

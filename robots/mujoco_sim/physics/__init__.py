@@ -1,0 +1,1 @@
+"""The compiled control step: operational-space control and MuJoCo's integrator."""

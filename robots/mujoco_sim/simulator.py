@@ -1,0 +1,143 @@
+"""One arm in one scene: stepping and snapshots."""
+
+import copy
+import dataclasses
+import functools
+import time
+from collections.abc import Callable
+
+import mujoco
+import numpy as np
+
+from rpent_nb._util.arrays import Floats
+from rpent_nb.env.interface import Edits, StateDiff
+from rpent_nb.env.simulator import Start
+from rpent_nb.errors import SimulatorError, UsageError
+from rpent_nb.robots.arm.end_effector import EndEffectorState
+from rpent_nb.robots.mujoco_sim.model_diff import differences, only_looks
+from rpent_nb.robots.mujoco_sim.physics.controller import OscController
+from rpent_nb.robots.mujoco_sim.scene import Scene
+from rpent_nb.robots.mujoco_sim.state_renderer import PHYSICS, MujocoStateRenderer
+
+_STATE_FIELDS = (
+    *("time", "qpos", "qvel", "act", "ctrl", "qfrc_applied", "xfrc_applied", "eq_active"),
+    *("mocap_pos", "mocap_quat", "userdata", "plugin_state"),
+)
+"""Those of `PHYSICS`, apart from the solver's warm start, which even `mj_forward` rewrites."""
+
+
+class MujocoArmSimulator(MujocoStateRenderer):
+    """Implements `rpent_nb.robot.Simulator`."""
+
+    action_size = 7
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
+        self.data = mujoco.MjData(self.model)
+        self.cameras = tuple(scene.cameras)
+        self.steps_per_second = round(1 / (scene.arm.substeps * self.model.opt.timestep))
+        self._controller = OscController(self.model, self.data, scene.arm)
+        self._grip, self._copying_s = -1.0, 0.0
+        self._memory = slice(self._physics.stop, self._physics.stop + len(self._controller.memory))
+
+    @property
+    def loading_s(self) -> float:
+        """Seconds spent setting the renderer up, and copying the scene for a twin."""
+        return self._renderer.loading_s + self._copying_s
+
+    def reset(self, seed: int) -> Start:
+        """Set the seed's layout and let it settle."""
+        layout = self.scene.rules.layout(seed)
+        self._edits.restore({})
+        self._place_fixtures(layout.fixture_poses)
+        self._controller.reset(self.scene.arm.home if layout.home is None else layout.home)
+        self.data.time, self.data.qpos[:], self.data.qvel[:] = layout.time, layout.qpos, layout.qvel
+        verdicts = [self.step(action) for action in self.scene.settling]
+        return Start(self.scene.settling, any(verdicts))
+
+    def step(self, action: Floats) -> bool:
+        """Advance one control step, and say whether the goal holds."""
+        due = self.data.time + 1 / self.steps_per_second
+        self._controller.step(action)
+        if abs(self.data.time - due) > self.model.opt.timestep / 2:
+            # MuJoCo's only answer to a diverging state is to reset it, clock included.
+            raise SimulatorError("The physics diverged, so the step was undone.")
+        self._grip = float(action[6])
+        # robosuite judges on the poses from before the last substep's integration. They are
+        # refreshed only afterwards, so that what a tool reads follows from the snapshot alone.
+        solved = self.scene.rules.solved(self.data)
+        mujoco.mj_kinematics(self.model, self.data)
+        return solved
+
+    def snapshot(self) -> Floats:
+        """The whole state, as a new vector."""
+        state = np.empty(self._memory.stop - self._fixtures.start)
+        mujoco.mj_getState(self.model, self.data, state[self._physics], PHYSICS)
+        state[self._memory] = self._controller.memory
+        state[self._fixtures] = self._fixture_poses().ravel()
+        state[-1] = self._grip
+        return state
+
+    def model_edits(self) -> Edits:
+        """How the model differs from the scene as it was built."""
+        return self._edits.read()
+
+    def restore(self, state: Floats, edits: Edits) -> None:
+        """Return to a snapshot and a model."""
+        self._edits.restore(edits)
+        self._place_fixtures(state[self._fixtures])
+        mujoco.mj_setState(self.model, self.data, state[self._physics], PHYSICS)
+        self._controller.memory[:] = state[self._memory]
+        self._grip = float(state[-1])
+        # Not mj_forward: it would overwrite the solver's warm start.
+        mujoco.mj_fwdPosition(self.model, self.data)
+        mujoco.mj_fwdVelocity(self.model, self.data)
+
+    def writes_since(self, state: Floats, edits: Edits) -> StateDiff:
+        """What differs from a snapshot and a model."""
+        live, values = self.snapshot(), self._edits.since(edits)
+        if not np.isfinite([*live, *values.values()]).all():
+            raise UsageError("NaN or infinity was written to the simulator.")
+        poses = {name: getattr(self.model, name).copy() for name in ("body_pos", "body_quat")}
+        with self._posed(state) as old:
+            for name, new in poses.items():
+                values |= differences(f"model.{name}", getattr(self.model, name), new)
+            for name in _STATE_FIELDS:
+                values |= differences(f"data.{name}", getattr(old, name), getattr(self.data, name))
+            warm_start = differences(
+                "data.qacc_warmstart", old.qacc_warmstart, self.data.qacc_warmstart
+            )
+        physical = not only_looks(values)
+        self.restore(live if physical else state, self._edits.read())
+        return StateDiff(values | warm_start if physical else values, physical)
+
+    def leads_to(self, start: Floats, edits: Edits, actions: Floats, end: Floats) -> bool:
+        """Whether actions alone lead from one snapshot to another, tried on data of its own."""
+        if not only_looks(place for place, _ in edits.items() ^ self._edits.read().items()):
+            return False
+        data, controller = self._double
+        mujoco.mj_setState(self.model, data, start[self._physics], PHYSICS)
+        controller.memory[:] = start[self._memory]
+        for action in actions:
+            controller.step(action)
+        reached = start.copy()
+        mujoco.mj_getState(self.model, data, reached[self._physics], PHYSICS)
+        reached[self._memory] = controller.memory
+        return np.array_equal(reached[:-1], end[:-1])
+
+    def hand(self, state: Floats | None = None) -> EndEffectorState:
+        """The hand now, or in a snapshot."""
+        return self._read_hand(self.data, self._grip) if state is None else self._hand_in(state)
+
+    def twin(self) -> Callable[[], MujocoStateRenderer]:
+        """Copy the scene as it was built. The slow part is left to the function returned."""
+        began = time.monotonic()
+        with self._edits.borrowed({}):
+            scene = dataclasses.replace(self.scene, model=copy.copy(self.model))
+        self._copying_s += time.monotonic() - began
+        return lambda: MujocoStateRenderer(scene, eager=True)
+
+    @functools.cached_property
+    def _double(self) -> tuple[mujoco.MjData, OscController]:
+        data = mujoco.MjData(self.model)
+        return data, OscController(self.model, data, self.scene.arm)

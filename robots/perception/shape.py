@@ -1,0 +1,51 @@
+"""Sum up a patch of world points in the numbers that a grasp needs."""
+
+import numpy as np
+
+from rpent_nb._util.arrays import Floats
+from rpent_nb.tools.definition import Number, ToolOutput
+
+_TOP_SLAB = 0.015
+_HEADINGS = np.radians(np.arange(-45, 45))
+
+
+class SurfaceStats(ToolOutput):
+    """The visible surface of something.
+
+    Attributes:
+        median_xyz: Lies on the surface, so it is nearer to the camera than the true centre.
+        top_center: The middle of the highest 1.5 cm, at the height of the very top.
+        top_size: The length and width of the tightest rectangle around that top part.
+        heading: The direction of its length, from +x toward +y, within a quarter turn of 0.
+    """
+
+    pixels: int
+    median_xyz: list[Number]
+    min_xyz: list[Number]
+    max_xyz: list[Number]
+    top_center: list[Number]
+    top_size: list[Number]
+    heading: Number
+
+
+def measure(points: Floats) -> SurfaceStats:
+    """Describe points, shape (n, 3) with n > 0."""
+    z_top = float(np.percentile(points[:, 2], 99.5))
+    top = points[points[:, 2] >= z_top - _TOP_SLAB, :2]
+    top = top[:: len(top) // 20_000 + 1]
+    along = np.stack([np.cos(_HEADINGS), np.sin(_HEADINGS)])
+    axes = np.stack([along, along[::-1] * [[-1], [1]]])  # Rectangle side, xy, heading.
+    spans = top @ axes
+    low, high = spans.min(axis=1), spans.max(axis=1)
+    best = np.argmin((high - low).prod(axis=0))
+    sides, centre = (high - low)[:, best], (high + low)[:, best] / 2 @ axes[:, :, best]
+    heading = _HEADINGS[best] + (np.pi / 2 if sides[1] > sides[0] else 0)
+    return SurfaceStats(
+        pixels=len(points),
+        median_xyz=np.median(points, axis=0).tolist(),
+        min_xyz=points.min(axis=0).tolist(),
+        max_xyz=points.max(axis=0).tolist(),
+        top_center=[*centre.tolist(), z_top],
+        top_size=sorted(sides.tolist(), reverse=True),
+        heading=float(heading - np.pi if heading > np.pi / 2 else heading),
+    )

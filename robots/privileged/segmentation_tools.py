@@ -1,0 +1,135 @@
+"""Tools that locate objects with the simulator's own masks: `--perception sim`."""
+
+import re
+
+import numpy as np
+
+from rpent_nb.robots.perception.shape import SurfaceStats, measure
+from rpent_nb.robots.perception.view import CameraView, Pixels
+from rpent_nb.robots.tools.base import CameraName, Pair, Step
+from rpent_nb.robots.tools.segmentation_base import (
+    MinScore,
+    Prompt,
+    Segment,
+    SegmentationToolBase,
+    box_of,
+)
+from rpent_nb.tools.definition import Number, ToolOutput, tool_method
+
+_MIN_PIXELS = 4
+_FILLERS = {"a", "an", "of", "the"}
+_PART_NAMES = {"drawer": "cabinet", "knob": "button", "door": "microdoorroot"}
+
+
+class NamedSegment(Segment):
+    name: str
+    also_matching: list[str] | None = None
+
+
+class NameNotFound(ToolOutput):
+    found: bool = False
+    visible: list[str]
+
+
+class Sighting(ToolOutput):
+    name: str
+    top_center: list[Number]
+    box: list[int]
+
+
+class Sightings(ToolOutput):
+    objects: list[Sighting]
+
+
+def _words(text: str) -> set[str]:
+    words = {word.removesuffix("s") for word in re.findall(r"[^\W_]+", text.lower())}
+    return {_PART_NAMES.get(word, word) for word in words - _FILLERS if word}
+
+
+def match(prompt: str, name: str) -> float:
+    """How well a phrase names an object, from 0 to 1. A full name matches only itself."""
+    if re.fullmatch(r"\w+_\d+\w*", prompt.strip()):
+        return float(prompt.strip().lower() == name)
+    asked, own = _words(prompt), _words(name)
+    if not any(word.isdigit() for word in asked):
+        own = {word for word in own if not word.isdigit()}
+    shared = asked & own
+    if all(word.isdigit() for word in shared):
+        return 0.0
+    return 2 * len(shared) / (len(asked) + len(own))
+
+
+class GroundTruthSegmentationTools(SegmentationToolBase):
+    """Positions still come from depth; only the masks and the names are ground truth."""
+
+    @tool_method(privileged=True)
+    def segment(
+        self,
+        prompt: Prompt | None = None,
+        point: Pair | None = None,
+        camera: CameraName = "agentview",
+        step: Step = -1,
+        min_score: MinScore = 0.2,
+    ) -> NamedSegment | NameNotFound:
+        """Find one object, by name or by a pixel on it, and measure its visible part.
+
+        You get its bounds, and the centre, size and heading of its highest 1.5 cm. Check the name
+        in the result: only names are matched, not places or looks.
+
+        Args:
+            prompt: A few words, such as "black bowl", or a full name from list_objects.
+            point: The row and column of a pixel on the object.
+            camera: The image to search.
+            step: Use the image from after this many calls; -1 is now.
+            min_score: The weakest match to accept.
+        """
+        self.check_question(prompt, point)
+        masks, view = self._masks(step, camera)
+        scores = {
+            name: float(mask[point[0], point[1]]) if point else match(prompt or "", name)
+            for name, mask in masks.items()
+        }
+        # Of equal matches the smallest wins for a pixel (a part), the largest for a phrase.
+        ranked = sorted(
+            (name for name, score in scores.items() if score > 0 and score >= min_score),
+            key=lambda name: (-scores[name], masks[name].sum() * (1 if point else -1)),
+        )
+        if not ranked:
+            return NameNotFound(visible=list(masks))
+        name, mask = ranked[0], masks[ranked[0]]
+        return NamedSegment(
+            name=name,
+            score=scores[name],
+            box=box_of(mask),
+            also_matching=ranked[1:] or None,
+            **dict(_measure(view, mask)),
+        )
+
+    @tool_method(privileged=True)
+    def list_objects(self, camera: CameraName = "agentview", step: Step = -1) -> Sightings:
+        """Name every visible object and movable part, with the centre of its top and its pixel box.
+
+        Args:
+            camera: The image to search.
+            step: Use the image from after this many calls; -1 is now.
+        """
+        masks, view = self._masks(step, camera)
+        return Sightings(
+            objects=[
+                Sighting(name=name, top_center=_measure(view, mask).top_center, box=box_of(mask))
+                for name, mask in masks.items()
+            ]
+        )
+
+    def _masks(self, step: int, camera: str) -> tuple[dict[str, Pixels], CameraView]:
+        simulator = self.simulator
+        lens = (self.state(step), camera, self.context.options.image_side)
+        bodies, depth = simulator.bodies(*lens)
+        masks = {name: np.isin(bodies, own) for name, own in simulator.scene.objects.items()}
+        view = CameraView(None, depth, simulator.camera(*lens), simulator.scene.surface_z)
+        return {name: mask for name, mask in masks.items() if mask.sum() >= _MIN_PIXELS}, view
+
+
+def _measure(view: CameraView, mask: Pixels) -> SurfaceStats:
+    rows, cols = np.nonzero(mask)
+    return measure(view.camera.back_project(rows, cols, view.depth))

@@ -1,0 +1,1 @@
+"""What LIBERO and robosuite share, since LIBERO is built on robosuite."""

@@ -1,0 +1,1 @@
+"""The tools of an arm: motion, cameras, segmentation and skills. None reads ground truth."""

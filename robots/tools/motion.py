@@ -1,0 +1,201 @@
+"""Tools that move the hand and the fingers."""
+
+import math
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from rpent_nb._util.arrays import Floats
+from rpent_nb.errors import ToolError
+from rpent_nb.robots.tools.base import Angle, ArmStatus, ArmTools, Xyz
+from rpent_nb.robots.tools.cartesian_servo import Stop, Target, servo
+from rpent_nb.tools.definition import Number, tool_method
+
+Grip = Annotated[float, Field(ge=-1, le=1)]
+Steps = Annotated[int, Field(ge=1, le=1000)]
+Length = Annotated[float, Field(ge=0.0005, le=0.5)]
+Turn = Annotated[float, Field(ge=0.001, le=1)]
+
+_TOL, _STEP_CLIP, _ACTION_SCALE, _TURN_RATE = 0.012, 0.025, 0.05, 0.1
+_TURN_TOL = 0.02
+
+
+class Motion(ArmStatus):
+    """How a motion ended."""
+
+    arrived: bool | None = None
+    stopped_by: Stop | None = None
+    error_m: Number | None = None
+    error_rad: Number | None = None
+    steps: int
+
+    def pictured_step(self) -> int:
+        return -1
+
+
+class MotionTools(ArmTools):
+    """Metres and radians, in the world frame."""
+
+    @tool_method
+    def move_to(
+        self,
+        xyz: Xyz,
+        gripper: Grip | None = None,
+        tol: Length = _TOL,
+        step_clip: Length = _STEP_CLIP,
+        max_steps: Steps = 80,
+        action_scale: Length = _ACTION_SCALE,
+        target_yaw: Angle | None = None,
+        yaw_step_clip: Turn = _TURN_RATE,
+    ) -> Motion:
+        """Move the point between the fingertips along a straight line, avoiding nothing.
+
+        The hand keeps its orientation unless target_yaw is given. A blocked move gives up soon.
+
+        Args:
+            xyz: The target in metres, world frame.
+            gripper: -1 opens, +1 closes, during the move. Leave it out to keep the last command.
+            tol: How close counts as arrived, in metres.
+            step_clip: Sets speed and force: 0.01 is gentle, 0.05 is the most.
+            max_steps: The most control steps. At the default speed, 80 cover about 0.45 m.
+            action_scale: The metres that an action of 1 stands for. Best left alone.
+            target_yaw: Also turn to this yaw, in radians.
+            yaw_step_clip: About how many radians to turn in a step.
+        """
+        position, rotation = self.position(xyz), self._rotation(yaw=target_yaw)
+        target = Target(position, rotation, tol, _TURN_TOL, step_clip, action_scale, yaw_step_clip)
+        return self._go(target, gripper, max_steps)
+
+    @tool_method
+    def move_pose(
+        self,
+        xyz: Xyz,
+        target_pitch: Angle | None = None,
+        target_yaw: Angle | None = None,
+        gripper: Grip | None = None,
+        max_steps: Steps = 150,
+        ori_tol: Turn = 0.05,
+        target_roll: Angle | None = None,
+        tol: Length = _TOL,
+    ) -> Motion:
+        """Move and turn the hand at once. An angle that is left out stays as it is.
+
+        Args:
+            xyz: The target in metres, world frame.
+            target_pitch: Tilt about the world's x axis. 0 points down, 1.57 toward +y.
+            target_yaw: Turn about the fingers' own direction. At 0 they close along y.
+            gripper: -1 opens, +1 closes, during the move. Leave it out to keep the last command.
+            max_steps: The most control steps.
+            ori_tol: How close the orientation must come, in radians.
+            target_roll: Tilt about the world's y axis. 0 points down, -1.57 toward +x.
+            tol: How close the position must come, in metres.
+        """
+        rotation = self._rotation(yaw=target_yaw, pitch=target_pitch, roll=target_roll)
+        return self._pose(self.position(xyz), rotation, tol, ori_tol, gripper, max_steps)
+
+    @tool_method
+    def rotate_wrist(
+        self,
+        target_yaw: Angle | None = None,
+        delta_yaw: Angle | None = None,
+        gripper: Grip | None = None,
+        max_steps: Steps = 40,
+    ) -> Motion:
+        """Turn the hand in place, the short way round. Give target_yaw or delta_yaw.
+
+        Args:
+            target_yaw: Radians, anticlockwise seen from above. At 0 the fingers close along y.
+            delta_yaw: Radians to add to the present yaw.
+            gripper: -1 opens, +1 closes, during the turn. Leave it out to keep the last command.
+            max_steps: The most control steps.
+        """
+        return self._turn("yaw", target_yaw, delta_yaw, gripper, max_steps)
+
+    @tool_method
+    def rotate_pitch(
+        self,
+        target_pitch: Angle | None = None,
+        delta_pitch: Angle | None = None,
+        gripper: Grip | None = None,
+        max_steps: Steps = 40,
+    ) -> Motion:
+        """Tilt the hand in place, about the world's x axis. Give target_pitch or delta_pitch.
+
+        Args:
+            target_pitch: Radians. 0 points down, 1.57 toward +y, -1.57 toward -y.
+            delta_pitch: Radians to add to the present pitch.
+            gripper: -1 opens, +1 closes, during the tilt. Leave it out to keep the last command.
+            max_steps: The most control steps.
+        """
+        return self._turn("pitch", target_pitch, delta_pitch, gripper, max_steps)
+
+    @tool_method
+    def set_gripper(self, gripper: Grip, steps: Annotated[int, Field(ge=1, le=200)] = 5) -> Motion:
+        """Open or close the fingers while the hand holds still.
+
+        Args:
+            gripper: -1 opens, +1 closes, 0 leaves the fingers where they are.
+            steps: Control steps to wait, at 20 Hz. A firm grasp takes about 12.
+        """
+        return self._work_fingers(gripper, steps, until=math.inf)
+
+    @tool_method
+    def release(self, max_steps: Steps = 20) -> Motion:
+        """Open the fingers fully while the hand holds still.
+
+        Args:
+            max_steps: The most control steps.
+        """
+        return self._work_fingers(-1, max_steps, until=self.simulator.scene.gripper.widest)
+
+    def _rotation(self, **angles: float | None) -> Floats | None:
+        given = {name: angle for name, angle in angles.items() if angle is not None}
+        return self.simulator.hand().angles._replace(**given).matrix() if given else None
+
+    def _turn(
+        self, name: str, angle: float | None, delta: float | None, grip: float | None, steps: int
+    ) -> Motion:
+        if (angle is None) == (delta is None):
+            raise ToolError(f"Give exactly one of target_{name} and delta_{name}.")
+        hand = self.simulator.hand()
+        rotation = self._rotation(
+            **{name: angle if delta is None else getattr(hand.angles, name) + delta}
+        )
+        return self._pose(hand.position, rotation, _TOL, _TURN_TOL, grip, steps)
+
+    def _pose(
+        self,
+        position: Floats,
+        rotation: Floats | None,
+        tol: float,
+        ori_tol: float,
+        grip: float | None,
+        max_steps: int,
+    ) -> Motion:
+        target = Target(position, rotation, tol, ori_tol, _STEP_CLIP, _ACTION_SCALE, _TURN_RATE)
+        return self._go(target, grip, max_steps)
+
+    def _go(self, target: Target, grip: float | None, max_steps: int) -> Motion:
+        before = self.context.episode.steps
+        grip = self.simulator.hand().grip if grip is None else grip
+        stop = servo(self.context, target, grip, max_steps)
+        shift, turn = target.errors(self.simulator.hand())
+        return Motion(
+            arrived=stop == "arrived",
+            stopped_by=None if stop == "arrived" else stop,
+            error_m=math.hypot(*shift),
+            error_rad=None if target.rotation is None else math.hypot(*turn),
+            steps=self.context.episode.steps - before,
+            **self.hand_state(),
+        )
+
+    def _work_fingers(self, grip: float, steps: int, until: float) -> Motion:
+        before, place = self.context.episode.steps, self.simulator.hand().position
+        for _ in self.context.steps(steps):
+            drift = place - self.simulator.hand().position
+            self.context.step(np.concatenate([drift / _ACTION_SCALE, [0, 0, 0, grip]]))
+            if self.simulator.hand().opening >= until:
+                break
+        taken = self.context.episode.steps - before
+        return Motion(stopped_by=self.context.cut_short, steps=taken, **self.hand_state())

@@ -1,0 +1,1 @@
+"""General-purpose helpers with no knowledge of robots: files, threads, redaction, caching."""

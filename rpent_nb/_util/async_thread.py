@@ -1,0 +1,82 @@
+"""A coroutine on a thread and event loop of its own, so that it can start from a running kernel."""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent import futures
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class _DaemonThreads(futures.ThreadPoolExecutor):
+    """For `asyncio.to_thread`. In the usual pool, a blocked call keeps Python from exiting."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._busy: list[threading.Thread] = []
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> futures.Future[T]:
+        future: futures.Future[T] = futures.Future()
+
+        def work() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(fn(*args, **kwargs))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        thread = threading.Thread(target=work, name="rpent-worker", daemon=True)
+        thread.start()
+        self._busy = [*filter(threading.Thread.is_alive, self._busy), thread]
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        for thread in self._busy if wait else ():
+            thread.join()
+
+
+class AsyncThread(Generic[T]):
+    """Starts `work` at once.
+
+    Attributes:
+        outcome: What it returned or raised, once its loop has closed.
+    """
+
+    def __init__(self, work: Callable[[], Coroutine[Any, Any, T]], name: str) -> None:
+        self.outcome: futures.Future[T] = futures.Future()
+        self._task: futures.Future[asyncio.Task[T]] = futures.Future()
+        self._thread = threading.Thread(target=self._serve, args=(work,), name=name, daemon=True)
+        self._thread.start()
+
+    def cancel(self) -> None:
+        """Cancel the coroutine, unless it has ended."""
+
+        def cancel(started: futures.Future[asyncio.Task[T]]) -> None:
+            task = started.result()
+            with contextlib.suppress(RuntimeError):  # Its loop has closed.
+                task.get_loop().call_soon_threadsafe(task.cancel)
+
+        self._task.add_done_callback(cancel)
+
+    def join(self, timeout: float) -> bool:
+        """Wait for the thread to end, and say whether it has."""
+        self._thread.join(timeout)
+        return not self._thread.is_alive()
+
+    def _serve(self, work: Callable[[], Coroutine[Any, Any, T]]) -> None:
+        async def main() -> T:
+            asyncio.get_running_loop().set_default_executor(_DaemonThreads())
+            task = asyncio.ensure_future(work())
+            self._task.set_result(task)
+            return await task
+
+        try:
+            # A Runner, because nest_asyncio replaces `asyncio.run` with one that leaks the loop.
+            with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+                value = runner.run(main())
+        except BaseException as error:
+            self.outcome.set_exception(error)
+        else:
+            self.outcome.set_result(value)

@@ -1,0 +1,140 @@
+"""Read text as people save it, and write files so that a reader never sees half of one."""
+
+import codecs
+import hashlib
+import json
+import os
+import re
+import shutil
+import threading
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from rpent_nb._util.sanitize import format_validation_error
+from rpent_nb.errors import UsageError, short_repr
+
+Model = TypeVar("Model", bound=BaseModel)
+
+PARTIAL_NAME = re.compile(r"\.\d+-\d+\.partial")
+"""What `write_atomically` leaves behind if its process is killed."""
+LOCK = ".rpent-lock"
+"""The file that the writers of a shared folder take turns to hold."""
+
+
+def is_bookkeeping(path: Path) -> bool:
+    """Whether a file only serves the writing of others, and is no part of a folder's content."""
+    return path.name.lower() == LOCK or bool(PARTIAL_NAME.fullmatch(path.name))
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace a file in one step."""
+    partial = path.with_name(f".{os.getpid()}-{threading.get_ident()}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def copy_plain(source: Path, target: Path) -> None:
+    """Copy a file or a folder, if it exists. Links and whatever can't be read are left behind."""
+    pending = [source]
+    for path in pending:
+        if os.path.islink(path) or not os.access(path, os.R_OK):
+            continue
+        if path.is_dir():
+            (target / path.relative_to(source)).mkdir(exist_ok=True)
+            pending += path.iterdir()
+        elif path.is_file():
+            shutil.copyfile(path, target / path.relative_to(source))
+
+
+def read_text(path: Path, max_bytes: int, name: str | None = None) -> str:
+    """Read UTF-8 or UTF-16, with any byte-order mark and line ending.
+
+    Args:
+        path: The file.
+        max_bytes: Larger files are refused unread.
+        name: What errors call the file, if not by its path.
+    """
+    name = name or str(path)
+    try:
+        if not path.is_file():
+            raise UsageError(f"No file {name}.")
+        if (size := path.stat().st_size) > max_bytes:
+            raise UsageError(f"{name} has {size:,} bytes; the limit is {max_bytes:,}.")
+        raw = path.read_bytes()
+        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = raw.decode("utf-16" if wide else "utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"Can't read {name}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{name} is not UTF-8 text: see byte {error.start}.") from error
+    return normalize_newlines(text)
+
+
+def normalize_newlines(text: str) -> str:
+    """A text as `read_text` gives it back."""
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def any_case(path: Path) -> Path:
+    """The path itself, or else a file beside it whose name differs in letter case alone."""
+    others = () if path.exists() else path.parent.iterdir()
+    return next((other for other in others if other.name.lower() == path.name.lower()), path)
+
+
+def parse_versioned(text: str, name: str, version: int | None) -> dict[str, Any]:
+    """Parse a JSON object whose `schema_version` must be `version`. None means that it has none."""
+    try:
+        content = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{name} is not valid JSON: {error}.") from error
+    found = content.get("schema_version") if isinstance(content, dict) else None
+    if version is None and not isinstance(content, dict):
+        raise UsageError(f"{name} holds {short_repr(content)}, not a JSON object.")
+    if version is not None and found != version:
+        advice = (
+            " Upgrade rpent-nb to read it." if isinstance(found, int) and found > version else ""
+        )
+        raise UsageError(f"{name} has schema_version {short_repr(found)}, not {version}.{advice}")
+    return dict(content)
+
+
+def read_model(
+    kind: type[Model], path: Path, max_bytes: int, version: int | None, fault: str
+) -> Model:
+    """Read and validate a versioned JSON file. The error for bad content calls it `fault`."""
+    name = relative_to_cwd(path)
+    content = parse_versioned(read_text(path, max_bytes), name, version)
+    try:
+        return kind.model_validate(content)
+    except ValidationError as error:
+        raise UsageError(f"{name} is {fault}: {format_validation_error(error)}") from None
+
+
+def digest(text: str) -> str:
+    """The SHA-256 of a text."""
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def files_in(folder: Path) -> list[Path]:
+    """The files at any depth that make up a folder's content, in order."""
+    return sorted(p for p in folder.rglob("*") if not is_bookkeeping(p) and p.is_file())
+
+
+def digest_folder(folder: Path) -> str:
+    """The SHA-256 of the names and contents of a folder's files."""
+    lines = []
+    for path in files_in(folder):
+        with path.open("rb") as file:
+            content = hashlib.file_digest(file, "sha256").hexdigest()
+        lines.append(f"{content} {path.relative_to(folder).as_posix()!a}")
+    return digest("\n".join(lines))
+
+
+def relative_to_cwd(path: Path) -> str:
+    """A path as one would type it from the working directory."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

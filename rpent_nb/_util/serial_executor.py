@@ -1,0 +1,91 @@
+"""A thread that runs jobs one at a time, for things that only one thread may touch."""
+
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from rpent_nb.errors import UsageError
+
+T = TypeVar("T")
+
+_IDLE_S = 0.05
+
+
+class SessionClosedError(UsageError):
+    """The session's thread takes no more jobs."""
+
+    def __init__(self) -> None:
+        super().__init__("This session is closed. Open a new one with rp.Session(...).")
+
+
+class SerialExecutor:
+    """Runs jobs from any thread, in order.
+
+    Unlike an executor it still works inside `atexit`, and a job may submit further jobs.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
+        self._jobs = queue.SimpleQueue()
+        self._lock = threading.RLock()
+        self._open = True
+        self._when_idle: Callable[[], None] | None = None
+        self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
+        self._thread.start()
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the caller is the owner thread."""
+        return threading.current_thread() is self._thread
+
+    def submit(self, job: Callable[[], T]) -> Future[T]:
+        """Queue a job."""
+        future: Future[T] = Future()
+        with self._lock:
+            if not self._open:
+                raise SessionClosedError
+            self._jobs.put((job, future))
+        return future
+
+    def call(self, job: Callable[[], T]) -> T:
+        """Run a job and wait for its result."""
+        return job() if self.is_current else self.submit(job).result()
+
+    def when_idle(self, job: Callable[[], None]) -> None:
+        """From a job: run another at the next lull, in place of any that still waits for one."""
+        self._when_idle = job
+
+    def close(self, last_job: Callable[[], None], *, wait: bool = True) -> None:
+        """End the thread after the queued jobs and `last_job`. Later calls do nothing."""
+        with self._lock:
+            if not self._open:
+                return
+            future = self.submit(last_job)
+            self._open = False
+            self._jobs.put(None)
+        if wait and not self.is_current:
+            self._thread.join()
+            future.result()
+
+    def _serve(self) -> None:
+        while self._serve_one():
+            pass
+        self._when_idle = None
+
+    def _serve_one(self) -> bool:
+        # A method of its own, so that a finished job is not kept alive while the thread waits.
+        try:
+            item = self._jobs.get(timeout=_IDLE_S if self._when_idle else None)
+        except queue.Empty:
+            assert self._when_idle
+            item, self._when_idle = (self._when_idle, Future()), None
+        if item is None:
+            return False
+        job, future = item
+        try:
+            future.set_result(job())
+        except BaseException as error:
+            future.set_exception(error)
+        return True

@@ -1,0 +1,86 @@
+"""Live progress in a terminal."""
+
+from __future__ import annotations
+
+import sys
+import textwrap
+from typing import TYPE_CHECKING, Self
+
+from rich.console import Console
+from rich.text import Text
+
+from rpent_nb._util.files import relative_to_cwd
+from rpent_nb._util.sanitize import printable
+
+if TYPE_CHECKING:
+    from rpent_nb.record.events import Event
+    from rpent_nb.record.result import Result
+
+_BLOCK_END, _BLOCK_WIDTH = 12, 200  # The lines at each end of code or its output, and their length.
+
+
+class TerminalProgress:
+    """Prints a line for each call and each reply, above a spinner."""
+
+    def __init__(self, *, spinner: bool = True) -> None:
+        self._spinner = spinner
+        self._console = Console(highlight=False, soft_wrap=True)
+        self._status = self._console.status("Loading the scene")
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal:
+            self._status.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._status.stop()
+
+    def begin(self, result: Result) -> None:
+        """Name the episode."""
+        self._print((result.episode, "bold"), (result.instruction, ""))
+        self._status.update("The planner is at work (Ctrl-C stops it)")
+        if not self._spinner:
+            self._status.stop()
+
+    def show(self, events: list[Event]) -> None:
+        """Print what has happened."""
+        from rpent_nb.record.events import CallEnded, CellBegan, TurnReported
+
+        for event in events:
+            if isinstance(event, CellBegan):
+                self._print((f"{event.n}.", "dim"), (event.call.tool, "cyan"))
+                self._print_block(event.call.arguments["code"], "cyan")
+            elif isinstance(event, CallEnded) and event.call.is_cell:
+                result = event.call.result
+                self._print_block(result.text, "red" if result.error else "dim")
+            elif isinstance(event, CallEnded):
+                call = event.call
+                style = "red" if call.result.error else "dim"
+                self._print((f"{event.n}.", "dim"), (call.code, "cyan"), (call.outcome, style))
+            elif isinstance(event, TurnReported):
+                for text, style in ((event.reasoning, "dim italic"), (event.text, "italic")):
+                    if text.strip():
+                        self._print((textwrap.shorten(text, 400), style))
+
+    def end(self, result: Result) -> None:
+        """Print the outcome."""
+        self._status.stop()
+        style = "bold green" if result.environment_success else "bold red"
+        self._print((result.verdict.capitalize() + ".", style), (result.effort + ".", ""))
+        if result.finish_summary and not result.environment_success:
+            self._print((result.finish_summary, ""))
+        self._print((f"Saved in {relative_to_cwd(result.output_dir)}", ""))
+        if result.planner_error:
+            print(f"rpent: {printable(result.planner_error)}", file=sys.stderr)
+
+    def _print_block(self, text: str, style: str) -> None:
+        lines = text.strip("\n").expandtabs(4).split("\n")
+        if len(lines) > 2 * _BLOCK_END:
+            lines[_BLOCK_END:-_BLOCK_END] = ["..."]
+        for line in lines:
+            indent = " " * (len(line) - len(line.lstrip()))
+            self._console.print(Text(f"   | {indent}{printable(line)}"[:_BLOCK_WIDTH], style))
+
+    def _print(self, *pieces: tuple[str, str]) -> None:
+        styled = (Text(printable(text), style) for text, style in pieces if text)
+        self._console.print(Text(" ").join(styled))

@@ -1,0 +1,189 @@
+"""One piece of code at work in the sandbox: what it asks for is answered, within its limits."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rpent_nb._util.arrays import Image
+from rpent_nb.env.clock import PausableClock
+from rpent_nb.env.frame import CameraImages
+from rpent_nb.sandbox import wire, workspace
+from rpent_nb.sandbox.messages import Done, GetImage, MakeCall, Show
+from rpent_nb.sandbox.process import Lost, SandboxProcess
+from rpent_nb.tools.result import ToolResult
+
+_GRACE_S = 1.0  # For code that has been told to stop.
+_SURVEY_S = 0.2
+
+
+class Halted(Exception):  # noqa: N818
+    """A call is not made, and the code is to stop. With no reason, it has simply ended."""
+
+    def __init__(self, why: wire.Stop | None) -> None:
+        self.why = why
+
+
+Answer = Callable[[str, dict[str, Any]], ToolResult]
+"""Makes a call for the code, or raises `Halted`."""
+
+
+@dataclass(frozen=True)
+class Script:
+    """Code, and what it runs with.
+
+    Attributes:
+        name: What tracebacks call it.
+        limit_s: The most time for the code itself, which leaves its calls out.
+        tools: The methods of its `robo`.
+    """
+
+    code: str
+    name: str
+    is_program: bool
+    limit_s: float
+    tools: list[dict[str, Any]]
+
+
+@dataclass
+class ExecutionOutcome:
+    """How code ended.
+
+    Attributes:
+        lost: Whether its process can't be used again.
+        detail: How the process died, if it did.
+    """
+
+    done: Done = field(default_factory=Done)
+    output: str = ""
+    stopped_by: wire.Stop | None = None
+    lost: bool = False
+    detail: str = ""
+    shown: list[Image] = field(default_factory=list)
+    duration_s: float = 0.0
+
+
+@dataclass
+class Sandbox:
+    """A process, and the images of the results that its code has been given."""
+
+    process: SandboxProcess
+    workspace: Path
+    frames: list[CameraImages] = field(default_factory=list)
+
+
+class CodeExecution:
+    """Runs a script once.
+
+    Args:
+        halt: Whether the run has ended.
+        clock: New, to time the code by.
+    """
+
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        script: Script,
+        answer: Answer,
+        halt: Callable[[], bool],
+        clock: PausableClock,
+    ) -> None:
+        self._sandbox, self._script, self._answer = sandbox, script, answer
+        self._halt, self._clock = halt, clock
+        self._outcome = ExecutionOutcome()
+        self._told_at: float | None = None
+        self._surveyed_at = time.monotonic()
+        self._fullness = max(workspace.survey(sandbox.workspace).fullness, 1)
+
+    def run(self) -> ExecutionOutcome:
+        """Wait for the code's end. An interrupt is raised again, and the process is then lost."""
+        process, outcome = self._sandbox.process, self._outcome
+        process.freeze(False)
+        try:
+            process.send(dataclasses.asdict(self._script), b"", self._watch)
+            while not isinstance((got := process.receive(self._watch))[0], Done):
+                reply, data = self._serve(*got)
+                left_s = self._script.limit_s - self._clock.elapsed_s
+                process.send({**reply, "left_s": left_s}, data, self._watch)
+            process.freeze(True)
+            self._survey()
+            outcome.done = got[0]
+            outcome.stopped_by = outcome.stopped_by or outcome.done.stopped_by
+            if self._told_at is not None and outcome.stopped_by is None:
+                outcome.done = Done()  # It was stopped after `finish`, which is no fault.
+            # Whatever took the memory may still be in the namespace.
+            outcome.lost = outcome.stopped_by == "memory"
+        except Lost as lost:
+            process.kill()
+            outcome.stopped_by = outcome.stopped_by or lost.why
+            outcome.lost, outcome.detail = True, str(lost)
+        outcome.output, outcome.duration_s = process.take_output(), self._clock.elapsed_s
+        return outcome
+
+    def _serve(self, message: object, data: bytes) -> tuple[Mapping[str, Any], bytes]:
+        with contextlib.suppress(Halted):
+            if self._told_at is None:
+                match message:
+                    case MakeCall():
+                        return self._call(message), b""
+                    case GetImage():
+                        return self._image(message)
+                    case Show() if len(data) == message.rows * message.cols * 3:
+                        return self._show(message, data), b""
+                raise Lost("crash", "it sent a malformed message")
+        return {"stop": True}, b""
+
+    def _call(self, message: MakeCall) -> dict[str, Any]:
+        try:
+            if self._clock.elapsed_s >= self._script.limit_s:
+                raise Halted("timeout")
+            with self._clock.stopped():
+                result = self._answer(message.tool, message.arguments)
+            if message.tool == "finish" and not result.error:
+                raise Halted(None)
+        except Halted as halted:
+            self._outcome.stopped_by, self._told_at = halted.why, time.monotonic()
+            raise
+        if result.error:
+            return {"error": result.error}
+        frames = self._sandbox.frames
+        frames += [result.images] if isinstance(result.images, CameraImages) else []
+        return {"data": result.data, "call": len(frames) - 1, "cameras": list(result.images)}
+
+    def _image(self, message: GetImage) -> tuple[dict[str, Any], bytes]:
+        frames = self._sandbox.frames
+        if not (0 <= message.call < len(frames) and message.camera in frames[message.call]):
+            return {"error": "There is no such image."}, b""
+        frame = frames[message.call]
+        pixels = frame.depth(message.camera) if message.depth else frame[message.camera]
+        return {"type": pixels.dtype.str, "shape": pixels.shape}, pixels.tobytes()
+
+    def _show(self, message: Show, data: bytes) -> dict[str, Any]:
+        shown = self._outcome.shown
+        if len(shown) == wire.MAX_SHOWN:
+            return {"error": f"At most {wire.MAX_SHOWN} pictures can be shown at a time."}
+        shown.append(np.frombuffer(data, np.uint8).reshape(message.rows, message.cols, 3))
+        return {}
+
+    def _watch(self) -> None:
+        now = time.monotonic()
+        if self._told_at is not None:
+            if now > self._told_at + _GRACE_S:
+                raise Lost("interrupted")
+        elif self._halt():
+            raise Lost("interrupted")
+        elif self._clock.elapsed_s > self._script.limit_s + _GRACE_S:
+            raise Lost("timeout")
+        if now > self._surveyed_at + _SURVEY_S:
+            self._survey()
+
+    def _survey(self) -> None:
+        # Code may run in a workspace that is too full already, so that it can delete files.
+        if workspace.survey(self._sandbox.workspace).fullness > self._fullness:
+            raise Lost("disk")
+        self._surveyed_at = time.monotonic()

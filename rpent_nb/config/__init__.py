@@ -1,0 +1,1 @@
+"""The options of an episode and a run, and their validation."""

@@ -1,0 +1,34 @@
+"""The model-driven runs that come with the package, for `--replay example:NAME`."""
+
+from pathlib import Path
+from typing import Any
+
+from rpent_nb.errors import unknown_name_message
+
+_FOLDER = Path(__file__).parents[1] / "example_runs"
+_PREFIX = "example:"
+
+
+def example_runs() -> dict[str, Path]:
+    """List the saved runs that come with the package. A language model made their calls.
+
+    Returns:
+        Each run's directory by its name. `rp.load` opens a directory, and `replay="example:NAME"`
+        plays the run again.
+    """
+    return {result.parent.name: result.parent for result in sorted(_FOLDER.glob("*/result.json"))}
+
+
+def is_example(given: Any) -> bool:
+    """Whether a value is of the form `example:NAME`."""
+    return isinstance(given, str) and given.strip().lower().startswith(_PREFIX)
+
+
+def resolve_example(given: Any) -> Any:
+    """Turn `example:NAME` into that run's directory. Anything else is returned as it is."""
+    if not is_example(given):
+        return given
+    runs, name = example_runs(), given.strip().lower().removeprefix(_PREFIX).strip()
+    if name not in runs:
+        raise ValueError(unknown_name_message("example", name, runs).rstrip("."))
+    return runs[name]

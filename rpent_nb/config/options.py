@@ -1,0 +1,312 @@
+"""Every option, declared once for the CLI, the magics, Python keywords and the reference page."""
+
+import os
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
+
+from rpent_nb._util import redaction
+from rpent_nb._util.sanitize import format_validation_error
+from rpent_nb.config.types import (
+    MAX_IMAGE_SIZE,
+    MIN_IMAGE_SIZE,
+    Folded,
+    Folder,
+    FullPath,
+    Function,
+    MaxSide,
+    Name,
+    NameList,
+    NewOrOldFolder,
+    OptionInfo,
+    Program,
+    RequestBody,
+    RunFolder,
+    SandboxLevel,
+    Seconds,
+    ServiceUrl,
+    ToolSources,
+    function_name,
+)
+from rpent_nb.errors import UsageError, short_repr, unknown_name_message
+
+NUDGES = 2
+"""How many replies in a row may make no call."""
+CHECKED_OPTIONS = (
+    *("planner", "model", "base_url", "api_key", "api_key_env"),
+    *("claude_cli", "codex_bin", "codex_home"),
+)
+"""Those that the connection check takes."""
+TERMINAL_ONLY = ("interactive", "dashboard", "dashboard_port")
+"""Those that say how a person takes part, which a notebook and a reopened run have no use for."""
+ENDPOINTS = ("vla_endpoint", "sam3_endpoint", "molmo_endpoint")
+"""The addresses of RPent's model services."""
+
+
+def check_size(size: object) -> int:
+    """The side of an image that somebody asks for."""
+    if not isinstance(size, Integral) or not 1 <= int(size) <= MAX_IMAGE_SIZE:
+        raise UsageError(f"No image size {short_repr(size)}: choose from 1-{MAX_IMAGE_SIZE}.")
+    return int(size)
+
+
+_Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+_Tier = Literal["default", "fast", "flex", "priority"]
+_Mode = Literal["tools", "code", "program", "generate"]
+_EPISODE, _PLANNER = OptionInfo("episode"), OptionInfo("planner")
+_AM = OptionInfo(aliases=("am_endpoint",))
+_ARM = OptionInfo(aliases=("arm",), spellings={"arm": {"cells": "code", "program": "program"}})
+_RUNTIME = OptionInfo(
+    aliases=("cerebrum", "runtime"),
+    spellings={"runtime": {"codex": "codex", "claude": "claude_code", "openai": "chat"}},
+)
+
+
+class Options(BaseModel):
+    """The options of an episode and a run. Make one with `Options.build`."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    robot: Annotated[str, _EPISODE] = "libero"
+    """The robot and its benchmark: `libero`, `robosuite`, or one that a package adds."""
+    robot_model: Annotated[Name | None, _EPISODE] = None
+    """The arm. For `robosuite`: `Panda`, `Sawyer`, `UR5e`, `IIWA` or `Kinova3`."""
+    suite: Annotated[Name | None, _EPISODE] = None
+    """The suite of tasks. `rpent tasks` lists them."""
+    task: Annotated[int, _EPISODE] = 0
+    """The task's number in its suite."""
+    seed: Annotated[int, _EPISODE, Field(ge=0, lt=2**32)] = 0
+    """Chooses the initial state. A LIBERO suite has 50, and takes `seed % 50`."""
+    bddl: Annotated[FullPath | None, _EPISODE] = None
+    """A LIBERO task file of your own, in place of a suite."""
+    output_dir: Annotated[FullPath | None, OptionInfo("episode", ("out",))] = None
+    """The run's directory, or the sweep's. By default, a new folder under `runs/`."""
+
+    policy_mode: Annotated[_Mode, _ARM, Folded] = "tools"
+    """How the planner acts: by a call for each move, in cells of `code`, or by whole programs."""
+    planner: Annotated[str, _RUNTIME] = "api"
+    """`api`, `claude_code`, `codex`, `chat`, `flash`, a registered name, or `module:Class`."""
+    model: Annotated[str | None, _PLANNER] = None
+    """For `api`: `anthropic:NAME`, `openai:NAME` or `openai-chat:NAME`. Otherwise, a bare name."""
+    base_url: Annotated[str | None, _PLANNER] = None
+    """The provider's address. Overrides the planner's `*_BASE_URL` variable."""
+    api_key: Annotated[SecretStr | None, _PLANNER] = None
+    """The provider's key. Overrides the planner's `*_API_KEY` variable."""
+    api_key_env: Annotated[str | None, _PLANNER] = None
+    """The name of another variable that holds the key."""
+    max_turns: Annotated[int, _PLANNER, Field(ge=1)] = 100
+    """The most model replies in a run."""
+    max_tokens: Annotated[int, _PLANNER, Field(ge=1)] = 8192
+    """For `api`: the most tokens in one reply."""
+    max_images: Annotated[int | None, _PLANNER, Field(ge=1)] = None
+    """For `api` and `chat`: the most images in one request. By default, the provider's limit."""
+    max_retries: Annotated[int, _PLANNER, Field(ge=0, le=15)] = 4
+    """How often a failed request to the model is sent again."""
+    reasoning_effort: Annotated[_Effort | None, OptionInfo("planner", ("reasoning",)), Folded] = (
+        None
+    )
+    """How long the model thinks. By default, the provider decides."""
+    temperature: Annotated[
+        float | None, OptionInfo("planner", ("openai_temperature",)), Field(ge=0, le=2)
+    ] = None
+    """For `api` and `chat`: the sampling temperature. By default, the provider decides."""
+    claude_code_max_budget_usd: Annotated[
+        float, OptionInfo("planner", variable="MAX_BUDGET_USD"), Field(gt=0)
+    ] = 10
+    """The most dollars that a `claude_code` run may spend."""
+    claude_cli: Annotated[Program | None, _PLANNER] = None
+    """A Claude Code to use in place of the bundled one."""
+    codex_bin: Annotated[Program | None, _PLANNER] = None
+    """A Codex to use in place of the bundled one."""
+    codex_home: Annotated[Folder | None, _PLANNER] = None
+    """The folder with Codex's login and `config.toml`. Overrides `CODEX_HOME`."""
+    codex_service_tier: Annotated[
+        _Tier | None, OptionInfo("planner", variable="CODEX_SERVICE_TIER"), Folded
+    ] = None
+    """`fast`, `flex`, `priority` or `default`."""
+    codex_model_context_window: Annotated[
+        int | None,
+        OptionInfo("planner", variable="CODEX_MODEL_CONTEXT_WINDOW"),
+        Field(ge=1, lt=2**31),
+    ] = None
+    """The tokens that the model's context holds."""
+    codex_auto_compact_token_limit: Annotated[
+        int | None,
+        OptionInfo("planner", variable="CODEX_AUTO_COMPACT_TOKEN_LIMIT"),
+        Field(ge=1, lt=2**31),
+    ] = None
+    """The tokens at which Codex summarises the conversation. It must be below the window."""
+    openai_max_tokens: Annotated[int, _PLANNER, Field(ge=1)] = 4096
+    """For `chat`: the most tokens in one reply."""
+    openai_extra_body: Annotated[RequestBody | None, _PLANNER] = None
+    """For `chat`: a JSON object that is merged into every request. A null removes its field."""
+    openai_nudges: Annotated[int, _PLANNER, Field(ge=0)] = NUDGES
+    """For `chat`: how many replies in a row may make no call."""
+    openai_tool_choice: Annotated[Literal["auto", "required"], _PLANNER, Folded] = "auto"
+    """For `chat`: `auto`, or `required` to make every reply a call."""
+    openai_timeout_s: Annotated[Seconds, _PLANNER] = 900
+    """For `chat`: how long one request may take."""
+    replay: Annotated[RunFolder | None, _PLANNER] = None
+    """A saved run, or `example:NAME`, to play again for free. `--model` goes on if it drifts."""
+    plan: Annotated[FullPath | None, _PLANNER] = None
+    """For `flash`: a plan file to use in place of the task's own."""
+    policy: Annotated[FullPath | None, _PLANNER] = None
+    """A Python file whose `run(robo)` is run in the sandbox, in place of a model."""
+    planner_timeout_s: Annotated[
+        Seconds, OptionInfo(aliases=("cerebrum_timeout_s", "budget_s"), variable="CELL_TIMEOUT_S")
+    ] = 1200
+    """The most seconds that a run may take. `codex` reads `CODEX_TIMEOUT_S` first."""
+    rate_limit_wait_s: Annotated[float, Field(ge=0, le=1e6)] | None = None
+    """How long a run waits out HTTP 429: its time limit in code mode, `chat` and sweeps, else 0."""
+    interactive: bool = False
+    """Type to the planner while it runs. There is no time limit."""
+    max_episode_steps: Annotated[int, Field(ge=1)] = 10000
+    """The most simulator steps in an episode, not counting the settling steps."""
+
+    sandbox: Annotated[Literal["auto", SandboxLevel], Folded] = "auto"
+    """How code is confined: `bubblewrap`, `landlock`, `seatbelt`, or with `none` not at all."""
+    code_timeout_s: Seconds = 120
+    """The most seconds for a cell's or a program's own code. Its `robo` calls don't count."""
+    code_max_calls: Annotated[int, Field(ge=0)] = 100
+    """The most `robo` calls in a cell or a program."""
+    code_memory_mb: Annotated[int, Field(ge=256, le=2**20)] = 2048
+    """The most memory that the sandbox may take."""
+    max_programs: Annotated[int, Field(ge=1)] = 3
+    """How often a run may call `run_program`."""
+    transfer: bool = False
+    """For `rpent generate`: tell the model that its program will run on other seeds."""
+
+    tools: ToolSources = Field(default=[], repr=False)
+    """Tools of your own: `module`, `file.py`, `module:function`, or in Python the functions."""
+    disabled_tools: NameList = []
+    """Tools to switch off, such as `grasp,place`."""
+
+    system_prompt: str | None = None
+    """Text to replace the system prompt. `{{ default }}` in it stands for the usual one."""
+    system_prompt_file: FullPath | None = None
+    """The same, from a file."""
+    user_prompt: str | None = None
+    """Text to replace the first message. `{{ default }}` in it stands for the usual one."""
+    user_prompt_file: FullPath | None = None
+    """The same, from a file."""
+
+    perception: Annotated[Literal["rgbd", "sam2", "sam3", "molmo", "sim"], Folded] = "rgbd"
+    """What segments: `rgbd` (depth), `sam2`, the service `sam3` or `molmo`, or `sim`'s masks."""
+    sam3_endpoint: ServiceUrl | None = Field(default=None, repr=False)
+    """The URL or `host:port` of a SAM 3 service, which then segments by words and by point."""
+    molmo_endpoint: ServiceUrl | None = Field(default=None, repr=False)
+    """That of a Molmo service, which then finds things by words."""
+    vla_endpoint: Annotated[ServiceUrl | None, _AM] = Field(default=None, repr=False)
+    """That of a VLA service. It adds the tools `pi0_pick` and `pi0_doubled`."""
+    vla: Function | None = None
+    """A Python function to use as the VLA: `module:function`, or in Python the function itself."""
+    service_timeout_s: Seconds = 120
+    """How long one answer from a service, or from that function, may take."""
+    images: Annotated[Literal["on-motion", "on-demand", "none"], Folded] = "on-motion"
+    """When code gets images back: `on-motion`, only `on-demand`, or `none`, as `--no-images`."""
+    no_images: bool = False
+    """Render no colour image, and send none."""
+    image_size: Annotated[int, Field(ge=MIN_IMAGE_SIZE, le=MAX_IMAGE_SIZE)] = 512
+    """The side of the square camera images, in pixels."""
+    image_max_side: MaxSide = 0
+    """A cap on that side; 0 means none."""
+    memory_dir: NewOrOldFolder | None = None
+    """A folder of notes and plans that outlives runs. The first note makes it, if need be."""
+    memory_access: Annotated[Literal["write", "read"], Folded] = "write"
+    """Whether the planner may `write` to that folder, or only `read` it."""
+    video: bool = False
+    """Write `episode.mp4` when the run ends."""
+    dashboard: bool = False
+    """Serve the panel as a page on this machine. `rpent run` then waits for its Run button."""
+    dashboard_port: Annotated[int, Field(ge=0, le=65535)] = 0
+    """That page's port; 0 takes a free one."""
+
+    @classmethod
+    def flag(cls, name: str) -> OptionInfo:
+        """The scope, aliases and variable of an option."""
+        return next(
+            (m for m in cls.model_fields[name].metadata if isinstance(m, OptionInfo)), OptionInfo()
+        )
+
+    @classmethod
+    def given(cls, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Keywords under their main names. `None` and empty text count as not given.
+
+        One that implies another brings it along, so that both override what was given earlier.
+        """
+        names = {a: name for name in cls.model_fields for a in (name, *cls.flag(name).aliases)}
+        for keyword in keywords.keys() - names.keys():
+            raise UsageError(unknown_name_message("option", keyword, cls.model_fields))
+        values = {
+            names[keyword]: cls.flag(names[keyword]).translate(keyword, value)
+            for keyword, value in keywords.items()
+            if value is not None and not (isinstance(value, str) and not value.strip())
+        }
+        if "images" in values:
+            none = str(values["images"]).strip().lower() == "none"
+            values.setdefault("no_images", none)
+            if none:
+                del values["images"]
+        if "policy" in values and values.setdefault("planner", "policy") == "policy":
+            values["policy_mode"] = "program"
+        return values
+
+    @classmethod
+    def build(cls, variables: Iterable[tuple[str, str]] = (), /, **keywords: Any) -> Self:
+        """Validate keywords. What they leave out comes from its variable, or else its default.
+
+        Args:
+            variables: A planner's own pairs of option and variable, which are read first.
+            **keywords: The options.
+        """
+        values, note = cls.given(keywords), ""
+        flags = {name: cls.flag(name) for name in cls.model_fields}
+        common = [(name, flag.variable) for name, flag in flags.items() if flag.scope != "planner"]
+        for name, variable in (*variables, *common):
+            if name not in values and (text := os.environ.get(variable or "", "").strip()):
+                values[name] = text
+                note += f" ({variable} sets {name} to {short_repr(text)}.)"
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            problem = format_validation_error(error, hidden=("api_key", *ENDPOINTS))
+            raise UsageError(f"Bad option {problem}{note}") from None
+
+    def with_session_tools(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """A run's keywords, with a session's tools before its own, and the same ones off."""
+        tools = [self.tools, keywords.get("tools", [])]
+        return {"disabled_tools": self.disabled_tools, **keywords, "tools": tools}
+
+    lend_tools = with_session_tools  # The first release's name.
+
+    @property
+    def image_side(self) -> int:
+        """The side of the images that planners get, which pixel arguments refer to."""
+        return min(self.image_size, self.image_max_side or self.image_size)
+
+    @property
+    def runs_code(self) -> bool:
+        """Whether the planner's calls are cells or programs."""
+        return self.policy_mode in ("code", "program")
+
+    @property
+    def secrets(self) -> list[str]:
+        """The keys that these options give, for `redact`."""
+        given = self.api_key.get_secret_value() if self.api_key else ""
+        in_body = redaction.keys_in(self.openai_extra_body)
+        urls = filter(None, (getattr(self, name) for name in ENDPOINTS))
+        in_urls = (key for url in urls for key in redaction.credentials_in(url))
+        return [given, os.environ.get(self.api_key_env or "", ""), *in_body, *in_urls]
+
+    def recordable(self) -> dict[str, Any]:
+        """The options as JSON, without secrets."""
+        values = self.model_dump(mode="json", exclude={"api_key", "output_dir", "vla", "tools"})
+        values["tools"] = list(map(function_name, self.tools))
+        values["images"] = "none" if self.no_images else self.images
+        values["openai_extra_body"] = redaction.without_keys(self.openai_extra_body)
+        values["vla"] = None if self.vla is None else function_name(self.vla)
+        for name in ("base_url", *ENDPOINTS):
+            values[name] = values[name] and redaction.public_url(values[name])
+        return values

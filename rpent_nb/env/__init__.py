@@ -1,0 +1,1 @@
+"""The robot interface, cameras, the simulator and render threads, and lazy images."""

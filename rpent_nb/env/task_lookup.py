@@ -1,0 +1,71 @@
+"""From options to a robot and its task: one of a suite, or a user's own file."""
+
+import contextlib
+import dataclasses
+import re
+from pathlib import Path
+
+from rpent_nb._util import files
+from rpent_nb.config.options import Options
+from rpent_nb.env.registry import robot_registry
+from rpent_nb.env.robot import Robot, Task
+from rpent_nb.errors import RPentError, UsageError, short_repr, unknown_name_message
+
+MAX_TASK_BYTES = 100_000
+
+_OWN, _LONGEST_STEM = "bddl_", 48
+
+
+def find_task(options: Options) -> tuple[Robot, Task]:
+    """The robot and task that options name. Quick."""
+    robot = robot_registry.make(options.robot)
+    model = _model(robot, options)
+    if options.bddl:
+        task = _custom_task(robot, options.bddl, options)
+    elif options.suite is None:
+        raise UsageError(f"No suite was given. Choose from: {', '.join(robot.suites())}.")
+    else:
+        task = robot.task(find_suite(robot, options.suite), options.task, options.seed)
+    return robot, dataclasses.replace(task, model=model)
+
+
+def find_suite(robot: Robot, name: str) -> str:
+    """`Robot.suite`, whose error says so if another robot has the suite."""
+    try:
+        return robot.suite(name)
+    except UsageError:
+        for other in robot_registry.names:
+            suite = None
+            with contextlib.suppress(RPentError):
+                suite = robot_registry.make(other).suite(name)
+            if suite:
+                message = f"No suite {short_repr(name)} for this robot. For {suite}, give --robot {other}."
+                raise UsageError(message) from None
+        raise
+
+
+def custom_suite_name(path: Path) -> str:
+    """The suite that a user's file makes. Results, plans and notes go by this name."""
+    words = re.findall(r"[a-z0-9]+", path.stem.lower().removeprefix(_OWN))
+    return _OWN + ("_".join(words)[:_LONGEST_STEM].rstrip("_") or "task")
+
+
+def _custom_task(robot: Robot, path: Path, options: Options) -> Task:
+    suite, name = custom_suite_name(path), files.relative_to_cwd(path)
+    if options.suite not in (None, suite):
+        raise UsageError(f"Give --suite or --bddl, not both. {name} is a suite of its own.")
+    if options.task:
+        raise UsageError(f"No task {options.task} in {name}: a task file has only task 0.")
+    text = files.read_text(path, MAX_TASK_BYTES, name)
+    try:
+        return dataclasses.replace(robot.read_task(suite, text), source=text)
+    except UsageError as error:
+        raise UsageError(f"{name}: {error}") from None
+
+
+def _model(robot: Robot, options: Options) -> str | None:
+    models, wanted = {model.lower(): model for model in robot.models}, options.robot_model
+    if wanted is not None and wanted not in models:
+        problem = unknown_name_message("robot model", wanted, robot.models)
+        raise UsageError(f"For --robot {options.robot}: {problem}")
+    return models[wanted] if wanted else next(iter(robot.models), None)

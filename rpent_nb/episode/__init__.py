@@ -1,0 +1,1 @@
+"""The live episode: its state log, tool dispatch and built-in tools."""

@@ -1,0 +1,171 @@
+"""The tools that every robot has: files, and `finish`."""
+
+import contextlib
+from pathlib import Path, PurePosixPath
+from typing import Annotated
+
+from pydantic import Field
+
+from rpent_nb._util import files
+from rpent_nb.episode import memory_files
+from rpent_nb.errors import ToolError, short_repr
+from rpent_nb.record.result import FinishStatus
+from rpent_nb.record.writer import SCRATCH
+from rpent_nb.tools.definition import ToolGroup, ToolOutput, tool_method
+
+MAX_FILE_BYTES = 100_000
+_MAX_ENTRIES = 500
+_FilePath = Annotated[str, Field(max_length=250)]
+
+
+class FileText(ToolOutput):
+    path: str
+    content: str
+
+
+class FileWritten(ToolOutput):
+    path: str
+    bytes: int
+
+
+class Listing(ToolOutput):
+    entries: list[str]
+    left_out: int | None = None
+
+
+class Finished(ToolOutput):
+    status: FinishStatus
+    summary: str
+    success: bool
+
+
+class FileTools(ToolGroup):
+    """Text files, confined to the guides, the memory and a scratch folder."""
+
+    @tool_method
+    def read_text_file(self, path: _FilePath) -> FileText:
+        """Read a text file.
+
+        Args:
+            path: It begins with guides/, scratch/ or, where there is a memory, memory/.
+        """
+        content = files.read_text(self._locate(path), MAX_FILE_BYTES, name=short_repr(path))
+        return FileText(path=path, content=content)
+
+    @tool_method
+    def write_text_file(self, path: _FilePath, content: str, append: bool = False) -> FileWritten:
+        """Write a text file, or add to one. Files in memory/ outlive the episode.
+
+        Other runs share memory/. You can always append there, but replace a file only if you have
+        read it and nobody has changed it since.
+
+        Args:
+            path: It begins with scratch/ or, where there is a memory, memory/.
+            content: The whole text, or with append the text to add.
+            append: Add the text at the end, from a new line. A missing file is made.
+        """
+        target, roots = self._locate(path, writing=True), self._roots()
+        shared, real = PurePosixPath(path).parts[0] == "memory", not self.context.episode.is_trial
+        if target in roots.values():
+            raise ToolError(f"{short_repr(path)} is a folder. Name a file inside it.")
+        try:
+            with (
+                memory_files.locked(roots["memory"])
+                if shared and real
+                else contextlib.nullcontext()
+            ):
+                old = ""
+                if (append or shared) and target.is_file():
+                    old = files.read_text(target, MAX_FILE_BYTES, name=short_repr(path))
+                if (
+                    shared
+                    and real
+                    and not append
+                    and old not in ("", files.normalize_newlines(content))
+                ):
+                    self._require_known(path, target, old)
+                encoded = (memory_files.extended(old, content) if append else content).encode()
+                if (size := len(encoded)) > MAX_FILE_BYTES:
+                    raise ToolError(
+                        f"The file would have {size:,} bytes; the limit is {MAX_FILE_BYTES:,}."
+                    )
+                if real:
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    files.write_atomically(target, encoded)
+        except OSError as error:
+            raise ToolError(f"Can't write {short_repr(path)}: {error.strerror}.") from error
+        return FileWritten(path=path, bytes=size)
+
+    @tool_method
+    def list_dir(self, path: _FilePath = ".") -> Listing:
+        """List a folder. Folders end in a slash.
+
+        Args:
+            path: The folder. The default lists the top-level ones.
+        """
+        if not PurePosixPath(path).parts:
+            return Listing(entries=[f"{name}/" for name in self._roots()])
+        folder = self._locate(path)
+        if folder in self._roots().values() and not folder.exists():
+            return Listing(entries=[])
+        try:
+            entries = (entry for entry in folder.iterdir() if not files.is_bookkeeping(entry))
+            names = sorted(entry.name + "/" * entry.is_dir() for entry in entries)
+        except OSError as error:
+            raise ToolError(f"Can't list {short_repr(path)}: {error.strerror}.") from error
+        return Listing(entries=names[:_MAX_ENTRIES], left_out=len(names[_MAX_ENTRIES:]) or None)
+
+    def _require_known(self, path: str, target: Path, text: str) -> None:
+        """Refuse to replace a text that the calls of this branch don't account for."""
+        calls = []
+        for call in self.context.episode.branch:
+            if call.tool in ("read_text_file", "write_text_file") and not call.result.error:
+                with contextlib.suppress(ToolError):
+                    calls += [call] * (self._locate(call.arguments["path"]) == target)
+        if text != memory_files.last_known(calls):
+            raise ToolError(
+                f"{short_repr(path)} holds text that you have not read, which would be lost. Read it "
+                "and write it again with your changes, or add to it with append."
+            )
+
+    def _roots(self) -> dict[str, Path]:
+        episode = self.context.episode
+        roots = {
+            "guides": episode.stage.robot.guides,
+            "memory": self.context.options.memory_dir,
+            SCRATCH: episode.directory.path / SCRATCH,
+        }
+        return {name: root.resolve() for name, root in roots.items() if root}
+
+    def _locate(self, path: str, *, writing: bool = False) -> Path:
+        roots = self._roots()
+        if writing:
+            del roots["guides"]
+            if self.context.options.memory_access == "read":
+                roots.pop("memory", None)
+        top, *rest = PurePosixPath(path).parts or ("",)
+        if top in roots and "\0" not in path:
+            try:
+                target = roots[top].joinpath(*rest).resolve()
+            except (OSError, RuntimeError) as error:
+                raise ToolError(f"Can't follow the path {short_repr(path)}.") from error
+            reserved = any(map(files.is_bookkeeping, [target, *target.parents]))
+            if target.is_relative_to(roots[top]) and not reserved:
+                return target
+        allowed = ", ".join(f"{name}/" for name in roots)
+        raise ToolError(f"The path {short_repr(path)} is out of bounds. It must lie in: {allowed}.")
+
+
+class FinishTool(ToolGroup):
+    """How a planner says that it is done."""
+
+    @tool_method
+    def finish(self, status: FinishStatus, summary: str = "") -> Finished:
+        """End the run. The simulator judges success, whatever is said here.
+
+        Args:
+            status: success if a result said so; failure if the task can no longer be done; stuck
+                if you are out of ideas.
+            summary: What happened, in a sentence or two.
+        """
+        return Finished(status=status, summary=summary, success=self.context.episode.success)

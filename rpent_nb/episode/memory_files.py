@@ -1,0 +1,71 @@
+"""The memory folder: where its notes lie, and how many writers share it without loss."""
+
+import contextlib
+import fcntl
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rpent_nb._util import files
+from rpent_nb.env.robot import Task
+from rpent_nb.errors import ToolError
+from rpent_nb.record.trace import CallRecord
+
+INDEX = "MEMORY.md"
+_LOCK_WAIT_S, _POLL_S = 10, 0.002
+
+
+def index_of(folder: Path) -> Path:
+    """The index, in whatever letter case it was saved. It may not exist yet."""
+    found = (p for p in folder.glob("*") if p.name.lower() == INDEX.lower() and p.is_file())
+    return min(found, default=folder / INDEX)
+
+
+def places(task: Task) -> dict[str, str]:
+    """The paths of the notes on all tasks, on a task's suite, and on the task itself."""
+    return {
+        "all": "global/lessons.md",
+        "suite": f"task-family/{task.suite}.md",
+        "task": f"task-specific/{task.suite}_t{task.index}.md",
+    }
+
+
+def relevant(folder: Path, task: Task) -> list[str]:
+    """The notes that there are for a task, the most specific first."""
+    own = places(task)
+    paths = [folder / own["task"], folder / own["suite"], *sorted(folder.glob("global/[!.]*"))]
+    return [path.relative_to(folder).as_posix() for path in paths if path.is_file()]
+
+
+def extended(text: str, more: str) -> str:
+    """A text with more after it, from a new line."""
+    return f"{text}\n{more}" if text and not text.endswith("\n") else text + more
+
+
+def last_known(calls: Iterable[CallRecord]) -> str:
+    """What a file holds if nothing but these reads and writes of it has happened."""
+    text = ""
+    for call in calls:
+        content = (call.arguments if "content" in call.arguments else call.result.data)["content"]
+        text = files.normalize_newlines(
+            extended(text, content) if call.arguments.get("append") else content
+        )
+    return text
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other writers out, in any thread or process. One that dies loses the lock."""
+    folder.mkdir(parents=True, exist_ok=True)
+    deadline = time.monotonic() + _LOCK_WAIT_S
+    with (folder / files.LOCK).open("ab") as lock:
+        while True:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    message = f"Another process has kept the memory locked for {_LOCK_WAIT_S} s."
+                    raise ToolError(f"{message} Nothing was written.") from None
+                time.sleep(_POLL_S)
+        yield

@@ -1,0 +1,39 @@
+"""Keep the scratch folder in step with the branch, so that a fork reads no note from its future."""
+
+import contextlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from rpent_nb._util import files
+from rpent_nb.episode import memory_files
+from rpent_nb.record.trace import CallRecord
+from rpent_nb.record.writer import SCRATCH
+
+
+def written(directory: Path, calls: Iterable[CallRecord]) -> dict[Path, bytes]:
+    """The scratch files that these calls leave behind in a run directory."""
+    root, found = directory.resolve() / SCRATCH, dict[Path, str]()
+    for call in calls if root.is_dir() else ():
+        if call.tool == "write_text_file" and not call.result.error:
+            path = (directory / call.arguments["path"]).resolve()
+            if root in path.parents:
+                old = (
+                    files.normalize_newlines(found.get(path, ""))
+                    if call.arguments.get("append")
+                    else ""
+                )
+                found[path] = memory_files.extended(old, call.arguments["content"])
+    return {path: text.encode() for path, text in found.items()}
+
+
+def switch(old: dict[Path, bytes], new: dict[Path, bytes]) -> None:
+    """Replace one branch's files by another's. A file that somebody has changed since stays."""
+    for path in [*(old.keys() - new.keys()), *new]:
+        with contextlib.suppress(OSError):  # Something else is in its place, and stays too.
+            if path.exists() and path.read_bytes() != old.get(path):
+                continue
+            if path in new:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                files.write_atomically(path, new[path])
+            else:
+                path.unlink()

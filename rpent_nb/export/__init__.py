@@ -1,0 +1,1 @@
+"""Scripts, notebooks, video and verification, all made from a saved run."""

@@ -1,0 +1,21 @@
+"""The file that a run in code mode leaves when it ends: its notebook, or its one program."""
+
+from rpent_nb._util import files
+from rpent_nb.config.options import Options
+from rpent_nb.errors import UsageError
+from rpent_nb.export.notebook import episode_notebook
+from rpent_nb.export.policy_file import find_program
+from rpent_nb.record.writer import NOTEBOOK, POLICY, RunWriter
+from rpent_nb.session.saved_run import SavedRun
+
+
+def write_run_artifacts(directory: RunWriter, options: Options) -> None:
+    """Write it. If there can be none, the log says why, and a stale notebook is removed."""
+    path = directory.path / (NOTEBOOK if options.runs_code else POLICY)
+    write = episode_notebook if options.runs_code else find_program
+    try:
+        files.write_atomically(path, write(SavedRun(directory.path)).encode())
+    except UsageError as error:
+        directory.log(f"no {path.name}: {error}")
+        if options.runs_code:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,126 @@
+"""`episode.ipynb`: a branch as the model wrote it, with what it was told and shown."""
+
+import base64
+import re
+import textwrap
+from collections.abc import Iterator
+from typing import Any, get_args
+
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
+
+from rpent_nb.code_mode.namespace import PastCell, cells_of
+from rpent_nb.config.options import ENDPOINTS, Options
+from rpent_nb.export.script import ScriptWriter, notebook_text
+from rpent_nb.record.trace import CallRecord
+from rpent_nb.record.transcript import Message, read_sent
+from rpent_nb.session.saved_run import SavedRun
+from rpent_nb.tools.context import StopReason
+from rpent_nb.tools.reserved_names import PROGRAM
+
+_LIMITS = ("code_timeout_s", "code_max_calls", "code_memory_mb")
+_KEPT = (*_LIMITS, "images", "no_images", "perception")
+_ACTIVE = re.compile(r"<(?=[A-Za-z/!?])|(?<=\])[(:]|\$")
+_ALTERED = (
+    "Running the next cell would not repeat what happened: a person or the agent's own tools took "
+    "part in it, it read the memory, or the run had a VLA, a model service or other tools. From "
+    "here on, code is only quoted, and its calls follow it."
+)
+
+
+def _inert(text: str) -> str:
+    """Markdown that has no HTML, link, image or formula."""
+    return _ACTIVE.sub(lambda found: "&lt;" if found[0] == "<" else f"\\{found[0]}", text)
+
+
+def _quoted(text: str, language: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+class _Notebook:
+    def __init__(self, saved: SavedRun) -> None:
+        self._saved, self._calls = saved, list(saved.trace)
+        kept = {name: saved.result.options[name] for name in _KEPT}
+        if f"{kept['perception']}_endpoint" in ENDPOINTS:  # A notebook is given no address.
+            del kept["perception"]
+        self._options = Options.build(**kept)
+        self._had_models = any(
+            map(saved.result.options.get, ("vla", "tools", "disabled_tools", *ENDPOINTS))
+        )
+        usual = Options()
+        limits = {name: getattr(self._options, name) for name in _KEPT}
+        limits = {name: value for name, value in limits.items() if value != getattr(usual, name)}
+        beside = {"bddl": saved.result.task_file} if saved.result.task_file else {}
+        self._writer = ScriptWriter(saved, saved.trace, limits | beside)
+        self._answers = {one.call: one for one in saved.transcript if one.role == "tool"}
+
+    def cells(self) -> Iterator[Any]:
+        result, writer = self._saved.result, self._writer
+        summary = f"{result.byline}\n\nRecorded as: {result.verdict}."
+        yield new_markdown_cell(_inert(f"# {result.instruction}\n\n{summary}"))
+        yield new_code_cell(f"{writer.opening}\n\n%load_ext rpent_nb")
+        cells, live, covered = cells_of(self._calls), True, set[int]()
+        for n, call in enumerate(self._calls):
+            if words := "\n\n".join(_paragraphs(writer.replies.get(call.id, []))):
+                yield new_markdown_cell(_inert(words))
+            code = writer.code_for(call)
+            if call.id in covered:
+                continue
+            past = cells.get(call.id)
+            if past and live and not (live := self._repeats(past, n)):
+                yield new_markdown_cell(_ALTERED)
+            if past and live:
+                covered |= {one.id for one in past.calls}
+                code = self._magic(past)
+            elif past:
+                yield new_markdown_cell(_quoted(call.arguments["code"], "python"))
+            yield new_code_cell(code, outputs=list(self._outputs(call)))
+        yield new_code_cell("s.result")
+
+    def _repeats(self, past: PastCell, n: int) -> bool:
+        """Whether the cell's code alone makes its calls again."""
+        data, follows = past.call.result.data, self._calls[n + 1 : n + 1 + len(past.calls)]
+        whole = len(past.calls) == data["calls"]
+        return (
+            not (self._had_models or data.get("outside_files") or data.get("notice"))
+            and (whole or not data.get("undone"))
+            and past.call.image_side == self._writer.side
+            and all(call.cell == past.call.id and not _altered(call) for call in follows)
+        )
+
+    def _magic(self, past: PastCell) -> str:
+        data, made, most = past.call.result.data, len(past.calls), self._options.code_max_calls
+        flags = ["--program"] if past.call.tool == PROGRAM else []
+        # Code that was stopped from outside is stopped at the same call.
+        stopped = data.get("stopped_by") in ("timeout", "max_calls", "interrupted", "rewind")
+        if made != most and (stopped or made != data["calls"] or made > most):
+            flags.append(f"--code-max-calls {made}")
+        code = past.call.arguments["code"]
+        return f"{' '.join(['%%robo', *flags])}\n{code if code.strip() else 'pass'}"
+
+    def _outputs(self, call: CallRecord) -> Iterator[Any]:
+        answer: Message | None = self._answers.get(call.id)
+        yield new_output("stream", text=f"{answer.text if answer else call.result.text}\n")
+        for image in read_sent(self._saved.output_dir, answer) if answer else ():
+            data = {image.media_type: base64.b64encode(image.data).decode()}
+            yield new_output("display_data", {**data, "text/plain": f"<{image.camera}>"})
+
+
+def _paragraphs(replies: list[Message]) -> Iterator[str]:
+    """Each reply's reasoning, as a quotation, and then its words."""
+    for reply in replies:
+        if reasoning := (reply.reasoning or "").strip():
+            yield textwrap.indent(f"Reasoning: {reasoning}", "> ", lambda _: True)
+        if reply.text.strip():
+            yield reply.text.strip()
+
+
+def _altered(call: CallRecord) -> bool:
+    in_memory = str(call.arguments.get("path", "")).startswith("memory")
+    cut_short = call.result.data.get("stopped_by") in get_args(StopReason)
+    return call.proposed is not None or call.rejected or in_memory or cut_short
+
+
+def episode_notebook(saved: SavedRun) -> str:
+    """The text of the current branch's notebook. The model's code stays in the sandbox in it."""
+    return notebook_text(list(_Notebook(saved).cells()))

@@ -1,0 +1,180 @@
+"""Write a branch as a script or a notebook. Whatever the run directory holds stays data in it."""
+
+import collections
+import math
+import textwrap
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+from rpent_nb._util import files
+from rpent_nb._util.sanitize import printable
+from rpent_nb.config.options import Options
+from rpent_nb.env.interface import EDIT_PATH
+from rpent_nb.episode.builtin_tools import FileTools
+from rpent_nb.episode.tool_table import tool_table
+from rpent_nb.errors import UsageError, short_repr
+from rpent_nb.record.result import MARKS
+from rpent_nb.record.trace import RAW_STEPS, RAW_WRITE, CallRecord, Trace, format_call_in_full
+from rpent_nb.record.transcript import Message, replies_by_call
+from rpent_nb.session.saved_run import SavedRun
+from rpent_nb.tools.context import StopReason
+
+_SUFFIXES = (".py", ".ipynb")
+_COMMENT_WIDTH = 96
+
+
+def _comment(text: str) -> list[str]:
+    return [f"# {line}" for line in textwrap.wrap(printable(text), _COMMENT_WIDTH)]
+
+
+def _reply_comments(replies: list[Message]) -> Iterator[str]:
+    for reply in replies:
+        if reply.reasoning:
+            yield from _comment(f"Reasoning: {reply.reasoning}")
+        yield from _comment(reply.text)
+
+
+class ScriptWriter:
+    """Each call keeps its place, so that `step` arguments and `rewind(n)` mean what they did.
+
+    Args:
+        more: Options for the session, beside those that the calls need.
+
+    Attributes:
+        opening: The code that opens the session.
+        side: That of its images.
+        replies: By a call's id, the model's replies that led to it.
+    """
+
+    def __init__(self, saved: SavedRun, trace: Trace, more: Mapping[str, Any]) -> None:
+        self._saved, self._trace = saved, trace
+        with_vla, without = (tool_table(saved.robot, Options(vla=v)) for v in ("any:vla", None))
+        self._of_a_vla = with_vla.keys() - without.keys()
+        keywords = {**self._choose_options(), **more}
+        options = Options.build(**keywords)
+        self._tools, self.side = tool_table(saved.robot, options), options.image_side
+        session = format_call_in_full("rp.Session", keywords, repr)
+        self.opening = f"import rpent_nb as rp\n\ns = {session}\nrobo = s.robo"
+        self.replies = replies_by_call(saved.transcript)
+        self._kind: str | None = None
+        self._replayable = True
+
+    def code_for(self, call: CallRecord) -> str:
+        """The code that makes a call. Each is to be asked for, in order."""
+        if self._replayable and not call.replayable and call.tool != RAW_WRITE:
+            raise UsageError(f"Can't export: the simulator was written to during {call.code}.")
+        kind, lines = self._translate(call)
+        if kind and kind == self._kind:
+            lines.insert(0, "s.rewind(-1)  # Nothing moves, and what follows takes a new place.")
+        self._kind, self._replayable = kind, call.replayable
+        return "\n".join(lines)
+
+    def _choose_options(self) -> dict[str, Any]:
+        options = self._saved.result.episode_options
+        usual = Options()
+        plain = tool_table(self._saved.robot, usual).keys() | self._of_a_vla
+        made = [
+            call
+            for call in self._trace
+            if call.image_side and (call.is_cell or not call.result.error)
+        ]
+        sim = tool_table(self._saved.robot, Options(perception="sim"))
+        if self._saved.result.privileged:  # Some tools have a namesake that reads ground truth.
+            plain -= {name for name, tool in sim.items() if tool.privileged}
+        plain |= set(self._saved.result.user_tools)
+        if any(call.tool not in plain and not call.is_cell for call in made):
+            options["perception"] = "sim"
+        sides = collections.Counter(call.image_side for call in made if not call.moved)
+        if sides and (side := sides.most_common(1)[0][0]) != usual.image_side:
+            options["image_size"] = side
+        if self._trace and self._trace[-1].steps >= usual.max_episode_steps:
+            options["max_episode_steps"] = self._trace[-1].steps + 1
+        return options
+
+    def _translate(self, call: CallRecord) -> tuple[str | None, list[str]]:
+        """A call's code and, if it works on the simulator directly, in which way."""
+        if call.tool == RAW_WRITE and not call.result.error:
+            return RAW_WRITE, [self._assignment(*item) for item in call.arguments.items()]
+        cut_short = call.result.data.get("stopped_by") in get_args(StopReason)
+        is_user_defined = call.tool in self._saved.result.user_tools
+        by_steps = is_user_defined or call.tool == RAW_STEPS or call.tool in self._of_a_vla
+        if call.moved and (by_steps or cut_short or call.result.error):
+            return RAW_STEPS, self._raw_steps(call)
+        if call.is_cell:
+            why = "the calls that it made follow."
+        elif call.result.error or cut_short:
+            why = call.result.error or "it was cut short."
+        elif is_user_defined:
+            why = "it was a user's own tool."
+        elif call.tool in FileTools.tools:
+            why = "it works on the run's own files."
+        elif not call.moved and call.image_side != self.side and call.tool != "finish":
+            why = f"its images had {call.image_side} pixels."
+        elif call.tool not in self._tools:
+            raise self._unfit(call.tool)
+        elif "prompt" in call.arguments and not self._tools[call.tool].privileged:
+            why = "a model service answered it."
+        else:
+            arguments = self._tools[call.tool].validate(call.arguments)
+            return None, [format_call_in_full(f"robo.{call.tool}", arguments, repr)]
+        return None, [*_comment(f"In place of {call.code}: {why}"), "robo.view_env_state()"]
+
+    def _raw_steps(self, call: CallRecord) -> list[str]:
+        actions = self._saved.rows[slice(*call.rows), : self._saved.result.storage.action_size]
+        note = [] if call.tool == RAW_STEPS else _comment(f"{call.code}, as far as it came.")
+        listed = [f"    {action}," for action in actions.tolist() if math.isfinite(action[0])]
+        return [*note, "for action in [", *listed, "]:", "    s.sim.step(action)"]
+
+    def _assignment(self, place: str, value: object) -> str:
+        if not (
+            EDIT_PATH.fullmatch(place) and isinstance(value, int | float) and math.isfinite(value)
+        ):
+            raise self._unfit({place: value})
+        return f"s.sim.{place} = {value!r}"
+
+    def _unfit(self, what: object) -> UsageError:
+        return UsageError(
+            f"{files.relative_to_cwd(self._saved.output_dir)} holds an unknown {short_repr(what)}."
+        )
+
+
+def export(saved: SavedRun, path: Path, branch: str | None) -> Path:
+    """Write a branch, by default the current one, to a new file, and return its path."""
+    suffix = path.suffix.lower()
+    if suffix not in _SUFFIXES:
+        raise UsageError(
+            f"Can't export to {short_repr(path.name)}: choose from {', '.join(_SUFFIXES)}."
+        )
+    chosen = saved.branches.current if branch is None else saved.branches[branch]
+    writer = ScriptWriter(saved, chosen.trace, {})
+    calls = [
+        "\n".join([*_reply_comments(writer.replies.get(call.id, [])), writer.code_for(call)])
+        for call in chosen.trace
+    ]
+    marks = "".join(f", {mark}" for mark in MARKS if getattr(saved.result, mark))
+    # The fixed line comes first, where Python would take a comment for an encoding.
+    title = ["# Exported by rpent-nb. The simulator judges it afresh.", "#"]
+    title += _comment(f"{saved.result.episode}: {saved.result.instruction}")
+    title += _comment(f"Branch {chosen.name}: {chosen.summary}{marks}.")
+    opening = "\n".join([*title, writer.opening])
+    if suffix == ".py":
+        text = "\n\n".join([opening, *calls, "print(s.result)"]) + "\n"
+    else:
+        text = notebook_text([opening, *calls, "s"])
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise UsageError(f"Can't write {path}: {error.strerror}. Choose another path.") from error
+    return path.absolute()
+
+
+def notebook_text(cells: list[Any]) -> str:
+    """The file of a notebook that has these cells. Text stands for a cell of code."""
+    import nbformat
+
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    made = [nbformat.v4.new_code_cell(cell) if isinstance(cell, str) else cell for cell in cells]
+    notebook = nbformat.v4.new_notebook(cells=made, metadata={"kernelspec": kernel})
+    return f"{nbformat.writes(notebook)}\n"

@@ -1,0 +1,43 @@
+"""Check a saved run against the benchmark's own simulator."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rpent_nb.record.writer import ACTIONS
+from rpent_nb.session.saved_run import SavedRun
+
+_SAME_END = 1e-3
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether the reference simulator bears a result out, and in what words."""
+
+    agrees: bool
+    message: str
+
+
+def _word(solved: bool) -> str:
+    return "solved" if solved else "not solved"
+
+
+def verify(saved: SavedRun) -> Verdict:
+    """Replay `actions.npy` in the unmodified benchmark, and compare the verdicts."""
+    result = saved.result
+    if not result.replayable:
+        return Verdict(False, "Can't verify: the simulator was written to directly.")
+    state = saved.state(saved.last_row)
+    if not np.array_equal(saved.actions[result.storage.settling_steps :], saved.stepped_actions()):
+        return Verdict(False, f"Disagrees: {ACTIONS} does not hold the actions that were recorded.")
+    replay = saved.robot.replay(saved.task, result.seed, saved.actions)
+    gap = float(np.abs(replay.qpos - saved.robot.qpos(state, len(replay.qpos))).max())
+    detail = f"{len(saved.actions)} actions replayed; final joint positions differ by {gap:.1e}."
+    if not replay.independent:
+        detail += " This robot has no reference simulator, so its own was used."
+    if replay.solved != result.environment_success:
+        claim, truth = _word(result.environment_success), _word(replay.solved)
+        return Verdict(False, f"Disagrees: the result says {claim}, the replay {truth}. {detail}")
+    if not gap < _SAME_END:
+        detail += " The verdict is the same but the end is not: hard contacts amplify rounding."
+    return Verdict(True, f"Agrees: {_word(replay.solved)}. {detail}")

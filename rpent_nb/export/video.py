@@ -1,0 +1,56 @@
+"""Draw a saved run's states as a film."""
+
+import os
+from pathlib import Path
+
+import av
+import numpy as np
+
+from rpent_nb.config.types import MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
+from rpent_nb.env.interface import Quality
+from rpent_nb.errors import UsageError
+from rpent_nb.record.writer import VIDEO
+from rpent_nb.session.saved_run import SavedRun
+
+
+def write_video(
+    saved: SavedRun, path: Path | None = None, size: int | None = None, quality: Quality = "fast"
+) -> Path:
+    """Write the current branch in real time, with the cameras side by side.
+
+    Args:
+        saved: The run.
+        path: By default `episode.mp4` in the run directory.
+        size: Each camera's side in pixels; by default the run's `image_size`.
+        quality: `exact` gives the stock simulator's pixels, more slowly.
+    """
+    path = Path(os.path.expanduser(path or saved.output_dir / VIDEO))
+    if os.path.isdir(path):
+        raise UsageError(f"{path} is a folder. Name a file, such as {path / VIDEO}.")
+    size = saved.result.options["image_size"] if size is None else size
+    if not MIN_IMAGE_SIZE <= size <= MAX_IMAGE_SIZE:
+        raise UsageError(f"No video size {size}: choose from {MIN_IMAGE_SIZE}-{MAX_IMAGE_SIZE}.")
+    size -= size % 2  # H.264 needs even sides.
+    frames = [saved.frame(row, size) for row in (0, *saved.trace.rows())]
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file, av.open(file, "w", format="mp4") as container:
+            stream = container.add_stream(
+                "libx264",
+                rate=saved.result.storage.steps_per_second,
+                options={"preset": "veryfast"},
+                width=size * len(frames[0]),
+                height=size,
+                pix_fmt="yuv420p",
+            )
+            for frame in frames:
+                image = np.hstack([frame.render(camera, size, quality) for camera in frame])
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
+            container.mux(stream.encode())
+        partial.replace(path)
+    except OSError as error:
+        raise UsageError(f"Can't write {path}: {error.strerror}.") from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+    return path

@@ -1,0 +1,146 @@
+"""An episode's branches, to look at and to compare."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from rpent_nb._util.arrays import Image
+from rpent_nb._util.display import RichDisplay
+from rpent_nb.config.options import Options
+from rpent_nb.errors import UsageError, pluralize, unknown_name_message
+from rpent_nb.record.call_tree import CallTree
+from rpent_nb.record.result import Result
+from rpent_nb.record.trace import CallRecord, Trace
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class NoSuchBranch(UsageError, KeyError):  # noqa: N818
+    """No branch has that name."""
+
+    __str__ = UsageError.__str__
+
+
+@dataclass(frozen=True, repr=False)
+class Branch(RichDisplay):
+    """One way through an episode, from its start.
+
+    Attributes:
+        success: The simulator's verdict on it.
+        images: What the cameras see at its end.
+    """
+
+    name: str
+    current: bool
+    trace: Trace
+    success: bool
+    steps: int
+    replayable: bool
+    images: Mapping[str, Image]
+
+    @property
+    def summary(self) -> str:
+        """Its length and its verdict, in words."""
+        words = [pluralize(len(self.trace), "call"), pluralize(self.steps, "step")]
+        words.append("solved" if self.success else "not solved")
+        return ", ".join(words if self.replayable else [*words, "not replayable"])
+
+    def __repr__(self) -> str:
+        return f"<Branch {self.name}: {self.summary}>"
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(RichDisplay):
+    """Two branches, which part after their first `shared` calls."""
+
+    one: Branch
+    other: Branch
+    shared: int
+
+    @property
+    def pairs(self) -> list[tuple[int, CallRecord | None, CallRecord | None]]:
+        """Each place after the shared ones, with the call that each branch has there."""
+        rests = itertools.zip_longest(
+            self.one.trace[self.shared :], self.other.trace[self.shared :]
+        )
+        return [(n, *pair) for n, pair in enumerate(rests, self.shared + 1)]
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """A row for each of `pairs`, with each branch's call and its outcome."""
+        import pandas as pd
+
+        columns = pd.MultiIndex.from_product(
+            [(self.one.name, self.other.name), ("call", "outcome")]
+        )
+        rows = [
+            [text for call in pair for text in ((call.code, call.outcome) if call else ("", ""))]
+            for _, *pair in self.pairs
+        ]
+        return pd.DataFrame(rows, pd.Index([n for n, *_ in self.pairs], name="n"), columns)
+
+    def __repr__(self) -> str:
+        lines = [f"<Comparison after {pluralize(self.shared, 'shared call')}>"]
+        for branch in (self.one, self.other):
+            lines += [f"{branch.name}: {branch.summary}", *branch.trace.lines()[self.shared :]]
+        return "\n".join(lines)
+
+
+class Branches(Mapping[str, Branch], RichDisplay):
+    """The branches as they stood when this was made, by name, oldest first."""
+
+    def __init__(
+        self, tree: CallTree, result: Result, frame: Callable[[int, int], Mapping[str, Image]]
+    ) -> None:
+        self._tree, self._result, self._frame = tree, result, frame
+        self._name, self._heads = tree.name, dict(tree.heads)
+
+    @property
+    def current(self) -> Branch:
+        """The branch that the episode stands on."""
+        return self[self._name]
+
+    def compare(self, one: str, other: str | None = None) -> Comparison:
+        """Set two branches side by side. By default, the second is the current one."""
+        first, second = self[one], self.current if other is None else self[other]
+        pairs = zip(first.trace, second.trace, strict=False)
+        return Comparison(first, second, sum(a.id == b.id for a, b in pairs))
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """A row per branch."""
+        import pandas as pd
+
+        rows = [(b.current, len(b.trace), b.steps, b.success, b.replayable) for b in self.values()]
+        columns = ["current", "calls", "steps", "success", "replayable"]
+        return pd.DataFrame(rows, pd.Index(list(self), name="branch"), columns)
+
+    def __getitem__(self, name: str) -> Branch:
+        if not isinstance(name, str) or name not in self._heads:
+            raise NoSuchBranch(unknown_name_message("branch", name, self._heads))
+        calls = self._tree.path_to(self._heads[name])
+        last, options = calls[-1] if calls else None, self._result.options
+        side = Options.model_construct(**options).image_side
+        solved = last.steps_to_success is not None if last else self._result.steps_to_success == 0
+        return Branch(
+            name=name,
+            current=name == self._name,
+            trace=Trace(calls),
+            success=solved,
+            steps=last.steps if last else 0,
+            replayable=last.replayable if last else True,
+            images={} if options.get("no_images") else self._frame(last.state if last else 0, side),
+        )
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._heads)
+
+    def __len__(self) -> int:
+        return len(self._heads)
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            f"{'*' if b.current else ' '} {b.name}: {b.summary}" for b in self.values()
+        )

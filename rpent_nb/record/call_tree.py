@@ -1,0 +1,148 @@
+"""All the calls of an episode, and the named branches through them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+
+import numpy as np
+
+from rpent_nb.errors import UsageError, short_repr, unknown_name_message
+from rpent_nb.record.result import StorageInfo
+from rpent_nb.record.trace import CallRecord
+
+_MAX_NAME_LENGTH = 80
+
+
+def check_call_index(n: object, length: int) -> int:
+    """Check a place in a trace of `length` calls: "after the first n", where -1 is its end."""
+    if isinstance(n, bool) or not isinstance(n, int | np.integer) or not -1 <= n <= length:
+        raise UsageError(f"No step {short_repr(n)}: choose from 0-{length}, or -1 for now.")
+    return length if n == -1 else int(n)
+
+
+def last_id(calls: list[CallRecord], n: int = -1) -> int | None:
+    """The id of the last of the first `n` calls. None stands for the episode's start."""
+    n = check_call_index(n, len(calls))
+    return calls[n - 1].id if n else None
+
+
+class CallTree:
+    """Moving in it costs only as much as the two branches differ.
+
+    Args:
+        storage: The branches.
+        calls: Each after its parent.
+
+    Attributes:
+        calls: By id.
+        heads: The last call of each branch, by name.
+        name: The current branch's.
+        path: The current branch's calls.
+    """
+
+    def __init__(self, storage: StorageInfo, calls: Iterable[CallRecord] = ()) -> None:
+        self.calls: dict[int, CallRecord] = {}
+        self._totals: dict[int | None, tuple[int, float]] = {None: (0, 0.0)}
+        for call in calls:
+            self._index(call)
+        self.name, self.path = storage.branch, self.path_to(storage.head)
+        self.heads = dict(storage.branches) or {storage.branch: storage.head}
+        self._unused = False
+
+    @property
+    def head(self) -> int | None:
+        """The current branch's last call."""
+        return last_id(self.path)
+
+    @property
+    def duration_s(self) -> float:
+        """The time that the current branch's calls took."""
+        return self._totals[self.head][1]
+
+    def parent(self, call: CallRecord) -> CallRecord | None:
+        """The call before another, on its branch."""
+        return None if call.parent is None else self.calls[call.parent]
+
+    def depth(self, head: int | None) -> int:
+        """How many calls lead to `head`, itself included."""
+        return self._totals[head][0]
+
+    def path_to(self, head: int | None, skip: int = 0) -> list[CallRecord]:
+        """The calls that lead to `head`, without the first `skip`."""
+        calls = []
+        while head is not None and self.depth(head) > skip:
+            calls.append(self.calls[head])
+            head = calls[-1].parent
+        return calls[::-1]
+
+    def shared(self, head: int | None) -> int:
+        """How many of the calls that lead to `head` are on the current branch."""
+        while head is not None:
+            n = self.depth(head)
+            if n <= len(self.path) and self.path[n - 1].id == head:
+                return n
+            head = self.calls[head].parent
+        return 0
+
+    def holds(self, head: int | None) -> bool:
+        """Whether the current branch passes through `head`."""
+        return self.shared(head) == self.depth(head)
+
+    def find(self, name: object) -> int | None:
+        """The last call of a branch."""
+        if not isinstance(name, str) or name not in self.heads:
+            raise UsageError(unknown_name_message("branch", name, self.heads))
+        return self.heads[name]
+
+    def add(self, call: CallRecord) -> None:
+        """Extend the current branch, or replace its last call by one with the same id."""
+        self._index(call)
+        self.path[self.depth(call.parent) :] = [call]
+        self.heads[self.name], self._unused = call.id, False
+
+    def replace(self, call: CallRecord) -> None:
+        """Put a call in the place of the one with its id, on whichever branches that is."""
+        self.calls[call.id] = call
+        if self.holds(call.id):
+            self.path[self.depth(call.id) - 1] = call
+        for later in [one for one in self.calls.values() if one.id >= call.id]:
+            self._index(later)
+
+    def enter(self, head: int | None, name: str | None) -> None:
+        """Make the other branch `name` current, or else a new one that ends in `head`.
+
+        The branch that is left keeps its name and its calls, unless nothing has happened on it.
+        `path` stays where it is until `move`.
+        """
+        if self._unused:
+            del self.heads[self.name]
+        self._unused = name is None
+        if name is None:
+            names = (f"branch-{number}" for number in itertools.count(len(self.heads) + 1))
+            name = next(free for free in names if free not in self.heads)
+        self.heads[name], self.name = head, name
+
+    def move(self, head: int | None) -> None:
+        """Make `path` end in `head`."""
+        shared = self.shared(head)
+        self.path[shared:] = self.path_to(head, shared)
+
+    def rename(self, old: str, new: object) -> None:
+        """Give a branch another name."""
+        self.find(old)
+        name = new.strip() if isinstance(new, str) else ""
+        if not (0 < len(name) <= _MAX_NAME_LENGTH and name.isprintable()):
+            raise UsageError(
+                f"A branch's name is 1-{_MAX_NAME_LENGTH} characters on one line, not {short_repr(new)}."
+            )
+        if name != old and name in self.heads:
+            raise UsageError(f"The name {name!r} is taken. In use: {', '.join(self.heads)}.")
+        self.heads = {name if key == old else key: head for key, head in self.heads.items()}
+        if old == self.name:
+            self.name, self._unused = name, False
+
+    def _index(self, call: CallRecord) -> None:
+        depth, duration_s = self._totals[call.parent]
+        self._totals[call.id] = depth + 1, duration_s + call.duration_s
+        self.calls[call.id] = call

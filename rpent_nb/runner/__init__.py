@@ -1,0 +1,1 @@
+"""Running a planner: the `Planner` class, prompts, limits and the debugger."""

@@ -1,0 +1,133 @@
+"""The prompts, rendered alike for every planner."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from rpent_nb._util import files
+from rpent_nb._util.arrays import Image
+from rpent_nb._util.sanitize import replace_surrogates
+from rpent_nb.code_mode import api_reference
+from rpent_nb.config.options import Options
+from rpent_nb.env.robot import Robot, Task
+from rpent_nb.episode import memory_files
+from rpent_nb.episode.builtin_tools import MAX_FILE_BYTES
+from rpent_nb.episode.tool_table import listed, tool_table
+from rpent_nb.errors import UsageError, unknown_name_message
+from rpent_nb.record.transcript import Message
+from rpent_nb.sandbox.wire import MAX_TEXT
+from rpent_nb.tools.result import ToolResult
+
+_MAX_NOTES = 20
+_ROLES = ("system", "user")
+_SLOT = re.compile(r"\{\{ *([A-Za-z_]\w*) *\}\}")
+_BUDGET = re.compile(
+    r"(You have|The episode has) \d+ (replies|simulator steps)( and \d+ simulator steps)?\."
+)
+_MEMORY_HEADING = "\n# Memory\n"
+SYSTEM_UPDATE = "From here on, this replaces what the system prompt says."
+SLOTS = ("default", "instruction", "state", "guide", "api", "memory")
+
+
+@dataclass(frozen=True, repr=False)
+class PromptBundle:
+    """What a planner starts from.
+
+    Attributes:
+        images: They go with `user`, and are rendered on first access.
+        history: The conversation to go on from, which takes the place of `user` and `images`. It
+            has no system prompt, and is empty for a run that starts afresh.
+    """
+
+    system: str
+    user: str
+    images: Mapping[str, Image]
+    history: Sequence[Message] = ()
+
+    def __str__(self) -> str:
+        return f"=== system ===\n{self.system}\n\n=== user ===\n{self.user}"
+
+    def __repr__(self) -> str:
+        return f"<PromptBundle: {len(self.system) + len(self.user)} characters, {self.images!r}>"
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("prompt_templates")),
+    trim_blocks=True,
+    keep_trailing_newline=True,
+    undefined=jinja2.StrictUndefined,
+)
+
+
+def _memory(folder: Path | None, task: Task) -> dict[str, object]:
+    if folder is None:
+        return {"memory": ""}
+    index = memory_files.index_of(folder)
+    return {
+        "memory": files.read_text(index, MAX_FILE_BYTES).strip() if index.is_file() else "",
+        "places": {**memory_files.places(task), "index": index.name},
+        "notes": memory_files.relevant(folder, task)[:_MAX_NOTES],
+        "has_plans": (folder / "flash").is_dir(),
+    }
+
+
+def read_overrides(options: Options) -> dict[str, str]:
+    """The texts that replace the usual prompts, by role. Raises `UsageError` for a bad one."""
+    overrides = {}
+    for role in _ROLES:
+        text, path = getattr(options, f"{role}_prompt"), getattr(options, f"{role}_prompt_file")
+        if text and path:
+            raise UsageError(f"Give --{role}-prompt or --{role}-prompt-file, not both.")
+        if path and not (text := files.read_text(path, MAX_FILE_BYTES).strip()):
+            raise UsageError(f"{files.relative_to_cwd(path)} is empty.")
+        for slot in _SLOT.findall(text or ""):
+            if slot.lower() not in SLOTS:
+                raise UsageError(
+                    f"In the {role} prompt: {unknown_name_message('placeholder', slot, SLOTS)}"
+                )
+        if text:
+            overrides[role] = replace_surrogates(text)
+    return overrides
+
+
+def system_update(earlier: str, now: str) -> str | None:
+    """Word what is new in a system prompt, for a conversation that must keep the earlier one.
+
+    Returns:
+        A message with the new limits and memory section, or None if more than those has changed.
+    """
+    (old, _, old_memory), (new, _, memory) = (t.partition(_MEMORY_HEADING) for t in (earlier, now))
+    if _BUDGET.sub("", old) != _BUDGET.sub("", new) or bool(old_memory) != bool(memory):
+        return None
+    changes = [found[0] for found in _BUDGET.finditer(new)]
+    if memory != old_memory:
+        changes.append(_MEMORY_HEADING + memory)
+    return " ".join([SYSTEM_UPDATE, *changes])
+
+
+def _fill(text: str, values: Mapping[str, object]) -> str:
+    # Not Jinja: apart from its placeholders, a user's text stays text.
+    return _SLOT.sub(lambda slot: str(values[slot[1].lower()]), text).strip()
+
+
+def render_prompts(
+    robot: Robot, task: Task, options: Options, state: ToolResult | None
+) -> PromptBundle:
+    """The prompts for a run that starts in `state`, which is None before the scene has loaded."""
+    values = {
+        "options": options,
+        "instruction": task.instruction,
+        "state": state.text if state else "call view_env_state to see it.",
+        "guide": robot.guide(task),
+        "api": api_reference.for_prompt(listed(tool_table(robot, options)).values()),
+        "max_text": MAX_TEXT,
+        **_memory(options.memory_dir, task),
+    }
+    overrides, texts = read_overrides(options), {}
+    for role in _ROLES:
+        usual = _templates.get_template(f"{role}.md").render(values).strip()
+        texts[role] = _fill(overrides.get(role, "{{ default }}"), {**values, "default": usual})
+    return PromptBundle(texts["system"], texts["user"], state.images if state else {})

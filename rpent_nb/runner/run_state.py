@@ -1,0 +1,360 @@
+"""A run's turns, cost and limits, and how it ended. The same for every planner."""
+
+import json
+import threading
+import traceback
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from rpent_nb._util import files, redaction
+from rpent_nb._util.sanitize import replace_surrogates
+from rpent_nb.config.options import Options
+from rpent_nb.env.clock import PausableClock
+from rpent_nb.episode.episode import Episode
+from rpent_nb.errors import (
+    PlannerError,
+    QuotaError,
+    RunEnded,
+    SetupError,
+    SimulatorError,
+    format_error,
+)
+from rpent_nb.record.events import TurnReported
+from rpent_nb.record.result import (
+    ErrorKind,
+    FinishStatus,
+    Generation,
+    Limit,
+    PlannerStats,
+    ProviderFault,
+    Result,
+    TerminationReason,
+    Usage,
+)
+from rpent_nb.record.trace import CallRecord
+from rpent_nb.record.transcript import Message, ProviderReply
+
+_MAX_ERROR_LENGTH = 2000
+
+
+@dataclass(frozen=True)
+class Termination:
+    """Why a run ended, and how long it took."""
+
+    reason: TerminationReason
+    status: FinishStatus | None
+    summary: str | None
+    error: str | None
+    elapsed_s: float
+
+
+def _kind_of(error: BaseException) -> ErrorKind:
+    if isinstance(error, PlannerError) and error.fault != "sdk_error":
+        return "provider"
+    return "machine" if isinstance(error, SimulatorError | SetupError | MemoryError) else "planner"
+
+
+class RunState:
+    """Keeps a run's account. `end` and `fail` are for any thread; what saves is for the owner's.
+
+    Attributes:
+        changed: Notified when the run ends. The gate shares it.
+        said: The words of the model's latest reply.
+        reasoning: Its visible reasoning.
+    """
+
+    def __init__(self, episode: Episode, options: Options, *, has_model: bool) -> None:
+        self.ended = threading.Event()
+        self.ending: Termination | None = None
+        self._episode, self._options, self._has_model = episode, options, has_model
+        self.changed = threading.Condition()
+        self.clock = PausableClock(episode.stage.simulator)
+        self.said = self.reasoning = ""
+        self._resumed_at: int | None = None
+        self._turns, self._reports_turns = 0, False
+        self._model = options.model
+        self._models: list[str] = []
+        self._usage: Usage | None = None
+        self._replayed_turns, self._replayed_usage = 0, Usage(cost=0)
+        self._requested_s: float | None = None
+        self._warnings: list[str] = []
+        self._hashes: dict[str, str] = {}
+        self._host: dict[str, Any] = {}
+        self._compactions = 0
+        self._traceback = ""
+        self._error_kind: ErrorKind | None = None
+        self._provider_fault: ProviderFault | None = None
+        self._closed = False
+
+    def open(self, versions: dict[str, str], *, resumed: bool) -> None:
+        """Make this the episode's latest run."""
+        self._resumed_at = len(self._episode.branch) if resumed else None
+        if self._options.memory_dir:
+            self._hashes["memory"] = files.digest_folder(self._options.memory_dir)
+        self._episode.directory.log(f"run: {self._options.planner} {self._options.model or ''}")
+        versions = {**self._episode.result.versions, **versions}
+        self._save(options=self._options.recordable(), versions=versions)
+
+    def require_running(self) -> None:
+        """Raise `RunEnded` if the run is over."""
+        if self.ending:
+            raise RunEnded(f"The run has ended ({self.ending.reason}).")
+
+    def require_turn(self) -> None:
+        """Raise `RunEnded` unless another turn is allowed."""
+        if self._options.policy_mode == "generate" and self._turns:
+            self.end("finish")
+        if self._has_model and self._turns >= self._options.max_turns:
+            self.end("max_turns")
+        self.require_running()
+
+    def admit_call(self) -> None:
+        """Raise `RunEnded` unless another call is allowed."""
+        self.require_running()
+        if not self._reports_turns:
+            self.require_turn()
+            self._turns += 1
+
+    def begin_request(self) -> None:
+        """Note that the run now waits for a provider. Raises `RunEnded` if no turn is left."""
+        self.require_turn()
+        self._requested_s = self.clock.elapsed_s
+
+    def add_turn(
+        self,
+        text: str,
+        usage: Usage | None,
+        native: ProviderReply | None,
+        reasoning: str = "",
+        model: str | None = None,
+    ) -> None:
+        """Count a model reply. One that comes too late was still paid for."""
+        if self._closed:
+            self.require_running()
+        self._reports_turns, self._requested_s = True, None
+        if usage:
+            self._usage = self._usage + usage if self._usage else usage
+        if self.ending is None or self.ending.reason != "finish":
+            self.require_turn()
+            self._turns += 1
+        self.said, self.reasoning = self.redact(text), self.redact(reasoning)
+        if model:
+            self._note_model(self.redact(model))
+        self._episode.transcript.add(
+            role="assistant",
+            text=self.said,
+            reasoning=self.reasoning or None,
+            model=self._model if model else None,
+            usage=usage,
+            native=self._savable(native),
+        )
+        self._save()
+        self._episode.events.emit(TurnReported(self.said, usage, self.reasoning))
+
+    def begin_replay(self, name: str, saved: Result) -> None:
+        """Mark the episode as a replay of a saved run, with the help that this run had."""
+        if saved.intervened:
+            self.add_intervention(f"took part in the replayed run, {name}")
+        privileged = saved.privileged or self._episode.result.privileged
+        self._model = self._model or (saved.planner.model if saved.planner else None)
+        self._save(replayed_from=self.redact(name), privileged=privileged)
+
+    def add_replayed(self, message: Message) -> None:
+        """Repeat a saved run's prompt, or count its reply, with its tokens and no cost."""
+        if message.role == "user":
+            self.add_prompt(message.text, message.author, message.call_id, message.native)
+            return
+        usage = Usage(tokens=(message.usage or Usage()).tokens, cost=0)
+        self.require_turn()
+        self._replayed_turns += 1
+        self._replayed_usage += usage
+        self.add_turn(message.text, usage, message.native, message.reasoning or "", message.model)
+
+    def add_call(
+        self,
+        call: CallRecord,
+        last: CallRecord,
+        answer: str,
+        call_id: str | None,
+        unparsed: str | None = None,
+    ) -> None:
+        """Note a call and what the model is told of it. `finish` or a limit may end the run.
+
+        `last` is the last of the calls that a cell made, or else the call itself. `unparsed` is
+        the text of arguments that were not a JSON object.
+        """
+        if self._closed:
+            self.require_running()
+        self._episode.transcript.add(
+            call.result.images,
+            role="tool",
+            text=answer,
+            call=call.id,
+            through=None if last is call else last.id,
+            failed=True if call.result.error else None,
+            call_id=call_id,
+            tool=call.tool,
+            arguments=call.arguments if call.proposed is None else call.proposed,
+            unparsed_arguments=unparsed and self.redact(unparsed),
+        )
+        data = last.result.data
+        if last.tool == "finish" and not last.result.error:
+            self.end("finish", status=data["status"], summary=data["summary"])
+        elif last.steps >= self._options.max_episode_steps:
+            self.end("episode_steps")
+        self._save()
+
+    def add_prompt(
+        self,
+        text: str,
+        author: Literal["person"] | None = None,
+        call_id: str | None = None,
+        native: ProviderReply | None = None,
+    ) -> None:
+        """Note something that the planner, or a person through it, said to the model."""
+        self.require_running()
+        self._episode.transcript.add(
+            role="user",
+            text=self.redact(text),
+            author=author,
+            call_id=call_id,
+            native=self._savable(native),
+        )
+
+    def add_intervention(self, what: str) -> None:
+        """Note what a person did, whether or not the planner comes to hear of it."""
+        if not self._closed:
+            self._episode.note_intervention(self.redact(what))
+
+    def add_note(self, text: str) -> None:
+        """Add to the log."""
+        if not self._closed:
+            self._episode.directory.log(f"planner: {self.redact(text)[:_MAX_ERROR_LENGTH]}")
+
+    def add_warning(self, text: str, used: dict[str, Any]) -> None:
+        """Record a warning, and the values that really applied for these options."""
+        self._warnings.append(text)
+        self.add_note(f"warning: {text}")
+        self._save(options=self._episode.result.options | used)
+
+    def set_total(self, usage: Usage) -> None:
+        """Replace the usage so far of the replies that were not replayed."""
+        self._usage = self._replayed_usage + usage
+        self._save()
+
+    def set_model(self, name: str) -> None:
+        """Name the model that answers."""
+        self._model = self.redact(name)
+        self._save()
+
+    def add_hash(self, name: str, text: str) -> None:
+        """Fingerprint something that decides the run."""
+        self._hashes[name] = files.digest(text)
+        self._save()
+
+    def add_host(self, facts: dict[str, Any]) -> None:
+        """Note how the planner's program is set up."""
+        self._host |= facts
+        self._save()
+
+    def add_compaction(self) -> None:
+        """Count a summary of the conversation."""
+        self._compactions += 1
+        self.add_note("The conversation was summarised.")
+        self._save()
+
+    def end(
+        self,
+        reason: TerminationReason,
+        *,
+        status: FinishStatus | None = None,
+        summary: str | None = None,
+        error: str | None = None,
+    ) -> None:
+        """End the run. The first reason stands."""
+        with self.changed:
+            if self.ending is None:
+                status = "stuck" if reason in get_args(Limit) else status
+                error = error and self.redact(error)[:_MAX_ERROR_LENGTH]
+                self.ending = Termination(reason, status, summary, error, self.clock.elapsed_s)
+                self.ended.set()
+                self.changed.notify_all()
+        self._episode.events.notify_changed()
+
+    def time_out(self) -> None:
+        """End the run at its time limit.
+
+        The provider is to blame if it has not replied at all, or if one request has taken over
+        half of the limit. The model then never had the time that the limit gives it.
+        """
+        limit_s, requested_s = self._options.planner_timeout_s, self._requested_s
+        error = f"The planner ran past its limit of {limit_s:g} s."
+        if requested_s is not None and self.ending is None:
+            waited_s = self.clock.elapsed_s - requested_s
+            if self._turns == self._replayed_turns or waited_s > limit_s / 2:
+                self._error_kind, self._provider_fault = "provider", "no_answer"
+                error += f" The server never answered request {self._turns + 1}."
+        self.end("timeout", error=error)
+
+    def fail(self, error: BaseException) -> None:
+        """End the run with an error. Its traceback goes to the log."""
+        if self.ending is None:
+            self._traceback = self.redact("".join(traceback.format_exception(error)))
+            self._error_kind = _kind_of(error)
+            self._provider_fault = "quota" if isinstance(error, QuotaError) else None
+        self.end("error", error=format_error(error))
+
+    def close(self) -> None:
+        """Write the ending."""
+        assert self.ending
+        ending = self.ending
+        self._episode.directory.log(f"end: {ending.reason} {ending.error or ''}\n{self._traceback}")
+        self._save(ending)
+        self._closed = True
+
+    def redact(self, text: str) -> str:
+        """Text as it may be saved: without keys."""
+        return redaction.redact(replace_surrogates(str(text)), self._options.secrets)
+
+    def _savable(self, native: ProviderReply | None) -> ProviderReply | None:
+        """None if it holds a key: it can't be saved as it is, and would be refused if altered."""
+        dump = json.dumps(native.parts, ensure_ascii=False) if native else ""
+        return native if self.redact(dump) == dump else None
+
+    def _note_model(self, name: str) -> None:
+        if self._models and name != self._model:
+            self.add_note(f"The reply came from {name}, and the one before from {self._model}.")
+        if name not in self._models:
+            self._models.append(name)
+        self._model = name
+
+    def _save(self, ending: Termination | None = None, **changes: Any) -> None:
+        if self._closed:
+            return
+        usage = self._usage or Usage(cost=None if self._has_model else 0)
+        stats = PlannerStats(
+            name=self._options.planner,
+            model=self._model if self._has_model else None,
+            models=list(self._models),
+            turns=self._turns,
+            replayed_turns=self._replayed_turns,
+            tokens=usage.tokens,
+            cost=usage.cost and round(usage.cost, 8),
+            resumed_at=self._resumed_at,
+        )
+        broke = ending is not None and ending.reason in ("error", "timeout")
+        self._episode.save(
+            planner=stats,
+            elapsed_s=round((ending or self.clock).elapsed_s, 3),
+            hashes=dict(self._hashes),
+            host=dict(self._host),
+            generation=Generation(compactions=self._compactions),
+            termination_reason=ending and ending.reason,
+            finish_status=ending and ending.status,
+            finish_summary=ending and ending.summary,
+            planner_error=ending and ending.error,
+            error_kind=self._error_kind if broke else None,
+            provider_fault=self._provider_fault if broke else None,
+            warnings=list(self._warnings),
+            **changes,
+        )

@@ -1,0 +1,63 @@
+"""The part of the file system that confined code may read: Python, NumPy and their libraries."""
+
+import os
+import sys
+import sysconfig
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+PACKAGE = Path(os.path.realpath(__file__)).parents[1]
+NUMPY = Path(os.path.realpath(np.__file__)).parent
+PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+"""Not that of a virtual environment, whose packages hold the task files."""
+CANARY = PACKAGE / "config" / "options.py"
+"""A file that no confined process can open."""
+
+_LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache")
+_MODULES = (
+    "__init__",
+    "_moved",
+    "errors",
+    *(f"_util/{name}" for name in ("__init__", "display", "sanitize")),
+    *(f"tools/{name}" for name in ("__init__", "result", "robo")),
+    *(f"sandbox/{name}" for name in ("__init__", "evaluate", "lockdown", "wire", "worker")),
+)
+_PACKAGE_FOLDERS = ("python*/site-packages", "python*/dist-packages")
+
+
+def _standard_library() -> str:
+    base = {"installed_base": sys.base_prefix, "platbase": sys.base_exec_prefix}
+    return os.path.realpath(sysconfig.get_path("stdlib", vars=base))
+
+
+def shown() -> list[str]:
+    """The files and folders that may be read, apart from what is `hidden` in them."""
+    paths: list[str | Path] = [
+        *_LIBRARIES,
+        os.path.realpath(Path(sys.base_prefix, "lib")),
+        _standard_library(),
+        PYTHON,
+        NUMPY,
+        NUMPY.with_name("numpy.libs"),
+        *(PACKAGE / f"{name}.py" for name in _MODULES),
+    ]
+    return [str(path) for path in dict.fromkeys(map(Path, paths)) if path.exists()]
+
+
+def hidden(readable: Iterable[str], workspace: Path) -> list[str]:
+    """What lies in a `readable` folder and must not be read: packages, and the user's own files."""
+    folders = {Path(os.path.realpath(path)) for path in readable if os.path.isdir(path)}
+    own = [workspace.parent, Path.cwd(), Path(os.path.expanduser("~")), PACKAGE, NUMPY.parent]
+    libraries = (*folders, *(folder / part for folder in folders for part in ("lib", "local/lib")))
+    packages = (p for folder in libraries for name in _PACKAGE_FOLDERS for p in folder.glob(name))
+    private = {Path(os.path.realpath(path)) for path in (*own, *packages, *map(Path, sys.path))}
+    library = Path(_standard_library())
+    inside = {
+        path
+        for path in private - folders
+        if path.is_dir() and not folders.isdisjoint(path.parents)
+        if not library.is_relative_to(path) and path != library / "lib-dynload"
+    }
+    return sorted(str(path) for path in inside if inside.isdisjoint(path.parents))

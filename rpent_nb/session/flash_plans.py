@@ -1,0 +1,90 @@
+"""Record, import and open the plans of the `flash` planner."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rpent_nb._util.display import RichDisplay
+from rpent_nb.errors import UsageError
+from rpent_nb.runner.registry import planner_registry
+
+if TYPE_CHECKING:
+    from rpent_nb.session.saved_run import SavedRun
+
+PathName = str | os.PathLike[str]
+
+MEMORY_DIR = "memory"
+"""Where a new plan goes unless a memory is named."""
+
+
+@dataclass(frozen=True)
+class PlanItem:
+    """An anchor or a step, for people: what it is, a remark, and its x and y if it has a place."""
+
+    text: str
+    note: str
+    xy: tuple[float, float] | None
+
+
+@dataclass(frozen=True, repr=False)
+class PlanSummary(RichDisplay):
+    """What is shown of a plan."""
+
+    title: str
+    note: str
+    anchors: Sequence[PlanItem]
+    steps: Sequence[PlanItem]
+
+    def __repr__(self) -> str:
+        anchors = (f"    {anchor.text}: {anchor.note}" for anchor in self.anchors)
+        steps = (f"{n:3} {step.text}  {step.note}".rstrip() for n, step in enumerate(self.steps, 1))
+        return "\n".join([f"<Plan to {self.title}: {self.note}>", *anchors, *steps])
+
+
+def record_plan(
+    saved: SavedRun, memory_dir: PathName | None, author: str | None, force: bool
+) -> Path:
+    """Write a solved run's plan. See `SavedRun.record_plan`."""
+    folder = memory_dir or saved.result.options.get("memory_dir") or MEMORY_DIR
+    return Path(_flash().record_plan(saved, _path(folder), author, force))
+
+
+def import_plans(
+    *sources: PathName, memory_dir: PathName = MEMORY_DIR, force: bool = False
+) -> list[Path]:
+    """Convert RPent's plans, and return the paths of the new files.
+
+    Args:
+        *sources: Files named `*_plan.json`, or folders of them. The anchors' files lie beside them.
+        memory_dir: The memory to write to.
+        force: Replace plans that the memory has for those tasks.
+    """
+    return list(_flash().import_plans([_path(one) for one in sources], _path(memory_dir), force))
+
+
+def load_plan(
+    path: PathName | None = None,
+    *,
+    suite: str | None = None,
+    task: int = 0,
+    memory_dir: PathName | None = None,
+) -> Any:
+    """Open a plan file, or the plan that `flash` would use for a task. A notebook draws it."""
+    if path is not None and suite is None:
+        return _flash().read_plan(_path(path))
+    if path is None and suite is not None:
+        found = _flash().find_plan(suite, task, _path(memory_dir) if memory_dir else None)
+        return _flash().read_plan(found)
+    raise UsageError("Give load_plan either a path, or a suite and a task.")
+
+
+def _flash() -> Any:
+    return planner_registry.factory("flash")
+
+
+def _path(name: PathName) -> Path:
+    return Path(os.path.expanduser(name)).absolute()

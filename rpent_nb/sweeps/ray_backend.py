@@ -1,0 +1,130 @@
+"""Workers on a Ray cluster. Each is the same child process, behind an actor that relays."""
+
+import contextlib
+import logging
+import os
+import shutil
+import socket
+import time
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from rpent_nb.errors import SetupError, UsageError, format_error, short_repr
+from rpent_nb.sweeps.local_backend import WorkerProcess
+from rpent_nb.sweeps.manifest import Entry
+from rpent_nb.sweeps.protocol import BEAT_S, Recipes, WorkerMessage
+
+Files = dict[str, bytes]
+
+_REACH_S = 10
+
+
+def _ray() -> Any:
+    try:
+        import ray
+    except ImportError as error:
+        raise SetupError("--ray-address needs Ray. Install it with `pip install ray`.") from error
+    return ray
+
+
+def check(address: str) -> None:
+    """Raise unless Ray is installed and the address could be a cluster's."""
+    _ray()
+    if address != "auto" and not address.rpartition(":")[2].isdecimal():
+        raise UsageError(
+            f"No Ray address {short_repr(address)}: give auto, or the head's host:port. To use this "
+            "machine alone, leave --ray-address out."
+        )
+
+
+@contextlib.contextmanager
+def connected(address: str) -> Iterator[int]:
+    """Join a cluster, unless this process has joined one already. Gives its number of cores."""
+    ray = _ray()
+    with contextlib.ExitStack() as stack:
+        if not ray.is_initialized():
+            try:
+                if address != "auto":  # Ray itself would keep trying for many minutes.
+                    host, _, port = address.removeprefix("ray://").rpartition(":")
+                    socket.create_connection((host.strip("[]"), int(port)), _REACH_S).close()
+                ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+            except (OSError, OverflowError, RuntimeError, ray.exceptions.RayError) as error:
+                message = (
+                    f"Can't join the Ray cluster at {short_repr(address)}: {format_error(error)}"
+                )
+                raise SetupError(message) from error
+            stack.callback(ray.shutdown)
+        yield max(1, int(ray.cluster_resources().get("CPU", 1)))
+
+
+class RayRelay:
+    """On a node: runs episodes in a folder of its own, and hands their files back."""
+
+    def __init__(self, recipes: Recipes, hang_timeout_s: float) -> None:
+        self._worker = WorkerProcess(recipes, hang_timeout_s, threads=1)
+        self._directory = self._worker.folder / "episode"
+
+    def run(self, entry: Entry) -> None:
+        """Begin an episode."""
+        self._worker.run(entry, self._directory)
+
+    def receive(self) -> tuple[list[WorkerMessage], Files]:
+        """Wait a little for messages. With the last of an episode come its files."""
+        deadline = time.monotonic() + BEAT_S
+        while not (messages := self._worker.poll()) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        if not any(message.kind in ("done", "lost") for message in messages):
+            return messages, {}
+        paths = (Path(top, name) for top, _, names in os.walk(self._directory) for name in names)
+        files = {
+            path.relative_to(self._directory).as_posix(): path.read_bytes()
+            for path in paths
+            if not path.is_symlink() and path.is_file() and os.access(path, os.R_OK)
+        }
+        # Code may have left something that can't be deleted, so the next episode goes elsewhere.
+        shutil.rmtree(self._directory, ignore_errors=True)
+        self._directory = self._worker.folder / f"episode-{time.monotonic_ns()}"
+        return messages, files
+
+    def close(self) -> None:
+        """End the worker. One that hangs would not notice that the actor has gone."""
+        self._worker.close()
+
+
+class Actor:
+    """Implements `Link`. It may wait for a free core for as long as the sweep lasts."""
+
+    def __init__(self, recipes: Recipes, hang_timeout_s: float) -> None:
+        self._ray = ray = _ray()
+        kind = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(RayRelay)
+        # By way of the object store, because Ray keeps and reports an actor's own arguments.
+        self._actor = kind.remote(ray.put(recipes), hang_timeout_s)
+        self._answer = self._actor.receive.remote()
+        self._directory, self._started = Path(), False
+
+    def run(self, entry: Entry, directory: Path) -> None:
+        self._directory = directory
+        self._actor.run.remote(entry)
+        self._answer = self._actor.receive.remote()
+
+    def poll(self) -> list[WorkerMessage]:
+        if self._answer is None or not self._ray.wait([self._answer], timeout=0)[0]:
+            return []
+        try:
+            messages, files = self._ray.get(self._answer)
+        except self._ray.exceptions.RayError as error:
+            return [WorkerMessage(kind="lost", text=f"Ray lost the worker: {format_error(error)}")]
+        self._started = True
+        for name, content in files.items():
+            if not PurePosixPath(name).is_absolute() and ".." not in PurePosixPath(name).parts:
+                (self._directory / name).parent.mkdir(parents=True, exist_ok=True)
+                (self._directory / name).write_bytes(content)
+        idle = any(message.kind != "beat" for message in messages)
+        self._answer = None if idle else self._actor.receive.remote()
+        return list(messages)
+
+    def close(self) -> None:
+        if self._started:
+            self._ray.wait([self._actor.close.remote()], timeout=2 * BEAT_S)
+        self._ray.kill(self._actor)

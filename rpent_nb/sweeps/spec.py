@@ -1,0 +1,132 @@
+"""From keywords to a checked list of episodes. Whatever is wrong shows before anything starts."""
+
+import contextlib
+import itertools
+import json
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from rpent_nb._util import files
+from rpent_nb.config.options import Options
+from rpent_nb.env.registry import robot_registry
+from rpent_nb.env.task_lookup import custom_suite_name, find_suite, find_task
+from rpent_nb.episode.tool_table import tool_table
+from rpent_nb.errors import UsageError
+from rpent_nb.runner import planner as planners
+from rpent_nb.sandbox import backends
+from rpent_nb.sweeps import config_file, ray_backend
+from rpent_nb.sweeps.manifest import Manifest
+from rpent_nb.sweeps.settings import DEFAULTS, MAX_EPISODES, Settings
+from rpent_nb.sweeps.worker_config import WorkerConfig
+
+_UNNAMED = "default"
+
+
+@dataclass(frozen=True)
+class SweepSpec:
+    """What one command asks for."""
+
+    settings: Settings
+    recipes: dict[str, WorkerConfig]
+    manifest: Manifest
+    directory: Path
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        """Raises `UsageError` unless every episode could start."""
+        tables = keywords.get("config")
+        in_code = isinstance(tables, Mapping)
+        settings, shared = Settings.split({**keywords, "config": None if in_code else tables})
+        fixed = Options.build(**{k: shared.pop(k, None) for k in ("robot", "bddl", "output_dir")})
+        if settings.config:
+            configs = config_file.read(settings.config, shared)
+        else:
+            configs = config_file.check(tables if in_code and tables else {_UNNAMED: {}}, shared)
+        if settings.ray_address:
+            ray_backend.check(settings.ray_address)
+        episodes = _episodes(fixed, settings, len(configs))
+
+        recipes = {}
+        for name, given in configs.items():
+            given = {**DEFAULTS, **given, "robot": fixed.robot, "bddl": fixed.bddl}
+            with _naming(name if tables else None):
+                recipes[name] = WorkerConfig.of(given, remote=bool(settings.ray_address))
+                for suite, tasks in episodes.items():
+                    for task in tasks:
+                        options = planners.resolve_planner({**given, "suite": suite, "task": task})[
+                            1
+                        ]
+                tool_table(
+                    find_task(options.model_copy(update={"seed": settings.seeds[0]}))[0], options
+                )
+            if options.runs_code:
+                backends.announce(backends.choose(options))
+            recipes[name].record.episodes = {s: dict(tasks) for s, tasks in episodes.items()}
+        _warn_of_ignored(configs)
+        manifest = Manifest(robot=fixed.robot, configs={n: r.record for n, r in recipes.items()})
+        return cls(settings, recipes, manifest, fixed.output_dir or _default_directory(manifest))
+
+
+@contextlib.contextmanager
+def _naming(config: str | None) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        if config is None:
+            raise
+        raise UsageError(f"In the configuration {config}: {error}") from None
+
+
+def _episodes(fixed: Options, settings: Settings, configs: int) -> dict[str, dict[int, list[int]]]:
+    robot, seeds = robot_registry.make(fixed.robot), settings.seeds
+    if fixed.bddl:
+        for suite, task in itertools.product(
+            settings.suites or [custom_suite_name(fixed.bddl)], settings.tasks or [0]
+        ):
+            own = find_task(fixed.model_copy(update={"suite": suite, "task": task}))[1]
+        _limit(configs * len(seeds))
+        return {own.suite: {own.index: seeds}}
+    if not settings.suites:
+        choices = ", ".join([*robot.groups, *robot.suites()])
+        raise UsageError(f"No suite was given. Choose from: {choices}.")
+    names = (one for name in settings.suites for one in robot.groups.get(name, [name]))
+    suites = dict.fromkeys(find_suite(robot, name) for name in names)
+    tasks = {s: settings.tasks or [task.index for task in robot.tasks(s)] for s in suites}
+    _limit(configs * sum(map(len, tasks.values())) * len(seeds))
+    starts = {robot.initial_state(seed): seed for seed in reversed(seeds)}
+    for suite, numbers in tasks.items():
+        for task, seed in itertools.product(numbers, starts.values()):
+            robot.task(suite, task, seed)
+    if twin := next((seed for seed in seeds if starts[robot.initial_state(seed)] != seed), None):
+        warnings.warn(
+            f"Seeds {starts[robot.initial_state(twin)]} and {twin} share an initial state, so the "
+            f"{len(seeds)} seeds give only {len(starts)} different ones. Intervals will be too "
+            "narrow.",
+            stacklevel=4,
+        )
+    return {suite: dict.fromkeys(numbers, seeds) for suite, numbers in tasks.items()}
+
+
+def _limit(count: int) -> None:
+    if count > MAX_EPISODES:
+        raise UsageError(f"That is {count:,} episodes. A sweep has at most {MAX_EPISODES:,}.")
+
+
+def _warn_of_ignored(configs: Mapping[str, Mapping[str, Any]]) -> None:
+    """An option that configurations share needs to mean something to only one of them."""
+    given, used = set[str](), set[str]()
+    for options in configs.values():
+        given.update(options)
+        used.update(filter(planners.find_planner(options)[0].uses, options))
+    for name in sorted(given - used):
+        warnings.warn(f"The planner ignores --{name.replace('_', '-')}.", stacklevel=4)
+
+
+def _default_directory(manifest: Manifest) -> Path:
+    """It follows from the command, so that the same command resumes."""
+    identities = {name: config.identity() for name, config in manifest.configs.items()}
+    suite = manifest.entries()[0].suite
+    return Path("runs", f"sweep-{suite}-{files.digest(json.dumps(identities))[:8]}").absolute()

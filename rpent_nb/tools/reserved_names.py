@@ -1,0 +1,6 @@
+"""The names of the tools that the core itself gives a meaning to."""
+
+CELL = "python"
+"""The tool that runs a cell of code in the sandbox."""
+PROGRAM = "run_program"
+"""The tool that runs a whole program in the sandbox."""

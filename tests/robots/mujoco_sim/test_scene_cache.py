@@ -1,0 +1,102 @@
+import dataclasses
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from rpent_nb._util.disk_cache import DiskCache, content_hash
+from rpent_nb.robots.libero import Libero
+from rpent_nb.robots.mujoco_sim import setup as machine
+from tests.helpers import KNOWN
+
+machine.prepare()
+
+import mujoco  # noqa: E402
+
+from rpent_nb.robots.libero import build  # noqa: E402
+from rpent_nb.robots.mujoco_sim import model_cache  # noqa: E402
+from rpent_nb.robots.mujoco_sim.render.level_of_detail import reduced_detail  # noqa: E402
+
+TASK = Libero().task("libero_10", 2)  # It has fixtures, a lamp, and a goal of several kinds.
+
+
+def digest(model):
+    file = np.empty(mujoco.mj_sizeModel(model), np.uint8)
+    mujoco.mj_saveModel(model, None, file)
+    return content_hash(file)
+
+
+def plain(value):
+    """Something that `==` compares, with every class and dtype in it."""
+    if isinstance(value, mujoco.MjModel):
+        return digest(value)
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, value.tobytes()
+    if dataclasses.is_dataclass(value):
+        return type(value), plain(vars(value))
+    if isinstance(value, dict):
+        return [(name, plain(item)) for name, item in value.items()]
+    return (type(value), list(map(plain, value))) if isinstance(value, tuple) else value
+
+
+@pytest.fixture(scope="module")
+def built():
+    return build.build_scene(TASK)
+
+
+@pytest.fixture
+def builds(built, tmp_path, monkeypatch):
+    """An empty cache, and a list that grows at each build. All builds give the one real scene."""
+    calls = []
+    monkeypatch.setenv("RPENT_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(build, "build_scene", lambda task: calls.append(task) or built)
+    return calls
+
+
+def test_a_cached_scene_is_the_built_one_and_damage_is_mended(built, builds):
+    build.load_scene(TASK)
+    assert plain(build.load_scene(TASK)) == plain(built)
+    assert len(builds) == 1
+    for file in sorted(DiskCache().folder.iterdir(), key=lambda file: file.stat().st_size)[-2:]:
+        with file.open("r+b") as stream:
+            stream.seek(100)
+            stream.write(b"damage")
+    build.load_scene(TASK)
+    assert digest(build.load_scene(TASK).model) == digest(built.model)
+    assert len(builds) == 2
+
+
+def test_an_edited_task_is_built_again_and_shares_its_meshes(builds, tmp_path):
+    build.load_scene(TASK)
+    before = set(DiskCache().folder.iterdir())
+    edited = tmp_path / "task.bddl"
+    edited.write_text(TASK.task_file.read_text() + "\n")
+    build.load_scene(dataclasses.replace(TASK, task_file=edited))
+    assert len(builds) == 2
+    assert len(set(DiskCache().folder.iterdir()) - before) == 1
+
+
+def test_different_scenes_share_the_robots_meshes(built, builds, session):
+    ours, theirs = (model_cache.store(m, DiskCache()) for m in (built.model, session.sim.model))
+    assert len(dict(ours).keys() & dict(theirs).keys()) > 50
+
+
+@pytest.mark.parametrize("quality", ["fast", "draft"])
+def test_lightening_is_undone_and_gives_the_same_from_the_cache(quality, session, builds):
+    model, light = session.sim.model, []
+    before, faces = digest(model), model.mesh_facenum.sum()
+    for _ in range(2):
+        with reduced_detail(model, quality):
+            assert model.mesh_facenum.sum() < faces / 2
+            light.append(digest(model))
+        assert digest(model) == before
+    assert light[0] == light[1]
+
+
+def test_a_cached_scene_needs_no_import_of_robosuite(session):
+    code = (
+        f"import sys, rpent_nb as rp; s = rp.Session(**{KNOWN}); assert s.images['wrist'].any()\n"
+        "assert 'robosuite' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

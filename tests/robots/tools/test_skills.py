@@ -1,0 +1,109 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import rpent_nb as rp
+from rpent_nb.robots.tools.skills.geometry import direction, orientation
+
+BOTTLE = [-0.2, -0.08, 0.12]
+
+
+def top(session, name):
+    return np.array(session.call("memorize", name=name).data["position"])
+
+
+def joint(session, name):
+    return session.sim.data.joint(name).qpos[0]
+
+
+@given(st.floats(-6.3, 6.3), st.floats(-2, 2), st.booleans())
+def test_the_fingers_point_along_the_heading_and_close_as_asked(heading, tilt, along):
+    axes = orientation(heading, tilt, along=along)
+    assert axes[:, 2] == pytest.approx(direction(heading, tilt), abs=1e-9)
+    across = axes[:, 1] @ direction(heading + math.pi / 2)
+    assert abs(across) == pytest.approx(0 if along else 1, abs=1e-9)
+
+
+def test_a_body_is_grasped_and_placed(session):
+    held = session.robo.grasp(BOTTLE).data
+    assert (held["ok"], held["opening"] > 0.02) == (True, True)
+    assert session.sim.data.body("salad_dressing_1_main").xpos[2] > 0.1
+    placed = session.robo.place([0.0, 0.26, 0.14]).data
+    assert (placed["ok"], placed["success"], session.result.privileged) == (True, True, False)
+
+
+def test_a_miss_is_reported_and_the_hand_opens(session):
+    missed = session.robo.grasp([-0.1, -0.08, 0.2]).data
+    assert (missed["ok"], missed["problem"]) == (False, "The fingers closed on nothing.")
+    assert missed["opening"] > 0.07
+    assert "closed on nothing" in session.trace[-1].outcome
+
+
+def test_a_blocked_place_does_not_let_go(session):
+    session.robo.grasp(BOTTLE)
+    blocked = session.robo.place([-0.1, -0.08, 0.02]).data
+    assert "something is in the way" in blocked["problem"]
+    assert (blocked["gripper"], blocked["opening"] > 0.02) == ("close", True)
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "message"),
+    [
+        ("place", {"xyz": BOTTLE}, "the fingers hold nothing"),
+        ("pull", {"to": BOTTLE}, "the fingers hold nothing"),
+        ("grasp", {"xyz": BOTTLE, "by": "rim"}, "a rim needs a radius"),
+        ("grasp", {"xyz": BOTTLE, "by": "neck"}, "'body', 'rim' or 'handle'"),
+        ("push", {"xyz": BOTTLE, "to": [9, 0, 0]}, r"to=.* far outside the workspace"),
+        ("swing_door", {"hinge": BOTTLE, "angle": 1}, "needs xyz to push at"),
+        ("swing_door", {"hinge": BOTTLE, "angle": 1, "xyz": BOTTLE}, "under 0.03 m"),
+    ],
+)
+def test_a_bad_call_moves_nothing(session, tool, arguments, message):
+    with pytest.raises(rp.ToolError, match=message):
+        session.call(tool, **arguments)
+    assert session.result.steps == 0
+
+
+def test_a_skill_stops_at_the_episodes_last_step(session):
+    session.run(planner="flash", max_episode_steps=30)
+    cut = next(call.result.data for call in session.trace if "stopped_by" in call.result.data)
+    assert (cut["ok"], cut["stopped_by"], session.result.steps) == (False, "episode_steps", 30)
+
+
+def test_a_bowl_is_carried_by_its_rim(table):
+    bowl, plate = top(table, "akita_black_bowl_1"), top(table, "plate_1")
+    pinch = {"by": "rim", "heading": -math.pi / 2, "radius": 0.045, "width": 0.05}
+    assert table.robo.grasp(bowl - (0, 0, 0.018), **pinch).data["ok"]
+    assert table.robo.place(plate + np.array([0, 0.045, 0.028]), width=0.05).data["ok"]
+    assert table.call("survey").data["objects"]["akita_black_bowl_1"]["on"] == "plate_1"
+
+
+def test_a_drawer_is_pulled_open_and_pushed_shut(table):
+    handle, facing = top(table, "wooden_cabinet_1") + np.array([0, 0.102, -0.039]), -math.pi / 2
+    way = {"heading": facing, "tilt": 1.1, "standoff": 0.05}
+    assert table.robo.grasp(handle, by="handle", width=0.05, **way).data["ok"]
+    pulled = table.robo.pull(handle + np.array([0, 0.16, 0]), speed=1, width=0.05).data
+    assert (pulled["ok"], pulled["moved_m"]) == (True, pytest.approx(0.16, abs=0.015))
+    assert joint(table, "wooden_cabinet_1_top_level") < -0.14
+    assert table.robo.push(handle + np.array([0, 0.2, 0]), handle, speed=1, **way).data["ok"]
+    assert joint(table, "wooden_cabinet_1_top_level") > -0.01
+    jammed = table.robo.push(handle + np.array([0, 0.04, 0]), handle - (0, 0.2, 0), **way).data
+    assert jammed["problem"].startswith("It gave only")
+
+
+def test_a_knob_is_turned(table):
+    knob = table.call("survey").data["objects"]["flat_stove_1_button"]["xyz"]
+    turned = table.robo.turn_knob([*knob[:2], 0.937], 0.9, width=0.06, clearance=0.2).data
+    assert (turned["success"], turned["turned_rad"]) == (True, pytest.approx(0.9, abs=0.1))
+
+
+def test_a_door_is_swung_shut():
+    with rp.Session(suite="libero_10_swap", task=9) as session:
+        assert joint(session, "microwave_1_microjoint") < -1.2
+        assert session.run(planner="flash").environment_success
+        swung = next(call.result.data for call in session.trace if call.tool == "swing_door")
+        assert swung["turned_rad"] > 1.2
+        assert joint(session, "microwave_1_microjoint") > -0.02

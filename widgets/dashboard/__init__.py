@@ -1,0 +1,1 @@
+"""The panel as a page of its own, outside a notebook."""

@@ -1,0 +1,102 @@
+"""Keep one page in step with a tree of widgets, over a WebSocket. `front/page.js` is its peer."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from rpent_nb.widgets._base.factory import Widget
+from rpent_nb.widgets.state.anywidget_view import AnyWidgetView
+from rpent_nb.widgets.state.view_model import ViewModel
+
+_TYPED = ("value", "index")
+"""All that a page may set."""
+
+_Packet = tuple[Mapping[str, Any], Sequence[bytes]]
+
+
+class WidgetSync:
+    """Widgets change on any thread. Everything else here happens on the server's event loop."""
+
+    def __init__(self, root: Widget, viewer: ViewModel, connection: WebSocket) -> None:
+        self._root, self._viewer, self._connection = root, viewer, connection
+        self._loop = asyncio.get_running_loop()
+        self._outbox = asyncio.Queue[_Packet]()
+        self._widgets: dict[str, Widget] = {}
+        self._undo = contextlib.ExitStack()
+        self._open = True
+
+    async def run(self) -> None:
+        """Serve the page until it goes."""
+        with self._undo, contextlib.suppress(WebSocketDisconnect):
+            self._add(self._root)
+            self._put({"root": self._root.model_id})
+            sender = asyncio.create_task(self._send())
+            try:
+                while True:
+                    text = await self._connection.receive_text()
+                    with self._viewer.guard(self._root):
+                        self._receive(**json.loads(text))
+            finally:
+                self._open = False
+                sender.cancel()
+
+    def _add(self, widget: Widget) -> None:
+        if widget.comm is None or (name := widget.model_id) in self._widgets:
+            return
+        self._widgets[name] = widget
+
+        def changed(change: Mapping[str, Any]) -> None:
+            if change["name"] in widget.keys:
+                self._later(lambda: self._update(name, change["name"]))
+
+        def posted(content: Mapping[str, Any], buffers: Sequence[bytes]) -> None:
+            self._later(lambda: self._put({"id": name, "content": content}, buffers))
+
+        widget.observe(changed)
+        self._undo.callback(widget.unobserve, changed)
+        if isinstance(widget, AnyWidgetView):
+            widget.listeners.append(posted)
+            self._undo.callback(widget.listeners.remove, posted)
+        self._update(name, None)
+
+    def _update(self, name: str, key: str | None) -> None:
+        widget = self._widgets[name]
+        keys = [key] if key else [key for key in widget.keys if key not in ("layout", "style")]
+        state = widget.get_state([key for key in keys if key != "children"])
+        if "children" in keys:
+            children = widget.children
+            for child in children:
+                self._add(child)
+            state["children"] = [child.model_id for child in children if child.comm]
+        self._put({"id": name, "state": state})
+
+    def _receive(
+        self,
+        id: str,
+        state: Mapping[str, Any] | None = None,
+        content: Mapping[str, Any] | None = None,
+    ) -> None:
+        widget = self._widgets[id]
+        if state is None:
+            widget._handle_custom_msg(content, [])
+        elif not getattr(widget, "disabled", True):
+            widget.set_state({key: state[key] for key in _TYPED if key in state})
+
+    def _later(self, job: Callable[[], None]) -> None:
+        with contextlib.suppress(RuntimeError):  # The server has stopped.
+            self._loop.call_soon_threadsafe(lambda: job() if self._open else None)
+
+    def _put(self, message: Mapping[str, Any], buffers: Sequence[bytes] = ()) -> None:
+        self._outbox.put_nowait((message, buffers))
+
+    async def _send(self) -> None:
+        with contextlib.suppress(WebSocketDisconnect, RuntimeError):  # The page has gone.
+            while True:
+                message, buffers = await self._outbox.get()
+                for buffer in buffers:
+                    await self._connection.send_bytes(buffer)
+                await self._connection.send_text(json.dumps(message))

@@ -1,0 +1,1 @@
+"""Static HTML, so that a saved notebook shows results without a kernel."""

@@ -1,0 +1,156 @@
+"""Plain HTML with the pictures inside, so that a saved notebook shows them without a kernel."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from rpent_nb._util.arrays import Image
+from rpent_nb.env.frame import CameraImages
+from rpent_nb.env.sim_thread import find_loaded
+from rpent_nb.errors import UsageError
+from rpent_nb.record.branches import Branch, Branches, Comparison
+from rpent_nb.record.proposal import Proposal
+from rpent_nb.record.result import Result
+from rpent_nb.record.trace import Trace
+from rpent_nb.record.transcript import Message, replies_by_call
+from rpent_nb.session.episode_view import EpisodeView
+from rpent_nb.session.flash_plans import PlanSummary
+from rpent_nb.session.run import Run
+from rpent_nb.session.saved_run import SavedRun
+from rpent_nb.session.session import Session
+from rpent_nb.sweeps.results import Sweep
+from rpent_nb.tools.result import ToolResult
+from rpent_nb.widgets.html.plan_map import layout
+from rpent_nb.widgets.html.sweep_context import overview
+from rpent_nb.widgets.html.tile_images import THUMBNAIL, data_url
+
+_SHOWN_CALLS = 100
+_PICTURED_CALLS = 8
+
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    undefined=jinja2.StrictUndefined,
+)
+
+
+def render(template: str, **values: Any) -> str:
+    """Fill a template. Text is escaped."""
+    return _templates.get_template(template).render(**values)
+
+
+def cameras(urls: Sequence[str], names: Sequence[str]) -> str:
+    """Pictures that are ready, with their cameras' names."""
+    return _page(pictures=dict(zip(names, urls, strict=False)))
+
+
+def _pictures(images: Mapping[str, Image], size: int | None = None) -> dict[str, str]:
+    if not isinstance(images, CameraImages):
+        return {name: data_url(image) for name, image in images.items()}
+    # Wherever the scene is loaded already will do, and a twin is free while the robot moves.
+    frame = dataclasses.replace(images, stage=find_loaded(images.task))
+    return {name: data_url(frame.render(name, size)) for name in frame}
+
+
+def _page(
+    result: Result | None = None,
+    pictures: Mapping[str, str] | None = None,
+    trace: Trace | None = None,
+    answer: ToolResult | None = None,
+    messages: Sequence[Message] = (),
+) -> str:
+    calls = None if trace is None else list(enumerate(trace, 1))[-_SHOWN_CALLS:]
+    pictured = [(n, call.result.images) for n, call in calls or () if call.result.images]
+    thumbnails = {n: _pictures(images, THUMBNAIL) for n, images in pictured[-_PICTURED_CALLS:]}
+    parts = {"pictures": pictures, "calls": calls, "thumbnails": thumbnails, "answer": answer}
+    return render("view.html", result=result, replies=replies_by_call(messages), **parts)
+
+
+@functools.singledispatch
+def to_html(thing: Any) -> str:
+    """The HTML for anything that has `RichDisplay`."""
+    raise TypeError(f"No view for {type(thing).__name__}.")
+
+
+@to_html.register(Session)
+@to_html.register(SavedRun)
+def _(source: Session | SavedRun) -> str:
+    result = source.result
+    if isinstance(source, SavedRun) and not source.began:
+        return _page(result)
+    recording = EpisodeView(source)
+    images = {} if result.options.get("no_images") else recording.frame(recording.row, aside=False)
+    return _page(result, _pictures(images), source.trace, messages=recording.messages)
+
+
+@to_html.register
+def _(run: Run) -> str:
+    return to_html(run.session)
+
+
+@to_html.register
+def _(result: Result) -> str:
+    """With the state that it ended in, unless that would mean loading the scene."""
+    with contextlib.suppress(UsageError, KeyError):  # Its directory has gone, or is another's.
+        saved = SavedRun(result.output_dir)
+        if saved.result.episode == result.episode and find_loaded(saved.task):
+            head = result.storage.head
+            row = 0 if head is None else saved.tree.calls[head].state
+            if not result.options.get("no_images"):
+                return _page(result, _pictures(EpisodeView(saved).frame(row, aside=False)))
+    return _page(result)
+
+
+@to_html.register
+def _(trace: Trace) -> str:
+    return _page(trace=trace)
+
+
+@to_html.register
+def _(answer: ToolResult) -> str:
+    return _page(pictures=_pictures(answer.images), answer=answer)
+
+
+@to_html.register
+def _(branch: Branch) -> str:
+    return _page(pictures=_pictures(branch.images), trace=branch.trace)
+
+
+@to_html.register
+def _(branches: Branches) -> str:
+    return render("branches.html", branches=branches.values())
+
+
+@to_html.register
+def _(comparison: Comparison) -> str:
+    ends = [(branch, _pictures(branch.images)) for branch in (comparison.one, comparison.other)]
+    pairs = comparison.pairs
+    return render(
+        "comparison.html",
+        ends=ends,
+        shared=comparison.shared,
+        pairs=pairs[:_SHOWN_CALLS],
+        left_out=len(pairs[_SHOWN_CALLS:]),
+    )
+
+
+@to_html.register
+def _(sweep: Sweep) -> str:
+    return render("sweep.html", **overview(sweep))
+
+
+@to_html.register
+def _(plan: PlanSummary) -> str:
+    return render("plan.html", **layout(plan))
+
+
+@to_html.register
+def _(proposal: Proposal) -> str:
+    return render("proposal.html", proposal=proposal)

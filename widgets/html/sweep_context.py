@@ -1,0 +1,38 @@
+"""What the templates need to show a sweep."""
+
+from typing import Any
+
+from rpent_nb.sweeps.results import Sweep
+from rpent_nb.sweeps.store import Record
+
+_MOST_CELLS = 10_000
+
+
+def overview(sweep: Sweep) -> dict[str, Any]:
+    """The tables, and the grid: by suite, task and configuration, a cell for each seed."""
+    from rpent_nb.sweeps import formatting
+
+    grid: dict[str, dict[int, dict[str, list[dict[str, Any]]]]] = {}
+    for index, record in enumerate(sweep.records[:_MOST_CELLS]):
+        config, suite, task, _ = record.entry
+        row = grid.setdefault(suite, {}).setdefault(task, {})
+        row.setdefault(config, []).append(_cell(index, record))
+    return {
+        "summary": formatting.summary(sweep, "suite"),
+        "comparisons": formatting.comparisons(sweep),
+        "configs": sweep.configs,
+        "grid": grid,
+        "left_out": len(sweep.records[_MOST_CELLS:]),
+    }
+
+
+def _cell(index: int, record: Record) -> dict[str, Any]:
+    result = record.result
+    words = f"{result.instruction}\n{result.verdict}; {result.effort}" if result else "not run"
+    return {
+        "index": index,
+        "seed": record.entry.seed,
+        "outcome": record.outcome,
+        "marks": [mark for mark in ("privileged", "intervened") if getattr(result, mark, False)],
+        "title": f"{record.entry}\n{words}",
+    }

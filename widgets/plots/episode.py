@@ -1,0 +1,137 @@
+"""Matplotlib plots of a branch. Each draws on `ax`, or on a new figure, and returns the axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rpent_nb._util.arrays import Floats
+from rpent_nb.env.interface import StateRenderer
+from rpent_nb.errors import UsageError, unknown_name_message
+from rpent_nb.record.result import Tokens
+from rpent_nb.session.episode_view import BranchIndex, EpisodeView
+from rpent_nb.widgets.state.call_cards import TranscriptIndex
+from rpent_nb.widgets.state.view_model import Subject, source_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_PLANES = ("xy", "xz", "yz", "xyz")
+_MOST_NUMBERS = 30
+_NEAR_M = 0.02  # Calls that end this close share a label.
+
+
+def plot_hand_path(
+    subject: Subject, branch: str | None = None, *, plane: str = "xyz", ax: Axes | None = None
+) -> Axes:
+    """The hand's position at every step, with each moving call's number where it ended.
+
+    Args:
+        subject: A `Session`, a `Run` or a `SavedRun`.
+        branch: By default, the current one. Plot several on the same axes to compare them.
+        plane: `xy`, `xz`, `yz`, or `xyz` for three dimensions.
+        ax: For `xyz`, it must have the projection `3d`.
+    """
+    if plane not in _PLANES:
+        raise UsageError(unknown_name_message("plane", plane, _PLANES))
+    if ax and (ax.name == "3d") != (plane == "xyz"):
+        choices = "xyz" if ax.name == "3d" else ", ".join(_PLANES[:-1])
+        raise UsageError(f"These axes can't show plane={plane!r}. Choose from: {choices}.")
+    recording, name, line = _open(subject, branch)
+    path = _read(recording, line, lambda scene, state: scene.hand_position(state))
+    path = path[:, ["xyz".index(axis) for axis in plane]]
+    axes: Any = ax or new_axes("3d" if plane == "xyz" else None, (5.5, 4.5))
+    colour = axes.plot(*path.T, label=name)[0].get_color()
+    moves = [(n, line.ends[n]) for n, call in enumerate(line.calls, 1) if call.moved]
+    axes.plot(*path[[0, *(end for _, end in moves)]].T, ".", color=colour)
+    labels: dict[int, list[str]] = {}
+    for n, end in moves if len(moves) <= _MOST_NUMBERS else ():
+        near = (other for other in labels if np.linalg.norm(path[other] - path[end]) < _NEAR_M)
+        labels.setdefault(next(near, end), []).append(str(n))
+    for end, numbers in labels.items():
+        axes.text(*path[end], f" {', '.join(numbers)}", color=colour, fontsize="small")
+    axes.set(**{f"{own}label": f"{axis} (m)" for own, axis in zip("xyz", plane, strict=False)})
+    if plane == "xyz":  # A cube, so that a metre is as long on each axis.
+        axes.autoscale()
+        ends = np.reshape(axes.get_w_lims(), (3, 2))
+        cube = ends.mean(axis=1)[:, None] + np.ptp(ends, axis=1).max() * np.array([-0.5, 0.5])
+        axes.set(xlim=cube[0], ylim=cube[1], zlim=cube[2])
+        axes.set_box_aspect((1, 1, 1), zoom=0.9)
+    else:
+        axes.set_aspect("equal", adjustable="datalim")
+    axes.locator_params(nbins=5)
+    axes.legend(title="Hand")
+    return axes
+
+
+def plot_gripper(subject: Subject, branch: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """The distance between the fingers at every step, shaded where they are told to close."""
+    recording, name, line = _open(subject, branch)
+    opening, command = _read(recording, line, lambda scene, state: scene.gripper(state)).T
+    steps = np.array([line.locate(position)[2] for position in range(len(opening))])
+    ax = ax or new_axes()
+    colour = ax.plot(steps, opening * 1000, label=name)[0].get_color()
+    shade: dict[str, Any] = {"color": colour, "alpha": 0.12, "linewidth": 0}
+    closing, across = (command > 0).tolist(), ax.get_xaxis_transform()
+    ax.fill_between(steps, 0, 1, closing, transform=across, label="told to close", **shade)
+    ax.set(xlabel="Simulator step", ylabel="Opening (mm)")
+    ax.legend()
+    return ax
+
+
+def plot_tokens(subject: Subject, branch: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """The tokens of each model reply on the branch: cached input, other input, and output."""
+    recording, _, line = _open(subject, branch)
+    story = TranscriptIndex()
+    story.follow(recording.messages)
+    messages = [
+        message
+        for call in line.calls
+        for message in (*story.before.get(call.id, ()), *story.after(call, running=False))
+    ]
+    if story.last is None and branch is None:  # The latest run made no call.
+        messages += story.tail
+    turns = [m.usage.tokens if m.usage else Tokens() for m in messages if m.role == "assistant"]
+    counts = {
+        "input, cached": [tokens.cache_read for tokens in turns],
+        "input": [tokens.input - tokens.cache_read for tokens in turns],
+        "output": [tokens.output for tokens in turns],
+    }
+    ax, below = ax or new_axes(), np.zeros(len(turns))
+    for label, heights in counts.items():
+        ax.bar(np.arange(len(turns)) + 1, heights, bottom=below, label=label)
+        below = below + heights
+    ax.set(xlabel="Turn", ylabel="Tokens")
+    ax.locator_params(integer=True)
+    if below.any():
+        ax.set_ylim(0, below.max() * 1.25)
+        ax.legend(ncols=len(counts), loc="upper left")
+    else:
+        ax.text(0.5, 0.5, "No model reported tokens.", ha="center", transform=ax.transAxes)
+    return ax
+
+
+def _open(subject: Subject, branch: str | None) -> tuple[EpisodeView, str, BranchIndex]:
+    source = source_of(subject)
+    storage = source.result.storage
+    recording, name, line = EpisodeView(source), branch or storage.branch, BranchIndex()
+    line.follow(recording.tree, recording.tree.find(name))
+    return recording, name, line
+
+
+def _read(
+    recording: EpisodeView, line: BranchIndex, read: Callable[[StateRenderer, Floats], Any]
+) -> Floats:
+    """A reading at each position of a branch."""
+    rows = (line.locate(position)[1] for position in range(line.ends[-1] + 1))
+    frames = [recording.frame(row, aside=False) for row in rows]
+    return frames[0].look(lambda scene: np.array([read(scene, frame.state) for frame in frames]))
+
+
+def new_axes(projection: str | None = None, size: tuple[float, float] = (6.5, 2.8)) -> Axes:
+    """Those of a new figure."""
+    import matplotlib.pyplot as plt
+
+    return plt.figure(figsize=size, layout="constrained").add_subplot(projection=projection)

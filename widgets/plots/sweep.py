@@ -1,0 +1,63 @@
+"""Matplotlib plots of a sweep. Each draws on `ax`, or on a new figure, and returns the axes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rpent_nb.sweeps.results import Sweep
+from rpent_nb.widgets.plots.episode import new_axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_RATE = "Success rate, with its 95% interval"
+
+
+def success_size(sweep: Sweep, by: str = "suite") -> tuple[float, float]:
+    """The inches that `plot_success` needs."""
+    return 7, 1.4 + 0.2 * len(sweep.summary(by)) + 0.2 * len(sweep.configs)
+
+
+def plot_success(sweep: Sweep, by: str = "suite", *, ax: Axes | None = None) -> Axes:
+    """A bar for each `config`, or for its every `suite` or `task`, with its Wilson interval."""
+    table = sweep.summary(by)
+    names = table.suite if by != "config" else table.config.map(lambda _: "all")
+    names = names + " " + table.task.astype(str) if by == "task" else names
+    places = {name: n for n, name in enumerate(dict.fromkeys(names))}
+    ax, height = ax or new_axes(size=success_size(sweep, by)), 0.8 / len(sweep.configs)
+    for n, (config, label) in enumerate(_labels(sweep).items()):
+        rows = table[table.config == config]
+        y = names[rows.index].map(places) - 0.4 + (n + 0.5) * height
+        ax.barh(y, rows.success_rate, height, xerr=_errors(rows), label=label, ecolor="0.25")
+    ax.set_yticks(list(places.values()), list(places))
+    ax.set(xlim=(0, 1.01), ylim=(len(places) - 0.5, -0.5), xlabel=_RATE)
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
+    return ax
+
+
+def plot_cost(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
+    """Each configuration's success against an episode's dollars, or seconds if none is priced."""
+    table, ax = sweep.summary("config"), ax or new_axes(size=(7, 3.2))
+    priced = bool((table.cost_usd > 0).any())
+    x = table.cost_usd / table.episodes.replace(0, np.nan) if priced else table.mean_s
+    for config, label in _labels(sweep).items():
+        rows = table[table.config == config]
+        label += ", cost unknown" * bool(priced and rows.cost_usd.isna().any())
+        ax.errorbar(x[rows.index], rows.success_rate, _errors(rows), fmt="o", label=label)
+    ax.set(xlabel=f"{'Dollars' if priced else 'Seconds'} an episode", ylabel="Success rate")
+    ax.set(ylim=(-0.03, 1.03), xlim=(0, 1.15 * x.fillna(0).max() or 1))
+    ax.legend()
+    return ax
+
+
+def _labels(sweep: Sweep) -> dict[str, str]:
+    from rpent_nb.sweeps.formatting import marks
+
+    rows = sweep.summary("config").to_dict("records")
+    return {row["config"]: row["config"] + f" ({marks(row)})" * bool(marks(row)) for row in rows}
+
+
+def _errors(rows: Any) -> Any:
+    return np.array([rows.success_rate - rows.low, rows.high - rows.success_rate]).clip(0)

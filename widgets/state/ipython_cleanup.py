@@ -1,0 +1,56 @@
+"""Keep IPython's output history from holding simulators open.
+
+IPython keeps the value of every cell in `Out`, `_` and `_7`. A cell that makes a session and shows
+it would so add a simulator each time it ran. Only the session that was last shown stays there.
+"""
+
+import re
+from typing import Any
+
+from IPython.core.getipython import get_ipython
+
+from rpent_nb.session.run import Run
+from rpent_nb.session.session import Session
+
+_HISTORY_NAME = re.compile(r"_{1,3}|_\d+")
+
+_held: list[Session] = []
+"""The session that was last shown, if no variable has it: its panel is the only way to it."""
+
+
+def note_shown(session: Session) -> None:
+    """When the running cell ends, forget the other sessions that cells have given."""
+    if shell := get_ipython():
+        _held[:] = [session]
+        if _tidy not in shell.events.callbacks["post_run_cell"]:
+            shell.events.register("post_run_cell", _tidy)
+
+
+def _session(value: object) -> Session | None:
+    if type(value) is Run:
+        return value.session
+    return value if issubclass(type(value), Session) else None  # type: ignore[return-value]
+
+
+def _tidy(_: object) -> None:
+    shell: Any = get_ipython()
+    shell.events.unregister("post_run_cell", _tidy)
+    variables = dict(shell.user_ns)
+    named = [_session(v) for name, v in variables.items() if not _HISTORY_NAME.fullmatch(name)]
+
+    def stale(value: object) -> bool:
+        return _session(value) not in (None, *_held)
+
+    outputs = shell.user_ns.get("_oh", {})
+    for number in [number for number, value in outputs.items() if stale(value)]:
+        del outputs[number]
+    for name in ("_", "__", "___"):
+        if stale(value := getattr(shell.displayhook, name)):
+            setattr(shell.displayhook, name, "")
+            if variables.get(name) is value:
+                shell.push({name: ""}, interactive=False)
+    for name, value in variables.items():
+        if re.fullmatch(r"_\d+", name) and stale(value):
+            del shell.user_ns[name]
+            shell.user_ns_hidden.pop(name, None)
+    _held[:] = [session for session in _held if session not in named]

@@ -1,0 +1,69 @@
+"""A sweep as one page, with no script and nothing to fetch."""
+
+import base64
+import io
+import json
+from collections.abc import Callable
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from rpent_nb.sweeps import formatting
+from rpent_nb.sweeps.manifest import Configuration
+from rpent_nb.sweeps.results import Sweep
+from rpent_nb.widgets.html import render
+from rpent_nb.widgets.html.sweep_context import overview
+from rpent_nb.widgets.plots.sweep import plot_cost, plot_success, success_size
+
+_MOST_ROWS = 2000
+
+
+def page(sweep: Sweep) -> str:
+    """The HTML. Pictures of the episodes are left out, because they would need the simulator."""
+    plots = {"Success by suite": _picture(sweep, plot_success, success_size(sweep))}
+    if len(sweep.configs) > 1:
+        plots["Success against cost"] = _picture(sweep, plot_cost, (7, 3.2))
+    unsolved = [
+        {
+            "Episode": str(record.entry),
+            "Outcome": f"{result.error_kind} error" if record.outcome == "error" else "failed",
+            "Ending": result.verdict,
+            "Words": result.planner_error or result.finish_summary or "",
+        }
+        for kind in ("error", "failed")
+        for record in sweep.records
+        if record.outcome == kind and (result := record.result)
+    ]
+    return render.render(
+        "report.html",
+        name=sweep.output_dir.name,
+        plots=plots,
+        tasks=formatting.summary(sweep, "task"),
+        unsolved=unsolved[:_MOST_ROWS],
+        more_unsolved=len(unsolved[_MOST_ROWS:]),
+        setups=[_setup(sweep, *item) for item in sweep.manifest.configs.items()],
+        **overview(sweep),
+    )
+
+
+def _setup(sweep: Sweep, name: str, config: Configuration) -> dict[str, str]:
+    results = (r.result for r in sweep.records if r.result and r.entry.config == name)
+    used = sorted({item for result in results for item in result.versions.items()})
+    options = {"planner": config.options.get("planner")} | config.identity()
+    options |= {name: f"sha256:{digest[:12]}" for name, digest in config.hashes.items()}
+    if "planner" in config.hashes:
+        options["planner"] = f"{config.options.get('planner')} {options['planner']}"
+    return {
+        "Config": name,
+        "Options that are not the defaults": json.dumps(options, ensure_ascii=False),
+        "Versions": ", ".join(f"{package} {version}" for package, version in used),
+    }
+
+
+def _picture(sweep: Sweep, plot: Callable[..., Any], size: tuple[float, float]) -> str:
+    figure, file = Figure(size, layout="constrained"), io.BytesIO()
+    plot(sweep, ax=figure.add_subplot())
+    figure.savefig(
+        file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Type", "Format"))
+    )
+    return f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}"
