@@ -52,7 +52,7 @@ def stock() -> None:
 print(statistics.median(seconds(stock) for _ in range(9)))
 
 # %% forget
-s._stage.twin()._images.clear()
+s._sim_thread.render_copy()._images.clear()
 
 # %% watch
 unwatched, times = rp.Session(**EPISODE), []

@@ -36,13 +36,13 @@ def sample(session: rp.Session, n: int) -> tuple[float, float]:
     session.checkout("main")
     rewind = seconds(lambda: session.rewind(n))
     session.checkout("main")
-    simulator = session._stage.simulator
+    simulator = session._sim_thread.simulator
 
     def step() -> float:
-        with session._episode.trial():
+        with session._episode.states.dry_run():
             return seconds(lambda: simulator.step(np.zeros(simulator.action_size)))
 
-    return rewind, session._stage.owner.call(step)
+    return rewind, session._sim_thread.executor.call(step)
 
 
 def report_rewinds(short: rp.Session, long: rp.Session) -> None:
@@ -74,7 +74,7 @@ def report_memory(session: rp.Session) -> None:
         readings.append((*sizes, session.result.steps))
     tracemalloc.stop()
     allocated, resident, steps = np.diff(readings, axis=0)[0]
-    cached = sum(image.nbytes for image in session._stage._images.values())
+    cached = sum(image.nbytes for image in session._sim_thread._images.values())
     drawn = LONG * session.images["wrist"].nbytes
     print(
         f"  memory a step: {allocated / steps / 1e3:.1f} kB allocated, "

@@ -50,16 +50,16 @@ def sandboxed(session: rp.Session, code: str) -> float:
 
 def step(session: rp.Session, _code: str) -> float:
     """Seconds for one unrecorded simulator step."""
-    simulator = session._stage.simulator
+    simulator = session._sim_thread.simulator
     action = np.zeros(simulator.action_size)
 
     def job() -> float:
-        with session._episode.trial():
+        with session._episode.states.dry_run():
             return statistics.median(
                 seconds(lambda: simulator.step(action)) for _ in range(REPEATS)
             )
 
-    return session._stage.owner.call(job)
+    return session._sim_thread.executor.call(job)
 
 
 def main() -> None:

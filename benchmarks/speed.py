@@ -67,7 +67,7 @@ def our_episode(session: rp.Session, size: int | None) -> float:
                 result.images.render(camera, size)
 
     session.reset()
-    session._stage._images.clear()  # The last pass drew these very states.
+    session._sim_thread._images.clear()  # The last pass drew these very states.
     taken = seconds(play)
     assert session.success
     return taken

@@ -4,6 +4,7 @@ import abc
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from types import MappingProxyType
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.config.options import Options
@@ -27,6 +28,7 @@ class ArmRobot(Robot):
 
     guides = _SHARED
     packages: tuple[str, ...] = ("mujoco", "numpy", "numba")
+    optional_tools = MappingProxyType({vla.VlaTools: "runs a VLA, so it needs vla_endpoint or vla"})
 
     @abc.abstractmethod
     def scene(self, task: Task) -> Scene:

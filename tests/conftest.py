@@ -10,7 +10,7 @@ from hypothesis import settings
 
 import rpent_nb as rp
 from rpent_nb._util import heap
-from rpent_nb.env.sim_thread import scene_pool
+from rpent_nb.env.scene_pool import scene_pool
 from tests.helpers import KNOWN, play_known
 
 CACHE = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -101,7 +101,7 @@ def session(_floor):
     yield _floor
     if _floor.latest_run:  # One that a failed test left paused would fail every later test.
         _floor.latest_run.stop()
-    _floor._change(tools=[], disabled_tools=[])
+    _floor._change_tools(tools=[], disabled_tools=[])
 
 
 @pytest.fixture

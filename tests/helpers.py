@@ -14,8 +14,8 @@ import psutil
 import pytest
 
 import rpent_nb as rp
-from rpent_nb.episode.dispatcher import ToolDispatcher
 from rpent_nb.testing import ScriptedServer, ToolCall, call, known_episode
+from rpent_nb.tools.context import ToolContext
 
 ROOT = Path(__file__).parent.parent
 KNOWN = {"suite": "libero_object_swap", "task": 2, "seed": 0}
@@ -199,7 +199,7 @@ def grip(steps, gripper=1):
 
 
 def snapshot(session):
-    return session._stage.simulator.snapshot().tobytes()
+    return session._sim_thread.simulator.snapshot().tobytes()
 
 
 def interrupt(blocking):
@@ -233,9 +233,7 @@ def coder(*codes, heard=None):
 
 def python(session, code, tool="python", **options):
     """A person's cell."""
-    return ToolDispatcher(session._episode, session._build_options(**options)).dispatch(
-        tool, code=code
-    )
+    return session._dispatcher(**options).dispatch(tool, code=code)
 
 
 def sandboxes(session):
@@ -245,3 +243,9 @@ def sandboxes(session):
         with contextlib.suppress(psutil.NoSuchProcess):
             found += [process] if Path(process.cwd()).parent == session.output_dir else []
     return found
+
+
+def tool_context(session):
+    """What a tool group would be given for a call on this session."""
+    folders = {"guides_dir": session._sim_thread.robot.guides, "output_dir": session.output_dir}
+    return ToolContext(session._episode.states, session.options, lambda: False, **folders)

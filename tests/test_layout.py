@@ -1,6 +1,7 @@
 import ast
 import re
 import sys
+from collections import Counter
 
 import pytest
 
@@ -8,36 +9,44 @@ import rpent_nb as rp
 from rpent_nb.cli.reference import page
 from tests.helpers import ROOT, run_process
 
-PARTS = ("robots", "planners", "widgets")
 HEAVY = {"mujoco", "robosuite", "libero", "numba", "pydantic_ai", "anthropic", "openai", "pandas"}
 
 
-def imports(folder):
-    for path in (ROOT / folder).rglob("*.py"):
-        if folder == "rpent_nb" and path.relative_to(ROOT / folder).parts[0] in PARTS:
-            continue
+MOST_MODULES_IN_A_FOLDER = 20
+
+
+def source_files():
+    # The plug-in folders are symlinks in `rpent_nb/`, which `rglob` does not follow.
+    folders = ("rpent_nb", "robots", "planners", "widgets")
+    paths = (path for folder in folders for path in (ROOT / folder).rglob("*.py"))
+    return [path for path in paths if "example_runs" not in path.parts[:-1]]
+
+
+def nodes(kinds):
+    """Each syntax node of some kinds in the source, with its file's path in the repository."""
+    for path in source_files():
         for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import):
-                yield from ((path.name, alias.name) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                yield from ((path.name, f"{node.module}.{alias.name}") for alias in node.names)
-
-
-@pytest.mark.parametrize("folder", ["rpent_nb", *PARTS])
-def test_the_parts_meet_only_in_the_core(folder):
-    others = tuple(f"rpent_nb.{part}" for part in PARTS if part != folder)
-    crossings = {file for file, name in imports(folder) if name.startswith(others)}
-    assert crossings == ({"display.py"} if folder == "rpent_nb" else set())
+            if isinstance(node, kinds):
+                yield path.relative_to(ROOT).as_posix(), node
 
 
 def test_one_module_imports_libero():
-    found = {
-        file
-        for folder in ("rpent_nb", *PARTS)
-        for file, name in imports(folder)
-        if name.startswith("libero")
+    importers = {
+        path
+        for path, node in nodes((ast.Import, ast.ImportFrom))
+        if (getattr(node, "module", None) or node.names[0].name).startswith("libero")
     }
-    assert found == {"package.py"}
+    assert importers == {"robots/libero/package.py"}
+
+
+def test_no_folder_is_crowded():
+    modules = Counter(path.parent for path in source_files())
+    assert [folder for folder in modules if modules[folder] > MOST_MODULES_IN_A_FOLDER] == []
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(node.name for _, node in nodes(ast.ClassDef))
+    assert [name for name in names if names[name] > 1] == []
 
 
 @pytest.mark.parametrize(

@@ -15,14 +15,13 @@ from rpent_nb.env.frame import CameraImages
 from rpent_nb.errors import pluralize
 from rpent_nb.record.trace import CallRecord, Trace
 from rpent_nb.record.transcript import Message
-from rpent_nb.session import picks
 from rpent_nb.session.episode_view import EpisodeView
 from rpent_nb.session.session import Session
 from rpent_nb.widgets._base.assets import script, styles
 from rpent_nb.widgets._base.background import CoalescingWorker, JobQueue
 from rpent_nb.widgets.html import render
 from rpent_nb.widgets.html.tile_images import THUMBNAIL
-from rpent_nb.widgets.state import call_cards
+from rpent_nb.widgets.state import call_cards, planner_choice
 from rpent_nb.widgets.state.anywidget_view import AnyWidgetView
 from rpent_nb.widgets.state.view_model import Subject
 
@@ -143,9 +142,9 @@ class TraceView(AnyWidgetView):
 
     def _frame_of(self, recording: EpisodeView, call: CallRecord) -> CameraImages:
         own = call.result.images
-        frame = self._frame(recording, getattr(own, "row", 0))
-        if isinstance(own, CameraImages) and own.tags:
-            return replace(frame, cameras=own.cameras, size=own.size, tags=own.tags)
+        frame = self._frame(recording, getattr(own, "state_index", 0))
+        if isinstance(own, CameraImages) and own.labels:
+            return replace(frame, cameras=own.cameras, size=own.size, labels=own.labels)
         return frame
 
     def _repr_mimebundle_(self, **settings: Any) -> Any:
@@ -196,7 +195,7 @@ class TraceView(AnyWidgetView):
 
     def _on_rewind(self, branch: str, n: int) -> None:
         def job(session: Session) -> None:
-            picks.rewind(session, branch, n)
+            session.rewind(n, branch)
             self._viewer.follow()
 
         self._viewer.act(self, job)
@@ -206,7 +205,8 @@ class TraceView(AnyWidgetView):
 
         def job(session: Session) -> None:
             with viewer.words() as words:
-                picks.fork(session, branch, n, viewer.picks, words)
+                changes = planner_choice.changes(session, viewer.picks)
+                session.fork(n, branch=branch, say=words, paused=True, **changes)
             viewer.follow()
 
         viewer.act(self, job)

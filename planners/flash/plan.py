@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from rpent_nb._util import files
 from rpent_nb.episode.tool_table import ToolTable
 from rpent_nb.errors import ToolError, UsageError, unknown_name_message
-from rpent_nb.planners.flash.outline import outline
+from rpent_nb.record.trace import format_call
+from rpent_nb.session.flash_plans import PlanItem, PlanSummary
 
 SCHEMA_VERSION = 1
 PRIMITIVES = ("move_to", "move_pose", "rotate_wrist", "rotate_pitch", "set_gripper", "release")
@@ -168,9 +169,39 @@ class Plan(_Part):
         return "{\n  " + ",\n  ".join(lines) + "\n}\n"
 
     def __repr__(self) -> str:
-        return repr(outline(self))
+        return repr(_summarise(self))
 
     __str__ = __repr__
 
     def _repr_html_(self) -> str:
-        return outline(self)._repr_html_()
+        return _summarise(self)._repr_html_()
+
+
+def _summarise(plan: Plan) -> PlanSummary:
+    """Its anchors and its steps, where they were when it was recorded."""
+    source = plan.source
+    return PlanSummary(
+        title=plan.instruction,
+        note=f"{plan.suite} task {plan.task}, {source.author}, on seed {source.seed}",
+        anchors=[_anchor_item(name, anchor) for name, anchor in plan.anchors.items()],
+        steps=[_step_item(plan, step) for step in plan.steps],
+    )
+
+
+def _anchor_item(name: str, anchor: Anchor) -> PlanItem:
+    notes = [f"top at {[round(value, 3) for value in anchor.position]}"]
+    if relation := anchor.relation:
+        place = f"{relation.kind} {relation.to}" if relation.to else "at this place"
+        notes.append(f"of {len(relation.rivals) + 1} alike, the one {place}")
+    if anchor.after:
+        notes.append(f"in sight after step {anchor.after}")
+    return PlanItem(name, "; ".join(notes), anchor.position[:2])
+
+
+def _step_item(plan: Plan, step: Step) -> PlanItem:
+    arguments = plan.recorded_arguments(step)
+    notes = [f"follows {step.anchor}"] * bool(step.anchor) + ["must hold"] * bool(step.holding)
+    match arguments.get("xyz", arguments.get("to")):
+        case [int() | float() as x, int() | float() as y, _] if abs(x) + abs(y) < 20:
+            return PlanItem(format_call(step.tool, arguments), ", ".join(notes), (x, y))
+    return PlanItem(format_call(step.tool, arguments), ", ".join(notes), None)

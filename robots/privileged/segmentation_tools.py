@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from rpent_nb.errors import pluralize
 from rpent_nb.robots.perception.shape import SurfaceStats, measure
 from rpent_nb.robots.perception.view import CameraView, Pixels
 from rpent_nb.robots.tools.base import CameraName, Pair, Step
@@ -25,10 +26,16 @@ class NamedSegment(Segment):
     name: str
     also_matching: list[str] | None = None
 
+    def summary_line(self) -> str:
+        return f"found {self.name}"
+
 
 class NameNotFound(ToolOutput):
     found: bool = False
     visible: list[str]
+
+    def summary_line(self) -> str:
+        return "not found"
 
 
 class Sighting(ToolOutput):
@@ -39,6 +46,9 @@ class Sighting(ToolOutput):
 
 class Sightings(ToolOutput):
     objects: list[Sighting]
+
+    def summary_line(self) -> str:
+        return pluralize(len(self.objects), "object")
 
 
 def _words(text: str) -> set[str]:

@@ -25,7 +25,7 @@ Angle = Annotated[float, Field(ge=-6.3, le=6.3)]
 
 def simulator_of(context: ToolContext) -> MujocoArmSimulator:
     """The simulator that a call runs on."""
-    return cast("MujocoArmSimulator", context.episode.stage.simulator)
+    return cast("MujocoArmSimulator", context.episode.simulator)
 
 
 def workspace(scene: Scene) -> dict[str, tuple[float, float]]:

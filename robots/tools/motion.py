@@ -33,6 +33,9 @@ class Motion(ArmStatus):
     def pictured_step(self) -> int:
         return -1
 
+    def summary_line(self) -> str:
+        return f"did not arrive ({self.stopped_by})" if self.arrived is False else ""
+
 
 class MotionTools(ArmTools):
     """Metres and radians, in the world frame."""

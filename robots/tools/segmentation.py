@@ -3,6 +3,7 @@
 import numpy as np
 
 from rpent_nb.config.options import Options
+from rpent_nb.errors import pluralize
 from rpent_nb.robots.perception.segmenter_factory import segmenter_for
 from rpent_nb.robots.perception.shape import measure
 from rpent_nb.robots.perception.view import CameraView, Pixels
@@ -24,6 +25,9 @@ _CLEAR_M = 0.002
 class NotFound(ToolOutput):
     found: bool = False
     reason: str
+
+    def summary_line(self) -> str:
+        return "not found"
 
 
 class Detection(ToolOutput):
@@ -48,11 +52,14 @@ class Detections(ToolOutput):
     def tags(self) -> dict[str, list[ImageLabel]]:
         return {self.camera: [ImageLabel(str(one.number), *one.point) for one in self.objects]}
 
+    def summary_line(self) -> str:
+        return pluralize(len(self.objects), "object")
+
 
 class SegmentationTools(SegmentationToolBase):
     """They are given a `CameraView`, less the pixels in which the robot sees itself."""
 
-    @tool_method
+    @tool_method(service_argument="prompt")
     def segment(
         self,
         prompt: Prompt | None = None,

@@ -22,6 +22,9 @@ class Segment(SurfaceStats):
     score: Number
     box: list[int]
 
+    def summary_line(self) -> str:
+        return "found"
+
 
 def box_of(mask: Pixels) -> list[int]:
     """The first row, first column, last row and last column of some pixels."""

@@ -36,7 +36,7 @@ class Rollout(ArmStatus):
 class VlaTools(ArmTools):
     """The policy is asked for a chunk of actions, all of them run, and it is asked again."""
 
-    @tool_method
+    @tool_method(deterministic=False)
     def pi0_pick(
         self,
         prompt: Prompt,
@@ -71,7 +71,7 @@ class VlaTools(ArmTools):
                 break
         return self._report(picked=picked, peak_lift_m=lift)
 
-    @tool_method
+    @tool_method(deterministic=False)
     def pi0_doubled(self, prompt: Prompt, max_chunks: Chunks = 20) -> Rollout:
         """Let the learned policy do something by touch: turn a knob, push, shut a drawer.
 

@@ -7,6 +7,8 @@ from collections.abc import Callable, Coroutine
 from concurrent import futures
 from typing import Any, Generic, TypeVar
 
+from rpent_nb._util.threads import BackgroundThread
+
 T = TypeVar("T")
 
 
@@ -27,7 +29,7 @@ class _DaemonThreads(futures.ThreadPoolExecutor):
                 except BaseException as error:
                     future.set_exception(error)
 
-        thread = threading.Thread(target=work, name="rpent-worker", daemon=True)
+        thread = BackgroundThread(work, "rpent-worker")
         thread.start()
         self._busy = [*filter(threading.Thread.is_alive, self._busy), thread]
         return future
@@ -47,7 +49,7 @@ class AsyncThread(Generic[T]):
     def __init__(self, work: Callable[[], Coroutine[Any, Any, T]], name: str) -> None:
         self.outcome: futures.Future[T] = futures.Future()
         self._task: futures.Future[asyncio.Task[T]] = futures.Future()
-        self._thread = threading.Thread(target=self._serve, args=(work,), name=name, daemon=True)
+        self._thread = BackgroundThread(lambda: self._serve(work), name)
         self._thread.start()
 
     def cancel(self) -> None:

@@ -1,55 +1,42 @@
-"""The core's one way to the widgets, taken only when something is shown."""
-
-from __future__ import annotations
+"""Notebook display. This is the core's only route to the widgets, which load on first use."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-if TYPE_CHECKING:
-    from rpent_nb.config.options import Options
-    from rpent_nb.session.session import Session
-    from rpent_nb.sweeps.results import Sweep
+
+class FrontEnd(Protocol):
+    """What the core asks of the widgets. `rpent_nb.widgets.hook` implements it."""
+
+    def to_html(self, subject: Any) -> str:
+        """Return static HTML for an object that has `RichDisplay`."""
+
+    def to_mimebundle(self, subject: Any) -> dict[str, Any]:
+        """Return IPython's display data for an object that has `LiveDisplay`."""
+
+    def sweep_report(self, sweep: Any) -> str:
+        """Return a `Sweep`'s report, as a whole HTML page."""
+
+    def serve_dashboard(self, session: Any, port: int) -> Callable[[], str]:
+        """Serve a `Session`'s panel, and return a function that makes one-time URLs for it."""
+
+
+def front_end() -> FrontEnd:
+    """Load the widgets, through the entry point `display` of `rpent_nb.hooks`."""
+    # Imported here, because the sandbox loads this module and can't read that one.
+    from rpent_nb._util.plugins import load_hook
+
+    return load_hook("display")
 
 
 class RichDisplay:
-    """Gives a class its picture in a notebook."""
+    """A mixin that shows an object as static HTML in a notebook."""
 
     def _repr_html_(self) -> str:
-        from rpent_nb.widgets.html.render import to_html
-
-        return to_html(self)
+        return front_end().to_html(self)
 
 
 class LiveDisplay(RichDisplay):
-    """Gives a class the panel. Its picture stands in wherever widgets can't be shown."""
+    """A mixin that shows an object as a live widget, or as HTML where widgets can't be shown."""
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
-        from rpent_nb.widgets.panel import bundle
-
-        return bundle(self)
-
-
-def grid(sweep: Sweep) -> dict[str, Any]:
-    """A sweep's forms for a notebook."""
-    from rpent_nb.widgets.sweep.grid import bundle
-
-    return bundle(sweep)
-
-
-def report(sweep: Sweep) -> str:
-    """A sweep as a whole page."""
-    from rpent_nb.widgets.sweep.report import page
-
-    return page(sweep)
-
-
-def serve(session: Session, options: Options) -> Callable[[], str] | None:
-    """If the options ask for a dashboard, see that the session has one.
-
-    What this returns gives an address that leads there once.
-    """
-    if not options.dashboard:
-        return None
-    from rpent_nb.widgets.dashboard.server import dashboard_of
-
-    return dashboard_of(session, options.dashboard_port).ticket
+        return front_end().to_mimebundle(self)

@@ -12,7 +12,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 
-from rpent_nb.errors import RPentError, UsageError, format_error, short_repr, unknown_name_message
+from rpent_nb.errors import (
+    RPentError,
+    SetupError,
+    UsageError,
+    format_error,
+    short_repr,
+    unknown_name_message,
+)
 
 T = TypeVar("T")
 
@@ -48,6 +55,22 @@ def find_object(reference: str, kind: str = "class") -> Any:
         )
         raise UsageError(f"In {source}: {unknown_name_message(kind, name, own)}")
     return getattr(module, name)
+
+
+@functools.cache
+def load_hook(name: str) -> Any:
+    """Import a part of this package that the core calls but may not import.
+
+    Args:
+        name: An entry point in the group `rpent_nb.hooks`.
+
+    Raises:
+        SetupError: If the package's metadata is older than its code.
+    """
+    hooks = entry_points(group="rpent_nb.hooks")
+    if name not in hooks.names:
+        raise SetupError(f"rpent-nb has no entry point {name!r}. Install it again: pip install .")
+    return hooks[name].load()
 
 
 class Registry(Generic[T]):

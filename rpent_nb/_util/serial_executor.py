@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from rpent_nb._util.threads import BackgroundThread
 from rpent_nb.errors import UsageError
 
 T = TypeVar("T")
@@ -32,7 +33,7 @@ class SerialExecutor:
         self._lock = threading.RLock()
         self._open = True
         self._when_idle: Callable[[], None] | None = None
-        self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
+        self._thread = BackgroundThread(self._serve, name)
         self._thread.start()
 
     @property

@@ -43,7 +43,8 @@ def serve(keywords: Mapping[str, Any]) -> Result:
             session.subscribe(events.put)
             progress.begin(session.result)
             print("Press Run on the page. Ctrl-C here ends the dashboard.", flush=True)
-            if (ticket := display.serve(session, session.options)) and _has_screen():
+            if _has_screen():
+                ticket = display.front_end().serve_dashboard(session, options.dashboard_port)
                 webbrowser.open(ticket())
             while True:
                 with contextlib.suppress(queue.Empty):  # A signal may reach another thread.

@@ -66,8 +66,8 @@ def summarise(
         return CellResult(data)
     frames = ((tool, r.images) for tool, r in made[::-1] if isinstance(r.images, CameraImages))
     always = options.images == "on-motion"
-    frame = next((one for tool, one in frames if always or tool == _LOOK or one.tags), None)
-    if frame and frame.tags:  # It has only the camera that was drawn on.
+    frame = next((one for tool, one in frames if always or tool == _LOOK or one.labels), None)
+    if frame and frame.labels:  # It has only the camera that was drawn on.
         frame = dataclasses.replace(frame, cameras=now.cameras)
     if outcome.shown:
         frame = CellImages.of(

@@ -109,11 +109,11 @@ class Namespace:
         left: The workspace as the latest cell left it.
     """
 
-    def __init__(self, stage: SimThread, workspace: Path) -> None:
+    def __init__(self, sim_thread: SimThread, workspace: Path) -> None:
         self.workspace, self.turn = workspace, threading.Lock()
         self.doubts: list[str] = []
         self.left = WorkspaceUsage()
-        self._stage = stage
+        self._sim_thread = sim_thread
         self._kept: Sandbox | None = None
         self._busy: Sandbox | None = None
         self._holds: object = None
@@ -179,7 +179,7 @@ class Namespace:
         self.workspace.mkdir(exist_ok=True)
         memory_bytes = setting.options.code_memory_mb * 2**20
         # The owner thread lasts as long as the session, and the process dies with it.
-        process = self._stage.owner.call(
+        process = self._sim_thread.executor.call(
             lambda: SandboxProcess(setting.level, self.workspace, memory_bytes)
         )
         try:
@@ -198,7 +198,7 @@ class Namespace:
         self._busy = sandbox
         try:
             return CodeExecution(
-                sandbox, script, answer, halt, PausableClock(self._stage.simulator)
+                sandbox, script, answer, halt, PausableClock(self._sim_thread.env)
             ).run()
         except BaseException:
             sandbox.process.kill()

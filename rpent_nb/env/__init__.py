@@ -1,1 +1,45 @@
 """The robot interface, cameras, the simulator and render threads, and lazy images."""
+
+from rpent_nb.env.camera import Orbit, PinholeCamera, RgbdImage
+from rpent_nb.env.interface import (
+    CameraSpec,
+    Editable,
+    Edits,
+    Env,
+    EnvSpec,
+    Quality,
+    Redrawable,
+    ResetInfo,
+    Restorable,
+    StateDiff,
+    StateRenderer,
+    StepResult,
+    TracksHand,
+)
+from rpent_nb.env.robot import Diagnostic, ReplayResult, Robot, Task
+from rpent_nb.env.simulator import Simulator, Start
+
+__all__ = [
+    "CameraSpec",
+    "Diagnostic",
+    "Editable",
+    "Edits",
+    "Env",
+    "EnvSpec",
+    "Orbit",
+    "PinholeCamera",
+    "Quality",
+    "Redrawable",
+    "ReplayResult",
+    "ResetInfo",
+    "Restorable",
+    "RgbdImage",
+    "Robot",
+    "Simulator",
+    "Start",
+    "StateDiff",
+    "StateRenderer",
+    "StepResult",
+    "Task",
+    "TracksHand",
+]

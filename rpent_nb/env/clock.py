@@ -5,14 +5,14 @@ import threading
 import time
 from collections.abc import Iterator
 
-from rpent_nb.env.simulator import Simulator
+from rpent_nb.env.interface import Env
 
 
 class PausableClock:
     """Stands still while the simulator loads something, and in any wait that a person causes."""
 
-    def __init__(self, simulator: Simulator) -> None:
-        self._simulator = simulator
+    def __init__(self, env: Env) -> None:
+        self._env = env
         self._lock = threading.Lock()
         self._began = self._now()
         self._frozen: float | None = None
@@ -43,4 +43,4 @@ class PausableClock:
                 self._began, self._frozen = self._now() - frozen, None
 
     def _now(self) -> float:
-        return time.monotonic() - self._simulator.loading_s
+        return time.monotonic() - getattr(self._env, "loading_s", 0.0)

@@ -1,77 +1,74 @@
-"""The camera images of one recorded state."""
+"""The camera images of one recorded state, made only when somebody looks at them."""
 
-import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from rpent_nb._util.arrays import Floats, Image
-from rpent_nb._util.serial_executor import SessionClosedError
 from rpent_nb.config.options import check_size
 from rpent_nb.env.camera import Orbit, PinholeCamera
 from rpent_nb.env.image_labels import draw_labels
-from rpent_nb.env.interface import Edits, Quality, StateRenderer
-from rpent_nb.env.robot import Robot, Task
-from rpent_nb.env.sim_thread import Room, T, scene_pool
+from rpent_nb.env.image_sources import ImageSource, RedrawnImages, SceneHandle
+from rpent_nb.env.interface import Quality
 from rpent_nb.errors import UsageError, unknown_name_message
 from rpent_nb.tools.result import ImageLabel
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CameraImages(Mapping[str, Image]):
-    """Camera name to upright uint8 HxWx3 image, for one state. Each is rendered on first access.
+    """A mapping from camera name to upright RGB image, for one state.
 
-    The methods take a camera's name or an `Orbit`, and by default the size of these images.
+    Each method takes a camera's name or an `Orbit`, and a `size`: the image's longer side in
+    pixels, by default that of this mapping's images.
+
+    Attributes:
+        source: Where the images come from.
+        state_index: The state's place in the run directory. None for a preview, which is not kept.
+        cameras: The names of the cameras that are shown.
+        size: The longer side of the images, in pixels.
+        labels: What is drawn on each camera's colour image, in pixels of that size.
     """
 
-    robot: Robot
-    task: Task
-    state: Floats
-    edits: Edits
-    row: int | None
-    """Where the run directory keeps `state`. A preview's is kept nowhere."""
+    source: ImageSource
+    state_index: int | None
     cameras: tuple[str, ...]
     size: int
-    stage: Room | None = None
-    reloads: bool = True
-    """Whether the scene is loaded again if `stage` has closed. If not, that raises `SessionClosedError`."""
-    tags: Mapping[str, Sequence[ImageLabel]] = field(default_factory=dict)
-    """What is drawn on each camera's colour image, in pixels of `size`."""
+    labels: Mapping[str, Sequence[ImageLabel]] = field(default_factory=dict)
 
     def render(
         self, camera: str | Orbit, size: int | None = None, quality: Quality = "fast"
     ) -> Image:
-        """The same moment from another place, or at another size or quality."""
-        view = (self.state, self.edits, *self._view(camera, size), quality)
-        image = self._in_room(lambda room: room.render(*view))
-        tags = self.tags.get(camera) if isinstance(camera, str) else None
-        return draw_labels(image, tags, self.size) if tags else image
+        """Return the colour image of this state, from any camera and at any size or quality.
+
+        Raises:
+            UsageError: If the camera is unknown, or the size is out of range.
+        """
+        image = self.source.render(*self._check(camera, size), quality)
+        labels = self.labels.get(camera) if isinstance(camera, str) else None
+        return draw_labels(image, labels, self.size) if labels else image
 
     def depth(self, camera: str | Orbit, size: int | None = None) -> Floats:
-        """Metres along the optical axis for each pixel; NaN where nothing is seen."""
-        view = self._view(camera, size)
-        return self.look(lambda scene: scene.depth(self.state, *view, self.edits))
+        """Return each pixel's metres along the optical axis, with NaN where nothing is seen."""
+        return self.source.depth(*self._check(camera, size))
 
     def calibration(self, camera: str | Orbit, size: int | None = None) -> PinholeCamera:
-        """What turns pixels into world points, and back."""
-        view = self._view(camera, size)
-        return self.look(lambda scene: scene.camera(self.state, *view, self.edits))
+        """Return the calibration that turns pixels into world points, and back."""
+        return self.source.calibration(*self._check(camera, size))
 
-    def look(self, job: Callable[[StateRenderer], T]) -> T:
-        """Run a job on this task's scene, which is loaded again if it has to be."""
-        return self._in_room(lambda room: room.look(job))
+    def with_scene(self, choose: Callable[[SceneHandle], SceneHandle]) -> Self:
+        """Return the same images, drawn on another copy of the scene. Stored ones need none."""
+        if not isinstance(self.source, RedrawnImages):
+            return self
+        return replace(self, source=replace(self.source, scene=choose(self.source.scene)))
 
-    def _view(self, camera: str | Orbit, size: int | None) -> tuple[str | Orbit, int]:
+    # The first release's names.
+    row = property(lambda self: self.state_index)
+    tags = property(lambda self: self.labels)
+
+    def _check(self, camera: str | Orbit, size: int | None) -> tuple[str | Orbit, int]:
         if not isinstance(camera, Orbit) and camera not in self.cameras:
             raise UsageError(unknown_name_message("camera", camera, self.cameras))
         return camera, self.size if size is None else check_size(size)
-
-    def _in_room(self, job: Callable[[Room], T]) -> T:
-        if self.stage is not None:
-            with contextlib.suppress(SessionClosedError):
-                return job(self.stage)
-        if not self.reloads:
-            raise SessionClosedError
-        return scene_pool.use(self.robot, self.task, job)
 
     def __getitem__(self, camera: str) -> Image:
         if camera not in self:

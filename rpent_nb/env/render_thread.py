@@ -1,32 +1,40 @@
-"""A thread with a GL context, on which pictures are drawn from recorded states."""
+"""A thread that owns a loaded scene and its GL context, and caches the images that it draws."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from rpent_nb._util import heap
 from rpent_nb._util.arrays import Floats, Image
 from rpent_nb._util.serial_executor import SerialExecutor, SessionClosedError
 from rpent_nb.env.camera import Orbit
-from rpent_nb.env.interface import Edits, Quality, StateRenderer
+from rpent_nb.env.interface import Edits, Env, Quality, StateRenderer
 
 T = TypeVar("T")
-Scene = TypeVar("Scene", bound=StateRenderer, covariant=True)
+SceneT = TypeVar("SceneT", bound=Env | StateRenderer, covariant=True)
 
-_CACHED_BYTES = 48 * 2**20
+_IMAGE_CACHE_BYTES = 48 * 2**20
 
 
-class RenderThread(Generic[Scene]):
-    """Owns what `load` makes. Every method may be called from any thread."""
+class RenderThread(Generic[SceneT]):
+    """Loads a scene on a thread of its own. Every method may be called from any thread.
 
-    def __init__(self, load: Callable[[], Scene], name: str) -> None:
-        self.owner = SerialExecutor(name)
-        self._scene: Scene | None = None
+    Args:
+        load: Makes the scene. It runs on the new thread, and the constructor waits for it.
+        name: The thread's name.
+
+    Attributes:
+        executor: Runs jobs on that thread, one at a time.
+    """
+
+    def __init__(self, load: Callable[[], SceneT], name: str) -> None:
+        self.executor = SerialExecutor(name)
+        self._scene: SceneT | None = None
         self._images: OrderedDict[Hashable, Image] = OrderedDict()
         try:
-            self.owner.call(lambda: setattr(self, "_scene", load()))
+            self.executor.call(lambda: setattr(self, "_scene", load()))
         except BaseException:
-            self.owner.close(self._unload, wait=False)
+            self.executor.close(self._unload, wait=False)
             raise
 
     @property
@@ -34,14 +42,18 @@ class RenderThread(Generic[Scene]):
         """Whether the scene has been freed."""
         return self._scene is None
 
-    def look(self, job: Callable[[StateRenderer], T]) -> T:
-        """Run a job on the scene, on its thread."""
-        return self.owner.call(lambda: job(self._loaded()))
+    def run(self, job: Callable[[Any], T]) -> T:
+        """Call a function with the scene, on the scene's thread, and return its result.
+
+        Raises:
+            SessionClosedError: If the scene has been freed.
+        """
+        return self.executor.call(lambda: job(self._loaded()))
 
     def render(
         self, state: Floats, edits: Edits, camera: str | Orbit, size: int, quality: Quality
     ) -> Image:
-        """Draw a state. The array is read-only, because recent ones are cached."""
+        """Draw a state as `StateRenderer.render` does. The image is cached, and so read-only."""
         key = (state.tobytes(), *edits.items(), camera, size, quality)
 
         def job(scene: StateRenderer) -> Image:
@@ -49,15 +61,15 @@ class RenderThread(Generic[Scene]):
                 image = scene.render(state, edits, camera, size, quality)
                 image.flags.writeable = False
                 self._images[key] = image
-                while sum(cached.nbytes for cached in self._images.values()) > _CACHED_BYTES:
+                while sum(cached.nbytes for cached in self._images.values()) > _IMAGE_CACHE_BYTES:
                     self._images.popitem(last=False)
             self._images.move_to_end(key)
             return self._images[key]
 
-        return self.look(job)
+        return self.run(job)
 
     def close(self, first: Callable[[], None] = lambda: None) -> None:
-        """Run `first` on the owner thread, then free the scene and end the thread."""
+        """Run `first` on the scene's thread, then free the scene and end the thread."""
 
         def last_job() -> None:
             try:
@@ -65,9 +77,9 @@ class RenderThread(Generic[Scene]):
             finally:
                 self._unload()
 
-        self.owner.close(last_job)
+        self.executor.close(last_job)
 
-    def _loaded(self) -> Scene:
+    def _loaded(self) -> SceneT:
         if self._scene is None:
             raise SessionClosedError
         return self._scene

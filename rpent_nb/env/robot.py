@@ -1,30 +1,29 @@
 """The `Robot` plug-in class: it lists tasks, declares tools and loads environments."""
 
-from __future__ import annotations
-
 import abc
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING
 
 from rpent_nb._util.arrays import Floats
-from rpent_nb.env.simulator import Simulator
+from rpent_nb.config.options import Options
+from rpent_nb.env.interface import Env
+from rpent_nb.env.simulator import Simulator, as_env
 from rpent_nb.errors import UsageError, unknown_name_message
-
-if TYPE_CHECKING:
-    from rpent_nb.config.options import Options
-    from rpent_nb.tools.definition import ToolGroup
+from rpent_nb.tools.definition import ToolGroup
 
 
 @dataclass(frozen=True)
 class Task:
-    """One task. Equal tasks have the same scene.
+    """One task of a robot. Equal tasks share a loaded scene.
 
     Attributes:
+        suite: The name of its suite.
+        index: Its number in the suite.
+        instruction: What the robot is asked to do.
         model: Which of the robot's `models` does it. The core fills this in.
-        source: For a user's own task, the text of its file.
+        source: For a custom task, the text of its file.
     """
 
     suite: str
@@ -36,7 +35,13 @@ class Task:
 
 @dataclass(frozen=True)
 class ReplayResult:
-    """The outcome of saved actions. It is `independent` if none of our physics code had a part."""
+    """What came of running a saved episode's actions again, for `rpent verify`.
+
+    Attributes:
+        solved: Whether the goal held after any step.
+        qpos: The final joint positions.
+        independent: Whether it ran in a reference simulator, with none of our physics code.
+    """
 
     solved: bool
     qpos: Floats
@@ -45,7 +50,13 @@ class ReplayResult:
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """One line of `rpent doctor`."""
+    """One line of `rpent doctor`.
+
+    Attributes:
+        name: What was tested, in a word.
+        ok: Whether it works.
+        detail: What was found, or how to mend it.
+    """
 
     name: str
     ok: bool
@@ -53,75 +64,122 @@ class Diagnostic:
 
 
 class Robot(abc.ABC):
-    """A benchmark and its robot. Only `load`, `replay` and `diagnose` may be slow.
+    """A robot and its benchmark, as a plug-in. Only `load`, `replay` and `diagnose` may be slow.
 
     Attributes:
         guides: A folder that planners can read. Its `robot.md` joins the system prompt.
-        packages: The distributions whose versions decide results.
+        packages: The distributions whose versions decide results, for the record.
         models: The choices of `--robot-model`, with the default first.
         groups: Names that stand for several suites in a sweep.
+        optional_tools: The tool groups that `tools` gives only under some options, each with the
+            end of a sentence that says which, such as "runs a VLA, so it needs vla_endpoint".
     """
 
     guides: Path
     packages: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
     groups: Mapping[str, Sequence[str]] = MappingProxyType({})
+    optional_tools: Mapping[type[ToolGroup], str] = MappingProxyType({})
 
     @abc.abstractmethod
     def suites(self) -> Sequence[str]:
-        """The suites that have at least one task that loads."""
+        """Return the names of the suites that have at least one task that loads."""
 
     @abc.abstractmethod
     def tasks(self, suite: str) -> Sequence[Task]:
-        """The tasks that load, for one of `suites`."""
+        """Return the tasks that load, for one of `suites`."""
 
     @abc.abstractmethod
     def tools(self, options: Options) -> Sequence[type[ToolGroup]]:
-        """The robot's own tools under these options. `view_env_state` must be among them."""
+        """Return the robot's tools under these options. `view_env_state` must be among them."""
 
     @abc.abstractmethod
-    def load(self, task: Task) -> Simulator:
-        """Build the scene."""
+    def load(self, task: Task) -> Env | Simulator:
+        """Build a task's scene, or connect to the robot. It is called on the simulator thread."""
 
-    @abc.abstractmethod
     def replay(self, task: Task, seed: int, actions: Floats) -> ReplayResult:
-        """Run actions from the initial state, in the benchmark's own environment if it has one."""
+        """Run a saved episode's actions again from its start, for `rpent verify`.
 
-    @abc.abstractmethod
+        By default they run in a new copy of this robot's own environment. Override this to use
+        the benchmark's reference simulator.
+
+        Args:
+            task: The episode's task.
+            seed: The episode's seed.
+            actions: Every action, the settling ones first. Shape (steps, action_size).
+        """
+        env = as_env(self.load(task))
+        try:
+            start = env.reset(seed)
+            state, solved = start.state, start.solved
+            settling_steps = 0 if start.settling_actions is None else len(start.settling_actions)
+            for action in actions[settling_steps:]:
+                step = env.step(action)
+                state, solved = step.state, solved or bool(step.solved)
+        finally:
+            env.close()
+        return ReplayResult(solved, self.qpos(state, len(state)), independent=False)
+
     def qpos(self, state: Floats, size: int) -> Floats:
-        """The `size` joint positions inside a snapshot."""
+        """Pick out of a recorded state the numbers that `ReplayResult.qpos` is compared with.
+
+        Args:
+            state: The episode's last state.
+            size: How many numbers the replay gave.
+        """
+        return state[:size]
 
     def suite(self, name: str) -> str:
-        """The robot's own spelling of a suite. Raises `UsageError` for an unknown one."""
+        """Return the robot's own spelling of a suite's name, which may be given in any case.
+
+        Raises:
+            UsageError: If there is no such suite.
+        """
         suites = {suite.lower(): suite for suite in self.suites()}
         if name.lower() not in suites:
-            raise UsageError(
-                f"{unknown_name_message('suite', name, suites.values())} See rpent tasks."
-            )
+            problem = unknown_name_message("suite", name, suites.values())
+            raise UsageError(f"{problem} See rpent tasks.")
         return suites[name.lower()]
 
     def task(self, suite: str, index: int, seed: int) -> Task:
-        """Look a task up. Raises `UsageError` unless this episode exists."""
+        """Look a task up.
+
+        Args:
+            suite: The suite's name, in any case.
+            index: The task's number.
+            seed: The episode's seed, for a robot that has only some.
+
+        Raises:
+            UsageError: If there is no such episode.
+        """
         suite = self.suite(suite)
         known = {task.index: task for task in self.tasks(suite)}
         if index not in known:
-            whole = len(known) > 1 and list(known) == list(range(len(known)))
-            choices = f"0-{len(known) - 1}" if whole else ", ".join(map(str, known))
+            is_range = len(known) > 1 and list(known) == list(range(len(known)))
+            choices = f"0-{len(known) - 1}" if is_range else ", ".join(map(str, known))
             raise UsageError(f"No task {index} in {suite}: tasks are {choices}. See rpent tasks.")
         return known[index]
 
     def read_task(self, suite: str, text: str) -> Task:
-        """A user's own task, from the text of its file. Raises `UsageError` for a bad one."""
+        """Make a custom task from the file that `--bddl` names.
+
+        Args:
+            suite: The suite name to give it, which comes from the file's name.
+            text: The file's text.
+
+        Raises:
+            UsageError: If the file is malformed, or this robot reads no task files.
+        """
         raise UsageError("This robot reads no task file. --bddl is for --robot libero.")
 
     def guide(self, task: Task) -> str:
-        """What the system prompt says of the robot, in Markdown."""
+        """Return what the system prompt says about the robot, in Markdown."""
         return (self.guides / "robot.md").read_text(encoding="utf-8").strip()
 
     def initial_state(self, seed: int) -> int:
-        """A number that two seeds of a suite have in common if they begin alike."""
+        """Return a number that two seeds of a suite share if they start from the same state."""
         return seed
 
     def diagnose(self) -> Sequence[Diagnostic]:
-        """Test what the robot needs from this machine."""
+        """Test what the robot needs from this machine, for `rpent doctor`."""
         return []

@@ -1,104 +1,145 @@
-"""A loaded scene on its own thread, and the pictures that are drawn from its states."""
+"""The simulator thread: it owns a robot's environment, and everything that moves it runs there."""
 
-import atexit
 import threading
 import weakref
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, cast
 
-from rpent_nb.env.interface import StateRenderer
+from rpent_nb._util.serial_executor import SessionClosedError
+from rpent_nb.env.interface import (
+    Capability,
+    Env,
+    EnvSpec,
+    Redrawable,
+    StateRenderer,
+    capabilities_of,
+)
 from rpent_nb.env.render_thread import RenderThread
 from rpent_nb.env.robot import Robot, Task
-from rpent_nb.env.simulator import Simulator
+from rpent_nb.env.simulator import as_env
+from rpent_nb.errors import UsageError
 
-T = TypeVar("T")
-Room = RenderThread[StateRenderer]
+_WHAT_IS_MISSING: dict[Capability, str] = {
+    "restorable": "can't restore a past state",
+    "redrawable": "can't draw other views or past states",
+    "editable": "has no model or data to edit",
+    "tracks_hand": "does not report its hand",
+}
 
-TWIN_THREAD = "rpent-view"
 
-_SPARES = 2  # So that two saved runs can be set side by side.
+def require_capability(
+    capabilities: tuple[Capability, ...], needed: Capability, action: str
+) -> None:
+    """Refuse an action that a robot can't do. Call this before anything moves or is written.
+
+    Args:
+        capabilities: Those that the robot has.
+        needed: The one that the action needs.
+        action: What was asked for, as it follows "Can't", such as "rewind".
+
+    Raises:
+        UsageError: If the robot lacks the capability.
+    """
+    if needed not in capabilities:
+        raise UsageError(f"Can't {action}: this robot {_WHAT_IS_MISSING[needed]}.")
 
 
-class SimThread(RenderThread[Simulator]):
-    """Owns a simulator and its GL context.
+class SimThread(RenderThread[Env]):
+    """Loads a task's environment on a thread of its own.
 
     Attributes:
-        exposed: Whether a person has had the model or the data in hand, and so may write to them.
+        robot: The plug-in that loaded it.
+        task: The task that it was loaded for.
+        spec: The environment's spec.
+        capabilities: The optional protocols that the environment implements.
+        raw_access_granted: Whether a person has been handed `sim.model` or `sim.data`, and so may
+            write to them at any time.
     """
 
+    spec: EnvSpec
+    capabilities: tuple[Capability, ...]
+
     def __init__(self, robot: Robot, task: Task) -> None:
-        self.robot, self.task, self.raw_access_granted = robot, task, False
-        self._twin: Room | None = None
-        self._twinning = threading.RLock()
-        super().__init__(lambda: robot.load(task), "rpent-simulator")
-        _stages[id(self)] = self
+        self.robot, self.task = robot, task
+        self.raw_access_granted = False
+        self._as_loaded: Any = None
+        self._render_copy: RenderThread[StateRenderer] | None = None
+        self._copying = threading.RLock()
+        super().__init__(self._load, "rpent-simulator")
+        _sim_threads[id(self)] = self
 
     @property
-    def simulator(self) -> Simulator:
-        """The simulator. Call its methods from a job on `owner`."""
+    def env(self) -> Env:
+        """The environment. Call its methods only from a job on `executor`."""
         return self._loaded()
 
-    def twin(self) -> Room:
-        """A copy of the scene on another thread, for pictures that don't hold the robot up.
+    @property
+    def simulator(self) -> Any:
+        """The very object that `Robot.load` returned, which the robot's own tools work on."""
+        if self.closed:
+            raise SessionClosedError
+        return self._as_loaded
 
-        It is made at the first need, and closes with this stage.
+    @property
+    def on_render_copy_thread(self) -> bool:
+        """Whether the caller runs on the thread of `render_copy`."""
+        return self._render_copy is not None and self._render_copy.executor.is_current
+
+    def require(self, capability: Capability, action: str) -> None:
+        """Raise `UsageError`, saying "Can't {action}", unless the robot has a capability."""
+        require_capability(self.capabilities, capability, action)
+
+    def render_copy(self) -> RenderThread[Any]:
+        """Return a copy of a `Redrawable` scene on another thread, to draw while the robot moves.
+
+        It is made on first use, and closes with this thread.
         """
-        if self.owner.is_current:  # Whoever is making the twin waits for this thread.
-            return self._twin or self
-        with self._twinning:
-            if self._twin is None:
-                self._twin = RenderThread(
-                    self.owner.call(lambda: self.simulator.twin()), TWIN_THREAD
-                )
+        if self.executor.is_current:  # Whoever is making the copy waits for this very thread.
+            return self._render_copy or self
+        with self._copying:
+            if self._render_copy is None:
+                finish_copy = self.run(lambda env: cast(Redrawable, env).render_copy())
+                self._render_copy = RenderThread(finish_copy, "rpent-view")
                 if self.closed:
-                    self._twin.close()
-            return self._twin
+                    self._render_copy.close()
+            return self._render_copy
 
     def close(self, first: Callable[[], None] = lambda: None) -> None:
-        """The same, for the twin too."""
+        """Run `first` on the simulator thread, then free the environment and its render copy."""
         super().close(first)
-        if not self.owner.is_current:
-            with self._twinning:  # One that is being made closes itself.
+        if not self.executor.is_current:
+            with self._copying:  # Wait for a copy that is being made, which then closes itself.
                 pass
 
+    def _load(self) -> Env:
+        self._as_loaded = self.robot.load(self.task)
+        env = as_env(self._as_loaded)
+        self.spec, self.capabilities = env.spec, capabilities_of(env)
+        return env
+
     def _unload(self) -> None:
+        self._as_loaded = None
         super()._unload()
-        if self._twin:
-            self._twin.close()
+        if self._render_copy:
+            self._render_copy.close()
 
 
-_stages = weakref.WeakValueDictionary[int, SimThread]()
+_sim_threads = weakref.WeakValueDictionary[int, SimThread]()
 
 
-def find_loaded(task: Task, *, only_twins: bool = False) -> Room | None:
-    """Somewhere to draw a task's states without loading its scene: a twin, or else a stage."""
-    stages = (reference() for reference in _stages.valuerefs())
-    found = [stage for stage in stages if stage and stage.task == task and not stage.closed]
-    twins = (stage._twin for stage in found if stage._twin)
-    return next(twins, found[-1] if found and not only_twins else None)
+def find_loaded(task: Task, *, only_render_copies: bool = False) -> RenderThread[Any] | None:
+    """Find a thread that can draw a task's states without loading its scene.
 
+    Args:
+        task: The task whose scene is wanted.
+        only_render_copies: Never return a simulator thread, which may be busy moving the robot.
 
-class ScenePool:
-    """The latest scenes that were reloaded to draw states whose session is gone."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._stages: dict[Task, SimThread] = {}
-
-    def use(self, robot: Robot, task: Task, job: Callable[[Room], T]) -> T:
-        with self._lock:
-            stage = self._stages.pop(task, None)
-            if stage is None:
-                self.close(keep=_SPARES - 1)
-                stage = SimThread(robot, task)
-                atexit.unregister(self.close)
-                atexit.register(self.close)  # After loading, to run before the GL driver's hook.
-            self._stages[task] = stage
-            return job(stage)
-
-    def close(self, keep: int = 0) -> None:
-        while len(self._stages) > keep:
-            self._stages.pop(next(iter(self._stages))).close()
-
-
-scene_pool = ScenePool()
+    Returns:
+        A render copy if there is one, or else the newest simulator thread, or else None.
+    """
+    threads = (reference() for reference in _sim_threads.valuerefs())
+    loaded = [thread for thread in threads if thread and thread.task == task and not thread.closed]
+    for thread in loaded:
+        if thread._render_copy:
+            return thread._render_copy
+    return loaded[-1] if loaded and not only_render_copies else None

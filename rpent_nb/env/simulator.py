@@ -1,28 +1,57 @@
-"""The `Simulator` protocol."""
+"""`Simulator`: every capability in one class, and the adapter that makes it an `Env`.
 
-from __future__ import annotations
+This was the only robot interface of the first release, and the MuJoCo backend implements it.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol, cast
 
-from rpent_nb._util.arrays import Floats
-from rpent_nb.env.interface import Edits, StateDiff, StateRenderer
+from rpent_nb._util.arrays import Floats, Image
+from rpent_nb.env.camera import Orbit, PinholeCamera, RgbdImage
+from rpent_nb.env.interface import (
+    CameraSpec,
+    Edits,
+    Env,
+    EnvSpec,
+    Quality,
+    ResetInfo,
+    StateDiff,
+    StateRenderer,
+    StepResult,
+    TracksHand,
+)
 
-if TYPE_CHECKING:
-    pass
+_CAPTURE_SIZE = 512  # A simulator draws at any size, so this only sets the size of `capture`.
 
 
 @dataclass(frozen=True)
 class Start:
-    """What happened between setting an initial state and the first observation."""
+    """What happened between setting an initial state and the first observation.
+
+    Attributes:
+        actions: The settling actions that were taken, shape (steps, action_size).
+        solved: Whether the goal held after any of them.
+    """
 
     actions: Floats
     solved: bool
 
 
-class Simulator(StateRenderer, Protocol):
-    """A scene that can be stepped."""
+class SimulatorView(StateRenderer, TracksHand, Protocol):
+    """A scene whose states can be drawn and measured, but which need not step."""
+
+
+class Simulator(SimulatorView, Protocol):
+    """A deterministic simulator with square cameras, which has every capability of an `Env`.
+
+    Attributes:
+        model: What stays fixed while it steps, such as a `mujoco.MjModel`.
+        data: What changes as it steps, such as a `mujoco.MjData`.
+        cameras: The names of its cameras.
+        action_size: How many numbers an action has.
+        steps_per_second: The control rate.
+    """
 
     model: Any
     data: Any
@@ -32,31 +61,125 @@ class Simulator(StateRenderer, Protocol):
 
     @property
     def loading_s(self) -> float:
-        """Seconds spent so far on loading that was put off until needed, such as the renderer's."""
+        """Seconds spent so far on set-up that was put off until needed, such as the renderer's."""
 
     def reset(self, seed: int) -> Start:
-        """Begin an episode. The result depends on the seed alone, not on what ran before."""
+        """Begin an episode. The start depends on the seed alone, not on what ran before."""
 
     def step(self, action: Floats) -> bool:
-        """Advance one control step, and say whether the goal holds now."""
+        """Take one control step, and return whether the goal holds now."""
 
     def snapshot(self) -> Floats:
-        """All that the model leaves open about the future and the picture. Its length is fixed."""
+        """Return the full state as a float64 vector of fixed length.
 
-    def model_edits(self) -> Edits:
-        """How the model differs from the scene as it was built, apart from what snapshots hold."""
-
-    def restore(self, state: Floats, edits: Edits) -> None:
-        """Return to a snapshot and a model, exactly."""
-
-    def writes_since(self, state: Floats, edits: Edits) -> StateDiff:
-        """What differs from a snapshot and a model. Raises `UsageError` if it can't be recorded.
-
-        If the state differs only in the solver's scratch values, those are put back.
+        With the model, it is enough to reproduce later steps and images exactly.
         """
 
-    def leads_to(self, start: Floats, edits: Edits, actions: Floats, end: Floats) -> bool:
-        """Whether actions alone lead from one snapshot to another. The live state is left alone."""
+    def model_edits(self) -> Edits:
+        """Return how the model differs from the scene as it was built, apart from the state."""
 
-    def twin(self) -> Callable[[], StateRenderer]:
-        """Copy the scene, to draw on. Another thread finishes the job."""
+    def restore(self, state: Floats, edits: Edits) -> None:
+        """Return to a snapshot, bit for bit, with the model as `model_edits` described it then."""
+
+    def writes_since(self, state: Floats, edits: Edits) -> StateDiff:
+        """Return what has been written since a snapshot, as `Editable.writes_since` does."""
+
+    def leads_to(self, start: Floats, edits: Edits, actions: Floats, end: Floats) -> bool:
+        """Return whether actions alone lead from one snapshot to another. The live one is kept."""
+
+    def twin(self) -> Callable[[], SimulatorView]:
+        """Copy the scene to draw on, as `Redrawable.render_copy` does."""
+
+
+class SimulatorAdapter:
+    """A `Simulator` as an `Env` with every capability. The protocols describe each member."""
+
+    def __init__(self, simulator: Simulator) -> None:
+        self._simulator = simulator
+        camera = CameraSpec(_CAPTURE_SIZE, _CAPTURE_SIZE)
+        self.spec = EnvSpec(
+            action_size=simulator.action_size,
+            control_hz=simulator.steps_per_second,
+            cameras=dict.fromkeys(simulator.cameras, camera),
+            arms=("arm",),
+        )
+
+    @property
+    def loading_s(self) -> float:
+        return self._simulator.loading_s
+
+    @property
+    def model(self) -> Any:
+        return getattr(self._simulator, "model", None)
+
+    @property
+    def data(self) -> Any:
+        return getattr(self._simulator, "data", None)
+
+    def reset(self, seed: int) -> ResetInfo:
+        start = self._simulator.reset(seed)
+        return ResetInfo(self.snapshot(), solved=start.solved, settling_actions=start.actions)
+
+    def step(self, action: Floats) -> StepResult:
+        solved = self._simulator.step(action)
+        return StepResult(self._simulator.snapshot(), solved)
+
+    def capture(self, camera: str) -> RgbdImage:
+        state, edits = self.snapshot(), self.model_edits()
+        return RgbdImage(
+            colour=self.render(state, edits, camera, _CAPTURE_SIZE, "fast"),
+            depth=self.depth(state, camera, _CAPTURE_SIZE, edits),
+            camera=self.camera(state, camera, _CAPTURE_SIZE, edits),
+        )
+
+    def close(self) -> None:
+        self._simulator.close()
+
+    def restore(self, state: Floats) -> None:
+        self._simulator.restore(state, {})
+
+    def restore_edited(self, state: Floats, edits: Edits) -> None:
+        self._simulator.restore(state, edits)
+
+    def snapshot(self) -> Floats:
+        return self._simulator.snapshot()
+
+    def model_edits(self) -> Edits:
+        return self._simulator.model_edits()
+
+    def writes_since(self, state: Floats, edits: Edits) -> StateDiff:
+        return self._simulator.writes_since(state, edits)
+
+    def leads_to(self, start: Floats, edits: Edits, actions: Floats, end: Floats) -> bool:
+        return self._simulator.leads_to(start, edits, actions, end)
+
+    def render(
+        self, state: Floats, edits: Edits, camera: str | Orbit, size: int, quality: Quality
+    ) -> Image:
+        return self._simulator.render(state, edits, camera, size, quality)
+
+    def depth(
+        self, state: Floats, camera: str | Orbit, size: int, edits: Edits | None = None
+    ) -> Floats:
+        return self._simulator.depth(state, camera, size, edits)
+
+    def camera(
+        self, state: Floats, camera: str | Orbit, size: int, edits: Edits | None = None
+    ) -> PinholeCamera:
+        return self._simulator.camera(state, camera, size, edits)
+
+    def render_copy(self) -> Callable[[], StateRenderer]:
+        return self._simulator.twin()
+
+    def hand_position(self, state: Floats) -> Floats:
+        return self._simulator.hand_position(state)
+
+    def gripper(self, state: Floats) -> tuple[float, float]:
+        return self._simulator.gripper(state)
+
+
+def as_env(loaded: Env | Simulator) -> Env:
+    """Return what `Robot.load` gave as an `Env`. Anything without an `EnvSpec` is a `Simulator`."""
+    if isinstance(getattr(loaded, "spec", None), EnvSpec):
+        return cast(Env, loaded)
+    return SimulatorAdapter(cast(Simulator, loaded))

@@ -65,7 +65,7 @@ class FileTools(ToolGroup):
             append: Add the text at the end, from a new line. A missing file is made.
         """
         target, roots = self._locate(path, writing=True), self._roots()
-        shared, real = PurePosixPath(path).parts[0] == "memory", not self.context.episode.is_trial
+        shared, real = PurePosixPath(path).parts[0] == "memory", not self.context.episode.is_dry_run
         if target in roots.values():
             raise ToolError(f"{short_repr(path)} is a folder. Name a file inside it.")
         try:
@@ -129,11 +129,10 @@ class FileTools(ToolGroup):
             )
 
     def _roots(self) -> dict[str, Path]:
-        episode = self.context.episode
         roots = {
-            "guides": episode.stage.robot.guides,
+            "guides": self.context.guides_dir,
             "memory": self.context.options.memory_dir,
-            SCRATCH: episode.directory.path / SCRATCH,
+            SCRATCH: self.context.output_dir / SCRATCH,
         }
         return {name: root.resolve() for name, root in roots.items() if root}
 

@@ -27,8 +27,8 @@ Guard = Callable[[], None]
 """For the owner thread, just before a call runs. It raises `Halted` if the call is out of date."""
 
 
-def _script(tool: str, code: str, name: str, setting: CellConfig) -> Script:
-    return Script(code, name, tool == PROGRAM, setting.options.code_timeout_s, setting.tools)
+def _script(tool: str, code: str, name: str, config: CellConfig) -> Script:
+    return Script(code, name, tool == PROGRAM, config.options.code_timeout_s, config.tools)
 
 
 class Cell:
@@ -48,13 +48,13 @@ class Cell:
         self,
         episode: Episode,
         call: CallRecord,
-        setting: CellConfig,
+        config: CellConfig,
         make_call: Callable[[str, dict[str, Any], Guard], CallRecord],
     ) -> None:
         self.call = call
-        self._episode, self._setting, self._make_call = episode, setting, make_call
+        self._episode, self._config, self._make_call = episode, config, make_call
         *self._before, self._own = cells_of(episode.branch).values()
-        self._jumps, self._duration_s = episode.jumps, 0.0
+        self._checkouts, self._duration_s = episode.checkouts, 0.0
         self._faithful, self._meddled = True, False
 
     @property
@@ -64,31 +64,31 @@ class Cell:
 
     def run(self) -> None:
         """Wait for the code's end, and record its result."""
-        namespace, owner = self._episode.namespace, self._episode.stage.owner
-        call, setting = self.call, self._setting
-        script = _script(call.tool, call.arguments["code"], self._own.name, setting)
+        namespace, executor = self._episode.namespace, self._episode.sim_thread.executor
+        call, config = self.call, self._config
+        script = _script(call.tool, call.arguments["code"], self._own.name, config)
         self._meddled = survey(namespace.workspace).files != namespace.left.files
         try:
             while True:
-                replay = NamespaceReplay(self.made, setting, self._answer)
-                outcome = namespace.run(script, replay, self._before, setting)
+                replay = NamespaceReplay(self.made, config, self._answer)
+                outcome = namespace.run(script, replay, self._before, config)
                 self._faithful = replay.faithful
                 self._duration_s += outcome.duration_s
-                if owner.call(functools.partial(self._conclude, outcome)):
+                if executor.call(functools.partial(self._conclude, outcome)):
                     return
         except BaseException:
             with contextlib.suppress(SessionClosedError):
-                owner.call(
+                executor.call(
                     lambda: self._complete(ExecutionOutcome(stopped_by="interrupted", lost=True))
                 )
             raise
 
     def _answer(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
         def guard() -> None:
-            if self._episode.jumps != self._jumps:
+            if self._episode.checkouts != self._checkouts:
                 raise Halted("rewind")
 
-        if len(self.made) >= self._setting.options.code_max_calls:
+        if len(self.made) >= self._config.options.code_max_calls:
             raise Halted("max_calls")
         try:
             self.made.append(self._make_call(tool, arguments, guard))
@@ -99,14 +99,14 @@ class Cell:
     def _conclude(self, outcome: ExecutionOutcome) -> bool:
         """Record the result, unless the code has to run again."""
         episode = self._episode
-        if episode.jumps != self._jumps and episode.tree.holds(self.call.id):
-            self._jumps, self._own = episode.jumps, cells_of(episode.branch)[self.call.id]
+        if episode.checkouts != self._checkouts and episode.tree.holds(self.call.id):
+            self._checkouts, self._own = episode.checkouts, cells_of(episode.branch)[self.call.id]
             return False
         self._complete(outcome)
         return True
 
     def _complete(self, outcome: ExecutionOutcome) -> None:
-        episode, options, last = self._episode, self._setting.options, [self.call, *self.made][-1]
+        episode, options, last = self._episode, self._config.options, [self.call, *self.made][-1]
         namespace = episode.namespace
         doubts, namespace.doubts = list(dict.fromkeys(namespace.doubts)), []
         doubts += [] if self._faithful else [self._own.name]
@@ -117,7 +117,7 @@ class Cell:
             outcome,
             options,
             [(call.tool, call.result) for call in self.made],
-            episode.frame(last.state, options.image_side),
+            episode.states.images_at(last.state, options.image_side),
             is_program=self.call.tool == PROGRAM,
             steps=last.steps - self.call.steps,
             success=last.steps_to_success is not None,
@@ -127,7 +127,7 @@ class Cell:
         duration_s = round(self._duration_s, 6)
         self.call = dataclasses.replace(self.call, result=result, duration_s=duration_s)
         if not outcome.lost:
-            namespace.settle([*self._before, self._own], self._setting)
+            namespace.settle([*self._before, self._own], self._config)
         namespace.left = survey(namespace.workspace)
         episode.complete(self.call)
 
@@ -139,14 +139,14 @@ class CellPreview(CellResult, Preview):
 
 def preview_cell(
     episode: Episode,
-    trial: StateLog,
+    dry_run: StateLog,
     tool: str,
     code: str,
-    setting: CellConfig,
+    config: CellConfig,
     attempt: Callable[[str, dict[str, Any]], ToolResult],
 ) -> CellResult:
-    """Run code on a trial, with copies of the variables and the workspace."""
-    options, made = setting.options, list[tuple[str, ToolResult]]()
+    """Run code on a dry_run, with copies of the variables and the workspace."""
+    options, made = config.options, list[tuple[str, ToolResult]]()
 
     def answer(name: str, arguments: dict[str, Any]) -> ToolResult:
         if len(made) >= options.code_max_calls:
@@ -156,12 +156,12 @@ def preview_cell(
 
     before: list[PastCell] = list(cells_of(episode.branch).values())
     with tempfile.TemporaryDirectory(prefix="rpent-", ignore_cleanup_errors=True) as folder:
-        namespace = Namespace(episode.stage, Path(folder).resolve() / "workspace")
+        namespace = Namespace(episode.sim_thread, Path(folder).resolve() / "workspace")
         files.copy_plain(episode.namespace.workspace, namespace.workspace)
         with contextlib.closing(namespace):
-            script = _script(tool, code, "<cell, previewed>", setting)
-            outcome = namespace.run(script, answer, before, setting)
-    now, steps = trial.frame(trial.row(), options.image_side), trial.steps - episode.steps
+            script = _script(tool, code, "<cell, previewed>", config)
+            outcome = namespace.run(script, answer, before, config)
+    now, steps = dry_run.images(-1, options.image_side), dry_run.steps - episode.states.steps
     return summarise(
         outcome,
         options,
@@ -169,5 +169,5 @@ def preview_cell(
         now,
         is_program=script.is_program,
         steps=steps,
-        success=trial.success,
+        success=dry_run.success,
     )

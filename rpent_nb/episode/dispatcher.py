@@ -1,8 +1,7 @@
-"""The one gate: every call is validated, limited, run and recorded here."""
+"""The dispatcher that every tool call passes: it validates, runs and records the call."""
 
 from __future__ import annotations
 
-import asyncio
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -24,32 +23,24 @@ from rpent_nb.record.trace import Author, CallRecord
 from rpent_nb.sandbox import backends
 from rpent_nb.tools.definition import Tool
 from rpent_nb.tools.result import Preview, ToolResult
-from rpent_nb.tools.schema import ToolSchema
 
 T = TypeVar("T")
 Halt = Callable[[], bool]
+"""Returns whether the call in progress should stop."""
 
-_ANY_CELL = -1  # For a call of code's that is not recorded.
-_OFFERED_WITH = (
-    ({"perception": "sim"}, 'reads ground truth, so it needs perception="sim"'),
-    ({"vla": "any:vla"}, "runs a VLA, so it needs vla_endpoint or vla"),
-)
-
-
-def _parse(text: str) -> dict[str, Any]:
-    if (arguments := parse_arguments(text)) is None:
-        raise ToolError(f"The arguments must be one JSON object, not {short_repr(text)}.")
-    return arguments
+_UNRECORDED_CELL = -1  # Stands for the cell of a `robo` call that gets no place in the trace.
 
 
 @dataclass(frozen=True)
 class ValidatedCall:
-    """A call that has been checked, and is yet to run.
+    """A call whose arguments have been checked, and which has not run yet.
 
     Attributes:
+        tool: The tool's name.
+        arguments: Its valid arguments, or those that were given if there is an `error`.
         error: Why it will not run, if it won't.
         proposed: If a person edited it, the arguments that the planner gave.
-        rejected: Whether `error` is a person's doing.
+        rejected: Whether `error` is a person's refusal.
         cell: If code makes it, the id of that cell.
     """
 
@@ -62,212 +53,260 @@ class ValidatedCall:
 
     @property
     def is_cell(self) -> bool:
-        """Whether it is code that is to run."""
+        """Whether it is a cell or a program that will run."""
         return self.error is None and self.tool in CODE_TOOLS
 
 
 class ToolDispatcher:
-    """The tools of one episode, as a person uses them: a bad call raises `ToolError`."""
+    """Makes tool calls on one episode, under one set of options.
 
-    author: Author = "person"
+    A person's call goes through `dispatch`. A planner's goes through `PlannerDispatcher`, which
+    uses `check`, `execute` and `begin_cell`, with a pause for the debugger in between.
 
-    def __init__(self, episode: Episode, options: Options) -> None:
+    Args:
+        episode: The episode to act on.
+        options: They decide which tools there are, and their limits.
+        author: Who makes the calls, for the record.
+        callable_tools: The tools that may be called directly. By default, all of them.
+
+    Attributes:
+        tools: The methods of `robo`, by name.
+    """
+
+    def __init__(
+        self,
+        episode: Episode,
+        options: Options,
+        author: Author = "person",
+        callable_tools: ToolTable | None = None,
+    ) -> None:
         self.options = options
-        self._episode = episode
-        self._owner = episode.stage.owner
-        self._table = tool_table(episode.stage.robot, options)
-        self._callable = self._table | CODE_TOOLS
-
-    @property
-    def tools(self) -> dict[str, Tool]:
-        """The definitions, by name."""
-        return dict(self._table)
-
-    @property
-    def schemas(self) -> list[ToolSchema]:
-        """The name, description and JSON schema of each tool that a model may be told of."""
-        return [tool.schema for tool in listed(self.tools).values()]
+        self.tools = tool_table(episode.sim_thread.robot, options)
+        self._episode, self._author = episode, author
+        self._executor = episode.sim_thread.executor
+        self._callable = self.tools | CODE_TOOLS if callable_tools is None else callable_tools
 
     def dispatch(self, name: str, /, **arguments: Any) -> ToolResult:
-        """Make a call, and wait for its result."""
-        return self.dispatch_raw(name, arguments)
+        """Make a person's call, and wait for its result.
 
-    async def adispatch(self, name: str, /, **arguments: Any) -> ToolResult:
-        """Make a call without blocking the event loop."""
-        return await asyncio.to_thread(self.dispatch_raw, name, arguments)
-
-    def dispatch_raw(self, name: str, arguments: Mapping[str, Any] | str) -> ToolResult:
-        """Make a call whose arguments are a mapping, or JSON text just as a model sent it."""
-        request = self.check(name, arguments)
-        if request.is_cell:
-            return self._run_cell(request)
-        call, error = self._make(request, lambda: None)
+        Raises:
+            ToolError: If the call is invalid or fails. It is recorded all the same.
+        """
+        call = self.check(name, arguments)
+        if call.is_cell:
+            return self._run_cell(call)
+        record, error = self._submit(call, lambda: None)
         if error is not None:
             raise error
-        return call.result
+        return record.result
 
     def check(
         self, name: str, given: Mapping[str, Any] | str, cell: int | None = None
     ) -> ValidatedCall:
-        """Validate a call, or one that a `cell` makes. A bad one keeps its arguments as given."""
+        """Validate a call. A bad one is returned too, with its `error` set.
+
+        Args:
+            name: The tool.
+            given: Its arguments: a mapping, or JSON text just as a model sent it.
+            cell: If code makes the call, the id of that cell.
+        """
         name, arguments = replace_surrogates(str(name)), {}
         try:
             arguments = to_jsonable(_parse(given) if isinstance(given, str) else given)
-            tool = self._find(name, self._callable if cell is None else self._table)
+            tool = self._find(name, self._callable if cell is None else self.tools)
             return ValidatedCall(name, tool.validate(arguments), cell=cell)
         except Exception as error:  # A value's own `__str__` may raise anything.
             return ValidatedCall(name, arguments, error, cell=cell)
 
-    def preview(self, request: ValidatedCall, *, raising: bool) -> Preview:
-        """Try a call on a scratch copy. Unless it is `raising`, a bad call gives its error."""
-        require_outside_user_tool(self._episode.stage, "preview")
+    def execute(
+        self, call: ValidatedCall, halt: Halt, before_recording: Callable[[], None] = lambda: None
+    ) -> tuple[CallRecord, Exception | None]:
+        """Run a call that is not a cell, and record it. Call this on the simulator thread.
+
+        Args:
+            call: The call. One that has an `error` is only recorded.
+            halt: Polled between steps.
+            before_recording: Called once the robot has stopped. Its time is not the call's.
+
+        Returns:
+            The call's record, and the exception that ended it, if one did.
+        """
+        episode, began = self._episode, time.monotonic()
+        episode.in_call = True
+        try:
+            result, error = self._attempt(episode.states, call, halt)
+        finally:
+            episode.in_call = False
+        duration_s = round(time.monotonic() - began, 6)
+        before_recording()
+        return self._record(call, result, began, duration_s), error
+
+    def preview(self, call: ValidatedCall, *, raising: bool) -> Preview:
+        """Run a call, and put the robot back. Nothing is recorded.
+
+        Args:
+            call: The call.
+            raising: Whether a failure raises, or comes back as a result with an `error`.
+
+        Raises:
+            UsageError: If the robot can't be put back. It has not moved then.
+        """
+        episode = self._episode
+        require_outside_user_tool(episode.sim_thread, "preview")
+        episode.sim_thread.require("restorable", "preview")
 
         def job(halt: Halt) -> Preview:
-            episode = self._episode
             episode.record_external_writes()
-            with episode.trial() as trial:
-                attempt = self._try_cell if request.is_cell else self._attempt
-                result, error = attempt(trial, request, halt)
+            with episode.states.dry_run() as dry_run:
+                attempt = self._attempt_cell if call.is_cell else self._attempt
+                result, error = attempt(dry_run, call, halt)
                 if error is not None and raising:
                     raise error
-                path = episode.hand_path(trial.steps - episode.steps)
-            kind = CellPreview if request.is_cell else Preview
-            return kind(result.data, result.images, hand_path=path)
+                end, steps = len(dry_run.rows), dry_run.steps - episode.states.steps
+                path = dry_run.hand_path([episode.states.index, *range(end - steps, end)])
+            kind = CellPreview if call.is_cell else Preview
+            return kind(result.data, result.images, summary=result.summary, hand_path=path)
 
         return self._interruptibly(job)
 
     def observe(self, step: int = -1) -> ToolResult:
-        """What `view_env_state` gives, without taking a place in the trace."""
+        """Return what `view_env_state` gives after `step` calls, without recording a call."""
         episode = self._episode
-        require_outside_user_tool(episode.stage, "ask for the prompts")
+        require_outside_user_tool(episode.sim_thread, "ask for the prompts")
 
-        def look() -> ToolResult:
+        def job() -> ToolResult:
             episode.record_external_writes()
-            tool = builtin_tools(episode.stage.robot, self.options)["view_env_state"]
-            return ToolRunner(episode, episode, self.options, lambda: False).run(
-                tool, {"step": step}
-            )
+            tool = builtin_tools(episode.sim_thread.robot, self.options)["view_env_state"]
+            runner = ToolRunner(episode, episode.states, self.options, lambda: False)
+            return runner.run(tool, {"step": step})
 
-        return self._owner.call(look)
+        return self._executor.call(job)
 
-    def _make(self, request: ValidatedCall, guard: Guard) -> tuple[CallRecord, Exception | None]:
+    def cell_config(self, halt: Halt) -> CellConfig:
+        """Return what code runs with under these options. `halt` says when to stop it."""
+
+        def checked(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+            return self.check(name, arguments, _UNRECORDED_CELL).arguments
+
+        methods = api_reference.for_sandbox(self.tools.values())
+        return CellConfig(self.options, backends.choose(self.options), methods, checked, halt)
+
+    def begin_cell(
+        self,
+        call: ValidatedCall,
+        config: CellConfig,
+        make_call: Callable[[ValidatedCall, Guard], CallRecord],
+    ) -> Cell:
+        """Give a cell its place in the trace. Call this on the simulator thread.
+
+        Args:
+            call: The cell or program.
+            config: From `cell_config`.
+            make_call: Runs and records each `robo` call that the code makes.
+
+        Returns:
+            The cell, which the caller then runs from its own thread.
+        """
+        self._episode.note_sandbox(config.level)
+        record = self._record(call, CellResult({"running": True, "calls": 0}), time.monotonic(), 0)
+
+        def check_and_make(name: str, arguments: dict[str, Any], guard: Guard) -> CallRecord:
+            return make_call(self.check(name, arguments, record.id), guard)
+
+        return Cell(self._episode, record, config, check_and_make)
+
+    def _submit(self, call: ValidatedCall, guard: Guard) -> tuple[CallRecord, Exception | None]:
         def job(halt: Halt) -> tuple[CallRecord, Exception | None]:
             self._episode.record_external_writes()
             guard()
-            return self._carry_out(request, halt)
+            return self.execute(call, halt)
 
         return self._interruptibly(job)
 
-    def _run_cell(self, request: ValidatedCall) -> ToolResult:
-        episode, setting = self._episode, self._setting(lambda: False)
+    def _run_cell(self, call: ValidatedCall) -> ToolResult:
+        episode, config = self._episode, self.cell_config(lambda: False)
 
         def begin() -> Cell:
             episode.record_external_writes()
-            return self._begin_cell(request, setting, lambda *nested: self._make(*nested)[0])
+            return self.begin_cell(call, config, lambda inner, guard: self._submit(inner, guard)[0])
 
-        backends.announce(setting.level)
+        backends.announce(config.level)
         if not episode.namespace.turn.acquire(blocking=False):
             raise UsageError("Another cell is running. Let it end, then run this one.")
         try:
-            cell = self._owner.call(begin)
+            cell = self._executor.call(begin)
             cell.run()
         finally:
             episode.namespace.release()
         return cell.call.result
 
-    def _begin_cell(
-        self,
-        request: ValidatedCall,
-        setting: CellConfig,
-        make: Callable[[ValidatedCall, Guard], CallRecord],
-    ) -> Cell:
-        self._episode.note_sandbox(setting.level)
-        call = self._record(request, CellResult({"running": True, "calls": 0}), time.monotonic(), 0)
-
-        def make_call(name: str, arguments: dict[str, Any], guard: Guard) -> CallRecord:
-            return make(self.check(name, arguments, call.id), guard)
-
-        return Cell(self._episode, call, setting, make_call)
-
-    def _try_cell(
-        self, trial: StateLog, request: ValidatedCall, halt: Halt
-    ) -> tuple[ToolResult, None]:
-        def attempt(name: str, arguments: dict[str, Any]) -> ToolResult:
-            return self._attempt(trial, self.check(name, arguments, _ANY_CELL), halt)[0]
-
-        code, setting = request.arguments["code"], self._setting(halt)
-        self._episode.note_sandbox(setting.level)
-        return preview_cell(self._episode, trial, request.tool, code, setting, attempt), None
-
-    def _setting(self, halt: Halt) -> CellConfig:
-        def checked(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-            return self.check(name, arguments, _ANY_CELL).arguments
-
-        tools = api_reference.for_sandbox(self._table.values())
-        return CellConfig(self.options, backends.choose(self.options), tools, checked, halt)
-
     def _interruptibly(self, job: Callable[[Halt], T]) -> T:
+        """Run a job on the simulator thread. Ctrl-C halts it, and is raised once it has ended."""
         interrupt = threading.Event()
         try:
-            return self._owner.call(lambda: job(interrupt.is_set))
+            return self._executor.call(lambda: job(interrupt.is_set))
         except KeyboardInterrupt:
             interrupt.set()
-            self._owner.call(lambda: None)  # The robot stands still by the time the caller hears.
+            self._executor.call(lambda: None)  # Wait for the robot to stand still.
             raise
 
-    def _carry_out(self, request: ValidatedCall, halt: Halt) -> tuple[CallRecord, Exception | None]:
-        episode, began = self._episode, time.monotonic()
-        episode.in_call = True
-        try:
-            result, error = self._attempt(episode, request, halt)
-        finally:
-            episode.in_call = False
-        duration_s = round(time.monotonic() - began, 6)
-        self._audit()
-        return self._record(request, result, began, duration_s), error
+    def _attempt(
+        self, states: StateLog, call: ValidatedCall, halt: Halt
+    ) -> tuple[ToolResult, Exception | None]:
+        error = call.error
+        if error is None:
+            try:
+                runner = ToolRunner(self._episode, states, self.options, halt)
+                return runner.run(self.tools[call.tool], call.arguments), None
+            except Exception as raised:  # It may have taken steps, so it must be recorded.
+                error = raised
+        return ToolResult({"error": format_error(error)}), error
+
+    def _attempt_cell(
+        self, dry_run: StateLog, call: ValidatedCall, halt: Halt
+    ) -> tuple[ToolResult, None]:
+        def attempt(name: str, arguments: dict[str, Any]) -> ToolResult:
+            return self._attempt(dry_run, self.check(name, arguments, _UNRECORDED_CELL), halt)[0]
+
+        code, config = call.arguments["code"], self.cell_config(halt)
+        self._episode.note_sandbox(config.level)
+        return preview_cell(self._episode, dry_run, call.tool, code, config, attempt), None
 
     def _record(
-        self, request: ValidatedCall, result: ToolResult, began: float, duration_s: float
+        self, call: ValidatedCall, result: ToolResult, began: float, duration_s: float
     ) -> CallRecord:
         return self._episode.record(
             began,
             duration_s=duration_s,
-            tool=request.tool,
-            arguments=request.arguments,
-            author=self.author,
+            tool=call.tool,
+            arguments=call.arguments,
+            author=self._author,
             result=result,
             image_side=self.options.image_side,
-            proposed=request.proposed,
-            rejected=request.rejected,
-            cell=request.cell,
+            proposed=call.proposed,
+            rejected=call.rejected,
+            cell=call.cell,
         )
-
-    def _audit(self) -> None:
-        """Look for writes made during the call. A person's own call keeps that person waiting."""
-
-    def _attempt(
-        self, timeline: StateLog, request: ValidatedCall, halt: Halt
-    ) -> tuple[ToolResult, Exception | None]:
-        error = request.error
-        if error is None:
-            try:
-                call = ToolRunner(self._episode, timeline, self.options, halt)
-                return call.run(self._table[request.tool], request.arguments), None
-            except Exception as raised:  # Whatever went wrong, steps may have been taken.
-                error = raised
-        return ToolResult({"error": format_error(error)}), error
 
     def _find(self, name: str, table: ToolTable) -> Tool:
         if name in table:
             return table[name]
-        if name in self.options.disabled_tools and self.author == "person":
-            raise ToolError(f"{name} is switched off. Use enable_tools({name!r}).")
-        for more, why in _OFFERED_WITH if self.author == "person" else ():
-            if name in builtin_tools(
-                self._episode.stage.robot, self.options.model_copy(update=more)
-            ):
-                raise ToolError(f"{name} {why}.")
+        if self._author == "person" and (hint := self._how_to_enable(name)):
+            raise ToolError(f"{name} {hint}.")
         raise ToolError(unknown_name_message("tool", name, listed(table)))
 
-    def __repr__(self) -> str:
-        return f"<Toolkit: {', '.join(self.tools)}>"
+    def _how_to_enable(self, name: str) -> str | None:
+        """Say why a tool is missing under these options. No planner is told this."""
+        robot = self._episode.sim_thread.robot
+        if name in self.options.disabled_tools:
+            return f"is switched off. Use enable_tools({name!r})"
+        if name in builtin_tools(robot, self.options.model_copy(update={"perception": "sim"})):
+            return 'reads ground truth, so it needs perception="sim"'
+        hints = (hint for group, hint in robot.optional_tools.items() if name in group.tools)
+        return next(hints, None)
+
+
+def _parse(text: str) -> dict[str, Any]:
+    if (arguments := parse_arguments(text)) is None:
+        raise ToolError(f"The arguments must be one JSON object, not {short_repr(text)}.")
+    return arguments

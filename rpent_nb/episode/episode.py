@@ -1,4 +1,4 @@
-"""One episode: its calls, branches and result, kept in step with its run directory."""
+"""One live episode: it records calls, moves between branches, and keeps its result current."""
 
 import dataclasses
 import itertools
@@ -14,204 +14,277 @@ from rpent_nb.config.options import Options
 from rpent_nb.config.types import SandboxLevel
 from rpent_nb.env.cell_images import CellImages, file_name
 from rpent_nb.env.frame import CameraImages
+from rpent_nb.env.robot import Task
 from rpent_nb.env.sim_thread import SimThread
 from rpent_nb.episode import scratch_files
+from rpent_nb.episode.saver import EpisodeSaver
 from rpent_nb.episode.state_log import StateLog
-from rpent_nb.errors import UsageError
+from rpent_nb.errors import RPentError, UsageError, format_error
 from rpent_nb.record.call_tree import CallTree, last_id
 from rpent_nb.record.events import BranchChanged, CallEnded, CellBegan, EventBus
-from rpent_nb.record.result import Result, StorageInfo
+from rpent_nb.record.frame_store import FrameStore
+from rpent_nb.record.reader import RunReader
+from rpent_nb.record.result import Result, RunSummary, StorageInfo
 from rpent_nb.record.trace import RAW_STEPS, RAW_WRITE, CallRecord
 from rpent_nb.record.transcript import Transcript
-from rpent_nb.record.writer import WORKSPACE, RunWriter
-from rpent_nb.session.saved_run import SavedRun
+from rpent_nb.record.writer import FRAMES, WORKSPACE, RunWriter
 from rpent_nb.tools.result import ToolResult
 
-_OF_THE_LATEST_RUN = (
-    *("planner", "options", "hashes", "host", "generation", "elapsed_s"),
-    *("finish_status", "finish_summary", "planner_error", "error_kind"),
-    *("provider_fault", "warnings"),
-)
 
+class Episode:
+    """Resets a robot, and records what happens to it. Call its methods on the simulator thread.
 
-class Episode(StateLog):
-    """The record of an episode.
+    Args:
+        sim_thread: The thread that owns the robot.
+        writer: The run directory.
+        result: The result before anything has happened.
+        events: Where changes are announced.
 
     Attributes:
-        result: As it was last saved.
-        in_call: Whether a tool is at work. Any thread may read it.
-        jumps: How often it has gone to another place in its tree.
+        states: The recorded states.
+        transcript: The conversation of every run.
+        namespace: The sandbox that code cells run in.
+        result: The result as it was last saved.
+        in_call: Whether a tool is running. Any thread may read this.
+        checkouts: How often the episode has gone to another place in its call tree.
     """
 
-    def __init__(self, stage: SimThread, directory: RunWriter, result: Result, events: EventBus):
-        super().__init__(stage, directory, result.seed)
-        self.events, self.result = events, result
-        self.transcript = Transcript(directory, events.notify_changed)
-        self.namespace = Namespace(stage, directory.path.resolve() / WORKSPACE)
-        self.in_call, self.jumps = False, 0
+    def __init__(
+        self, sim_thread: SimThread, writer: RunWriter, result: Result, events: EventBus
+    ) -> None:
+        self.sim_thread, self.writer, self.result, self.events = sim_thread, writer, result, events
+        spec, start = sim_thread.spec, sim_thread.env.reset(result.seed)
+        frames = FrameStore(writer.path / FRAMES, tuple(spec.cameras))
+        self.states = StateLog(sim_thread, start, CallTree(StorageInfo()), frames)
+        self.states.on_step = events.notify_changed
+        self.states.capture()
+        settling = start.settling_actions
+        if settling is None:
+            settling = np.empty((0, spec.action_size))
+        self._saver = EpisodeSaver(writer, self.states, settling)
+        self.transcript = Transcript(writer, events.notify_changed)
+        self.namespace = Namespace(sim_thread, writer.path.resolve() / WORKSPACE)
+        self.in_call, self.checkouts = False, 0
         self._began = time.monotonic()
-        self._saved_rows, self._recorded_rows = 0, 1
-        self._saved_steps = self._call_count = 0
-        self._unsaved: CallRecord | None = None
-        self._intervened = self._over = self._in_series = False
-        directory.write_actions(0, self._start.actions)
-        self.save(
-            storage=StorageInfo(
-                action_size=self._width,
-                state_size=len(self.state()),
-                settling_steps=len(self._start.actions),
-                cameras=self._cameras,
-                steps_per_second=stage.simulator.steps_per_second,
-            )
+        self._recorded_states, self._next_call_id = 1, 0
+        self._intervened = self._closed = self._in_raw_series = False
+        storage = StorageInfo(
+            action_size=spec.action_size,
+            state_size=len(start.state),
+            settling_steps=len(settling),
+            cameras=tuple(spec.cameras),
+            steps_per_second=max(round(spec.control_hz), 1),
+            capabilities=sim_thread.capabilities,
+            scene_key=start.scene_key,
         )
-        directory.log(f"{result.episode}: {result.instruction}")
+        self._save_with(storage=storage, instruction=start.instruction or result.instruction)
+        writer.log(f"{result.episode}: {self.result.instruction}")
 
-    def load_from(self, saved: SavedRun) -> None:
-        """Become a copy of a saved episode of the same task and seed."""
-        if saved.result.storage.state_size != len(self.state()):
-            raise UsageError(f"The states in {saved.output_dir} are not those of this scene.")
-        self._rows, self._edits = list(saved.rows), list(saved.row_edits)
-        self._saved_rows, self._recorded_rows = 0, len(self._rows)
-        calls = [self._rebind(call) for call in saved.tree.calls.values()]
-        self.tree = CallTree(saved.result.storage, calls)
-        # A run that is still going may have written messages since it was loaded.
-        known = {None, *self.tree.calls}
-        self.transcript.load_from(itertools.takewhile(lambda m: m.call in known, saved.transcript))
-        for call in calls:
-            self.directory.write_call(call, self.tree.parent(call))
-            self._call_count = max(self._call_count, call.id + 1)
-        self._began -= max((call.started_s + call.duration_s for call in calls), default=0)
-        self._intervened = saved.result.intervened
-        self._stand_at_head()
-        self._restore()
-        self.directory.copy_files(saved.output_dir)
-        self.directory.log(f"reopened from {saved.output_dir.name}")
-        old = saved.result
-        kept: dict[str, Any] = old.model_dump(
-            include={"privileged", "replayed_from", "sandbox", "user_tools"}
-        )
-        if old.planner:
-            kept |= {name: getattr(old, name) for name in _OF_THE_LATEST_RUN}
-            kept["termination_reason"] = old.termination_reason or "stopped"
-            kept["versions"] = {**old.versions, **self.result.versions}
-        self.save(**kept, reopened_from=saved.output_dir.name)
+    @property
+    def tree(self) -> CallTree:
+        """The calls of every branch."""
+        return self.states.tree
 
-    def advance(self, action: Floats, max_steps: int) -> None:
-        """Take one step, as part of the call that is recorded next."""
-        super().advance(action, max_steps)
-        if not self.is_trial:
-            self.events.notify_changed()
+    @property
+    def branch(self) -> list[CallRecord]:
+        """The calls of the current branch."""
+        return self.tree.path
+
+    @property
+    def task(self) -> Task:
+        """The task, with this episode's own instruction."""
+        return dataclasses.replace(self.sim_thread.task, instruction=self.result.instruction)
+
+    # Recording calls
 
     def record(self, began: float, **fields: Any) -> CallRecord:
-        """Give a call its place in the trace, with the steps since the last one, and save."""
+        """Add a call to the trace, with the steps taken since the last one, and save.
+
+        Args:
+            began: When it began, by `time.monotonic`.
+            **fields: Fields of `CallRecord`. `tool` and `result` are required.
+        """
         call = self._append(began, **fields)
         self.save()
-        self.directory.log(f"{call.author}: {call.code} {call.outcome}")
+        self.writer.log(f"{call.author}: {call.code} {call.outcome}")
         self.events.emit((CellBegan if call.is_cell else CallEnded)(len(self.branch), call))
         return call
 
     def complete(self, cell: CallRecord) -> None:
-        """Give the latest cell the result that its code came to."""
-        images = cell.result.images
-        for number, data in enumerate(images.pictures if isinstance(images, CellImages) else (), 1):
-            self.directory.write_image(file_name(cell.id, number), data)
+        """Replace the latest cell's record with one that has its code's result."""
+        if isinstance(images := cell.result.images, CellImages):
+            for number, data in enumerate(images.pictures, 1):
+                self.writer.write_image(file_name(cell.id, number), data)
         self.tree.replace(cell)
-        self.directory.rewrite_cell(cell, self.tree.parent(cell))
+        self.writer.rewrite_cell(cell, self.tree.parent(cell))
         self.save()
-        self.directory.log(f"{cell.author}: {cell.tool} ended: {cell.outcome}")
+        self.writer.log(f"{cell.author}: {cell.tool} ended: {cell.outcome}")
         self.events.emit(CallEnded(self.tree.depth(cell.id), cell))
+
+    def raw_step(self, action: Floats, options: Options) -> None:
+        """Take a person's `sim.step`. Steps in a row share one call, saved when they pause."""
+        self.record_external_writes()
+        began, states, parent = time.monotonic(), self.states, self.tree.head
+        states.advance(action, options.max_episode_steps)
+        if self._in_raw_series:
+            series = self.branch[-1]
+            self._next_call_id, self._recorded_states = series.id, series.rows[0]
+            began, parent = began - series.duration_s, series.parent
+            states.frames.discard(series.state)
+        data = {"steps": len(states.rows) - self._recorded_states, "success": states.success}
+        images = {} if options.no_images else states.images(-1, options.image_side)
+        self._append(began, parent=parent, tool=RAW_STEPS, result=ToolResult(data, images))
+        self._in_raw_series = True
+        self.sim_thread.executor.when_idle(self.save)
+
+    def end_raw_series(self) -> None:
+        """Have the next `raw_step` begin a new call."""
+        self._in_raw_series = False
+
+    def record_external_writes(self) -> None:
+        """Record it as a call if somebody has written to the simulator directly.
+
+        Raises:
+            UsageError: If the write was bad and has been undone, or the episode is closed.
+        """
+        if self._closed:  # A call from another thread was queued behind `Session.reset`.
+            raise UsageError("That episode is over: the session has been reset.")
+        if values := self.states.absorb_external_writes():
+            self.record(time.monotonic(), tool=RAW_WRITE, arguments=values, result=ToolResult({}))
+
+    def audit_call(self) -> None:
+        """Mark the episode if somebody wrote to the simulator during the call that just ran."""
+        if self.states.was_written_to_during(range(self._recorded_states, len(self.states.rows))):
+            self.states.replayable, self._intervened = False, True
+            self.writer.log("person: wrote to the simulator during a call")
+
+    # Branches
+
+    def require_reachable(self, head: int | None, action: str) -> None:
+        """Raise `UsageError` if going to the call `head` needs a restore that the robot lacks."""
+        if self._state_after(head) != self.states.index:
+            self.sim_thread.require("restorable", action)
+
+    def checkout(self, head: int | None, branch: str | None = None, action: str = "rewind") -> None:
+        """Return the robot and the record to just after a call.
+
+        Args:
+            head: That call's id, or None for the episode's start.
+            branch: The branch that ends there. By default a new one is begun.
+            action: What the user asked for, for an error.
+
+        Raises:
+            UsageError: If the robot can't return there. Nothing has changed then.
+        """
+        stays = head == self.tree.head and branch in (None, self.tree.name)
+        if (target := self._state_after(head)) != self.states.index:
+            self.states.restore_or_refuse(target, action)
+        self.end_raw_series()
+        if self._saver.has_unsaved_call:
+            self.save()
+        if stays:
+            return
+        self._intervened |= head != self.tree.head
+        self.checkouts += 1
+        old_files = scratch_files.written(self.writer.path, self.branch)
+        self.tree.enter(head, branch)
+        # By way of the last shared call, so that a kill leaves the result and the actions agreeing.
+        last_shared = last_id(self.branch, self.tree.shared(head))
+        for stop in dict.fromkeys([last_shared, head]):
+            self.tree.move(stop)
+            self.states.move_to_head()
+            self.save()
+        scratch_files.switch(old_files, scratch_files.written(self.writer.path, self.branch))
+        self.writer.log(f"person: on {self.tree.name}, after call {len(self.branch)}")
+        self.events.emit(BranchChanged(self.tree.name, len(self.branch)))
+
+    def rename(self, branch: str | None, name: str) -> None:
+        """Give a branch another name. None means the current branch."""
+        self.tree.rename(self.tree.name if branch is None else branch, name)
+        self.save()
+
+    def load_from(self, saved: RunReader) -> None:
+        """Become a copy of a saved episode of the same task and seed.
+
+        Raises:
+            UsageError: If the saved states are those of another scene.
+        """
+        states, old = self.states, saved.result
+        scene = len(states.state()), self.result.storage.scene_key
+        if (old.storage.state_size, old.storage.scene_key) != scene:
+            raise UsageError(f"The states in {saved.output_dir} are not those of this scene.")
+        self.writer.copy_files(saved.output_dir)
+        states.frames.rescan()
+        states.rows, states.edits = list(saved.rows), list(saved.row_edits)
+        calls = [self._drawn_here(call) for call in saved.tree.calls.values()]
+        states.tree = CallTree(old.storage, calls)
+        states.move_to_head()
+        states.restore(states.index)
+        self._saver.rewrite_states()
+        for call in calls:
+            self._saver.add_call(call)
+        # A run that is still going may have written messages since it was loaded.
+        known = {None, *self.tree.calls}
+        self.transcript.load_from(itertools.takewhile(lambda m: m.call in known, saved.transcript))
+        self._recorded_states = len(states.rows)
+        self._next_call_id = max(self.tree.calls, default=-1) + 1
+        self._began -= max((call.started_s + call.duration_s for call in calls), default=0)
+        self._intervened = old.intervened
+        self.writer.log(f"reopened from {saved.output_dir.name}")
+        kept = old.model_dump(include={"privileged", "replayed_from", "sandbox", "user_tools"})
+        if old.planner:
+            kept |= {name: getattr(old, name) for name in RunSummary.model_fields}
+            kept["termination_reason"] = old.termination_reason or "stopped"
+            kept["versions"] = {**old.versions, **self.result.versions}
+        self._save_with(**kept, reopened_from=saved.output_dir.name)
+
+    # The result
+
+    def store_run_summary(self, summary: RunSummary) -> None:
+        """Put the latest run's figures and ending into the result."""
+        self._save_with(**dict(summary))
+
+    def mark_privileged(self) -> None:
+        """Record that ground truth has been handed out."""
+        if not self.result.privileged:
+            self._save_with(privileged=True)
+
+    def mark_replayed(self, source: str) -> None:
+        """Record that replies of the saved run named `source` are being played."""
+        self._save_with(replayed_from=source)
+
+    def note_intervention(self, what: str) -> None:
+        """Record that a person did something other than a call, and log what."""
+        self._intervened = True
+        self.writer.log(f"person: {what}")
+        self.save()
 
     def note_sandbox(self, level: SandboxLevel) -> None:
         """Record the weakest confinement that the episode's code has had."""
         if level != (known := self.result.sandbox):
-            self.save(sandbox=max(level, known or level, key=get_args(SandboxLevel).index))
+            self._save_with(sandbox=max(level, known or level, key=get_args(SandboxLevel).index))
 
     def note_user_tools(self, names: Iterable[str]) -> None:
-        """Record that these names stand for a user's own functions."""
+        """Record that these names stand for user-defined tools."""
         if (known := sorted({*self.result.user_tools, *names})) != self.result.user_tools:
-            self.save(user_tools=known)
+            self._save_with(user_tools=known)
 
-    def raw_step(self, action: Floats, options: Options) -> None:
-        """Take a person's step. Steps in a row share one place, which is saved at the next lull."""
-        self.record_external_writes()
-        began = time.monotonic()
-        self.advance(action, options.max_episode_steps)
-        parent = self.tree.head
-        if self._in_series:
-            last = self.branch[-1]
-            self._unsaved, self._call_count, self._recorded_rows = None, last.id, last.rows[0]
-            began, parent = began - last.duration_s, last.parent
-        data = {"steps": len(self._rows) - self._recorded_rows, "success": self.success}
-        images = {} if options.no_images else self.frame(self._row, options.image_side)
-        self._append(began, parent=parent, tool=RAW_STEPS, result=ToolResult(data, images))
-        self._in_series = True
-        self.stage.owner.when_idle(self.save)
+    def save(self) -> None:
+        """Bring the result and the run directory up to date."""
+        self._save_with()
 
-    def end_series(self) -> None:
-        """Let the next raw step take a new place."""
-        self._in_series = False
+    def close(self) -> None:
+        """End the sandbox, and save for the last time."""
+        try:
+            self.record_external_writes()
+        finally:
+            self._closed = True
+            self.namespace.close()
+            self._save_with(termination_reason=self.result.termination_reason or "closed")
 
-    def record_external_writes(self) -> None:
-        """Record it if somebody changed the simulator directly. A bad write is undone."""
-        if self._over:  # A call from another thread was overtaken by `reset`.
-            raise UsageError("That episode is over: the session has been reset.")
-        if values := self.absorb_external_writes():
-            self.record(time.monotonic(), tool=RAW_WRITE, arguments=values, result=ToolResult({}))
-
-    def audit_call(self) -> None:
-        """Find out whether somebody wrote to the simulator while the call in hand was moving.
-
-        Such a write leaves no trace but its effect, so the call's steps are taken a second time.
-        """
-        if self.stage.raw_access_granted and (rows := self._rows[self._recorded_rows :]):
-            actions = np.array([row[: self._width] for row in rows])
-            if np.isnan(actions).any():  # A user's tool wrote, which is on record.
-                return
-            start, edits = self.state(len(self.branch)), self._edits[self._row]
-            if not self.stage.simulator.leads_to(start, edits, actions, self.state()):
-                self._replayable, self._intervened = False, True
-                self.directory.log("person: wrote to the simulator during a call")
-
-    def checkout(self, head: int | None, branch: str | None = None) -> None:
-        """Stand just after the call `head`: on the branch that ends there, or on a new one."""
-        self.end_series()
-        if self._unsaved:
-            self.save()
-        if head == self.tree.head and branch in (None, self.tree.name):
-            return
-        self._intervened |= head != self.tree.head
-        self.jumps += 1
-        notes = scratch_files.written(self.directory.path, self.branch)
-        self.tree.enter(head, branch)
-        # By way of the last shared call, so that a kill leaves the result and the actions agreeing.
-        shared = self.tree.shared(head)
-        for stop in dict.fromkeys([last_id(self.branch, shared), head]):
-            self.tree.move(stop)
-            self._stand_at_head()
-            self.save()
-        self._restore()
-        scratch_files.switch(notes, scratch_files.written(self.directory.path, self.branch))
-        self.directory.log(f"person: on {self.tree.name}, after call {len(self.branch)}")
-        self.events.emit(BranchChanged(self.tree.name, len(self.branch)))
-
-    def rename(self, branch: str | None, name: str) -> None:
-        """Give a branch, or else the current one, another name."""
-        self.tree.rename(self.tree.name if branch is None else branch, name)
-        self.save()
-
-    def note_intervention(self, what: str) -> None:
-        """Record that a person did something other than a call."""
-        self._intervened = True
-        self.directory.log(f"person: {what}")
-        self.save()
-
-    def save(self, **changes: Any) -> None:
-        """Bring the run directory up to date, with these changes to the result."""
-        if fresh := self._rows[self._saved_rows : self._recorded_rows]:
-            self.directory.write_rows(self._saved_rows, fresh)
-            self._saved_rows = self._recorded_rows
-        self._write_unsaved()
-        tree, (steps, steps_to_success) = self.tree, self.progress(len(self.branch))
+    def _save_with(self, **changes: Any) -> None:
+        tree = self.tree
+        steps, steps_to_success = self.states.progress(len(self.branch))
         if self.result.planner is None:
             changes.setdefault("elapsed_s", round(tree.duration_s, 3))
         place = {"head": tree.head, "branch": tree.name, "branches": dict(tree.heads)}
@@ -220,66 +293,48 @@ class Episode(StateLog):
             steps=steps,
             steps_to_success=steps_to_success,
             intervened=self._intervened,
-            replayable=self._replayable,
+            replayable=self.states.replayable,
             storage=changes.get("storage", self.result.storage).model_copy(update=place),
         )
-        # The result never counts a step that actions.npy lacks.
-        kept = min(steps, self._saved_steps)
-        if steps > kept:
-            self._write_actions(kept, steps - kept)
-        if (result := self.result.model_copy(update=changes)) != self.result:
-            self.directory.write_result(result)
+        result = self.result.model_copy(update=changes)
+        self._saver.save(result, self._recorded_states)
+        if result != self.result:  # The panel takes a new object for a change.
             self.result = result
-        if kept < self._saved_steps:
-            self._write_actions(kept, 0)
-        self._saved_steps = steps
         self.events.notify_changed()
 
-    def close(self) -> None:
-        """Save for the last time."""
-        try:
-            self.record_external_writes()
-        finally:
-            self._over = True
-            self.namespace.close()
-            self.save(termination_reason=self.result.termination_reason or "closed")
+    def _state_after(self, head: int | None) -> int:
+        return 0 if head is None else self.tree.calls[head].state
 
-    def _write_actions(self, kept: int, added: int) -> None:
-        rows = (self._rows[row] for c in reversed(self.branch) for row in reversed(range(*c.rows)))
-        actions = (row[: self._width] for row in rows if not np.isnan(row[0]))
-        latest = np.array(list(itertools.islice(actions, added))).reshape(added, self._width)
-        self.directory.write_actions(len(self._start.actions) + kept, latest[::-1])
-
-    def _write_unsaved(self) -> None:
-        if self._unsaved is not None:
-            self.directory.write_call(self._unsaved, self.tree.parent(self._unsaved))
-            self._unsaved = None
-
-    def _rebind(self, call: CallRecord) -> CallRecord:
-        """A saved call whose images are drawn on this stage."""
+    def _drawn_here(self, call: CallRecord) -> CallRecord:
+        """Return a saved call whose images are drawn on this episode's scene."""
         images = call.result.images
         if isinstance(images, CameraImages):
-            images = dataclasses.replace(images, stage=self.stage)
+            images = images.with_scene(lambda _: self.states.scene)
         return dataclasses.replace(call, result=dataclasses.replace(call.result, images=images))
 
     def _append(self, began: float, **fields: Any) -> CallRecord:
-        self._write_unsaved()
+        states = self.states
+        try:
+            states.capture()
+        except RPentError as error:  # The robot has moved, so the call is recorded regardless.
+            self.writer.log(f"The cameras could not be read: {format_error(error)}")
         fields = {"parent": self.tree.head, "arguments": {}, "author": "person", **fields}
         fields.setdefault("cell", None)
         fields.setdefault("duration_s", round(time.monotonic() - began, 6))
-        self._unsaved = call = CallRecord(
-            id=self._call_count,
+        call = CallRecord(
+            id=self._next_call_id,
             started_s=round(began - self._began, 6),
-            rows=(self._recorded_rows, len(self._rows)),
-            state=self._row,
-            steps=self.steps,
-            steps_to_success=self._steps_to_success,
-            replayable=self._replayable,
-            model_edits=self._edits[self._row],
+            rows=(self._recorded_states, len(states.rows)),
+            state=states.index,
+            steps=states.steps,
+            steps_to_success=states.steps_to_success,
+            replayable=states.replayable,
+            model_edits=states.edits[states.index],
             **fields,
         )
+        self._saver.add_call(call)
         self.tree.add(call)
-        self._call_count, self._recorded_rows = call.id + 1, len(self._rows)
+        self._next_call_id, self._recorded_states = call.id + 1, len(states.rows)
         self._intervened |= call.author == "person" and call.moved
-        self._in_series = False
+        self._in_raw_series = False
         return call

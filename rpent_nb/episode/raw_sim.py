@@ -1,7 +1,7 @@
-"""Direct access to the simulator, below the tools."""
+"""`Sim`: direct access to the robot's environment, below the tools."""
 
 from collections.abc import Callable
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,45 +9,54 @@ from numpy.typing import ArrayLike
 from rpent_nb._util.arrays import Floats, Image
 from rpent_nb.config.options import Options, check_size
 from rpent_nb.env.camera import Orbit
-from rpent_nb.env.interface import Quality
-from rpent_nb.env.sim_thread import SimThread
+from rpent_nb.env.image_sources import StoredImages
+from rpent_nb.env.interface import Editable, Quality, Redrawable
+from rpent_nb.episode.state_log import StateLog
 from rpent_nb.errors import UsageError, short_repr, unknown_name_message
 
 
 class Sim:
-    """A session's simulator. Steps are recorded; so is a write to its state or its model."""
+    """A session's simulator, as `Session.sim` and a user-defined tool's `sim` give it.
+
+    Steps are recorded, and so is any write to `model` or `data`.
+
+    Args:
+        states: Returns the current episode's states, which a reset replaces.
+        options: Returns the current options.
+        step: Takes and records one step, and returns whether the episode is solved.
+    """
 
     def __init__(
         self,
-        stage: Callable[[], SimThread],
+        states: Callable[[], StateLog],
         options: Callable[[], Options],
         step: Callable[[Floats], bool],
     ) -> None:
-        self._find_stage, self._options, self._step = stage, options, step
-
-    @property
-    def _stage(self) -> SimThread:
-        return self._find_stage()
+        self._states, self._options, self._step = states, options, step
 
     @property
     def model(self) -> Any:
-        """The `mujoco.MjModel`."""
-        self._stage.raw_access_granted = True
-        return self._stage.simulator.model
+        """The `mujoco.MjModel`. A robot that is not `Editable` raises `UsageError`."""
+        return self._editable("give sim.model").model
 
     @property
     def data(self) -> Any:
-        """The `mujoco.MjData`."""
-        self._stage.raw_access_granted = True
-        return self._stage.simulator.data
+        """The `mujoco.MjData`. A robot that is not `Editable` raises `UsageError`."""
+        return self._editable("give sim.data").data
 
     def step(self, action: ArrayLike) -> bool:
-        """Take one control step, and say whether the episode is solved.
+        """Take one control step.
 
         Args:
             action: For an arm, 7 numbers in [-1, 1]: translation, rotation vector, gripper.
+
+        Returns:
+            Whether the episode is solved.
+
+        Raises:
+            UsageError: If the action has the wrong length, or a number that is not finite.
         """
-        size = self._stage.simulator.action_size
+        size = self._states().spec.action_size
         try:
             values = np.array(action, dtype=np.float64)
         except (TypeError, ValueError):
@@ -59,24 +68,44 @@ class Sim:
     def render(
         self, camera: str | Orbit = "agentview", size: int | None = None, quality: Quality = "fast"
     ) -> Image:
-        """Draw the present state as an upright uint8 image.
+        """Draw the present state, with any write that has not been recorded yet.
 
         Args:
-            camera: `agentview`, `wrist` or an `Orbit`.
-            size: The side in pixels. By default, the session's.
+            camera: The name of one of the robot's cameras, or an `Orbit`.
+            size: The image's longer side in pixels. By default, the session's.
             quality: `exact` gives the benchmark's pixels; `fast` is lighter, and `draft` more so.
+
+        Returns:
+            An upright uint8 RGB image.
+
+        Raises:
+            UsageError: If the camera, the size or the quality is not one of the choices.
         """
-        simulator = self._stage.simulator
+        states = self._states()
+        thread, cameras = states.sim_thread, states.spec.cameras
         side = self._options().image_side if size is None else check_size(size)
-        if not isinstance(camera, Orbit) and camera not in simulator.cameras:
-            raise UsageError(unknown_name_message("camera", camera, simulator.cameras))
+        if not isinstance(camera, Orbit) and camera not in cameras:
+            raise UsageError(unknown_name_message("camera", camera, cameras))
         if quality not in get_args(Quality):
             raise UsageError(unknown_name_message("quality", quality, get_args(Quality)))
-        return self._stage.owner.call(
-            lambda: simulator.render(
-                simulator.snapshot(), simulator.model_edits(), camera, side, quality
-            )
-        )
+
+        def draw(env: Any) -> Image:
+            if "redrawable" not in thread.capabilities:
+                return StoredImages(env.capture).render(camera, side, quality)
+            if "editable" in thread.capabilities:
+                state, edits = env.snapshot(), env.model_edits()
+            else:
+                state, edits = states.state(), {}
+            return cast(Redrawable, env).render(state, edits, camera, side, quality)
+
+        return thread.run(draw)
+
+    def _editable(self, action: str) -> Editable:
+        thread = self._states().sim_thread
+        thread.require("editable", action)
+        thread.raw_access_granted = True
+        return cast(Editable, thread.env)
 
     def __repr__(self) -> str:
-        return f"<Sim of {self._stage.task.suite} task {self._stage.task.index}>"
+        task = self._states().sim_thread.task
+        return f"<Sim of {task.suite} task {task.index}>"

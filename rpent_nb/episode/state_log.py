@@ -1,150 +1,256 @@
-"""An episode as its tools see it: the states so far, and the way to add one."""
+"""The recorded states of an episode, and the only way to step the robot and add one."""
 
 import contextlib
-import copy
-from collections.abc import Iterator
-from typing import Self
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self, cast
 
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.env.frame import CameraImages
-from rpent_nb.env.interface import Edits
+from rpent_nb.env.image_sources import ImageSource, RedrawnImages, SceneHandle
+from rpent_nb.env.interface import Editable, Edits, EnvSpec, ResetInfo, Restorable, TracksHand
 from rpent_nb.env.sim_thread import SimThread
-from rpent_nb.errors import SimulatorError, ToolError, UsageError
+from rpent_nb.errors import SimulatorError, ToolError, UsageError, format_error
 from rpent_nb.record.call_tree import CallTree, check_call_index
-from rpent_nb.record.result import StorageInfo
+from rpent_nb.record.frame_store import FrameStore
 from rpent_nb.record.trace import CallRecord
-from rpent_nb.record.writer import RunWriter
 
 
 class StateLog:
-    """The states of all branches. Whatever changes it runs on the stage's owner thread.
+    """The states of all branches, and which of them the robot is in. It writes no file.
+
+    It implements `EpisodeAccess`, which describes the members that tools use. Whatever changes it
+    runs on the simulator thread. A state's `index` is its place in `rows`. A method's `n` means
+    "after the first n calls of the current branch", and -1 is now.
 
     Attributes:
-        steps: Simulator steps on the branch, those of a call in progress included.
-        is_trial: Whether this is a preview's copy, from which nothing may last.
+        sim_thread: The thread that owns the robot.
+        start: What `Env.reset` gave.
+        tree: The calls that led to the states.
+        frames: The captured images, which stay empty for a `Redrawable` robot.
+        rows: Each state, after the action that led to it. That action is NaN for the first state
+            and for one that a direct write made.
+        edits: How the model was edited in each state. Most are the same object.
+        index: The state that the robot is in.
+        steps: The control steps on this branch, with those of a call in progress.
+        steps_to_success: How many of them it took for the goal to hold, or None.
+        replayable: Whether actions alone lead to the present state.
+        is_dry_run: Whether this is a preview's log, from which nothing may last.
+        on_step: Called after each control step.
     """
 
-    def __init__(self, stage: SimThread, directory: RunWriter, seed: int) -> None:
-        self.stage, self.directory = stage, directory
-        self.tree = CallTree(StorageInfo())
-        self.is_trial, self.steps = False, 0
-        self._steps_to_success: int | None = None
-        simulator = stage.simulator
-        self._start = simulator.reset(seed)
-        self._width, self._cameras = simulator.action_size, simulator.cameras
-        self._rows: list[Floats] = []
-        self._edits: list[Edits] = []  # One for each row. Most are the same object.
-        self._add_row(None, {})
-        self._stand_at_head()
+    def __init__(
+        self, sim_thread: SimThread, start: ResetInfo, tree: CallTree, frames: FrameStore
+    ) -> None:
+        self.sim_thread, self.start, self.tree, self.frames = sim_thread, start, tree, frames
+        self.scene = SceneHandle(sim_thread.robot, sim_thread.task).on(sim_thread)
+        self.is_dry_run = False
+        self.on_step: Callable[[], None] = lambda: None
+        self._action_size = sim_thread.spec.action_size
+        self.steps = 0
+        self.steps_to_success: int | None = None
+        self.rows: list[Floats] = []
+        self.edits: list[Edits] = []
+        self._add_state(None, start.state, {})
+        self.move_to_head()
+
+    @property
+    def simulator(self) -> Any:
+        return self.sim_thread.simulator
+
+    @property
+    def spec(self) -> EnvSpec:
+        return self.sim_thread.spec
 
     @property
     def branch(self) -> list[CallRecord]:
-        """The current branch's calls."""
         return self.tree.path
 
     @property
     def success(self) -> bool:
-        """Whether the goal has held after any step of this branch."""
-        return self._steps_to_success is not None
+        return self.steps_to_success is not None
 
     def count(self, n: object) -> int:
-        """Check a place in the trace: "after the first n calls", where -1 is now."""
         return check_call_index(n, len(self.branch))
 
-    def row(self, n: int = -1) -> int:
-        """The recorded state after the first n calls."""
+    def state_index(self, n: int = -1) -> int:
+        """Return the index of the state after `n` calls."""
         if n == -1:
-            return self._row
+            return self.index
         return self.branch[n - 1].state if self.count(n) else 0
 
+    def state_at(self, index: int) -> Floats:
+        """Return the state with an index."""
+        return self.rows[index][self._action_size :]
+
+    def actions_at(self, indices: Sequence[int]) -> Floats:
+        """Return the actions that led to some states, shape (len(indices), action_size)."""
+        actions = [self.rows[index][: self._action_size] for index in indices]
+        return np.reshape(actions, (len(indices), self._action_size))
+
     def state(self, n: int = -1) -> Floats:
-        """The snapshot after the first n calls."""
-        return self._rows[self.row(n)][self._width :]
+        return self.state_at(self.state_index(n))
 
     def states_of(self, n: int) -> list[Floats]:
-        """The snapshot that the nth call began in, and each that it went through."""
-        rows = range(*self.branch[self.count(n) - 1].rows)
-        return [self._rows[row][self._width :] for row in (self.row(n - 1), *rows)]
+        indices = range(*self.branch[self.count(n) - 1].rows)
+        return [self.state_at(index) for index in (self.state_index(n - 1), *indices)]
 
     def progress(self, n: int = -1) -> tuple[int, int | None]:
-        """The steps taken after the first n calls, and how many it took to solve the task."""
         if n == -1:
-            return self.steps, self._steps_to_success
+            return self.steps, self.steps_to_success
         if self.count(n):
             return self.branch[n - 1].steps, self.branch[n - 1].steps_to_success
-        return 0, 0 if self._start.solved else None
+        return 0, 0 if self.start.solved else None
 
-    def frame(self, row: int, size: int) -> CameraImages:
-        """The cameras' images of a recorded state."""
-        stage, state, edits = self.stage, self._rows[row][self._width :], self._edits[row]
-        kept = None if self.is_trial else row
-        return CameraImages(stage.robot, stage.task, state, edits, kept, self._cameras, size, stage)
+    def images(self, n: int, size: int) -> CameraImages:
+        return self.images_at(self.state_index(n), size)
 
-    def advance(self, action: Floats, max_steps: int) -> None:
-        """Take one step, as part of the call that is recorded next."""
-        self.require_steps(max_steps)
-        try:
-            solved = self.stage.simulator.step(action)
-        except SimulatorError:
-            self._restore()
-            raise
-        self._add_row(action, self._edits[self._row])
-        self.steps += 1
-        if solved and not self.success:
-            self._steps_to_success = self.steps
+    def images_at(self, index: int, size: int) -> CameraImages:
+        """Return the images of the state with an index. Any thread may ask, and none waits."""
+        source: ImageSource
+        if "redrawable" in self.sim_thread.capabilities:
+            source = RedrawnImages(self.scene, self.state_at(index), self.edits[index])
+        else:
+            if index == self.index and self.sim_thread.executor.is_current:
+                self.capture()
+            source = self.frames.source(index)
+        kept_index = None if self.is_dry_run else index
+        return CameraImages(source, kept_index, tuple(self.spec.cameras), size)
 
-    def absorb_external_writes(self) -> Edits:
-        """Add a state if the simulator was written to directly, and say what was written.
-
-        A bad write is undone, and raises `UsageError`.
-        """
-        simulator, state, edits = self.stage.simulator, self.state(), self._edits[self._row]
-        if simulator.snapshot().tobytes() == state.tobytes() and simulator.model_edits() == edits:
-            return {}
-        try:
-            writes = simulator.writes_since(state, edits)
-        except UsageError as error:
-            self._restore()
-            raise UsageError(f"{error} That write was undone.") from None
-        if writes.values:
-            self._add_row(None, simulator.model_edits())
-            self._replayable &= not writes.physical
-        return writes.values
+    def capture(self) -> None:
+        """Store what the cameras see now, unless that is stored already or can be redrawn."""
+        if "redrawable" not in self.sim_thread.capabilities and self.index not in self.frames:
+            env = self.sim_thread.env
+            self.frames.add(self.index, {name: env.capture(name) for name in self.spec.cameras})
 
     def require_steps(self, max_steps: int) -> None:
-        """Refuse motion once the episode has had its steps."""
         if self.steps >= max_steps:
             raise ToolError(f"The episode has used all {max_steps} steps of max_episode_steps.")
 
-    @contextlib.contextmanager
-    def trial(self) -> Iterator[Self]:
-        """A copy to take steps on. Afterwards the simulator is as it was."""
-        trial, length = copy.copy(self), len(self._rows)
-        trial.is_trial = True
+    def advance(self, action: Floats, max_steps: int) -> None:
+        self.require_steps(max_steps)
         try:
-            yield trial
-        finally:
-            del self._rows[length:], self._edits[length:]
-            self._restore()
+            result = self.sim_thread.env.step(action)
+        except SimulatorError:
+            if "restorable" in self.sim_thread.capabilities:
+                self.restore(self.index)
+            raise
+        self._add_state(action, result.state, self.edits[self.index])
+        self.steps += 1
+        if result.solved and not self.success:
+            self.steps_to_success = self.steps
+        self.on_step()
 
-    def hand_path(self, steps: int) -> Floats:
-        """Where the hand is now, and after each of the `steps` that a trial has taken."""
-        rows = [self._rows[self._row], *self._rows[len(self._rows) - steps :]]
-        return np.array([self.stage.simulator.hand_position(row[self._width :]) for row in rows])
+    def absorb_external_writes(self) -> Edits:
+        """Add a state if somebody has written to the simulator directly.
 
-    def _add_row(self, action: Floats | None, edits: Edits) -> None:
-        lead = np.full(self._width, np.nan) if action is None else action
-        self._edits.append(edits)
-        self._rows.append(np.concatenate([lead, self.stage.simulator.snapshot()]))
-        self._row = len(self._rows) - 1
+        Returns:
+            What was written. It is empty if nothing was.
 
-    def _stand_at_head(self) -> None:
+        Raises:
+            UsageError: If the write can't be recorded. It is then undone.
+        """
+        if "editable" not in self.sim_thread.capabilities:
+            return {}
+        env, state, edits = (
+            cast(Editable, self.sim_thread.env),
+            self.state(),
+            self.edits[self.index],
+        )
+        if env.snapshot().tobytes() == state.tobytes() and env.model_edits() == edits:
+            return {}
+        try:
+            writes = env.writes_since(state, edits)
+        except UsageError as error:
+            self.restore(self.index)
+            raise UsageError(f"{error} That write was undone.") from None
+        if writes.values:
+            self._add_state(None, env.snapshot(), env.model_edits())
+            self.replayable &= not writes.physical
+        return writes.values
+
+    def was_written_to_during(self, indices: range) -> bool:
+        """Return whether somebody wrote to the simulator while a call went through these states.
+
+        Such a write leaves no trace but its effect, so the call's steps are taken a second time.
+        """
+        if not (self.sim_thread.raw_access_granted and indices):
+            return False
+        actions = self.actions_at(indices)
+        if np.isnan(actions).any():  # A user-defined tool wrote, which is on record already.
+            return False
+        env, before = cast(Editable, self.sim_thread.env), self.state(len(self.branch))
+        return not env.leads_to(before, self.edits[self.index], actions, self.state())
+
+    def restore(self, index: int) -> None:
+        """Put a `Restorable` robot into a recorded state. The log itself does not change."""
+        env, state = self.sim_thread.env, self.state_at(index)
+        if "editable" in self.sim_thread.capabilities:
+            cast(Editable, env).restore_edited(state, self.edits[index])
+        else:
+            cast(Restorable, env).restore(state)
+
+    def restore_or_refuse(self, index: int, action: str) -> None:
+        """Put the robot into a recorded state, or else leave it as it is.
+
+        Args:
+            index: The state.
+            action: What was asked for, for the error, such as "rewind".
+
+        Raises:
+            UsageError: If the robot is not `Restorable`, or its `restore` failed.
+        """
+        self.sim_thread.require("restorable", action)
+        try:
+            self.restore(index)
+        except Exception as error:  # A plug-in's code, which may fail halfway.
+            with contextlib.suppress(Exception):
+                self.restore(self.index)
+            problem = f"the robot failed to restore a state ({format_error(error)})"
+            raise UsageError(f"Can't {action}: {problem}.") from error
+
+    def move_to_head(self) -> None:
+        """Take the position and the counters of the tree's current branch. Nothing is restored."""
         n = len(self.branch)
-        self._row = self.row(n)
-        self.steps, self._steps_to_success = self.progress(n)
-        self._replayable: bool = self.branch[-1].replayable if n else True
+        self.index = self.state_index(n)
+        self.steps, self.steps_to_success = self.progress(n)
+        self.replayable: bool = self.branch[-1].replayable if n else True
 
-    def _restore(self) -> None:
-        self.stage.simulator.restore(self.state(), self._edits[self._row])
+    @contextlib.contextmanager
+    def dry_run(self) -> Iterator[Self]:
+        """Yield a log for a preview to step on. Afterwards, the robot is put back.
+
+        Raises:
+            UsageError: If the robot could not be put back. It has not moved then.
+        """
+        self.restore_or_refuse(self.index, "preview")
+        log = type(self)(self.sim_thread, self.start, self.tree, self.frames.scratch_copy())
+        log.rows, log.edits, log.is_dry_run = list(self.rows), list(self.edits), True
+        try:
+            yield log
+        finally:
+            self.restore(self.index)
+
+    def hand_path(self, indices: Sequence[int]) -> Floats:
+        """Return the hand's position in some states, shape (n, 3). It is empty without a hand."""
+        if "tracks_hand" not in self.sim_thread.capabilities:
+            return np.empty((0, 3))
+        env = cast(TracksHand, self.sim_thread.env)
+        return np.array([env.hand_position(self.state_at(index)) for index in indices])
+
+    def _add_state(self, action: Floats | None, state: Floats, edits: Edits) -> None:
+        if action is None:
+            action = np.full(self._action_size, np.nan)
+        self.edits.append(edits)
+        self.rows.append(np.concatenate([action, state], dtype=np.float64))
+        self.index = len(self.rows) - 1
+
+    # The names under which the first release's tools found these in `context.episode`.
+    stage = property(lambda self: self.sim_thread)
+    is_trial = property(lambda self: self.is_dry_run)
+    row = state_index
+
+    def frame(self, row: int, size: int) -> CameraImages:
+        """`images_at`, under its name in the first release."""
+        return self.images_at(row, size)

@@ -45,15 +45,15 @@ MAX_REPLY = 100_000
 _thread = threading.local()
 
 
-def active_user_tool(stage: SimThread) -> ToolRunner | None:
-    """The call whose user's function is running on this thread and stage, if there is one."""
+def active_user_tool(sim_thread: SimThread) -> ToolRunner | None:
+    """The call whose user's function is running on this thread and sim_thread, if there is one."""
     call: ToolRunner | None = getattr(_thread, "call", None)
-    return call if call and call.stage is stage else None
+    return call if call and call.sim_thread is sim_thread else None
 
 
-def require_outside_user_tool(stage: SimThread, action: str) -> None:
+def require_outside_user_tool(sim_thread: SimThread, action: str) -> None:
     """Raise `UsageError` if the caller is a user's tool."""
-    if active_user_tool(stage):
+    if active_user_tool(sim_thread):
         raise UsageError(f"A tool can't {action}. It can call other tools, and use sim.")
 
 
@@ -62,20 +62,20 @@ class ToolRunner:
     """The place in which a call runs.
 
     Attributes:
-        timeline: The episode, or a preview's copy of it.
+        states: The episode, or a preview's copy of it.
         halt: Says whether the call is to stop.
         callers: The user's tools that are running, outermost first.
     """
 
     episode: Episode
-    timeline: StateLog
+    states: StateLog
     options: Options
     halt: Callable[[], bool]
     callers: tuple[str, ...] = ()
 
     @property
-    def stage(self) -> SimThread:
-        return self.episode.stage
+    def sim_thread(self) -> SimThread:
+        return self.episode.sim_thread
 
     @property
     def table(self) -> ToolTable:
@@ -83,7 +83,7 @@ class ToolRunner:
         own = {
             k: v for k, v in user_tools.find(self.options.tools).items() if k not in self.callers
         }
-        usual = builtin_tools(self.stage.robot, self.options)
+        usual = builtin_tools(self.sim_thread.robot, self.options)
         return {name: tool for name, tool in (usual | own).items() if name != "finish"}
 
     def run(self, tool: Tool, arguments: Mapping[str, Any]) -> ToolResult:
@@ -91,15 +91,22 @@ class ToolRunner:
         if tool.group is None:
             self._note(tool)  # First, since its error may tell the truth too.
             return self._run_own(tool, arguments)
-        context = ToolContext(self.timeline, self.options, self.halt)
+        context = ToolContext(
+            self.states,
+            self.options,
+            self.halt,
+            guides_dir=self.sim_thread.robot.guides,
+            output_dir=self.episode.writer.path,
+        )
         reply = tool.function(tool.group(context), **arguments)
         self._note(tool)
         data, step = to_jsonable(reply.model_dump(exclude_none=True)), reply.pictured_step()
         if step is None or self.options.no_images:
-            return ToolResult(data)
-        frame, tags = self.frame(step), reply.tags()
-        shown = dataclasses.replace(frame, cameras=tuple(tags), tags=tags) if tags else frame
-        return ToolResult(data, shown)
+            return ToolResult(data, summary=reply.summary_line())
+        images = self.frame(step)
+        if labels := reply.tags():
+            images = dataclasses.replace(images, cameras=tuple(labels), labels=labels)
+        return ToolResult(data, images, summary=reply.summary_line())
 
     def call(self, name: str, /, **arguments: Any) -> ToolResult:
         """For a user's tool: call another."""
@@ -111,36 +118,35 @@ class ToolRunner:
     def step(self, action: Floats) -> bool:
         """For a user's tool: take one step, and say whether the episode is solved."""
         self._go_on()
-        self.timeline.advance(action, self.options.max_episode_steps)
-        return self.timeline.success
+        self.states.advance(action, self.options.max_episode_steps)
+        return self.states.success
 
     def frame(self, step: int = -1) -> CameraImages:
         """The cameras' images after some calls."""
-        return self.timeline.frame(self.timeline.row(step), self.options.image_side)
+        return self.states.images(step, self.options.image_side)
 
     def _go_on(self) -> None:
-        if active_user_tool(self.stage) is None:
+        if active_user_tool(self.sim_thread) is None:
             raise UsageError("A tool's robo and sim work only during its call, on its own thread.")
         if self.halt():
             raise ToolError("The call was interrupted.")
-        self.timeline.absorb_external_writes()
+        self.states.absorb_external_writes()
 
     def _note(self, tool: Tool) -> None:
-        """In a preview too: the truth is out."""
-        result = self.episode.result
-        if tool.privileged and not result.privileged:
-            self.episode.save(privileged=True)
+        """Mark the episode for this tool's use. Previews count, because the caller saw the data."""
+        if tool.privileged:
+            self.episode.mark_privileged()
         if tool.is_user_defined:
             self.episode.note_user_tools([tool.name])
 
     def _run_own(self, tool: Tool, arguments: Mapping[str, Any]) -> ToolResult:
         inner, row = (
             dataclasses.replace(self, callers=(*self.callers, tool.name)),
-            self.timeline.row(),
+            self.states.index,
         )
         given = {
             "robo": Robo((one.method for one in inner.table.values()), inner.call),
-            "sim": Sim(lambda: self.stage, lambda: self.options, inner.step),
+            "sim": Sim(lambda: self.states, lambda: self.options, inner.step),
         }
         wanted = inspect.signature(tool.function).parameters
         outer, _thread.call = getattr(_thread, "call", None), inner
@@ -156,13 +162,15 @@ class ToolRunner:
             raise self._blame(tool, error) from error
         finally:
             _thread.call = outer
-            self.timeline.absorb_external_writes()
+            self.states.absorb_external_writes()
         if len(result.text) > MAX_REPLY:
             raise ToolError(f"{tool.name} returned over {MAX_REPLY:,} characters. Return less.")
-        if self.timeline.row() == row:
+        if self.states.index == row:
             return result
         images = {} if self.options.no_images else self.frame()
-        return ToolResult({**result.data, "success": self.timeline.success}, images)
+        return ToolResult(
+            {**result.data, "success": self.states.success}, images, summary=result.summary
+        )
 
     def _blame(self, tool: Tool, error: BaseException) -> ToolError:
         """The caller gets one line, and the log the traceback."""
@@ -171,7 +179,7 @@ class ToolRunner:
             at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == file
         ]
         whole = "".join(traceback.format_exception(error))
-        self.episode.directory.log(redaction.redact(f"tool: {tool.name} failed\n{whole}", secrets))
+        self.episode.writer.log(redaction.redact(f"tool: {tool.name} failed\n{whole}", secrets))
         where = f" at line {lines[-1]}" if lines else ""
         said = redaction.redact(format_error(error), secrets)[:2000]
         return ToolError(f"{tool.name} failed{where}: {said}")
@@ -180,7 +188,9 @@ class ToolRunner:
 def _as_result(value: Any) -> ToolResult:
     if isinstance(value, ToolResult):
         return ToolResult(
-            to_jsonable(value.data), value.images if isinstance(value.images, CameraImages) else {}
+            to_jsonable(value.data),
+            value.images if isinstance(value.images, CameraImages) else {},
+            summary=value.summary,
         )
     if isinstance(value, BaseModel):
         value = value.model_dump(exclude_none=True)

@@ -5,8 +5,8 @@ from rpent_nb.config.options import Options
 from rpent_nb.errors import UsageError
 from rpent_nb.export.notebook import episode_notebook
 from rpent_nb.export.policy_file import find_program
+from rpent_nb.record.reader import RunReader
 from rpent_nb.record.writer import NOTEBOOK, POLICY, RunWriter
-from rpent_nb.session.saved_run import SavedRun
 
 
 def write_run_artifacts(directory: RunWriter, options: Options) -> None:
@@ -14,7 +14,7 @@ def write_run_artifacts(directory: RunWriter, options: Options) -> None:
     path = directory.path / (NOTEBOOK if options.runs_code else POLICY)
     write = episode_notebook if options.runs_code else find_program
     try:
-        files.write_atomically(path, write(SavedRun(directory.path)).encode())
+        files.write_atomically(path, write(RunReader(directory.path)).encode())
     except UsageError as error:
         directory.log(f"no {path.name}: {error}")
         if options.runs_code:

@@ -11,9 +11,9 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 from rpent_nb.code_mode.namespace import PastCell, cells_of
 from rpent_nb.config.options import ENDPOINTS, Options
 from rpent_nb.export.script import ScriptWriter, notebook_text
+from rpent_nb.record.reader import RunReader
 from rpent_nb.record.trace import CallRecord
 from rpent_nb.record.transcript import Message, read_sent
-from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.tools.context import StopReason
 from rpent_nb.tools.reserved_names import PROGRAM
 
@@ -38,7 +38,7 @@ def _quoted(text: str, language: str) -> str:
 
 
 class _Notebook:
-    def __init__(self, saved: SavedRun) -> None:
+    def __init__(self, saved: RunReader) -> None:
         self._saved, self._calls = saved, list(saved.trace)
         kept = {name: saved.result.options[name] for name in _KEPT}
         if f"{kept['perception']}_endpoint" in ENDPOINTS:  # A notebook is given no address.
@@ -121,6 +121,6 @@ def _altered(call: CallRecord) -> bool:
     return call.proposed is not None or call.rejected or in_memory or cut_short
 
 
-def episode_notebook(saved: SavedRun) -> str:
+def episode_notebook(saved: RunReader) -> str:
     """The text of the current branch's notebook. The model's code stays in the sandbox in it."""
     return notebook_text(list(_Notebook(saved).cells()))

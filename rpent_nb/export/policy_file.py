@@ -9,8 +9,8 @@ from pathlib import Path
 from rpent_nb._util import files
 from rpent_nb.code_mode.tools import MAX_CODE_LENGTH
 from rpent_nb.errors import UsageError, format_error
+from rpent_nb.record.reader import RunReader
 from rpent_nb.sandbox.evaluate import entry_point
-from rpent_nb.session.saved_run import SavedRun
 
 _BLOCK = re.compile(r"^([ \t]*)(`{3,}|~{3,})[^\n`]*\n(.*?)^\1\2", re.DOTALL | re.MULTILINE)
 _DEFINES_RUN = re.compile(r"^def run\(", re.MULTILINE)
@@ -32,7 +32,7 @@ def read_policy(path: Path) -> str:
     return code
 
 
-def find_program(saved: SavedRun) -> str:
+def find_program(saved: RunReader) -> str:
     """The last program in the latest run's reply, whether it is fenced, bare or in a call."""
     latest = [one for one in saved.transcript if one.run == saved.transcript[-1].run]
     said = [one.text.replace("\r\n", "\n") for one in latest if one.role == "assistant"]

@@ -14,10 +14,10 @@ from rpent_nb.env.interface import EDIT_PATH
 from rpent_nb.episode.builtin_tools import FileTools
 from rpent_nb.episode.tool_table import tool_table
 from rpent_nb.errors import UsageError, short_repr
+from rpent_nb.record.reader import RunReader
 from rpent_nb.record.result import MARKS
 from rpent_nb.record.trace import RAW_STEPS, RAW_WRITE, CallRecord, Trace, format_call_in_full
 from rpent_nb.record.transcript import Message, replies_by_call
-from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.tools.context import StopReason
 
 _SUFFIXES = (".py", ".ipynb")
@@ -47,10 +47,12 @@ class ScriptWriter:
         replies: By a call's id, the model's replies that led to it.
     """
 
-    def __init__(self, saved: SavedRun, trace: Trace, more: Mapping[str, Any]) -> None:
+    def __init__(self, saved: RunReader, trace: Trace, more: Mapping[str, Any]) -> None:
         self._saved, self._trace = saved, trace
-        with_vla, without = (tool_table(saved.robot, Options(vla=v)) for v in ("any:vla", None))
-        self._of_a_vla = with_vla.keys() - without.keys()
+        groups = (*saved.robot.tools(Options()), *saved.robot.optional_tools)
+        self._nondeterministic = {
+            name for group in groups for name, tool in group.tools.items() if not tool.deterministic
+        }
         keywords = {**self._choose_options(), **more}
         options = Options.build(**keywords)
         self._tools, self.side = tool_table(saved.robot, options), options.image_side
@@ -73,7 +75,7 @@ class ScriptWriter:
     def _choose_options(self) -> dict[str, Any]:
         options = self._saved.result.episode_options
         usual = Options()
-        plain = tool_table(self._saved.robot, usual).keys() | self._of_a_vla
+        plain = tool_table(self._saved.robot, usual).keys() | self._nondeterministic
         made = [
             call
             for call in self._trace
@@ -98,7 +100,7 @@ class ScriptWriter:
             return RAW_WRITE, [self._assignment(*item) for item in call.arguments.items()]
         cut_short = call.result.data.get("stopped_by") in get_args(StopReason)
         is_user_defined = call.tool in self._saved.result.user_tools
-        by_steps = is_user_defined or call.tool == RAW_STEPS or call.tool in self._of_a_vla
+        by_steps = is_user_defined or call.tool == RAW_STEPS or call.tool in self._nondeterministic
         if call.moved and (by_steps or cut_short or call.result.error):
             return RAW_STEPS, self._raw_steps(call)
         if call.is_cell:
@@ -113,7 +115,7 @@ class ScriptWriter:
             why = f"its images had {call.image_side} pixels."
         elif call.tool not in self._tools:
             raise self._unfit(call.tool)
-        elif "prompt" in call.arguments and not self._tools[call.tool].privileged:
+        elif self._tools[call.tool].service_argument in call.arguments:
             why = "a model service answered it."
         else:
             arguments = self._tools[call.tool].validate(call.arguments)
@@ -139,7 +141,7 @@ class ScriptWriter:
         )
 
 
-def export(saved: SavedRun, path: Path, branch: str | None) -> Path:
+def export(saved: RunReader, path: Path, branch: str | None) -> Path:
     """Write a branch, by default the current one, to a new file, and return its path."""
     suffix = path.suffix.lower()
     if suffix not in _SUFFIXES:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rpent_nb.record.reader import RunReader
 from rpent_nb.record.writer import ACTIONS
-from rpent_nb.session.saved_run import SavedRun
 
 _SAME_END = 1e-3
 
@@ -22,11 +22,13 @@ def _word(solved: bool) -> str:
     return "solved" if solved else "not solved"
 
 
-def verify(saved: SavedRun) -> Verdict:
+def verify(saved: RunReader) -> Verdict:
     """Replay `actions.npy` in the unmodified benchmark, and compare the verdicts."""
     result = saved.result
     if not result.replayable:
         return Verdict(False, "Can't verify: the simulator was written to directly.")
+    if "restorable" not in result.storage.capabilities:
+        return Verdict(False, "Can't verify: this robot can't repeat an episode exactly.")
     state = saved.state(saved.last_row)
     if not np.array_equal(saved.actions[result.storage.settling_steps :], saved.stepped_actions()):
         return Verdict(False, f"Disagrees: {ACTIONS} does not hold the actions that were recorded.")

@@ -6,15 +6,17 @@ from pathlib import Path
 import av
 import numpy as np
 
+from rpent_nb._util.arrays import Image
 from rpent_nb.config.types import MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
+from rpent_nb.env.frame import CameraImages
 from rpent_nb.env.interface import Quality
 from rpent_nb.errors import UsageError
+from rpent_nb.record.reader import RunReader
 from rpent_nb.record.writer import VIDEO
-from rpent_nb.session.saved_run import SavedRun
 
 
 def write_video(
-    saved: SavedRun, path: Path | None = None, size: int | None = None, quality: Quality = "fast"
+    saved: RunReader, path: Path | None = None, size: int | None = None, quality: Quality = "fast"
 ) -> Path:
     """Write the current branch in real time, with the cameras side by side.
 
@@ -32,6 +34,7 @@ def write_video(
         raise UsageError(f"No video size {size}: choose from {MIN_IMAGE_SIZE}-{MAX_IMAGE_SIZE}.")
     size -= size % 2  # H.264 needs even sides.
     frames = [saved.frame(row, size) for row in (0, *saved.trace.rows())]
+    height, width, _ = _side_by_side(frames[0], size, quality).shape
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file, av.open(file, "w", format="mp4") as container:
@@ -39,12 +42,12 @@ def write_video(
                 "libx264",
                 rate=saved.result.storage.steps_per_second,
                 options={"preset": "veryfast"},
-                width=size * len(frames[0]),
-                height=size,
+                width=width,
+                height=height,
                 pix_fmt="yuv420p",
             )
             for frame in frames:
-                image = np.hstack([frame.render(camera, size, quality) for camera in frame])
+                image = _side_by_side(frame, size, quality)
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
             container.mux(stream.encode())
         partial.replace(path)
@@ -54,3 +57,13 @@ def write_video(
         if partial.exists():
             partial.unlink()
     return path
+
+
+def _side_by_side(frame: CameraImages, size: int, quality: Quality) -> Image:
+    """Join the cameras' images in a row, padded with black to one height and to even sides."""
+    images = [frame.render(camera, size, quality) for camera in frame]
+    height = max(len(image) + len(image) % 2 for image in images)
+    padded = [
+        np.pad(one, [(0, height - len(one)), (0, one.shape[1] % 2), (0, 0)]) for one in images
+    ]
+    return np.hstack(padded)

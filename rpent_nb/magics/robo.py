@@ -6,8 +6,6 @@ from IPython.display import Image, display
 
 from rpent_nb._util.images import jpeg
 from rpent_nb.cli.parser import Grammar, add_options
-from rpent_nb.config.options import Options
-from rpent_nb.episode.dispatcher import ToolDispatcher
 from rpent_nb.magics.steering import Steering, add_session_flag
 from rpent_nb.tools.reserved_names import CELL, PROGRAM
 
@@ -20,7 +18,7 @@ def run_cell(steering: Steering, words: list[str], code: str) -> None:
     def robo(session: str | None = None, program: bool = False, **options: Any) -> None:
         """Run the cell in the sandbox, with robo, np and the variables of earlier such cells."""
         chosen = steering.session(session)
-        toolkit = ToolDispatcher(chosen._episode, chosen._build_options(**Options.given(options)))
+        toolkit = chosen._dispatcher(**options)
         result = toolkit.dispatch(PROGRAM if program else CELL, code=code)
         print(result.text)
         for name, image in result.images.items():

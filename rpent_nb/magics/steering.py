@@ -46,7 +46,7 @@ class Steering:
 
     def play(self, session: str | None = None, **keywords: Any) -> Result:
         """The same, in code mode: the model writes Python against `robo`."""
-        given = {} if self._opens_one(session, keywords) else self.session(session)._given
+        given = {} if self._opens_one(session, keywords) else self.session(session).given_options
         # A session keeps its planner, whose key must not go to another.
         kept = {name: given[name] for name in PLAY if given.get(name, "tools") != "tools"}
         return self.run(session, **for_play(kept | Options.given(keywords)))
@@ -141,7 +141,8 @@ class Steering:
         session = self.session(name)
         names: list[str] = ["suite", "task", "seed", "bddl", "robot_model"]
         if episode := {key: keywords.pop(key) for key in names if key in keywords}:
-            check_run_options(session._given_with(episode) | keywords)
+            given = session.given_options.for_episode(episode, session.result.suite)
+            check_run_options(given.with_overrides(keywords))
             session.reset(**episode)
         return session, keywords
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from rpent_nb._util.display import RichDisplay
 from rpent_nb.config.types import SandboxLevel
+from rpent_nb.env.interface import Capability
 from rpent_nb.errors import pluralize
 
 SCHEMA_VERSION = 1
@@ -104,6 +105,33 @@ class StorageInfo(_Record):
     settling_steps: int = 0
     cameras: tuple[str, ...] = ()
     steps_per_second: int = 0
+    capabilities: tuple[Capability, ...] = get_args(Capability)
+    """What the robot could do. Those of the first release could do everything."""
+    scene_key: str | None = None
+    """The scene that the states belong to, if the seed chose one."""
+
+
+class RunSummary(_Record):
+    """The fields of a `Result` that describe its latest run. The run makes this, and the episode
+    stores it. docs/runs.md explains each field.
+    """
+
+    model_config = ConfigDict(extra="forbid")
+
+    planner: PlannerStats
+    options: dict[str, Any]
+    versions: dict[str, str]
+    hashes: dict[str, str]
+    host: dict[str, Any]
+    generation: Generation
+    elapsed_s: float
+    warnings: list[str]
+    termination_reason: TerminationReason | None
+    finish_status: FinishStatus | None
+    finish_summary: str | None
+    planner_error: str | None
+    error_kind: ErrorKind | None
+    provider_fault: ProviderFault | None
 
 
 class Result(_Record, RichDisplay):

@@ -13,6 +13,7 @@ from rpent_nb.env.frame import CameraImages
 from rpent_nb.env.interface import Edits
 from rpent_nb.errors import pluralize, short_repr
 from rpent_nb.record.cell_result import CellResult
+from rpent_nb.record.first_release import first_release_summary
 from rpent_nb.tools.reserved_names import CELL, PROGRAM
 from rpent_nb.tools.result import ToolResult
 
@@ -115,14 +116,10 @@ class CallRecord:
         words = [] if self.proposed is None else ["edited"]
         if self.is_cell:
             words.append("not ended" if data.get("running") else pluralize(data["calls"], "call"))
-        if data.get("arrived") is False:
-            words.append(f"did not arrive ({data.get('stopped_by')})")
+        if self.result.summary:
+            words.append(self.result.summary)
         if "problem" in data:
             words.append(str(data["problem"]).rstrip("."))
-        if "found" in data:
-            words.append(f"found {data.get('name', '')}".rstrip() if data["found"] else "not found")
-        if isinstance(data.get("objects"), list):
-            words.append(pluralize(len(data["objects"]), "object"))
         if "steps" in data:
             words.append(pluralize(data["steps"], "step"))
         if data.get("success"):
@@ -137,10 +134,10 @@ class CallRecord:
         images = self.result.images
         shown = None
         if isinstance(images, CameraImages):
-            shown = {"cameras": images.cameras, "size": images.size, "state": images.row}
+            shown = {"cameras": images.cameras, "size": images.size, "state": images.state_index}
             shown |= {"pictures": len(images.pictures)} if isinstance(images, CellImages) else {}
-            shown |= {"tags": images.tags} if images.tags else {}
-        return {**line, "result": self.result.data, "images": shown}
+            shown |= {"tags": images.labels} if images.labels else {}
+        return {**line, "result": self.result.data, "summary": self.result.summary, "images": shown}
 
     @classmethod
     def from_json(cls, line: Mapping[str, Any], images: Mapping[str, Any]) -> CallRecord:
@@ -148,7 +145,9 @@ class CallRecord:
         values = {field.name: line[field.name] for field in fields(cls) if field.name in line}
         ran = line["tool"] in (CELL, PROGRAM) and "calls" in line["result"]
         kind = CellResult if ran else ToolResult
-        values.update(result=kind(line["result"], images), rows=tuple(line["rows"]))
+        summary = line["summary"] if "summary" in line else first_release_summary(line["result"])
+        result = kind(line["result"], images, summary=str(summary))
+        values.update(result=result, rows=tuple(line["rows"]))
         return cls(**values)
 
     def __repr__(self) -> str:

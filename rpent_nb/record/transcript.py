@@ -186,7 +186,7 @@ class Transcript:
         if "run" not in fields:
             fields["run"] = self.messages[-1].run
         if isinstance(offered, CameraImages):
-            self._offers[fields["id"]], fields["state"] = offered, offered.row
+            self._offers[fields["id"]], fields["state"] = offered, offered.state_index
         self.messages.append(message := Message(**fields))
         self._last = self._end
         self._save_last()
@@ -217,8 +217,8 @@ class Transcript:
         """The images that were sent with a message, if they are still there and have this size."""
         images = read_sent(self._directory.path, self.messages[index])
         cameras = (image for image in images if not image.camera.startswith(SHOWN))
-        sizes = {PIL.Image.open(io.BytesIO(image.data)).size for image in cameras}
-        return images if sizes <= {(side, side)} else []
+        sides = {max(PIL.Image.open(io.BytesIO(image.data)).size) for image in cameras}
+        return images if sides <= {side} else []
 
     def _save_all(self) -> None:
         lines = [_line(message) for message in self.messages]

@@ -29,6 +29,8 @@ STATES = "states.bin"
 LOG = "run.log"
 VIDEO = "episode.mp4"
 IMAGES = "images"
+FRAMES = "frames"
+"""The folder of captured camera images, for a robot that can't redraw its states."""
 SCRATCH = "scratch"
 WORKSPACE = "workspace"
 NOTEBOOK = "episode.ipynb"
@@ -168,7 +170,7 @@ class RunWriter:
 
     def copy_files(self, source: Path) -> None:
         """Take over another directory's log, images and the planner's files."""
-        for name in (LOG, IMAGES, SCRATCH, WORKSPACE):
+        for name in (LOG, IMAGES, FRAMES, SCRATCH, WORKSPACE):
             copy_plain(source / name, self.path / name)
 
     def log(self, message: str) -> None:

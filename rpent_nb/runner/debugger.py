@@ -26,7 +26,7 @@ class PendingCall:
         request: As it stands, with a person's edits.
         asked: As the planner made it.
         call: Its record, once it has one.
-        cell: For a call that code makes, that cell's passage.
+        cell: For a call that code makes, that cell's pending.
     """
 
     request: ValidatedCall
@@ -50,11 +50,11 @@ class CallDebugger:
         on_hold: Told when a call begins to wait for a person, and with None when that ends.
     """
 
-    def __init__(self, episode: Episode, ledger: RunState) -> None:
+    def __init__(self, episode: Episode, run_state: RunState) -> None:
         self.paused = False
         self.breakpoints: tuple[Breakpoint, ...] = ()
         self.on_hold: Callable[[Proposal | None], None] = lambda _: None
-        self._episode, self._ledger, self._changed = episode, ledger, ledger.changed
+        self._episode, self._run_state, self._changed = episode, run_state, run_state.changed
         self._queue = collections.deque[PendingCall]()
         self._held: PendingCall | None = None
         self._released, self._serials = False, itertools.count()
@@ -71,52 +71,55 @@ class CallDebugger:
     def pending(self) -> Proposal | None:
         """The call that waits for a person."""
         with self._changed:
-            return self.describe(self._held) if self._held and not self._ledger.ending else None
+            return self.describe(self._held) if self._held and not self._run_state.ending else None
 
     @property
     def depends_on_caller(self) -> bool:
         """Whether the run is waiting for the calling thread, as for a listener or a breakpoint."""
-        return self._episode.stage.owner.is_current or threading.current_thread() is self._judge
+        return (
+            self._episode.sim_thread.executor.is_current
+            or threading.current_thread() is self._judge
+        )
 
     @contextlib.contextmanager
-    def passage(
+    def admit(
         self, request: ValidatedCall, cell: PendingCall | None = None
     ) -> Iterator[PendingCall]:
         """For the planner: wait until the call may run. The next waits for the block's end."""
-        passage = PendingCall(request, request, next(self._serials), cell)
+        pending = PendingCall(request, request, next(self._serials), cell)
         try:
             with self._changed:
-                self._enter(passage)
-            with self._ledger.clock.stopped():
+                self._enter(pending)
+            with self._run_state.clock.stopped():
                 if self.breakpoints:
                     self._judge = threading.current_thread()
-                    passage.reason = first_hit(self.breakpoints, self.describe(passage))
+                    pending.reason = first_hit(self.breakpoints, self.describe(pending))
                     self._judge = None
-                self._hold(passage)
-            yield passage
+                self._hold(pending)
+            yield pending
         finally:
             with self._changed:
-                if self._queue[0] is passage:
-                    self._held, self._released, self._previous = None, bool(cell), passage.call
-                self._queue.remove(passage)
-                passage.done = True
+                if self._queue[0] is pending:
+                    self._held, self._released, self._previous = None, bool(cell), pending.call
+                self._queue.remove(pending)
+                pending.done = True
                 self._changed.notify_all()
 
-    def describe(self, passage: PendingCall) -> Proposal:
+    def describe(self, pending: PendingCall) -> Proposal:
         """A call as a person sees it. Changing that changes nothing here."""
-        request = passage.request
+        request = pending.request
         return Proposal(
             tool=request.tool,
             arguments=copy.deepcopy(request.arguments),
             n=len(self._episode.branch) + 1,
-            text=passage.text,
-            reasoning=passage.reasoning,
+            text=pending.text,
+            reasoning=pending.reasoning,
             error=format_error(request.error) if request.error else None,
             edited=request.proposed is not None,
             previous=self._previous,
             cell=request.cell,
-            serial=passage.serial,
-            reason=passage.reason,
+            serial=pending.serial,
+            reason=pending.reason,
         )
 
     def pause(self) -> None:
@@ -151,23 +154,23 @@ class CallDebugger:
         """The held call, which nobody else can touch meanwhile. A paused run's is waited for."""
         with self._changed:
             self._wait(lambda: self._held or not self.paused, timeout)
-            if ending := self._ledger.ending:
+            if ending := self._run_state.ending:
                 raise UsageError(f"The run has ended ({ending.reason}), so no call is pending.")
             if self._held is None:
                 raise UsageError("No call is pending, because the run is not paused. Use pause().")
             yield self._held
 
-    def outcome(self, passage: PendingCall) -> CallRecord:
+    def outcome(self, pending: PendingCall) -> CallRecord:
         """Wait for the record of a call that was let go, and for any code to come to rest."""
-        self.settle(passage)
-        if passage.call is None:
+        self.settle(pending)
+        if pending.call is None:
             raise UsageError("The run ended before the call could run.")
-        return passage.call
+        return pending.call
 
-    def settle(self, passage: PendingCall) -> None:
+    def settle(self, pending: PendingCall) -> None:
         """Wait until a call that was let go has ended, with its cell, or the next one is held."""
         with self._changed:
-            self._changed.wait_for(lambda: (passage.cell or passage).done or self._held)
+            self._changed.wait_for(lambda: (pending.cell or pending).done or self._held)
 
     def release_stale_call(self) -> PendingCall | None:
         """The world has jumped. If code waits for a call, let that go to find it out of date."""
@@ -185,34 +188,34 @@ class CallDebugger:
                 "Use pause(), and go on from another thread."
             )
 
-    def _enter(self, passage: PendingCall) -> None:
-        if cell := passage.cell:
-            self._queue.appendleft(passage)
-            if self._previous is None or self._previous.cell != passage.request.cell:
+    def _enter(self, pending: PendingCall) -> None:
+        if cell := pending.cell:
+            self._queue.appendleft(pending)
+            if self._previous is None or self._previous.cell != pending.request.cell:
                 self._previous = cell.call
             return
-        self._queue.append(passage)
-        self._changed.wait_for(lambda: self._queue[0] is passage or self._ledger.ending)
-        self._ledger.admit_call()
-        passage.text, passage.reasoning = self._ledger.said, self._ledger.reasoning
+        self._queue.append(pending)
+        self._changed.wait_for(lambda: self._queue[0] is pending or self._run_state.ending)
+        self._run_state.admit_call()
+        pending.text, pending.reasoning = self._run_state.said, self._run_state.reasoning
 
     def _wait(self, ready: Callable[[], object], timeout: float | None) -> None:
-        if not (ready() or self._ledger.ending):
+        if not (ready() or self._run_state.ending):
             self.require_free_thread()
-        if not self._changed.wait_for(lambda: ready() or self._ledger.ending, timeout):
+        if not self._changed.wait_for(lambda: ready() or self._run_state.ending, timeout):
             hint = "" if self.paused else " The run is not paused, so only a breakpoint holds one."
             raise TimeoutError(f"No call was proposed within {timeout} s.{hint}")
 
-    def _hold(self, passage: PendingCall) -> None:
+    def _hold(self, pending: PendingCall) -> None:
         with self._changed:
-            self._ledger.require_running()
-            self.paused |= passage.reason is not None
+            self._run_state.require_running()
+            self.paused |= pending.reason is not None
             if not self.paused:
                 self._released = True
                 return
-            self._held, self._released = passage, False
+            self._held, self._released = pending, False
             self._changed.notify_all()
-            self.on_hold(self.describe(passage))
-            self._changed.wait_for(lambda: self._held is not passage or self._ledger.ending)
+            self.on_hold(self.describe(pending))
+            self._changed.wait_for(lambda: self._held is not pending or self._run_state.ending)
             self.on_hold(None)
-            self._ledger.require_running()
+            self._run_state.require_running()

@@ -28,6 +28,7 @@ from rpent_nb.record.result import (
     PlannerStats,
     ProviderFault,
     Result,
+    RunSummary,
     TerminationReason,
     Usage,
 )
@@ -68,7 +69,7 @@ class RunState:
         self.ending: Termination | None = None
         self._episode, self._options, self._has_model = episode, options, has_model
         self.changed = threading.Condition()
-        self.clock = PausableClock(episode.stage.simulator)
+        self.clock = PausableClock(episode.sim_thread.env)
         self.said = self.reasoning = ""
         self._resumed_at: int | None = None
         self._turns, self._reports_turns = 0, False
@@ -80,6 +81,8 @@ class RunState:
         self._warnings: list[str] = []
         self._hashes: dict[str, str] = {}
         self._host: dict[str, Any] = {}
+        self._versions: dict[str, str] = {}
+        self._recorded_options: dict[str, Any] = {}
         self._compactions = 0
         self._traceback = ""
         self._error_kind: ErrorKind | None = None
@@ -91,9 +94,10 @@ class RunState:
         self._resumed_at = len(self._episode.branch) if resumed else None
         if self._options.memory_dir:
             self._hashes["memory"] = files.digest_folder(self._options.memory_dir)
-        self._episode.directory.log(f"run: {self._options.planner} {self._options.model or ''}")
-        versions = {**self._episode.result.versions, **versions}
-        self._save(options=self._options.recordable(), versions=versions)
+        self._episode.writer.log(f"run: {self._options.planner} {self._options.model or ''}")
+        self._versions = {**self._episode.result.versions, **versions}
+        self._recorded_options = self._options.recordable()
+        self._save()
 
     def require_running(self) -> None:
         """Raise `RunEnded` if the run is over."""
@@ -155,9 +159,12 @@ class RunState:
         """Mark the episode as a replay of a saved run, with the help that this run had."""
         if saved.intervened:
             self.add_intervention(f"took part in the replayed run, {name}")
-        privileged = saved.privileged or self._episode.result.privileged
         self._model = self._model or (saved.planner.model if saved.planner else None)
-        self._save(replayed_from=self.redact(name), privileged=privileged)
+        if not self._closed:
+            if saved.privileged:
+                self._episode.mark_privileged()
+            self._episode.mark_replayed(self.redact(name))
+        self._save()
 
     def add_replayed(self, message: Message) -> None:
         """Repeat a saved run's prompt, or count its reply, with its tokens and no cost."""
@@ -229,13 +236,14 @@ class RunState:
     def add_note(self, text: str) -> None:
         """Add to the log."""
         if not self._closed:
-            self._episode.directory.log(f"planner: {self.redact(text)[:_MAX_ERROR_LENGTH]}")
+            self._episode.writer.log(f"planner: {self.redact(text)[:_MAX_ERROR_LENGTH]}")
 
     def add_warning(self, text: str, used: dict[str, Any]) -> None:
         """Record a warning, and the values that really applied for these options."""
         self._warnings.append(text)
         self.add_note(f"warning: {text}")
-        self._save(options=self._episode.result.options | used)
+        self._recorded_options = self._recorded_options | used
+        self._save()
 
     def set_total(self, usage: Usage) -> None:
         """Replace the usage so far of the replies that were not replayed."""
@@ -308,7 +316,7 @@ class RunState:
         """Write the ending."""
         assert self.ending
         ending = self.ending
-        self._episode.directory.log(f"end: {ending.reason} {ending.error or ''}\n{self._traceback}")
+        self._episode.writer.log(f"end: {ending.reason} {ending.error or ''}\n{self._traceback}")
         self._save(ending)
         self._closed = True
 
@@ -328,7 +336,7 @@ class RunState:
             self._models.append(name)
         self._model = name
 
-    def _save(self, ending: Termination | None = None, **changes: Any) -> None:
+    def _save(self, ending: Termination | None = None) -> None:
         if self._closed:
             return
         usage = self._usage or Usage(cost=None if self._has_model else 0)
@@ -343,18 +351,20 @@ class RunState:
             resumed_at=self._resumed_at,
         )
         broke = ending is not None and ending.reason in ("error", "timeout")
-        self._episode.save(
+        summary = RunSummary(
             planner=stats,
             elapsed_s=round((ending or self.clock).elapsed_s, 3),
             hashes=dict(self._hashes),
             host=dict(self._host),
             generation=Generation(compactions=self._compactions),
-            termination_reason=ending and ending.reason,
-            finish_status=ending and ending.status,
-            finish_summary=ending and ending.summary,
-            planner_error=ending and ending.error,
+            termination_reason=ending.reason if ending else None,
+            finish_status=ending.status if ending else None,
+            finish_summary=ending.summary if ending else None,
+            planner_error=ending.error if ending else None,
             error_kind=self._error_kind if broke else None,
             provider_fault=self._provider_fault if broke else None,
             warnings=list(self._warnings),
-            **changes,
+            options=self._recorded_options,
+            versions=self._versions,
         )
+        self._episode.store_run_summary(summary)

@@ -11,12 +11,14 @@ from concurrent import futures
 from typing import Any
 
 from rpent_nb._util.async_thread import AsyncThread
+from rpent_nb._util.threads import BackgroundThread
 from rpent_nb._util.versions import versions
 from rpent_nb.config.options import Options
 from rpent_nb.episode.episode import Episode
 from rpent_nb.errors import RunEnded
 from rpent_nb.record.events import CallHeld
 from rpent_nb.record.proposal import Proposal
+from rpent_nb.record.reader import RunReader
 from rpent_nb.record.result import Result
 from rpent_nb.record.trace import CallRecord
 from rpent_nb.record.transcript import Message
@@ -24,11 +26,11 @@ from rpent_nb.runner import intervention_messages
 from rpent_nb.runner import planner as planners
 from rpent_nb.runner import prompts as prompt_bundle
 from rpent_nb.runner.debugger import CallDebugger
+from rpent_nb.runner.planner_dispatcher import PlannerDispatcher
 from rpent_nb.runner.planner_toolkit import PlannerToolkit
 from rpent_nb.runner.replay.source import with_replayed_options
 from rpent_nb.runner.run_state import RunState
 from rpent_nb.sandbox import backends
-from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.tools import user_tools
 
 _GRACE_S = 2.0
@@ -56,15 +58,16 @@ class RunSupervisor:
         self.episode, self.keywords = episode, with_replayed_options(keywords)
         self.planner, self.given = planners.resolve_planner(fixed.with_session_tools(self.keywords))
         self.options = planners.without_ignored(self.planner, self.given)
-        self.ledger = RunState(episode, self.options, has_model=self.planner.uses("max_turns"))
-        self.gate = CallDebugger(episode, self.ledger)
-        self.toolkit = PlannerToolkit(episode, self.options, self.ledger, self.gate)
+        self.run_state = RunState(episode, self.options, has_model=self.planner.uses("max_turns"))
+        self.debugger = CallDebugger(episode, self.run_state)
+        self.calls = PlannerDispatcher(episode, self.options, self.run_state, self.debugger)
+        self.toolkit = PlannerToolkit(episode, self.options, self.run_state, self.calls)
         self.hint: str | None = None
         self.first: int | None = None
         self.last: int | None = None
         self._outcome: futures.Future[Result] = futures.Future()
         self._warm = threading.Event()
-        self._supervisor = threading.Thread(target=self._supervise, name="rpent-run", daemon=True)
+        self._supervisor = BackgroundThread(self._supervise, "rpent-run")
         self._session: object = None
 
     @property
@@ -81,49 +84,49 @@ class RunSupervisor:
 
         def on_hold(proposal: Proposal | None) -> None:
             if proposal:
-                episode.stage.owner.submit(lambda: episode.events.emit(CallHeld(proposal)))
+                episode.sim_thread.executor.submit(lambda: episode.events.emit(CallHeld(proposal)))
             self._session = None if proposal else weak()
 
         if self.hint:
-            self.toolkit.post(self.hint)
+            self.calls.post(self.hint)
         self._prompts = self._open(calls)
-        self._session, self.gate.on_hold = session, on_hold
+        self._session, self.debugger.on_hold = session, on_hold
         self._supervisor.start()
 
     def wait(self, timeout: float | None = None) -> Result:
         """The result, once the run has ended."""
         if not self.done:
-            self.gate.require_free_thread()
+            self.debugger.require_free_thread()
         if not futures.wait([self._outcome], timeout).done:
-            hint = " It is paused: use step(), resume() or stop()." if self.gate.paused else ""
+            hint = " It is paused: use step(), resume() or stop()." if self.debugger.paused else ""
             raise TimeoutError(f"The run is still going after {timeout} s.{hint}")
         self._supervisor.join()
         return self._outcome.result()
 
     def _open(self, calls: Sequence[CallRecord]) -> prompt_bundle.PromptBundle:
-        episode, ledger, transcript = self.episode, self.ledger, self.episode.transcript
+        episode, run_state, transcript = self.episode, self.run_state, self.episode.transcript
         state = self.toolkit.observe()
-        episode.end_series()
-        self.toolkit.seen = episode.tree.head
+        episode.end_raw_series()
+        self.calls.last_seen = episode.tree.head
         prompts = prompt_bundle.render_prompts(
-            episode.stage.robot, episode.stage.task, self.options, state
+            episode.sim_thread.robot, episode.task, self.options, state
         )
         history = transcript.history(calls)
         prompts, update = self._keep_bound_system_prompt(prompts, history)
-        ledger.open(versions(self.planner.packages), resumed=bool(history))
+        run_state.open(versions(self.planner.packages), resumed=bool(history))
         if self.options.runs_code:
             episode.note_sandbox(backends.choose(self.options))
         schemas = [dataclasses.asdict(schema) for schema in self.toolkit.schemas]
-        ledger.add_hash("tools", json.dumps(schemas, sort_keys=True))
+        run_state.add_hash("tools", json.dumps(schemas, sort_keys=True))
         if self.options.tools:
             episode.note_user_tools(user_tools.find(self.options.tools))
-            ledger.add_hash("user_tools", user_tools.source_text(self.options.tools))
-        if task_file := episode.stage.task.source:
-            ledger.add_hash("bddl", task_file)
+            run_state.add_hash("user_tools", user_tools.source_text(self.options.tools))
+        if task_file := episode.sim_thread.task.source:
+            run_state.add_hash("bddl", task_file)
         # The user prompt is left out: it differs with every episode.
-        ledger.add_hash("prompts", prompts.system)
+        run_state.add_hash("prompts", prompts.system)
         if override := prompt_bundle.read_overrides(self.options).get("user"):
-            ledger.add_hash("user_prompt", override)
+            run_state.add_hash("user_prompt", override)
         transcript.begin_run(prompts.system, history)
         if not history:
             self.first = episode.tree.head
@@ -157,53 +160,55 @@ class RunSupervisor:
         self.episode.events.notify_changed()
 
     def _see_through(self) -> Result:
-        ledger, limit = self.ledger, self.options.planner_timeout_s
+        run_state, limit = self.run_state, self.options.planner_timeout_s
         job = AsyncThread(self._work, "rpent-planner")
         patience = time.monotonic() + _WARM_UP_S
-        while not (self._warm.is_set() or ledger.ended.wait(0.01) or time.monotonic() > patience):
+        while not (
+            self._warm.is_set() or run_state.ended.wait(0.01) or time.monotonic() > patience
+        ):
             pass
         if self.options.interactive:
-            ledger.ended.wait()
-        while not ledger.ended.wait(max(limit - ledger.clock.elapsed_s, _LEAST_WAIT_S)):
-            if ledger.clock.elapsed_s >= limit and not self.gate.pending:
-                ledger.time_out()
-        assert ledger.ending
-        if ledger.ending.reason == "finish":
+            run_state.ended.wait()
+        while not run_state.ended.wait(max(limit - run_state.clock.elapsed_s, _LEAST_WAIT_S)):
+            if run_state.clock.elapsed_s >= limit and not self.debugger.pending:
+                run_state.time_out()
+        assert run_state.ending
+        if run_state.ending.reason == "finish":
             job.join(_GRACE_S)
         job.cancel()
         if not job.join(self.planner.wind_down_s):
-            ledger.add_note("It still blocks. Its thread is left behind, and can make no call.")
-        result = self.episode.stage.owner.call(self._close)
+            run_state.add_note("It still blocks. Its thread is left behind, and can make no call.")
+        result = self.episode.sim_thread.executor.call(self._close)
         if self.options.policy_mode != "tools":
             from rpent_nb.export.artifacts import write_run_artifacts
 
-            write_run_artifacts(self.episode.directory, self.options)
-        if self.options.video and ledger.ending.reason != "stopped":
+            write_run_artifacts(self.episode.writer, self.options)
+        if self.options.video and run_state.ending.reason != "stopped":
             from rpent_nb.export.video import write_video
 
-            write_video(SavedRun(self.episode.directory.path, self.episode.stage))
+            write_video(RunReader(self.episode.writer.path, self.episode.sim_thread))
         return result
 
     def _close(self) -> Result:
         self.last = self.episode.tree.head
-        self.ledger.close()
+        self.run_state.close()
         return self.episode.result
 
     async def _work(self) -> None:
         try:
             self.planner.warm_up()
-            self.ledger.clock.restart()
+            self.run_state.clock.restart()
             self._warm.set()
-            self.ledger.require_running()
+            self.run_state.require_running()
             work = self.planner.run(
                 prompt_bundle=self._prompts,
                 toolkit=self.toolkit,
-                output_dir=self.episode.directory.path,
+                output_dir=self.episode.writer.path,
             )
             if inspect.isawaitable(work):  # A plain `def run` has done its work by now.
                 await work
         except RunEnded:
             pass
         except BaseException as error:  # The one boundary that turns a fault into a result.
-            self.ledger.fail(error)
-        self.ledger.end("no_tool_call")
+            self.run_state.fail(error)
+        self.run_state.end("no_tool_call")

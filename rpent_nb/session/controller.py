@@ -1,163 +1,246 @@
-"""A session's episode and its run, and what may be done to the one while the other goes on."""
+"""Starts, forks and rewinds runs on a session's episode, and decides when each is allowed."""
 
 import contextlib
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from rpent_nb._util.serial_executor import SessionClosedError
+from rpent_nb._util.threads import on_background_thread
 from rpent_nb.config.options import Options
-from rpent_nb.env.sim_thread import TWIN_THREAD
 from rpent_nb.episode.episode import Episode
 from rpent_nb.episode.tool_runner import active_user_tool, require_outside_user_tool
 from rpent_nb.errors import UsageError, short_repr
+from rpent_nb.record.call_tree import CallTree, last_id
 from rpent_nb.record.proposal import Breakpoints, check_breakpoints
 from rpent_nb.record.trace import CallRecord
-from rpent_nb.runner import planner as planners
 from rpent_nb.runner.debugger import PendingCall
+from rpent_nb.runner.planner import warn_of_ignored
 from rpent_nb.runner.supervisor import RunSupervisor
 from rpent_nb.sandbox import backends
 
 
 def check_message(text: object) -> str:
-    """What a person says to a planner, trimmed."""
+    """Return a person's message to a planner, trimmed. Raises `UsageError` if it is not text."""
     if not isinstance(text, str) or not text.strip():
         raise UsageError(f"say takes some text, not {short_repr(text)}.")
     return text.strip()
 
 
-@dataclass
-class EpisodeController:
-    """What must be wound up. It is apart from the session, so that a dropped one can close.
-
-    A check is made twice: at once, so that the caller does not queue behind a moving call, and
-    again on the owner thread, where nothing can come between it and the deed.
+@dataclass(frozen=True)
+class Destination:
+    """A place in the call tree to rewind or fork to.
 
     Attributes:
-        loop: The episode's latest run.
-        keywords: The options of the session's latest run, as they were given.
+        head: The id of the last call that is kept, or None for the episode's start.
+        branch: The branch to continue from there. None begins a new one.
+    """
+
+    head: int | None
+    branch: str | None = None
+
+    @classmethod
+    def find(cls, tree: CallTree, n: int, branch: str | None) -> Self:
+        """Return the place after `n` calls of a branch, by default the current one.
+
+        Raises:
+            UsageError: If there is no such branch, or it has fewer calls.
+        """
+        end = tree.head if branch is None else tree.find(branch)
+        head = last_id(tree.path_to(end), n) if branch else last_id(tree.path, n)
+        return cls(head, branch if head == end else None)
+
+
+@dataclass
+class EpisodeController:
+    """Holds a session's current episode and run.
+
+    It is separate from `Session`, so that a finalizer can close them after the session has been
+    garbage-collected.
+
+    Most checks are made twice. The first is immediate, so that the caller does not queue behind a
+    moving call. The second is on the simulator thread, where nothing can come between it and the
+    change.
+
+    Attributes:
+        episode: The current episode.
+        run: That episode's latest run.
+        last_keywords: The options of the session's latest run, as they were given.
+        resumes_conversation: Whether the next run goes on with the conversation by default. That
+            holds for the first run of a reopened session.
     """
 
     episode: Episode
-    loop: RunSupervisor | None = None
-    keywords: Mapping[str, Any] | None = None
+    run: RunSupervisor | None = None
+    last_keywords: Mapping[str, Any] | None = None
+    resumes_conversation: bool = False
 
     def create_run(
         self,
-        fixed: Options,
+        session_options: Options,
         keywords: Mapping[str, Any],
-        paused: bool,
-        break_on: Breakpoints,
-        say: str | None,
+        paused: bool = False,
+        break_on: Breakpoints = None,
+        say: str | None = None,
     ) -> RunSupervisor:
-        """A run that has not begun. Whatever is wrong with its arguments raises here."""
-        loop = RunSupervisor(self.episode, keywords, fixed)
+        """Make a run that has not begun. The last three arguments are those of `Session.start`.
+
+        Raises:
+            UsageError: If anything is wrong with the arguments. Nothing has changed then.
+        """
+        run = RunSupervisor(self.episode, keywords, session_options)
         for name in Options.model_fields:
-            value = getattr(fixed, name)
-            if Options.flag(name).scope == "episode" and getattr(loop.options, name) != value:
+            value = getattr(session_options, name)
+            if Options.flag(name).scope == "episode" and getattr(run.options, name) != value:
                 raise UsageError(
-                    f"A run can't change {name} from {short_repr(value)}. Use reset(seed=...), or open "
-                    "another session."
+                    f"A run can't change {name} from {short_repr(value)}. Use reset(seed=...), "
+                    "or open another session."
                 )
-        loop.hint = None if say is None else check_message(say)
-        loop.gate.paused = bool(paused)
-        loop.gate.breakpoints = check_breakpoints(break_on, loop.toolkit.reachable)
-        planners.warn_of_ignored(loop.planner, loop.given)
-        if loop.options.runs_code:
-            backends.announce(backends.choose(loop.options))
-        return loop
+        run.hint = None if say is None else check_message(say)
+        run.debugger.paused = bool(paused)
+        run.debugger.breakpoints = check_breakpoints(break_on, run.calls.reachable_tools)
+        warn_of_ignored(run.planner, run.given)
+        if run.options.runs_code:
+            backends.announce(backends.choose(run.options))
+        return run
 
     def begin(
-        self, session: object, loop: RunSupervisor, place: Callable[[], Sequence[CallRecord]]
+        self, session: object, run: RunSupervisor, prepare: Callable[[], Sequence[CallRecord]]
     ) -> None:
-        """Begin a run. `place` runs first, and gives the calls that its history is drawn from."""
+        """Begin a run.
+
+        Args:
+            session: Kept alive for as long as the run can go on by itself.
+            run: From `create_run`.
+            prepare: Called first, on the simulator thread. It returns the calls whose conversation
+                the run goes on with, or none for a new conversation.
+        """
 
         def job() -> None:
             self.require_idle("start another")
-            loop.episode.record_external_writes()
-            loop.begin(session, place())
-            self.loop, self.keywords = loop, loop.keywords
-            loop.episode.events.notify_changed()
+            run.episode.record_external_writes()
+            run.begin(session, prepare())
+            self.run, self.last_keywords, self.resumes_conversation = run, run.keywords, False
+            run.episode.events.notify_changed()
 
-        owner = self.episode.stage.owner
+        executor = self.episode.sim_thread.executor
         try:
-            owner.call(job)
-        except KeyboardInterrupt:  # Nobody will get this run, so nobody else would stop it.
-            loop.ledger.end("stopped")
-            if owner.call(lambda: self.loop is loop):
-                loop.wait()
+            executor.call(job)
+        except KeyboardInterrupt:  # The caller never gets this run, so nobody else would stop it.
+            run.run_state.end("stopped")
+            if executor.call(lambda: self.run is run):
+                run.wait()
             raise
 
-    def move(self, action: str, job: Callable[[Episode], None]) -> None:
-        """Take the episode to another place, which needs the robot to stand still."""
+    def fork(
+        self,
+        session: object,
+        old: RunSupervisor | None,
+        new: RunSupervisor,
+        destination: Destination | None,
+    ) -> None:
+        """Stop a run, go to a place, and begin another run with the conversation that led there.
 
-        def checked() -> PendingCall | None:
+        Args:
+            session: As for `begin`.
+            old: The run whose conversation is continued, if there has been one.
+            new: From `create_run`.
+            destination: None stays wherever the robot is once `old` has stopped.
+
+        Raises:
+            UsageError: If the robot can't go there. `old` has not been stopped then.
+        """
+        episode = self.episode
+        if destination:
+            episode.require_reachable(destination.head, "fork from there")
+        if old and not old.done:
+            old.debugger.require_free_thread()
+            old.run_state.end("stopped")
+            old.wait()
+
+        def prepare() -> Sequence[CallRecord]:
+            place = destination or Destination(episode.tree.head)
+            episode.checkout(place.head, place.branch, "fork from there")
+            tree = episode.tree
+            # Calls from before `old` began its own conversation are not part of that one.
+            if old and tree.holds(old.first):
+                return tree.path[tree.depth(old.first) :]
+            return tree.path
+
+        self.begin(session, new, prepare)
+
+    def checkout(self, action: str, find: Callable[[CallTree], Destination]) -> None:
+        """Take the episode to another place. The robot must be standing still.
+
+        Args:
+            action: What the user asked for, for errors, such as "rewind".
+            find: Gives the place. It is called on the simulator thread.
+        """
+
+        def job() -> PendingCall | None:
+            episode = self.episode
             self._require_still(action)
-            with contextlib.suppress(UsageError):  # A bad write has been undone, which will do.
-                self.episode.record_external_writes()
-            jumps = self.episode.jumps
-            job(self.episode)
-            return (
-                self.loop.gate.release_stale_call()
-                if self.loop and self.episode.jumps != jumps
-                else None
-            )
+            with contextlib.suppress(UsageError):  # A bad write has been undone, which is enough.
+                episode.record_external_writes()
+            checkouts, destination = episode.checkouts, find(episode.tree)
+            episode.checkout(destination.head, destination.branch, action)
+            if self.run and episode.checkouts != checkouts:
+                return self.run.debugger.release_stale_call()
+            return None
 
         self._require_still(action)
-        overtaken = self.episode.stage.owner.call(checked)
-        if overtaken and self.loop and not self.loop.gate.depends_on_caller:
-            self.loop.gate.settle(overtaken)
+        stale = self.episode.sim_thread.executor.call(job)
+        if stale and self.run and not self.run.debugger.depends_on_caller:
+            self.run.debugger.settle(stale)
 
     def require_idle(self, action: str) -> None:
-        """Raise unless the latest run is over."""
-        require_outside_user_tool(self.episode.stage, "start a run, or reset")
-        if self._running():
+        """Raise `UsageError`, which names `action`, unless the latest run is over."""
+        require_outside_user_tool(self.episode.sim_thread, "start a run, or reset")
+        if self._active_run():
             raise UsageError(
                 f"A run is in progress. Wait for it or stop it (latest_run.stop()), then {action}."
             )
 
     def sync(self) -> None:
-        """Record and save what was done directly to the simulator."""
+        """Record and save whatever has been done directly to the simulator."""
 
         def job() -> None:
             self.episode.record_external_writes()
             self.episode.save()
 
-        if (
-            active_user_tool(self.episode.stage) is None
-        ):  # What a tool writes is part of its own call.
+        sim_thread = self.episode.sim_thread
+        if active_user_tool(sim_thread) is None:  # What a tool writes is part of its own call.
             with contextlib.suppress(SessionClosedError):
-                self.episode.stage.owner.call(job)
+                sim_thread.executor.call(job)
 
     def close(self) -> None:
         """Stop any run, save, and free the simulator."""
-        loop = self.loop if self.loop and not self.loop.done else None
-        if loop:
-            loop.ledger.end("stopped")
-        # A dropped session is collected on any thread, be it one that closing has to wait for.
-        name = threading.current_thread().name
-        if name == TWIN_THREAD or (loop and name.startswith("rpent-")):
+        run = self.run if self.run and not self.run.done else None
+        if run:
+            run.run_state.end("stopped")
+        # The garbage collector calls this on any thread, even one that closing has to wait for.
+        if self.episode.sim_thread.on_render_copy_thread or (run and on_background_thread()):
             threading.Thread(target=self.close, daemon=True).start()
             return
-        if loop:
-            loop.wait()
+        if run:
+            run.wait()
         try:
-            self.episode.stage.close(self.episode.close)
+            self.episode.sim_thread.close(self.episode.close)
         finally:
             self.episode.events.notify_changed()
 
-    def _running(self) -> RunSupervisor | None:
-        """The run in progress. One that is only winding down is waited for."""
-        loop = self.loop
-        if loop and not loop.done and loop.ledger.ending and not loop.gate.depends_on_caller:
-            loop.wait()
-        return loop if loop and not loop.done else None
+    def _active_run(self) -> RunSupervisor | None:
+        """Return the run in progress. One that is only winding down is waited for."""
+        run = self.run
+        if run and not run.done and run.run_state.ending and not run.debugger.depends_on_caller:
+            run.wait()
+        return run if run and not run.done else None
 
     def _require_still(self, action: str) -> None:
-        require_outside_user_tool(self.episode.stage, action)
-        loop = self._running()
-        if loop and not loop.gate.paused:
+        require_outside_user_tool(self.episode.sim_thread, action)
+        run = self._active_run()
+        if run and not run.debugger.paused:
             raise UsageError(f"A run is in progress. Pause it or stop it, then {action}.")
-        if self.episode.in_call or (loop and not loop.gate.still):
+        if self.episode.in_call or (run and not run.debugger.still):
             raise UsageError(f"A call is in progress. Wait for it to end, then {action}.")

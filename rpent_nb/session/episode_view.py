@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import bisect
 import contextlib
-import dataclasses
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from rpent_nb._util.arrays import Floats
 from rpent_nb._util.serial_executor import SessionClosedError
 from rpent_nb.config.options import Options
 from rpent_nb.env.frame import CameraImages
-from rpent_nb.env.sim_thread import find_loaded
+from rpent_nb.env.image_sources import SceneHandle
+from rpent_nb.env.interface import Capability, TracksHand
+from rpent_nb.env.sim_thread import find_loaded, require_capability
 from rpent_nb.episode.episode import Episode
 from rpent_nb.record.call_tree import CallTree
 from rpent_nb.record.result import Result
@@ -53,7 +57,7 @@ class EpisodeView:
     def row(self) -> int:
         """The state that the robot is in, even in the middle of a call."""
         source = self._source
-        return source.row() if isinstance(source, Episode) else source.last_row
+        return source.states.index if isinstance(source, Episode) else source.last_row
 
     @property
     def moving(self) -> bool:
@@ -63,20 +67,56 @@ class EpisodeView:
     @property
     def loaded(self) -> bool:
         """Whether its session still has the scene."""
-        return isinstance(self._source, Episode) and not self._source.stage.closed
+        return isinstance(self._source, Episode) and not self._source.sim_thread.closed
 
     @property
     def side(self) -> int:
         """The side of the latest run's images, which pixel arguments refer to."""
         return Options.model_construct(**self.result.options).image_side
 
+    def has(self, capability: Capability) -> bool:
+        """Return whether the episode's robot has a capability. Widgets hide what it lacks."""
+        return capability in self.result.storage.capabilities
+
     def frame(self, row: int, size: int | None = None, *, aside: bool = True) -> CameraImages:
-        """A state's images. If `aside`, they are never drawn on a simulator's own thread."""
-        frame = self._source.frame(row, size or self.side)
+        """Return the images of a recorded state.
+
+        Args:
+            row: The state's index.
+            size: The images' longer side. By default, `side`.
+            aside: Never draw them on a simulator thread, which would hold its robot up.
+        """
+        source = self._source
+        images_at = source.states.images_at if isinstance(source, Episode) else source.frame
+        return images_at(row, size or self.side).with_scene(lambda s: self._loaded(s, aside))
+
+    def read_hand(self, rows: Sequence[int], read: Callable[[TracksHand, Floats], Any]) -> Floats:
+        """Return `read(robot, state)` for each of some recorded states, as one array.
+
+        Raises:
+            UsageError: If the robot does not report its hand, or could only be asked by
+                connecting to it again.
+        """
+        source, capabilities = self._source, self.result.storage.capabilities
+        require_capability(capabilities, "tracks_hand", "plot the hand")
+        if not self.loaded:
+            require_capability(capabilities, "redrawable", "plot the hand without a session")
+        if isinstance(source, Episode):
+            scene, states = source.states.scene, [source.states.state_at(row) for row in rows]
+        else:
+            scene, states = source.scene, [source.state(row) for row in rows]
+        if self.has("redrawable"):
+            scene = self._loaded(scene, aside=False)
+        return scene.use(
+            lambda thread: thread.run(lambda robot: np.array([read(robot, s) for s in states]))
+        )
+
+    def _loaded(self, scene: SceneHandle, aside: bool) -> SceneHandle:
+        """Point a scene's handle at a thread that has it loaded already, if there is one."""
         if aside and isinstance(self._source, Episode):
             with contextlib.suppress(SessionClosedError):
-                return dataclasses.replace(frame, stage=self._source.stage.twin())
-        return dataclasses.replace(frame, stage=find_loaded(frame.task, only_twins=aside))
+                return scene.on(self._source.sim_thread.render_copy())
+        return scene.on(find_loaded(scene.task, only_render_copies=aside))
 
     def watch(self, watcher: Callable[[], object]) -> None:
         """Call a function whenever the session changes, on any thread. It may not block."""

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from rpent_nb._util.display import RichDisplay
+from rpent_nb._util.plugins import load_hook
 from rpent_nb.errors import UsageError
-from rpent_nb.runner.registry import planner_registry
 
 if TYPE_CHECKING:
     from rpent_nb.session.saved_run import SavedRun
@@ -45,12 +45,32 @@ class PlanSummary(RichDisplay):
         return "\n".join([f"<Plan to {self.title}: {self.note}>", *anchors, *steps])
 
 
+class PlanLibrary(Protocol):
+    """What the core asks of Flash's plans. `rpent_nb.planners.flash.plan_library` implements it."""
+
+    def find_plan(self, suite: str, task: int, memory_dir: Path | None) -> Path:
+        """Return the path of the plan that `flash` would use for a task."""
+
+    def read_plan(self, path: Path) -> Any:
+        """Read a plan file."""
+
+    def record_plan(
+        self, saved: SavedRun, memory_dir: Path, author: str | None, force: bool
+    ) -> Path:
+        """Write a solved run's plan into a memory, and return its path."""
+
+    def import_plans(
+        self, sources: Sequence[Path], memory_dir: Path, force: bool
+    ) -> Iterator[Path]:
+        """Convert RPent's plans into a memory, and yield each new path."""
+
+
 def record_plan(
     saved: SavedRun, memory_dir: PathName | None, author: str | None, force: bool
 ) -> Path:
     """Write a solved run's plan. See `SavedRun.record_plan`."""
     folder = memory_dir or saved.result.options.get("memory_dir") or MEMORY_DIR
-    return Path(_flash().record_plan(saved, _path(folder), author, force))
+    return _plan_library().record_plan(saved, _path(folder), author, force)
 
 
 def import_plans(
@@ -63,7 +83,9 @@ def import_plans(
         memory_dir: The memory to write to.
         force: Replace plans that the memory has for those tasks.
     """
-    return list(_flash().import_plans([_path(one) for one in sources], _path(memory_dir), force))
+    return list(
+        _plan_library().import_plans([_path(one) for one in sources], _path(memory_dir), force)
+    )
 
 
 def load_plan(
@@ -75,15 +97,15 @@ def load_plan(
 ) -> Any:
     """Open a plan file, or the plan that `flash` would use for a task. A notebook draws it."""
     if path is not None and suite is None:
-        return _flash().read_plan(_path(path))
+        return _plan_library().read_plan(_path(path))
     if path is None and suite is not None:
-        found = _flash().find_plan(suite, task, _path(memory_dir) if memory_dir else None)
-        return _flash().read_plan(found)
+        found = _plan_library().find_plan(suite, task, _path(memory_dir) if memory_dir else None)
+        return _plan_library().read_plan(found)
     raise UsageError("Give load_plan either a path, or a suite and a task.")
 
 
-def _flash() -> Any:
-    return planner_registry.factory("flash")
+def _plan_library() -> PlanLibrary:
+    return load_hook("plan_library")
 
 
 def _path(name: PathName) -> Path:

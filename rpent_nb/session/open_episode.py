@@ -1,7 +1,9 @@
-"""From options to a run directory and a session's first episode."""
+"""Open an episode: check its options, claim a run directory, and reset the robot.
+
+A new session, a reopened run, `Session.reset` and a sweep's worker all come through here.
+"""
 
 import datetime
-import functools
 import platform
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,51 +11,118 @@ from pathlib import Path
 from typing import Self
 
 from rpent_nb._util.versions import versions
-from rpent_nb.config import preflight
 from rpent_nb.config.options import Options
+from rpent_nb.config.preflight import check_requirements
 from rpent_nb.env.robot import Robot, Task
-from rpent_nb.env.sim_thread import SimThread
-from rpent_nb.env.task_lookup import find_task
+from rpent_nb.env.sim_thread import SimThread, require_capability
 from rpent_nb.episode.episode import Episode
 from rpent_nb.episode.tool_table import tool_table
 from rpent_nb.record.call_tree import last_id
 from rpent_nb.record.events import EventBus
+from rpent_nb.record.reader import RunReader
 from rpent_nb.record.result import Result
 from rpent_nb.record.writer import TASK_SUFFIX, RunWriter
-from rpent_nb.session.saved_run import SavedRun
 
 
 @dataclass(frozen=True)
 class ResumePoint:
-    """Where a reopened session begins: after the call `head`, on `branch` if it ends there."""
+    """Where in a saved run a reopened session begins.
 
-    saved: SavedRun
+    Attributes:
+        saved: The run.
+        head: The id of the last call that is kept, or None for the episode's start.
+        branch: The branch to continue, if one was named and it ends there.
+    """
+
+    saved: RunReader
     head: int | None
     branch: str | None
 
     @classmethod
-    def find(cls, saved: SavedRun, step: int, branch: str | None) -> Self:
-        """The place after so many calls of a branch, or else of the current one."""
+    def find(cls, saved: RunReader, step: int, branch: str | None) -> Self:
+        """Return the point after `step` calls of a branch, by default the current one.
+
+        Raises:
+            UsageError: If there is no such point, or the robot can't be restored to it.
+        """
+        require_capability(saved.result.storage.capabilities, "restorable", "reopen this run")
         end = saved.tree.head if branch is None else saved.tree.find(branch)
         head = last_id(saved.tree.path_to(end), step)
         return cls(saved, head, branch if head == end else None)
 
 
 def default_name(task: Task) -> str:
-    """The name of a run directory that nobody has named."""
+    """Return the name of a run directory that the user has not named."""
     return f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{task.suite}-t{task.index}"
 
 
-def _claim_directory(options: Options, task: Task, place: ResumePoint | None) -> RunWriter:
+def open_episode(
+    robot: Robot,
+    task: Task,
+    options: Options,
+    events: EventBus,
+    *,
+    resume: ResumePoint | None = None,
+    beside: Path | None = None,
+    borrow_scene: Callable[[], SimThread] | None = None,
+) -> Episode:
+    """Begin an episode. If this fails, it leaves no directory and no scene of its own behind.
+
+    Args:
+        robot: The robot.
+        task: Its task.
+        options: The episode's options.
+        events: Where the episode announces changes.
+        resume: Begin as a copy of a saved run, at this point.
+        beside: Use this directory, or else its first free numbered sibling. By default the
+            options' `output_dir` is used, or else a new folder under `runs/`.
+        borrow_scene: Gives a thread that has the task loaded, which stays the caller's to close.
+            It is called once the directory is claimed. By default, the scene is loaded anew.
+
+    Raises:
+        UsageError: If the options can't be met, or the directory is taken.
+    """
+    check_requirements(options)
+    tool_table(robot, options)
+    writer = _claim_directory(options, task, resume, beside)
+    result = _first_result(robot, task, options, writer.path)
+    sim_thread = None
+
+    def begin(sim_thread: SimThread) -> Episode:
+        episode = Episode(sim_thread, writer, result, events)
+        if resume:
+            episode.load_from(resume.saved)
+            episode.checkout(resume.head, resume.branch)
+        return episode
+
+    try:
+        writer.write_task(result.task_file, task.source)
+        writer.write_result(result)
+        sim_thread = loaded = borrow_scene() if borrow_scene else SimThread(robot, task)
+        return loaded.executor.call(lambda: begin(loaded))
+    except BaseException as error:
+        if sim_thread and not borrow_scene:
+            sim_thread.close()
+        if isinstance(error, KeyboardInterrupt):
+            writer.write_result(result.model_copy(update={"termination_reason": "stopped"}))
+        else:
+            writer.release()
+        raise
+
+
+def _claim_directory(
+    options: Options, task: Task, resume: ResumePoint | None, beside: Path | None
+) -> RunWriter:
+    if beside:
+        return RunWriter.first_free(beside)
     if options.output_dir:
         return RunWriter(options.output_dir)
-    if place:
-        return RunWriter.first_free(place.saved.output_dir.resolve())
+    if resume:
+        return RunWriter.first_free(resume.saved.output_dir.resolve())
     return RunWriter.first_free(Path("runs", default_name(task)).absolute())
 
 
-def first_result(robot: Robot, task: Task, options: Options, directory: RunWriter) -> Result:
-    """The result of an episode that has not begun."""
+def _first_result(robot: Robot, task: Task, options: Options, directory: Path) -> Result:
     return Result(
         robot=options.robot,
         robot_model=task.model,
@@ -64,40 +133,5 @@ def first_result(robot: Robot, task: Task, options: Options, directory: RunWrite
         instruction=task.instruction,
         options=options.recordable(),
         versions={"python": platform.python_version(), **versions(("rpent-nb", *robot.packages))},
-        output_dir=directory.path,
+        output_dir=directory,
     )
-
-
-def open_episode(
-    options: Options,
-    place: ResumePoint | None,
-    events: EventBus,
-    load: Callable[[Robot, Task], SimThread] = SimThread,
-) -> Episode:
-    """Load the scene and begin an episode, or a copy of a saved one. A failure leaves nothing."""
-    robot, task = find_task(options)
-    preflight.check_requirements(options)
-    tool_table(robot, options)
-    directory = _claim_directory(options, task, place)
-    result, stage = first_result(robot, task, options, directory), None
-
-    def begin(stage: SimThread) -> Episode:
-        episode = Episode(stage, directory, result, events)
-        if place:
-            episode.load_from(place.saved)
-            episode.checkout(place.head, place.branch)
-        return episode
-
-    try:
-        directory.write_task(result.task_file, task.source)
-        directory.write_result(result)
-        stage = load(robot, task)
-        return stage.owner.call(functools.partial(begin, stage))
-    except BaseException as error:
-        if stage:
-            stage.close()
-        if isinstance(error, KeyboardInterrupt):
-            directory.write_result(result.model_copy(update={"termination_reason": "stopped"}))
-        else:
-            directory.release()
-        raise

@@ -70,7 +70,8 @@ def for_run(saved: Result | None, given: Mapping[str, Any]) -> dict[str, Any]:
     kept = {key: value for key, value in _chosen(saved).items() if _is_planners(key)}
     if ":" in name:
         raise UsageError(
-            f"Code is not imported for a saved run. Give planner={short_repr(name, 200)} to allow it."
+            "Code is not imported for a saved run. "
+            f"Give planner={short_repr(name, 200)} to allow it."
         )
     if left_out := _untrusted(kept, given):
         raise UsageError(

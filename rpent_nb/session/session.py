@@ -1,91 +1,62 @@
-"""A loaded scene and its current episode: the object that a notebook holds."""
+"""`Session`: a loaded scene and its current episode. It is the object that a notebook holds."""
 
 import atexit
 import weakref
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, overload
 
-from rpent_nb._util import display
-from rpent_nb._util.arrays import Image
+from rpent_nb._util.arrays import Floats, Image
+from rpent_nb._util.display import LiveDisplay, front_end
 from rpent_nb.config.options import Options
 from rpent_nb.env.sim_thread import SimThread
 from rpent_nb.env.task_lookup import find_task
 from rpent_nb.episode.dispatcher import ToolDispatcher
 from rpent_nb.episode.episode import Episode
-from rpent_nb.errors import UsageError, pluralize
+from rpent_nb.episode.raw_sim import Sim
+from rpent_nb.episode.tool_runner import ToolRunner, active_user_tool
+from rpent_nb.episode.tool_table import ToolTable, tool_table
+from rpent_nb.errors import UsageError, pluralize, unknown_name_message
 from rpent_nb.record.branches import Branches
-from rpent_nb.record.call_tree import last_id
 from rpent_nb.record.events import Event, EventBus
 from rpent_nb.record.proposal import Breakpoints
 from rpent_nb.record.result import Result
 from rpent_nb.record.trace import Trace
-from rpent_nb.record.writer import RunWriter
 from rpent_nb.runner.prompts import PromptBundle, render_prompts
 from rpent_nb.runner.replay.source import ReplaySource, with_replayed_episode
 from rpent_nb.session import option_inheritance
-from rpent_nb.session.controller import EpisodeController
+from rpent_nb.session.controller import Destination, EpisodeController
 from rpent_nb.session.flash_plans import PathName
-from rpent_nb.session.open_episode import ResumePoint, default_name, first_result, open_episode
+from rpent_nb.session.open_episode import ResumePoint, default_name, open_episode
 from rpent_nb.session.run import Run
+from rpent_nb.session.run_keywords import RunKeywords
 from rpent_nb.session.saved_run import SavedRun
-from rpent_nb.session.session_tools import SessionTools
+from rpent_nb.tools import user_tools
+from rpent_nb.tools.result import Preview, ToolResult
+from rpent_nb.tools.robo import Robo
+from rpent_nb.tools.user_tools import F
 
 
-class Session(SessionTools, display.LiveDisplay):
-    """A scene in the simulator, with one episode at a time. Any thread may use it.
+class Session(LiveDisplay):
+    """A robot in its scene, with one episode at a time. Any thread may use it.
+
+    Displaying it in a notebook shows the panel. Use it in a `with` block, or call `close`.
 
     Args:
         **options: The flags of `rpent run`, as keywords: `suite`, `task`, `seed`, `output_dir` and
             so on. Those that concern planners become the defaults of `run`.
+
+    Attributes:
+        options: The session's validated options.
+
+    Raises:
+        UsageError: If an option is wrong, or the output directory holds a run already.
     """
 
     def __init__(self, **options: Any) -> None:
         self._open(options, None)
 
-    @classmethod
-    def _reopen(
-        cls, saved: SavedRun, step: int, branch: str | None, options: Mapping[str, Any]
-    ) -> Self:
-        session, place = cls.__new__(cls), ResumePoint.find(saved, step, branch)
-        session._open(option_inheritance.for_session(saved.result, options), place)
-        return session
-
-    def _open(self, options: Mapping[str, Any], place: ResumePoint | None) -> None:
-        self._given = Options.given(with_replayed_episode(options))
-        self.options = Options()
-        self.options = self._build_options()
-        for name in ("tools", "disabled_tools"):  # From now on only `options` has these.
-            self._given.pop(name, None)
-        for name in self._given.keys() & {
-            "output_dir",
-            "bddl",
-            "replay",
-        }:  # The working directory may change.
-            self._given[name] = getattr(self.options, name)
-        if self.options.replay:
-            ReplaySource.read(self.options.replay)  # A bad one is refused before the scene loads.
-        self._saved, self._resumes = place.saved.result if place else None, place is not None
-        self._events = EventBus()
-        self._live = EpisodeController(open_episode(self.options, place, self._events))
-        self._first_directory = self.output_dir
-        self._close = weakref.finalize(self, self._live.close)
-        # Registered after loading, so that it runs before the GL driver's own exit hook.
-        atexit.register(self._close)
-        try:
-            display.serve(self, self.options)
-        except UsageError:
-            self.close()
-            self._episode.directory.release()
-            raise
-
-    @property
-    def _episode(self) -> Episode:
-        return self._live.episode
-
-    @property
-    def _stage(self) -> SimThread:
-        return self._live.episode.stage
+    # The episode
 
     @property
     def instruction(self) -> str:
@@ -95,107 +66,38 @@ class Session(SessionTools, display.LiveDisplay):
     @property
     def success(self) -> bool:
         """The simulator's verdict: whether the goal has held after any step of this branch."""
-        return (self._inner.timeline if self._inner else self._episode).success
+        return (self._calling_tool or self._episode).states.success
 
     @property
     def trace(self) -> Trace:
-        """The current branch's calls."""
-        if self._stage.raw_access_granted and not self._episode.in_call:
-            self._live.sync()
+        """The calls of the current branch."""
+        if self._sim_thread.raw_access_granted and not self._episode.in_call:
+            self._controller.sync()
         return Trace(self._episode.branch)
 
     @property
     def branches(self) -> Branches:
         """Every branch, by name. `branches.compare(one, other)` sets two side by side."""
-        return Branches(self._episode.tree, self.result, self._episode.frame)
-
-    @property
-    def latest_run(self) -> Run | None:
-        """The episode's run that is in progress, or else its last."""
-        return Run(self, self._live.loop) if self._live.loop else None
+        return Branches(self._episode.tree, self.result, self._episode.states.images_at)
 
     @property
     def images(self) -> Mapping[str, Image]:
-        """What the cameras see now. Looking takes no place in the trace."""
-        if self._inner:
-            return self._inner.frame()
-        self._live.sync()
-        return self._episode.frame(self._episode.row(), self.options.image_side)
+        """What each camera sees now. Looking adds no call to the trace."""
+        if self._calling_tool:
+            return self._calling_tool.frame()
+        self._controller.sync()
+        return self._episode.states.images(-1, self.options.image_side)
 
     @property
     def result(self) -> Result:
         """The contents of `result.json`, brought up to date."""
-        self._live.sync()
+        self._controller.sync()
         return self._episode.result
 
     @property
     def output_dir(self) -> Path:
         """The current episode's run directory."""
-        return self._episode.directory.path
-
-    def prompts(self, **options: Any) -> PromptBundle:
-        """The prompts that a run with these options would get now. `print` shows them."""
-        checked = self._build_options(**Options.given(options))
-        state = ToolDispatcher(self._episode, checked).observe()
-        return render_prompts(self._stage.robot, self._stage.task, checked, state)
-
-    def start(
-        self,
-        *,
-        paused: bool = False,
-        break_on: Breakpoints = None,
-        say: str | None = None,
-        resume: bool | None = None,
-        **options: Any,
-    ) -> Run:
-        """Set a planner to work from the present state, and return at once.
-
-        Args:
-            paused: Hold its first call, and each one after, until `Run.resume`.
-            break_on: Breakpoints, as for `Run.break_on`.
-            say: Words for the planner to hear before its first turn.
-            resume: Go on with the conversation that led here. By default, only the first run of a
-                reopened session does.
-            **options: Flags of `rpent run`, for this run only. `planner` may also be a `Planner`.
-        """
-        return self._start({**self._given, **Options.given(options)}, paused, break_on, say, resume)
-
-    def run(self, **options: Any) -> Result:
-        """`start`, then wait for the result. An interrupt stops the run, and is raised again."""
-        if options.get("paused") or options.get("break_on"):
-            raise UsageError("run() blocks, so nobody could let a held call go. Use start().")
-        run = self.start(**options)
-        try:
-            return run.wait()
-        except KeyboardInterrupt:
-            run.stop()
-            raise
-
-    def rewind(self, n: int) -> None:
-        """Return, exactly, to the state after the first `n` calls, on a new branch.
-
-        The calls that are undone stay on the old branch. A run in progress must be paused; its
-        model is told with its next result.
-        """
-        self._live.move("rewind", lambda e: e.checkout(last_id(e.branch, n)))
-
-    def checkout(self, branch: str) -> None:
-        """Go, exactly, to the end of a branch. Calls then extend it."""
-        self._live.move("check out", lambda e: e.checkout(e.tree.find(branch), branch))
-
-    def name_branch(self, name: str, branch: str | None = None) -> None:
-        """Give a branch a name. By default, the current one."""
-        self._stage.owner.call(lambda: self._episode.rename(branch, name))
-
-    def export(self, path: PathName, branch: str | None = None) -> Path:
-        """Write a `.py` script or an `.ipynb` notebook of `robo` calls that reproduces a branch."""
-        return SavedRun(self.result.output_dir).export(path, branch)
-
-    def record_plan(
-        self, memory_dir: PathName | None = None, *, author: str | None = None, force: bool = False
-    ) -> Path:
-        """Make a plan for `flash` from this solved branch, as `SavedRun.record_plan` does."""
-        return SavedRun(self.result.output_dir).record_plan(memory_dir, author=author, force=force)
+        return self._episode.writer.path
 
     def reset(
         self,
@@ -206,27 +108,44 @@ class Session(SessionTools, display.LiveDisplay):
         bddl: PathName | None = None,
         robot_model: str | None = None,
     ) -> None:
-        """Begin a new episode, in a sibling of the first directory.
+        """Begin a new episode, in a sibling of the first directory. What is left out is kept.
 
-        What is left out stays as it is. Another task or arm loads its scene. A task file is read
-        again only if it is given again.
+        Args:
+            seed: Chooses the initial state.
+            suite: Another suite. A change of suite, task or arm loads a new scene.
+            task: Another task's number.
+            bddl: A custom task file. It is read again only if it is given again.
+            robot_model: Another arm.
+
+        Raises:
+            UsageError: If a run is in progress, or there is no such episode.
         """
-        self._live.require_idle("reset")
-        wanted = {"suite": suite, "task": task, "bddl": bddl, "robot_model": robot_model}
-        changes, old = Options.given({"seed": seed, **wanted}), self._stage
-        keeps_file = old.task.source is not None and changes.keys() <= {"seed"}
-        changes = self._given_with(changes)
-        options = self._build_options(**changes)
-        robot, found = (old.robot, old.task) if keeps_file else find_task(options)
+        self._controller.require_idle("reset")
+        changes = Options.given(
+            {"seed": seed, "suite": suite, "task": task, "bddl": bddl, "robot_model": robot_model}
+        )
+        old = self._sim_thread
+        given = self._given.for_episode(changes, old.task.suite)
+        options = self._build_options(given)
+        keeps_task_file = old.task.source is not None and changes.keys() <= {"seed"}
+        robot, found = (old.robot, old.task) if keeps_task_file else find_task(options)
         new = old if found == old.task or old.closed else SimThread(robot, found)
         try:
-            old.owner.call(lambda: self._reset(changes, old, new))
+            old.executor.call(lambda: self._replace_episode(given, old, new))
         finally:
             if new is not old:
-                (old if self._stage is new else new).close()
+                unused = old if self._sim_thread is new else new
+                unused.close()
 
     def subscribe(self, listener: Callable[[Event], object]) -> Callable[[], object]:
-        """Hear of each `rpent_nb.events.Event`, on the simulator's thread. Returns the undoing."""
+        """Have a function called with each event, on the simulator thread.
+
+        Args:
+            listener: It gets one of the events in `rpent_nb.record.events`.
+
+        Returns:
+            A function that unsubscribes it.
+        """
         return self._events.subscribe(listener)
 
     def close(self) -> None:
@@ -234,54 +153,375 @@ class Session(SessionTools, display.LiveDisplay):
         atexit.unregister(self._close)
         self._close()
 
-    def _start(
+    # Tools
+
+    @property
+    def tools(self) -> ToolTable:
+        """The definitions of `robo`'s methods, by name. Each has a `schema`."""
+        return self._calling_tool.table if self._calling_tool else self._dispatcher().tools
+
+    @property
+    def robo(self) -> Robo:
+        """The tools as methods: `s.robo.move_to([0, 0, 0.3])`."""
+        return Robo((tool.method for tool in self.tools.values()), self.call)
+
+    @property
+    def sim(self) -> Sim:
+        """Direct access to the simulator, below the tools."""
+        return Sim(lambda: self._episode.states, lambda: self.options, self._raw_step)
+
+    def call(self, tool: str, /, **arguments: Any) -> ToolResult:
+        """Call a tool, and wait for its result.
+
+        Args:
+            tool: The tool's name. `python` runs a cell in the sandbox.
+            **arguments: Its arguments.
+
+        Raises:
+            ToolError: If the call is invalid, in which case nothing has moved, or if it fails.
+        """
+        if self._calling_tool:
+            return self._calling_tool.call(tool, **arguments)
+        return self._dispatcher().dispatch(tool, **arguments)
+
+    def preview(self, tool: str, /, **arguments: Any) -> Preview:
+        """Try a call out. Nothing is recorded, and the robot is put back.
+
+        Args:
+            tool: The tool's name.
+            **arguments: Its arguments.
+
+        Returns:
+            What the call would give, with the path of the hand.
+
+        Raises:
+            ToolError: If the call is invalid or would fail.
+            UsageError: If the robot can't restore its state. It has not moved then.
+        """
+        dispatcher = self._dispatcher()
+        return dispatcher.preview(dispatcher.check(tool, arguments), raising=True)
+
+    @overload
+    def tool(self, function: F, /, *, privileged: bool | None = ...) -> F: ...
+    @overload
+    def tool(self, /, *, privileged: bool | None = ...) -> Callable[[F], F]: ...
+    def tool(
+        self, function: F | None = None, /, *, privileged: bool | None = None
+    ) -> F | Callable[[F], F]:
+        """Add a typed function as a tool, in place of any tool of that name. It is a decorator.
+
+        A person can call it at once, and a planner from its next run or fork.
+
+        Args:
+            function: As for `rpent_nb.tool`. It may also use this session.
+            privileged: Say False only if it hands out no ground truth, and does not act on any.
+
+        Raises:
+            UsageError: If no model could be told of the function, as when an argument has no type.
+        """
+
+        def add(function: F) -> F:
+            if privileged is not None:
+                user_tools.tool(function, privileged=privileged)
+            (name,) = user_tools.find([function])
+            kept = [one for one in self.options.tools if getattr(one, "__name__", None) != name]
+            self._change_tools(tools=[*kept, function])
+            return function
+
+        return add if function is None else add(function)
+
+    def disable_tools(self, *names: str) -> None:
+        """Switch tools off, for an ablation. User-defined tools can still call them.
+
+        Raises:
+            UsageError: If there is no such tool.
+        """
+        added = Options.build(disabled_tools=names).disabled_tools
+        self._change_tools(disabled_tools=sorted({*self.options.disabled_tools, *added}))
+
+    def enable_tools(self, *names: str) -> None:
+        """Switch the named tools on again or, with no names, all of them.
+
+        Raises:
+            UsageError: If there is no such tool.
+        """
+        disabled = self.options.disabled_tools
+        wanted = Options.build(disabled_tools=names).disabled_tools
+        known = [*disabled, *self.tools]
+        if unknown := [name for name in wanted if name not in known]:
+            raise UsageError(unknown_name_message("tool", unknown[0], known))
+        still_disabled = [name for name in disabled if name not in wanted] if wanted else []
+        self._change_tools(disabled_tools=still_disabled)
+
+    # Runs
+
+    @property
+    def latest_run(self) -> Run | None:
+        """The episode's run that is in progress, or else its last one."""
+        supervisor = self._controller.run
+        return Run(self, self._controller, supervisor) if supervisor else None
+
+    @property
+    def given_options(self) -> RunKeywords:
+        """The options that the session was opened or reset with. `start` builds on these."""
+        return self._given
+
+    @property
+    def last_run_options(self) -> RunKeywords:
+        """The options that the session's latest run was given. `fork` builds on these."""
+        return self._given.after_run(self._controller.last_keywords or self._given)
+
+    def prompts(self, **options: Any) -> PromptBundle:
+        """Return the prompts that a run with these options would get now. `print` shows them."""
+        dispatcher = self._dispatcher(**options)
+        state = dispatcher.observe()
+        return render_prompts(self._sim_thread.robot, self._episode.task, dispatcher.options, state)
+
+    def start(
         self,
-        given: Mapping[str, Any],
-        paused: bool,
-        break_on: Breakpoints,
-        say: str | None,
-        resume: bool | None,
+        base: RunKeywords | None = None,
+        /,
+        *,
+        paused: bool = False,
+        break_on: Breakpoints = None,
+        say: str | None = None,
+        resume: bool | None = None,
+        **options: Any,
     ) -> Run:
-        self._live.require_idle("start another")
-        keywords = option_inheritance.for_run(self._saved, given)
-        loop = self._live.create_run(self.options, keywords, paused, break_on, say)
-        display.serve(self, loop.options)
-        resumes = self._resumes if resume is None else resume
-        self._live.begin(self, loop, lambda: loop.episode.branch if resumes else [])
-        self._resumes = False
-        return Run(self, loop)
+        """Set a planner to work from the present state, and return at once.
 
-    def _given_with(self, changes: Mapping[str, Any]) -> dict[str, Any]:
-        """The keywords of another episode. A task file and a suite each take the other's place."""
-        given = {**self._given, **changes}
-        if path := changes.get("bddl"):
-            given |= {name: changes.get(name) for name in ("suite", "task")}
-            given["bddl"] = Options.build(bddl=path).bddl
-        elif changes.get("suite", self._stage.task.suite) != self._stage.task.suite:
-            given["bddl"] = None
-        return given
+        Args:
+            base: Options to build on in place of the session's, such as `last_run_options`.
+            paused: Hold its first call, and each one after, until `Run.resume`.
+            break_on: Breakpoints, as for `Run.break_on`.
+            say: A message for the planner, before its first turn.
+            resume: Go on with the conversation that led here. By default, only the first run of a
+                reopened session does.
+            **options: Flags of `rpent run`, for this run only. `planner` may also be a `Planner`.
 
-    def _build_options(self, **changes: Any) -> Options:
-        given = {**self._given, **changes}
+        Returns:
+            The run, to step, steer or wait for.
+
+        Raises:
+            UsageError: If an option is wrong, or a run is in progress.
+        """
+        controller = self._controller
+        given = (self._given if base is None else base).with_overrides(options)
+        controller.require_idle("start another")
+        run = controller.create_run(self.options, given.resolve(), paused, break_on, say)
+        self._serve_dashboard(run.options)
+        resumes = controller.resumes_conversation if resume is None else resume
+        controller.begin(self, run, lambda: run.episode.branch if resumes else [])
+        return Run(self, controller, run)
+
+    def run(self, **options: Any) -> Result:
+        """Run a planner to its end. An interrupt stops the run, and is raised again.
+
+        Args:
+            **options: As for `start`, apart from `paused` and `break_on`.
+
+        Returns:
+            The result. A planner's or a provider's failure is reported there, and not raised.
+
+        Raises:
+            UsageError: If an option is wrong, or a run is in progress.
+        """
+        if options.get("paused") or options.get("break_on"):
+            raise UsageError("run() blocks, so nobody could let a held call go. Use start().")
+        run = self.start(**options)
+        try:
+            return run.wait()
+        except KeyboardInterrupt:
+            run.stop()
+            raise
+
+    def fork(
+        self,
+        at: int = -1,
+        *,
+        branch: str | None = None,
+        say: str | None = None,
+        paused: bool = False,
+        break_on: Breakpoints = None,
+        **options: Any,
+    ) -> Run:
+        """Stop any run, and start another from the world and the conversation at an earlier call.
+
+        Args:
+            at: Go on after this many calls. -1 is the branch's end.
+            branch: The branch to count them on. By default, the current one.
+            say: A hint, which the planner hears before its first turn.
+            paused: Hold its first call, and each one after, until `Run.resume`.
+            break_on: Breakpoints, as for `Run.break_on`.
+            **options: Changes to `last_run_options`, such as another `model` or `planner`. No key
+                or address goes to another provider.
+
+        Returns:
+            The new run.
+
+        Raises:
+            UsageError: If an argument is wrong, or the robot can't go back. Nothing changes then.
+        """
+        controller = self._controller
+        stays = at == -1 and branch is None
+        destination = None if stays else Destination.find(self._episode.tree, at, branch)
+        keywords = self.last_run_options.with_changes(options).resolve()
+        run = controller.create_run(self.options, keywords, paused, break_on, say)
+        controller.fork(self, controller.run, run, destination)
+        return Run(self, controller, run)
+
+    # Branches
+
+    def rewind(self, n: int, branch: str | None = None) -> None:
+        """Return, exactly, to the state after the first `n` calls, on a new branch.
+
+        The calls that are undone stay on the old branch. A run in progress must be paused, and its
+        model is told with its next result.
+
+        Args:
+            n: How many calls to keep.
+            branch: The branch to count them on. By default, the current one.
+
+        Raises:
+            UsageError: If there is no such place, the robot is moving, or it can't restore a past
+                state. Nothing changes then.
+        """
+        self._controller.checkout("rewind", lambda tree: Destination.find(tree, n, branch))
+
+    def checkout(self, branch: str) -> None:
+        """Go, exactly, to the end of a branch. Later calls extend that branch.
+
+        Raises:
+            UsageError: In the same cases as `rewind`.
+        """
+        self._controller.checkout("check out", lambda tree: Destination(tree.find(branch), branch))
+
+    def name_branch(self, name: str, branch: str | None = None) -> None:
+        """Rename a branch.
+
+        Args:
+            name: The new name.
+            branch: The branch's present name. By default, the current branch.
+
+        Raises:
+            UsageError: If there is no such branch, or the name is taken or not one short line.
+        """
+        self._sim_thread.executor.call(lambda: self._episode.rename(branch, name))
+
+    def export(self, path: PathName, branch: str | None = None) -> Path:
+        """Write a script or a notebook that reproduces a branch. See `SavedRun.export`."""
+        return SavedRun(self.result.output_dir).export(path, branch)
+
+    def record_plan(
+        self, memory_dir: PathName | None = None, *, author: str | None = None, force: bool = False
+    ) -> Path:
+        """Make a plan for `flash` from this solved branch. See `SavedRun.record_plan`."""
+        return SavedRun(self.result.output_dir).record_plan(memory_dir, author=author, force=force)
+
+    # Internals
+
+    @classmethod
+    def _reopen(
+        cls, saved: SavedRun, step: int, branch: str | None, options: Mapping[str, Any]
+    ) -> Self:
+        session, resume = cls.__new__(cls), ResumePoint.find(saved, step, branch)
+        session._open(option_inheritance.for_session(saved.result, options), resume)
+        return session
+
+    def _open(self, options: Mapping[str, Any], resume: ResumePoint | None) -> None:
+        given = RunKeywords(with_replayed_episode(options), resume.saved.result if resume else None)
+        self.options = Options()
+        self.options = self._build_options(given)
+        # Paths are kept absolute, since the working directory may change. From now on, only
+        # `self.options` has the tools, which `tool` and `disable_tools` change.
+        paths = {name: getattr(self.options, name) for name in ("output_dir", "bddl", "replay")}
+        self._given = given.with_overrides(paths).without("tools", "disabled_tools")
+        if self.options.replay:
+            ReplaySource.read(self.options.replay)  # A bad one is refused before the scene loads.
+        self._events = EventBus()
+        episode = open_episode(*find_task(self.options), self.options, self._events, resume=resume)
+        self._controller = EpisodeController(episode, resumes_conversation=resume is not None)
+        self._first_directory = self.output_dir
+        self._close = weakref.finalize(self, self._controller.close)
+        # Registered after loading, so that it runs before the GL driver's own exit hook.
+        atexit.register(self._close)
+        try:
+            self._serve_dashboard(self.options)
+        except UsageError:
+            self.close()
+            episode.writer.release()
+            raise
+
+    @property
+    def _episode(self) -> Episode:
+        return self._controller.episode
+
+    @property
+    def _sim_thread(self) -> SimThread:
+        return self._episode.sim_thread
+
+    @property
+    def _calling_tool(self) -> ToolRunner | None:
+        """The call in progress, if the caller is that call's user-defined function."""
+        return active_user_tool(self._sim_thread)
+
+    def _dispatcher(self, **options: Any) -> ToolDispatcher:
+        """Return a person's dispatcher, under the session's options with any overrides."""
+        if not options:
+            return ToolDispatcher(self._episode, self.options)
+        return ToolDispatcher(
+            self._episode, self._build_options(self._given.with_overrides(options))
+        )
+
+    def _build_options(self, given: RunKeywords) -> Options:
         if not isinstance(given.get("planner", ""), str):
-            del given["planner"]  # An object has no place in the options until it runs.
+            given = given.without("planner")  # An object has no place in `Options` until it runs.
         return Options.build(**self.options.with_session_tools(given))
 
-    def _reset(self, changes: Mapping[str, Any], old: SimThread, new: SimThread) -> None:
-        self._live.require_idle("reset")
-        if self._stage is not old:
+    def _change_tools(self, **changes: Any) -> None:
+        options = self.options.model_copy(update=changes)
+        tool_table(self._sim_thread.robot, options)  # Raises if a name is wrong.
+        self.options = options
+        self._events.notify_changed()
+
+    def _raw_step(self, action: Floats) -> bool:
+        def job() -> bool:
+            self._episode.raw_step(action, self.options)
+            return self._episode.states.success
+
+        if self._calling_tool:
+            return self._calling_tool.step(action)
+        return self._sim_thread.executor.call(job)
+
+    def _serve_dashboard(self, options: Options) -> None:
+        if options.dashboard:
+            front_end().serve_dashboard(self, options.dashboard_port)
+
+    def _replace_episode(self, given: RunKeywords, old: SimThread, new: SimThread) -> None:
+        """Close the current episode, and open another on `new`. It runs on the thread `old`."""
+        controller = self._controller
+        controller.require_idle("reset")
+        if self._sim_thread is not old:
             raise UsageError("Another reset has loaded another task meanwhile. Try again.")
-        options = self._build_options(**changes)
+        options = self._build_options(given)
         self._episode.record_external_writes()
         if new is not old and not options.output_dir:
             self._first_directory = self._first_directory.with_name(default_name(new.task))
-        directory = RunWriter.first_free(self._first_directory)
-        result = first_result(new.robot, new.task, options, directory)
-        directory.write_task(result.task_file, new.task.source)
-        self._episode.close()
-        episode = new.owner.call(lambda: Episode(new, directory, result, self._events))
-        self._given.update(changes)
-        self.options, self._live.loop, self._live.episode = options, None, episode
+
+        def hand_over_scene() -> SimThread:
+            self._episode.close()
+            return new
+
+        episode = open_episode(
+            new.robot,
+            new.task,
+            options,
+            self._events,
+            beside=self._first_directory,
+            borrow_scene=hand_over_scene,
+        )
+        self._given, self.options = given, options
+        controller.run, controller.episode = None, episode
         self._events.notify_changed()
 
     def __enter__(self) -> Self:

@@ -73,7 +73,7 @@ class Sweep(display.RichDisplay):
 
     def report(self, path: str | os.PathLike[str] | None = None) -> Path:
         """Write one self-contained HTML page. By default, `report.html` in the sweep."""
-        return _write(path or self.output_dir / _REPORT, display.report(self))
+        return _write(path or self.output_dir / _REPORT, display.front_end().sweep_report(self))
 
     def load(self, suite: str, task: int, seed: int, config: str | None = None) -> SavedRun:
         """One episode. `config` is needed only if there are several."""
@@ -91,7 +91,7 @@ class Sweep(display.RichDisplay):
         return config
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
-        return display.grid(self)
+        return display.front_end().to_mimebundle(self)
 
     def __repr__(self) -> str:
         outcomes: list[str] = [record.outcome for record in self.records]

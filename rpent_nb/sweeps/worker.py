@@ -20,6 +20,7 @@ from rpent_nb._util.versions import version
 from rpent_nb.config.options import Options
 from rpent_nb.env.robot import Robot, Task
 from rpent_nb.env.sim_thread import SimThread
+from rpent_nb.env.task_lookup import find_task
 from rpent_nb.episode.episode import Episode
 from rpent_nb.errors import format_error
 from rpent_nb.record.events import EventBus
@@ -37,54 +38,65 @@ class SweepWorker:
 
     def __init__(self, recipes: Recipes, hang_timeout_s: float) -> None:
         self._recipes, self._patience_s = recipes, hang_timeout_s
-        self._stage: SimThread | None = None
-        self._live: EpisodeController | None = None
+        self._sim_thread: SimThread | None = None
+        self._controller: EpisodeController | None = None
         self._began: float | None = None
 
     def run(self, entry: Entry, directory: Path) -> None:
         """Run an episode to its end, and close its directory."""
-        self._live, self._began = None, time.monotonic()
+        self._controller, self._began = None, time.monotonic()
         try:
             recipe = self._recipes[entry.config]
             keywords = recipe.unpack(Path(tempfile.gettempdir(), "inputs", entry.config))
             keywords |= {"suite": entry.suite, "task": entry.task, "seed": entry.seed}
             options = Options.build(**keywords)
             placed = options.model_copy(update={"output_dir": directory})
-            episode = open_episode(placed, None, EventBus(), self._stage_for)
+            episode = self._open(placed)
             self._see_through(episode, options, keywords)
         finally:
             self._began = None
 
     def beat(self) -> WorkerMessage | None:
         """A sign of life, unless the episode is overdue in a way that its own limits can't end."""
-        began, live, now = self._began, self._live, time.monotonic()
+        began, live, now = self._began, self._controller, time.monotonic()
         if began is None:
             return None
-        if live is None or live.loop is None:
+        if live is None or live.run is None:
             return WorkerMessage(kind="beat") if now - began < _LOADING_S else None
-        result, ledger = live.episode.result, live.loop.ledger
-        if ledger.ending:
-            video_s = _VIDEO_S_A_STEP * result.steps * live.loop.options.video
-            allowed_s = self._patience_s + live.loop.planner.wind_down_s + video_s
-            if ledger.clock.elapsed_s - ledger.ending.elapsed_s > allowed_s:
+        result, run_state = live.episode.result, live.run.run_state
+        if run_state.ending:
+            video_s = _VIDEO_S_A_STEP * result.steps * live.run.options.video
+            allowed_s = self._patience_s + live.run.planner.wind_down_s + video_s
+            if run_state.clock.elapsed_s - run_state.ending.elapsed_s > allowed_s:
                 return None
         return WorkerMessage(
-            kind="beat", result=result.model_dump(), waiting=ledger.clock.is_stopped
+            kind="beat", result=result.model_dump(), waiting=run_state.clock.is_stopped
         )
 
     def _see_through(self, episode: Episode, options: Options, keywords: dict[str, object]) -> None:
-        self._live = live = EpisodeController(episode)
-        loop = live.create_run(options, keywords, False, None, None)
-        live.begin(self, loop, list)
-        loop.wait()
-        episode.stage.owner.call(episode.close)
+        self._controller = live = EpisodeController(episode)
+        run = live.create_run(options, keywords)
+        live.begin(self, run, list)
+        run.wait()
+        episode.sim_thread.executor.call(episode.close)
 
-    def _stage_for(self, robot: Robot, task: Task) -> SimThread:
-        if self._stage and self._stage.task != task:
-            self._stage.close()
-        if self._stage is None or self._stage.closed:
-            self._stage = SimThread(robot, task)
-        return self._stage
+    def _open(self, options: Options) -> Episode:
+        robot, task = find_task(options)
+        try:
+            return open_episode(
+                robot, task, options, EventBus(), borrow_scene=lambda: self._load(robot, task)
+            )
+        except BaseException:
+            if self._sim_thread:  # It may be what failed, so the next episode loads it again.
+                self._sim_thread.close()
+            raise
+
+    def _load(self, robot: Robot, task: Task) -> SimThread:
+        if self._sim_thread and self._sim_thread.task != task:
+            self._sim_thread.close()
+        if self._sim_thread is None or self._sim_thread.closed:
+            self._sim_thread = SimThread(robot, task)
+        return self._sim_thread
 
 
 def _serve(connection: Connection, folder: str) -> NoReturn:

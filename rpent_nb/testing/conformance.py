@@ -86,7 +86,7 @@ class RobotConformance:
         assert np.array_equal(self._state(), end), "A snapshot leaves out something that matters."
 
     def test_each_camera_gives_colour_depth_and_calibration(self) -> None:
-        frame = self.session._episode.frame(0, _SIDE)
+        frame = self.session._episode.states.images(0, _SIDE)
         assert "agentview" in frame, "There must be a camera named agentview."
         for camera in frame:
             image, depth = frame[camera], frame.depth(camera)
@@ -128,8 +128,8 @@ class RobotConformance:
             assert not again.success, "Rewinding to the start must make it unsolved."
 
     def _state(self, session: Session | None = None) -> Floats:
-        stage = (session or self.session)._stage
-        return stage.owner.call(stage.simulator.snapshot)
+        sim_thread = (session or self.session)._sim_thread
+        return sim_thread.executor.call(sim_thread.simulator.snapshot)
 
     def _wander(self, seed: int) -> None:
         size = self.session.result.storage.action_size

@@ -1,32 +1,102 @@
-"""What a tool may use while it runs."""
+"""What a robot's tool may use while it runs."""
 
-from collections.abc import Callable, Iterator
-from typing import Literal
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal, Protocol
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.config.options import Options
-from rpent_nb.episode.state_log import StateLog
 
 StopReason = Literal["episode_steps", "interrupted"]
+"""Why a tool was not allowed all the steps that it asked for."""
+
+
+class EpisodeAccess(Protocol):
+    """The part of an episode that a tool sees: the states so far, and the way to add one.
+
+    Wherever a method takes `n`, it means "after the first n calls of the branch", and -1 is now.
+    The members that are typed `Any` have types from the layers above this one.
+    """
+
+    @property
+    def simulator(self) -> Any:
+        """What `Robot.load` returned. Read from it, but step only through `ToolContext.step`."""
+
+    @property
+    def spec(self) -> Any:
+        """The robot's `EnvSpec`."""
+
+    @property
+    def steps(self) -> int:
+        """The control steps taken on this branch, with those of the call in progress."""
+
+    @property
+    def success(self) -> bool:
+        """Whether the goal has held after any step of this branch."""
+
+    @property
+    def is_dry_run(self) -> bool:
+        """Whether this is a preview, after which nothing that the tool did may last."""
+
+    @property
+    def branch(self) -> Sequence[Any]:
+        """The `CallRecord` of each earlier call on this branch."""
+
+    def count(self, n: object) -> int:
+        """Return `n` as a number of calls, with -1 resolved. Raises `UsageError` for a bad one."""
+
+    def state(self, n: int = -1) -> Floats:
+        """Return the recorded state after `n` calls."""
+
+    def states_of(self, n: int) -> list[Floats]:
+        """Return the state that call `n` began in, and each state that it went through."""
+
+    def progress(self, n: int = -1) -> tuple[int, int | None]:
+        """Return the steps taken after `n` calls, and the step that solved the task, if any has."""
+
+    def images(self, n: int, size: int) -> Any:
+        """Return the `CameraImages` after `n` calls, with a longer side of `size` pixels."""
+
+    def require_steps(self, max_steps: int) -> None:
+        """Raise `ToolError` if the branch has already taken `max_steps` steps."""
+
+    def advance(self, action: Floats, max_steps: int) -> None:
+        """Take one control step, and record the state after it."""
 
 
 class ToolContext:
-    """The episode, for the length of one call.
+    """What a `ToolGroup` is given, for the length of one call.
 
     Attributes:
+        episode: The episode's states, or those of a preview.
+        options: The options of the session or the run that makes the call.
+        interrupted: Returns whether the call should stop. Poll it while waiting for anything slow.
+        guides_dir: The robot's folder of guides.
+        output_dir: The episode's run directory.
         cut_short: Why `steps` ended early, if it did.
-        interrupted: Says whether the call is to stop, for a tool that waits on something slow.
     """
 
     def __init__(
-        self, episode: StateLog, options: Options, interrupted: Callable[[], bool]
+        self,
+        episode: EpisodeAccess,
+        options: Options,
+        interrupted: Callable[[], bool],
+        *,
+        guides_dir: Path,
+        output_dir: Path,
     ) -> None:
-        self.episode, self.options = episode, options
+        self.episode, self.options, self.interrupted = episode, options, interrupted
+        self.guides_dir, self.output_dir = guides_dir, output_dir
         self.cut_short: StopReason | None = None
-        self.interrupted = interrupted
 
     def steps(self, count: int) -> Iterator[int]:
-        """Count up to `count`, for as long as the robot may take another step."""
+        """Count up to `count`, for as long as the robot may take another step.
+
+        Loop over this, and call `step` once in each pass. If it ends early, `cut_short` says why.
+
+        Raises:
+            ToolError: If the episode had no step left to begin with.
+        """
         self.episode.require_steps(self.options.max_episode_steps)
         for index in range(count):
             if self.interrupted():
@@ -38,5 +108,5 @@ class ToolContext:
             yield index
 
     def step(self, action: Floats) -> None:
-        """Take one recorded simulator step."""
+        """Take one control step, and record it. `action` has shape (action_size,)."""
         self.episode.advance(action, self.options.max_episode_steps)

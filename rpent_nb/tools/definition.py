@@ -57,6 +57,13 @@ class ToolOutput(BaseModel):
         """What to draw on those images, by camera. If it names any camera, no other is shown."""
         return {}
 
+    def summary_line(self) -> str:
+        """Return the gist of this output in a few words, for the trace, or else empty text.
+
+        The trace adds the fields `problem`, `steps` and `success` by itself.
+        """
+        return ""
+
 
 @dataclass(frozen=True)
 class Tool:
@@ -65,12 +72,18 @@ class Tool:
     Attributes:
         listed: If not, it can be called, but no model is told of it.
         group: The class whose method it is. A user's own function has none.
+        deterministic: Whether the same call from the same state moves the robot alike. If not, an
+            exported script has its recorded actions in place of the call.
+        service_argument: An argument that, if it is given, has a model service answer the call.
+            An exported script leaves such calls out.
     """
 
     function: Callable[..., Any]
     privileged: bool
     listed: bool = True
     group: type[ToolGroup] | None = None
+    deterministic: bool = True
+    service_argument: str | None = None
 
     @property
     def name(self) -> str:
@@ -175,14 +188,39 @@ class Tool:
 @overload
 def tool_method(function: F, /) -> F: ...
 @overload
-def tool_method(*, privileged: bool = ..., listed: bool = ...) -> Callable[[F], F]: ...
 def tool_method(
-    function: F | None = None, /, *, privileged: bool = False, listed: bool = True
+    *,
+    privileged: bool = ...,
+    listed: bool = ...,
+    deterministic: bool = ...,
+    service_argument: str | None = ...,
+) -> Callable[[F], F]: ...
+def tool_method(
+    function: F | None = None,
+    /,
+    *,
+    privileged: bool = False,
+    listed: bool = True,
+    deterministic: bool = True,
+    service_argument: str | None = None,
 ) -> F | Callable[[F], F]:
-    """Make a method of a `ToolGroup` a tool. A `privileged` one hands out ground truth."""
+    """Make a method of a `ToolGroup` a tool. Its docstring and annotations are the model's prompt.
+
+    This is for a robot's tools. A user's plain function takes `rpent_nb.tool`, which is privileged
+    by default.
+
+    Args:
+        function: A method that returns a `ToolOutput`.
+        privileged: Whether it hands out ground truth. Calling it then marks the result.
+        listed: If false, it can be called, but no model is told of it.
+        deterministic: False if the same call may move the robot differently, as a VLA's does.
+        service_argument: An argument that, if it is given, has a model service answer the call.
+    """
 
     def mark(function: F) -> F:
-        function.tool = Tool(function, privileged, listed)  # type: ignore[attr-defined]
+        function.tool = Tool(  # type: ignore[attr-defined]
+            function, privileged, listed, None, deterministic, service_argument
+        )
         return function
 
     return mark(function) if function else mark

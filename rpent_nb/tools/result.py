@@ -28,10 +28,12 @@ class ToolResult(RichDisplay):
     Attributes:
         data: The answer. For a call that failed it is `{"error": message}`.
         images: Camera name to upright uint8 HxWx3 image, each rendered on first access.
+        summary: The tool's own few words on the outcome, for the trace. It may be empty.
     """
 
     data: dict[str, Any]
     images: Mapping[str, Image] = field(default_factory=dict)
+    summary: str = field(default="", kw_only=True)
 
     @property
     def text(self) -> str:

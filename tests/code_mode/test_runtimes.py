@@ -71,7 +71,7 @@ def test_an_sdks_own_retries_do_not_turn_a_rate_limit_into_a_timeout(session, ba
     times, script = [], iter([Reply(status=429, headers={"Retry-After": "4"}), FINISH])
 
     def answer(_):
-        times.append((time.monotonic(), session.latest_run._ledger.clock.elapsed_s))
+        times.append((time.monotonic(), session.latest_run._run_state.clock.elapsed_s))
         return next(script)
 
     with ScriptedServer(answer) as server:

@@ -13,8 +13,8 @@ from tests.compat import api
 from tests.helpers import run_process
 
 RELEASED = json.loads(Path(__file__).with_name("released_api.json").read_text())
-# This default now follows the server's profile. A test below shows that it is the same without one.
-RELEASED["names"]["rpent_nb.testing:ScriptedServer"]["options"][0] = "backend=None"
+# These defaults now follow the server's profile. A test below shows them unchanged without one.
+RELEASED["names"]["rpent_nb.testing:ScriptedServer"]["options"][:2] = ["backend=None", "model=''"]
 
 
 def assert_takes_the_same_calls(released, current):
@@ -53,7 +53,7 @@ def test_a_public_name_is_still_in_the_module_that_defined_it(path):
 
 def test_a_scripted_server_without_a_profile_still_speaks_as_anthropic():
     with ScriptedServer([]) as server:
-        assert server.options() == server.options("anthropic")
+        assert server.options() == server.options("anthropic", "scripted")
 
 
 def test_every_command_and_magic_keeps_its_flags():

@@ -9,7 +9,6 @@ import pytest
 import rpent_nb as rp
 from rpent_nb._util import files
 from rpent_nb.episode import memory_files
-from rpent_nb.episode.dispatcher import ToolDispatcher
 from tests.helpers import KNOWN, coder, planner, scripted, write
 
 NOTE = "memory/task-specific/libero_object_swap_t2.md"
@@ -19,14 +18,14 @@ WRITER = """
 import sys, threading
 from pathlib import Path
 from types import SimpleNamespace as Some
-from rpent_nb.common_tools import FileTools
+from rpent_nb.episode.builtin_tools import FileTools
 from rpent_nb.errors import ToolError
-from rpent_nb.options import Options
+from rpent_nb.config.options import Options
 
 def work(name):
-    stage, directory = Some(robot=Some(guides=Path("guides"))), Some(path=Path(name))
-    episode = Some(stage=stage, directory=directory, is_trial=False, branch=[])
-    tools = FileTools(Some(episode=episode, options=Options(memory_dir="memory")))
+    episode = Some(is_dry_run=False, branch=[])
+    folders = {"guides_dir": Path("guides"), "output_dir": Path(name)}
+    tools = FileTools(Some(episode=episode, options=Options(memory_dir="memory"), **folders))
     for n in range(15):
         tools.write_text_file("memory/global/added.md", f"{name}-{n}", append=True)
         while True:
@@ -48,7 +47,7 @@ for thread in "ab":
 @pytest.fixture
 def call(session):
     """Makes calls in an episode whose memory does not exist yet."""
-    return ToolDispatcher(session._episode, session._build_options(memory_dir="memory")).dispatch
+    return session._dispatcher(memory_dir="memory").dispatch
 
 
 def test_a_lesson_reaches_the_next_run(session):

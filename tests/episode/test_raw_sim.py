@@ -65,7 +65,7 @@ def test_the_constants_that_mujoco_derives_are_rewound_too(session):
 
 
 def test_a_fixture_that_was_moved_is_put_back(table):
-    body, start = table._stage.simulator.scene.fixtures[0], snapshot(table)
+    body, start = table._sim_thread.simulator.scene.fixtures[0], snapshot(table)
     table.sim.model.body_pos[body, 1] += 0.1
     assert list(table.trace[0].arguments) == [f"model.body_pos[{body}, 1]"]
     assert not table.result.replayable
@@ -107,7 +107,7 @@ def test_what_cannot_be_recorded_is_refused(session):
 @pytest.mark.parametrize("target", ["data", "model"])
 def test_a_write_during_a_planners_call_is_found_out(session, monkeypatch, target):
     play_known(session, last=3)
-    simulator, sim = session._stage.simulator, session.sim
+    simulator, sim = session._sim_thread.simulator, session.sim
     array = sim.data.qvel if target == "data" else sim.model.dof_damping
     assert session.run(planner=scripted(grip(9))).replayable
 

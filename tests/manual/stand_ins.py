@@ -20,7 +20,7 @@ from rpent_nb.testing import ScriptedServer
 from tests.helpers import refusing_url, wait_until, write
 from tests.manual.model import answer
 from tests.manual.reader import kill_tree
-from tests.planners.flash.test_importing import PLAN, their_files
+from tests.planners.flash.test_rpent_import import PLAN, their_files
 from tests.services import from_png, serving, to_png
 
 _PORT = r"""["'= :]+(?:http://)?(?:127\.0\.0\.1|localhost):(\d+)"""

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import rpent_nb as rp
-from rpent_nb.episode.dispatcher import ToolDispatcher
+from rpent_nb.episode.tool_table import listed
 from rpent_nb.planners.codex.relay import namespaced_line
 from rpent_nb.planners.codex.settings import versioned
 from rpent_nb.testing import Reply, ScriptedServer, ToolCall, call
@@ -24,7 +24,7 @@ def run(session, script, model="gpt-5.5", **options):
 @pytest.mark.parametrize("model", ["gpt-5.5", "gpt-6-astra", None])
 def test_the_tools_are_advertised_directly(session, model):
     result, (request,) = run(session, [FINISH], model)
-    ours = {schema.name for schema in ToolDispatcher(session._episode, session.options).schemas}
+    ours = {schema.name for schema in [tool.schema for tool in listed(session.tools).values()]}
     assert {name for name in request.tools if "mcp_resource" not in name} == ours
     assert {request.advertised[name]["namespace"] for name in ours} == {"mcp__rpent"}
     assert not any(tool.get("defer_loading") for tool in request.advertised.values())

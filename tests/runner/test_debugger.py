@@ -125,7 +125,7 @@ def test_a_pause_is_not_timed(session):
 def test_the_time_limit_goes_on_after_a_pause(session):
     def body(toolkit):
         toolkit.dispatch("view_env_state")
-        wait_until(lambda: run._ledger.ending)
+        wait_until(lambda: run._run_state.ending)
 
     run = session.start(planner=planner(body), paused=True, planner_timeout_s=1)
     run.step()
@@ -185,17 +185,17 @@ def test_a_busy_session_refuses_and_the_call_stays_pending(session):
 def test_no_rewind_while_a_call_is_moving(session, mover):
     run = paused(session, SLOW)
     run.next(60)
-    free, step = threading.Event(), session._stage.simulator.step
+    free, step = threading.Event(), session._sim_thread.simulator.step
     move = run.step if mover == "planner" else session.robo.release
     with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(1) as pool:
-        patch.setattr(session._stage.simulator, "step", lambda a: free.wait(60) and step(a))
+        patch.setattr(session._sim_thread.simulator, "step", lambda a: free.wait(60) and step(a))
         moving = pool.submit(move)
         wait_until(lambda: session._episode.in_call)
         for attempt in (lambda: session.rewind(0), lambda: session.checkout("main")):
             with pytest.raises(rp.UsageError, match="A call is in progress"):
                 attempt()
         assert (run.pending is None) == (mover == "planner")
-        run._ledger.end("stopped")
+        run._run_state.end("stopped")
         free.set()
         assert moving.result().error is None
 

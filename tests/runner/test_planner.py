@@ -46,7 +46,7 @@ def test_a_planner_by_entry_point(session, monkeypatch, tmp_path):
     write("lab-1.dist-info/METADATA", "Name: lab\nVersion: 1")
     write("lab-1.dist-info/entry_points.txt", "[rpent_nb.planners]\nquitter = mine:Quitter")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(plugins, "planners", plugins.Registry("planner"))
+    monkeypatch.setattr("rpent_nb.runner.planner.planner_registry", plugins.Registry("planner"))
     assert session.run(planner="quitter").finish_summary == "mine"
 
 

@@ -113,7 +113,7 @@ def test_a_second_run_goes_on_from_the_first(session):
 
 def test_a_busy_session_refuses_and_a_stop_halts_the_arm(session):
     run = session.start(planner=scripted(SLOW))
-    wait_until(lambda: session._episode.steps > 3)
+    wait_until(lambda: session._episode.states.steps > 3)
     for attempt in (session.reset, lambda: session.rewind(0)):
         with pytest.raises(rp.UsageError, match="in progress"):
             attempt()

@@ -78,7 +78,7 @@ def test_the_play_magic_keeps_a_sessions_planner(session, monkeypatch):
     steering = Steering({"s": session})
     monkeypatch.setattr(steering, "run", lambda _, **keywords: keywords)
     assert steering.play()["planner"] == "codex"
-    monkeypatch.setitem(session._given, "planner", "api")
+    monkeypatch.setattr(session, "_given", session.given_options.with_overrides({"planner": "api"}))
     assert steering.play() == {"planner": "api", "policy_mode": "code"}
     assert steering.play(runtime="claude")["planner"] == "claude_code"
 

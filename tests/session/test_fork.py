@@ -101,7 +101,7 @@ def test_a_fork_is_told_what_a_person_did_since(session):
 
 def test_a_fork_halts_a_moving_call(session):
     run = session.start(planner=scripted(grip(1), SLOW))
-    wait_until(lambda: session._episode.steps > 3)
+    wait_until(lambda: session._episode.states.steps > 3)
     assert run.fork(at=1, planner=Counter(2)).wait(60).steps == 3
     assert session.branches["main"].trace[1].result.data["stopped_by"] == "interrupted"
 

@@ -163,7 +163,7 @@ def test_diverging_physics_is_an_error_and_not_a_silent_reset(session):
 
 def test_an_interrupt_halts_a_persons_call(session):
     def interrupt():
-        wait_until(lambda: session._episode.steps > 5)
+        wait_until(lambda: session._episode.states.steps > 5)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     threading.Thread(target=interrupt).start()
@@ -212,7 +212,7 @@ def test_a_reset_can_load_another_task_and_a_bad_one_loses_nothing():
         with pytest.raises(rp.UsageError, match="No task 12 in libero_goal"):
             session.reset(suite="libero_goal", task=12)
         assert len(session.trace) == 1
-        old = session._stage
+        old = session._sim_thread
         session.reset(suite="libero_goal", task=7)
         assert old.closed
         assert (session.instruction, session.output_dir.name) == ("turn on the stove", "run-2")
@@ -226,7 +226,7 @@ def test_a_reset_can_load_another_task_and_a_bad_one_loses_nothing():
 
 def test_a_session_that_is_collected_on_its_twins_thread_still_closes():
     held = [rp.Session(suite="libero_goal", task=7)]
-    stage = held[0]._stage
-    twin = stage.twin()
-    twin.owner.submit(held.clear).result(60)
-    wait_until(lambda: stage.closed and twin.closed)
+    sim_thread = held[0]._sim_thread
+    twin = sim_thread.render_copy()
+    twin.executor.submit(held.clear).result(60)
+    wait_until(lambda: sim_thread.closed and twin.closed)

@@ -186,7 +186,7 @@ def test_a_crashed_or_hung_worker_costs_one_attempt(tmp_path):
             if seed == 3 and output_dir.name.endswith("-1"):
                 os.kill(os.getpid(), signal.SIGSTOP)
             if seed == 4 and output_dir.name.endswith("-1"):
-                toolkit._owner.submit(lambda: time.sleep(600))
+                toolkit._executor.submit(lambda: time.sleep(600))
                 toolkit.report_limit("timeout")
             toolkit.dispatch("finish", status="stuck")
 

@@ -237,7 +237,7 @@ def test_a_stop_ends_a_tool_that_loops(s):
             robo.set_gripper(1, 1)
 
     running = s.start(planner=scripted(ToolCall("forever"), grip(1)))
-    wait_until(lambda: s._episode.steps > 3)
+    wait_until(lambda: s._episode.states.steps > 3)
     assert running.stop().termination_reason == "stopped"
     assert [one.result.error for one in s.trace] == ["The call was interrupted."]
 

@@ -43,10 +43,12 @@ def test_the_cameras_follow_the_robot_and_scrub_through_every_step(session, wire
 def test_frames_come_during_a_call_and_the_simulator_draws_none(session, wire, monkeypatch):
     eye = wire(Cameras, session)
     eye.wait("frame")
-    simulator, step, arrived = session._stage.simulator, session._stage.simulator.step, []
+    simulator, step, arrived = session._sim_thread.simulator, session._sim_thread.simulator.step, []
 
     def step_and_wait(action):
-        if session._episode.steps == 30:  # The simulator's thread is held until a frame has come.
+        if (
+            session._episode.states.steps == 30
+        ):  # The simulator's thread is held until a frame has come.
             arrived.append(eye.wait("frame", shows(30, fine=False)))
         return step(action)
 

@@ -2,8 +2,12 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.runner.registry import planner_registry
-from rpent_nb.session import picks
+from rpent_nb.widgets.state import planner_choice
 from tests.helpers import grip, scripted
+
+
+def fork_as_the_panel_does(session, n, picked):
+    return session.fork(n, branch="main", paused=True, **planner_choice.changes(session, picked))
 
 
 @pytest.fixture
@@ -16,22 +20,24 @@ def modelled(session, monkeypatch):
 
 @pytest.mark.parametrize("model", ["", "old", "new"])
 def test_a_fork_takes_the_picked_model(modelled, model):
-    run = picks.fork(modelled, "main", 1, picks.standing(modelled) | {"model": model}, None)
+    run = fork_as_the_panel_does(
+        modelled, 1, planner_choice.current_choice(modelled) | {"model": model}
+    )
     stats = run.stop().planner
     assert (stats.model, stats.resumed_at) == (model or None, 1)
 
 
 def test_an_emptied_model_does_not_come_back_from_a_saved_run(modelled):
     with rp.load(modelled.output_dir).session() as again:
-        picked = picks.standing(again)
+        picked = planner_choice.current_choice(again)
         assert picked["model"] == "old"
-        stats = picks.fork(again, "main", 1, picked | {"model": ""}, None).stop().planner
+        stats = fork_as_the_panel_does(again, 1, picked | {"model": ""}).stop().planner
         assert (stats.name, stats.model, stats.resumed_at) == ("mine", None, 1)
         assert again.run(planner="mine").planner.resumed_at is None
 
 
 def test_a_fork_warns_once(modelled):
-    picked = picks.standing(modelled) | {"planner": "flash"}
+    picked = planner_choice.current_choice(modelled) | {"planner": "flash"}
     with pytest.warns(UserWarning, match="ignores --model") as warned:
-        picks.fork(modelled, "main", 0, picked, None).stop()
+        fork_as_the_panel_does(modelled, 0, picked).stop()
     assert len(warned) == 1

@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from rpent_nb._util.threads import BackgroundThread
+
 _LINGER_S = 0.5
 
 
@@ -29,7 +31,7 @@ class CoalescingWorker:
                 self._due.set()
             if not self._running and threading.main_thread().is_alive():
                 self._running = True
-                threading.Thread(target=self._serve, name="rpent-panel", daemon=True).start()
+                BackgroundThread(self._serve, "rpent-panel").start()
 
     def _serve(self) -> None:
         while True:

@@ -7,10 +7,10 @@ from rpent_nb.config.options import Options
 from rpent_nb.env.registry import robot_registry
 from rpent_nb.env.robot import Task
 from rpent_nb.runner.registry import planner_registry
-from rpent_nb.session import picks
 from rpent_nb.session.session import Session
 from rpent_nb.widgets._base.factory import Widget, WidgetFactory, mark, write
 from rpent_nb.widgets.controls.tab import Tab
+from rpent_nb.widgets.state import planner_choice
 
 _NOT_PICKED = {"replay", "mcp", "policy"}  # Each needs a terminal, a file or a saved run.
 
@@ -50,7 +50,7 @@ class PlannerPicker(Tab):
         return {name: widget.value for name, widget in self._inputs.items()}
 
     def refresh(self) -> None:
-        if (standing := picks.standing(self._viewer.session)) != self._standing:
+        if (standing := planner_choice.current_choice(self._viewer.session)) != self._standing:
             self._standing = standing
             names = {*planner_registry.names} - _NOT_PICKED | {standing["planner"]}
             self._inputs["planner"].options = sorted(names)
@@ -63,7 +63,7 @@ class PlannerPicker(Tab):
             write(self._found, "")
         run = self._viewer.session.latest_run
         if (basis := (picked, run and hash(run))) != self._basis:
-            self._basis, url = basis, picks.address(self._viewer.session, picked)
+            self._basis, url = basis, planner_choice.address(self._viewer.session, picked)
             write(self._address, f"Requests go to {url}" if url else "")
 
     def _change_planner(self) -> None:
@@ -78,7 +78,7 @@ class PlannerPicker(Tab):
         def job(session: Session) -> None:
             text, ok = "", False
             try:
-                found = picks.check(session, picked)
+                found = planner_choice.check_connection(session, picked)
                 text, ok = f"{found.status}: {found.detail}", found.ok
             finally:
                 self._check.disabled, self._check.description = False, "Check connection"

@@ -8,7 +8,6 @@ from typing import Any
 
 from rpent_nb._util.serial_executor import SessionClosedError
 from rpent_nb.errors import UsageError
-from rpent_nb.session import picks
 from rpent_nb.session.run import Run
 from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.session.session import Session
@@ -17,6 +16,7 @@ from rpent_nb.widgets.controls.pending_call import PendingCallTab
 from rpent_nb.widgets.controls.pickers import PlannerPicker, TaskPicker
 from rpent_nb.widgets.controls.tab import Tab
 from rpent_nb.widgets.controls.teleop import Jog, ToolForm
+from rpent_nb.widgets.state import planner_choice
 from rpent_nb.widgets.state.box_view import BoxView
 from rpent_nb.widgets.state.types import ClickedPoint, DraftCall
 from rpent_nb.widgets.state.view_model import Subject
@@ -166,7 +166,7 @@ class Controls(BoxView):
 
         def job(session: Session) -> None:
             with self._spoken() as words:
-                picks.start(session, picked, paused=paused, say=words)
+                session.start(planner_choice.run_options(session, picked), paused=paused, say=words)
 
         self._viewer.follow()
         self._viewer.act(self, job)

@@ -1,7 +1,6 @@
 """Plain HTML with the pictures inside, so that a saved notebook shows them without a kernel."""
 
 import contextlib
-import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -55,7 +54,7 @@ def _pictures(images: Mapping[str, Image], size: int | None = None) -> dict[str,
     if not isinstance(images, CameraImages):
         return {name: data_url(image) for name, image in images.items()}
     # Wherever the scene is loaded already will do, and a twin is free while the robot moves.
-    frame = dataclasses.replace(images, stage=find_loaded(images.task))
+    frame = images.with_scene(lambda scene: scene.on(find_loaded(scene.task)))
     return {name: data_url(frame.render(name, size)) for name in frame}
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
-from rpent_nb.env.interface import StateRenderer
+from rpent_nb.env.interface import TracksHand
 from rpent_nb.errors import UsageError, unknown_name_message
 from rpent_nb.record.result import Tokens
 from rpent_nb.session.episode_view import BranchIndex, EpisodeView
@@ -122,12 +122,11 @@ def _open(subject: Subject, branch: str | None) -> tuple[EpisodeView, str, Branc
 
 
 def _read(
-    recording: EpisodeView, line: BranchIndex, read: Callable[[StateRenderer, Floats], Any]
+    recording: EpisodeView, line: BranchIndex, read: Callable[[TracksHand, Floats], Any]
 ) -> Floats:
     """A reading at each position of a branch."""
-    rows = (line.locate(position)[1] for position in range(line.ends[-1] + 1))
-    frames = [recording.frame(row, aside=False) for row in rows]
-    return frames[0].look(lambda scene: np.array([read(scene, frame.state) for frame in frames]))
+    rows = [line.locate(position)[1] for position in range(line.ends[-1] + 1)]
+    return recording.read_hand(rows, read)
 
 
 def new_axes(projection: str | None = None, size: tuple[float, float] = (6.5, 2.8)) -> Axes:

@@ -58,7 +58,9 @@ class AnyWidgetView(anywidget.AnyWidget):
     def _frame(self, recording: EpisodeView, row: int, size: int | None = None) -> CameraImages:
         """For use inside `_drawing`."""
         reloads = self._views > 0 and not self._viewer.open
-        return dataclasses.replace(recording.frame(row, size), reloads=reloads)
+        return recording.frame(row, size).with_scene(
+            lambda scene: dataclasses.replace(scene, may_reload=reloads)
+        )
 
     @contextlib.contextmanager
     def _drawing(self) -> Iterator[None]:

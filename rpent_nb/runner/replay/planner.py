@@ -75,7 +75,7 @@ class _Playback:
         self, source: ReplaySource, toolkit: PlannerToolkit, *, has_successor: bool
     ) -> None:
         self._source, self._toolkit, self._has_successor = source, toolkit, has_successor
-        self._episode, self._ledger = toolkit._episode, toolkit._ledger
+        self._episode, self._run_state = toolkit._episode, toolkit._run_state
 
     def play(self, prompts: PromptBundle) -> str:
         """Play up to the first difference, and word it. Raises `RunEnded` if the run ends first."""
@@ -85,14 +85,14 @@ class _Playback:
         position, drift = self._catch_up(prompts.history)
         if drift:
             return drift
-        self._record(lambda: self._ledger.begin_replay(self._source.name, saved))
+        self._record(lambda: self._run_state.begin_replay(self._source.name, saved))
         if not prompts.history:
             toolkit.encode_images(prompts.images)
         for message in self._source.messages[position:]:
             if message.role == "assistant" and self._is_spoken_to():
                 return "A person spoke, which the saved run can't answer."
             if message.role != "tool":
-                self._record(functools.partial(self._ledger.add_replayed, message))
+                self._record(functools.partial(self._run_state.add_replayed, message))
             elif drift := self._make_call(message):
                 return drift
         if saved.termination_reason in get_args(Limit) and not self._has_successor:
@@ -101,7 +101,7 @@ class _Playback:
         return _NO_MORE
 
     def end_as_drift(self, why: str) -> None:
-        self._ledger.end("drift", error=why)
+        self._run_state.end("drift", error=why)
 
     def history(self) -> list[Message]:
         """The conversation so far, for the successor."""
@@ -109,7 +109,7 @@ class _Playback:
         return conversation_up_to(messages, len(messages) - 1)
 
     def _record(self, job: Callable[[], None]) -> None:
-        self._episode.stage.owner.call(job)
+        self._episode.sim_thread.executor.call(job)
 
     def _catch_up(self, history: Sequence[Message]) -> tuple[int, str | None]:
         """For a fork: the place of the next saved message, and any difference before it."""

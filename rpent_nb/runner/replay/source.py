@@ -10,9 +10,9 @@ from rpent_nb._util import files
 from rpent_nb.config.options import ENDPOINTS, Options
 from rpent_nb.errors import UsageError, format_error
 from rpent_nb.record.call_tree import CallTree
+from rpent_nb.record.reader import RunReader
 from rpent_nb.record.result import Result
 from rpent_nb.record.transcript import Message, conversation_up_to, last_result
-from rpent_nb.session.saved_run import SavedRun
 
 # The options that decide what a call gives back. None of them names code, a file or an address.
 _SHAPE_RESULTS = (
@@ -44,7 +44,7 @@ class ReplaySource:
         Raises:
             UsageError: If it is no run directory, is damaged, or has no model's run.
         """
-        saved = SavedRun(directory)
+        saved = RunReader(directory)
         with _reported_as_damage(directory):
             messages = _conversation(saved)
             if not any(message.role == "assistant" for message in messages):
@@ -85,10 +85,10 @@ def _result_of(keywords: Mapping[str, Any]) -> Result | None:
     if not keywords.get("replay"):
         return None
     directory = Options.build(replay=keywords["replay"]).replay
-    return SavedRun(directory).result if directory else None
+    return RunReader(directory).result if directory else None
 
 
-def _conversation(saved: SavedRun) -> list[Message]:
+def _conversation(saved: RunReader) -> list[Message]:
     """Up to the branch's last result, and on through any replies that ended its run."""
     messages = saved.transcript
     last = last_result(messages, saved.tree.path)

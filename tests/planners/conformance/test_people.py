@@ -15,7 +15,7 @@ from tests.helpers import BACKENDS, FINISH, LOOK, PROFILE_OF, ending, grip, wait
 def test_a_stop_halts_the_arm_and_the_session_goes_on(session, name, serve):
     with serve([Reply(calls=[helpers.SLOW] * 3)]) as server:
         running = session.start(**server.options(*BACKENDS[name]), no_images=True)
-        wait_until(lambda: session._episode.steps > 3 or running.done)
+        wait_until(lambda: session._episode.states.steps > 3 or running.done)
         result = running.stop()
     assert (*ending(result), len(server.requests)) == ("stopped", None, 1)
     assert session.trace[-1].result.data["stopped_by"] == "interrupted"

@@ -11,7 +11,7 @@ import PIL.Image
 import pytest
 
 import rpent_nb as rp
-from rpent_nb.episode.dispatcher import ToolDispatcher
+from rpent_nb.episode.tool_table import listed
 from rpent_nb.record.result import Tokens
 from rpent_nb.robots.mujoco_sim.render.renderer import Renderer
 from rpent_nb.testing import Reply, ToolCall, known_episode
@@ -60,7 +60,7 @@ def test_the_task_is_solved_from_the_same_prompts_tools_and_images(session, name
     assert first.user_texts == [prompts.user, "agentview:", "wrist:"]
 
     dropped = DROPPED_BY_CODEX if name.startswith("codex") else ()
-    schemas = ToolDispatcher(session._episode, session.options).schemas
+    schemas = [tool.schema for tool in listed(session.tools).values()]
     extra = ADDED_BY_CODEX if name == "codex" else set()
     assert last.tools.keys() == {schema.name for schema in schemas} | extra
     for schema in schemas:

@@ -34,9 +34,12 @@ class TestOwnTask(RobotConformance):
         session.robo.place(np.add(things["plate_1"]["xyz"], [0, 0, 0.025]))
 
     def test_each_seed_is_stocks_reset(self):
-        rules, starts = self.session._stage.simulator.scene.rules, []
+        rules, starts = self.session._sim_thread.simulator.scene.rules, []
         for seed in (0, 50):
-            env, ours = reference_env.start_own(self.session._stage.task, seed), rules.layout(seed)
+            env, ours = (
+                reference_env.start_own(self.session._sim_thread.task, seed),
+                rules.layout(seed),
+            )
             assert np.allclose(ours.qpos, env.sim.data.qpos, rtol=0, atol=1e-6)
             assert np.allclose(ours.fixture_poses[:, :3], env.sim.model.body_pos[rules.fixtures])
             starts.append(ours.qpos)

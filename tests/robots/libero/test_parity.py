@@ -57,7 +57,9 @@ def test_a_vla_gets_stocks_state_and_stocks_pixels_turned_by_180_degrees(pair):
     from robosuite.utils.transform_utils import quat2axisangle
 
     ours, env = pair
-    sent = ours._stage.owner.call(lambda: vla_client.observe(ours._stage.simulator, "go"))
+    sent = ours._sim_thread.executor.call(
+        lambda: vla_client.observe(ours._sim_thread.simulator, "go")
+    )
     env.sim.forward()
     seen = env.env._get_observations(force_update=True)
     turn = quat2axisangle(seen["robot0_eef_quat"])
@@ -85,7 +87,7 @@ def test_exact_pixels_are_stocks_and_fast_ones_are_close(pair, camera, name):
 def test_goals_are_judged_as_in_stock(pair):
     ours, wrapper = pair
     env, random = wrapper.env, np.random.default_rng(0)
-    model, data, rules = env.sim.model, env.sim.data, ours._stage.simulator.scene.rules
+    model, data, rules = env.sim.model, env.sim.data, ours._sim_thread.simulator.scene.rules
     verdicts = []
     for _ in range(200):
         for _, name, *place in sorted(env.parsed_problem["goal_state"], key=len):
@@ -114,7 +116,7 @@ def test_a_resting_object_wakes_when_it_is_pushed(session):
     start = session.sim.data.body("milk_1_main").xpos.copy()
     session.robo.move_to([0.07, 0.03, 0.26], gripper=1)
     session.robo.move_to([0.07, 0.03, 0.12])
-    assert session._stage.simulator._controller._resting.still.all()
+    assert session._sim_thread.simulator._controller._resting.still.all()
     session.robo.move_to([0.135, 0.03, 0.12], step_clip=0.01)
     assert np.linalg.norm(session.sim.data.body("milk_1_main").xpos - start) > 0.003
     assert np.array_equal(session.sim.model.geom_contype, masks)

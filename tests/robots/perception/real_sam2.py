@@ -7,7 +7,7 @@ from scipy.ndimage import distance_transform_edt
 from rpent_nb.config.options import Options
 from rpent_nb.robots.perception.segmenter_factory import segmenter_for
 from rpent_nb.robots.tools.camera import CameraTools
-from rpent_nb.tools.context import ToolContext
+from tests.helpers import tool_context
 
 
 @pytest.fixture(autouse=True)
@@ -16,13 +16,13 @@ def _no_provider_is_contacted():
 
 
 def test_each_object_is_found_from_a_point_on_it(session):
-    simulator = session._stage.simulator
-    tools = CameraTools(ToolContext(session._episode, session.options, lambda: False))
+    simulator = session._sim_thread.simulator
+    tools = CameraTools(tool_context(session))
 
     def look():
         return tools.view(-1, "agentview"), simulator.bodies(tools.state(-1), "agentview", 512)[0]
 
-    view, bodies = session._stage.owner.call(look)
+    view, bodies = session._sim_thread.executor.call(look)
     sam2 = segmenter_for(Options.build(perception="sam2"))
     for name, own in simulator.scene.objects.items():
         truth = np.isin(bodies, own)

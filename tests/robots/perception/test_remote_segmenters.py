@@ -12,13 +12,11 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.config.options import Options
-from rpent_nb.episode.dispatcher import ToolDispatcher
 from rpent_nb.robots.perception.rgbd import RgbdSegmenter
 from rpent_nb.robots.perception.rpc_client import MAX_REPLY_BYTES
 from rpent_nb.robots.perception.segmenter_factory import segmenter_for
 from rpent_nb.robots.tools.camera import CameraTools
-from rpent_nb.tools.context import ToolContext
-from tests.helpers import refusing_url, run_process
+from tests.helpers import refusing_url, run_process, tool_context
 from tests.services import Raw, from_png, serving, to_png
 
 SIDE = 128
@@ -31,8 +29,8 @@ FOUND = {"found": True, "score": 0.8, "box": [40, 10, 90, 20], "mask_png_base64"
 @pytest.fixture(scope="module")
 def view(_floor):
     _floor.reset(seed=0)
-    tools = CameraTools(ToolContext(_floor._episode, _floor.options, lambda: False))
-    return _floor._stage.owner.call(lambda: tools.view_past_robot(-1, "agentview", SIDE))
+    tools = CameraTools(tool_context(_floor))
+    return _floor._sim_thread.executor.call(lambda: tools.view_past_robot(-1, "agentview", SIDE))
 
 
 def bottle_pixel(view):
@@ -70,8 +68,7 @@ def test_molmos_point_is_grown_from_depth(view, method):
 def test_the_segment_tool_asks_the_service(session, view):
     row, col = bottle_pixel(view)
     with serving({"molmo.ground": lambda **_: {"point_xy": [col, row]}}) as server:
-        options = session._build_options(molmo_endpoint=server.address, image_size=SIDE)
-        toolkit = ToolDispatcher(session._episode, options)
+        toolkit = session._dispatcher(molmo_endpoint=server.address, image_size=SIDE)
         found = toolkit.dispatch("segment", prompt="the bottle").data
     assert math.dist(found["top_center"][:2], BOTTLE[:2]) < 0.02
     with pytest.raises(rp.ToolError, match=r"Molmo service .* can't be reached"):
@@ -188,7 +185,8 @@ def test_nothing_is_sent_without_images(view):
 
 def test_importing_the_tools_loads_no_model_and_no_simulator():
     code = (
-        "import sys, rpent_nb.robots.libero, rpent_nb.robots.perception.choice; print(*sys.modules)"
+        "import sys, rpent_nb.robots.libero, rpent_nb.robots.perception.segmenter_factory\n"
+        "print(*sys.modules)"
     )
     loaded = set(run_process(sys.executable, "-c", code).stdout.split())
     assert "rpent_nb.robots.tools.vla" in loaded

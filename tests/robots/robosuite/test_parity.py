@@ -80,5 +80,5 @@ def test_goals_are_judged_as_in_stock(pair):
             data.set_joint_qpos("cubeB_joint0", [0, 0, 0.825, 1, 0, 0, 0])
         env.sim.forward()
         verdicts.append(bool(env._check_success()))
-        assert ours._stage.simulator.scene.rules.solved(data._data) == verdicts[-1]
+        assert ours._sim_thread.simulator.scene.rules.solved(data._data) == verdicts[-1]
     assert 0 < sum(verdicts) < 200

@@ -4,7 +4,6 @@ import pytest
 import rpent_nb as rp
 from rpent_nb._util.images import jpeg
 from rpent_nb.env.image_labels import draw_labels
-from rpent_nb.episode.dispatcher import ToolDispatcher
 from rpent_nb.robots.mujoco_sim.render.renderer import Renderer
 from rpent_nb.robots.mujoco_sim.state_renderer import MujocoStateRenderer
 from rpent_nb.tools.result import ImageLabel
@@ -16,7 +15,7 @@ BOTTLE = (-0.2, -0.08)
 
 
 def by_camera(session, **options):
-    return ToolDispatcher(session._episode, session._build_options(perception="rgbd", **options))
+    return session._dispatcher(perception="rgbd", **options)
 
 
 def near(objects, xy):
@@ -109,7 +108,7 @@ def test_code_gets_it_and_so_does_the_model_that_wrote_the_code(session):
     assert cell.data["value"] == str(numbered.sum())
     assert np.array_equal(cell.images["agentview"], numbered)
     assert np.array_equal(cell.images["wrist"], session.images["wrist"])
-    assert rp.load(session.output_dir).trace[0].result.images.tags == cell.images.tags
+    assert rp.load(session.output_dir).trace[0].result.images.labels == cell.images.labels
 
 
 def test_no_colour_is_drawn_under_no_images(session, monkeypatch):

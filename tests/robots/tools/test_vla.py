@@ -8,7 +8,6 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.cli import main
-from rpent_nb.episode.dispatcher import ToolDispatcher
 from rpent_nb.testing import ToolCall
 from tests.helpers import (
     all_bytes,
@@ -32,7 +31,7 @@ def rise(observation):
 
 
 def tools(session, **options):
-    return ToolDispatcher(session._episode, session._build_options(**options))
+    return session._dispatcher(**options)
 
 
 def push(session, **options):

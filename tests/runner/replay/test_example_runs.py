@@ -6,7 +6,7 @@ import pytest
 
 import rpent_nb as rp
 from tests.helpers import RPENT, all_bytes, run_process
-from tests.robots.test_gl import NO_EGL_DRIVER
+from tests.robots.mujoco_sim.test_gl_backend import NO_EGL_DRIVER
 
 EXAMPLES = rp.example_runs()
 

@@ -1,0 +1,124 @@
+"""Where the images of one recorded state come from: drawn again, or stored when it was captured."""
+
+import contextlib
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+import PIL.Image
+
+from rpent_nb._util.arrays import Floats, Image
+from rpent_nb._util.serial_executor import SessionClosedError
+from rpent_nb.env.camera import Orbit, PinholeCamera, RgbdImage
+from rpent_nb.env.interface import Edits, Quality
+from rpent_nb.env.render_thread import RenderThread
+from rpent_nb.env.robot import Robot, Task
+from rpent_nb.env.scene_pool import scene_pool
+from rpent_nb.env.sim_thread import require_capability
+from rpent_nb.errors import UsageError
+
+T = TypeVar("T")
+
+
+class ImageSource(Protocol):
+    """Gives the images of one state. `size` is an image's longer side, in pixels."""
+
+    def render(self, camera: str | Orbit, size: int, quality: Quality) -> Image:
+        """Return the upright colour image."""
+
+    def depth(self, camera: str | Orbit, size: int) -> Floats:
+        """Return each pixel's metres along the optical axis, with NaN where nothing is seen."""
+
+    def calibration(self, camera: str | Orbit, size: int) -> PinholeCamera:
+        """Return the camera's calibration."""
+
+
+@dataclass(frozen=True, eq=False)
+class SceneHandle:
+    """Finds a loaded scene for a task, without keeping any session's robot alive.
+
+    Attributes:
+        robot: The plug-in that can load the scene again.
+        task: The task whose scene it is.
+        may_reload: Whether to load it again once the thread that it was `on` has closed.
+    """
+
+    robot: Robot
+    task: Task
+    may_reload: bool = True
+    _thread: "weakref.ref[RenderThread[Any]] | None" = None
+
+    def on(self, thread: RenderThread[Any] | None) -> Self:
+        """Return a handle that uses a thread's scene for as long as that is loaded."""
+        return replace(self, _thread=None if thread is None else weakref.ref(thread))
+
+    def use(self, job: Callable[[RenderThread[Any]], T]) -> T:
+        """Call a function with a thread that has the scene.
+
+        Raises:
+            SessionClosedError: If the scene is not loaded, and `may_reload` is false.
+        """
+        if self._thread and (thread := self._thread()):
+            with contextlib.suppress(SessionClosedError):
+                return job(thread)
+        if not self.may_reload:
+            raise SessionClosedError
+        return scene_pool.use(self.robot, self.task, job)
+
+
+@dataclass(frozen=True, eq=False)
+class RedrawnImages:
+    """The `ImageSource` of a `Redrawable` robot. Each image is drawn when it is asked for."""
+
+    scene: SceneHandle
+    state: Floats
+    edits: Edits
+
+    def render(self, camera: str | Orbit, size: int, quality: Quality) -> Image:
+        return self.scene.use(
+            lambda thread: thread.render(self.state, self.edits, camera, size, quality)
+        )
+
+    def depth(self, camera: str | Orbit, size: int) -> Floats:
+        return self._run(lambda scene: scene.depth(self.state, camera, size, self.edits))
+
+    def calibration(self, camera: str | Orbit, size: int) -> PinholeCamera:
+        return self._run(lambda scene: scene.camera(self.state, camera, size, self.edits))
+
+    def _run(self, job: Callable[[Any], T]) -> T:
+        return self.scene.use(lambda thread: thread.run(job))
+
+
+@dataclass(frozen=True, eq=False)
+class StoredImages:
+    """The `ImageSource` of a robot that can't redraw. Captured images are scaled as needed.
+
+    Attributes:
+        load: Gives what a camera captured, by the camera's name.
+    """
+
+    load: Callable[[str], RgbdImage]
+
+    def render(self, camera: str | Orbit, size: int, quality: Quality) -> Image:
+        captured = self._captured(camera)
+        height, width = captured.camera.resized(size).shape
+        return np.asarray(PIL.Image.fromarray(captured.colour).resize((width, height)))
+
+    def depth(self, camera: str | Orbit, size: int) -> Floats:
+        captured = self._captured(camera)
+        if captured.depth is None:
+            raise UsageError(f"The camera {camera} gives no depth.")
+        height, width = captured.camera.resized(size).shape
+        # The nearest pixel, because blending across an edge would invent points in mid-air.
+        depth = PIL.Image.fromarray(captured.depth.astype(np.float32))
+        return np.array(depth.resize((width, height), PIL.Image.Resampling.NEAREST), np.float64)
+
+    def calibration(self, camera: str | Orbit, size: int) -> PinholeCamera:
+        return self._captured(camera).camera.resized(size)
+
+    def _captured(self, camera: str | Orbit) -> RgbdImage:
+        if isinstance(camera, Orbit):
+            require_capability((), "redrawable", "use the free camera")
+        return self.load(str(camera))

@@ -1,0 +1,42 @@
+"""Scenes that are loaded again to draw states whose session has closed."""
+
+import atexit
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from rpent_nb.env.robot import Robot, Task
+from rpent_nb.env.sim_thread import SimThread
+
+T = TypeVar("T")
+
+_POOL_SIZE = 2  # So that two saved runs can be shown side by side.
+
+
+class ScenePool:
+    """Keeps the most recently used of those scenes loaded."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._threads: dict[Task, SimThread] = {}
+
+    def use(self, robot: Robot, task: Task, job: Callable[[SimThread], T]) -> T:
+        """Call a function with a task's scene, which is loaded if the pool lacks it."""
+        with self._lock:
+            thread = self._threads.pop(task, None)
+            if thread is None:
+                self.close(keep=_POOL_SIZE - 1)
+                thread = SimThread(robot, task)
+                # Registered after loading, so that it runs before the GL driver's own exit hook.
+                atexit.unregister(self.close)
+                atexit.register(self.close)
+            self._threads[task] = thread
+            return job(thread)
+
+    def close(self, keep: int = 0) -> None:
+        """Free all scenes but the `keep` most recently used."""
+        while len(self._threads) > keep:
+            self._threads.pop(next(iter(self._threads))).close()
+
+
+scene_pool = ScenePool()

@@ -1,0 +1,17 @@
+"""Fill in what the first release did not store in a run directory."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rpent_nb.errors import pluralize
+
+
+def first_release_summary(data: Mapping[str, Any]) -> str:
+    """Return the `summary` of a trace line that has none, from the keys of that release's tools."""
+    if data.get("arrived") is False:
+        return f"did not arrive ({data.get('stopped_by')})"
+    if "found" in data:
+        return f"found {data.get('name', '')}".rstrip() if data["found"] else "not found"
+    if isinstance(data.get("objects"), list):
+        return pluralize(len(data["objects"]), "object")
+    return ""

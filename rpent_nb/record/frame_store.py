@@ -1,0 +1,100 @@
+"""The captured camera images of a robot that can't redraw its past states."""
+
+import bisect
+import io
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from rpent_nb._util.files import relative_to_cwd, write_atomically
+from rpent_nb.env.camera import PinholeCamera, RgbdImage
+from rpent_nb.env.image_sources import StoredImages
+from rpent_nb.errors import UsageError, format_error
+
+
+class FrameStore:
+    """One `.npz` file for each captured state, named for the state's index.
+
+    For camera number `i` it has the arrays `colour{i}`, `position{i}`, `rotation{i}`, `focal{i}`
+    and, if the camera gives it, `depth{i}`.
+
+    Args:
+        folder: Where the files are. It is made when the first one is written.
+        cameras: The robot's cameras, in order.
+    """
+
+    def __init__(self, folder: Path, cameras: Sequence[str]) -> None:
+        self._folder, self._cameras = folder, tuple(cameras)
+        self._unsaved: dict[int, Mapping[str, RgbdImage]] = {}
+        self.rescan()
+
+    def rescan(self) -> None:
+        """Take note of the files that are in the folder now."""
+        stems = (path.stem for path in self._folder.glob("*.npz"))
+        self._saved = frozenset(int(stem) for stem in stems if stem.isdecimal())
+
+    def scratch_copy(self) -> Self:
+        """Return a store for a preview. It reads the same files, and is never saved."""
+        return type(self)(self._folder, self._cameras)
+
+    def add(self, index: int, captures: Mapping[str, RgbdImage]) -> None:
+        """Keep what each camera saw in a state. It stays in memory until `save`."""
+        self._unsaved = {**self._unsaved, index: captures}
+
+    def discard(self, index: int) -> None:
+        """Forget a state's images, unless they have been saved."""
+        self._unsaved = {key: value for key, value in self._unsaved.items() if key != index}
+
+    def save(self) -> None:
+        """Write the images that are still in memory."""
+        for index, captures in self._unsaved.items():
+            self._folder.mkdir(exist_ok=True)
+            write_atomically(self._path(index), self._encode(captures))
+            self._saved |= {index}
+        self._unsaved = {}
+
+    def source(self, index: int) -> StoredImages:
+        """Return a state's images. One in the middle of a call shows the end of that call."""
+        return StoredImages(lambda camera: self._load(index, camera))
+
+    def __contains__(self, index: int) -> bool:
+        return index in self._unsaved or index in self._saved
+
+    def _path(self, index: int) -> Path:
+        return self._folder / f"{index:06}.npz"
+
+    def _encode(self, captures: Mapping[str, RgbdImage]) -> bytes:
+        arrays: dict[str, Any] = {}
+        for number, camera in enumerate(self._cameras):
+            image = captures[camera]
+            arrays[f"colour{number}"] = image.colour
+            arrays[f"position{number}"] = image.camera.position
+            arrays[f"rotation{number}"] = image.camera.rotation
+            arrays[f"focal{number}"] = image.camera.focal
+            if image.depth is not None:
+                arrays[f"depth{number}"] = image.depth.astype(np.float32)
+        buffer = io.BytesIO()
+        np.savez_compressed(buffer, **arrays)
+        return buffer.getvalue()
+
+    def _load(self, index: int, camera: str) -> RgbdImage:
+        unsaved = self._unsaved  # Another thread may replace it, but never changes it.
+        captured = sorted({*unsaved, *self._saved}) or [index]
+        nearest = captured[min(bisect.bisect_left(captured, index), len(captured) - 1)]
+        if nearest in unsaved:
+            return unsaved[nearest][camera]
+        path, number = self._path(nearest), self._cameras.index(camera)
+        try:
+            with np.load(path, allow_pickle=False) as arrays:
+                colour, depth = arrays[f"colour{number}"], arrays.get(f"depth{number}")
+                height, width, _ = colour.shape
+                pose = arrays[f"position{number}"], arrays[f"rotation{number}"]
+                calibration = PinholeCamera(*pose, float(arrays[f"focal{number}"]), width, height)
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            raise UsageError(
+                f"{relative_to_cwd(path)} is damaged: {format_error(error)}"
+            ) from error
+        return RgbdImage(colour, depth, calibration)

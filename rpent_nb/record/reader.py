@@ -1,0 +1,240 @@
+"""Read a run directory, whether its run ended, is still going or was killed."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from rpent_nb._util import files
+from rpent_nb._util.arrays import Floats
+from rpent_nb._util.sanitize import format_validation_error
+from rpent_nb.config.options import Options
+from rpent_nb.env.cell_images import CellImages, read_shown
+from rpent_nb.env.frame import CameraImages
+from rpent_nb.env.image_sources import ImageSource, RedrawnImages, SceneHandle
+from rpent_nb.env.interface import Edits
+from rpent_nb.env.registry import robot_registry
+from rpent_nb.env.render_thread import RenderThread
+from rpent_nb.env.robot import Robot, Task
+from rpent_nb.env.task_lookup import find_task
+from rpent_nb.errors import UsageError, format_error
+from rpent_nb.record.branches import Branches
+from rpent_nb.record.call_tree import CallTree
+from rpent_nb.record.frame_store import FrameStore
+from rpent_nb.record.result import SCHEMA_VERSION, Result
+from rpent_nb.record.trace import CallRecord, Trace
+from rpent_nb.record.transcript import Message, repair_truncated
+from rpent_nb.record.writer import (
+    ACTIONS,
+    ATTEMPT,
+    FRAMES,
+    IMAGES,
+    RESULT,
+    ROW_TYPE,
+    STATES,
+    SWEEP,
+    TRACE,
+    TRANSCRIPT,
+)
+from rpent_nb.tools.result import ImageLabel
+
+_MAX_BYTES = 2**30
+_LABELS = TypeAdapter(dict[str, list[ImageLabel]])
+
+
+class RunReader:
+    """A run directory as it was when it was opened. Nothing in it is changed.
+
+    Images are drawn from the saved states; the first one loads the scene.
+
+    Attributes:
+        result: The contents of `result.json`.
+    """
+
+    def __init__(self, directory: Path, scene: RenderThread[Any] | None = None) -> None:
+        self.output_dir, self._loaded_scene = directory, scene
+        name = next((name for name in (RESULT, ATTEMPT) if (directory / name).is_file()), None)
+        if name is None:
+            shown = files.relative_to_cwd(directory)
+            hint = " It is a sweep: see rp.load_sweep." if (directory / SWEEP).is_file() else ""
+            raise UsageError(f"{shown} is not a run directory: it has no {RESULT}.{hint}")
+        try:
+            self.result = Result.model_validate({**self._json(name), "output_dir": directory})
+        except ValidationError as error:
+            raise self._damaged(name, format_validation_error(error)) from None
+
+    @functools.cached_property
+    def robot(self) -> Robot:
+        """The robot that made the run."""
+        return robot_registry.make(self.result.robot)
+
+    @functools.cached_property
+    def task(self) -> Task:
+        """The run's task."""
+        return find_task(Options.build(**self.result.episode_options))[1]
+
+    @functools.cached_property
+    def scene(self) -> SceneHandle:
+        """Finds the task's scene, and loads it if need be."""
+        return SceneHandle(self.robot, self.task).on(self._loaded_scene)
+
+    @functools.cached_property
+    def tree(self) -> CallTree:
+        """The calls of every branch."""
+        storage = self.result.storage
+        heads = [head for head in (storage.head, *storage.branches.values()) if head is not None]
+        last = max(heads, default=-1)  # Any later call was made after the result was read.
+        calls: dict[int, CallRecord] = {}
+        written: dict[int, Edits] = {}  # By the state that each call ended in.
+        for line in self._lines():
+            # A line that is torn is left out. If a branch needs it after all, that shows below.
+            with contextlib.suppress(KeyError, TypeError, ValidationError):
+                if line["id"] > last or line["id"] in calls:
+                    continue
+                inherited = {} if line["parent"] is None else calls[line["parent"]].model_edits
+                written[line["state"]] = line.setdefault("model_edits", inherited)
+                images = self._images(line, written) if line["images"] else {}
+                calls[line["id"]] = CallRecord.from_json(line, images)
+        for head in heads:
+            if head not in calls:
+                raise self._damaged(TRACE, f"call {head}, or one before it, is missing or torn.")
+        return CallTree(storage, calls.values())
+
+    @property
+    def trace(self) -> Trace:
+        """The current branch, up to its last finished call."""
+        return Trace(self.tree.path)
+
+    @property
+    def branches(self) -> Branches:
+        """Every branch, by name."""
+        return Branches(self.tree, self.result, self.frame)
+
+    @functools.cached_property
+    def transcript(self) -> list[Message]:
+        """The prompts and the conversation of every run."""
+        if not (self.output_dir / TRANSCRIPT).exists():
+            return []
+        try:
+            items = enumerate(self._json(TRANSCRIPT)["messages"])
+            return [Message.model_validate({**item, "id": index}) for index, item in items]
+        except (ValidationError, KeyError, TypeError) as error:
+            raise self._damaged(TRANSCRIPT, format_error(error)) from error
+
+    @functools.cached_property
+    def actions(self) -> Floats:
+        """Every action on the current branch, the settling steps first."""
+        storage = self.result.storage
+        if not self.began:
+            return np.empty((0, 0))
+        try:
+            actions: Floats = np.load(self.output_dir / ACTIONS, allow_pickle=False)
+        except (OSError, ValueError, EOFError) as error:
+            raise self._damaged(ACTIONS, format_error(error)) from error
+        count = storage.settling_steps + self.result.steps
+        if actions.ndim != 2 or actions.shape[1] != storage.action_size or len(actions) < count:
+            raise self._damaged(ACTIONS, f"{count} x {storage.action_size} numbers were expected.")
+        if actions.dtype.kind != "f" or not np.isfinite(actions).all():
+            raise self._damaged(ACTIONS, "it holds something other than finite numbers.")
+        return actions[:count]  # A kill can leave it one call ahead of the result.
+
+    @property
+    def began(self) -> bool:
+        """False if the process ended while the scene was still loading."""
+        return self.result.storage.state_size > 0
+
+    @property
+    def last_row(self) -> int:
+        """The recorded state that the branch ends in."""
+        return self.trace[-1].state if self.trace else 0
+
+    def state(self, row: int) -> Floats:
+        """A recorded snapshot."""
+        if not 0 <= row < len(self.rows):
+            raise self._damaged(STATES, f"state {row} is missing.")
+        return self.rows[row, self.result.storage.action_size :]
+
+    def stepped_actions(self) -> Floats:
+        """The actions that are stored beside the branch's states."""
+        self.state(self.last_row)
+        actions = self.rows[self.trace.rows(), : self.result.storage.action_size]
+        return actions[~np.isnan(actions[:, 0])]
+
+    def frame(self, row: int, size: int) -> CameraImages:
+        """The cameras' images of a recorded state."""
+        return self._frame(row, size, self.row_edits[row])
+
+    @functools.cached_property
+    def row_edits(self) -> list[Edits]:
+        """How the model had been edited at each recorded state."""
+        edits: list[Edits] = [{}] * len(self.rows)
+        for call in self.tree.calls.values():
+            self.state(max(call.state, call.rows[1] - 1))
+            edits[slice(*call.rows)] = [call.model_edits] * len(range(*call.rows))
+        return edits
+
+    @functools.cached_property
+    def rows(self) -> Floats:
+        """Every recorded state, behind the action that led to it."""
+        if not self.began:
+            raise UsageError(
+                f"{files.relative_to_cwd(self.output_dir)} ended before its scene had loaded."
+            )
+        width = self.result.storage.action_size + self.result.storage.state_size
+        try:
+            numbers = np.fromfile(self.output_dir / STATES, ROW_TYPE)
+        except OSError as error:
+            raise self._damaged(STATES, format_error(error)) from error
+        return numbers[: len(numbers) // width * width].reshape(-1, width)
+
+    def _frame(self, row: int, size: int, edits: Edits) -> CameraImages:
+        storage = self.result.storage
+        source: ImageSource
+        if "redrawable" in storage.capabilities:
+            source = RedrawnImages(self.scene, self.state(row), edits)
+        else:
+            source = self._frames.source(row)
+        return CameraImages(source, row, storage.cameras, size)
+
+    @functools.cached_property
+    def _frames(self) -> FrameStore:
+        return FrameStore(self.output_dir / FRAMES, self.result.storage.cameras)
+
+    def _images(self, line: dict[str, Any], written: dict[int, Edits]) -> CameraImages:
+        facts = line["images"]
+        # A cell's images show a state that comes after its own place.
+        edits = written.get(facts["state"], line["model_edits"] if facts["state"] else {})
+        frame = self._frame(facts["state"], facts["size"], edits)
+        if tags := facts.get("tags"):
+            shown = tuple(camera for camera in frame if camera in facts["cameras"])
+            frame = replace(frame, cameras=shown, labels=_LABELS.validate_python(tags))
+        if not facts.get("pictures"):
+            return frame
+        pictures = read_shown(self.output_dir / IMAGES, line["id"], facts["pictures"])
+        return CellImages.of(frame if facts["cameras"] else replace(frame, cameras=()), pictures)
+
+    def _lines(self) -> Iterator[dict[str, Any]]:
+        for text in files.read_text(self.output_dir / TRACE, _MAX_BYTES).split("\n"):
+            with contextlib.suppress(ValueError, RecursionError):
+                yield json.loads(text)
+
+    def _json(self, name: str) -> dict[str, Any]:
+        text = files.read_text(self.output_dir / name, _MAX_BYTES)
+        text = repair_truncated(text) if name == TRANSCRIPT else text
+        return files.parse_versioned(
+            text, files.relative_to_cwd(self.output_dir / name), SCHEMA_VERSION
+        )
+
+    def _damaged(self, name: str, why: str) -> UsageError:
+        return UsageError(f"{files.relative_to_cwd(self.output_dir / name)} is damaged: {why}")
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.result.episode}: {self.result.verdict}>"
