@@ -2,7 +2,7 @@ BIN := .venv/bin
 SAM := .venv-sam
 UV := $(or $(shell command -v uv),.uv/bin/uv)
 
-.PHONY: setup lab demo test test-docs test-install test-sam lint lock docs bench
+.PHONY: setup lab demo test test-quick test-docs test-install test-sam lint lock docs bench
 
 setup: .venv/.installed
 
@@ -12,8 +12,14 @@ lab: setup
 demo: setup
 	$(BIN)/rpent --planner flash --suite libero_object_swap --task 2 --seed 0
 
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+
 test: setup
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
+
+# Everything that needs no MuJoCo, SDK binary, kernel or browser. Most of it runs on the stub robot.
+test-quick: setup
+	$(PYTEST) tests -m "not slow and not slow_install"
 
 # Runs the blocks of the README and the docs. PAGES=sweeps chooses pages, as pytest's -k does.
 test-docs: setup

@@ -85,7 +85,6 @@ def report_memory(session: rp.Session) -> None:
 
 def main() -> None:
     """Print every figure."""
-    print("Aims: a rewind under 5 steps, late / early of 1, and at most 20 kB a step.")
     with tempfile.TemporaryDirectory() as folder:
         for label in ("floor", "living room"):
             suite, task = SCENES[label]

@@ -64,7 +64,6 @@ def step(session: rp.Session, _code: str) -> float:
 
 def main() -> None:
     """Print every figure. The three take turns, each in a new episode."""
-    print("Aim: the sandbox adds less than 1 step to a call.")
     suite, task = KNOWN
     with (
         tempfile.TemporaryDirectory() as folder,

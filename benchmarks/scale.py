@@ -82,7 +82,7 @@ def workers(tasks: int, folder: Path) -> None:
         gains.append(one / two)
         allowed.append(2 * spin(1) / spin(2))
         print(f"  {20 * tasks} episodes: {one:.0f} s with one worker, {two:.0f} s with two")
-    print(f"Two workers / one (at least 1.7): {statistics.median(gains):.2f}")
+    print(f"Two workers / one: {statistics.median(gains):.2f}")
     print(f"Two counting processes / one: {statistics.median(allowed):.2f}")
 
 
@@ -93,7 +93,7 @@ def main() -> None:
         for tasks in (4, 10):
             workers(tasks, folder / f"{tasks} tasks")
         memory(folder)
-        print("A new seed / a stock reset (at most 0.1):")
+        print("A new seed / a stock reset:")
         for label in ("floor", "kitchen"):
             new_seed(label, folder)
 

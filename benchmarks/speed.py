@@ -91,9 +91,9 @@ def report_episode(session: rp.Session) -> Floats:
     contestants: dict[str, tuple[int, Callable[[], float]]] = {
         "stock, two 256 px cameras": (1, lambda: stock_episode(actions, 256)),
         "stock, no cameras": (1, lambda: stock_episode(actions, None)),
-        "ours, 2 at 256 px (at least 35)": (PASSES, lambda: our_episode(session, 256)),
+        "ours, 2 at 256 px": (PASSES, lambda: our_episode(session, 256)),
         "ours, 2 at 512 px": (PASSES, lambda: our_episode(session, 512)),
-        "ours, no images (aim: 60)": (PASSES, lambda: our_episode(session, None)),
+        "ours, no images": (PASSES, lambda: our_episode(session, None)),
         "bare mj_step alone": (PASSES, lambda: steps(session, actions[SETTLING:])[1]),
     }
     times: dict[str, list[float]] = {label: [] for label in contestants}
@@ -125,7 +125,7 @@ def main() -> None:
             with rp.Session(suite=suite, task=task, output_dir=Path(folder, label)) as session:
                 if (suite, task) == KNOWN:
                     actions = report_episode(session)
-                    print("A step / 25 bare mj_step (aim: at most 1.3):")
+                    print("A step / 25 bare mj_step:")
                     report_steps("the known episode", session, actions)
                 report_steps(f"random actions, {label}", session, random)
 

@@ -74,8 +74,8 @@ def main() -> None:
     new = "stock, newly installed"
     contestants = {  # Each with its peer, its program, and its empty caches.
         "stock": ("stock", "stock"),
-        "ours, warm cache (at most 0.3; memory 0.5)": ("stock", "ours"),
-        "ours, empty cache (at most 1.3)": ("stock", "ours", "RPENT_CACHE_DIR"),
+        "ours, warm cache": ("stock", "ours"),
+        "ours, empty cache": ("stock", "ours", "RPENT_CACHE_DIR"),
         new: (new, "stock", *compilers),
         "ours, newly installed": (new, "ours", "RPENT_CACHE_DIR", *compilers),
     }
