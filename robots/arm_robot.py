@@ -3,49 +3,39 @@
 import abc
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path
-from types import MappingProxyType
 
 from rpent_nb._util.arrays import Floats
-from rpent_nb.config.options import Options
-from rpent_nb.env.robot import Diagnostic, ReplayResult, Robot, Task
+from rpent_nb.env.robot import Diagnostic, ReplayResult, Task
 from rpent_nb.env.simulator import Simulator
 from rpent_nb.errors import RPentError
+from rpent_nb.robots.base_arm_robot import BaseArmRobot
 from rpent_nb.robots.mujoco_sim import setup as machine
 from rpent_nb.robots.mujoco_sim.render import gl_backend
 from rpent_nb.robots.mujoco_sim.scene import Scene
-from rpent_nb.robots.tools import locate, segmentation, skills, vla
-from rpent_nb.robots.tools.camera import CameraTools
-from rpent_nb.robots.tools.motion import MotionTools
+from rpent_nb.robots.privileged.locate_tools import GroundTruthLocateTools
+from rpent_nb.robots.privileged.pose_tools import GroundTruthTools
+from rpent_nb.robots.privileged.segmentation_tools import GroundTruthSegmentationTools
+from rpent_nb.robots.tools.waypoints import WaypointTools
 from rpent_nb.tools.definition import ToolGroup
 
-_SHARED = Path(__file__).with_name("guides")
 _BLANK = 5
 
 
-class ArmRobot(Robot):
+class ArmRobot(BaseArmRobot):
     """It has the compiled step, the cameras, and the tools that move, look and grasp."""
 
-    guides = _SHARED
     packages: tuple[str, ...] = ("mujoco", "numpy", "numba")
-    optional_tools = MappingProxyType({vla.VlaTools: "runs a VLA, so it needs vla_endpoint or vla"})
 
     @abc.abstractmethod
     def scene(self, task: Task) -> Scene:
         """Build a task's scene, or read it from the cache. Import `mujoco` here, and no sooner."""
 
-    def guide(self, task: Task) -> str:
-        how = (_SHARED / "arm.md").read_text(encoding="utf-8").strip()
-        return f"{super().guide(task)}\n\n{how}"
-
-    def tools(self, options: Options) -> Sequence[type[ToolGroup]]:
+    def ground_truth_tools(self) -> Sequence[type[ToolGroup]]:
         return (
-            MotionTools,
-            *skills.GROUPS,
-            CameraTools,
-            *locate.groups(options),
-            *segmentation.groups(options),
-            *vla.groups(options),
+            GroundTruthLocateTools,
+            GroundTruthTools,
+            WaypointTools,
+            GroundTruthSegmentationTools,
         )
 
     def load(self, task: Task) -> Simulator:
@@ -77,7 +67,7 @@ class ArmRobot(Robot):
             task = self.tasks(suites[0])[0]
             simulator = self.load(dataclasses.replace(task, model=next(iter(self.models), None)))
             simulator.reset(0)
-            image = simulator.render(simulator.snapshot(), {}, "agentview", 64, "fast")
+            image = simulator.render(simulator.snapshot(), {}, self.cameras[0], 64, "fast")
             simulator.close()
         except RPentError as error:
             return [*checks, Diagnostic("Scenes", False, str(error))]

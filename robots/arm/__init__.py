@@ -1,1 +1,22 @@
 """The interface and geometry of an arm with a gripper, independent of any simulator."""
+
+from rpent_nb.robots.arm.end_effector import Angles, EndEffectorState
+from rpent_nb.robots.arm.interface import (
+    ArmEnv,
+    ArmInterface,
+    ArmSpec,
+    HasArms,
+    MasksItself,
+    VlaSensors,
+)
+
+__all__ = [
+    "Angles",
+    "ArmEnv",
+    "ArmInterface",
+    "ArmSpec",
+    "EndEffectorState",
+    "HasArms",
+    "MasksItself",
+    "VlaSensors",
+]

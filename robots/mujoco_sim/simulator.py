@@ -3,17 +3,19 @@
 import copy
 import dataclasses
 import functools
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 import mujoco
 import numpy as np
 
-from rpent_nb._util.arrays import Floats
+from rpent_nb._util.arrays import Floats, Image
 from rpent_nb.env.interface import Edits, StateDiff
 from rpent_nb.env.simulator import Start
 from rpent_nb.errors import SimulatorError, UsageError
 from rpent_nb.robots.arm.end_effector import EndEffectorState
+from rpent_nb.robots.arm.interface import ArmInterface, ArmSpec
 from rpent_nb.robots.mujoco_sim.model_diff import differences, only_looks
 from rpent_nb.robots.mujoco_sim.physics.controller import OscController
 from rpent_nb.robots.mujoco_sim.scene import Scene
@@ -26,8 +28,29 @@ _STATE_FIELDS = (
 """Those of `PHYSICS`, apart from the solver's warm start, which even `mj_forward` rewrites."""
 
 
+class MujocoArm:
+    """The `ArmInterface` of a `MujocoArmSimulator`."""
+
+    def __init__(self, simulator: "MujocoArmSimulator") -> None:
+        scene = simulator.scene
+        self._simulator = simulator
+        self.spec = ArmSpec(
+            base_position=scene.base,
+            surface_z=scene.surface_z,
+            max_opening=scene.gripper.widest,
+            translation_scale=scene.arm.action_scale[0],
+            rotation_scale=scene.arm.action_scale[3],
+        )
+
+    def end_effector(self, state: Floats | None = None) -> EndEffectorState:
+        return self._simulator.hand(state)
+
+    def action(self, dpos: Floats, drot: Floats, grip: float) -> Floats:
+        return np.concatenate([dpos, drot, [grip]])
+
+
 class MujocoArmSimulator(MujocoStateRenderer):
-    """Implements `rpent_nb.robot.Simulator`."""
+    """Implements `Simulator`, `HasArms`, `MasksItself`, `VlaSensors` and `GroundTruthMasks`."""
 
     action_size = 7
 
@@ -128,6 +151,31 @@ class MujocoArmSimulator(MujocoStateRenderer):
     def hand(self, state: Floats | None = None) -> EndEffectorState:
         """The hand now, or in a snapshot."""
         return self._read_hand(self.data, self._grip) if state is None else self._hand_in(state)
+
+    def arm(self, name: str) -> ArmInterface:
+        """Return the scene's only arm."""
+        return MujocoArm(self)
+
+    @property
+    def object_bodies(self) -> Mapping[str, Sequence[int]]:
+        """The ids of each object's bodies, by the object's name. This is ground truth."""
+        return self.scene.objects
+
+    def vla_images(self, size: int) -> tuple[Image, Image]:
+        """Return the `agentview` and `wrist` images, with the benchmark's exact pixels."""
+        state = self.snapshot()
+        main = self.render(state, None, "agentview", size, "exact")
+        return main, self.render(state, None, "wrist", size, "exact")
+
+    def vla_state(self) -> Floats:
+        """Return the end effector's position and rotation vector, then the finger joints."""
+        # The quaternion keeps MuJoCo's sign, as in LIBERO. A gripper that points down is rotated by
+        # about pi, where the usual choice of the smaller angle would flip the axis back and forth.
+        quaternion = self.data.xquat[self.scene.gripper.body]
+        w, axis = quaternion[0], quaternion[1:]
+        rotation = axis * (2 * math.atan2(sine, w) / sine if (sine := math.hypot(*axis)) else 0)
+        fingers = self.data.qpos[self.scene.arm.finger_qpos]
+        return np.array([*self.hand().position, *rotation, *fingers])
 
     def twin(self) -> Callable[[], MujocoStateRenderer]:
         """Copy the scene as it was built. The slow part is left to the function returned."""

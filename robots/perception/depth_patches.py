@@ -69,14 +69,14 @@ class Relief:
 
     @functools.cached_property
     def normals(self) -> Singles:
-        """Unit normals in the camera's frame, toward it. Shape (3, side, side)."""
+        """Unit normals in the camera's frame, toward it. Shape (3, rows, columns)."""
         camera, slopes = self.view.camera, []
         for axis in (0, 1):
             ahead = np.diff(self.nearness, axis=axis, append=np.float32(np.nan))
             behind = np.roll(ahead, 1, axis=axis)
             slopes.append(np.where((abs(ahead) < abs(behind)) | np.isnan(behind), ahead, behind))
-        offsets = np.arange(camera.size, dtype=np.float32) - (camera.size - 1) / 2
-        forward = self.nearness - offsets[:, None] * slopes[0] - offsets * slopes[1]
+        rows, cols = (np.arange(side, dtype=np.float32) - (side - 1) / 2 for side in camera.shape)
+        forward = self.nearness - rows[:, None] * slopes[0] - cols * slopes[1]
         normals = np.stack([slopes[1], slopes[0], forward / np.float32(camera.focal)])
         return normals / -np.sqrt((normals**2).sum(axis=0))
 
@@ -88,7 +88,7 @@ class Relief:
 
     def creases(self) -> Pixels:
         """Where the surface folds inward, as it does wherever two things meet."""
-        reach = max(1, round(self.view.camera.size / 256))
+        reach = max(1, round(max(self.view.camera.shape) / 256))
         found = np.zeros(self.nearness.shape, bool)
         for axis in (0, 1):
             before, after = pairs(self.nearness, axis, 2 * reach)
@@ -118,7 +118,7 @@ class Relief:
         return np.where(rest > 0, rest + labels.max(), labels)
 
     def _spread(self, labels: Labels, pixels: Pixels) -> Labels:
-        side, flat = len(labels), labels.ravel()
+        side, flat = labels.shape[1], labels.ravel()
         down = np.pad(self.links[0], ((0, 1), (0, 0))).ravel()
         right = np.pad(self.links[1], ((0, 0), (0, 1))).ravel()
         ways = ((side, 0, down), (-side, -side, down), (1, 0, right), (-1, -1, right))

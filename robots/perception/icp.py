@@ -119,7 +119,8 @@ class TemplateMatcher:
         """Which points face a camera, which of those nothing hides, and which are seen through."""
         facing, bare, through = np.zeros((3, *points.shape[:2]), bool)
         for view, nearest in zip(self._views, self._nearest, strict=True):
-            rays, last = points - view.camera.position, view.camera.size - 1
+            rays = points - view.camera.position
+            last = np.array(view.camera.shape) - 1
             pixels = np.nan_to_num(view.camera.project(points), nan=-1).round()
             inside = ((pixels >= 0) & (pixels <= last)).all(axis=2)
             rows, cols = np.moveaxis(pixels.clip(0, last).astype(int), 2, 0)

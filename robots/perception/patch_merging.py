@@ -165,8 +165,8 @@ def _seams(
     for axis, link in enumerate(relief.links):
         one, other = pairs(labels, axis)
         rows, cols = np.nonzero(link & (one != other) & (one > 0) & (other > 0))
-        first = rows * len(labels) + cols
-        ends.append(np.stack([first, first + (1 if axis else len(labels))]))
+        first = rows * labels.shape[1] + cols
+        ends.append(np.stack([first, first + (1 if axis else labels.shape[1])]))
     pixels = np.concatenate(ends, axis=1)
     pixels = np.take_along_axis(pixels, labels.ravel()[pixels].argsort(axis=0), axis=0)
     one, other = labels.ravel()[pixels].astype(np.int64)

@@ -40,7 +40,7 @@ class _Room:
     """Tells walls, furniture beyond the table, and the table's own raised edge, from things."""
 
     def __init__(self, view: CameraView) -> None:
-        self._surface_z, self._stride = view.surface_z, view.camera.size // 128 + 1
+        self._surface_z, self._stride = view.surface_z, max(view.camera.shape) // 128 + 1
         points = view.points[:: self._stride, :: self._stride]
         heights = points[..., 2] - view.surface_z
         self._past_edge = ndimage.binary_dilation(heights < -_LOW_M, iterations=2)

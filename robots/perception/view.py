@@ -30,7 +30,7 @@ class CameraView:
 
     @functools.cached_property
     def points(self) -> Floats:
-        """The world point that each pixel shows, shape (side, side, 3)."""
+        """The world point that each pixel shows, shape (rows, columns, 3)."""
         rows, cols = np.indices(self.depth.shape)
         return self.camera.back_project(rows, cols, self.depth)
 

@@ -13,6 +13,7 @@ from rpent_nb.robots.tools.base import ArmTools, Step, Xyz
 from rpent_nb.tools.definition import Number, ToolOutput, tool_method
 
 if TYPE_CHECKING:
+    from rpent_nb.robots.mujoco_sim.simulator import MujocoArmSimulator
     from rpent_nb.robots.privileged.object_poses import GroundTruthScene
 
 _AROUND = [(azimuth, -35) for azimuth in range(0, 360, 72)] + [(180, -80)]
@@ -39,6 +40,10 @@ class TemplateCapture(ToolOutput):
 
 
 class GroundTruthTools(ArmTools):
+    """Tools that read object poses out of a MuJoCo scene."""
+
+    simulator: "MujocoArmSimulator"
+
     @tool_method(privileged=True, listed=False)
     def survey(self, xyz: Xyz | None = None, step: Step = -1) -> ObjectPoses:
         """Give the true pose of every object and moving part, and what it stands on.

@@ -7,6 +7,7 @@ import numpy as np
 from rpent_nb.errors import pluralize
 from rpent_nb.robots.perception.shape import SurfaceStats, measure
 from rpent_nb.robots.perception.view import CameraView, Pixels
+from rpent_nb.robots.privileged.base import GroundTruthMasks
 from rpent_nb.robots.tools.base import CameraName, Pair, Step
 from rpent_nb.robots.tools.segmentation_base import (
     MinScore,
@@ -93,7 +94,7 @@ class GroundTruthSegmentationTools(SegmentationToolBase):
             step: Use the image from after this many calls; -1 is now.
             min_score: The weakest match to accept.
         """
-        self.check_question(prompt, point)
+        self.check_question(camera, prompt, point)
         masks, view = self._masks(step, camera)
         scores = {
             name: float(mask[point[0], point[1]]) if point else match(prompt or "", name)
@@ -132,11 +133,11 @@ class GroundTruthSegmentationTools(SegmentationToolBase):
         )
 
     def _masks(self, step: int, camera: str) -> tuple[dict[str, Pixels], CameraView]:
-        simulator = self.simulator
-        lens = (self.state(step), camera, self.context.options.image_side)
-        bodies, depth = simulator.bodies(*lens)
-        masks = {name: np.isin(bodies, own) for name, own in simulator.scene.objects.items()}
-        view = CameraView(None, depth, simulator.camera(*lens), simulator.scene.surface_z)
+        simulator: GroundTruthMasks = self.simulator
+        images = self.images(step)
+        bodies, depth = simulator.bodies(self.state(step), camera, images.size)
+        masks = {name: np.isin(bodies, own) for name, own in simulator.object_bodies.items()}
+        view = CameraView(None, depth, images.calibration(camera), self.arm.spec.surface_z)
         return {name: mask for name, mask in masks.items() if mask.sum() >= _MIN_PIXELS}, view
 
 

@@ -1,37 +1,53 @@
 """What the tools of any arm share. Importing this loads no simulator."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+import functools
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
 from pydantic import Field
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.errors import ToolError
+from rpent_nb.robots.arm.end_effector import EndEffectorState
+from rpent_nb.robots.arm.interface import ArmInterface, HasArms
 from rpent_nb.tools.context import ToolContext
 from rpent_nb.tools.definition import Number, ToolGroup, ToolOutput
 
-if TYPE_CHECKING:
-    from rpent_nb.robots.mujoco_sim.scene import Scene
-    from rpent_nb.robots.mujoco_sim.simulator import MujocoArmSimulator
-
 CameraName = Literal["agentview", "wrist"]
+"""The type of a `camera` argument. `adapt_tools` replaces its choices with a robot's own."""
+DEFAULT_CAMERAS: tuple[str, ...] = get_args(CameraName)
+
 Step = Annotated[int, Field(ge=-1)]
 Pair = Annotated[list[int], Field(min_length=2, max_length=2)]
 Xyz = Annotated[list[float], Field(min_length=3, max_length=3)]
 Angle = Annotated[float, Field(ge=-6.3, le=6.3)]
 
 
-def simulator_of(context: ToolContext) -> MujocoArmSimulator:
-    """The simulator that a call runs on."""
-    return cast("MujocoArmSimulator", context.episode.simulator)
+def simulator_of(context: ToolContext) -> Any:
+    """Return what `Robot.load` gave for the episode that a call runs on."""
+    return context.episode.simulator
 
 
-def workspace(scene: Scene) -> dict[str, tuple[float, float]]:
-    """The box in which targets are accepted. It is well beyond reach: it only stops blunders."""
-    x, y, z = scene.base[0], scene.base[1], scene.surface_z
-    return {"x": (x - 1.0, x + 1.4), "y": (y - 1.2, y + 1.2), "z": (z - 0.25, z + 1.4)}
+class _OneOfSeveralArms:
+    """An arm whose actions are the whole robot's: the others hold still and keep their grip."""
+
+    def __init__(self, arms: Sequence[ArmInterface], index: int) -> None:
+        self._arms = arms
+        self._index = index
+        self.spec = arms[index].spec
+
+    def end_effector(self, state: Floats | None = None) -> EndEffectorState:
+        return self._arms[self._index].end_effector(state)
+
+    def action(self, dpos: Floats, drot: Floats, grip: float) -> Floats:
+        parts = []
+        for index, arm in enumerate(self._arms):
+            if index == self._index:
+                parts.append(arm.action(dpos, drot, grip))
+            else:
+                parts.append(arm.action(np.zeros(3), np.zeros(3), arm.end_effector().grip))
+        return np.concatenate(parts)
 
 
 class ArmStatus(ToolOutput):
@@ -47,11 +63,28 @@ class ArmStatus(ToolOutput):
 
 
 class ArmTools(ToolGroup):
-    """Tools that work on an `MujocoArmSimulator`."""
+    """The base class of tools that work on an environment with arms.
+
+    Attributes:
+        arm_name: The arm that the call's `arm` argument names. None means the first.
+    """
+
+    arm_name: str | None = None
 
     @property
-    def simulator(self) -> MujocoArmSimulator:
+    def simulator(self) -> Any:
+        """What `Robot.load` returned. A tool that works on any robot uses `arm` instead."""
         return simulator_of(self.context)
+
+    @functools.cached_property
+    def arm(self) -> ArmInterface:
+        """The arm that this call works with. Its `action` is a whole one, for `context.step`."""
+        env: HasArms = self.simulator
+        names = self.context.episode.spec.arms
+        if len(names) == 1:
+            return env.arm(names[0])
+        index = names.index(self.arm_name) if self.arm_name else 0
+        return _OneOfSeveralArms([env.arm(name) for name in names], index)
 
     def state(self, step: int) -> Floats:
         """The snapshot that a tool's `step` argument names."""
@@ -59,7 +92,7 @@ class ArmTools(ToolGroup):
 
     def position(self, xyz: list[float], name: str = "xyz") -> Floats:
         """A target as an array. One that is far out of reach is refused."""
-        box = workspace(self.simulator.scene)
+        box = dict(zip("xyz", self.arm.spec.target_bounds(), strict=True))
         if not all(low <= v <= high for v, (low, high) in zip(xyz, box.values(), strict=True)):
             limits = ", ".join(
                 f"{axis} {low:.2f} to {high:.2f}" for axis, (low, high) in box.items()
@@ -69,7 +102,7 @@ class ArmTools(ToolGroup):
 
     def hand_state(self, step: int = -1) -> dict[str, Any]:
         """The fields of `ArmStatus`."""
-        hand = self.simulator.hand(None if step == -1 else self.state(step))
+        hand = self.arm.end_effector(None if step == -1 else self.state(step))
         return {
             "hand_xyz": hand.position.tolist(),
             **hand.angles._asdict(),

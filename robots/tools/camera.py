@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rpent_nb._util.arrays import Floats
+from rpent_nb.env.frame import CameraImages
 from rpent_nb.errors import ToolError
+from rpent_nb.robots.arm.interface import MasksItself
 from rpent_nb.robots.perception.shape import SurfaceStats, measure
 from rpent_nb.robots.perception.view import CameraView
 from rpent_nb.robots.tools.base import ArmStatus, ArmTools, CameraName, Pair, Step
@@ -49,30 +51,65 @@ def without(view: CameraView, depth: Floats) -> CameraView:
 class CameraToolBase(ArmTools):
     """Tools that take pixels."""
 
-    def check_pixels(self, **coordinates: int) -> None:
-        """Refuse coordinates that lie outside the image."""
-        side = self.context.options.image_side
+    def images(self, step: int, size: int | None = None) -> CameraImages:
+        """Return the images after `step` calls, by default at the size that pixels refer to."""
+        size = size or self.context.options.image_side
+        images: CameraImages = self.context.episode.images(step, size)
+        return images
+
+    def image_shape(self, camera: str | None = None) -> tuple[int, int]:
+        """Return the rows and columns that pixel arguments refer to. None is the first camera."""
+        cameras = self.context.episode.spec.cameras
+        rows, cols = cameras[camera or next(iter(cameras))].shape(self.context.options.image_side)
+        return rows, cols
+
+    def check_pixels(self, camera: str | None = None, /, **coordinates: int) -> None:
+        """Refuse coordinates that lie outside a camera's image.
+
+        Args:
+            camera: The camera. By default, the first.
+            **coordinates: Rows, whose names begin with "row", and columns.
+
+        Raises:
+            ToolError: If one is outside.
+        """
+        rows, cols = self.image_shape(camera)
         for name, value in coordinates.items():
+            side = rows if name.startswith("row") else cols
             if not 0 <= value < side:
                 raise ToolError(f"{name}={value} is outside the image: choose from 0-{side - 1}.")
 
     def view(self, step: int, camera: str, side: int | None = None) -> CameraView:
-        """What a camera saw, by default at the size that pixel arguments refer to."""
-        simulator, options, state = self.simulator, self.context.options, self.state(step)
-        lens = (camera, side or options.image_side)
-        colour = None if options.no_images else simulator.render(state, None, *lens, "fast")
-        depth, calibration = simulator.depth(state, *lens), simulator.camera(state, *lens)
-        return CameraView(colour, depth, calibration, simulator.scene.surface_z)
+        """Return what a camera saw, by default at the size that pixel arguments refer to."""
+        self._require_depth(camera)
+        images = self.images(step, side)
+        colour = None if self.context.options.no_images else images.render(camera)
+        return CameraView(
+            colour, images.depth(camera), images.calibration(camera), self.arm.spec.surface_z
+        )
 
     def view_past_robot(self, step: int, camera: str, side: int | None = None) -> CameraView:
-        """The same, with no depth where the robot sees itself."""
+        """Return a camera's view with no depth where the robot sees itself, if it can tell."""
         view = self.view(step, camera, side)
-        return without(view, self.simulator.own_depth(self.state(step), camera, view.camera.size))
+        if not isinstance(self.simulator, MasksItself):
+            return view
+        size = max(view.camera.shape)
+        return without(view, self.simulator.own_depth(self.state(step), camera, size))
 
     def points_at(self, step: int, camera: str, rows: ArrayLike, cols: ArrayLike) -> Floats:
-        """The world points that some pixels show."""
-        view = (self.state(step), camera, self.context.options.image_side)
-        return self.simulator.camera(*view).back_project(rows, cols, self.simulator.depth(*view))
+        """Return the world points that some pixels show, shape (..., 3)."""
+        self._require_depth(camera)
+        images = self.images(step)
+        return images.calibration(camera).back_project(rows, cols, images.depth(camera))
+
+    def depth_cameras(self) -> list[str]:
+        """Return the names of the cameras that give depth."""
+        return [name for name, spec in self.context.episode.spec.cameras.items() if spec.has_depth]
+
+    def _require_depth(self, camera: str) -> None:
+        if camera not in (usable := self.depth_cameras()):
+            choices = f" Choose from: {', '.join(usable)}." if usable else ""
+            raise ToolError(f"The camera {camera} gives no depth.{choices}")
 
 
 class CameraTools(CameraToolBase):
@@ -85,12 +122,12 @@ class CameraTools(CameraToolBase):
         Args:
             step: Look at the scene as it was after this many calls. 0 is the start, -1 is now.
         """
-        episode, scene = self.context.episode, self.simulator.scene
+        episode = self.context.episode
         return EnvState(
             step=episode.count(step),
             episode_steps=episode.progress(step)[0],
-            base_xyz=scene.base.tolist(),
-            surface_z=scene.surface_z,
+            base_xyz=self.arm.spec.base_position.tolist(),
+            surface_z=self.arm.spec.surface_z,
             **self.hand_state(step),
         )
 
@@ -102,14 +139,15 @@ class CameraTools(CameraToolBase):
             camera: Only this camera.
             step: As they were after this many calls; -1 is now.
         """
-        side, cameras = self.context.options.image_side, {}
-        for name in [camera] if camera else self.simulator.cameras:
-            view = self.simulator.camera(self.state(step), name, side)
+        images = self.images(step)
+        cameras = {}
+        for name in [camera] if camera else list(images):
+            view = images.calibration(name)
             cameras[name] = Calibration(
                 intrinsics=view.intrinsics.round(3).tolist(),
                 camera_to_world=view.pose.round(6).tolist(),
             )
-        return Calibrations(image_size=side, cameras=cameras)
+        return Calibrations(image_size=images.size, cameras=cameras)
 
     @tool_method
     def back_project(
@@ -139,15 +177,17 @@ class CameraTools(CameraToolBase):
             z_max: Ignore what is higher, such as the arm.
         """
         if row is not None and col is not None and not (row_range or col_range):
-            self.check_pixels(row=row, col=col)
+            self.check_pixels(camera, row=row, col=col)
             xyz = self.points_at(step, camera, row, col)
             if np.isnan(xyz).any():
                 raise ToolError(f"Pixel ({row}, {col}) of {camera} shows only empty space.")
-            view = self.simulator.camera(self.state(step), camera, self.context.options.image_side)
+            view = self.images(step).calibration(camera)
             return Point(xyz=xyz.tolist(), depth=float((xyz - view.position) @ view.rotation[:, 2]))
         if not (row_range and col_range and row is None and col is None):
             raise ToolError("back_project takes either row and col, or row_range and col_range.")
-        rows, cols = self._span("row_range", row_range), self._span("col_range", col_range)
+        height, width = self.image_shape(camera)
+        rows = self._span(camera, "row_range", row_range, height)
+        cols = self._span(camera, "col_range", col_range, width)
         points = self.points_at(step, camera, *np.meshgrid(rows, cols)).reshape(-1, 3)
         low, high = -math.inf if z_min is None else z_min, math.inf if z_max is None else z_max
         kept = points[(points[:, 2] >= low) & (points[:, 2] <= high)]
@@ -155,8 +195,9 @@ class CameraTools(CameraToolBase):
             raise ToolError(f"That region shows nothing with z between {low} and {high}.")
         return measure(kept)
 
-    def _span(self, name: str, ends: list[int]) -> range:
+    def _span(self, camera: str, name: str, ends: list[int], side: int) -> range:
         first, last = sorted(ends)
-        last -= last == self.context.options.image_side  # As in a slice that runs to the edge.
-        self.check_pixels(**{f"{name}[0]": first, f"{name}[1]": last})
+        if last == side:  # As in a slice that runs to the edge.
+            last -= 1
+        self.check_pixels(camera, **{f"{name}[0]": first, f"{name}[1]": last})
         return range(first, last + 1)

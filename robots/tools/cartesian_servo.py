@@ -8,7 +8,7 @@ import numpy as np
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.end_effector import EndEffectorState, rotation_vector
-from rpent_nb.robots.tools.base import simulator_of
+from rpent_nb.robots.arm.interface import ArmInterface
 from rpent_nb.tools.context import StopReason, ToolContext
 
 Stop = Literal["arrived", "stalled", "max_steps", StopReason]
@@ -75,27 +75,28 @@ def _stalled(errors: list[Floats], least: Floats) -> bool:
     return bool((moved < _AT_REST * least).all()) or no_progress(_MANY_STEPS)
 
 
-def servo(context: ToolContext, target: Target, grip: float, max_steps: int) -> Stop:
+def servo(
+    context: ToolContext, arm: ArmInterface, target: Target, grip: float, max_steps: int
+) -> Stop:
     """Move along a straight line until the hand is there or stops getting closer."""
-    simulator = simulator_of(context)
-    shift_scale, turn_scale = simulator.scene.arm.action_scale[[0, 3]]
+    shift_scale, turn_scale = arm.spec.translation_scale, arm.spec.rotation_scale
     reach = min(target.step_clip, target.action_scale)
     lead = min(target.turn_rate / _PROGRESS_PER_STEP, turn_scale)
     # Slow moves get a lower bar, so that they are not taken for stalled ones.
     pace = _PROGRESS_PER_STEP * shift_scale / target.action_scale * min(reach, target.tol)
     least = np.minimum([_LEAST_METRES, _LEAST_RADIANS], [pace, target.turn_rate])
 
-    errors = [target.errors(simulator.hand())]
+    errors = [target.errors(arm.end_effector())]
     for index in context.steps(max_steps):
         # A new gripper command needs a step to take effect, even with nowhere to go.
-        if index == 0 and target.reached(errors[0]) and grip == simulator.hand().grip:
+        if index == 0 and target.reached(errors[0]) and grip == arm.end_effector().grip:
             return "arrived"
         shift, turn = errors[-1]
         ahead = shift if target.along is None else target.along * (shift @ target.along)
         push = (_capped(ahead, np.abs(ahead).max(), reach) + (shift - ahead)) / target.action_scale
         twist = _capped(turn, math.hypot(*turn), lead) / turn_scale
-        context.step(np.concatenate([push.clip(-1, 1), twist, [grip]]))
-        errors.append(target.errors(simulator.hand()))
+        context.step(arm.action(push.clip(-1, 1), twist, grip))
+        errors.append(target.errors(arm.end_effector()))
         if target.reached(errors[-1]):
             return "arrived"
         if _stalled(errors, least):

@@ -150,18 +150,18 @@ class MotionTools(ArmTools):
         Args:
             max_steps: The most control steps.
         """
-        return self._work_fingers(-1, max_steps, until=self.simulator.scene.gripper.widest)
+        return self._work_fingers(-1, max_steps, until=self.arm.spec.max_opening)
 
     def _rotation(self, **angles: float | None) -> Floats | None:
         given = {name: angle for name, angle in angles.items() if angle is not None}
-        return self.simulator.hand().angles._replace(**given).matrix() if given else None
+        return self.arm.end_effector().angles._replace(**given).matrix() if given else None
 
     def _turn(
         self, name: str, angle: float | None, delta: float | None, grip: float | None, steps: int
     ) -> Motion:
         if (angle is None) == (delta is None):
             raise ToolError(f"Give exactly one of target_{name} and delta_{name}.")
-        hand = self.simulator.hand()
+        hand = self.arm.end_effector()
         rotation = self._rotation(
             **{name: angle if delta is None else getattr(hand.angles, name) + delta}
         )
@@ -181,9 +181,9 @@ class MotionTools(ArmTools):
 
     def _go(self, target: Target, grip: float | None, max_steps: int) -> Motion:
         before = self.context.episode.steps
-        grip = self.simulator.hand().grip if grip is None else grip
-        stop = servo(self.context, target, grip, max_steps)
-        shift, turn = target.errors(self.simulator.hand())
+        grip = self.arm.end_effector().grip if grip is None else grip
+        stop = servo(self.context, self.arm, target, grip, max_steps)
+        shift, turn = target.errors(self.arm.end_effector())
         return Motion(
             arrived=stop == "arrived",
             stopped_by=None if stop == "arrived" else stop,
@@ -194,11 +194,11 @@ class MotionTools(ArmTools):
         )
 
     def _work_fingers(self, grip: float, steps: int, until: float) -> Motion:
-        before, place = self.context.episode.steps, self.simulator.hand().position
+        before, place = self.context.episode.steps, self.arm.end_effector().position
         for _ in self.context.steps(steps):
-            drift = place - self.simulator.hand().position
-            self.context.step(np.concatenate([drift / _ACTION_SCALE, [0, 0, 0, grip]]))
-            if self.simulator.hand().opening >= until:
+            drift = place - self.arm.end_effector().position
+            self.context.step(self.arm.action(drift / _ACTION_SCALE, np.zeros(3), grip))
+            if self.arm.end_effector().opening >= until:
                 break
         taken = self.context.episode.steps - before
         return Motion(stopped_by=self.context.cut_short, steps=taken, **self.hand_state())

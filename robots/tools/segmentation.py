@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from rpent_nb.config.options import Options
 from rpent_nb.errors import pluralize
 from rpent_nb.robots.perception.segmenter_factory import segmenter_for
 from rpent_nb.robots.perception.shape import measure
 from rpent_nb.robots.perception.view import CameraView, Pixels
-from rpent_nb.robots.privileged.segmentation_tools import GroundTruthSegmentationTools
 from rpent_nb.robots.tools.base import CameraName, Pair, Step
 from rpent_nb.robots.tools.segmentation_base import (
     MinScore,
@@ -16,7 +14,7 @@ from rpent_nb.robots.tools.segmentation_base import (
     SegmentationToolBase,
     box_of,
 )
-from rpent_nb.tools.definition import Number, ToolGroup, ToolOutput, tool_method
+from rpent_nb.tools.definition import Number, ToolOutput, tool_method
 from rpent_nb.tools.result import ImageLabel
 
 _CLEAR_M = 0.002
@@ -80,7 +78,7 @@ class SegmentationTools(SegmentationToolBase):
             step: Use the image from after this many calls; -1 is now.
             min_score: The weakest match to accept.
         """
-        self.check_question(prompt, point)
+        self.check_question(camera, prompt, point)
         segmenter = segmenter_for(self.context.options, self.context.interrupted)
         view = self.view_past_robot(step, camera)
         if point is None:
@@ -139,8 +137,3 @@ def _describe(view: CameraView, mask: Pixels, number: int) -> Detection:
         size=np.subtract(shape.max_xyz, shape.min_xyz).tolist(),
         colour=None if view.colour is None else np.median(view.colour[mask], 0).round().tolist(),
     )
-
-
-def groups(options: Options) -> list[type[ToolGroup]]:
-    """The group that has `segment` and `list_objects` under these options."""
-    return [GroundTruthSegmentationTools if options.perception == "sim" else SegmentationTools]

@@ -35,9 +35,9 @@ def box_of(mask: Pixels) -> list[int]:
 class SegmentationToolBase(CameraToolBase):
     """Tools among which is a `segment`."""
 
-    def check_question(self, prompt: str | None, point: list[int] | None) -> None:
+    def check_question(self, camera: str, prompt: str | None, point: list[int] | None) -> None:
         """Refuse both or neither, and a point outside the image."""
         if (prompt is None) == (point is None):
             raise ToolError("segment takes either prompt or point.")
         if point:
-            self.check_pixels(row=point[0], col=point[1])
+            self.check_pixels(camera, row=point[0], col=point[1])

@@ -1,19 +1,19 @@
 """Tools that hand the arm to a learned policy for a while."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from rpent_nb.config.options import Options
 from rpent_nb.errors import ToolError
 from rpent_nb.robots.arm.end_effector import EndEffectorState
+from rpent_nb.robots.arm.interface import VlaSensors
 from rpent_nb.robots.perception.rpc_client import CallInterrupted
 from rpent_nb.robots.tools import vla_client
 from rpent_nb.robots.tools.base import ArmStatus, ArmTools
 from rpent_nb.tools.context import StopReason
-from rpent_nb.tools.definition import Number, ToolGroup, tool_method
+from rpent_nb.tools.definition import Number, tool_method
 
 Prompt = Annotated[str, Field(min_length=1, max_length=500)]
 Chunks = Annotated[int, Field(ge=1, le=1000)]
@@ -60,7 +60,7 @@ class VlaTools(ArmTools):
             gripper_open_thresh: The least opening that counts as holding something.
             descent_thresh: The metres that the hand must go down first.
         """
-        start = lowest = self.simulator.hand().position[2]
+        start = lowest = self.arm.end_effector().position[2]
         lift, picked = 0.0, False
         for hand in self._chunks(prompt, max_chunks):
             height = hand.position[2]
@@ -94,7 +94,7 @@ class VlaTools(ArmTools):
         may_step = next(allowed, None) is not None
         while may_step and self._used < most:
             try:
-                observation = vla_client.observe(self.simulator, prompt)
+                observation = vla_client.observe(self._sensors(), prompt)
                 actions = vla_client.predict(context.options, observation, context.interrupted)
             except CallInterrupted:
                 context.cut_short = "interrupted"
@@ -108,11 +108,16 @@ class VlaTools(ArmTools):
             self._used += 1
             for action in actions:
                 if may_step:
-                    context.step(action)
+                    context.step(self.arm.action(action[:3], action[3:6], action[6]))
                     may_step = next(allowed, None) is not None
-            yield self.simulator.hand()
+            yield self.arm.end_effector()
             if context.episode.success:
                 return
+
+    def _sensors(self) -> VlaSensors:
+        if isinstance(self.simulator, VlaSensors):
+            return self.simulator
+        return vla_client.DefaultVlaSensors(self.context.episode, self.arm)
 
     def _report(self, **findings: Any) -> Rollout:
         episode = self.context.episode
@@ -124,8 +129,3 @@ class VlaTools(ArmTools):
             **findings,
             **self.hand_state(),
         )
-
-
-def groups(options: Options) -> Sequence[type[ToolGroup]]:
-    """These tools, if options name a policy."""
-    return [VlaTools] if options.vla_endpoint or options.vla is not None else []

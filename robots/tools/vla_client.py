@@ -1,9 +1,7 @@
 """Ask a vision-language-action policy what to do: RPent's service, or a Python function."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,34 +11,50 @@ from rpent_nb.config import preflight
 from rpent_nb.config.options import Options
 from rpent_nb.config.types import function_name
 from rpent_nb.errors import ToolError, format_error, short_repr
+from rpent_nb.robots.arm.end_effector import rotation_vector
+from rpent_nb.robots.arm.interface import ArmInterface, VlaSensors
 from rpent_nb.robots.perception.rpc_client import Halted, RpcClient, wait_for
-
-if TYPE_CHECKING:
-    from rpent_nb.robots.mujoco_sim.simulator import MujocoArmSimulator
+from rpent_nb.tools.context import EpisodeAccess
 
 _SIDE = 256
 _ACTION_SIZE = 7
 _MAX_CHUNK = 1000
 
 
-def observe(simulator: MujocoArmSimulator, prompt: str) -> dict[str, Any]:
-    """The present state as policies trained on LIBERO take it, in a batch of one."""
-    state, data, scene = simulator.snapshot(), simulator.data, simulator.scene
+class DefaultVlaSensors:
+    """Implements `VlaSensors` for any robot, from its first two cameras and one arm."""
 
-    def image(camera: str) -> Image:
-        # Stock pixels come bottom-up, so turning them by 180 degrees mirrors the upright ones.
-        return simulator.render(state, None, camera, _SIDE, "exact")[None, :, ::-1].copy()
+    def __init__(self, episode: EpisodeAccess, arm: ArmInterface) -> None:
+        self._episode = episode
+        self._arm = arm
 
-    # The quaternion keeps MuJoCo's sign, as in LIBERO. A hand that points down is turned by about
-    # pi, where the usual choice of the smaller angle would flip the axis back and forth.
-    w, axis = data.xquat[scene.gripper.body][0], data.xquat[scene.gripper.body][1:]
-    turn = axis * (2 * math.atan2(sine, w) / sine if (sine := math.hypot(*axis)) else 0)
-    readings = [*simulator.hand().position, *turn, *data.qpos[scene.arm.finger_qpos]]
+    def vla_images(self, size: int) -> tuple[Image, Image]:
+        images = self._episode.images(-1, size)
+        cameras = images.cameras[:2]  # A robot with one camera gives its image twice.
+        return images.render(cameras[0], quality="exact"), images.render(
+            cameras[-1], quality="exact"
+        )
+
+    def vla_state(self) -> Floats:
+        end_effector = self._arm.end_effector()
+        rotation = rotation_vector(end_effector.rotation)
+        # A gripper that points down is rotated by about pi, where the shortest rotation's axis
+        # flips back and forth. Keeping the axis toward +x makes the reading continuous there.
+        if rotation[0] < 0:
+            rotation = rotation * (1 - 2 * math.pi / math.hypot(*rotation))
+        finger = end_effector.opening / 2
+        return np.array([*end_effector.position, *rotation, finger, -finger])
+
+
+def observe(sensors: VlaSensors, prompt: str) -> dict[str, Any]:
+    """Return the present state as policies trained on LIBERO take it, in a batch of one."""
+    main, wrist = sensors.vla_images(_SIDE)
+    # LIBERO's pixels come bottom-up, so rotating them by 180 degrees mirrors the upright ones.
     return {
-        "main_images": image("agentview"),
-        "wrist_images": image("wrist"),
+        "main_images": main[None, :, ::-1].copy(),
+        "wrist_images": wrist[None, :, ::-1].copy(),
         "extra_view_images": None,
-        "states": np.array([readings], np.float32),
+        "states": np.array([sensors.vla_state()], np.float32),
         "task_descriptions": [prompt],
     }
 

@@ -33,7 +33,7 @@ class WaypointTools(ArmTools):
         Args:
             step: The call's number in the trace.
         """
-        hands = [self.simulator.hand(state) for state in self.context.episode.states_of(step)]
+        hands = [self.arm.end_effector(state) for state in self.context.episode.states_of(step)]
         return Moves(calls=list(_moves(hands)))
 
 

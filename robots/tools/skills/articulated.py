@@ -70,7 +70,7 @@ class MechanismTools(SkillTools):
             width: How wide to open afterwards.
             standoff: How far to back off.
         """
-        end, mover = self.position(to, "to"), MotionPrimitives(self.context)
+        end, mover = self.position(to, "to"), MotionPrimitives(self.context, self.arm)
         if not mover.holding:
             raise ToolError("pull needs something in the hand, and the fingers hold nothing.")
         moved, problem = _slide(mover, end, speed)
@@ -108,7 +108,7 @@ class MechanismTools(SkillTools):
         start, end, mover = (
             self.position(xyz),
             self.position(to, "to"),
-            MotionPrimitives(self.context),
+            MotionPrimitives(self.context, self.arm),
         )
         mover.spread(width)
         moved, problem = 0.0, come_in(mover, start, orientation(heading, tilt), standoff, clearance)
@@ -139,7 +139,7 @@ class MechanismTools(SkillTools):
             standoff: The length of the straight way in, and out again.
             clearance: How far above xyz to cross over.
         """
-        point, mover = self.position(xyz), MotionPrimitives(self.context)
+        point, mover = self.position(xyz), MotionPrimitives(self.context, self.arm)
         mover.spread(width)
         rotation = orientation(heading, tilt, then_turn=angle)
         turned, problem = 0.0, come_in(mover, point, rotation, standoff, clearance)
@@ -181,7 +181,7 @@ class MechanismTools(SkillTools):
             standoff: The length of the straight way in, and out again.
             clearance: How far above xyz to cross over.
         """
-        axis, mover = self.position(hinge, "hinge"), MotionPrimitives(self.context)
+        axis, mover = self.position(hinge, "hinge"), MotionPrimitives(self.context, self.arm)
         if xyz is None and not mover.holding:
             raise ToolError("swing_door needs xyz to push at, or a handle in the hand.")
         start = mover.hand.position if xyz is None else self.position(xyz)

@@ -53,7 +53,7 @@ class PickPlaceTools(SkillTools):
             clearance: How far above xyz to cross over.
         """
         point, rotation = self._pinch(xyz, by, heading, tilt, radius)
-        mover = MotionPrimitives(self.context)
+        mover = MotionPrimitives(self.context, self.arm)
         left = mover.travel(point - standoff * rotation[:, 2], rotation, point[2] + clearance)
         return self.outcome(mover, blocked(left))
 
@@ -88,7 +88,7 @@ class PickPlaceTools(SkillTools):
             clearance: How far above xyz to cross over.
         """
         point, rotation = self._pinch(xyz, by, heading, tilt, radius)
-        mover = MotionPrimitives(self.context)
+        mover = MotionPrimitives(self.context, self.arm)
         mover.spread(width)
         problem = come_in(mover, point, rotation, standoff, clearance)
         if not problem:
@@ -130,7 +130,7 @@ class PickPlaceTools(SkillTools):
             standoff: The length of the straight way in, and out again.
             clearance: How far above xyz to cross over.
         """
-        point, mover = self.position(xyz), MotionPrimitives(self.context)
+        point, mover = self.position(xyz), MotionPrimitives(self.context, self.arm)
         if not mover.holding:
             raise ToolError("place needs something in the hand, and the fingers hold nothing.")
         rotation = leaning(heading, tip) @ axis_rotation(2, turn) @ mover.rotation

@@ -7,7 +7,7 @@ import numpy as np
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.end_effector import EMPTY, EndEffectorState
-from rpent_nb.robots.tools.base import simulator_of
+from rpent_nb.robots.arm.interface import ArmInterface
 from rpent_nb.robots.tools.cartesian_servo import Target, servo
 from rpent_nb.robots.tools.skills.geometry import UP
 from rpent_nb.tools.context import ToolContext
@@ -34,15 +34,16 @@ class MotionPrimitives:
         grip: The gripper command that moves keep.
     """
 
-    def __init__(self, context: ToolContext) -> None:
+    def __init__(self, context: ToolContext, arm: ArmInterface) -> None:
         context.episode.require_steps(context.options.max_episode_steps)
-        self._context, self._simulator = context, simulator_of(context)
+        self._context = context
+        self._arm = arm
         self._first_step = context.episode.steps
         self.rotation, self.grip = self.hand.rotation, self.hand.grip
 
     @property
     def hand(self) -> EndEffectorState:
-        return self._simulator.hand()
+        return self._arm.end_effector()
 
     @property
     def steps(self) -> int:
@@ -68,7 +69,7 @@ class MotionPrimitives:
         turn_tol, clip = _TURNED if turned else _ANY_TURN, speed * _FULL_PUSH
         target = Target(place, self.rotation, tol, turn_tol, clip, _FULL_PUSH, _TURN_RATE, along)
         if self._may_move():
-            servo(self._context, target, self.grip, _MAX_STEPS)
+            servo(self._context, self._arm, target, self.grip, _MAX_STEPS)
         return math.dist(place, self.hand.position)
 
     def travel(self, place: Floats, rotation: Floats, height: float) -> float:
@@ -92,7 +93,7 @@ class MotionPrimitives:
 
     def spread(self, width: float) -> None:
         """Bring the fingers to about a width, and leave them there."""
-        widest = self._simulator.scene.gripper.widest
+        widest = self._arm.spec.max_opening
         gap, grip = min(width, widest) - self.hand.opening, 0.0
         if width >= widest or width <= EMPTY:
             grip = -1.0 if width > EMPTY else 1.0
@@ -109,7 +110,7 @@ class MotionPrimitives:
         place = before.position
         for _ in self._context.steps(_MAX_FINGER_STEPS) if self._may_move() else ():
             drift = np.clip((place - before.position) / _FULL_PUSH, -1, 1)
-            self._context.step(np.concatenate([drift, [0, 0, 0, grip]]))
+            self._context.step(self._arm.action(drift, np.zeros(3), grip))
             now = self.hand
             yield now.opening, now.opening - before.opening
             before = now

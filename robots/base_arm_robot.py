@@ -1,0 +1,74 @@
+"""`BaseArmRobot`: the base class for a robot with arms, on any simulator or on hardware."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from types import MappingProxyType
+
+from rpent_nb.config.options import Options
+from rpent_nb.env.robot import Robot, Task
+from rpent_nb.robots.tools.adapt import adapt_tools
+from rpent_nb.robots.tools.base import DEFAULT_CAMERAS
+from rpent_nb.robots.tools.camera import CameraTools
+from rpent_nb.robots.tools.locate import LocateTools
+from rpent_nb.robots.tools.motion import MotionTools
+from rpent_nb.robots.tools.segmentation import SegmentationTools
+from rpent_nb.robots.tools.skills.articulated import MechanismTools
+from rpent_nb.robots.tools.skills.pick_place import PickPlaceTools
+from rpent_nb.robots.tools.vla import VlaTools
+from rpent_nb.tools.definition import ToolGroup
+
+_SHARED_GUIDES = Path(__file__).with_name("guides")
+
+
+class BaseArmRobot(Robot):
+    """A robot that gets every tool that moves, looks and grasps from its `Env` and its arms.
+
+    A subclass defines `suites`, `tasks` and `load`. The environment that `load` returns offers each
+    arm through `arm(name)`: see `rpent_nb.robots.arm.ArmEnv`.
+
+    Attributes:
+        cameras: The names in the environment's `spec.cameras`, in order. They are stated here too,
+            because tools are described before any scene is loaded.
+        arms: The names in its `spec.arms`, in order. With several, tools take an `arm` argument.
+    """
+
+    guides = _SHARED_GUIDES
+    cameras: tuple[str, ...] = DEFAULT_CAMERAS
+    arms: tuple[str, ...] = ("arm",)
+    optional_tools = MappingProxyType({VlaTools: "runs a VLA, so it needs vla_endpoint or vla"})
+
+    def guide(self, task: Task) -> str:
+        parts = [super().guide(task)]
+        if tuple(self.cameras) != DEFAULT_CAMERAS:
+            parts.append(
+                f"The cameras are {_quoted(self.cameras)}. Below, `agentview` stands for "
+                f"`{self.cameras[0]}`, and `wrist` for a camera on the hand, if there is one."
+            )
+        if len(self.arms) > 1:
+            parts.append(
+                f"The arms are {_quoted(self.arms)}. A tool moves the one that its `arm` argument "
+                "names, while the others hold still."
+            )
+        parts.append((_SHARED_GUIDES / "arm.md").read_text(encoding="utf-8").strip())
+        return "\n\n".join(parts)
+
+    def tools(self, options: Options) -> Sequence[type[ToolGroup]]:
+        groups: list[type[ToolGroup]] = [MotionTools, PickPlaceTools, MechanismTools, CameraTools]
+        if options.perception == "sim" and (ground_truth := self.ground_truth_tools()):
+            groups += ground_truth
+        else:
+            groups += [LocateTools, SegmentationTools]
+        if options.vla_endpoint or options.vla is not None:
+            groups.append(VlaTools)
+        return tuple(adapt_tools(group, tuple(self.cameras), tuple(self.arms)) for group in groups)
+
+    def ground_truth_tools(self) -> Sequence[type[ToolGroup]]:
+        """Return the groups that replace `locate`, `segment` and `list_objects` with ground truth.
+
+        They are used under `--perception sim`. By default there are none, and the cameras are used.
+        """
+        return ()
+
+
+def _quoted(names: Sequence[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)

@@ -1,0 +1,40 @@
+"""`locate` with the simulator's own masks, for `--perception sim`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rpent_nb.robots.perception.point_cloud import PointCloud
+from rpent_nb.robots.perception.view import CameraView
+from rpent_nb.robots.privileged.base import GroundTruthMasks
+from rpent_nb.robots.tools.locate import Jobs, LocateTools, search_size
+
+
+class GroundTruthLocateTools(LocateTools):
+    """Matches each template only within the true mask of the object that has its name."""
+
+    tools = {"locate": replace(LocateTools.tools["locate"], privileged=True)}  # noqa: RUF012
+
+    def candidates(
+        self, clouds: Mapping[str, PointCloud], cameras: Sequence[str], step: int
+    ) -> Jobs:
+        from rpent_nb.robots.perception.icp import TemplateMatcher
+
+        simulator: GroundTruthMasks = self.simulator
+        state = self.state(step)
+        if not clouds.keys() <= simulator.object_bodies.keys():
+            return super().candidates(clouds, cameras, step)
+        views = []
+        for camera in cameras:
+            size = search_size(camera)
+            bodies, depth = simulator.bodies(state, camera, size)
+            calibration = self.images(step, size).calibration(camera)
+            black = np.zeros((*depth.shape, 3), np.uint8)
+            views.append((CameraView(black, depth, calibration, self.arm.spec.surface_z), bodies))
+        jobs = []
+        for name, cloud in clouds.items():
+            own = simulator.object_bodies[name]
+            matcher = TemplateMatcher([(view, np.isin(bodies, own)) for view, bodies in views])
+            jobs.append((name, replace(cloud, colours=0 * cloud.colours), matcher))
+        return jobs

@@ -1,0 +1,88 @@
+"""Fit a tool group's arguments to a robot's own cameras and arms."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Literal, cast, get_type_hints
+
+from rpent_nb.robots.tools.base import DEFAULT_CAMERAS, ArmStatus, ArmTools
+from rpent_nb.tools.definition import ToolGroup
+
+_ARM_HELP = "arm: Which arm. The others hold still and keep their grip."
+
+
+@functools.cache
+def adapt_tools(
+    group: type[ToolGroup], cameras: tuple[str, ...], arms: tuple[str, ...]
+) -> type[ToolGroup]:
+    """Return a tool group whose schemas name a robot's cameras and arms.
+
+    Each `camera` argument gets the cameras as its choices. If there are several arms, each tool
+    that returns an `ArmStatus` gets an `arm` argument, which selects `ArmTools.arm`.
+
+    Args:
+        group: The tools as they are written. A group that is not an `ArmTools` is left alone.
+        cameras: The cameras' names, with the default first.
+        arms: The arms' names, with the default first.
+
+    Returns:
+        A subclass of the group, or the group itself if it fits already.
+    """
+    if not issubclass(group, ArmTools) or (cameras == DEFAULT_CAMERAS and len(arms) == 1):
+        return group
+    tools = {
+        name: replace(tool, function=_adapt_function(tool.function, cameras, arms))
+        for name, tool in group.tools.items()
+    }
+    members = {"tools": tools, "__module__": group.__module__, "__doc__": group.__doc__}
+    return type(group.__name__, (group,), members)
+
+
+def _adapt_function(
+    function: Callable[..., Any], cameras: tuple[str, ...], arms: tuple[str, ...]
+) -> Callable[..., Any]:
+    """Wrap a tool's method in one with the robot's signature, type hints and docstring."""
+    signature = inspect.signature(function)
+    parameters = dict(signature.parameters)
+    hints = get_type_hints(function, include_extras=True)
+    doc = inspect.getdoc(function) or ""
+    defaults = {}
+
+    if len(cameras) != len(DEFAULT_CAMERAS):
+        doc = doc.replace("both cameras", "the cameras")
+    if camera := parameters.get("camera"):
+        hints["camera"] = _one_of(cameras)
+        if camera.default is None:
+            hints["camera"] |= None
+        elif camera.default is not camera.empty and camera.default not in cameras:
+            defaults["camera"] = cameras[0]
+            camera = camera.replace(default=cameras[0])
+        parameters["camera"] = camera.replace(annotation=hints["camera"])
+
+    returned = hints.get("return")
+    takes_arm = len(arms) > 1 and inspect.isclass(returned) and issubclass(returned, ArmStatus)
+    if takes_arm:
+        hints["arm"] = _one_of(arms)
+        parameters["arm"] = inspect.Parameter(
+            "arm", inspect.Parameter.KEYWORD_ONLY, default=arms[0], annotation=hints["arm"]
+        )
+        if "Args:\n" in doc:
+            doc = doc.replace("Args:\n", f"Args:\n    {_ARM_HELP}\n", 1)
+        else:
+            doc = f"{doc}\n\nArgs:\n    {_ARM_HELP}"
+
+    @functools.wraps(function)
+    def adapted(self: ArmTools, **arguments: Any) -> Any:
+        if takes_arm:
+            self.arm_name = arguments.pop("arm", None)
+        return function(self, **(defaults | arguments))
+
+    vars(adapted)["__signature__"] = signature.replace(parameters=list(parameters.values()))
+    adapted.__annotations__ = hints
+    adapted.__doc__ = doc
+    return adapted
+
+
+def _one_of(names: tuple[str, ...]) -> Any:
+    return cast(Any, Literal)[names]
