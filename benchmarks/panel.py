@@ -1,6 +1,9 @@
-"""The panel in real JupyterLab and Chromium: frames, clicks, long traces, and what watching costs.
+"""Benchmark the panel in real JupyterLab and Chromium.
 
-python -m benchmarks.panel
+It measures the delay after a click, the frame rate while scrubbing, how much watching slows the
+robot, and the cost of a long trace.
+
+    python -m benchmarks.panel
 """
 
 import json
@@ -45,7 +48,7 @@ def settle(page: Any, panel: Any) -> None:
 
 
 def report_clicks(page: Any, panel: Any, label: str, targets: list[Any], stock_s: float) -> None:
-    """From each click to the first frame whose picture differs."""
+    """Print the time from clicking each target to the first frame that shows another state."""
     waits = []
     for target in targets:
         expect(target).to_be_enabled()
@@ -53,16 +56,16 @@ def report_clicks(page: Any, panel: Any, label: str, targets: list[Any], stock_s
         waits.append(
             target.evaluate("(target, p) => clickToFrame(p, target)", panel.element_handle())
         )
-    middle = statistics.median(waits)
+    median = statistics.median(waits)
     print(
-        f"  {label:10} median {middle:3.0f} ms, worst {max(waits):3.0f} ms, "
+        f"  {label:10} median {median:3.0f} ms, worst {max(waits):3.0f} ms, "
         f"{sum(wait <= 150 for wait in waits)} of {len(waits)} within the aim; "
-        f"{middle / 1e3 / stock_s:.2f} of a stock frame"
+        f"{median / 1e3 / stock_s:.2f} of a stock frame"
     )
 
 
-def report_looking(page: Any, panel: Any) -> None:
-    """Clicks and scrubbing, against stock LIBERO's renderer drawing the same two pictures."""
+def report_responsiveness(page: Any, panel: Any) -> None:
+    """Print the speed of clicks and scrubbing, relative to LIBERO's renderer on two cameras."""
     stock_s = printed(page, "stock")
     print(f"A stock frame, of two cameras at 224 px, takes {stock_s * 1e3:.0f} ms in the kernel.")
     settle(page, panel)
@@ -82,10 +85,10 @@ def report_looking(page: Any, panel: Any) -> None:
         run(page, "forget")
         settle(page, panel)
         rates.append(panel.evaluate("panel => scrub(panel, 4000)"))
-    middle = statistics.median(rates)
+    median = statistics.median(rates)
     print(
-        f"Scrubbing states that were never drawn (aim: 15): {middle:.1f} frames a second "
-        f"({min(rates):.1f} to {max(rates):.1f}), {middle * stock_s:.1f} times stock quality's most"
+        f"Scrubbing states that were never drawn (aim: 15): {median:.1f} frames a second "
+        f"({min(rates):.1f} to {max(rates):.1f}), {median * stock_s:.1f} times stock quality's most"
     )
     browser.press(panel, "Live")
 
@@ -103,7 +106,7 @@ def main() -> None:
         browser.open_notebook(page, url)
         panel = run(page, "open").locator(".rp-panel")
         settle(page, panel)
-        report_looking(page, panel)
+        report_responsiveness(page, panel)
 
         browser.run_cell(page, list(CELLS).index("watch"), wait=False)
         panel.evaluate("panel => panel.scrollIntoView()")

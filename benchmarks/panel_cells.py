@@ -18,11 +18,13 @@ EPISODE = {"suite": "libero_object_swap", "task": 2}
 
 
 def sway(n: int) -> list[float]:
-    """Each call goes to a place of its own."""
+    """Return the target of call `n`. Each is different, so that every call moves the arm."""
     return [-0.15 + 0.1 * math.cos(2 * n), 0.1 * math.sin(2 * n), 0.3]
 
 
 class Sway(rp.Planner):
+    """A planner that moves the arm about for ever, `steps` control steps a call."""
+
     def __init__(self, steps: int) -> None:
         self.steps = steps
 
@@ -33,6 +35,7 @@ class Sway(rp.Planner):
 
 
 def seconds(job) -> float:
+    """Return how long a function takes to run."""
     began = time.perf_counter()
     job()
     return time.perf_counter() - began
@@ -45,6 +48,7 @@ display(s)
 
 # %% stock
 def stock() -> None:
+    """Draw both cameras as LIBERO's own renderer would."""
     for camera in ("agentview", "wrist"):
         s.sim.render(camera, 224, "exact")
 
@@ -57,18 +61,20 @@ s._sim_thread.render_copy()._images.clear()
 # %% watch
 unwatched, times = rp.Session(**EPISODE), []
 for _ in range(12):
-    for one in (s, unwatched):
-        one.reset()
+    for session in (s, unwatched):
+        session.reset()
         time.sleep(0.5)
         far = {"xyz": [0.1, 0.3, 0.4], "step_clip": 0.002, "max_steps": 400}
-        times.append(seconds(lambda: one.robo.move_to(**far)))  # noqa: B023
+        times.append(seconds(lambda: session.robo.move_to(**far)))  # noqa: B023
         time.sleep(0.5)
 ratio = statistics.median(np.divide(times[::2], times[1::2]))
 Path("watch.json").write_text(json.dumps([ratio, sum(times[::2])]))
 
 # %% grow
 s.reset()
-short, long = (one.start(planner=Sway(2), paused=True, max_turns=9999) for one in (s, unwatched))
+short, long = (
+    session.start(planner=Sway(2), paused=True, max_turns=9999) for session in (s, unwatched)
+)
 for run, calls in ((short, 10), (long, 1000)):
     for _ in range(calls):
         run.step()
@@ -77,14 +83,16 @@ display(short, long)
 # %% add
 samples = {run: [] for run in (short, long)}
 for _ in range(15):
-    for run, kept in samples.items():
+    for run, measurements in samples.items():
         sent = []
         trace = panel_of(run).trace
         trace.listeners[:] = [lambda message, _, sent=sent: sent.append(json.dumps(message))]
         began = time.process_time()
         wall = seconds(run.step)
         time.sleep(0.5)
-        kept.append((wall * 1e3, (time.process_time() - began) * 1e3, len("".join(sent)) / 1e3))
+        measurements.append(
+            (wall * 1e3, (time.process_time() - began) * 1e3, len("".join(sent)) / 1e3)
+        )
 names = ("ms until step() returns", "ms of the kernel's CPU", "kB of cards sent")
 medians = np.median(list(samples.values()), axis=1).T
 print(json.dumps(dict(zip(names, medians.tolist(), strict=True))))

@@ -7,7 +7,7 @@ function onFrame(panel, handler) {
   return observer;
 }
 
-/** Milliseconds until a frame shows another state. One with only other marks doesn't count. */
+/** Click, and return the milliseconds until a frame shows another state, not just other marks. */
 globalThis.clickToFrame = (panel, target) =>
   new Promise((resolve) => {
     const before = panel.querySelector(".rp-cameras").dataset.state;
@@ -20,7 +20,7 @@ globalThis.clickToFrame = (panel, target) =>
     target.click();
   });
 
-/** The states shown in a second, while the slider is dragged from end to end. */
+/** Drag the slider from end to end in `ms`, and return the distinct states shown per second. */
 globalThis.scrub = async (panel, ms) => {
   const slider = panel.querySelector("input[type=range]");
   const seen = new Set();

@@ -1,6 +1,7 @@
-"""The panel, its parts, and plots. Each takes a `Session`, a `Run` or a `SavedRun`.
+"""The panel, its parts, and plots.
 
-`Grid`, `plot_success` and `plot_cost` take a `Sweep`.
+`Grid`, `plot_success` and `plot_cost` take a `Sweep`. All the others take a `Session`, a `Run` or
+a `SavedRun`. A widget hides whatever the robot has no capability for.
 """
 
 from rpent_nb.widgets.cameras.widget import Cameras

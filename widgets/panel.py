@@ -1,4 +1,4 @@
-"""The whole panel, which is what displaying a session, a run or a saved run gives."""
+"""The whole panel, which is shown when a notebook displays a session, a run or a saved run."""
 
 import contextlib
 import weakref
@@ -6,7 +6,7 @@ from typing import Any
 
 from rpent_nb.errors import UsageError
 from rpent_nb.widgets._base.assets import in_a_terminal
-from rpent_nb.widgets._base.factory import mark, show, write
+from rpent_nb.widgets._base.factory import set_class, set_text, set_visible
 from rpent_nb.widgets.cameras.widget import Cameras
 from rpent_nb.widgets.controls.widget import Controls
 from rpent_nb.widgets.html import render
@@ -18,59 +18,68 @@ _panels = weakref.WeakKeyDictionary[object, "Panel"]()
 
 
 class Panel(BoxView):
-    """The cameras, the trace and the controls.
+    """The cameras, the trace and the controls, together.
 
     Args:
         subject: A `Session`, a `Run` or a `SavedRun`.
 
     Attributes:
-        cameras: Its `Cameras`.
-        trace: Its `TraceView`.
-        controls: Its `Controls`, or None for a saved run.
+        cameras: The `Cameras` widget.
+        trace: The `TraceView` widget.
+        controls: The `Controls` widget, or None for a saved run.
+
+    Raises:
+        UsageError: If `subject` is anything else.
     """
 
     def __init__(self, subject: Subject) -> None:
         super().__init__(subject, "rp-panel")
-        kit, self._source = self._kit, weakref.ref(source_of(subject))
+        factory = self._factory
+        self._source = weakref.ref(source_of(subject))
         self.cameras, self.trace = Cameras(subject), TraceView(subject)
-        self.controls = None if self._viewer.saved else Controls(subject)
-        self._instruction, self._facts = kit.label("rp-instruction"), kit.label("rp-note")
-        self._doing, self._verdict = kit.label("rp-badge"), kit.label("rp-badge rp-verdict")
-        self._fault = kit.label("rp-fault")
-        badges = kit.box("rp-row", self._doing, self._verdict)
-        head = kit.box("rp-head", self._instruction, badges, self._facts)
-        self._main = kit.box(
+        self.controls = None if self._view_model.saved else Controls(subject)
+        self._instruction, self._byline = factory.label("rp-instruction"), factory.label("rp-note")
+        self._activity, self._verdict = (
+            factory.label("rp-badge"),
+            factory.label("rp-badge rp-verdict"),
+        )
+        self._fault = factory.label("rp-fault")
+        badges = factory.box("rp-row", self._activity, self._verdict)
+        head = factory.box("rp-head", self._instruction, badges, self._byline)
+        self._main = factory.box(
             "rp-main",
-            kit.box("rp-area-cameras", self.cameras),
-            kit.box("rp-area-controls", *filter(None, [self.controls])),
-            kit.box("rp-area-trace", self.trace),
+            factory.box("rp-area-cameras", self.cameras),
+            factory.box("rp-area-controls", *filter(None, [self.controls])),
+            factory.box("rp-area-trace", self.trace),
         )
         self._fill(head, self._fault, self._error, self._main)
-        self._viewer.attach(self)
+        self._view_model.attach(self)
 
     def refresh(self) -> None:
-        """Show the viewer's state."""
-        viewer, result = self._viewer, self._viewer.result
-        write(self._instruction, result.instruction)
-        write(self._facts, result.byline)
-        write(self._doing, _doing(viewer))
-        mark(self._doing, "rp-busy", viewer.status.active and not viewer.status.pending)
-        mark(self._doing, "rp-held", viewer.status.pending is not None)
-        write(self._verdict, result.verdict)
-        mark(self._verdict, "rp-solved", result.environment_success)
-        write(self._fault, " ".join(filter(None, [result.planner_error, *result.warnings])))
-        mark(self._main, "rp-viewing", not viewer.open)
-        show(self._main.children[1], viewer.open)
+        """Update the heading and the badges from the view model."""
+        view_model, result = self._view_model, self._view_model.result
+        set_text(self._instruction, result.instruction)
+        set_text(self._byline, result.byline)
+        set_text(self._activity, _activity(view_model))
+        set_class(
+            self._activity, "rp-busy", view_model.status.active and not view_model.status.pending
+        )
+        set_class(self._activity, "rp-held", view_model.status.pending is not None)
+        set_text(self._verdict, result.verdict)
+        set_class(self._verdict, "rp-solved", result.environment_success)
+        set_text(self._fault, " ".join(filter(None, [result.planner_error, *result.warnings])))
+        set_class(self._main, "rp-viewing", not view_model.open)
+        set_visible(self._main.children[1], view_model.open)
 
     def close(self) -> None:
-        """Remove it and its parts from the page."""
+        """Remove the panel and its parts from the page."""
         for name in ("cameras", "trace", "controls"):
             if part := getattr(self, name, None):
                 part.close()
         super().close()
 
     def _repr_mimebundle_(self, **settings: Any) -> dict[str, Any]:
-        self.cameras.hang_posters()
+        self.cameras.set_placeholders()
         data = super()._repr_mimebundle_(**settings)
         with contextlib.suppress(UsageError):  # The panel says what is wrong with a damaged run.
             if source := self._source():
@@ -79,25 +88,26 @@ class Panel(BoxView):
 
 
 def panel_of(subject: Subject) -> Panel:
-    """The panel that displaying a subject gives. All its views are of the same widgets."""
+    """Return a subject's panel. Every display of one subject shows the same widgets."""
     source = source_of(subject)
-    ViewModel.of(source)
+    ViewModel.of(source)  # Even for an existing panel: this notes which session was last shown.
     if source not in _panels or _panels[source].comm is None:
         _panels[source] = Panel(source)
     return _panels[source]
 
 
 def bundle(subject: Any) -> dict[str, Any]:
-    """A subject's forms for a notebook. A terminal gets none, and so draws nothing."""
+    """Return IPython's display data for a subject. It is empty in a terminal, so nothing draws."""
     if in_a_terminal():
         return {}
     return {**panel_of(subject)._repr_mimebundle_(), "text/plain": repr(subject)}
 
 
-def _doing(viewer: ViewModel) -> str:
-    status = viewer.status
-    if not viewer.open:
-        return "saved run" if viewer.saved else "session closed"
+def _activity(view_model: ViewModel) -> str:
+    """Return the text of the badge that says what the session is doing."""
+    status = view_model.status
+    if not view_model.open:
+        return "saved run" if view_model.saved else "session closed"
     if status.pending:
         return f"paused before call {status.pending.n}"
     if status.active:

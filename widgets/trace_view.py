@@ -1,4 +1,7 @@
-"""The trace: a card for each call, a page at a time, so that a long one costs no more."""
+"""The `TraceView` widget: a card for each call. Its view is `front/trace.js`.
+
+Cards are sent a page at a time, so that a long trace costs no more than a short one.
+"""
 
 import io
 import itertools
@@ -17,7 +20,7 @@ from rpent_nb.record.trace import CallRecord, Trace
 from rpent_nb.record.transcript import Message
 from rpent_nb.session.episode_view import EpisodeView
 from rpent_nb.session.session import Session
-from rpent_nb.widgets._base.assets import script, styles
+from rpent_nb.widgets._base.assets import load_script, styles
 from rpent_nb.widgets._base.background import CoalescingWorker, JobQueue
 from rpent_nb.widgets.html import render
 from rpent_nb.widgets.html.tile_images import THUMBNAIL
@@ -26,83 +29,107 @@ from rpent_nb.widgets.state.anywidget_view import AnyWidgetView
 from rpent_nb.widgets.state.view_model import Subject
 
 PAGE = 25
+"""The number of calls on a page."""
 
-_CAMERAS_S = 0.15
-_one_at_a_time = threading.Lock()  # Saved runs that took turns would reload their scenes each time.
+_THUMBNAIL_DELAY_S = 0.15  # Lets the cameras draw first.
+# One trace draws at a time. Saved runs that alternated would reload their scenes at each switch.
+_thumbnail_lock = threading.Lock()
 
 
 class TraceView(AnyWidgetView):
     """The calls of a branch, or of two side by side, with what the model said and saw.
 
+    It offers to rewind, fork and check out only while the session is open, and only if the robot
+    can restore its state.
+
     Args:
         subject: A `Session`, a `Run` or a `SavedRun`.
     """
 
-    _esm, _css = script("trace.js"), styles("trace.css")
+    _esm, _css = load_script("trace.js"), styles("trace.css")
 
     def __init__(self, subject: Subject) -> None:
         super().__init__(subject)
-        self._recording, self._story = self._viewer.recording, call_cards.TranscriptIndex()
-        self._episodes = 0
-        self._end: int | None = None
-        self._cursor = self._viewer.cursor
+        self._episode = self._view_model.episode
+        self._transcript = call_cards.TranscriptIndex()
+        self._episode_count = 0  # Part of each card's key, because call ids start again at a reset.
+        self._end: int | None = None  # The number of the page's last call. None follows the end.
+        self._cursor = self._view_model.cursor
         self._page: dict[str, Any] = {}
-        self._stamps: dict[str, tuple[object, ...]] = {}
+        self._card_versions: dict[str, tuple[object, ...]] = {}
         self._undrawn: dict[str, tuple[EpisodeView, CallRecord, Message | None]] = {}
-        self._forget = False
-        self._painter, self._errands = CoalescingWorker(self._paint), JobQueue()
-        self._viewer.attach(self)
+        self._resend_all = False
+        self._thumbnail_worker = CoalescingWorker(self._send_thumbnails)
+        self._image_jobs = JobQueue()
+        self._view_model.attach(self)
 
     def refresh(self) -> None:
-        """Send the page if it has changed, with those of its cards that have."""
-        viewer = self._viewer
-        if viewer.recording != self._recording:
-            self._recording, self._story = viewer.recording, call_cards.TranscriptIndex()
-            self._episodes, self._end = self._episodes + 1, None
-        if self._forget:
-            self._forget, self._page, self._stamps = False, {}, {}
-        self._story.follow(self._recording.messages)
+        """Send the page of calls if it has changed, with only the cards that have changed."""
+        view_model = self._view_model
+        if view_model.episode != self._episode:
+            self._episode = view_model.episode
+            self._transcript = call_cards.TranscriptIndex()
+            self._episode_count += 1
+            self._end = None
+        if self._resend_all:
+            self._resend_all = False
+            self._page = {}
+            self._card_versions = {}
+        self._transcript.follow(self._episode.messages)
         page, calls = self._lay_out()
-        story, running, fresh = self._story, viewer.status.active, {}
-        stamps = {
-            key: call_cards.stamp(call, story, running=running) for key, (_, call) in calls.items()
+        transcript = self._transcript
+        running = view_model.status.active
+        changed_cards = {}
+        versions = {
+            key: call_cards.card_version(call, transcript, running=running)
+            for key, (_, call) in calls.items()
         }
         for key, (n, call) in calls.items():
-            if stamps[key] != self._stamps.get(key):
-                fresh[key] = call_cards.card(n, call, story, running=running)
+            if versions[key] != self._card_versions.get(key):
+                changed_cards[key] = call_cards.card(n, call, transcript, running=running)
                 if call.result.images:
-                    self._undrawn[key] = self._recording, call, story.answer.get(call.id)
-        for key in self._stamps.keys() - stamps.keys():
+                    self._undrawn[key] = self._episode, call, transcript.answer.get(call.id)
+        for key in self._card_versions.keys() - versions.keys():
             self._undrawn.pop(key, None)
-        self._stamps = stamps
-        if fresh or page != self._page:
+        self._card_versions = versions
+        if changed_cards or page != self._page:
             self._page = page
-            self._post({"type": "page", **page, "cards": fresh})
+            self._post({"type": "page", **page, "cards": changed_cards})
         if self._undrawn and self._may_draw:
-            self._painter.wake()
+            self._thumbnail_worker.wake()
 
     def _lay_out(self) -> tuple[dict[str, Any], dict[str, tuple[int, CallRecord]]]:
-        viewer, story = self._viewer, self._story
-        cursor, storage = viewer.cursor, viewer.result.storage
-        lines = [viewer.line, *([viewer.other_line] if cursor.other else [])]
-        total, chosen = max(len(line.calls) for line in lines), cursor.n
+        """Return the page's message, and its calls with their numbers, by each card's key."""
+        view_model, transcript = self._view_model, self._transcript
+        cursor, storage = view_model.cursor, view_model.result.storage
+        indices = [view_model.branch_index]
+        if cursor.other:
+            indices.append(view_model.other_index)
+        total = max(len(branch_index.calls) for branch_index in indices)
+        chosen = cursor.n
         if chosen is None and cursor.position is not None:
-            chosen = max(line.locate(cursor.position)[0] for line in lines)
+            chosen = max(branch_index.locate(cursor.position)[0] for branch_index in indices)
         end = min(self._end or total, total)
         if cursor != self._cursor:
-            self._cursor, sought = cursor, chosen
-            if cursor.other and chosen is None:  # Where the two part.
-                pairs = zip(viewer.line.calls, viewer.other_line.calls, strict=False)
+            self._cursor = cursor
+            sought = chosen
+            if cursor.other and chosen is None:  # Go to where the two branches diverge.
+                pairs = zip(
+                    view_model.branch_index.calls, view_model.other_index.calls, strict=False
+                )
                 sought = sum(one.id == other.id for one, other in pairs) + 1
             if sought is None or not end - PAGE < max(sought, 1) <= end:
                 end = total if sought is None else min(max(sought + PAGE // 2, PAGE), total)
-        self._end, first = None if end == total else end, max(end - PAGE, 0)
+        self._end = None if end == total else end
+        first = max(end - PAGE, 0)
         calls, rows = {}, []
-        for n, row in enumerate(itertools.zip_longest(*(s.calls[first:end] for s in lines)), first):
-            keys = [f"{self._episodes}:{call.id}" if call else "" for call in row]
+        for n, row in enumerate(
+            itertools.zip_longest(*(s.calls[first:end] for s in indices)), first
+        ):
+            keys = [f"{self._episode_count}:{call.id}" if call else "" for call in row]
             calls.update({key: (n + 1, call) for key, call in zip(keys, row, strict=True) if call})
             rows.append(list(dict.fromkeys(keys)))
-        ongoing = viewer.status.active or story.last is None
+        ongoing = view_model.status.active or transcript.last is None
         shows_tail = ongoing and cursor.branch is None and end == total
         page = {
             "rows": rows,
@@ -110,106 +137,113 @@ class TraceView(AnyWidgetView):
             "end": end,
             "total": total,
             "chosen": chosen,
-            "tail": [call_cards.note(message) for message in story.tail] if shows_tail else [],
-            "branches": [[name, self._sum_up(head)] for name, head in storage.branches.items()],
-            "shown": [viewer.branch, cursor.other],
+            "tail": [call_cards.message_data(message) for message in transcript.tail]
+            if shows_tail
+            else [],
+            "branches": [[name, self._summarize(head)] for name, head in storage.branches.items()],
+            "shown": [view_model.branch, cursor.other],
             "current": storage.branch,
-            "open": viewer.open,
+            "can_restore": view_model.open and self._episode.has("restorable"),
         }
         return page, calls
 
-    def _sum_up(self, head: int | None) -> str:
-        tree = self._recording.tree
+    def _summarize(self, head: int | None) -> str:
+        """Describe a branch in a few words, for the list of branches."""
+        tree = self._episode.tree
         solved = head is not None and tree.calls[head].steps_to_success is not None
-        return pluralize(tree.depth(head), "call") + ", solved" * solved
+        calls = pluralize(tree.depth(head), "call")
+        return f"{calls}, solved" if solved else calls
 
-    def _paint(self) -> None:
-        """Send thumbnails, newest first. The cameras come first."""
-        time.sleep(_CAMERAS_S)
-        with self._drawing(), _one_at_a_time:
-            while self._may_draw and not self._recording.moving:
+    def _send_thumbnails(self) -> None:
+        """Send the missing thumbnails, newest first, while the robot is at rest."""
+        time.sleep(_THUMBNAIL_DELAY_S)
+        with self._drawing(), _thumbnail_lock:
+            while self._may_draw and not self._episode.moving:
                 try:
-                    key, (recording, call, answer) = self._undrawn.popitem()
+                    key, (episode, call, answer) = self._undrawn.popitem()
                 except KeyError:
                     return
-                if sent := recording.sent(answer) if answer else []:
+                if sent := episode.sent_images(answer) if answer else []:
                     images = {image.camera: _shrink(image.data) for image in sent}
                 else:
-                    frame = self._frame_of(recording, call)
+                    frame = self._frame_of(episode, call)
                     images = {name: jpeg(frame.render(name, THUMBNAIL, "draft")) for name in frame}
-                facts = {"key": key, "cameras": list(images), "sent": bool(sent)}
-                self._post({"type": "thumbnails", **facts}, list(images.values()))
+                fields = {"key": key, "cameras": list(images), "sent": bool(sent)}
+                self._post({"type": "thumbnails", **fields}, list(images.values()))
 
-    def _frame_of(self, recording: EpisodeView, call: CallRecord) -> CameraImages:
-        own = call.result.images
-        frame = self._frame(recording, getattr(own, "state_index", 0))
-        if isinstance(own, CameraImages) and own.labels:
-            return replace(frame, cameras=own.cameras, size=own.size, labels=own.labels)
+    def _frame_of(self, episode: EpisodeView, call: CallRecord) -> CameraImages:
+        """Return a call's images, with any labels that its tool drew on them."""
+        images = call.result.images
+        frame = self._frame(episode, getattr(images, "state_index", 0))
+        if isinstance(images, CameraImages) and images.labels:
+            return replace(frame, cameras=images.cameras, size=images.size, labels=images.labels)
         return frame
 
     def _repr_mimebundle_(self, **settings: Any) -> Any:
-        self._viewer.refresh()
-        trace = Trace(self._viewer.line.calls)
+        self._view_model.refresh()
+        trace = Trace(self._view_model.branch_index.calls)
         data, metadata = super()._repr_mimebundle_(**settings) or ({}, {})
         return {**data, "text/plain": "<TraceView>", "text/html": render.to_html(trace)}, metadata
 
     def _on_hello(self) -> None:
-        self._forget = True
+        self._resend_all = True
         super()._on_hello()
 
-    def _on_turn(self, by: int) -> None:
+    def _on_page(self, by: int) -> None:
         self._end = max(self._page["end"] + PAGE * int(by), PAGE)
-        self._viewer.wake()
+        self._view_model.wake()
 
     def _on_choose(self, n: int, column: int) -> None:
-        line = self._viewer.other_line if column else self._viewer.line
-        self._viewer.look(position=line.ends[min(n, len(line.calls))], n=n)
+        branch_index = self._view_model.other_index if column else self._view_model.branch_index
+        self._view_model.move_cursor(
+            position=branch_index.ends[min(n, len(branch_index.calls))], n=n
+        )
 
     def _on_show(self, branch: str) -> None:
-        self._viewer.look(branch=branch, position=None, n=None)
+        self._view_model.move_cursor(branch=branch, position=None, n=None)
 
     def _on_compare(self, branch: str | None) -> None:
-        self._viewer.look(other=branch)
+        self._view_model.move_cursor(other=branch)
 
     def _on_images(self, message: int) -> None:
         def job() -> None:
-            with self._viewer.guard(self):
-                sent = self._recording.sent(self._recording.messages[message])
-                facts = {"message": message, "cameras": [image.camera for image in sent]}
-                self._post({"type": "images", **facts}, [image.data for image in sent])
+            with self._view_model.guard(self):
+                sent = self._episode.sent_images(self._episode.messages[message])
+                fields = {"message": message, "cameras": [image.camera for image in sent]}
+                self._post({"type": "images", **fields}, [image.data for image in sent])
 
-        self._errands.add(job)
+        self._image_jobs.add(job)
 
-    def _on_tagged(self, call: int) -> None:
+    def _on_labelled(self, call: int) -> None:
         def job() -> None:
             with self._drawing():
-                frame = self._frame_of(self._recording, self._recording.tree.calls[call])
-                facts = {"message": f"call-{call}", "cameras": list(frame)}
-                self._post({"type": "images", **facts}, [jpeg(frame[name]) for name in frame])
+                frame = self._frame_of(self._episode, self._episode.tree.calls[call])
+                fields = {"message": f"call-{call}", "cameras": list(frame)}
+                self._post({"type": "images", **fields}, [jpeg(frame[name]) for name in frame])
 
-        self._errands.add(job)
+        self._image_jobs.add(job)
 
     def _on_checkout(self, branch: str) -> None:
-        self._viewer.follow()
-        self._viewer.act(self, lambda session: session.checkout(branch))
+        self._view_model.follow()
+        self._view_model.act(self, lambda session: session.checkout(branch))
 
     def _on_rewind(self, branch: str, n: int) -> None:
         def job(session: Session) -> None:
             session.rewind(n, branch)
-            self._viewer.follow()
+            self._view_model.follow()
 
-        self._viewer.act(self, job)
+        self._view_model.act(self, job)
 
     def _on_fork(self, branch: str, n: int) -> None:
-        viewer = self._viewer
+        view_model = self._view_model
 
         def job(session: Session) -> None:
-            with viewer.words() as words:
-                changes = planner_choice.changes(session, viewer.picks)
-                session.fork(n, branch=branch, say=words, paused=True, **changes)
-            viewer.follow()
+            with view_model.take_message() as message:
+                changes = planner_choice.changes(session, view_model.picked_options)
+                session.fork(n, branch=branch, say=message, paused=True, **changes)
+            view_model.follow()
 
-        viewer.act(self, job)
+        view_model.act(self, job)
 
 
 def _shrink(data: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""An episode as a viewer reads it: from any thread, and without waiting for the simulator."""
+"""Read-only access to an episode for widgets, from any thread and without waiting for the robot."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from rpent_nb.env.image_sources import SceneHandle
 from rpent_nb.env.interface import Capability, TracksHand
 from rpent_nb.env.sim_thread import find_loaded, require_capability
 from rpent_nb.episode.episode import Episode
+from rpent_nb.errors import UsageError
 from rpent_nb.record.call_tree import CallTree
 from rpent_nb.record.result import Result
 from rpent_nb.record.trace import RAW_WRITE, CallRecord
@@ -28,10 +29,15 @@ if TYPE_CHECKING:
 
 
 class EpisodeView:
-    """A session's current episode, or a saved one. It keeps no session open, and outlasts it.
+    """A read-only view of a session's current episode, or of a saved run.
 
-    Calls, states and messages are only ever added, and `result` is replaced whole, so what
-    `result.storage` names can be read while the robot moves.
+    It does not keep a session open, and still works after the session has closed. Calls, states
+    and messages are only ever appended, and `result` is replaced whole, so whatever
+    `result.storage` refers to can be read while the robot moves. Two views of one episode are
+    equal.
+
+    Args:
+        subject: A saved run, or a session whose current episode is wanted.
     """
 
     def __init__(self, subject: Session | SavedRun) -> None:
@@ -39,7 +45,7 @@ class EpisodeView:
 
     @property
     def result(self) -> Result:
-        """As it was last saved."""
+        """The episode's result, as it was last saved."""
         return self._source.result
 
     @property
@@ -54,10 +60,12 @@ class EpisodeView:
         return source.transcript.messages if isinstance(source, Episode) else source.transcript
 
     @property
-    def row(self) -> int:
-        """The state that the robot is in, even in the middle of a call."""
+    def state_index(self) -> int:
+        """The index of the state that the robot is in, even in the middle of a call."""
         source = self._source
         return source.states.index if isinstance(source, Episode) else source.last_row
+
+    row = state_index  # The name that `CameraImages` also answers to.
 
     @property
     def moving(self) -> bool:
@@ -66,31 +74,48 @@ class EpisodeView:
 
     @property
     def loaded(self) -> bool:
-        """Whether its session still has the scene."""
+        """Whether a session still has this episode's scene loaded."""
         return isinstance(self._source, Episode) and not self._source.sim_thread.closed
 
     @property
-    def side(self) -> int:
-        """The side of the latest run's images, which pixel arguments refer to."""
+    def image_size(self) -> int:
+        """The longer side of the latest run's images, which pixel arguments refer to."""
         return Options.model_construct(**self.result.options).image_side
 
     def has(self, capability: Capability) -> bool:
         """Return whether the episode's robot has a capability. Widgets hide what it lacks."""
         return capability in self.result.storage.capabilities
 
-    def frame(self, row: int, size: int | None = None, *, aside: bool = True) -> CameraImages:
+    def has_depth(self, camera: str) -> bool:
+        """Return whether a camera of the episode gives depth. For a saved run it reads a file."""
+        if isinstance(self._source, Episode):
+            return self._source.states.spec.cameras[camera].has_depth
+        if not self.has("redrawable"):
+            try:
+                self.frame(0).depth(camera)
+            except UsageError:
+                return False
+        return True
+
+    def frame(
+        self, state_index: int, size: int | None = None, *, on_copy: bool = True
+    ) -> CameraImages:
         """Return the images of a recorded state.
 
         Args:
-            row: The state's index.
-            size: The images' longer side. By default, `side`.
-            aside: Never draw them on a simulator thread, which would hold its robot up.
+            state_index: The state's index.
+            size: The images' longer side, in pixels. By default, `image_size`.
+            on_copy: Draw on a render copy, never on a simulator thread, whose robot would wait.
         """
         source = self._source
         images_at = source.states.images_at if isinstance(source, Episode) else source.frame
-        return images_at(row, size or self.side).with_scene(lambda s: self._loaded(s, aside))
+        return images_at(state_index, size or self.image_size).with_scene(
+            lambda s: self._on_loaded_thread(s, on_copy)
+        )
 
-    def read_hand(self, rows: Sequence[int], read: Callable[[TracksHand, Floats], Any]) -> Floats:
+    def read_hand(
+        self, state_indices: Sequence[int], read: Callable[[TracksHand, Floats], Any]
+    ) -> Floats:
         """Return `read(robot, state)` for each of some recorded states, as one array.
 
         Raises:
@@ -102,29 +127,35 @@ class EpisodeView:
         if not self.loaded:
             require_capability(capabilities, "redrawable", "plot the hand without a session")
         if isinstance(source, Episode):
-            scene, states = source.states.scene, [source.states.state_at(row) for row in rows]
+            scene, states = (
+                source.states.scene,
+                [source.states.state_at(state_index) for state_index in state_indices],
+            )
         else:
-            scene, states = source.scene, [source.state(row) for row in rows]
+            scene, states = (
+                source.scene,
+                [source.state(state_index) for state_index in state_indices],
+            )
         if self.has("redrawable"):
-            scene = self._loaded(scene, aside=False)
+            scene = self._on_loaded_thread(scene, on_copy=False)
         return scene.use(
             lambda thread: thread.run(lambda robot: np.array([read(robot, s) for s in states]))
         )
 
-    def _loaded(self, scene: SceneHandle, aside: bool) -> SceneHandle:
+    def _on_loaded_thread(self, scene: SceneHandle, on_copy: bool) -> SceneHandle:
         """Point a scene's handle at a thread that has it loaded already, if there is one."""
-        if aside and isinstance(self._source, Episode):
+        if on_copy and isinstance(self._source, Episode):
             with contextlib.suppress(SessionClosedError):
                 return scene.on(self._source.sim_thread.render_copy())
-        return scene.on(find_loaded(scene.task, only_render_copies=aside))
+        return scene.on(find_loaded(scene.task, only_render_copies=on_copy))
 
     def watch(self, watcher: Callable[[], object]) -> None:
-        """Call a function whenever the session changes, on any thread. It may not block."""
+        """Call `watcher` on any thread whenever the session changes. It must not block."""
         if isinstance(self._source, Episode):
             self._source.events.watch(watcher)
 
-    def sent(self, message: Message) -> list[EncodedImage]:
-        """The very bytes that went to the model with a message."""
+    def sent_images(self, message: Message) -> list[EncodedImage]:
+        """Return the images that went to the model with a message, byte for byte."""
         return read_sent(self.result.output_dir, message)
 
     def __eq__(self, other: object) -> bool:
@@ -135,11 +166,13 @@ class EpisodeView:
 
 
 class BranchIndex:
-    """A branch's states in a row. Position 0 is the start, and each step or write adds one.
+    """Maps positions on a branch's timeline to calls and recorded states.
+
+    Position 0 is the start, and each simulator step or direct write adds one.
 
     Attributes:
-        calls: The branch's.
-        ends: The position after each number of calls, from none on.
+        calls: The branch's calls, in order.
+        ends: `ends[n]` is the position after the first `n` calls.
     """
 
     def __init__(self) -> None:
@@ -148,30 +181,42 @@ class BranchIndex:
         self._running: list[int] = []
 
     def follow(self, tree: CallTree, head: int | None) -> None:
-        """Become the branch that ends in `head`. It costs only as much as the two differ."""
-        fresh, depth = [], tree.depth(head)
+        """Index the branch that ends in call `head`, reading only the calls that have changed."""
+        new_calls, depth = [], tree.depth(head)
         while head is not None:
             call = tree.calls[head]
             if depth <= len(self.calls) and self.calls[depth - 1] is call:
                 break
-            fresh.append(call)
+            new_calls.append(call)
             head, depth = call.parent, depth - 1
-        del self.calls[depth:], self.ends[depth + 1 :]
-        for call in reversed(fresh):
+        del self.calls[depth:]
+        del self.ends[depth + 1 :]
+        for call in reversed(new_calls):
             self.calls.append(call)
             self.ends.append(self.ends[-1] + len(range(*call.rows)))
-            self._running += [len(self.calls) - 1] if call.result.data.get("running") else []
-        # A cell's record is replaced when its code ends, by which time other calls follow it.
-        places = [place for place in self._running if place < len(self.calls)]
-        for place in places:
-            self.calls[place] = tree.calls[self.calls[place].id]
-        self._running = [place for place in places if self.calls[place].result.data.get("running")]
+            if call.result.data.get("running"):
+                self._running.append(len(self.calls) - 1)
+        # Read running cells again. A cell's record is replaced when its code ends, and by then it
+        # is no longer the last call, so the walk above would not reach it.
+        indices = [index for index in self._running if index < len(self.calls)]
+        for index in indices:
+            self.calls[index] = tree.calls[self.calls[index].id]
+        self._running = [index for index in indices if self.calls[index].result.data.get("running")]
 
     def locate(self, position: int) -> tuple[int, int, int]:
-        """The number of the call that led to a position, its state, and the steps up to it."""
+        """Find a position on the branch. One beyond either end is taken as that end.
+
+        Returns:
+            The number of the call that led there (0 at the start), the index of the recorded
+            state, and the count of simulator steps up to it.
+        """
         position = min(position, self.ends[-1])
         if position <= 0:
             return 0, 0, 0
         n = bisect.bisect_left(self.ends, position)
-        call, short = self.calls[n - 1], self.ends[n] - position
-        return n, call.rows[1] - 1 - short, call.steps - (0 if call.tool == RAW_WRITE else short)
+        call, remaining = self.calls[n - 1], self.ends[n] - position
+        return (
+            n,
+            call.rows[1] - 1 - remaining,
+            call.steps - (0 if call.tool == RAW_WRITE else remaining),
+        )

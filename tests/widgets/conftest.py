@@ -52,7 +52,7 @@ class Hands:
         found = []
 
         def ready():
-            self.root._viewer.refresh()
+            self.root._view_model.refresh()
             named = (w for w in self.visible() if getattr(w, "description", "") == name)
             found[:] = [widget for widget in named if hasattr(widget, has) and not widget.disabled]
             return found

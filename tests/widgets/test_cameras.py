@@ -67,7 +67,7 @@ def test_a_page_that_is_slow_gets_the_newest_state_and_no_backlog(session, wire)
     session.robo.set_gripper(1, steps=1)
     assert stuck.wait(120)
     play_known(session, last=3)
-    eye.part._viewer.refresh()
+    eye.part._view_model.refresh()
     free.set()
     eye.wait("frame", shows(session.result.steps))
     states = {frame["tiles"][0]["state"] for frame in eye.all("frame")}
@@ -108,7 +108,7 @@ def test_a_bad_pending_call_breaks_no_picture(session, wire, arguments):
         planner=scripted(ToolCall("move_to", arguments), KNOWN_CALLS[0]), paused=True
     )
     run.next(60)
-    eye.part._viewer.refresh()
+    eye.part._view_model.refresh()
     run.step(), run.step()
     eye.wait("frame", shows(session.result.steps))
 
@@ -117,7 +117,7 @@ def test_depth_and_the_free_camera(session, wire):
     eye = wire(Cameras, session, "free")
     first = eye.wait("frame")
     assert differs(first["buffers"][0], session.sim.render(rp.Orbit())) < 3
-    eye.send("orbit", index=0, turn=40, tilt=-20, zoom=0)
+    eye.send("orbit", index=0, pan=40, tilt=-20, zoom=0)
     turned = session.sim.render(rp.Orbit(175, -45))
     eye.wait("frame", lambda frame: frame["fine"] and differs(frame["buffers"][0], turned) < 3)
     eye.send("hover", index=0, x=0.05, y=0.95)
@@ -133,7 +133,7 @@ def test_two_branches_stand_side_by_side(panel, session):
     play_known(session, last=2)
     session.rewind(1)
     session.robo.set_gripper(1, steps=3)
-    panel._viewer.refresh()
+    panel._view_model.refresh()
     panel.cards.send("compare", branch="main")
     tiles = panel.eye.wait("frame", lambda frame: frame["tiles"][0]["caption"])["tiles"]
     ends = [(name, branch.trace[-1].state) for name, branch in session.branches.items()]

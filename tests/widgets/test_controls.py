@@ -42,7 +42,7 @@ def test_a_pending_call_is_edited_stepped_rejected_and_stopped(panel, session):
     hands.press("Revert")
     wait_until(lambda: hands.find("steps").value == "1")
     step = hands.find("Step", "click")
-    with panel._viewer._refreshing:  # A double click, before the panel can show the next call.
+    with panel._view_model._refreshing:  # A double click, before the panel can show the next call.
         step.click(), step.click()
     hands.read("3. set_gripper")
     hands.set("Words for the planner", "Too soon.")
@@ -157,7 +157,7 @@ def test_the_form_follows_a_users_tools(panel, session):
 
 
 def test_every_tool_has_a_form_that_gives_back_what_it_was_given(table):
-    kit = WidgetFactory(contextlib.nullcontext)
+    factory = WidgetFactory(contextlib.nullcontext)
     samples = {"string": "1", "integer": 2, "number": 0.25, "boolean": False}
     for tool in (tool for tool in table.tools.values() if tool.listed):
         arguments = {
@@ -166,12 +166,12 @@ def test_every_tool_has_a_form_that_gives_back_what_it_was_given(table):
             else field.get("enum", [samples[field["type"]]])[-1]
             for name, field in tool.schema.parameters["properties"].items()
         }
-        form = Form(kit, tool.schema, lambda: None)
+        form = Form(factory, tool.schema, lambda: None)
         assert form.arguments == {}
         for name, value in arguments.items():
             form._fields[name].fill(value)
         assert form.arguments == arguments
-    kit.close()
+    factory.close()
 
 
 def test_errors_and_a_models_words_appear_as_text(panel, session, monkeypatch):

@@ -85,7 +85,7 @@ def debug(page, panel):
     expect(panel.locator(".rp-error:visible")).to_contain_text("model")
     panel.get_by_label("Model").fill("anthropic:scripted")
     press(panel, "Start paused")
-    expect(panel.locator(".rp-words")).to_have_text(MARKUP)
+    expect(panel.locator(".rp-message")).to_have_text(MARKUP)
     canvas = panel.locator("canvas").first
     expect(canvas).to_have_attribute("data-marks", "target path")
 

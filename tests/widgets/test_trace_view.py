@@ -11,7 +11,7 @@ from tests.helpers import FINISH, KNOWN_CALLS, grip, planner, play_known, script
 
 def on_page(wire, total):
     """The cards that a view has, once the trace has this many calls."""
-    wire.part._viewer.refresh()
+    wire.part._view_model.refresh()
     page = wire.wait("page", lambda page: page["total"] == total)
     cards = {key: card for one in wire.all("page") for key, card in one["cards"].items()}
     return [cards[row[0]] for row in page["rows"]]
@@ -69,7 +69,7 @@ def test_a_persons_list_of_objects_shows_its_numbered_picture(session, wire):
     view = wire(TraceView, session)
     [card] = on_page(view, 1)
     assert view.wait("thumbnails")["cameras"] == ["wrist"]
-    view.send("tagged", call=card["tagged"])
+    view.send("labelled", call=card["labelled"])
     assert view.wait("images")["buffers"] == [jpeg(numbered)]
 
 
@@ -85,7 +85,7 @@ def test_a_long_trace_sends_one_card_for_one_call_and_keeps_no_state(session, wi
     assert len(json.dumps(sent)) < 3000
     assert len(json.dumps(session._repr_html_())) < 500_000
 
-    view.send("turn", by=-1)
+    view.send("page", by=-1)
     assert view.wait("page", lambda page: page["end"] < 1001)["end"] == 1001 - PAGE
     view.send("choose", n=500, column=0)
     page = view.wait("page", lambda page: page["chosen"] == 500)
@@ -114,7 +114,7 @@ def test_a_fork_that_cannot_start_changes_nothing(panel, session):
     play_known(session, last=1)
     panel.hands.set("Planner", "api")
     panel.hands.set("Model", "bare")
-    panel._viewer.refresh()
+    panel._view_model.refresh()
     panel.cards.send("fork", branch="main", n=0)
     wait_until(lambda: "needs a prefix" in panel.trace.error)
     assert (list(session.branches), len(session.trace)) == (["main"], 1)

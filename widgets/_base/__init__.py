@@ -1,1 +1,1 @@
-"""What all widgets are built from: assets, stock widgets and background workers."""
+"""What all widgets are built from: assets, standard widgets and background workers."""

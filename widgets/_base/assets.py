@@ -1,4 +1,4 @@
-"""The front end's files, and what kind of front end the kernel has."""
+"""Load the scripts and style sheets in `front/`, and detect what the kernel can display."""
 
 import functools
 import re
@@ -13,8 +13,8 @@ _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
 
 
 @functools.cache
-def script(name: str) -> str:
-    """A module with those that it imports put before it, because a widget can carry only one."""
+def load_script(name: str) -> str:
+    """Return a module of `front/` with its imports inlined, because anywidget takes only one."""
     sources: dict[str, str] = {}
 
     def add(name: str) -> None:
@@ -29,21 +29,22 @@ def script(name: str) -> str:
 
 @functools.cache
 def styles(*names: str) -> str:
-    """The theme, and then these sheets."""
+    """Return the CSS of `theme.css`, followed by that of the named sheets in `front/`."""
     return "\n".join((_FOLDER / name).read_text(encoding="utf-8") for name in ("theme.css", *names))
 
 
 def in_a_terminal() -> bool:
-    """Whether IPython runs where no HTML can be shown."""
+    """Return whether IPython is running somewhere that can't show HTML."""
     shell: Any = get_ipython()
     return bool(shell) and "text/html" not in shell.display_formatter.active_types
 
 
-def unrecorded() -> dict[str, Any]:
-    """Keywords for a widget that keep it out of the state which a batch run of a notebook saves.
+def batch_run_keywords() -> dict[str, Any]:
+    """Return constructor keywords that keep a widget's state out of a notebook run in batch.
 
     nbconvert would show a saved widget, which is dead without its kernel, in place of the static
-    form. It saves only those that announce themselves. A page that connects later asks for all.
+    HTML. It saves only widgets that announce themselves, so in a batch run these keywords skip the
+    announcement. A page that connects later still gets the widget, because it asks for them all.
     """
     kernel = getattr(get_ipython(), "kernel", None)
     if kernel is None or kernel.get_parent().get("content", {}).get("allow_stdin", True):

@@ -1,4 +1,4 @@
-"""Background work that has a thread only while there is some to do."""
+"""Background workers that hold a thread only while they have work to do."""
 
 import collections
 import threading
@@ -7,25 +7,28 @@ from collections.abc import Callable
 
 from rpent_nb._util.threads import BackgroundThread
 
-_LINGER_S = 0.5
+_LINGER_S = 0.5  # How long an idle thread waits for more work before it ends.
 
 
 class CoalescingWorker:
-    """Runs a job soon after each `wake`. Wakes that come meanwhile count as one, so none queue.
+    """Runs a job in the background soon after each `wake`.
+
+    Wakes that arrive before the job starts count as one, so no backlog builds up.
 
     Args:
-        job: It must not raise.
-        every_s: The least time from one start to the next.
+        job: The function to run. It must not raise.
+        every_s: The least number of seconds from one start of the job to the next.
     """
 
     def __init__(self, job: Callable[[], object], every_s: float = 0) -> None:
         self._job, self._every_s = job, every_s
         self._due = threading.Event()
-        self._lock = threading.RLock()  # A collected session wakes from wherever it is collected.
+        # Reentrant, because a session's finalizer calls `wake`, and can run inside this lock.
+        self._lock = threading.RLock()
         self._running = False
 
     def wake(self) -> None:
-        """Ask for a run. It costs microseconds."""
+        """Ask for the job to be run. This returns within microseconds."""
         with self._lock:
             if not self._due.is_set():
                 self._due.set()
@@ -41,22 +44,22 @@ class CoalescingWorker:
                     self._running = False
                     return
                 self._due.clear()
-            rested = time.monotonic() + self._every_s
+            next_start = time.monotonic() + self._every_s
             self._job()
-            time.sleep(max(rested - time.monotonic(), 0))
+            time.sleep(max(next_start - time.monotonic(), 0))
 
 
 class JobQueue:
-    """Runs every job that it is given, in order. They must not raise."""
+    """Runs jobs in the background, one at a time and in order. They must not raise."""
 
     def __init__(self) -> None:
         self._jobs = collections.deque[Callable[[], object]]()
-        self._chore = CoalescingWorker(self._drain)
+        self._worker = CoalescingWorker(self._drain)
 
     def add(self, job: Callable[[], object]) -> None:
         """Queue a job."""
         self._jobs.append(job)
-        self._chore.wake()
+        self._worker.wake()
 
     def _drain(self) -> None:
         while self._jobs:

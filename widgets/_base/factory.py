@@ -1,4 +1,4 @@
-"""The few stock widgets that the controls are made of. They are styled by class alone."""
+"""Make the standard ipywidgets that the controls use. They are styled only by CSS class."""
 
 import html
 from collections.abc import Callable, Iterable
@@ -9,23 +9,26 @@ import anywidget
 import ipywidgets
 
 from rpent_nb._util.sanitize import replace_surrogates
-from rpent_nb.widgets._base.assets import script, styles
+from rpent_nb.widgets._base.assets import load_script, styles
 
 Widget = Any
 """An `ipywidgets.DOMWidget`. That package has no annotations."""
 
 
 class Styles(anywidget.AnyWidget):
-    """Brings the style sheets of the stock widgets to the page."""
+    """An invisible widget that loads the style sheets of the standard widgets."""
 
-    _esm, _css = script("styles.js"), styles("controls.css", "panel.css")
+    _esm, _css = load_script("styles.js"), styles("controls.css", "panel.css")
 
 
 class WidgetFactory:
-    """Makes widgets and closes them all. They share a layout and styles, each of which is a model.
+    """Makes standard widgets, and closes them all at once.
+
+    They share their `Layout` and `Style` objects, because each of those is a model that must be
+    synchronised with the page. In every method, `classes` is CSS classes separated by spaces.
 
     Args:
-        guard: What every handler runs inside.
+        guard: Makes the context manager that every event handler runs in, to catch its errors.
     """
 
     def __init__(self, guard: Callable[[], AbstractContextManager[None]]) -> None:
@@ -34,48 +37,55 @@ class WidgetFactory:
         self._made: list[Widget] = []
 
     def box(self, classes: str, *children: Widget) -> Widget:
-        """A container."""
+        """Return a container of other widgets."""
         return self._make(ipywidgets.Box, classes, children=children)
 
     def label(self, classes: str = "", text: str = "") -> Widget:
-        """Text, to be changed with `write`. A `Label` would typeset its dollar signs."""
+        """Return a label for `set_text`. It is `HTML`, as `Label` would typeset dollar signs."""
         label = self._make(ipywidgets.HTML, f"rp-label {classes}")
-        write(label, text)
+        set_text(label, text)
         return label
 
-    def button(self, text: str, click: Callable[[], object], tip: str, classes: str = "") -> Widget:
-        """A button."""
+    def button(
+        self, text: str, on_click: Callable[[], object], tooltip: str, classes: str = ""
+    ) -> Widget:
+        """Return a button that calls `on_click`."""
         button = self._make(
-            ipywidgets.Button, f"rp-button {classes}", description=text, tooltip=tip
+            ipywidgets.Button, f"rp-button {classes}", description=text, tooltip=tooltip
         )
-        button.on_click(self._handler(click))
+        button.on_click(self._handler(on_click))
         return button
 
     def entry(
-        self, name: str, change: Callable[[], object], hint: str = "", *, lines: bool = False
+        self,
+        name: str,
+        on_change: Callable[[], object],
+        placeholder: str = "",
+        *,
+        multiline: bool = False,
     ) -> Widget:
-        """A text box. Its value arrives whole on leaving it, and so before any click."""
-        kind = ipywidgets.Textarea if lines else ipywidgets.Text
+        """Return a text box. It sends its value when it loses focus, and so before any click."""
+        kind = ipywidgets.Textarea if multiline else ipywidgets.Text
         entry = self._make(
-            kind, "rp-input", description=name, placeholder=hint, continuous_update=False
+            kind, "rp-input", description=name, placeholder=placeholder, continuous_update=False
         )
-        entry.observe(self._handler(change), "value")
+        entry.observe(self._handler(on_change), "value")
         return entry
 
-    def choice(self, name: str, options: Iterable[Any], change: Callable[[], object]) -> Widget:
-        """A drop-down list."""
+    def choice(self, name: str, options: Iterable[Any], on_change: Callable[[], object]) -> Widget:
+        """Return a drop-down list that calls `on_change` when its value changes."""
         choice = self._make(
             ipywidgets.Dropdown, "rp-input", description=name, options=list(options)
         )
-        choice.observe(self._handler(change), "value")
+        choice.observe(self._handler(on_change), "value")
         return choice
 
     def styles(self) -> Widget:
-        """A widget that shows nothing, and styles the rest."""
+        """Return an invisible widget that loads the style sheets of the others."""
         return self._make(Styles, "rp-hidden")
 
     def close(self) -> None:
-        """Close all that was made."""
+        """Close every widget that this factory has made."""
         for widget in [*reversed(self._made), *self._shared.values()]:
             widget.close()
         self._made.clear()
@@ -94,21 +104,25 @@ class WidgetFactory:
                 if trait.klass not in self._shared:
                     self._shared[trait.klass] = trait.klass()
                 traits[name] = self._shared[trait.klass]
-        self._made.append(widget := kind(_dom_classes=classes.split(), **traits))
+        widget = kind(_dom_classes=classes.split(), **traits)
+        self._made.append(widget)
         return widget
 
 
-def write(label: Widget, text: str) -> None:
-    """Put text in a label. An empty one is hidden."""
+def set_text(label: Widget, text: str) -> None:
+    """Set a label's text, escaped. An empty label is hidden."""
     label.value = html.escape(replace_surrogates(text))
-    show(label, bool(text))
+    set_visible(label, bool(text))
 
 
-def mark(widget: Widget, name: str, on: bool) -> None:
-    """Give a widget a class, or take it away."""
-    (widget.add_class if on else widget.remove_class)(name)
+def set_class(widget: Widget, name: str, on: bool) -> None:
+    """Add a CSS class to a widget if `on`, and otherwise remove it."""
+    if on:
+        widget.add_class(name)
+    else:
+        widget.remove_class(name)
 
 
-def show(widget: Widget, shown: bool) -> None:
+def set_visible(widget: Widget, shown: bool) -> None:
     """Show or hide a widget."""
-    mark(widget, "rp-hidden", not shown)
+    set_class(widget, "rp-hidden", not shown)

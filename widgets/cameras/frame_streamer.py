@@ -1,11 +1,11 @@
-"""Draw the newest view and send it, at the pace of the page. Frames are dropped, never queued."""
+"""Draw the newest camera view and send it, at the page's pace. Frames are dropped, never queued."""
 
 import threading
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from rpent_nb.env.camera import Orbit
 from rpent_nb.env.frame import CameraImages
@@ -16,49 +16,73 @@ from rpent_nb.widgets.html.tile_images import Marks
 from rpent_nb.widgets.state.anywidget_view import Listener
 
 FREE = "free"
+"""The name under which the free (orbit) camera is listed."""
 
-_IN_FLIGHT = 8  # What a quick page has not told of yet. See glide.py for why it tells so seldom.
-_PATIENCE_S = 1.0  # For a page that answers.
-_LIVE_S = 0.1  # Between frames while the robot moves, or while a cell blocks the page's answers.
+# The most unacknowledged frames. Even a fast page acknowledges only every few frames, because its
+# messages are costly: see scrub_interpolator.py.
+_IN_FLIGHT = 8
+_PATIENCE_S = 1.0  # How long to wait for an acknowledgement from a page that has been sending them.
+_LIVE_S = 0.1  # Between frames while the robot moves, or while a cell blocks the page's messages.
 _SETTLE_S = 0.15  # How long a view stands still before its draft is replaced.
+
+
+class _Drawn(NamedTuple):
+    jpeg: bytes
+    legend: str
+    is_draft: bool
 
 
 @dataclass(frozen=True)
 class Tile:
-    """What one camera shows."""
+    """What one tile of the cameras shows.
+
+    Attributes:
+        camera: A camera's name, or the free camera.
+        depth: Whether to show depth in place of colour.
+        state_index: The recorded state to draw.
+        caption: The branch's name, when two branches are compared.
+        marks: A call to draw on the image.
+    """
 
     camera: str | Orbit
     depth: bool
-    row: int = 0
+    state_index: int = 0
     caption: str = ""
     marks: Marks | None = None
 
     @property
     def name(self) -> str:
-        """The camera's."""
+        """The camera's name, as the page lists it."""
         return FREE if isinstance(self.camera, Orbit) else self.camera
 
 
 @dataclass(frozen=True)
 class FrameRequest:
-    """The tiles, and the `facts` that go to the page with them. It is `live` if it is of now."""
+    """One frame to draw and send.
 
-    recording: EpisodeView
+    Attributes:
+        episode: The episode that the tiles' states belong to.
+        tiles: The tiles, from left to right.
+        extra: More fields for the message, such as the timeline's.
+        live: Whether the frame follows the robot.
+    """
+
+    episode: EpisodeView
     tiles: tuple[Tile, ...]
-    facts: dict[str, Any]
+    extra: dict[str, Any]
     live: bool
 
 
 class FrameStreamer:
-    """A view that changes is sent as a draft, and again in full once it stands still.
+    """Sends a changing view as quick drafts, and again in full quality once it stands still.
 
     Args:
-        frame: Gives a state's images.
-        post: Sends a frame.
-        guard: What it draws inside.
+        frame: Returns the images of an episode's state.
+        post: Sends a message and its buffers to the page.
+        guard: Makes the context manager that drawing runs in, to catch its errors.
 
     Attributes:
-        shown: What was last sent.
+        shown: The request that was last sent.
     """
 
     def __init__(
@@ -68,80 +92,93 @@ class FrameStreamer:
         guard: Callable[[], AbstractContextManager[None]],
     ) -> None:
         self.shown: FrameRequest | None = None
-        self._frame, self._post, self._guard, self._chore = (
-            frame,
-            post,
-            guard,
-            CoalescingWorker(self._paint),
-        )
+        self._frame = frame
+        self._post = post
+        self._guard = guard
+        self._worker = CoalescingWorker(self._stream)
         self._wanted: FrameRequest | None = None
-        self._pictures: dict[object, tuple[bytes, str, bool]] = {}
+        self._pictures: dict[object, _Drawn] = {}  # Those of the last frame, for reuse.
         self._changed = threading.Condition()
-        self._sent = self._taken = 0
-        self._heard = self._posted = self._drew = -_PATIENCE_S
+        self._sent = self._acknowledged = 0
+        self._acknowledged_at = self._sent_at = self._drafted_at = -_PATIENCE_S
 
-    def want(self, shot: FrameRequest) -> None:
-        """Ask for a view, in place of any that has not been drawn yet."""
+    def request(self, request: FrameRequest) -> None:
+        """Ask for a frame, in place of any that has not been drawn yet."""
         with self._changed:
-            self._wanted = shot
+            self._wanted = request
             self._changed.notify_all()
-        if shot != self.shown:
-            self._chore.wake()
+        if request != self.shown:
+            self._worker.wake()
 
-    def note_taken(self, number: int) -> None:
-        """Hear that a page has the frames up to this one."""
+    def acknowledge(self, number: int) -> None:
+        """Record that a page has received the frames up to this number."""
         with self._changed:
-            self._taken, self._heard = max(self._taken, number), time.monotonic()
+            self._acknowledged = max(self._acknowledged, number)
+            self._acknowledged_at = time.monotonic()
             self._changed.notify_all()
 
     def start_over(self) -> None:
-        """Send the view again, for a new page."""
+        """Have the next request sent even if it is unchanged, for a new page."""
         self.shown = None
-        self.note_taken(self._sent)
+        self.acknowledge(self._sent)
 
-    def _paint(self) -> None:
+    def _stream(self) -> None:
         self._wait_for_page()
         if self._follows_motion():
-            time.sleep(max(self._drew + _LIVE_S - time.monotonic(), 0))
-        if (shot := self._wanted) is None:
+            time.sleep(max(self._drafted_at + _LIVE_S - time.monotonic(), 0))
+        if (request := self._wanted) is None:
             return
-        before, self.shown = self.shown, shot
+        before, self.shown = self.shown, request
         with self._guard():
-            if shot != before:
-                self._send(shot, draft=before is not None)
-            if any(draft for *_, draft in self._pictures.values()):
+            if request != before:
+                self._send(request, draft=before is not None)
+            if any(picture.is_draft for picture in self._pictures.values()):
                 with self._changed:
-                    moved_on = self._changed.wait_for(lambda: self._wanted != shot, _SETTLE_S)
+                    moved_on = self._changed.wait_for(lambda: self._wanted != request, _SETTLE_S)
                 if not moved_on:
-                    self._send(shot, draft=False)
+                    self._send(request, draft=False)
 
     def _follows_motion(self) -> bool:
+        """Return whether the next frame is of a robot that is moving now."""
         old, new = self.shown, self._wanted
-        return bool(old and new and old.live and new.live and old.tiles[0].row != new.tiles[0].row)
+        if not (old and new and old.live and new.live and old.tiles and new.tiles):
+            return False
+        return old.tiles[0].state_index != new.tiles[0].state_index
 
     def _wait_for_page(self) -> None:
+        """Wait, for a limited time, while too many frames are unacknowledged."""
         with self._changed:
-            patience = _PATIENCE_S if time.monotonic() - self._heard < _PATIENCE_S else _LIVE_S
-            left = self._posted + patience - time.monotonic()
-            self._changed.wait_for(lambda: self._sent - self._taken < _IN_FLIGHT, left)
+            patience = (
+                _PATIENCE_S if time.monotonic() - self._acknowledged_at < _PATIENCE_S else _LIVE_S
+            )
+            left = self._sent_at + patience - time.monotonic()
+            self._changed.wait_for(lambda: self._sent - self._acknowledged < _IN_FLIGHT, left)
 
-    def _send(self, shot: FrameRequest, *, draft: bool) -> None:
-        tiles, buffers, drawn = [], [], dict[object, tuple[bytes, str, bool]]()
-        for tile in shot.tiles:
-            frame = self._frame(shot.recording, tile.row)
-            key = (shot.recording, tile.row, tile.camera, tile.depth)
-            kept = self._pictures.get(key)
-            if kept is None or kept[2] > draft:
-                if kept and self._wanted != shot:  # A new view matters more than a finer one.
+    def _send(self, request: FrameRequest, *, draft: bool) -> None:
+        tiles = []
+        buffers = []
+        drawn: dict[object, _Drawn] = {}
+        for tile in request.tiles:
+            frame = self._frame(request.episode, tile.state_index)
+            key = (request.episode, tile.state_index, tile.camera, tile.depth)
+            picture = self._pictures.get(key)
+            if picture is None or (picture.is_draft and not draft):
+                if picture and self._wanted != request:  # A new view matters more than a finer one.
                     return
-                self._drew = time.monotonic() if draft else self._drew
-                kept = (*tile_images.draw(frame, tile.camera, depth=tile.depth, draft=draft), draft)
-            picture, legend, _ = drawn[key] = kept
-            marks = tile_images.place(frame, tile.camera, tile.marks) if tile.marks else {}
-            shows = {"camera": tile.name, "depth": tile.depth, "state": tile.row}
-            tiles.append({**shows, "legend": legend, "caption": tile.caption, "marks": marks})
-            buffers.append(picture)
-        self._pictures, self._sent, self._posted = drawn, self._sent + 1, time.monotonic()
-        fine = not any(draft for *_, draft in drawn.values())
+                if draft:
+                    self._drafted_at = time.monotonic()
+                jpeg, legend = tile_images.draw(frame, tile.camera, depth=tile.depth, draft=draft)
+                picture = _Drawn(jpeg, legend, draft)
+            drawn[key] = picture
+            marks = tile_images.project_marks(frame, tile.camera, tile.marks) if tile.marks else {}
+            shows = {"camera": tile.name, "depth": tile.depth, "state": tile.state_index}
+            tiles.append(
+                {**shows, "legend": picture.legend, "caption": tile.caption, "marks": marks}
+            )
+            buffers.append(picture.jpeg)
+        self._pictures = drawn
+        self._sent += 1
+        self._sent_at = time.monotonic()
+        fine = not any(picture.is_draft for picture in drawn.values())
         message = {"type": "frame", "number": self._sent, "tiles": tiles, "fine": fine}
-        self._post({**message, **shot.facts}, buffers)
+        self._post({**message, **request.extra}, buffers)

@@ -1,4 +1,4 @@
-"""The cameras and the timeline."""
+"""The `Cameras` widget: the camera tiles and the timeline. Its view is `front/cameras.js`."""
 
 import dataclasses
 import functools
@@ -10,9 +10,10 @@ import traitlets
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.env.camera import Orbit
+from rpent_nb.env.sim_thread import require_capability
 from rpent_nb.errors import UsageError, short_repr, unknown_name_message
 from rpent_nb.session.episode_view import EpisodeView
-from rpent_nb.widgets._base.assets import script, styles
+from rpent_nb.widgets._base.assets import load_script, styles
 from rpent_nb.widgets._base.background import CoalescingWorker, JobQueue
 from rpent_nb.widgets.cameras.frame_streamer import FREE, FrameRequest, FrameStreamer, Tile
 from rpent_nb.widgets.cameras.scrub_interpolator import ScrubInterpolator
@@ -22,21 +23,27 @@ from rpent_nb.widgets.state.anywidget_view import AnyWidgetView
 from rpent_nb.widgets.state.types import ClickedPoint, DraftCall
 from rpent_nb.widgets.state.view_model import Subject
 
-_MOST_TICKS = 150
+_MOST_TICKS = 150  # With more calls than this, the timeline has no tick marks.
 
 
 class Cameras(AnyWidgetView):
     """Live cameras, with a timeline through every simulator step.
 
+    For a robot that can't redraw its states, it shows the images stored after each call, and has
+    no free camera.
+
     Args:
         subject: A `Session`, a `Run` or a `SavedRun`.
         cameras: One or two, each a name, `"free"` or an `Orbit`. By default, the robot's first two.
-        depth: Begin with depth in place of colour.
+        depth: Begin with depth in place of colour, on cameras that have it.
+
+    Raises:
+        UsageError: If the robot lacks a camera, or more than two are given.
     """
 
-    _esm, _css = script("cameras.js"), styles("cameras.css")
+    _esm, _css = load_script("cameras.js"), styles("cameras.css")
     posters = traitlets.List(traitlets.Unicode()).tag(sync=True)
-    """The pictures from when it was displayed, which a page shows until the kernel answers."""
+    """Data URLs of the images when it was displayed. A page shows them until the kernel answers."""
 
     def __init__(
         self,
@@ -46,120 +53,169 @@ class Cameras(AnyWidgetView):
         depth: bool = False,
     ) -> None:
         super().__init__(subject)
-        self._names = (*self._viewer.result.storage.cameras, FREE)
+        self._use_episode(self._view_model.episode)
         given = [cameras] if isinstance(cameras, str | Orbit) else cameras or self._names[:2]
         if len(given) > 2:
             raise UsageError(f"Give one or two cameras, not {short_repr(given)}.")
         self._tiles = [Tile(self._camera(camera), depth) for camera in given]
-        self._alone: int | None = None
+        self._enlarged: int | None = None  # The tile that has been enlarged to fill the widget.
         self._hover: tuple[int, float, float] | None = None
-        self._painter = FrameStreamer(self._frame, self._post, self._drawing)
-        self._prober, self._clicks = CoalescingWorker(self._probe), JobQueue()
-        self._glide = ScrubInterpolator(self._viewer)
-        self._depth = functools.lru_cache(2)(self._measure)
-        self._viewer.attach(self, every_step=True)
+        self._streamer = FrameStreamer(self._frame, self._post, self._drawing)
+        self._prober = CoalescingWorker(self._probe)
+        self._clicks = JobQueue()
+        self._scrubber = ScrubInterpolator(self._view_model)
+        self._depth = functools.lru_cache(2)(self._read_depth)
+        self._view_model.attach(self, every_step=True)
 
     def refresh(self) -> None:
-        """Work out what should be in view. Another thread draws it."""
-        viewer = self._viewer
-        cursor, line, storage = viewer.cursor, viewer.line, viewer.result.storage
-        lines = {viewer.branch: line, **({cursor.other: viewer.other_line} if cursor.other else {})}
-        length = max(one.ends[-1] for one in lines.values())
-        position = length if cursor.position is None else min(cursor.position, length)
-        n, row, steps = line.locate(position)
-        n = n if cursor.n is None else min(cursor.n, len(line.calls))
-        marks = None
-        if viewer.following:
-            n, row = len(line.calls), viewer.row
-            marks = (
-                Marks(viewer.aim, viewer.way.path, viewer.recording.side) if viewer.aim else None
-            )
-        elif n and (call := line.calls[n - 1]).image_side:
-            marks = Marks(DraftCall(call.tool, call.arguments), (), call.image_side)
-        tiles = [dataclasses.replace(tile, row=row, marks=marks) for tile in self._tiles]
+        """Work out what should be in view, and have it drawn on another thread."""
+        view_model = self._view_model
+        if view_model.episode != self._episode:
+            self._change_episode(view_model.episode)
+        cursor, branch_index, storage = (
+            view_model.cursor,
+            view_model.branch_index,
+            view_model.result.storage,
+        )
+        length = branch_index.ends[-1]
         if cursor.other:
-            first = dataclasses.replace(tiles[0], caption=viewer.branch)
-            beside = viewer.other_line.locate(position)[1]
+            length = max(length, view_model.other_index.ends[-1])
+        position = length if cursor.position is None else min(cursor.position, length)
+        n, state_index, steps = branch_index.locate(position)
+        n = n if cursor.n is None else min(cursor.n, len(branch_index.calls))
+        marks = None
+        if view_model.following:
+            n = len(branch_index.calls)
+            # Stored images are captured only when a call ends, so they can't follow each step.
+            if view_model.episode.has("redrawable"):
+                state_index = view_model.state_index
+            if view_model.next_call:
+                marks = Marks(
+                    view_model.next_call,
+                    view_model.path_preview.path,
+                    view_model.episode.image_size,
+                )
+        elif n and (call := branch_index.calls[n - 1]).image_side:
+            marks = Marks(DraftCall(call.tool, call.arguments), (), call.image_side)
+        tiles = [
+            dataclasses.replace(tile, state_index=state_index, marks=marks) for tile in self._tiles
+        ]
+        if cursor.other and tiles:
+            first = dataclasses.replace(tiles[0], caption=view_model.branch)
+            beside = view_model.other_index.locate(position)[1]
             tiles = [first, Tile(first.camera, first.depth, beside, cursor.other)]
-        elif self._alone is not None:
-            tiles = [tiles[self._alone]]
+        elif self._enlarged is not None:
+            tiles = [tiles[self._enlarged]]
         timeline = {
             "position": position,
             "length": length,
-            "ticks": line.ends[1:] if len(line.calls) <= _MOST_TICKS else [],
+            "ticks": branch_index.ends[1:] if len(branch_index.calls) <= _MOST_TICKS else [],
             "label": f"call {n} · step {steps}",
-            "following": viewer.following,
-            "live": viewer.open,
+            "following": view_model.following,
+            "live": view_model.open,
             "rate": storage.steps_per_second,
         }
         if self._may_draw:
-            facts = {"cameras": self._names, "timeline": timeline}
-            self._painter.want(
-                FrameRequest(viewer.recording, tuple(tiles), facts, viewer.following)
+            extra = {"cameras": self._names, "no_depth": self._no_depth, "timeline": timeline}
+            tiles = [
+                dataclasses.replace(tile, depth=False) if tile.camera in self._no_depth else tile
+                for tile in tiles
+            ]
+            self._streamer.request(
+                FrameRequest(view_model.episode, tuple(tiles), extra, view_model.following)
             )
 
-    def hang_posters(self) -> None:
-        """Fill `posters`."""
-        with self._viewer.guard(self):
-            recording = self._viewer.recording
-            frame = recording.frame(recording.row, tile_images.SIDE)
+    def set_placeholders(self) -> None:
+        """Draw the present state into `posters`."""
+        with self._view_model.guard(self):
+            episode = self._view_model.episode
+            frame = episode.frame(episode.state_index, tile_images.SIDE)
             self.posters = [tile_images.data_url(frame.render(tile.camera)) for tile in self._tiles]
 
+    hang_posters = set_placeholders  # The first release's name.
+
     def _repr_mimebundle_(self, **settings: Any) -> Any:
-        self.hang_posters()
+        self.set_placeholders()
         data, metadata = super()._repr_mimebundle_(**settings) or ({}, {})
         html = render.cameras(self.posters, [tile.name for tile in self._tiles])
         return {**data, "text/plain": "<Cameras>", "text/html": html}, metadata
 
+    def _use_episode(self, episode: EpisodeView) -> None:
+        """Read which cameras an episode has, and which of them have no depth."""
+        cameras = episode.result.storage.cameras
+        self._episode = episode
+        self._names = (*cameras, FREE) if episode.has("redrawable") else cameras
+        self._no_depth = [name for name in cameras if not episode.has_depth(name)]
+
+    def _change_episode(self, episode: EpisodeView) -> None:
+        """Follow a reset. If the new task lacks a camera that is on show, go to the defaults."""
+        self._use_episode(episode)
+        if any(tile.name not in self._names for tile in self._tiles):
+            self._tiles = [Tile(self._camera(name), depth=False) for name in self._names[:2]]
+            self._enlarged = None
+
     def _camera(self, camera: str | Orbit) -> str | Orbit:
-        if not isinstance(camera, Orbit) and camera not in self._names:
+        """Check a camera, and turn the name of the free one into an `Orbit`."""
+        if isinstance(camera, Orbit) or camera == FREE:
+            capabilities = self._episode.result.storage.capabilities
+            require_capability(capabilities, "redrawable", "use the free camera")
+        elif camera not in self._names:
             raise UsageError(unknown_name_message("camera", camera, self._names))
         return Orbit() if camera == FREE else camera
 
-    def _measure(self, recording: EpisodeView, row: int, camera: str | Orbit, size: int) -> Floats:
-        return self._frame(recording, row).depth(camera, size)
+    def _read_depth(
+        self, episode: EpisodeView, state_index: int, camera: str | Orbit, size: int
+    ) -> Floats:
+        return self._frame(episode, state_index).depth(camera, size)
 
     def _locate(self, index: int, x: float, y: float) -> ClickedPoint | None:
-        """What a place on a tile shows, found just as `back_project` would."""
-        if (shot := self._painter.shown) is None or index >= len(shot.tiles):
+        """Find the pixel and the point at fractions `x` and `y` of a tile, like `back_project`."""
+        if (request := self._streamer.shown) is None or index >= len(request.tiles):
             return None
-        tile, side = shot.tiles[index], shot.recording.side
-        row, col = (int(np.clip(fraction * side, 0, side - 1)) for fraction in (y, x))
-        depth = self._depth(shot.recording, tile.row, tile.camera, side)
-        calibration = self._frame(shot.recording, tile.row).calibration(tile.camera, side)
-        point = calibration.back_project(row, col, depth).round(4) + 0.0
+        tile = request.tiles[index]
+        size = request.episode.image_size
+        calibration = self._frame(request.episode, tile.state_index).calibration(tile.camera, size)
+        height, width = calibration.shape
+        row = int(np.clip(y * height, 0, height - 1))
+        col = int(np.clip(x * width, 0, width - 1))
         name = tile.camera if isinstance(tile.camera, str) else None
+        if name in self._no_depth:
+            return ClickedPoint(name, row, col, None)
+        depth = self._depth(request.episode, tile.state_index, tile.camera, size)
+        point = calibration.back_project(row, col, depth).round(4) + 0.0  # Turns -0.0 into 0.0.
         return ClickedPoint(name, row, col, tuple(point.tolist()))
 
     def _probe(self) -> None:
         with self._drawing():
             if hover := self._hover:
-                self._post({"type": "probe", "index": hover[0], "text": _say(self._locate(*hover))})
+                self._post(
+                    {"type": "probe", "index": hover[0], "text": _readout(self._locate(*hover))}
+                )
 
     def _slot(self, index: int) -> int:
-        """Which of the chosen cameras a tile on the page has."""
-        if self._viewer.cursor.other:
+        """Return the index in `_tiles` of the tile that the page shows at an index."""
+        if self._view_model.cursor.other:
             return 0
-        return index if self._alone is None else self._alone
+        return index if self._enlarged is None else self._enlarged
 
     def _change(self, index: int, **changes: Any) -> None:
         slot = self._slot(index)
         self._tiles[slot] = dataclasses.replace(self._tiles[slot], **changes)
-        self._viewer.wake()
+        self._view_model.wake()
 
     def _on_hello(self) -> None:
-        self._painter.start_over()
+        self._streamer.start_over()
         super()._on_hello()
 
     def _on_taken(self, number: int) -> None:
-        self._painter.note_taken(number)
+        self._streamer.acknowledge(number)
 
     def _on_seek(self, position: int, seconds: float = 0, taken: int = 0) -> None:
-        self._painter.note_taken(taken)
-        self._glide.to(max(int(position), 0), seconds)
+        self._streamer.acknowledge(taken)
+        self._scrubber.move_to(max(int(position), 0), seconds)
 
     def _on_follow(self) -> None:
-        self._viewer.follow()
+        self._view_model.follow()
 
     def _on_camera(self, index: int, name: str) -> None:
         self._change(index, camera=self._camera(name))
@@ -168,14 +224,14 @@ class Cameras(AnyWidgetView):
         self._change(index, depth=bool(on))
 
     def _on_enlarge(self, index: int) -> None:
-        self._alone = self._slot(index) if self._alone is None else None
-        self._viewer.wake()
+        self._enlarged = self._slot(index) if self._enlarged is None else None
+        self._view_model.wake()
 
-    def _on_orbit(self, index: int, turn: float, tilt: float, zoom: float) -> None:
+    def _on_orbit(self, index: int, pan: float, tilt: float, zoom: float) -> None:
         if isinstance(old := self._tiles[self._slot(index)].camera, Orbit):
             elevation = float(np.clip(old.elevation + tilt, -89, 5))
             distance = float(np.clip(old.distance * np.exp(zoom), 0.1, 4))
-            self._change(index, camera=Orbit(old.azimuth + turn, elevation, distance, old.target))
+            self._change(index, camera=Orbit(old.azimuth + pan, elevation, distance, old.target))
 
     def _on_hover(self, index: int, x: float, y: float) -> None:
         self._hover = index, x, y
@@ -184,20 +240,27 @@ class Cameras(AnyWidgetView):
     def _on_click(self, index: int, x: float, y: float, centre: bool) -> None:
         def job() -> None:
             with self._drawing():
-                pick, camera = self._locate(index, x, y), self._tiles[self._slot(index)].camera
-                if pick is None or np.isnan(pick.xyz).any():
+                clicked = self._locate(index, x, y)
+                camera = self._tiles[self._slot(index)].camera
+                if clicked is None or (clicked.xyz is not None and np.isnan(clicked.xyz).any()):
                     return
                 if centre and isinstance(camera, Orbit):
-                    self._change(index, camera=dataclasses.replace(camera, target=pick.xyz))
+                    self._change(index, camera=dataclasses.replace(camera, target=clicked.xyz))
                 else:
-                    for listener in self._viewer.on_pick:
-                        listener(pick)
+                    for listener in self._view_model.click_listeners:
+                        listener(clicked)
 
         self._clicks.add(job)
 
 
-def _say(pick: ClickedPoint | None) -> str:
-    if pick is None:
+def _readout(clicked: ClickedPoint | None) -> str:
+    """Return the readout for the pixel under the pointer."""
+    if clicked is None:
         return ""
-    point = "x {:.3f}  y {:.3f}  z {:.3f}".format(*pick.xyz)
-    return f"row {pick.row}  col {pick.col}\n{'empty space' if np.isnan(pick.xyz).any() else point}"
+    pixel = f"row {clicked.row}  col {clicked.col}"
+    if clicked.xyz is None:
+        return pixel
+    if np.isnan(clicked.xyz).any():
+        return f"{pixel}\nempty space"
+    x, y, z = clicked.xyz
+    return f"{pixel}\nx {x:.3f}  y {y:.3f}  z {z:.3f}"

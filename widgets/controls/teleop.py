@@ -1,4 +1,4 @@
-"""A person's own calls: a form for any tool, and jog buttons."""
+"""The tabs in which a person makes calls: a form for any tool, and jog buttons."""
 
 import functools
 import math
@@ -6,92 +6,115 @@ from typing import Any
 
 from rpent_nb.episode.tool_table import listed
 from rpent_nb.session.session import Session
-from rpent_nb.widgets._base.factory import write
+from rpent_nb.widgets._base.factory import Widget, set_text, set_visible
 from rpent_nb.widgets.controls.argument_form import Form
 from rpent_nb.widgets.controls.tab import Tab
 from rpent_nb.widgets.state.types import ClickedPoint, DraftCall
 
 _MOVE = "move_to"
+_LOOK = "view_env_state"
+# How far one press of a jog button goes, in metres and in degrees. The first is the default.
 _STRIDES = {"2 cm, 10°": (0.02, 10), "5 mm, 2°": (0.005, 2), "10 cm, 45°": (0.1, 45)}
-_GRASP_STEPS = 12
+_GRASP_STEPS = 12  # The control steps for which the Close button closes the fingers.
 
 
 class ToolForm(Tab):
-    """Any of the session's tools that a model is told of."""
+    """A form for calling any of the tools that a model would be offered."""
 
     def _build(self) -> None:
-        kit, session = self._kit, self._viewer.session
-        self._options, self._tools = session.options, listed(session.tools)
-        self._choice = kit.choice("Tool", self._tools, self._viewer.wake)
-        self._about, self._slot = kit.label("rp-note"), kit.box("rp-stack")
-        self._call = kit.button("Call", self._make_call, "Make this call yourself", "rp-primary")
-        self._made: DraftCall | None = None
-        self.box = kit.box("rp-stack", kit.box("rp-row", self._choice, self._call))
-        self.box.children += (self._about, self._slot)
+        factory = self._factory
+        session = self._view_model.session
+        self._options = session.options
+        self._tools = listed(session.tools)
+        self._choice = factory.choice("Tool", self._tools, self._view_model.wake)
+        self._description, self._slot = factory.label("rp-note"), factory.box("rp-stack")
+        self._call = factory.button(
+            "Call", self._make_call, "Make this call yourself", "rp-primary"
+        )
+        self._last_made: DraftCall | None = None
+        self.box = factory.box("rp-stack", factory.box("rp-row", self._choice, self._call))
+        self.box.children += (self._description, self._slot)
 
     @property
     def draft(self) -> DraftCall | None:
-        aim = DraftCall(self._open.tool, self._open.arguments)
-        return aim if aim.arguments and aim != self._made else None
+        call = DraftCall(self._open_form.tool, self._open_form.arguments)
+        return call if call.arguments and call != self._last_made else None
 
-    def take(self, pick: ClickedPoint) -> bool:
-        if not self._open.take(pick) and _MOVE in self._tools:
+    def use_click(self, clicked: ClickedPoint) -> bool:
+        if (
+            not self._open_form.use_click(clicked)
+            and clicked.xyz is not None
+            and _MOVE in self._tools
+        ):
             self._choice.value = _MOVE
-        return self._open.take(pick)
+        return self._open_form.use_click(clicked)
 
     def refresh(self) -> None:
-        if (session := self._viewer.session).options is not self._options:
+        if (session := self._view_model.session).options is not self._options:
             self._list_tools(session)
-        form = self._open
+        form = self._open_form
         form.refresh(mark_edits=False)
-        write(self._about, self._tools[form.tool].schema.description)
+        set_text(self._description, self._tools[form.tool].schema.description)
         self._slot.children = [form.box]
-        self._call.disabled = not self._viewer.status.still
+        self._call.disabled = not self._view_model.status.robot_is_free
 
     @property
-    def _open(self) -> Form:
+    def _open_form(self) -> Form:
         return self._form(self._tools.get(self._choice.value) or self._tools["finish"])
 
     def _list_tools(self, session: Session) -> None:
         """Follow the tools that are added, replaced and switched off."""
-        self._options, self._tools, chosen = (
-            session.options,
-            listed(session.tools),
-            self._choice.value,
-        )
+        self._options = session.options
+        self._tools = listed(session.tools)
+        chosen = self._choice.value
         if list(self._choice.options) != list(self._tools):
             self._choice.options = list(self._tools)
             self._choice.value = chosen if chosen in self._tools else next(iter(self._tools))
 
     def _make_call(self) -> None:
-        self._made = aim = DraftCall(self._open.tool, self._open.arguments)
-        self._viewer.follow()
-        self._act(lambda session: session.call(aim.tool, **aim.arguments))
+        self._last_made = call = DraftCall(self._open_form.tool, self._open_form.arguments)
+        self._view_model.follow()
+        self._act(lambda session: session.call(call.tool, **call.arguments))
 
 
 class Jog(Tab):
-    """Each button is one ordinary call."""
+    """Buttons that move the end effector a little, by ordinary calls. It needs the arm's tools."""
 
     def _build(self) -> None:
-        kit, self._buttons = self._kit, []
+        factory = self._factory
+        self._options: object = None
+        self._tools: set[str] = set()
+        self._buttons: list[tuple[Widget, str]] = []  # Each with the tool that it calls.
         for axis in ("x", "y", "z", "yaw"):
             for sign, symbol in ((1, "+"), (-1, "\N{MINUS SIGN}")):
                 tip = "Turn the hand" if axis == "yaw" else f"Move along the world's {axis} axis"
                 jog = functools.partial(self._jog, axis, sign)
-                self._buttons.append(kit.button(f"{symbol}{axis}", jog, tip))
+                tool = "rotate_wrist" if axis == "yaw" else _MOVE
+                self._buttons.append((factory.button(f"{symbol}{axis}", jog, tip), tool))
         close = functools.partial(self._call, "set_gripper", gripper=1, steps=_GRASP_STEPS)
-        self._buttons.append(kit.button("Open", lambda: self._call("release"), "Open the fingers"))
-        self._buttons.append(kit.button("Close", close, "Close the fingers"))
-        self._stride = kit.choice("Stride", _STRIDES.items(), lambda: None)
-        stride = kit.box("rp-field", kit.label("rp-name", "Stride"), self._stride)
-        self.box = kit.box("rp-stack", stride, kit.box("rp-jog", *self._buttons))
+        release = functools.partial(self._call, "release")
+        self._buttons.append((factory.button("Open", release, "Open the fingers"), "release"))
+        self._buttons.append((factory.button("Close", close, "Close the fingers"), "set_gripper"))
+        self._stride = factory.choice("Stride", _STRIDES.items(), lambda: None)
+        stride = factory.box("rp-field", factory.label("rp-name", "Stride"), self._stride)
+        self.box = factory.box(
+            "rp-stack", stride, factory.box("rp-jog", *(button for button, _ in self._buttons))
+        )
+
+    @property
+    def available(self) -> bool:
+        return {_MOVE, _LOOK} <= self._tools
 
     def refresh(self) -> None:
-        for button in self._buttons:
-            button.disabled = not self._viewer.status.still
+        if (session := self._view_model.session).options is not self._options:
+            self._options = session.options
+            self._tools = set(session.tools)
+        for button, tool in self._buttons:
+            set_visible(button, tool in self._tools)
+            button.disabled = not self._view_model.status.robot_is_free
 
     def _call(self, tool: str, **arguments: Any) -> None:
-        self._viewer.follow()
+        self._view_model.follow()
         self._act(lambda session: session.call(tool, **arguments))
 
     def _jog(self, axis: str, sign: int) -> None:
@@ -101,9 +124,11 @@ class Jog(Tab):
             return
 
         def job(session: Session) -> None:
-            xyz = session.preview("view_env_state").data["hand_xyz"]
+            # A preview keeps the reading out of the trace, but not every robot allows one.
+            read = session.preview if self._view_model.episode.has("restorable") else session.call
+            xyz = list(read(_LOOK).data["hand_xyz"])
             xyz["xyz".index(axis)] += sign * metres
             session.call(_MOVE, xyz=[round(value, 4) for value in xyz], tol=metres / 10)
 
-        self._viewer.follow()
+        self._view_model.follow()
         self._act(job)

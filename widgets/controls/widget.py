@@ -1,4 +1,4 @@
-"""The controls: buttons for the run, the tabs, and a box to speak to the planner."""
+"""The `Controls` widget: buttons for the run, the tabs, and a box for messages to the planner."""
 
 import contextlib
 import functools
@@ -8,10 +8,11 @@ from typing import Any
 
 from rpent_nb._util.serial_executor import SessionClosedError
 from rpent_nb.errors import UsageError
+from rpent_nb.session.episode_view import EpisodeView
 from rpent_nb.session.run import Run
 from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.session.session import Session
-from rpent_nb.widgets._base.factory import WidgetFactory, mark, show
+from rpent_nb.widgets._base.factory import WidgetFactory, set_class, set_visible
 from rpent_nb.widgets.controls.pending_call import PendingCallTab
 from rpent_nb.widgets.controls.pickers import PlannerPicker, TaskPicker
 from rpent_nb.widgets.controls.tab import Tab
@@ -21,34 +22,41 @@ from rpent_nb.widgets.state.box_view import BoxView
 from rpent_nb.widgets.state.types import ClickedPoint, DraftCall
 from rpent_nb.widgets.state.view_model import Subject
 
-_TYPING_S = 0.2  # A text box tells of Enter just before it sends its text.
+_TYPING_S = 0.2  # A text box reports Enter just before it sends its text, so wait for the text.
 
 
 class Controls(BoxView):
-    """Run, step and steer a planner, drive by hand, and pick a task. All of it is also an API.
+    """Run, step and steer a planner, drive by hand, and pick a task. Code can do all this too.
 
     Args:
         subject: A `Session` or a `Run`.
+
+    Raises:
+        UsageError: If `subject` is a saved run, which has nothing to control.
     """
 
     def __init__(self, subject: Subject) -> None:
         if isinstance(subject, SavedRun):
-            raise UsageError("A saved run has no controls. Reopen it with .session().")
+            message = "A saved run has no controls."
+            if EpisodeView(subject).has("restorable"):
+                message += " Reopen it with .session()."
+            raise UsageError(message)
         super().__init__(subject, "rp-controls")
-        viewer = self._viewer
-        self._inner = WidgetFactory(lambda: viewer.guard(self))
-        self._tab, self._was_active = "Planner", False
+        view_model = self._view_model
+        self._session_widgets = WidgetFactory(lambda: view_model.guard(self))
+        self._tab = "Planner"
+        self._was_active = False
         self._draft: DraftCall | None = None
-        if viewer.open:
-            self._build(self._inner)
-            viewer.on_pick.append(self._take)
-        viewer.attach(self)
+        if view_model.open:
+            self._build(self._session_widgets)
+            view_model.click_listeners.append(self._use_click)
+        view_model.attach(self)
 
     def refresh(self) -> None:
-        """Show the viewer's state."""
-        viewer, status = self._viewer, self._viewer.status
-        if not viewer.open:
-            self._retire()
+        """Update the buttons and the tabs from the view model."""
+        view_model, status = self._view_model, self._view_model.status
+        if not view_model.open:
+            self._show_closed()
             return
         if status.active and not self._was_active:
             self._tab = "Planner"
@@ -64,34 +72,41 @@ class Controls(BoxView):
             ("Stop", status.active, True),
             ("Say", True, status.active),
         ):
-            show(self._buttons[name], shown)
+            set_visible(self._buttons[name], shown)
             self._buttons[name].disabled = not enabled
-        self._words.placeholder = "Tell the planner" if status.active else "Words for the next run"
-        for name, button in self._tab_buttons.items():
-            mark(button, "rp-chosen", name == self._tab)
+        self._message_box.placeholder = (
+            "Tell the planner" if status.active else "Words for the next run"
+        )
+        tabs = (self._pending, self._picker, *self._tabs.values())
         with contextlib.suppress(SessionClosedError):
-            for tab in (self._pending, self._picker, *self._tabs.values()):
+            for tab in tabs:
                 tab.refresh()
-                show(tab.box, tab is self._open)
-        if (draft := self._open.draft) != self._draft:
-            viewer.draft = self._draft = draft
-            viewer.wake()
+        if not self._open_tab.available:
+            self._tab = "Planner"
+        for tab in tabs:
+            set_visible(tab.box, tab is self._open_tab)
+        for name, button in self._tab_buttons.items():
+            set_class(button, "rp-chosen", name == self._tab)
+            set_visible(button, name not in self._tabs or self._tabs[name].available)
+        if (draft := self._open_tab.draft) != self._draft:
+            view_model.draft = self._draft = draft
+            view_model.wake()
 
     def close(self) -> None:
-        """Remove it from the page, and stop following."""
-        if hasattr(self, "_inner"):
-            self._let_go()
+        """Remove the controls from the page, and stop updating them."""
+        if hasattr(self, "_session_widgets"):  # `__del__` calls this even if `__init__` failed.
+            self._disconnect()
         super().close()
 
     @property
-    def _open(self) -> Tab:
-        planner = self._pending if self._viewer.status.active else self._picker
+    def _open_tab(self) -> Tab:
+        planner = self._pending if self._view_model.status.active else self._picker
         return self._tabs.get(self._tab, planner)
 
-    def _build(self, kit: WidgetFactory) -> None:
-        viewer = self._viewer
+    def _build(self, factory: WidgetFactory) -> None:
+        view_model = self._view_model
         self._buttons = {
-            name: kit.button(name, click, tip, classes)
+            name: factory.button(name, click, tip, classes)
             for name, click, tip, classes in (
                 (
                     "Run",
@@ -101,110 +116,132 @@ class Controls(BoxView):
                 ),
                 ("Start paused", lambda: self._start(paused=True), "Hold each of its calls", ""),
                 ("Resume", self._resume, "Let the planner go on", ""),
-                ("Pause", lambda: self._steer(Run.pause, True), "Hold its next call", ""),
+                (
+                    "Pause",
+                    lambda: self._act_on_run(Run.pause, urgent=True),
+                    "Hold its next call",
+                    "",
+                ),
                 ("Step", self._step, "Run the pending call as it is shown", "rp-primary"),
                 ("Reject", self._reject, "Refuse it, with the words below as the reason", ""),
-                ("Stop", lambda: self._steer(Run.stop, True), "End the run", "rp-danger"),
+                (
+                    "Stop",
+                    lambda: self._act_on_run(Run.stop, urgent=True),
+                    "End the run",
+                    "rp-danger",
+                ),
                 ("Say", self._say, "It hears before its next turn", ""),
             )
         }
         *transport, say = self._buttons.values()
-        self._pending = PendingCallTab(viewer, kit, self)
-        self._picker = PlannerPicker(viewer, kit, self)
+        self._pending = PendingCallTab(view_model, factory, self)
+        self._picker = PlannerPicker(view_model, factory, self)
         kinds = {"Tools": ToolForm, "Jog": Jog, "Task": TaskPicker}
-        self._tabs: dict[str, Tab] = {name: kind(viewer, kit, self) for name, kind in kinds.items()}
+        self._tabs: dict[str, Tab] = {
+            name: kind(view_model, factory, self) for name, kind in kinds.items()
+        }
         self._tab_buttons = {
-            name: kit.button(name, functools.partial(self._turn_to, name), "", "rp-tab")
+            name: factory.button(name, functools.partial(self._select_tab, name), "", "rp-tab")
             for name in ("Planner", *kinds)
         }
-        self._words = kit.entry("Words for the planner", self._note_words)
-        self._words.on_msg(self._hear_enter)
+        self._message_box = factory.entry("Words for the planner", self._share_message)
+        self._message_box.on_msg(self._on_enter)
         tabs = (tab.box for tab in (self._pending, self._picker, *self._tabs.values()))
         self._fill(
-            kit.box("rp-row rp-transport", *transport),
+            factory.box("rp-row rp-transport", *transport),
             self._error,
-            kit.box("rp-tabs", *self._tab_buttons.values()),
-            kit.box("rp-tab-body", *tabs),
-            kit.box("rp-row rp-say", self._words, say),
+            factory.box("rp-tabs", *self._tab_buttons.values()),
+            factory.box("rp-tab-body", *tabs),
+            factory.box("rp-row rp-say", self._message_box, say),
         )
 
-    def _retire(self) -> None:
+    def _show_closed(self) -> None:
         """Free the widgets of a session that has closed."""
-        self._fill(self._kit.label("rp-note", "This session is closed."))
-        self._let_go()
+        self._fill(self._factory.label("rp-note", "This session is closed."))
+        self._disconnect()
 
-    def _let_go(self) -> None:
-        viewer = self._viewer
-        viewer.detach(self)
-        viewer.on_pick = [listener for listener in viewer.on_pick if listener != self._take]
-        viewer.draft, viewer.picks, viewer.words = None, {}, contextlib.nullcontext
-        self._inner.close()
+    def _disconnect(self) -> None:
+        """Disconnect from the view model, and close the widgets that act on the session."""
+        view_model = self._view_model
+        view_model.detach(self)
+        view_model.click_listeners = [
+            listener for listener in view_model.click_listeners if listener != self._use_click
+        ]
+        view_model.draft = None
+        view_model.picked_options = {}
+        view_model.take_message = contextlib.nullcontext
+        self._session_widgets.close()
 
-    def _turn_to(self, name: str) -> None:
+    def _select_tab(self, name: str) -> None:
         self._tab = name
-        self._viewer.wake()
+        self._view_model.wake()
 
-    def _take(self, pick: ClickedPoint) -> None:
-        if not self._open.take(pick) and self._tabs["Tools"].take(pick):
-            self._turn_to("Tools")
+    def _use_click(self, clicked: ClickedPoint) -> None:
+        if not self._open_tab.use_click(clicked) and self._tabs["Tools"].use_click(clicked):
+            self._select_tab("Tools")
 
     @contextlib.contextmanager
-    def _spoken(self) -> Iterator[str | None]:
-        text = self._words.value
+    def _take_message(self) -> Iterator[str | None]:
+        """Give the message typed for the planner, and empty its box unless the block fails."""
+        text = self._message_box.value
         yield text.strip() or None
-        if self._words.value == text:
-            self._words.value = ""
+        if self._message_box.value == text:
+            self._message_box.value = ""
 
-    def _note_words(self) -> None:
-        self._viewer.words = self._spoken
+    def _share_message(self) -> None:
+        """Let other widgets use the message. The box last typed in is the one that counts."""
+        self._view_model.take_message = self._take_message
 
-    def _steer(self, job: Callable[[Run], object], urgent: bool = False) -> None:
-        self._viewer.act(self, lambda s: (run := s.latest_run) and job(run), urgent=urgent)
+    def _act_on_run(self, job: Callable[[Run], object], urgent: bool = False) -> None:
+        """Queue an action on the session's latest run, if there is one."""
+        self._view_model.act(self, lambda s: (run := s.latest_run) and job(run), urgent=urgent)
 
     def _start(self, *, paused: bool) -> None:
         picked = self._picker.picked
 
         def job(session: Session) -> None:
-            with self._spoken() as words:
-                session.start(planner_choice.run_options(session, picked), paused=paused, say=words)
+            with self._take_message() as message:
+                session.start(
+                    planner_choice.run_options(session, picked), paused=paused, say=message
+                )
 
-        self._viewer.follow()
-        self._viewer.act(self, job)
+        self._view_model.follow()
+        self._view_model.act(self, job)
 
     def _step(self) -> None:
-        settle = self._pending.settle()
-        self._viewer.follow()
-        self._steer(lambda run: settle(run) and run.step())
+        prepare_edit = self._pending.prepare_edit()
+        self._view_model.follow()
+        self._act_on_run(lambda run: prepare_edit(run) and run.step())
 
     def _resume(self) -> None:
-        settle = self._pending.settle()
+        prepare_edit = self._pending.prepare_edit()
 
         def job(run: Run) -> None:
-            settle(run)
+            prepare_edit(run)
             run.resume()
 
-        self._viewer.follow()
-        self._steer(job)
+        self._view_model.follow()
+        self._act_on_run(job)
 
     def _reject(self) -> None:
-        is_shown = self._pending.settle(edits=False)
+        is_shown = self._pending.prepare_edit(edits=False)
 
         def job(run: Run) -> None:
             if is_shown(run):
-                with self._spoken() as words:
-                    run.reject(words or "")
+                with self._take_message() as message:
+                    run.reject(message or "")
 
-        self._steer(job)
+        self._act_on_run(job)
 
     def _say(self, after_s: float = 0) -> None:
         def job(run: Run) -> None:
             time.sleep(after_s)
-            with self._spoken() as words:
-                if words:
-                    run.say(words)
+            with self._take_message() as message:
+                if message:
+                    run.say(message)
 
-        self._steer(job, urgent=True)
+        self._act_on_run(job, urgent=True)
 
-    def _hear_enter(self, _widget: object, message: Mapping[str, Any], _buffers: object) -> None:
-        if message.get("event") == "submit" and self._viewer.status.active:
+    def _on_enter(self, _widget: object, message: Mapping[str, Any], _buffers: object) -> None:
+        if message.get("event") == "submit" and self._view_model.status.active:
             self._say(_TYPING_S)

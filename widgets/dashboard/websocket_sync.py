@@ -1,4 +1,4 @@
-"""Keep one page in step with a tree of widgets, over a WebSocket. `front/page.js` is its peer."""
+"""Synchronise a tree of widgets with one page, over a WebSocket. The page runs `front/page.js`."""
 
 import asyncio
 import contextlib
@@ -12,58 +12,68 @@ from rpent_nb.widgets._base.factory import Widget
 from rpent_nb.widgets.state.anywidget_view import AnyWidgetView
 from rpent_nb.widgets.state.view_model import ViewModel
 
-_TYPED = ("value", "index")
-"""All that a page may set."""
+_WRITABLE_TRAITS = ("value", "index")
+"""The only traits that a page may set."""
 
 _Packet = tuple[Mapping[str, Any], Sequence[bytes]]
 
 
 class WidgetSync:
-    """Widgets change on any thread. Everything else here happens on the server's event loop."""
+    """Sends widgets' state and messages to a page, and applies what a person does there.
 
-    def __init__(self, root: Widget, viewer: ViewModel, connection: WebSocket) -> None:
-        self._root, self._viewer, self._connection = root, viewer, connection
+    Widgets change on any thread. Everything else here happens on the server's event loop.
+
+    Args:
+        root: The outermost widget.
+        view_model: Shows any error that a message from the page causes.
+        connection: The page's socket, already accepted.
+    """
+
+    def __init__(self, root: Widget, view_model: ViewModel, connection: WebSocket) -> None:
+        self._root, self._view_model, self._connection = root, view_model, connection
         self._loop = asyncio.get_running_loop()
         self._outbox = asyncio.Queue[_Packet]()
         self._widgets: dict[str, Widget] = {}
-        self._undo = contextlib.ExitStack()
+        self._cleanup = contextlib.ExitStack()
         self._open = True
 
     async def run(self) -> None:
-        """Serve the page until it goes."""
-        with self._undo, contextlib.suppress(WebSocketDisconnect):
+        """Serve the page until it disconnects."""
+        with self._cleanup, contextlib.suppress(WebSocketDisconnect):
             self._add(self._root)
             self._put({"root": self._root.model_id})
             sender = asyncio.create_task(self._send())
             try:
                 while True:
                     text = await self._connection.receive_text()
-                    with self._viewer.guard(self._root):
+                    with self._view_model.guard(self._root):
                         self._receive(**json.loads(text))
             finally:
                 self._open = False
                 sender.cancel()
 
     def _add(self, widget: Widget) -> None:
+        """Send a widget to the page, and follow its changes from now on."""
         if widget.comm is None or (name := widget.model_id) in self._widgets:
             return
         self._widgets[name] = widget
 
         def changed(change: Mapping[str, Any]) -> None:
             if change["name"] in widget.keys:
-                self._later(lambda: self._update(name, change["name"]))
+                self._on_loop(lambda: self._update(name, change["name"]))
 
         def posted(content: Mapping[str, Any], buffers: Sequence[bytes]) -> None:
-            self._later(lambda: self._put({"id": name, "content": content}, buffers))
+            self._on_loop(lambda: self._put({"id": name, "content": content}, buffers))
 
         widget.observe(changed)
-        self._undo.callback(widget.unobserve, changed)
+        self._cleanup.callback(widget.unobserve, changed)
         if isinstance(widget, AnyWidgetView):
             widget.listeners.append(posted)
-            self._undo.callback(widget.listeners.remove, posted)
+            self._cleanup.callback(widget.listeners.remove, posted)
         self._update(name, None)
 
     def _update(self, name: str, key: str | None) -> None:
+        """Send one trait of a widget, or all of them if `key` is None."""
         widget = self._widgets[name]
         keys = [key] if key else [key for key in widget.keys if key not in ("layout", "style")]
         state = widget.get_state([key for key in keys if key != "children"])
@@ -84,9 +94,9 @@ class WidgetSync:
         if state is None:
             widget._handle_custom_msg(content, [])
         elif not getattr(widget, "disabled", True):
-            widget.set_state({key: state[key] for key in _TYPED if key in state})
+            widget.set_state({key: state[key] for key in _WRITABLE_TRAITS if key in state})
 
-    def _later(self, job: Callable[[], None]) -> None:
+    def _on_loop(self, job: Callable[[], None]) -> None:
         with contextlib.suppress(RuntimeError):  # The server has stopped.
             self._loop.call_soon_threadsafe(lambda: job() if self._open else None)
 

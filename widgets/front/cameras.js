@@ -1,16 +1,19 @@
-// The view of `Cameras`. The kernel sends no more frames until it hears that earlier ones came.
+// The view of `Cameras`. It acknowledges frames, and the kernel slows down if it falls behind.
 import { arrange, h, jpeg, mount } from "./dom.js";
 import { makeTile } from "./tile.js";
 import { makeTimeline } from "./timeline.js";
 
-const TELL_EVERY = 6;
+const ACKNOWLEDGE_EVERY = 6; // Draft frames. It must be under `_IN_FLIGHT` in frame_streamer.py.
 
 function render({ model, el }) {
   const send = (message) => model.send(message);
   const tiles = [0, 1].map((index) => makeTile(index, send));
-  let [received, told] = [0, 0];
+  let received = 0;
+  let acknowledged = 0;
   const timeline = makeTimeline((message) => {
-    send(message.type === "seek" ? { ...message, taken: (told = received) } : message);
+    if (message.type !== "seek") return send(message);
+    acknowledged = received; // A seek carries the acknowledgement, which saves a message.
+    send({ ...message, taken: received });
   });
   const grid = h(".rp-tiles");
   const root = h(".rp-cameras.rp-waiting", {}, grid, timeline.element);
@@ -20,14 +23,17 @@ function render({ model, el }) {
   async function frame(message, buffers) {
     received = message.number;
     timeline.show(message.timeline);
-    if (received - told >= (message.fine ? 1 : TELL_EVERY)) send({ type: "taken", number: (told = received) });
+    if (received - acknowledged >= (message.fine ? 1 : ACKNOWLEDGE_EVERY)) {
+      acknowledged = received;
+      send({ type: "taken", number: received });
+    }
     const pictures = await Promise.all(buffers.map((buffer) => createImageBitmap(jpeg(buffer))));
     if (message.number > painted) {
       painted = message.number;
       showTiles(pictures.length);
       message.tiles.forEach((tile, index) => {
         tiles[index].paint(pictures[index], tile.marks);
-        tiles[index].describe(tile, message.cameras);
+        tiles[index].describe(tile, message.cameras, !message.no_depth.includes(tile.camera));
       });
       root.classList.remove("rp-waiting");
       const state = message.tiles.map((tile) => tile.state).join(" ");
@@ -43,7 +49,7 @@ function render({ model, el }) {
       if (!painted) tiles[index].paint(poster);
     };
   });
-  const probe = (message) => tiles[message.index].answer(message.text);
+  const probe = (message) => tiles[message.index].showProbe(message.text);
   const unmount = mount(model, el, root, { frame, probe });
   return () => {
     timeline.halt();

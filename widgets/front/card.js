@@ -7,20 +7,21 @@ function text(title, content) {
   return [h(".rp-subhead", {}, title), h("pre", {}, content)];
 }
 
-/** A place for the very images that went with a message. They are fetched when it is opened. */
+/** Request the images that were sent to the model with a message, and return their container. */
 function sentImages(note, send) {
   if (!note?.images) return null;
   send({ type: "images", message: note.id });
   return h(".rp-sent", { "data-message": note.id });
 }
 
-/** The same for a picture that a tool drew on, if it went to no model. */
-function taggedImages(card, send) {
-  if (card.tagged === null) return null;
-  send({ type: "tagged", call: card.tagged });
-  return h(".rp-sent", { "data-message": `call-${card.tagged}` });
+/** Request the images that a tool drew labels on, and return their container. */
+function labelledImages(card, send) {
+  if (card.labelled === null) return null;
+  send({ type: "labelled", call: card.labelled });
+  return h(".rp-sent", { "data-message": `call-${card.labelled}` });
 }
 
+/** Make the element of a prompt, a model's reply or a person's message. Null if it is empty. */
 export function makeNote(note, send) {
   if (note.kind in TITLES) {
     const images = note.images ? `, with ${note.images} images` : "";
@@ -45,11 +46,11 @@ function makeDetails(card, send) {
     card.proposed ? text("The planner's arguments", card.proposed) : [],
     text(card.proposed ? "As edited" : "Arguments", card.arguments),
     text(card.answer ? `What the planner got, ${seen}` : "Result", card.result),
-    sentImages(card.answer, send) ?? taggedImages(card, send),
+    sentImages(card.answer, send) ?? labelledImages(card, send),
   );
 }
 
-/** The buttons that act on a place in the trace. `act` gets the message's type. */
+/** Make the Rewind and Fork buttons of a call. `act` gets the type of the message to send. */
 export function placeButtons(act) {
   return [
     button("Rewind here", "Return to just after this", () => act("rewind"), ".rp-acts"),
@@ -57,6 +58,7 @@ export function placeButtons(act) {
   ];
 }
 
+/** Make a call's card from the data of `card` in call_cards.py. */
 export function makeCard(card, send, act, thumbnails) {
   let details = null;
   const toggle = () => {

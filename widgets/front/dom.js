@@ -1,6 +1,6 @@
 // Small helpers for the views. Strings only ever become text nodes and properties, never markup.
 
-/** An element. `props` are its properties, or attributes if their names have a dash. */
+/** Make an element from "tag.class". `props` are properties, or attributes if they have a dash. */
 export function h(selector, props = {}, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag || "div");
@@ -13,11 +13,12 @@ export function h(selector, props = {}, ...children) {
   return element;
 }
 
+/** Make a button. `classes` is written as in a selector: ".a.b". */
 export function button(text, title, onclick, classes = "") {
   return h(`button.rp-button${classes}`, { type: "button", title, onclick }, text);
 }
 
-/** Give a select these [value, label] pairs. One that has them is left alone: it may be open. */
+/** Set a select's [value, label] options. Unchanged ones are not rebuilt, as it may be open. */
 export function offer(select, pairs, value) {
   if (select.dataset.offers !== JSON.stringify(pairs)) {
     select.dataset.offers = JSON.stringify(pairs);
@@ -35,13 +36,13 @@ export function arrange(parent, children) {
   });
 }
 
-/** A function that calls `job` at once, then at most every `ms`, with the latest arguments. */
+/** Return a function that calls `job` at once, then at most every `ms`, with the latest arguments. */
 export function throttled(ms, job) {
-  let resting = false;
+  let waiting = false;
   let latest = null;
   const run = () => {
-    resting = latest !== null;
-    if (!resting) return;
+    waiting = latest !== null;
+    if (!waiting) return;
     const values = latest;
     latest = null;
     setTimeout(run, ms);
@@ -49,17 +50,20 @@ export function throttled(ms, job) {
   };
   return (...values) => {
     latest = values;
-    if (!resting) run();
+    if (!waiting) run();
   };
 }
 
+/** Wrap a message's buffer as a JPEG blob. */
 export function jpeg(buffer) {
   return new Blob([buffer], { type: "image/jpeg" });
 }
 
 /**
- * Put a part on the page. It greets the kernel once it is in sight, which is also how it comes back
- * after a reload. `handlers` take the kernel's messages by type. Returns the undoing.
+ * Put a view on the page, and return a function that disconnects it.
+ *
+ * It sends "hello" when it first scrolls into sight, and the kernel answers with its content. That
+ * also restores it after a reload. `handlers` maps the type of a kernel's message to a function.
  */
 export function mount(model, el, root, handlers) {
   const dismiss = () => model.send({ type: "dismiss" });
@@ -76,7 +80,7 @@ export function mount(model, el, root, handlers) {
     model.send({ type: "hello" });
   });
   root.classList.add("rp", "mathjax_ignore", "tex2jax_ignore");
-  // A notebook would take the arrow keys and Enter for itself. It keeps those with a modifier.
+  // Stop the notebook from taking the arrow keys and Enter. Keys with a modifier still reach it.
   root.onkeydown = (event) => {
     if (!(event.ctrlKey || event.metaKey || event.altKey || event.shiftKey)) event.stopPropagation();
   };

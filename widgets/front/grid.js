@@ -1,4 +1,5 @@
-// The markup is the kernel's own template, in which all text has been escaped.
+// The view of a sweep's grid. Setting innerHTML is safe here: the markup comes from the kernel's
+// template, which escapes all text.
 
 export default {
   render({ model, el }) {

@@ -1,11 +1,11 @@
-// The dashboard: views for the few kinds of widget that the panel has. `mirror.py` is its peer.
+// The dashboard's page: views for the panel's few kinds of widget. It talks to websocket_sync.py.
 import { arrange, h } from "./dom.js";
 
 const socket = new WebSocket(`ws://${location.host}/socket${location.search}`);
 const models = new Map();
-const buffers = []; // They come just before the message that they belong to.
+const buffers = []; // Binary data arrives just before the message that it belongs to.
 
-/** As much of a Jupyter widget's model as the views use. */
+/** The part of Jupyter's widget model API that the views use. */
 class Model {
   state = {};
   handlers = new Map();

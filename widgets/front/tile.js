@@ -1,14 +1,17 @@
-// One camera: its picture, the marks on it, and what the pointer does there.
+// One camera's tile: its image, a call's marks on it, and hovering, clicking and orbiting.
 import { button, h, offer, throttled } from "./dom.js";
 
-const DEGREES_ACROSS = 180;
-const DRAG_PX = 4;
+const DEGREES_ACROSS = 180; // How far a drag across the whole tile turns the free camera.
+const DRAG_PX = 4; // A press that moves less than this is a click.
 
-function drawMarks(context, side, { target, path = [], box }) {
-  const unit = side / 300;
+/** Draw a call's marks. Each point is [x, y], as fractions of the image's width and height. */
+function drawMarks(context, { target, path = [], box }) {
+  const { width, height } = context.canvas;
+  const toPixel = ([x, y]) => [x * width, y * height];
+  const unit = Math.max(width, height) / 300;
   const outline = (colour, trace) => {
-    for (const [style, width] of [["rgb(0 0 0 / 65%)", 4], [colour, 2]]) {
-      Object.assign(context, { strokeStyle: style, lineWidth: width * unit });
+    for (const [style, thickness] of [["rgb(0 0 0 / 65%)", 4], [colour, 2]]) {
+      Object.assign(context, { strokeStyle: style, lineWidth: thickness * unit });
       context.lineCap = context.lineJoin = "round";
       context.beginPath();
       trace();
@@ -17,15 +20,15 @@ function drawMarks(context, side, { target, path = [], box }) {
   };
   outline("#4de1ff", () =>
     path.forEach((point, index) => {
-      if (point) context[path[index - 1] ? "lineTo" : "moveTo"](point[0] * side, point[1] * side);
+      if (point) context[path[index - 1] ? "lineTo" : "moveTo"](...toPixel(point));
     }),
   );
   if (box) {
-    const [[left, top], [right, bottom]] = box.map((corner) => corner.map((v) => v * side));
+    const [[left, top], [right, bottom]] = box.map(toPixel);
     outline("#ffd23f", () => context.rect(left, top, right - left, bottom - top));
   }
   if (!target) return;
-  const [x, y] = target.map((v) => v * side);
+  const [x, y] = toPixel(target);
   outline("#ffd23f", () => {
     context.arc(x, y, 6 * unit, 0, 2 * Math.PI);
     for (const [dx, dy] of [[1, 0], [-1, 0], [0, 1], [0, -1]]) {
@@ -35,34 +38,35 @@ function drawMarks(context, side, { target, path = [], box }) {
   });
 }
 
+/** Make the tile at `index`. `send` sends a message to the kernel. */
 export function makeTile(index, send) {
-  const tell = (type, rest) => send({ type, index, ...rest });
+  const report = (type, rest) => send({ type, index, ...rest });
   const canvas = h("canvas", { role: "img" });
-  const onchange = () => tell("camera", { name: select.value });
+  const onchange = () => report("camera", { name: select.value });
   const select = h("select", { "aria-label": "Camera", onchange });
-  const depth = button("Depth", "Depth in place of colour", () => tell("depth", { on: !shows.depth }));
-  const enlarge = button("⤢", "One camera, or two", () => tell("enlarge"));
+  const depth = button("Depth", "Depth in place of colour", () => report("depth", { on: !shown.depth }));
+  const enlarge = button("⤢", "One camera, or two", () => report("enlarge"));
   const caption = h("span.rp-caption");
   const readout = h(".rp-readout");
   const bar = h(".rp-tile-bar", {}, select, depth, caption, enlarge);
-  let shows = {};
+  let shown = {};
   let drag = null;
   let hover = null;
   let probed = "";
-  let swing = { turn: 0, tilt: 0, zoom: 0 };
+  let orbitDelta = { pan: 0, tilt: 0, zoom: 0 };
 
-  const explain = () => {
-    const hint = shows.camera === "free" ? "drag, scroll, shift-click to centre" : "";
-    readout.textContent = (hover && probed) || shows.legend || hint;
+  const updateReadout = () => {
+    const hint = shown.camera === "free" ? "drag, scroll, shift-click to centre" : "";
+    readout.textContent = (hover && probed) || shown.legend || hint;
   };
   const where = (event) => {
     const { left, top, width, height } = canvas.getBoundingClientRect();
     return { x: (event.clientX - left) / width, y: (event.clientY - top) / height };
   };
-  const probe = throttled(60, () => hover && tell("hover", hover));
+  const probe = throttled(60, () => hover && report("hover", hover));
   const orbit = throttled(30, () => {
-    tell("orbit", swing);
-    swing = { turn: 0, tilt: 0, zoom: 0 };
+    report("orbit", orbitDelta);
+    orbitDelta = { pan: 0, tilt: 0, zoom: 0 };
   });
 
   canvas.onpointerdown = (event) => {
@@ -76,51 +80,57 @@ export function makeTile(index, send) {
     const [dx, dy] = [event.clientX - drag.x, event.clientY - drag.y];
     if (!drag.moved && Math.hypot(dx, dy) < DRAG_PX) return;
     drag = { x: event.clientX, y: event.clientY, moved: true };
-    if (shows.camera !== "free") return;
-    swing.turn -= (dx / canvas.clientWidth) * DEGREES_ACROSS;
-    swing.tilt -= (dy / canvas.clientWidth) * DEGREES_ACROSS;
+    if (shown.camera !== "free") return;
+    orbitDelta.pan -= (dx / canvas.clientWidth) * DEGREES_ACROSS;
+    orbitDelta.tilt -= (dy / canvas.clientWidth) * DEGREES_ACROSS;
     orbit();
   };
   canvas.onpointerup = (event) => {
-    if (drag && !drag.moved) tell("click", { ...where(event), centre: event.shiftKey });
+    if (drag && !drag.moved) report("click", { ...where(event), centre: event.shiftKey });
     drag = null;
   };
   canvas.onpointerleave = canvas.onpointercancel = () => {
-    [hover, drag, probed] = [null, null, ""];
-    explain();
+    hover = null;
+    drag = null;
+    probed = "";
+    updateReadout();
   };
   canvas.onwheel = (event) => {
-    if (shows.camera !== "free") return;
+    if (shown.camera !== "free") return;
     event.preventDefault();
-    swing.zoom += Math.sign(event.deltaY) * Math.min(Math.abs(event.deltaY) / 600, 0.2);
+    orbitDelta.zoom += Math.sign(event.deltaY) * Math.min(Math.abs(event.deltaY) / 600, 0.2);
     orbit();
   };
 
+  const element = h(".rp-tile", {}, canvas, bar, readout);
   return {
-    element: h(".rp-tile", {}, canvas, bar, readout),
+    element,
     paint(picture, marks = {}) {
-      if (canvas.width !== picture.width || canvas.height !== picture.width) {
-        canvas.width = canvas.height = picture.width;
+      if (canvas.width !== picture.width || canvas.height !== picture.height) {
+        canvas.width = picture.width;
+        canvas.height = picture.height;
+        element.style.setProperty("--rp-aspect", picture.width / picture.height);
       }
       const context = canvas.getContext("2d", { alpha: false });
       context.drawImage(picture, 0, 0);
-      drawMarks(context, picture.width, marks);
+      drawMarks(context, marks);
       canvas.dataset.marks = Object.keys(marks).filter((name) => marks[name]?.length).join(" ");
     },
-    describe(tile, cameras) {
-      shows = tile;
+    describe(tile, cameras, hasDepth) {
+      depth.hidden = !hasDepth;
+      shown = tile;
       offer(select, cameras.map((name) => [name, name]), tile.camera);
       depth.setAttribute("aria-pressed", tile.depth);
       canvas.setAttribute("aria-label", `The ${tile.camera} camera`);
       canvas.classList.toggle("rp-orbits", tile.camera === "free");
       caption.textContent = tile.caption;
       enlarge.hidden = Boolean(tile.caption);
-      explain();
+      updateReadout();
       probe();
     },
-    answer(text) {
+    showProbe(text) {
       probed = text;
-      explain();
+      updateReadout();
     },
   };
 }

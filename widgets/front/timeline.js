@@ -1,15 +1,17 @@
-// The slider through every simulator step, and playback by the clock. `glide.py` fills in the steps
-// between its messages.
+// The timeline: a slider through every simulator step, and real-time playback. It sends only a few
+// positions a second, and scrub_interpolator.py fills in the steps between them.
 import { arrange, button, h, offer, throttled } from "./dom.js";
 
 const SPEEDS = [0.25, 1, 4];
-const SEEK_MS = 140;
-const TICK_MS = 50;
-const TRUST_MS = 1000;
+const SEEK_MS = 140; // The least time between two seek messages.
+const TICK_MS = 50; // How often playback advances the slider.
+const TRUST_MS = 1000; // How long the slider holds a requested position while no frame shows it.
+
+/** Make the timeline. `send` sends a message to the kernel. */
 
 export function makeTimeline(send) {
   let state = { position: 0, length: 0, rate: 20, ticks: [] };
-  let asked = null; // Until its frame comes, older frames must not pull the slider back.
+  let asked = null; // The requested position. Until it is drawn, older frames leave the slider be.
   let [askedAt, postedAt] = [0, -Infinity];
   let timer = null;
   const post = throttled(SEEK_MS, () => {

@@ -2,7 +2,7 @@
 import { arrange, button, h, jpeg, mount, offer } from "./dom.js";
 import { chooseOn, makeCard, makeNote, placeButtons } from "./card.js";
 
-const NEAR_END_PX = 40;
+const NEAR_END_PX = 40; // A list scrolled this close to its end keeps following new calls.
 
 function picture(buffer, title) {
   const src = URL.createObjectURL(jpeg(buffer));
@@ -29,8 +29,8 @@ function render({ model, el }) {
   const [shown, other] = [choose("Branch", "show"), choose("Compare with", "compare")];
   const goThere = () => send({ type: "checkout", branch: page.shown[0] });
   const checkout = button("Check out", "Go to the end of this branch", goThere, ".rp-acts");
-  const earlier = button("", "", () => send({ type: "turn", by: -1 }), ".rp-link.rp-turn");
-  const later = button("", "", () => send({ type: "turn", by: 1 }), ".rp-link.rp-turn");
+  const earlier = button("", "", () => send({ type: "page", by: -1 }), ".rp-link.rp-turn");
+  const later = button("", "", () => send({ type: "page", by: 1 }), ".rp-link.rp-turn");
   const atStart = actOn(0, () => 0);
   const actions = h(".rp-actions", {}, placeButtons(atStart));
   const gist = h(".rp-gist", {}, h(".rp-facts", {}, "The start"), actions);
@@ -49,15 +49,15 @@ function render({ model, el }) {
 
   function showBar() {
     const [name, beside] = page.shown;
-    const pairs = page.branches.map(([one, summary]) => [one, `${one} (${summary})`]);
-    const others = pairs.filter(([one]) => one !== name);
+    const pairs = page.branches.map(([branch, summary]) => [branch, `${branch} (${summary})`]);
+    const others = pairs.filter(([branch]) => branch !== name);
     offer(shown, pairs, name);
     offer(other, [["", beside ? "Stop comparing" : "Compare with…"], ...others], beside ?? "");
     other.hidden = !others.length;
     checkout.hidden = name === page.current;
     earlier.textContent = `${page.first} earlier calls`;
     later.textContent = `${page.total - page.end} later calls`;
-    root.classList.toggle("rp-closed", !page.open);
+    root.classList.toggle("rp-read-only", !page.can_restore);
     root.classList.remove("rp-waiting");
   }
 
@@ -97,9 +97,9 @@ function render({ model, el }) {
       if (card.classList.toggle("rp-chosen", card.dataset.n === String(page.chosen))) chosen = card;
     }
     // Only the list scrolls. scrollIntoView would move the notebook as well.
-    const parting = page.shown[1] !== before?.shown[1] && list.querySelector(".rp-half");
-    if (parting) {
-      list.scrollTop = parting.offsetTop - NEAR_END_PX;
+    const divergence = page.shown[1] !== before?.shown[1] && list.querySelector(".rp-half");
+    if (divergence) {
+      list.scrollTop = divergence.offsetTop - NEAR_END_PX;
     } else if (chosen && page.chosen !== before?.chosen) {
       const bottom = chosen.offsetTop + chosen.offsetHeight - list.clientHeight;
       list.scrollTop = Math.min(Math.max(list.scrollTop, bottom), chosen.offsetTop);

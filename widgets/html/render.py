@@ -1,4 +1,4 @@
-"""Plain HTML with the pictures inside, so that a saved notebook shows them without a kernel."""
+"""Render objects as HTML with embedded images, which a saved notebook shows without a kernel."""
 
 import contextlib
 import functools
@@ -28,8 +28,8 @@ from rpent_nb.widgets.html.plan_map import layout
 from rpent_nb.widgets.html.sweep_context import overview
 from rpent_nb.widgets.html.tile_images import THUMBNAIL, data_url
 
-_SHOWN_CALLS = 100
-_PICTURED_CALLS = 8
+_SHOWN_CALLS = 100  # The most calls that are listed, which keeps a saved notebook small.
+_PICTURED_CALLS = 8  # Only this many of the last calls get thumbnails.
 
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -41,19 +41,19 @@ _templates = jinja2.Environment(
 
 
 def render(template: str, **values: Any) -> str:
-    """Fill a template. Text is escaped."""
+    """Fill a template of `templates/`, escaping all text."""
     return _templates.get_template(template).render(**values)
 
 
 def cameras(urls: Sequence[str], names: Sequence[str]) -> str:
-    """Pictures that are ready, with their cameras' names."""
+    """Return the HTML for camera images, given their data URLs and the cameras' names."""
     return _page(pictures=dict(zip(names, urls, strict=False)))
 
 
 def _pictures(images: Mapping[str, Image], size: int | None = None) -> dict[str, str]:
     if not isinstance(images, CameraImages):
         return {name: data_url(image) for name, image in images.items()}
-    # Wherever the scene is loaded already will do, and a twin is free while the robot moves.
+    # Use any thread that has the scene loaded. A render copy is free even while the robot moves.
     frame = images.with_scene(lambda scene: scene.on(find_loaded(scene.task)))
     return {name: data_url(frame.render(name, size)) for name in frame}
 
@@ -73,9 +73,13 @@ def _page(
 
 
 @functools.singledispatch
-def to_html(thing: Any) -> str:
-    """The HTML for anything that has `RichDisplay`."""
-    raise TypeError(f"No view for {type(thing).__name__}.")
+def to_html(subject: Any) -> str:
+    """Return the HTML for any object that has the `RichDisplay` mixin.
+
+    Raises:
+        TypeError: If no view is registered for its type.
+    """
+    raise TypeError(f"No view for {type(subject).__name__}.")
 
 
 @to_html.register(Session)
@@ -84,9 +88,11 @@ def _(source: Session | SavedRun) -> str:
     result = source.result
     if isinstance(source, SavedRun) and not source.began:
         return _page(result)
-    recording = EpisodeView(source)
-    images = {} if result.options.get("no_images") else recording.frame(recording.row, aside=False)
-    return _page(result, _pictures(images), source.trace, messages=recording.messages)
+    episode = EpisodeView(source)
+    images = (
+        {} if result.options.get("no_images") else episode.frame(episode.state_index, on_copy=False)
+    )
+    return _page(result, _pictures(images), source.trace, messages=episode.messages)
 
 
 @to_html.register
@@ -96,14 +102,17 @@ def _(run: Run) -> str:
 
 @to_html.register
 def _(result: Result) -> str:
-    """With the state that it ended in, unless that would mean loading the scene."""
+    """Show a result with images of its last state, unless that would mean loading the scene."""
     with contextlib.suppress(UsageError, KeyError):  # Its directory has gone, or is another's.
         saved = SavedRun(result.output_dir)
-        if saved.result.episode == result.episode and find_loaded(saved.task):
+        needs_scene = "redrawable" in result.storage.capabilities
+        if saved.result.episode == result.episode and (not needs_scene or find_loaded(saved.task)):
             head = result.storage.head
-            row = 0 if head is None else saved.tree.calls[head].state
+            state_index = 0 if head is None else saved.tree.calls[head].state
             if not result.options.get("no_images"):
-                return _page(result, _pictures(EpisodeView(saved).frame(row, aside=False)))
+                return _page(
+                    result, _pictures(EpisodeView(saved).frame(state_index, on_copy=False))
+                )
     return _page(result)
 
 

@@ -5,11 +5,11 @@ from typing import Any
 from rpent_nb.sweeps.results import Sweep
 from rpent_nb.sweeps.store import Record
 
-_MOST_CELLS = 10_000
+_MOST_CELLS = 10_000  # Later episodes count in the tables, but get no cell.
 
 
 def overview(sweep: Sweep) -> dict[str, Any]:
-    """The tables, and the grid: by suite, task and configuration, a cell for each seed."""
+    """Return a sweep's tables, and its grid: a cell for each seed, by suite, task and config."""
     from rpent_nb.sweeps import formatting
 
     grid: dict[str, dict[int, dict[str, list[dict[str, Any]]]]] = {}
@@ -28,11 +28,11 @@ def overview(sweep: Sweep) -> dict[str, Any]:
 
 def _cell(index: int, record: Record) -> dict[str, Any]:
     result = record.result
-    words = f"{result.instruction}\n{result.verdict}; {result.effort}" if result else "not run"
+    summary = f"{result.instruction}\n{result.verdict}; {result.effort}" if result else "not run"
     return {
         "index": index,
         "seed": record.entry.seed,
         "outcome": record.outcome,
         "marks": [mark for mark in ("privileged", "intervened") if getattr(result, mark, False)],
-        "title": f"{record.entry}\n{words}",
+        "title": f"{record.entry}\n{summary}",
     }

@@ -19,40 +19,55 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _PLANES = ("xy", "xz", "yz", "xyz")
-_MOST_NUMBERS = 30
+_MOST_NUMBERS = 30  # With more moving calls than this, none is numbered.
 _NEAR_M = 0.02  # Calls that end this close share a label.
 
 
 def plot_hand_path(
     subject: Subject, branch: str | None = None, *, plane: str = "xyz", ax: Axes | None = None
 ) -> Axes:
-    """The hand's position at every step, with each moving call's number where it ended.
+    """Plot the end effector's position at every step, and number the end of each moving call.
 
     Args:
         subject: A `Session`, a `Run` or a `SavedRun`.
         branch: By default, the current one. Plot several on the same axes to compare them.
         plane: `xy`, `xz`, `yz`, or `xyz` for three dimensions.
-        ax: For `xyz`, it must have the projection `3d`.
+        ax: The axes to draw on, by default new ones. For `xyz`, their projection must be `3d`.
+
+    Returns:
+        The axes, in metres.
+
+    Raises:
+        UsageError: If the branch or the plane is unknown, the axes don't suit the plane, or the
+            robot does not report its end effector.
     """
     if plane not in _PLANES:
         raise UsageError(unknown_name_message("plane", plane, _PLANES))
     if ax and (ax.name == "3d") != (plane == "xyz"):
         choices = "xyz" if ax.name == "3d" else ", ".join(_PLANES[:-1])
         raise UsageError(f"These axes can't show plane={plane!r}. Choose from: {choices}.")
-    recording, name, line = _open(subject, branch)
-    path = _read(recording, line, lambda scene, state: scene.hand_position(state))
+    episode, name, branch_index = _open(subject, branch)
+    path = _read(episode, branch_index, lambda robot, state: robot.hand_position(state))
     path = path[:, ["xyz".index(axis) for axis in plane]]
     axes: Any = ax or new_axes("3d" if plane == "xyz" else None, (5.5, 4.5))
     colour = axes.plot(*path.T, label=name)[0].get_color()
-    moves = [(n, line.ends[n]) for n, call in enumerate(line.calls, 1) if call.moved]
+    moves = [
+        (n, branch_index.ends[n]) for n, call in enumerate(branch_index.calls, 1) if call.moved
+    ]
     axes.plot(*path[[0, *(end for _, end in moves)]].T, ".", color=colour)
     labels: dict[int, list[str]] = {}
-    for n, end in moves if len(moves) <= _MOST_NUMBERS else ():
-        near = (other for other in labels if np.linalg.norm(path[other] - path[end]) < _NEAR_M)
-        labels.setdefault(next(near, end), []).append(str(n))
+    if len(moves) <= _MOST_NUMBERS:
+        for n, end in moves:
+            near = (other for other in labels if np.linalg.norm(path[other] - path[end]) < _NEAR_M)
+            labels.setdefault(next(near, end), []).append(str(n))
     for end, numbers in labels.items():
         axes.text(*path[end], f" {', '.join(numbers)}", color=colour, fontsize="small")
-    axes.set(**{f"{own}label": f"{axis} (m)" for own, axis in zip("xyz", plane, strict=False)})
+    axes.set(
+        **{
+            f"{plot_axis}label": f"{axis} (m)"
+            for plot_axis, axis in zip("xyz", plane, strict=False)
+        }
+    )
     if plane == "xyz":  # A cube, so that a metre is as long on each axis.
         axes.autoscale()
         ends = np.reshape(axes.get_w_lims(), (3, 2))
@@ -67,10 +82,22 @@ def plot_hand_path(
 
 
 def plot_gripper(subject: Subject, branch: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """The distance between the fingers at every step, shaded where they are told to close."""
-    recording, name, line = _open(subject, branch)
-    opening, command = _read(recording, line, lambda scene, state: scene.gripper(state)).T
-    steps = np.array([line.locate(position)[2] for position in range(len(opening))])
+    """Plot the gripper's opening at every step, shaded where it is commanded to close.
+
+    Args:
+        subject: A `Session`, a `Run` or a `SavedRun`.
+        branch: By default, the current one.
+        ax: The axes to draw on, by default new ones.
+
+    Returns:
+        The axes, in millimetres against simulator steps.
+
+    Raises:
+        UsageError: If the branch is unknown, or the robot does not report its end effector.
+    """
+    episode, name, branch_index = _open(subject, branch)
+    opening, command = _read(episode, branch_index, lambda robot, state: robot.gripper(state)).T
+    steps = np.array([branch_index.locate(position)[2] for position in range(len(opening))])
     ax = ax or new_axes()
     colour = ax.plot(steps, opening * 1000, label=name)[0].get_color()
     shade: dict[str, Any] = {"color": colour, "alpha": 0.12, "linewidth": 0}
@@ -82,24 +109,37 @@ def plot_gripper(subject: Subject, branch: str | None = None, *, ax: Axes | None
 
 
 def plot_tokens(subject: Subject, branch: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """The tokens of each model reply on the branch: cached input, other input, and output."""
-    recording, _, line = _open(subject, branch)
-    story = TranscriptIndex()
-    story.follow(recording.messages)
+    """Plot the tokens of each model reply as a stacked bar: cached input, other input, output.
+
+    Args:
+        subject: A `Session`, a `Run` or a `SavedRun`.
+        branch: By default, the current one.
+        ax: The axes to draw on, by default new ones.
+
+    Returns:
+        The axes.
+
+    Raises:
+        UsageError: If the branch is unknown.
+    """
+    episode, _, branch_index = _open(subject, branch)
+    transcript = TranscriptIndex()
+    transcript.follow(episode.messages)
     messages = [
         message
-        for call in line.calls
-        for message in (*story.before.get(call.id, ()), *story.after(call, running=False))
+        for call in branch_index.calls
+        for message in (*transcript.before.get(call.id, ()), *transcript.after(call, running=False))
     ]
-    if story.last is None and branch is None:  # The latest run made no call.
-        messages += story.tail
+    if transcript.last is None and branch is None:  # The latest run made no call.
+        messages += transcript.tail
     turns = [m.usage.tokens if m.usage else Tokens() for m in messages if m.role == "assistant"]
     counts = {
         "input, cached": [tokens.cache_read for tokens in turns],
         "input": [tokens.input - tokens.cache_read for tokens in turns],
         "output": [tokens.output for tokens in turns],
     }
-    ax, below = ax or new_axes(), np.zeros(len(turns))
+    ax = ax or new_axes()
+    below = np.zeros(len(turns))
     for label, heights in counts.items():
         ax.bar(np.arange(len(turns)) + 1, heights, bottom=below, label=label)
         below = below + heights
@@ -114,23 +154,28 @@ def plot_tokens(subject: Subject, branch: str | None = None, *, ax: Axes | None 
 
 
 def _open(subject: Subject, branch: str | None) -> tuple[EpisodeView, str, BranchIndex]:
+    """Return a subject's episode, and the name and index of one of its branches."""
     source = source_of(subject)
     storage = source.result.storage
-    recording, name, line = EpisodeView(source), branch or storage.branch, BranchIndex()
-    line.follow(recording.tree, recording.tree.find(name))
-    return recording, name, line
+    episode = EpisodeView(source)
+    name = branch or storage.branch
+    branch_index = BranchIndex()
+    branch_index.follow(episode.tree, episode.tree.find(name))
+    return episode, name, branch_index
 
 
 def _read(
-    recording: EpisodeView, line: BranchIndex, read: Callable[[TracksHand, Floats], Any]
+    episode: EpisodeView, branch_index: BranchIndex, read: Callable[[TracksHand, Floats], Any]
 ) -> Floats:
-    """A reading at each position of a branch."""
-    rows = [line.locate(position)[1] for position in range(line.ends[-1] + 1)]
-    return recording.read_hand(rows, read)
+    """Return `read(robot, state)` at each position of a branch."""
+    state_indices = [
+        branch_index.locate(position)[1] for position in range(branch_index.ends[-1] + 1)
+    ]
+    return episode.read_hand(state_indices, read)
 
 
 def new_axes(projection: str | None = None, size: tuple[float, float] = (6.5, 2.8)) -> Axes:
-    """Those of a new figure."""
+    """Return the axes of a new pyplot figure, whose `size` is its width and height in inches."""
     import matplotlib.pyplot as plt
 
     return plt.figure(figsize=size, layout="constrained").add_subplot(projection=projection)

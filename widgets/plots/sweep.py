@@ -16,17 +16,28 @@ _RATE = "Success rate, with its 95% interval"
 
 
 def success_size(sweep: Sweep, by: str = "suite") -> tuple[float, float]:
-    """The inches that `plot_success` needs."""
+    """Return the width and height of the figure that `plot_success` needs, in inches."""
     return 7, 1.4 + 0.2 * len(sweep.summary(by)) + 0.2 * len(sweep.configs)
 
 
 def plot_success(sweep: Sweep, by: str = "suite", *, ax: Axes | None = None) -> Axes:
-    """A bar for each `config`, or for its every `suite` or `task`, with its Wilson interval."""
+    """Plot each configuration's success rate as bars, with 95% Wilson intervals.
+
+    Args:
+        sweep: The sweep to plot.
+        by: `config` for one bar each, or `suite` or `task` for a bar for each of those.
+        ax: The axes to draw on, by default new ones.
+
+    Returns:
+        The axes.
+    """
     table = sweep.summary(by)
     names = table.suite if by != "config" else table.config.map(lambda _: "all")
-    names = names + " " + table.task.astype(str) if by == "task" else names
+    if by == "task":
+        names = names + " " + table.task.astype(str)
     places = {name: n for n, name in enumerate(dict.fromkeys(names))}
-    ax, height = ax or new_axes(size=success_size(sweep, by)), 0.8 / len(sweep.configs)
+    ax = ax or new_axes(size=success_size(sweep, by))
+    height = 0.8 / len(sweep.configs)
     for n, (config, label) in enumerate(_labels(sweep).items()):
         rows = table[table.config == config]
         y = names[rows.index].map(places) - 0.4 + (n + 0.5) * height
@@ -38,13 +49,23 @@ def plot_success(sweep: Sweep, by: str = "suite", *, ax: Axes | None = None) -> 
 
 
 def plot_cost(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
-    """Each configuration's success against an episode's dollars, or seconds if none is priced."""
-    table, ax = sweep.summary("config"), ax or new_axes(size=(7, 3.2))
+    """Plot each configuration's success rate against its mean cost for an episode.
+
+    Args:
+        sweep: The sweep to plot.
+        ax: The axes to draw on, by default new ones.
+
+    Returns:
+        The axes. Cost is in dollars, or in seconds if no configuration has a price.
+    """
+    table = sweep.summary("config")
+    ax = ax or new_axes(size=(7, 3.2))
     priced = bool((table.cost_usd > 0).any())
     x = table.cost_usd / table.episodes.replace(0, np.nan) if priced else table.mean_s
     for config, label in _labels(sweep).items():
         rows = table[table.config == config]
-        label += ", cost unknown" * bool(priced and rows.cost_usd.isna().any())
+        if priced and rows.cost_usd.isna().any():
+            label += ", cost unknown"
         ax.errorbar(x[rows.index], rows.success_rate, _errors(rows), fmt="o", label=label)
     ax.set(xlabel=f"{'Dollars' if priced else 'Seconds'} an episode", ylabel="Success rate")
     ax.set(ylim=(-0.03, 1.03), xlim=(0, 1.15 * x.fillna(0).max() or 1))
@@ -53,11 +74,16 @@ def plot_cost(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
 
 
 def _labels(sweep: Sweep) -> dict[str, str]:
+    """Return each configuration's label in a legend, with marks such as "privileged"."""
     from rpent_nb.sweeps.formatting import marks
 
-    rows = sweep.summary("config").to_dict("records")
-    return {row["config"]: row["config"] + f" ({marks(row)})" * bool(marks(row)) for row in rows}
+    labels = {}
+    for row in sweep.summary("config").to_dict("records"):
+        config = row["config"]
+        labels[config] = f"{config} ({marks(row)})" if marks(row) else config
+    return labels
 
 
 def _errors(rows: Any) -> Any:
+    """Return the lengths of the error bars below and above each row's success rate."""
     return np.array([rows.success_rate - rows.low, rows.high - rows.success_rate]).clip(0)

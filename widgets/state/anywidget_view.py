@@ -1,4 +1,4 @@
-"""The base of the cameras and the trace, which exchange messages with their views."""
+"""The base class of `Cameras` and `TraceView`, which exchange messages with their JavaScript."""
 
 import contextlib
 import dataclasses
@@ -11,61 +11,64 @@ import traitlets
 from rpent_nb._util.serial_executor import SessionClosedError
 from rpent_nb.env.frame import CameraImages
 from rpent_nb.session.episode_view import EpisodeView
-from rpent_nb.widgets._base.assets import unrecorded
+from rpent_nb.widgets._base.assets import batch_run_keywords
 from rpent_nb.widgets.state.view_model import Subject, ViewModel
 
 Listener = Callable[[Mapping[str, Any], Sequence[bytes]], None]
 
 
 class AnyWidgetView(anywidget.AnyWidget):
-    """A widget with a front end of its own. A view's message `{type: "x"}` calls `_on_x`.
+    """A widget with its own JavaScript. A message `{type: "x", ...}` from it calls `_on_x(...)`.
 
-    Pictures and cards go as messages, not as state, so that a saved notebook stays small.
+    Images and cards are sent as messages, not as widget state, so that a saved notebook stays
+    small.
 
     Attributes:
-        error: What last went wrong.
-        listeners: Those outside Jupyter that get its messages too.
+        error: The latest error's text, or an empty string.
+        listeners: Functions that also get each message and its buffers, such as the dashboard's.
     """
 
     error = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, subject: Subject) -> None:
-        self._viewer = ViewModel.of(subject)
-        super().__init__(**unrecorded())
+        self._view_model = ViewModel.of(subject)
+        super().__init__(**batch_run_keywords())
         self.listeners: list[Listener] = []
-        self._views = 0
+        self._view_count = 0
         self.on_msg(self._receive)
 
     def complain(self, text: str) -> None:
-        """Show an error."""
+        """Show an error message. An empty one clears it."""
         self.error = text
 
     def close(self) -> None:
-        """Remove it from the page, and stop following."""
-        if hasattr(self, "_viewer"):  # It is closed when collected, even if it was never made.
-            self._viewer.detach(self)
+        """Remove the widget from the page, and stop updating it."""
+        if hasattr(self, "_view_model"):  # `__del__` calls this even if `__init__` failed.
+            self._view_model.detach(self)
         super().close()
 
     def refresh(self) -> None:
-        """Show the viewer's state."""
+        """Update the widget from the view model."""
         raise NotImplementedError
 
     @property
     def _may_draw(self) -> bool:
-        """Without a session, drawing loads the scene again, so it waits for somebody to look."""
-        return self._viewer.open or self._views > 0
+        """Whether to draw. With no session that reloads the scene, so a page must be looking."""
+        return self._view_model.open or self._view_count > 0
 
-    def _frame(self, recording: EpisodeView, row: int, size: int | None = None) -> CameraImages:
-        """For use inside `_drawing`."""
-        reloads = self._views > 0 and not self._viewer.open
-        return recording.frame(row, size).with_scene(
+    def _frame(
+        self, episode: EpisodeView, state_index: int, size: int | None = None
+    ) -> CameraImages:
+        """Return a recorded state's images. Draw them inside `_drawing`."""
+        reloads = self._view_count > 0 and not self._view_model.open
+        return episode.frame(state_index, size).with_scene(
             lambda scene: dataclasses.replace(scene, may_reload=reloads)
         )
 
     @contextlib.contextmanager
     def _drawing(self) -> Iterator[None]:
-        """A scene that is freed meanwhile is no fault. The next refresh says what to draw."""
-        with self._viewer.guard(self), contextlib.suppress(SessionClosedError):
+        """Show any error in the block, except a freed scene: the next refresh handles that."""
+        with self._view_model.guard(self), contextlib.suppress(SessionClosedError):
             yield
 
     def _post(self, message: Mapping[str, Any], buffers: Sequence[bytes] = ()) -> None:
@@ -74,16 +77,17 @@ class AnyWidgetView(anywidget.AnyWidget):
             listener(message, buffers)
 
     def _receive(self, _widget: object, message: Mapping[str, Any], _buffers: object) -> None:
-        with self._viewer.guard(self):
+        with self._view_model.guard(self):
             rest = dict(message)
             getattr(self, f"_on_{rest.pop('type')}")(**rest)
 
     def _on_hello(self) -> None:
-        self._views += 1
-        self._viewer.wake()
+        """Count a view that has scrolled into sight on some page."""
+        self._view_count += 1
+        self._view_model.wake()
 
     def _on_bye(self) -> None:
-        self._views = max(self._views - 1, 0)
+        self._view_count = max(self._view_count - 1, 0)
 
     def _on_dismiss(self) -> None:
         self.complain("")

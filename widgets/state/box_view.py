@@ -1,43 +1,43 @@
-"""A box of stock widgets that follows a viewer."""
+"""The base class of `Panel` and `Controls`, which are boxes of standard widgets."""
 
 from typing import Any
 
 import ipywidgets
 
-from rpent_nb.widgets._base.assets import unrecorded
-from rpent_nb.widgets._base.factory import Widget, WidgetFactory, write
+from rpent_nb.widgets._base.assets import batch_run_keywords
+from rpent_nb.widgets._base.factory import Widget, WidgetFactory, set_text
 from rpent_nb.widgets.state.view_model import Subject, ViewModel
 
 
 class BoxView(ipywidgets.Box):
-    """It has the style sheets, and a line for errors.
+    """A box that follows a view model, with the style sheets and a label for errors.
 
     Attributes:
-        error: What last went wrong.
+        error: The latest error's text, or an empty string.
     """
 
-    def __init__(self, subject: Subject, name: str) -> None:
-        self._viewer = viewer = ViewModel.of(subject)
-        classes = ["rp", name, "mathjax_ignore", "tex2jax_ignore"]
-        super().__init__(_dom_classes=classes, **unrecorded())
-        self._kit = WidgetFactory(lambda: viewer.guard(self))
-        self._styles, self._error = self._kit.styles(), self._kit.label("rp-error")
+    def __init__(self, subject: Subject, css_class: str) -> None:
+        self._view_model = view_model = ViewModel.of(subject)
+        classes = ["rp", css_class, "mathjax_ignore", "tex2jax_ignore"]
+        super().__init__(_dom_classes=classes, **batch_run_keywords())
+        self._factory = WidgetFactory(lambda: view_model.guard(self))
+        self._styles, self._error = self._factory.styles(), self._factory.label("rp-error")
         self.error = ""
 
     def refresh(self) -> None:
-        """Show the viewer's state."""
+        """Update the widget from the view model."""
         raise NotImplementedError
 
     def complain(self, text: str) -> None:
-        """Show an error."""
+        """Show an error message. An empty one clears it."""
         self.error = text
-        write(self._error, text)
+        set_text(self._error, text)
 
     def close(self) -> None:
-        """Remove it from the page, and stop following."""
-        if hasattr(self, "_kit"):  # It is closed when collected, even if it was never made.
-            self._viewer.detach(self)
-            self._kit.close()
+        """Remove the widget from the page, and stop updating it."""
+        if hasattr(self, "_factory"):  # `__del__` calls this even if `__init__` failed.
+            self._view_model.detach(self)
+            self._factory.close()
         super().close()
 
     def _fill(self, *children: Widget) -> None:
@@ -47,4 +47,4 @@ class BoxView(ipywidgets.Box):
         return {**super()._repr_mimebundle_(**settings), "text/plain": repr(self)}
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} of {self._viewer.result.episode}>"
+        return f"<{type(self).__name__} of {self._view_model.result.episode}>"

@@ -1,4 +1,4 @@
-"""What a call's card says: the call, and the messages that went with it."""
+"""Build the data of the trace's cards, each a call with its messages. `front/card.js` shows it."""
 
 import json
 from collections.abc import Sequence
@@ -9,13 +9,13 @@ from rpent_nb.record.transcript import Message
 
 
 class TranscriptIndex:
-    """The transcript, sorted by call. Reading on costs only as much as has been added.
+    """The transcript's messages, grouped by the call that they belong to.
 
     Attributes:
         before: By a call's id, the prompts and replies that led to it.
-        answer: By a call's id, what the model was told of it.
-        tail: The latest run's messages that no call has followed.
-        last: The latest run's last call.
+        answer: By a call's id, the message that gave the model its result.
+        tail: The latest run's messages that no call has followed yet.
+        last: The id of the latest run's last call, or None if it has made none.
     """
 
     def __init__(self) -> None:
@@ -24,27 +24,32 @@ class TranscriptIndex:
         self.tail: list[Message] = []
         self.last: int | None = None
         self._after: dict[int | None, list[Message]] = {}
-        self._read = 0
+        self._read_count = 0
 
     def follow(self, messages: Sequence[Message]) -> None:
-        """Read the messages that are new."""
-        for message in messages[self._read :]:
-            self._read += 1
+        """Index the messages that have been added to the transcript since the last time."""
+        for message in messages[self._read_count :]:
+            self._read_count += 1
             if message.role == "system":
-                self._after[self.last], self.tail, self.last = self.tail, [message], None
+                # A system prompt begins a new run.
+                self._after[self.last] = self.tail
+                self.tail = [message]
+                self.last = None
             elif message.role == "tool":
-                self.before[message.call], self.answer[message.call] = self.tail, message
-                self.tail, self.last = [], message.call
+                self.before[message.call] = self.tail
+                self.answer[message.call] = message
+                self.tail = []
+                self.last = message.call
             else:
                 self.tail.append(message)
 
     def after(self, call: CallRecord, *, running: bool) -> list[Message]:
-        """What was said after a call that was the last of its run."""
+        """Return the messages that followed a call, if it was the last of a run that has ended."""
         return self.tail if call.id == self.last and not running else self._after.get(call.id, [])
 
 
-def note(message: Message) -> dict[str, Any]:
-    """A message other than a call's result."""
+def message_data(message: Message) -> dict[str, Any]:
+    """Return what the page shows of a message."""
     kind = "person" if message.author else message.role
     return {
         "id": message.id,
@@ -55,10 +60,13 @@ def note(message: Message) -> dict[str, Any]:
     }
 
 
-def card(n: int, call: CallRecord, story: TranscriptIndex, *, running: bool) -> dict[str, Any]:
-    """A call. Its `result` is the very text that the model got, if a model made it."""
-    before, answer = story.before.get(call.id, []), story.answer.get(call.id)
-    after = story.after(call, running=running)
+def card(n: int, call: CallRecord, transcript: TranscriptIndex, *, running: bool) -> dict[str, Any]:
+    """Return what the page shows of call number `n`.
+
+    If a model made the call, the card's `result` is exactly the text that the model got.
+    """
+    before, answer = transcript.before.get(call.id, []), transcript.answer.get(call.id)
+    after = transcript.after(call, running=running)
     return {
         "n": n,
         "tool": call.tool,
@@ -72,18 +80,20 @@ def card(n: int, call: CallRecord, story: TranscriptIndex, *, running: bool) -> 
         "author": call.author,
         "outcome": call.outcome,
         "failed": call.result.error is not None,
-        "facts": [_duration(call.duration_s), *_spent(before)],
-        "before": [note(message) for message in before],
-        "after": [{**note(message), "facts": _spent([message])} for message in after],
+        "facts": [_duration(call.duration_s), *_usage(before)],
+        "before": [message_data(message) for message in before],
+        "after": [{**message_data(message), "facts": _usage([message])} for message in after],
         "result": answer.text if answer else call.result.text,
-        "tagged": call.id if getattr(call.result.images, "tags", None) else None,
-        "answer": note(answer) if answer else None,
+        "labelled": call.id if getattr(call.result.images, "labels", None) else None,
+        "answer": message_data(answer) if answer else None,
     }
 
 
-def stamp(call: CallRecord, story: TranscriptIndex, *, running: bool) -> tuple[object, ...]:
-    """What changes whenever a call's card does."""
-    answer, after = story.answer.get(call.id), story.after(call, running=running)
+def card_version(
+    call: CallRecord, transcript: TranscriptIndex, *, running: bool
+) -> tuple[object, ...]:
+    """Return a cheap value that changes whenever a call's card does."""
+    answer, after = transcript.answer.get(call.id), transcript.after(call, running=running)
     return call.rows, id(call.result), answer and len(answer.images), len(after)
 
 
@@ -91,7 +101,8 @@ def _duration(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
 
 
-def _spent(messages: list[Message]) -> list[str]:
+def _usage(messages: list[Message]) -> list[str]:
+    """Return the tokens and the cost of some messages, as text."""
     if not (usages := [message.usage for message in messages if message.usage]):
         return []
     total = sum(usages[1:], usages[0])

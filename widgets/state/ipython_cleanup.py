@@ -1,7 +1,8 @@
 """Keep IPython's output history from holding simulators open.
 
 IPython keeps the value of every cell in `Out`, `_` and `_7`. A cell that makes a session and shows
-it would so add a simulator each time it ran. Only the session that was last shown stays there.
+it would therefore leak a simulator each time it ran. So every session but the one last shown is
+removed from that history.
 """
 
 import re
@@ -15,31 +16,32 @@ from rpent_nb.session.session import Session
 _HISTORY_NAME = re.compile(r"_{1,3}|_\d+")
 
 _held: list[Session] = []
-"""The session that was last shown, if no variable has it: its panel is the only way to it."""
+"""The session that was last shown, if no variable holds it. This keeps its panel working."""
 
 
 def note_shown(session: Session) -> None:
-    """When the running cell ends, forget the other sessions that cells have given."""
+    """Note that a session was displayed. When the cell ends, others leave the output history."""
     if shell := get_ipython():
         _held[:] = [session]
-        if _tidy not in shell.events.callbacks["post_run_cell"]:
-            shell.events.register("post_run_cell", _tidy)
+        if _clean_history not in shell.events.callbacks["post_run_cell"]:
+            shell.events.register("post_run_cell", _clean_history)
 
 
-def _session(value: object) -> Session | None:
+def _session_of(value: object) -> Session | None:
+    """Return the session that a value is or belongs to, if any."""
     if type(value) is Run:
         return value.session
     return value if issubclass(type(value), Session) else None  # type: ignore[return-value]
 
 
-def _tidy(_: object) -> None:
+def _clean_history(_: object) -> None:
     shell: Any = get_ipython()
-    shell.events.unregister("post_run_cell", _tidy)
+    shell.events.unregister("post_run_cell", _clean_history)
     variables = dict(shell.user_ns)
-    named = [_session(v) for name, v in variables.items() if not _HISTORY_NAME.fullmatch(name)]
+    named = [_session_of(v) for name, v in variables.items() if not _HISTORY_NAME.fullmatch(name)]
 
     def stale(value: object) -> bool:
-        return _session(value) not in (None, *_held)
+        return _session_of(value) not in (None, *_held)
 
     outputs = shell.user_ns.get("_oh", {})
     for number in [number for number, value in outputs.items() if stale(value)]:

@@ -1,4 +1,4 @@
-"""Preview the call that may be made next, for the hand's path."""
+"""Preview the call that may be made next, so that the cameras can draw the end effector's path."""
 
 import contextlib
 import time
@@ -9,54 +9,59 @@ from rpent_nb.session.session import Session
 from rpent_nb.widgets._base.background import CoalescingWorker, JobQueue
 from rpent_nb.widgets.state.types import TARGET, DraftCall
 
-_CAMERAS_S = 0.15  # The picture of the last move comes first.
+_DELAY_S = 0.15  # Lets the cameras draw the end of the last move first.
 
 
 class PathPreview:
-    """It never previews a tool that reads ground truth, which would mark the run.
+    """Finds the end effector's path for a call, in the background.
+
+    It never previews a tool that reads ground truth, which would mark the episode as privileged.
 
     Args:
-        session: Gives the session.
-        errands: A person's actions. Previews wait in the same line, so that no click starts a
-            run's clock while the simulator is busy with one.
-        found: Called when there is a new path.
+        session: Returns the session.
+        actions: The queue of a person's actions. Previews wait in it too, so that no click starts
+            a run's clock while the simulator is busy with one.
+        on_found: Called when there is a new path.
     """
 
     def __init__(
-        self, session: Callable[[], Session], errands: JobQueue, found: Callable[[], None]
+        self, session: Callable[[], Session], actions: JobQueue, on_found: Callable[[], None]
     ) -> None:
-        self._session, self._errands, self._found = session, errands, found
-        self._asked: tuple[DraftCall | None, object] = (None, None)
+        self._session = session
+        self._actions = actions
+        self._on_found = on_found
+        self._requested: tuple[DraftCall | None, object] = (None, None)
         self._answer: tuple[object, tuple[Point, ...]] = (None, ())
-        self._chore = CoalescingWorker(self._wait)
+        self._worker = CoalescingWorker(self._queue_preview)
 
     @property
     def path(self) -> tuple[Point, ...]:
-        """That of the call last asked about, once it is known."""
-        asked, path = self._answer
-        return path if asked is self._asked else ()
+        """The path of the call last requested, in world metres. It is empty until it is known."""
+        requested, path = self._answer
+        return path if requested is self._requested else ()
 
-    def ask(self, aim: DraftCall | None, state: object) -> None:
-        """Have a call previewed from a state, unless it has been."""
-        if (aim, state) != self._asked:
-            self._asked = aim, state
-            if aim and TARGET in aim.arguments:
-                self._chore.wake()
+    def request(self, call: DraftCall | None, state: object) -> None:
+        """Preview a call, unless it has already been previewed from the same `state`."""
+        if (call, state) != self._requested:
+            self._requested = call, state
+            if call and TARGET in call.arguments:
+                self._worker.wake()
 
-    def _wait(self) -> None:
-        asked = self._asked
-        time.sleep(_CAMERAS_S)
-        self._errands.add(lambda: self._preview(asked))
+    def _queue_preview(self) -> None:
+        requested = self._requested
+        time.sleep(_DELAY_S)
+        self._actions.add(lambda: self._preview(requested))
 
-    def _preview(self, asked: tuple[DraftCall | None, object]) -> None:
-        if asked is not self._asked or (aim := asked[0]) is None:
+    def _preview(self, requested: tuple[DraftCall | None, object]) -> None:
+        if requested is not self._requested or (call := requested[0]) is None:
             return
         with contextlib.suppress(Exception):  # A bad call has no path. Making it says why.
             session = self._session()
             run = session.latest_run
             clock_runs = run and not run.done and not run.pending
-            tool = session.tools[aim.tool]  # A user's function may do more than a preview undoes.
+            tool = session.tools[call.tool]
+            # A user-defined tool may have side effects that a preview can't undo.
             if not (clock_runs or tool.privileged or tool.is_user_defined):
-                path = session.preview(aim.tool, **aim.arguments).hand_path
-                self._answer = asked, tuple(map(tuple, path.tolist()))
-                self._found()
+                path = session.preview(call.tool, **call.arguments).hand_path
+                self._answer = requested, tuple(map(tuple, path.tolist()))
+                self._on_found()

@@ -1,4 +1,4 @@
-"""What the panel's planner pickers hold, and how that changes a session's last options."""
+"""Turn the text in the panel's planner pickers into options for the next run."""
 
 import contextlib
 from collections.abc import Mapping

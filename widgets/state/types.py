@@ -1,4 +1,4 @@
-"""The values that a viewer's parts share."""
+"""Small value types that the view model and its widgets share."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,18 +7,18 @@ from rpent_nb.env.camera import Point
 from rpent_nb.record.proposal import Proposal
 
 TARGET = "xyz"
-"""The argument in which a tool takes a place to go to."""
+"""The name of the argument in which a tool takes a target position."""
 
 
 @dataclass(frozen=True)
 class Cursor:
-    """What is in view. By default it follows the robot.
+    """Which branch and moment are in view. The default follows the robot.
 
     Attributes:
-        branch: Its name, unless it is the current one.
-        other: A branch to set beside it.
-        position: A place on its `Line`.
-        n: The call that was chosen, if the position came from one.
+        branch: The branch's name, or None for the current branch.
+        other: A second branch to show beside it.
+        position: A position on the branch's `BranchIndex`, or None for its end.
+        n: The number of the call that was chosen, if the position came from one.
     """
 
     branch: str | None = None
@@ -29,14 +29,20 @@ class Cursor:
 
 @dataclass(frozen=True)
 class Status:
-    """The run in progress, if there is one."""
+    """The status of the run in progress. The default means that there is none.
+
+    Attributes:
+        active: Whether a run is in progress.
+        paused: Whether it holds each call before making it.
+        pending: The call that it is holding now.
+    """
 
     active: bool = False
     paused: bool = False
     pending: Proposal | None = None
 
     @property
-    def still(self) -> bool:
+    def robot_is_free(self) -> bool:
         """Whether no planner can move the robot."""
         return self.paused or not self.active
 
@@ -51,9 +57,16 @@ class DraftCall:
 
 @dataclass(frozen=True)
 class ClickedPoint:
-    """A pixel that was clicked, and the point that it shows. A free camera has no name."""
+    """A pixel that was clicked, and the world point that it shows.
+
+    Attributes:
+        camera: The camera's name, or None for the free camera.
+        row: The pixel's row, in the images that tools use.
+        col: The pixel's column.
+        xyz: The point in metres. It is NaN in empty space, and None if the camera has no depth.
+    """
 
     camera: str | None
     row: int
     col: int
-    xyz: Point
+    xyz: Point | None

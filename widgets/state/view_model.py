@@ -1,4 +1,4 @@
-"""What the parts that show one session or saved run have in common: the moment in view."""
+"""The state that all widgets of one session or saved run share, such as the moment in view."""
 
 from __future__ import annotations
 
@@ -26,78 +26,103 @@ from rpent_nb.widgets.state.types import ClickedPoint, Cursor, DraftCall, Status
 
 Subject: TypeAlias = Session | Run | SavedRun
 
-_STEP_S = 0.01  # Between looks at a session that keeps changing.
-_STALE_S = 0.25  # How long only the cameras follow a robot that moves.
+_POLL_S = 0.01  # The least time between two reads of a session that keeps changing.
+_FULL_REFRESH_S = 0.25  # While the robot moves, widgets other than cameras refresh this often.
 
-_viewers = weakref.WeakKeyDictionary[Session | SavedRun, "ViewModel"]()
+_view_models = weakref.WeakKeyDictionary[Session | SavedRun, "ViewModel"]()
 
 
 class Watcher(Protocol):
-    """Something that a viewer keeps up to date."""
+    """A widget, or anything else, that a view model keeps up to date."""
 
     def refresh(self) -> None:
-        """Show the viewer's state."""
+        """Update from the view model."""
 
     def complain(self, text: str) -> None:
-        """Show an error, or with empty text, none."""
+        """Show an error message. An empty one clears it."""
 
 
 def source_of(subject: object) -> Session | SavedRun:
-    """The session or saved run that is meant."""
+    """Return the session or saved run that a widget's subject stands for.
+
+    Raises:
+        UsageError: If the subject is not a `Session`, a `Run` or a `SavedRun`.
+    """
     if not isinstance(subject, Subject):
         raise UsageError(f"Give a Session, a Run or a SavedRun, not {short_repr(subject)}.")
     return subject.session if isinstance(subject, Run) else subject
 
 
 class ViewModel:
-    """Follows its subject from threads of its own, and never keeps a session open.
+    """Follows a session or a saved run on background threads, and refreshes its widgets.
+
+    It never keeps a session open. Get one with `ViewModel.of`.
 
     Attributes:
-        cursor: As of the last refresh. `wanted` is where it has been sent since.
-        open: Whether there is a session to act on.
-        draft: A call that a person is filling in. It is drawn in place of the pending one.
-        way: The preview of `aim`, which is the draft or else the pending call.
-        picks: The planner's options that a person has picked.
-        words: Gives what a person has typed for the planner, and empties the box unless the block
-            fails.
-        on_pick: Each is told of a click on a picture.
+        saved: Whether the subject is a saved run.
+        open: Whether there is an open session to act on.
+        episode: The episode in view.
+        result: Its result, as of the last refresh.
+        state_index: The state that the robot was in at the last refresh.
+        status: The status of the run in progress.
+        cursor: What is in view, as of the last refresh.
+        wanted: Where the cursor will be after the next refresh.
+        branch_index: The index of the branch in view.
+        other_index: The index of the branch beside it, if `cursor.other` names one.
+        draft: A call that a person is filling in.
+        next_call: The call to draw on the cameras: the draft, or else the pending call.
+        path_preview: The end effector's path for `next_call`.
+        picked_options: The text in the planner pickers, by option name.
+        take_message: Makes a context manager that gives the message typed for the planner, and
+            empties the text box unless the block fails.
+        click_listeners: Functions to call when a camera's image is clicked.
+        wake: Asks for a refresh in the background.
     """
 
     @classmethod
     def of(cls, subject: Subject) -> ViewModel:
-        """The one viewer of a session or a saved run."""
+        """Return the one view model of a session or a saved run, making it if need be."""
         source = source_of(subject)
         if isinstance(source, Session):
             ipython_cleanup.note_shown(source)
-        if source not in _viewers:
-            _viewers[source] = cls(source)
-        return _viewers[source]
+        if source not in _view_models:
+            _view_models[source] = cls(source)
+        return _view_models[source]
 
     def __init__(self, source: Session | SavedRun) -> None:
-        self.saved, self._source = isinstance(source, SavedRun), weakref.ref(source)
-        self.recording = EpisodeView(source)
-        self.result, self.row, self.open = self.recording.result, 0, self.recording.loaded
-        self.cursor, self.status = Cursor(), Status()
-        self.line, self.other_line = BranchIndex(), BranchIndex()
-        self.aim: DraftCall | None = None
+        self.saved = isinstance(source, SavedRun)
+        self._source = weakref.ref(source)
+        self.episode = EpisodeView(source)
+        self.result = self.episode.result
+        self.state_index = 0
+        self.open = self.episode.loaded
+        self.cursor = Cursor()
+        self.status = Status()
+        self.branch_index, self.other_index = BranchIndex(), BranchIndex()
+        self.next_call: DraftCall | None = None
         self.draft: DraftCall | None = None
-        self.picks: dict[str, str] = {}
-        self.words: Callable[[], AbstractContextManager[str | None]] = contextlib.nullcontext
-        self.on_pick: list[Callable[[ClickedPoint], None]] = []
+        self.picked_options: dict[str, str] = {}
+        self.take_message: Callable[[], AbstractContextManager[str | None]] = contextlib.nullcontext
+        self.click_listeners: list[Callable[[ClickedPoint], None]] = []
         self._watchers: list[Watcher] = []
         self._read_at = 0.0
         self.wanted = Cursor()
-        self._refreshing, self._moving_cursor = threading.RLock(), threading.Lock()
-        self._errands = JobQueue()
-        self._steppers: list[Watcher] = []
+        self._refreshing = threading.RLock()
+        self._moving_cursor = threading.Lock()
+        self._actions = JobQueue()
+        self._step_watchers: list[Watcher] = []
         self.wake = CoalescingWorker(self.refresh).wake
-        self.way = PathPreview(lambda: self.session, self._errands, self.wake)
-        keeper = CoalescingWorker(self._keep_up, _STEP_S)
-        self.recording.watch(lambda: keeper.wake() if self._watchers else None)
+        self.path_preview = PathPreview(lambda: self.session, self._actions, self.wake)
+        follower = CoalescingWorker(self._on_session_change, _POLL_S)
+        self.episode.watch(lambda: follower.wake() if self._watchers else None)
 
     @property
     def session(self) -> Session:
-        """The session, which must not be kept."""
+        """The session. Don't keep it, or it can't be garbage-collected.
+
+        Raises:
+            SessionClosedError: If it has been collected, or the subject is a saved run.
+        """
         if not isinstance(source := self._source(), Session):
             raise SessionClosedError
         return source
@@ -109,45 +134,58 @@ class ViewModel:
 
     @property
     def following(self) -> bool:
-        """Whether the view is of the present."""
+        """Whether the view follows the robot, rather than showing a past moment."""
         return self.cursor.branch is None and self.cursor.position is None
 
     def attach(self, watcher: Watcher, *, every_step: bool = False) -> None:
-        """Keep something up to date, beginning now, and if need be at every simulator step."""
-        self._steppers += [watcher] * every_step
+        """Refresh a watcher now, and whenever something changes.
+
+        Args:
+            watcher: What to refresh.
+            every_step: Also refresh it from one simulator step to the next, as the cameras need.
+        """
+        if every_step:
+            self._step_watchers.append(watcher)
         self._watchers.append(watcher)
         self.refresh()
 
     def detach(self, watcher: Watcher) -> None:
-        """Leave it be from now on."""
+        """Stop refreshing a watcher."""
         self._watchers = [other for other in self._watchers if other is not watcher]
-        self._steppers = [other for other in self._steppers if other is not watcher]
+        self._step_watchers = [other for other in self._step_watchers if other is not watcher]
 
-    def look(self, **changes: Any) -> None:
-        """Move the cursor."""
+    def move_cursor(self, **changes: Any) -> None:
+        """Change some fields of the cursor, and ask for a refresh."""
         with self._moving_cursor:
             self.wanted = dataclasses.replace(self.wanted, **changes)
         self.wake()
 
     def follow(self) -> None:
         """Move the cursor to the present."""
-        self.look(branch=None, position=None, n=None)
+        self.move_cursor(branch=None, position=None, n=None)
 
     def act(self, by: Watcher, job: Callable[[Session], object], *, urgent: bool = False) -> None:
-        """Do what a person asked for, in the background. Only what is `urgent` jumps the queue."""
+        """Queue an action that a person asked for, and clear the errors on show.
 
-        def errand() -> None:
+        Args:
+            by: The watcher that shows the action's error, if it fails.
+            job: The action. It is given the session, on a background thread.
+            urgent: Run it at once, without waiting for the actions before it.
+        """
+
+        def action() -> None:
             with self.guard(by):
                 job(self.session)
             self.wake()
 
         for watcher in self._watchers:
             watcher.complain("")
-        (JobQueue() if urgent else self._errands).add(errand)
+        queue = JobQueue() if urgent else self._actions
+        queue.add(action)
 
     @contextlib.contextmanager
     def guard(self, *watchers: Watcher) -> Iterator[None]:
-        """The boundary at which a fault becomes a line in the panel."""
+        """Catch any exception in the block, and show it on some watchers with secrets removed."""
         try:
             yield
         except Exception as error:
@@ -160,57 +198,71 @@ class ViewModel:
         """Read the subject, and bring every watcher up to date."""
         with self._refreshing, self.guard(*self._watchers):
             self._read()
-            self._show(self._watchers)
+            self._refresh_watchers(self._watchers)
 
-    def _keep_up(self) -> None:
-        """From step to step, as little as possible takes Python's time from the robot."""
+    def _on_session_change(self) -> None:
+        """Handle a change in the session. For a mere step, do little, so as not to slow it."""
         with self._refreshing:
-            recording = self.recording
-            stepped = recording.row != self.row and recording.result is self.result
-            if stepped and time.monotonic() - self._read_at < _STALE_S:
-                self.row = recording.row
-                self._show(self._steppers)
+            episode = self.episode
+            stepped = episode.state_index != self.state_index and episode.result is self.result
+            if stepped and time.monotonic() - self._read_at < _FULL_REFRESH_S:
+                self.state_index = episode.state_index
+                self._refresh_watchers(self._step_watchers)
             else:
                 self.refresh()
 
-    def _show(self, watchers: list[Watcher]) -> None:
+    def _refresh_watchers(self, watchers: list[Watcher]) -> None:
         for watcher in watchers:
             with self.guard(watcher):
                 watcher.refresh()
 
     def _read(self) -> None:
         self._read_at = time.monotonic()
-        session, recording, run = self._source(), self.recording, None
+        session = self._source()
+        episode = self.episode
+        run = None
         if isinstance(session, Session):
-            recording, run = EpisodeView(session), session.latest_run
-        # A reset to another task may have freed that recording's scene just now.
-        self.open = isinstance(session, Session) and (
-            recording.loaded or EpisodeView(session).loaded
-        )
+            episode, run = EpisodeView(session), session.latest_run
+        # A reset to another task may have freed that episode's scene just now.
+        self.open = isinstance(session, Session) and (episode.loaded or EpisodeView(session).loaded)
         self.status = Status(True, run.paused, run.pending) if run and not run.done else Status()
-        result, before = recording.result, self.result.storage.branch
+        result, previous_branch = episode.result, self.result.storage.branch
         storage = result.storage
         heads = {**storage.branches, storage.branch: storage.head}
         with self._moving_cursor:
-            if recording != self.recording:
-                self.wanted, self.line, self.other_line = Cursor(), BranchIndex(), BranchIndex()
-            cursor = self.wanted if storage.branch == before else Cursor(other=self.wanted.other)
+            if episode != self.episode:
+                self.wanted = Cursor()
+                self.branch_index, self.other_index = BranchIndex(), BranchIndex()
+            cursor = (
+                self.wanted
+                if storage.branch == previous_branch
+                else Cursor(other=self.wanted.other)
+            )
             branch = cursor.branch if cursor.branch in heads.keys() - {storage.branch} else None
-            beside = heads.keys() - {branch or storage.branch}
-            other = cursor.other if cursor.other in beside else None
+            other_names = heads.keys() - {branch or storage.branch}
+            other = cursor.other if cursor.other in other_names else None
             self.cursor = self.wanted = dataclasses.replace(cursor, branch=branch, other=other)
-        # A call that was let go keeps its marks until it has ended.
-        goes_on = self.status.active and not self.status.pending and result is self.result
-        self.recording, self.result, self.row = recording, result, recording.row
-        self.line.follow(recording.tree, heads[self.branch])
+        # A pending call that has been released stays drawn on the cameras until it has ended.
+        call_in_progress = self.status.active and not self.status.pending and result is self.result
+        self.episode = episode
+        self.result = result
+        self.state_index = episode.state_index
+        self.branch_index.follow(episode.tree, heads[self.branch])
         if other:
-            self.other_line.follow(recording.tree, heads[other])
-        if not goes_on or self.draft:
-            self._take_aim()
+            self.other_index.follow(episode.tree, heads[other])
+        if not call_in_progress or self.draft:
+            self._update_next_call()
 
-    def _take_aim(self) -> None:
+    def _update_next_call(self) -> None:
+        """Choose the call to draw on the cameras, and preview it if that is safe and useful."""
         pending = self.status.pending
-        self.aim = self.draft or (DraftCall(pending.tool, pending.arguments) if pending else None)
-        still = self.status.still and self.open and not self.recording.moving
-        state = self.recording, self.row, pending is not None
-        self.way.ask(self.aim if still and self._steppers else None, state)
+        self.next_call = self.draft or (
+            DraftCall(pending.tool, pending.arguments) if pending else None
+        )
+        at_rest = self.status.robot_is_free and self.open and not self.episode.moving
+        has_path = self.episode.has("restorable") and self.episode.has("tracks_hand")
+        has_cameras = bool(self._step_watchers)
+        state = self.episode, self.state_index, pending is not None
+        self.path_preview.request(
+            self.next_call if at_rest and has_path and has_cameras else None, state
+        )

@@ -1,4 +1,4 @@
-"""A sweep as one page, with no script and nothing to fetch."""
+"""A sweep's report: one HTML page, with no script and nothing to fetch."""
 
 import base64
 import io
@@ -15,14 +15,14 @@ from rpent_nb.widgets.html import render
 from rpent_nb.widgets.html.sweep_context import overview
 from rpent_nb.widgets.plots.sweep import plot_cost, plot_success, success_size
 
-_MOST_ROWS = 2000
+_MOST_ROWS = 2000  # The most unsolved episodes that are listed.
 
 
 def page(sweep: Sweep) -> str:
-    """The HTML. Pictures of the episodes are left out, because they would need the simulator."""
-    plots = {"Success by suite": _picture(sweep, plot_success, success_size(sweep))}
+    """Return a sweep's report as HTML. It has no camera images, which would need the simulator."""
+    plots = {"Success by suite": _plot_url(sweep, plot_success, success_size(sweep))}
     if len(sweep.configs) > 1:
-        plots["Success against cost"] = _picture(sweep, plot_cost, (7, 3.2))
+        plots["Success against cost"] = _plot_url(sweep, plot_cost, (7, 3.2))
     unsolved = [
         {
             "Episode": str(record.entry),
@@ -41,12 +41,13 @@ def page(sweep: Sweep) -> str:
         tasks=formatting.summary(sweep, "task"),
         unsolved=unsolved[:_MOST_ROWS],
         more_unsolved=len(unsolved[_MOST_ROWS:]),
-        setups=[_setup(sweep, *item) for item in sweep.manifest.configs.items()],
+        setups=[_config_row(sweep, *item) for item in sweep.manifest.configs.items()],
         **overview(sweep),
     )
 
 
-def _setup(sweep: Sweep, name: str, config: Configuration) -> dict[str, str]:
+def _config_row(sweep: Sweep, name: str, config: Configuration) -> dict[str, str]:
+    """Return a configuration's row in the table of options and versions."""
     results = (r.result for r in sweep.records if r.result and r.entry.config == name)
     used = sorted({item for result in results for item in result.versions.items()})
     options = {"planner": config.options.get("planner")} | config.identity()
@@ -60,7 +61,8 @@ def _setup(sweep: Sweep, name: str, config: Configuration) -> dict[str, str]:
     }
 
 
-def _picture(sweep: Sweep, plot: Callable[..., Any], size: tuple[float, float]) -> str:
+def _plot_url(sweep: Sweep, plot: Callable[..., Any], size: tuple[float, float]) -> str:
+    """Draw a plot of `size` inches, and return it as the data URL of an SVG."""
     figure, file = Figure(size, layout="constrained"), io.BytesIO()
     plot(sweep, ax=figure.add_subplot())
     figure.savefig(
