@@ -11,13 +11,13 @@ from rpent_nb.robots.arm_robot import ArmRobot
 from rpent_nb.robots.libero import bddl, bddl_validation, catalog, package, reference_env
 from rpent_nb.robots.libero.catalog import STATES_PER_TASK, CustomTask, LiberoTask
 from rpent_nb.robots.mujoco_sim.scene import Scene
-from rpent_nb.robots.robosuite_common import package as stock_package
+from rpent_nb.robots.robosuite_common import package as robosuite_package
 
 __all__ = ["Libero"]
 
 
 class Libero(ArmRobot):
-    """The suites, and users' own BDDL files."""
+    """The LIBERO and LIBERO-PRO benchmarks, and custom tasks in BDDL files, as a robot plug-in."""
 
     packages = (package.DISTRIBUTION, "robosuite", *ArmRobot.packages)
     guides = Path(__file__).with_name("guides")
@@ -28,7 +28,8 @@ class Libero(ArmRobot):
         return catalog.suites()
 
     def suite(self, name: str) -> str:
-        return name if catalog.has(name) else super().suite(name)  # That reads every suite.
+        # Try the exact name first, because the base class reads every suite.
+        return name if catalog.has(name) else super().suite(name)
 
     def tasks(self, suite: str) -> Sequence[Task]:
         return catalog.tasks(suite)
@@ -44,7 +45,8 @@ class Libero(ArmRobot):
         return task
 
     def read_task(self, suite: str, text: str) -> CustomTask:
-        bddl_validation.check(problem := bddl.parse(text))
+        problem = bddl.parse(text)
+        bddl_validation.check(problem)
         return CustomTask(suite, 0, problem.instruction, bddl.write(problem), source=text)
 
     def initial_state(self, seed: int) -> int:
@@ -58,7 +60,7 @@ class Libero(ArmRobot):
 
     def replay(self, task: Task, seed: int, actions: Floats) -> ReplayResult:
         if isinstance(task, CustomTask):
-            env = reference_env.start_own(task, seed)
+            env = reference_env.start_custom(task, seed)
         else:
             env = reference_env.start(task.suite, task.index, seed)
-        return stock_package.replay(env, env.check_success, actions)
+        return robosuite_package.replay(env, env.check_success, actions)

@@ -1,4 +1,4 @@
-"""Make a stock environment once, read a `Scene` off it, and let it go."""
+"""Build a LIBERO task's `Scene` from a reference environment, which is then discarded."""
 
 import itertools
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ _CLASSES = (
 
 
 def load_scene(task: LiberoTask | CustomTask) -> Scene:
-    """A task's scene, from the cache if it is there. That needs no import of robosuite."""
+    """Return a task's scene. If it is cached, robosuite is not imported."""
     inputs: list[Any] = [Path(file).read_bytes() for file in (__file__, package.__file__)]
     if isinstance(task, CustomTask):
         inputs.append(task.text)
@@ -41,7 +41,11 @@ def load_scene(task: LiberoTask | CustomTask) -> Scene:
 
 
 def build_scene(task: LiberoTask | CustomTask) -> Scene:
-    """Compile a task's scene."""
+    """Build a task's scene, without the cache.
+
+    Raises:
+        SimulatorError: If the task's stored initial states do not fit its model.
+    """
     with package.task_file(task) as file:
         env = package.make_env(file).env
     model = env.sim.model._model
@@ -54,15 +58,18 @@ def build_scene(task: LiberoTask | CustomTask) -> Scene:
             name = f"{task.suite} task {task.index}"
             raise SimulatorError(f"The initial states of {name} don't fit it.")
         rules = StoredRules(sampled, states)
-    below = (body for root in env.obj_body_id.values() for body in subtree(model, root)[1:])
-    parts = {model.body(body).name: body for body in below if model.body_jntnum[body]}
-    objects, lamps = env.obj_body_id | parts, _lamps(env, model)
-    return read_scene(env, rules, sampled.fixtures, _surface(env, model), objects, lamps)
+    descendants = (body for root in env.obj_body_id.values() for body in subtree(model, root)[1:])
+    parts = {model.body(body).name: body for body in descendants if model.body_jntnum[body]}
+    objects = env.obj_body_id | parts
+    lamps = _lamps(env, model)
+    return read_scene(env, rules, sampled.fixtures, _surface_height(env, model), objects, lamps)
 
 
-def _surface(env: Any, model: mujoco.MjModel) -> float:
-    """The height of the table or floor. LIBERO's own figure is up to 3.5 cm off."""
-    data, hit, down = env.sim.data._data, np.zeros(1, np.int32), np.array([0, 0, -1.0])
+def _surface_height(env: Any, model: mujoco.MjModel) -> float:
+    """Measure the table's or floor's height with rays. LIBERO's figure is up to 3.5 cm off."""
+    data = env.sim.data._data
+    hit = np.zeros(1, np.int32)
+    down = np.array([0, 0, -1.0])
     heights = []
     for x, y in itertools.product(np.linspace(-0.2, 0.2, 5), repeat=2):
         origin = np.add(env.workspace_offset, [x, y, 0.1])

@@ -1,7 +1,7 @@
-"""LIBERO's goal predicates, as data over MuJoCo's ids.
+"""LIBERO's goal predicates, as conditions that can be cached with a scene.
 
-They keep LIBERO's arithmetic even where it is odd (a region's frame is applied the wrong way
-round, for one), because a different verdict would be a different benchmark.
+They keep LIBERO's arithmetic even where it is odd (for example, a region's rotation is applied the
+wrong way round), because a different verdict would make a different benchmark.
 """
 
 import math
@@ -18,7 +18,7 @@ from rpent_nb.robots.robosuite_common.scene_extraction import geoms_of
 
 @dataclass(frozen=True)
 class OverBody:
-    """A body is above another, within 3 cm of its axis."""
+    """True when a body's origin is above that of `support`, and within 3 cm of it horizontally."""
 
     body: int
     support: int
@@ -30,7 +30,7 @@ class OverBody:
 
 @dataclass(frozen=True)
 class OverRegion:
-    """A body is up to 10 cm above a box."""
+    """True when a body is up to 10 cm above a box site, whose half-sizes in metres are `size`."""
 
     body: int
     site: int
@@ -45,7 +45,7 @@ class OverRegion:
 
 @dataclass(frozen=True)
 class InRegion:
-    """A body is inside a box, or up to 1 cm below it."""
+    """True when a body is inside a box site of half-sizes `size`, or up to 1 cm below it."""
 
     body: int
     site: int
@@ -61,7 +61,7 @@ class InRegion:
 
 @dataclass(frozen=True)
 class Up:
-    """A body is at least 1 m above the floor."""
+    """True when a body is at least 1 m above the floor."""
 
     body: int
 
@@ -71,7 +71,7 @@ class Up:
 
 CONDITIONS = (OverBody, OverRegion, InRegion, Up)
 
-# Predicate: the object's method that judges one joint, and whether every joint must pass.
+# For each predicate: the object's method that tests one joint, and whether every joint must pass.
 _JOINT_PREDICATES = {
     "open": ("is_open", False),
     "close": ("is_close", True),
@@ -81,27 +81,40 @@ _JOINT_PREDICATES = {
 
 
 def joint_condition(env: Any, predicate: str, name: str) -> JointsBetween:
-    """Read the threshold of `open`, `close`, `turnon` or `turnoff` off an object or region."""
+    """Return the condition for a predicate about joints, with LIBERO's threshold.
+
+    Args:
+        env: The reference environment.
+        predicate: "open", "close", "turnon" or "turnoff".
+        name: The object or region that the predicate is applied to.
+    """
     method, every = _JOINT_PREDICATES[predicate]
     part = env.get_object(name)
-    owner = env.get_object(part.parent_name) if name in env.object_sites_dict else part
-    passes = getattr(owner, method)
-    low, high = sorted(owner.object_properties["articulation"][f"default_{predicate}_ranges"])
-    # LIBERO tests one end of the range. Which end, and whether it counts, varies by object.
+    whole_object = env.get_object(part.parent_name) if name in env.object_sites_dict else part
+    passes = getattr(whole_object, method)
+    low, high = sorted(
+        whole_object.object_properties["articulation"][f"default_{predicate}_ranges"]
+    )
+    # LIBERO tests one end of the range. Which end, and whether it is inclusive, varies by object.
     if passes(math.inf):
-        low, high = (math.nextafter(low, -math.inf) if passes(low) else low), math.inf
+        high = math.inf
+        if passes(low):
+            low = math.nextafter(low, -math.inf)
     else:
-        low, high = -math.inf, (math.nextafter(high, math.inf) if passes(high) else high)
+        low = -math.inf
+        if passes(high):
+            high = math.nextafter(high, math.inf)
     qpos = tuple(int(env.sim.model.get_joint_qpos_addr(joint)) for joint in part.joints)
     return JointsBetween(qpos, low, high, every)
 
 
-def _touching(env: Any, one: str, other: str) -> Touching:
-    these, those = (geoms_of(env, env.get_object(name).contact_geoms) for name in (one, other))
+def _touching(env: Any, first: str, second: str) -> Touching:
+    these, those = (geoms_of(env, env.get_object(name).contact_geoms) for name in (first, second))
     return Touching(these, those)
 
 
 def _conditions(env: Any, predicate: str, *names: str) -> list[Condition]:
+    """Translate one clause of a goal into conditions that must all hold."""
     if predicate in _JOINT_PREDICATES:
         return [joint_condition(env, predicate, *names)]
     body = env.obj_body_id[names[0]]
@@ -120,6 +133,6 @@ def _conditions(env: Any, predicate: str, *names: str) -> list[Condition]:
 
 
 def read_goal(env: Any) -> All:
-    """Translate a stock environment's goal."""
+    """Return a reference environment's goal as one condition."""
     goal = env.parsed_problem["goal_state"]
     return All(tuple(part for clause in goal for part in _conditions(env, *clause)))

@@ -1,4 +1,4 @@
-"""How LIBERO lays a scene out, read off an environment in which nothing has been placed."""
+"""Extract LIBERO's placement rules from an environment in which nothing has been placed yet."""
 
 import dataclasses
 from typing import Any
@@ -15,10 +15,13 @@ from rpent_nb.robots.robosuite_common.scene_extraction import read_item
 
 @dataclasses.dataclass(frozen=True)
 class StoredRules:
-    """Implements `Rules` for a suite's task. Its stored states leave the fixtures to the seed.
+    """`Rules` for a suite's task, which starts from one of LIBERO's stored states.
+
+    Those states do not include the fixtures' poses, so these are still drawn from the seed.
 
     Attributes:
-        states: Rows of time, `qpos` and `qvel`.
+        sampled: The rules that place the fixtures and test the goal.
+        states: Rows of time, `qpos` and `qvel`. Shape (n, 1 + nq + nv).
     """
 
     sampled: SampledRules
@@ -35,7 +38,7 @@ class StoredRules:
 
 
 def read_items(env: Any) -> list[ObjectPlacement]:
-    """What stands on the table, then in or on a region of an object, then on an object."""
+    """Return the objects' placements in LIBERO's order: on the table, at regions, on objects."""
     items: list[ObjectPlacement] = []
     groups = (
         env.placement_initializer,
@@ -46,16 +49,15 @@ def read_items(env: Any) -> list[ObjectPlacement]:
         for name, sampler in group.samplers.items():
             item = read_item(env, sampler, *sampler.mujoco_objects)
             item = dataclasses.replace(item, scalar_last=item.fixture is None)
-            if where := group.sample_args[name]:
-                item = _stacked(
-                    env, item, items, where, type(sampler).__name__.startswith("InSite")
-                )
+            if sample_args := group.sample_args[name]:
+                inside = type(sampler).__name__.startswith("InSite")
+                item = _stacked(env, item, items, sample_args, inside)
             items.append(item)
     return items
 
 
 def read_parts(env: Any) -> list[JointRange]:
-    """The drawers, doors and knobs that start open, shut, on or off."""
+    """Return the joint ranges of the drawers, doors and knobs that start open, shut, on or off."""
     address = env.sim.model.get_joint_qpos_addr
     return [
         JointRange(
@@ -70,21 +72,24 @@ def _stacked(
     env: Any,
     item: ObjectPlacement,
     earlier: list[ObjectPlacement],
-    where: dict[str, str],
+    sample_args: dict[str, str],
     inside: bool,
 ) -> ObjectPlacement:
-    on = [other.name for other in earlier].index(where["reference"])
-    site = _site(env, where["site_name"]) if "site_name" in where else None
-    if inside:  # Stock LIBERO stops in a debugger if there is no room.
+    """Return `item`, changed to stand on or inside the earlier object that supports it."""
+    on = [other.name for other in earlier].index(sample_args["reference"])
+    site = _site_matrix(env, sample_args["site_name"]) if "site_name" in sample_args else None
+    if inside:  # No redraw: the reference environment stops in a debugger if there is no room.
         return dataclasses.replace(item, on=on, site=site, areas=0 * item.areas, redraws=False)
     origin = item.origin + np.array([0, 0, earlier[on].top])
     return dataclasses.replace(item, on=on, site=site, origin=origin)
 
 
-def _site(env: Any, name: str) -> Floats:
-    """A region's position as its object stands in the model. It moves with its drawer."""
-    model, data = env.sim.model._model, env.sim.data._data
-    site, jacobian = model.site(name).id, np.zeros((3, model.nv))
+def _site_matrix(env: Any, name: str) -> Floats:
+    """Return `ObjectPlacement.site` for a region, whose position moves with its drawer."""
+    model = env.sim.model._model
+    data = env.sim.data._data
+    site = model.site(name).id
+    jacobian = np.zeros((3, model.nv))
     mujoco.mj_jacSite(model, data, jacobian, None, site)
     slides = model.jnt_type == mujoco.mjtJoint.mjJNT_SLIDE
     slopes = np.zeros((3, model.nq))

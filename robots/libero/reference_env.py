@@ -1,6 +1,6 @@
-"""Unmodified LIBERO: the reference for `rpent verify`, the tests and the benchmarks.
+"""Unmodified LIBERO: the reference environment for `rpent verify`, the tests and the benchmarks.
 
-None of this package's simulator code runs here, not even its task lookup.
+None of our simulator code runs here, not even our task lookup.
 """
 
 from typing import Any
@@ -11,7 +11,14 @@ from rpent_nb.robots.robosuite_common.package import seeded
 
 
 def start(suite: str, task: int, seed: int, camera_size: int | None = None) -> Any:
-    """A new environment in an episode's initial state, before the settling steps."""
+    """Create an environment in an episode's initial state, before the settling steps.
+
+    Args:
+        suite: The suite's name.
+        task: The task's number in the suite.
+        seed: The episode's seed.
+        camera_size: The side of the cameras' images, in pixels. If None, it renders nothing.
+    """
     benchmark = package.stock_suite(suite)
     env = package.make_env(benchmark.get_task_bddl_file_path(task), camera_size)
     with seeded(seed):
@@ -20,8 +27,8 @@ def start(suite: str, task: int, seed: int, camera_size: int | None = None) -> A
     return env
 
 
-def start_own(task: CustomTask, seed: int) -> Any:
-    """The same for a user's task, which has no stored states."""
+def start_custom(task: CustomTask, seed: int) -> Any:
+    """Create an environment for a custom task, with the layout that LIBERO draws from `seed`."""
     with package.task_file(task) as file:
         env = package.make_env(file)
     with seeded(seed):

@@ -1,4 +1,7 @@
-"""Goals as data over MuJoCo's ids, which a scene can be cached with."""
+"""Conditions from which a task's goal is built.
+
+They are plain dataclasses over MuJoCo's ids, so that a goal can be cached with its scene.
+"""
 
 from __future__ import annotations
 
@@ -14,15 +17,15 @@ if TYPE_CHECKING:
 
 
 class Condition(Protocol):
-    """One part of a goal."""
+    """A test of the simulator's state: a goal, or one part of a goal."""
 
     def holds(self, data: mujoco.MjData) -> bool:
-        """Judge the poses and contacts in `data`."""
+        """Return whether the condition is true of the poses and contacts in `data`."""
 
 
 @dataclass(frozen=True)
 class All:
-    """Every one of some conditions holds."""
+    """True when every condition in `parts` holds."""
 
     parts: tuple[Condition, ...]
 
@@ -32,7 +35,7 @@ class All:
 
 @dataclass(frozen=True)
 class Not:
-    """A condition does not hold."""
+    """True when the condition `part` does not hold."""
 
     part: Condition
 
@@ -42,7 +45,7 @@ class Not:
 
 @dataclass(frozen=True)
 class Touching:
-    """Two sets of geoms are in contact."""
+    """True when a geom in `these` is in contact with a geom in `those`. Both hold geom ids."""
 
     these: frozenset[int]
     those: frozenset[int]
@@ -56,7 +59,13 @@ class Touching:
 
 @dataclass(frozen=True)
 class Within:
-    """A body is strictly between two corners, in the world frame."""
+    """True when a body's origin is strictly inside an axis-aligned box.
+
+    Attributes:
+        body: The body's id.
+        low: The box's minimum corner in the world frame, in metres. Shape (3,).
+        high: Its maximum corner.
+    """
 
     body: int
     low: Floats
@@ -69,7 +78,7 @@ class Within:
 
 @dataclass(frozen=True)
 class Apart:
-    """A body is further than some metres from a site."""
+    """True when a body's origin is more than `distance` metres from a site."""
 
     body: int
     site: int
@@ -82,7 +91,14 @@ class Apart:
 
 @dataclass(frozen=True)
 class JointsBetween:
-    """Every one of some joints, or any one, is strictly between two bounds."""
+    """True when joint positions are strictly between two bounds.
+
+    Attributes:
+        qpos: The joints' addresses in `data.qpos`.
+        low: The lower bound, in metres or radians.
+        high: The upper bound.
+        every: Whether all the joints must be within the bounds. If false, one is enough.
+    """
 
     qpos: tuple[int, ...]
     low: float
@@ -95,3 +111,4 @@ class JointsBetween:
 
 
 CONDITIONS = (All, Not, Touching, Within, Apart, JointsBetween)
+"""Every condition class of this module, for the `classes` argument of `cached_scene`."""

@@ -1,8 +1,9 @@
-"""Keep a compiled model in the cache, byte for byte.
+"""Store a compiled MuJoCo model in the disk cache, and load it back byte for byte.
 
-A model is up to 300 MB, nearly all of it meshes and textures that other scenes have too. Those are
-taken out as pieces that are named by their content, so each is stored once. MuJoCo loads the file
-that is left, which is mostly holes, and the pieces are then read straight into the model.
+A model is up to 300 MB, nearly all of it meshes and textures that other scenes have too. These are
+cut out as pieces that are keyed by their content, so each is stored once. What remains is the
+skeleton: a model file that is mostly zeros. MuJoCo loads the skeleton, and the pieces are then
+copied straight into the model's arrays.
 """
 
 import copy
@@ -18,13 +19,17 @@ from numpy.typing import NDArray
 from rpent_nb._util.disk_cache import DiskCache, content_hash
 
 Span = tuple[str, int, int]
-"""An array's name, and a range of its bytes."""
+"""The name of a model array, and a range of its bytes. An empty name means the skeleton file."""
 Pieces = list[tuple[str, list[Span]]]
-"""Each piece's key, and what it fills. The first is that of the file."""
+"""Each piece's cache key, and the spans that it fills. The first piece is the skeleton file."""
 
-_BLOCK = 4096
-_BULKY, _BULKY_BYTES = ("mesh_", "bvh_"), 2**16
-# The arrays in which a mesh has rows, by the names of its `mesh_*adr` and `mesh_*num`.
+# The skeleton is stored in blocks of this size, without those that are all zeros.
+_BLOCK_BYTES = 4096
+# An array with one of these prefixes is a piece of its own if it is larger than `_BULKY_BYTES`.
+_BULKY_PREFIXES = ("mesh_", "bvh_")
+_BULKY_BYTES = 2**16
+# The arrays in which each mesh owns some rows. The key is the * of the `mesh_*adr` and `mesh_*num`
+# that locate those rows.
 _MESH_ROWS = {
     "vert": ("mesh_vert", "mesh_polymapnum"),
     "normal": ("mesh_normal",),
@@ -36,33 +41,38 @@ _MESH_ROWS = {
 
 
 def store(model: mujoco.MjModel, cache: DiskCache) -> Pieces:
-    """Put a model in the cache, and return what `load` needs."""
-    cuts, hollow = list(_cut(model)), copy.copy(model)
-    for span in (span for spans in cuts for span in spans):
-        _bytes(hollow, span)[:] = 0
-    file = np.zeros(size := mujoco.mj_sizeModel(hollow), np.uint8)
-    mujoco.mj_saveModel(hollow, None, file)
-    del hollow
-    blocks = [("", start, min(start + _BLOCK, size)) for start in range(0, size, _BLOCK)]
+    """Write a model to the cache, and return the list of pieces that `load` needs."""
+    shared = list(_shared_pieces(model))
+    skeleton = copy.copy(model)
+    for span in (span for spans in shared for span in spans):
+        _bytes(skeleton, span)[:] = 0
+    file = np.zeros(size := mujoco.mj_sizeModel(skeleton), np.uint8)
+    mujoco.mj_saveModel(skeleton, None, file)
+    del skeleton
+    blocks = [
+        ("", start, min(start + _BLOCK_BYTES, size)) for start in range(0, size, _BLOCK_BYTES)
+    ]
     filled = [span for span in blocks if span[2] == size or file[span[1] : span[2]].any()]
     pieces: Pieces = []
 
     def entries() -> Iterator[tuple[str, bytes]]:
-        for spans in (filled, *cuts):
+        for spans in (filled, *shared):
             parts = (_bytes(model, span) if span[0] else file[span[1] : span[2]] for span in spans)
             content = b"".join(part.data for part in parts)
             pieces.append((key := content_hash(content), spans))
             yield key, content
 
-    kept = entries()
-    cache.put(kept)
-    for _ in kept:  # If the disk is full, the list must still name what is missing.
+    unwritten = entries()
+    cache.put(unwritten)
+    # `put` stops early if the disk is full. Finish the generator, so that `pieces` is complete and
+    # `load` notices the missing ones.
+    for _ in unwritten:
         pass
     return pieces
 
 
 def load(pieces: Pieces, cache: DiskCache) -> mujoco.MjModel | None:
-    """The model, or None if any of it is missing."""
+    """Return the model that `store` wrote, or None if any piece of it is missing."""
     model = None
     for key, spans in pieces:
         if (content := cache.get(key)) is None:
@@ -72,13 +82,13 @@ def load(pieces: Pieces, cache: DiskCache) -> mujoco.MjModel | None:
         if model is not None:
             for span, part in zip(spans, parts, strict=True):
                 _bytes(model, span)[:] = part
-        elif (model := _load_hollow(spans, parts)) is None:
+        elif (model := _load_skeleton(spans, parts)) is None:
             return None
     return model
 
 
-def _load_hollow(spans: list[Span], parts: list[NDArray[np.uint8]]) -> mujoco.MjModel | None:
-    # From a file MuJoCo makes one passing copy, and from memory it would take three.
+def _load_skeleton(spans: list[Span], parts: list[NDArray[np.uint8]]) -> mujoco.MjModel | None:
+    # Loading from a file makes one temporary copy of the model. From memory it would make three.
     try:
         with _temporary_file() as file:
             for (_, start, _), part in zip(spans, parts, strict=True):
@@ -92,7 +102,7 @@ def _load_hollow(spans: list[Span], parts: list[NDArray[np.uint8]]) -> mujoco.Mj
 
 
 def _temporary_file() -> IO[bytes]:
-    if hasattr(os, "memfd_create"):  # There, reading a hole costs nothing.
+    if hasattr(os, "memfd_create"):  # In a memory file, reading the unwritten gaps costs nothing.
         return open(os.memfd_create("model"), "wb")
     return tempfile.TemporaryFile()
 
@@ -102,8 +112,8 @@ def _bytes(model: mujoco.MjModel, span: Span) -> NDArray[np.uint8]:
     return getattr(model, name).reshape(-1).view(np.uint8)[start:end]
 
 
-def _cut(model: mujoco.MjModel) -> Iterator[list[Span]]:
-    """A piece for each mesh, each texture, and each other large array of the meshes."""
+def _shared_pieces(model: mujoco.MjModel) -> Iterator[list[Span]]:
+    """Yield the spans of each mesh, each texture, and each other large mesh array."""
 
     def rows(name: str, firsts: NDArray[np.int32], counts: NDArray[np.int32]) -> list[Span]:
         array = getattr(model, name, np.empty(0))
@@ -122,6 +132,7 @@ def _cut(model: mujoco.MjModel) -> Iterator[list[Span]]:
     sizes = model.tex_width * model.tex_height * model.tex_nchannel
     yield from ([span] for span in rows("tex_data", model.tex_adr, sizes))
     for name in dir(model):
-        if name.startswith(_BULKY) and name not in columns:
+        if name.startswith(_BULKY_PREFIXES) and name not in columns:
             size = getattr(getattr(model, name), "nbytes", 0)
-            yield from [[(name, 0, size)]] * (size > _BULKY_BYTES)
+            if size > _BULKY_BYTES:
+                yield [(name, 0, size)]

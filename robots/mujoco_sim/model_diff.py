@@ -1,4 +1,7 @@
-"""Notice, undo and redo what a person changes in a model, such as a friction or a colour."""
+"""Detect, undo and redo a user's edits to a MuJoCo model, such as a friction or a colour.
+
+An edit is a path and a value, such as `{"model.geom_friction[3, 0]": 0.5}`.
+"""
 
 import contextlib
 import ctypes
@@ -14,14 +17,19 @@ from numpy.typing import NDArray
 from rpent_nb.env.interface import EDIT_PATH, Edits
 from rpent_nb.errors import UsageError, short_repr
 
-# Too large to compare at each call. Those that the physics reads are made read-only instead.
-_LOCKED, _TEXTURES = ("mesh_", "bvh_", "hfield_"), "tex_"
-# The whole numbers that are settings. The rest are addresses and counts, which MuJoCo trusts.
-_SETTINGS = re.compile(
+# Arrays with these prefixes are too large to compare at each call. The physics reads the first
+# kind, so those are made read-only. Textures are only left untracked.
+_READ_ONLY_PREFIXES = ("mesh_", "bvh_", "hfield_")
+_TEXTURE_PREFIX = "tex_"
+# The integer fields that may be edited. The rest are addresses and counts, which MuJoCo does not
+# check.
+_EDITABLE_INTEGERS = re.compile(
     r"^opt\.|(contype|conaffinity|condim|priority|group|limited|active0?|matid|shadow|frame)$"
 )
-_LOOKS = re.compile(r"^model\.((mat|light|cam)_|\w+_(rgba|matid)\[|(geom|site)_group)")
-_NESTED = [
+# The paths that change images, but not the physics.
+_VISUAL_PATHS = re.compile(r"^model\.((mat|light|cam)_|\w+_(rgba|matid)\[|(geom|site)_group)")
+# The fields of `model.opt` and `model.stat`.
+_NESTED_FIELDS = [
     f"{group}.{name}"
     for group, kind in (("opt", mujoco.MjOption), ("stat", mujoco.MjStatistic))
     for name in dir(kind)
@@ -30,72 +38,86 @@ _NESTED = [
 
 
 def differences(name: str, old: Any, new: Any) -> dict[str, float]:
-    """The numbers of an array or a scalar that have changed, by their place."""
+    """Return the elements that differ between two arrays or scalars. NaN equals NaN here.
+
+    Returns:
+        Each new value by its path, which is `name` followed by the element's index.
+    """
     old, new = np.asarray(old), np.asarray(new)
     changed = np.argwhere((old != new) & ((old == old) | (new == new)))
     return {f"{name}{i.tolist() or ''}": new[tuple(i)].item() for i in changed}
 
 
-def only_looks(places: Iterable[str]) -> bool:
-    """Whether these places decide nothing but the pictures."""
-    return all(map(_LOOKS.match, places))
+def only_looks(paths: Iterable[str]) -> bool:
+    """Return whether edits at these paths change only the images, and not the physics."""
+    return all(map(_VISUAL_PATHS.match, paths))
 
 
 class ModelDiffTracker:
-    """A model's differences from how it was built.
+    """Tracks how a model differs from the way it was built.
 
     Args:
-        model: As it was built.
-        fixtures: The bodies whose poses are left out, because snapshots hold them.
+        model: The model, not yet edited. Its mesh and height-field arrays are made read-only.
+        fixtures: The ids of the bodies whose poses are not tracked, because snapshots hold them.
     """
 
     def __init__(self, model: mujoco.MjModel, fixtures: NDArray[np.int64]) -> None:
-        self._model, self._fixtures = model, fixtures
+        self._model = model
+        self._fixtures = fixtures
         self._arrays: dict[str, NDArray[Any]] = {}
         for name in dir(model):
             array = getattr(model, name)
             if isinstance(array, np.ndarray) and array.size and name[0] != "_":
-                if name.startswith(_LOCKED):
+                if name.startswith(_READ_ONLY_PREFIXES):
                     array.flags.writeable = False
-                elif not name.startswith(_TEXTURES):
+                elif not name.startswith(_TEXTURE_PREFIX):
                     self._arrays[name] = array
-        scalars = [name for name in _NESTED if np.isscalar(self._field(name))]
-        self._arrays |= {name: self._field(name) for name in _NESTED if name not in scalars}
-        # The scalars are compared in the C struct, which has them all before the end of `stat`.
+        scalars = [name for name in _NESTED_FIELDS if np.isscalar(self._field(name))]
+        self._arrays |= {name: self._field(name) for name in _NESTED_FIELDS if name not in scalars}
+        # Scalars are compared as the C struct's raw bytes, from its start to the end of `stat`.
         size = model.stat.center.ctypes.data + model.stat.center.nbytes - model._address
         struct = (ctypes.c_char * size).from_address(model._address)
         self._views = [memoryview(struct), *(array.data for array in self._arrays.values())]
-        self._built = {name: np.array(self._field(name)) for name in (*self._arrays, *scalars)}
-        self._seen = b"".join(self._views)
+        self._original = {name: np.array(self._field(name)) for name in (*self._arrays, *scalars)}
+        self._last_bytes = b"".join(self._views)
         self._edits: Edits = {}
 
     def read(self) -> Edits:
-        """The differences now. It takes microseconds unless something has changed."""
-        if (seen := b"".join(self._views)) != self._seen:
+        """Return the current edits. It takes microseconds unless something has changed."""
+        if (current_bytes := b"".join(self._views)) != self._last_bytes:
             for name in ("body_pos", "body_quat"):
-                self._built[name][self._fixtures] = self._arrays[name][self._fixtures]
-            self._seen, self._edits = seen, {}
-            for name, built in self._built.items():
-                if np.asarray(now := self._field(name)).tobytes() != built.tobytes():
-                    self._edits |= differences(f"model.{name}", built, now)
+                self._original[name][self._fixtures] = self._arrays[name][self._fixtures]
+            self._last_bytes = current_bytes
+            self._edits = {}
+            for name, original in self._original.items():
+                if np.asarray(now := self._field(name)).tobytes() != original.tobytes():
+                    self._edits |= differences(f"model.{name}", original, now)
         return self._edits
 
     def since(self, edits: Edits) -> dict[str, float]:
-        """The writes that lead from `edits` to now. Raises `UsageError` for a forbidden one."""
+        """Return the writes that turn a model with `edits` into the current model.
+
+        Raises:
+            UsageError: If the model's structure, such as an address or a count, was edited.
+        """
         now = self.read()
         self._check(now)
-        undone = {place: self._as_built(place) for place in edits if place not in now}
-        return undone | {place: v for place, v in now.items() if edits.get(place) != v}
+        undone = {path: self._original_value(path) for path in edits if path not in now}
+        return undone | {path: value for path, value in now.items() if edits.get(path) != value}
 
     def restore(self, edits: Edits) -> None:
-        """Make these the only differences."""
+        """Apply `edits`, and undo every other edit.
+
+        Raises:
+            UsageError: If a path does not exist, or is part of the model's structure.
+        """
         if edits != self.read():
             self._check(edits)
             self._write(edits)
 
     @contextlib.contextmanager
     def borrowed(self, edits: Edits) -> Iterator[None]:
-        """`restore`, for the length of a block."""
+        """Apply exactly `edits` inside a `with` block, and put the earlier ones back after it."""
         before = self.read()
         self.restore(edits)
         try:
@@ -107,27 +129,28 @@ class ModelDiffTracker:
     def _field(self, name: str) -> Any:
         return operator.attrgetter(name)(self._model)
 
-    def _locate(self, place: str) -> tuple[str, tuple[int, ...]]:
-        if (match := EDIT_PATH.fullmatch(place)) and match["field"] in self._built:
+    def _locate(self, path: str) -> tuple[str, tuple[int, ...]]:
+        if (match := EDIT_PATH.fullmatch(path)) and match["field"] in self._original:
             index = tuple(map(int, re.findall(r"\d+", match["index"] or "")))
-            shape = self._built[match["field"]].shape
+            shape = self._original[match["field"]].shape
             if len(index) == len(shape) and all(map(operator.lt, index, shape)):
                 return match["field"], index
-        raise UsageError(f"The model has no {short_repr(place)}.")
+        raise UsageError(f"The model has no {short_repr(path)}.")
 
-    def _as_built(self, place: str) -> float:
-        name, index = self._locate(place)
-        return self._built[name][index].item()
+    def _original_value(self, path: str) -> float:
+        name, index = self._locate(path)
+        return self._original[name][index].item()
 
     def _check(self, edits: Edits) -> None:
-        for place in edits:
-            name, _ = self._locate(place)
-            if self._built[name].dtype.kind != "f" and not _SETTINGS.search(name):
-                raise UsageError(f"{place} is part of the model's structure, which can't change.")
+        for path in edits:
+            name, _ = self._locate(path)
+            if self._original[name].dtype.kind != "f" and not _EDITABLE_INTEGERS.search(name):
+                raise UsageError(f"{path} is part of the model's structure, which can't change.")
 
     def _write(self, edits: Edits) -> None:
-        for place, value in {**{p: self._as_built(p) for p in self.read()}, **edits}.items():
-            name, index = self._locate(place)
+        undone = {path: self._original_value(path) for path in self.read()}
+        for path, value in {**undone, **edits}.items():
+            name, index = self._locate(path)
             if index:
                 self._arrays[name][index] = value
             else:

@@ -1,6 +1,8 @@
-"""Where a seed puts things: robosuite's and LIBERO's samplers, as data.
+"""Sample a scene's initial layout from a seed, as robosuite's and LIBERO's samplers do.
 
-Every draw comes from one random stream, so getting the same layout means making each in turn.
+The samplers are held as plain data, so that they can be cached. All draws come from one random
+stream, so matching the reference environment's layout means making the same draws in the same
+order.
 """
 
 import math
@@ -14,12 +16,19 @@ from rpent_nb.errors import UsageError
 from rpent_nb.robots.mujoco_sim.goal_predicates import Condition
 from rpent_nb.robots.mujoco_sim.scene import Layout
 
-_TRIES_PER_OBJECT, _TRIES_PER_SCENE = 5000, 100
+_TRIES_PER_OBJECT = 5000  # Positions drawn for one object before the layout is given up.
+_TRIES_PER_SCENE = 100  # Bounds the number of layouts tried for one seed.
 
 
 @dataclass(frozen=True)
 class RotationRange:
-    """An angle about x, y or z, given as 0, 1 or 2. With no `high`, it takes no draw."""
+    """A range of angles about one axis, from which an object's rotation is drawn.
+
+    Attributes:
+        axis: 0, 1 or 2, for x, y or z.
+        low: The smallest angle, in radians.
+        high: The largest angle. If None, the angle is `low` and no random number is drawn.
+    """
 
     axis: int
     low: float
@@ -28,7 +37,13 @@ class RotationRange:
 
 @dataclass(frozen=True)
 class JointRange:
-    """Joints, such as a drawer's, that all start at one random position."""
+    """A range from which one starting position is drawn for some joints, such as a drawer's.
+
+    Attributes:
+        qpos: The joints' addresses in `data.qpos`. All get the same position.
+        low: The smallest position, in metres or radians.
+        high: The largest position.
+    """
 
     qpos: tuple[int, ...]
     low: float
@@ -37,17 +52,26 @@ class JointRange:
 
 @dataclass(frozen=True)
 class ObjectPlacement:
-    """The rule that places one object.
+    """The rule that places one object. Lengths are in metres.
 
     Attributes:
-        fixture: The body to move, if it has no joint.
-        qpos: The address of its free joint. With neither, it is drawn and then left out.
-        areas: Rectangles to choose among: shape (n, 2, 2), as area, axis, (low, high).
-        origin: What they are measured from: a point, or an offset from the item `on`.
-        scalar_last: Its quaternion is made as xyzw and then read as wxyz, as LIBERO does.
-        on: The earlier item that it stands on or in.
-        site: Where on that item, as a matrix that takes 1 and the `qpos` to a point.
-        redraws: Whether a lack of room for it leads to a new layout, and not to an error.
+        name: The object's name, for error messages.
+        fixture: The id of the body to move, if the object has no free joint.
+        qpos: The address of its free joint. If this and `fixture` are both None, a pose is drawn
+            but not used.
+        areas: The rectangles to choose among. Shape (n, 2, 2): area, x or y, low or high.
+        origin: The point from which `areas` are measured, shape (3,). It is in the world frame, or
+            an offset from the supporting object if `on` is given.
+        radius: The object's horizontal radius.
+        bottom: The height of its bottom, relative to its origin.
+        top: The height of its top, relative to its origin.
+        keeps_clear: Whether it must not overlap the objects placed before it.
+        turns: The rotations to draw, applied in order.
+        scalar_last: Whether its quaternion is made as xyzw and then read as wxyz, as LIBERO does.
+        on: The index in `SampledRules.items` of the earlier object that it stands on or in.
+        site: Where on that object, as a matrix that maps `[1, *qpos]` to a point in its frame.
+            Shape (3, 1 + nq).
+        redraws: Whether a new layout is drawn if it finds no room. If false, that is an error.
     """
 
     name: str
@@ -68,11 +92,15 @@ class ObjectPlacement:
 
 @dataclass(frozen=True)
 class SampledRules:
-    """Implements `Rules`, as a new environment's first reset.
+    """`Rules` that draw each layout as a new reference environment's first reset does.
 
     Attributes:
-        qpos: Where whatever is not drawn starts.
-        arm: The addresses of the arm's joints, and `arm_noise` their standard deviation.
+        goal: The condition under which the task is solved.
+        qpos: The starting positions of all joints that are not drawn. Shape (nq,).
+        arm: The addresses of the arm's joints in `qpos`.
+        arm_noise: The standard deviation of the noise added to those joints, in radians.
+        items: The objects, in the order in which they are placed.
+        parts: The articulated parts whose starting positions are drawn.
     """
 
     goal: Condition
@@ -84,7 +112,7 @@ class SampledRules:
 
     @property
     def fixtures(self) -> list[int]:
-        """The bodies that a layout has poses for."""
+        """The ids of the fixed bodies, in the order of `Layout.fixture_poses`."""
         return [item.fixture for item in self.items if item.fixture is not None]
 
     def solved(self, data: mujoco.MjData) -> bool:
@@ -110,7 +138,7 @@ class SampledRules:
         )
 
     def _place(self, qpos: Floats, random: np.random.RandomState) -> list[Floats]:
-        """The position and quaternion of each item, up to the first that finds no room."""
+        """Return each item's position and quaternion, up to the first that finds no room."""
         poses: list[Floats] = []
         for item in self.items:
             origin = item.origin
@@ -120,14 +148,14 @@ class SampledRules:
                     mujoco.mju_rotVecQuat(offset, item.site @ [1, *qpos], poses[item.on][3:])
                 origin = origin + poses[item.on][:3] + offset
             others = zip(poses, self.items, strict=False) if item.keeps_clear else ()
-            blocks = [
+            obstacles = [
                 (*pose[:2], other.radius + item.radius)
                 for pose, other in others
                 if origin[2] - pose[2] <= other.top - item.bottom
             ]
-            if (place := _find_room(item, origin, blocks, random)) is None:
+            if (xy := _find_room(item, origin, obstacles, random)) is None:
                 break
-            poses.append(np.array([*place, origin[2], *_orientation(item, random)]))
+            poses.append(np.array([*xy, origin[2], *_orientation(item, random)]))
         return poses
 
     def _layout(self, qpos: Floats, poses: list[Floats]) -> Layout:
@@ -143,25 +171,33 @@ class SampledRules:
 def _find_room(
     item: ObjectPlacement,
     origin: Floats,
-    blocks: list[tuple[float, ...]],
+    obstacles: list[tuple[float, ...]],
     random: np.random.RandomState,
 ) -> tuple[float, float] | None:
-    areas, (left, back, _) = item.areas.tolist(), origin.tolist()
+    """Draw a world (x, y) that avoids the obstacles, which are circles: (x, y, radius)."""
+    areas = item.areas.tolist()
+    origin_x, origin_y, _ = origin.tolist()
     for _ in range(_TRIES_PER_OBJECT):
         x_range, y_range = areas[random.randint(len(areas)) if len(areas) > 1 else 0]
         x, y = (low + (high - low) * random.random_sample() for low, high in (x_range, y_range))
-        if all(math.hypot(x + left - a, y + back - b) > room for a, b, room in blocks):
-            return x + left, y + back
+        if all(
+            math.hypot(x + origin_x - a, y + origin_y - b) > clearance
+            for a, b, clearance in obstacles
+        ):
+            return x + origin_x, y + origin_y
     return None
 
 
 def _orientation(item: ObjectPlacement, random: np.random.RandomState) -> Floats:
     quaternion = np.array([1.0, 0, 0, 0])
-    for turn in item.turns:
-        angle = turn.low if turn.high is None else random.uniform(turn.low, turn.high)
-        step = np.array([np.cos(angle / 2), *np.sin(angle / 2) * np.eye(3)[turn.axis]])
+    for rotation in item.turns:
+        angle = (
+            rotation.low if rotation.high is None else random.uniform(rotation.low, rotation.high)
+        )
+        step = np.array([np.cos(angle / 2), *np.sin(angle / 2) * np.eye(3)[rotation.axis]])
         mujoco.mju_mulQuat(quaternion, step, quaternion.copy())
     return np.roll(quaternion, -1) if item.scalar_last else quaternion
 
 
 CLASSES = (SampledRules, ObjectPlacement, JointRange, RotationRange)
+"""Every dataclass of this module, for the `classes` argument of `cached_scene`."""

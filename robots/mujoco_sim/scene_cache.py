@@ -1,4 +1,4 @@
-"""Build a scene once on a machine, and read it from the cache from then on."""
+"""Cache a built `Scene` on disk, so that each machine builds it only once."""
 
 import dataclasses
 import gc
@@ -20,16 +20,24 @@ _COLLECTIONS: dict[str, type] = {"tuple": tuple, "frozenset": frozenset}
 
 
 def cached_scene(inputs: str, build: Callable[[], Scene], classes: Iterable[type]) -> Scene:
-    """The scene that `build` gives.
+    """Return a scene from the disk cache, or build it and store it there.
 
     Args:
-        inputs: A key that changes whenever the scene would.
-        build: Makes it the slow way.
-        classes: The dataclasses in its rules. An entry is JSON, and can make nothing else.
+        inputs: A string that changes whenever the scene would, such as a hash of its files and of
+            the code that builds it. The source of the modules that define `classes` is added to it.
+        build: Builds the scene. It is called only if the cache has no complete entry.
+        classes: Every dataclass that occurs in the scene's `rules`, each with a distinct name.
+            Their fields may hold numbers, strings, None, arrays, tuples, frozensets, dicts with
+            string keys, and each other. An entry is JSON, so loading it can create no other class.
+
+    Returns:
+        A scene with a model of its own, which no other call shares.
     """
     cache = DiskCache()
-    known = {kind.__name__: kind for kind in (Arm, Gripper, Lamp, *classes)}
-    modules = sorted({__name__, model_cache.__name__, *(k.__module__ for k in known.values())})
+    classes_by_name = {kind.__name__: kind for kind in (Arm, Gripper, Lamp, *classes)}
+    modules = sorted(
+        {__name__, model_cache.__name__, *(k.__module__ for k in classes_by_name.values())}
+    )
     key = content_hash(
         inputs, *(Path(str(sys.modules[name].__file__)).read_bytes() for name in modules)
     )
@@ -38,9 +46,9 @@ def cached_scene(inputs: str, build: Callable[[], Scene], classes: Iterable[type
         with heap.gc_paused():
             model = _load_and_start_numba(pieces, cache)
         if model is not None:
-            return Scene(model=model, **_decode(fields, known))
+            return Scene(model=model, **_decode(fields, classes_by_name))
     scene = build()
-    gc.collect()  # A stock environment is full of cycles, and larger than the model.
+    gc.collect()  # A reference environment is full of cycles, and larger than the model.
     if cache.limit:
         fields = {name: value for name, value in vars(scene).items() if name != "model"}
         content = json.dumps([model_cache.store(scene.model, cache), _encode(fields)])
@@ -50,7 +58,7 @@ def cached_scene(inputs: str, build: Callable[[], Scene], classes: Iterable[type
 
 
 def _load_and_start_numba(pieces: model_cache.Pieces, cache: DiskCache) -> Any:
-    """Numba's import and first call take about as long as a model takes to read."""
+    """Read the model on another thread while numba starts up. The two take about as long."""
     reader = SerialExecutor("rpent-loader")
     model = reader.submit(lambda: model_cache.load(pieces, cache))
     try:
@@ -63,7 +71,7 @@ def _load_and_start_numba(pieces: model_cache.Pieces, cache: DiskCache) -> Any:
 
 
 def _encode(value: Any) -> Any:
-    """A plain value as it is, and anything else as its kind and its content."""
+    """Convert a value to JSON data: a scalar as it is, anything else as `[type name, content]`."""
     kind = type(value).__name__
     if isinstance(value, np.ndarray):
         return [kind, [value.dtype.str, value.shape, value.ravel().tolist()]]
@@ -78,7 +86,8 @@ def _encode(value: Any) -> Any:
     return [kind, list(map(_encode, value))] if kind in _COLLECTIONS else value
 
 
-def _decode(value: Any, known: Mapping[str, type]) -> Any:
+def _decode(value: Any, classes_by_name: Mapping[str, type]) -> Any:
+    """Rebuild a value from the output of `_encode`."""
     if not isinstance(value, list):
         return value
     kind, content = value
@@ -86,6 +95,6 @@ def _decode(value: Any, known: Mapping[str, type]) -> Any:
         dtype, shape, numbers = content
         return np.array(numbers, dtype).reshape(shape)
     if kind in _COLLECTIONS:
-        return _COLLECTIONS[kind](_decode(item, known) for item in content)
-    fields = {name: _decode(item, known) for name, item in content.items()}
-    return fields if kind == "dict" else known[kind](**fields)
+        return _COLLECTIONS[kind](_decode(item, classes_by_name) for item in content)
+    fields = {name: _decode(item, classes_by_name) for name, item in content.items()}
+    return fields if kind == "dict" else classes_by_name[kind](**fields)

@@ -1,4 +1,4 @@
-"""What any MuJoCo robot needs settled before MuJoCo is imported."""
+"""Setup that must run before MuJoCo is imported: the GL backend and the version check."""
 
 import functools
 import warnings
@@ -10,7 +10,7 @@ MUJOCO_VERSION = "3.3.0"
 
 
 def version_problem() -> str | None:
-    """What is wrong with the installed MuJoCo, if anything."""
+    """Return a message if the installed MuJoCo is not the pinned version, or else None."""
     found = version("mujoco")
     if found == MUJOCO_VERSION:
         return None
@@ -22,7 +22,11 @@ def version_problem() -> str | None:
 
 @functools.cache
 def prepare() -> None:
-    """Settle the GL backend, and warn of a MuJoCo that gives other results."""
+    """Select the GL backend, and warn if MuJoCo is not the pinned version. It runs only once.
+
+    Raises:
+        SetupError: If no OpenGL backend works.
+    """
     gl_backend.select()
     if problem := version_problem():
         warnings.warn(problem, stacklevel=2)

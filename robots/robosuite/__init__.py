@@ -9,13 +9,16 @@ from rpent_nb.robots.arm_robot import ArmRobot
 from rpent_nb.robots.mujoco_sim.scene import Scene
 from rpent_nb.robots.robosuite import reference_env
 from rpent_nb.robots.robosuite.suites import SUITES
-from rpent_nb.robots.robosuite_common import package as stock_package
+from rpent_nb.robots.robosuite_common import package as robosuite_package
 
 __all__ = ["Robosuite"]
 
 
 class Robosuite(ArmRobot):
-    """Each environment is a suite with one task. Each arm has its default gripper."""
+    """The robosuite benchmark, as a robot plug-in.
+
+    Each robosuite environment is a suite with one task. Each arm has its default gripper.
+    """
 
     packages = ("robosuite", *ArmRobot.packages)
     guides = Path(__file__).with_name("guides")
@@ -37,4 +40,4 @@ class Robosuite(ArmRobot):
 
     def replay(self, task: Task, seed: int, actions: Floats) -> ReplayResult:
         env = reference_env.start(task.suite, str(task.model), seed)
-        return stock_package.replay(env, env._check_success, actions)
+        return robosuite_package.replay(env, env._check_success, actions)

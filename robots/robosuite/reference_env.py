@@ -1,4 +1,4 @@
-"""Stock robosuite: what scenes are read from, and the reference for `rpent verify`."""
+"""The reference robosuite environment: the source of scenes, and the judge in `rpent verify`."""
 
 from pathlib import Path
 from typing import Any
@@ -9,11 +9,23 @@ from rpent_nb.robots.robosuite_common.package import import_quietly, seeded
 
 
 def make_env(suite: str, model: str, *, cameras: bool = False) -> Any:
-    """A new environment. It keeps its model, so Lift's cube has one size for all seeds."""
+    """Create a robosuite environment under OSC_POSE control.
+
+    It keeps its model across resets, so Lift's cube has one size for all seeds.
+
+    Args:
+        suite: The environment's name, such as "Lift".
+        model: The arm's name, such as "Panda".
+        cameras: Whether it gets an offscreen renderer.
+    """
     robosuite = import_quietly("robosuite")
     sim = import_quietly("robosuite.utils.binding_utils").MjSim
-    compile_xml, mend = sim.from_xml_string, _mend_sawyer if model == "Sawyer" else str
-    with seeded(0), mock.patch.object(sim, "from_xml_string", lambda xml: compile_xml(mend(xml))):
+    compile_xml = sim.from_xml_string
+
+    def compile_fixed_xml(xml: str) -> Any:
+        return compile_xml(_fix_sawyer_xml(xml) if model == "Sawyer" else xml)
+
+    with seeded(0), mock.patch.object(sim, "from_xml_string", compile_fixed_xml):
         return robosuite.make(
             suite,
             robots=model,
@@ -26,15 +38,19 @@ def make_env(suite: str, model: str, *, cameras: bool = False) -> Any:
 
 
 def start(suite: str, model: str, seed: int, *, cameras: bool = False) -> Any:
-    """A new environment in an episode's initial state, before the settling steps."""
+    """Create an environment in an episode's initial state, before the settling steps."""
     env = make_env(suite, model, cameras=cameras)
     with seeded(seed):
         env.reset()
     return env
 
 
-def _mend_sawyer(xml: str) -> str:
-    """MuJoCo 3 refuses its flat meshes, which are only drawn, and its base jams its first joint."""
+def _fix_sawyer_xml(xml: str) -> str:
+    """Fix two faults of the Sawyer's model.
+
+    MuJoCo 3 rejects its flat meshes, which are only visual, and its base collides with its first
+    link, which jams that joint.
+    """
     root = ElementTree.fromstring(xml)
     for mesh in root.iter("mesh"):
         if "/sawyer/obj_meshes/" in Path(mesh.get("file", "")).as_posix():

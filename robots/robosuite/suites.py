@@ -1,4 +1,4 @@
-"""What each environment asks for, and robosuite's test of success as data."""
+"""The supported robosuite environments, each with its instruction and its test of success."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -17,18 +17,21 @@ from rpent_nb.robots.mujoco_sim.goal_predicates import (
     Within,
 )
 
-_LIFTED = 0.04
-_LET_GO = math.atanh(0.4) / 10
-"""robosuite wants `1 - tanh(10 * distance)` below 0.6."""
+_LIFTED_M = 0.04
+"""How far above the table a cube's centre must be to count as lifted."""
+_RELEASED_M = math.atanh(0.4) / 10
+"""How far the end effector must be from a placed object: `1 - tanh(10 * distance)` < 0.6."""
 
 
 @dataclass(frozen=True)
 class Suite:
-    """An environment.
+    """The description of one robosuite environment.
 
     Attributes:
-        objects: The root body of each object and moving part, by the name that tools give it.
-        goal: Reads the goal off the environment.
+        instruction: What the robot is asked to do.
+        surface_z: The height of the surface on which objects stand, in metres.
+        objects: The name of each object's or moving part's root body, by the name that tools use.
+        goal: Takes the reference environment, and returns its test of success as a condition.
     """
 
     instruction: str
@@ -38,16 +41,20 @@ class Suite:
 
 
 def _lifted(env: Any, body: int) -> Condition:
-    low = np.array([-math.inf, -math.inf, env.table_offset[2] + _LIFTED])
+    low = np.array([-math.inf, -math.inf, env.table_offset[2] + _LIFTED_M])
     return Within(body, low, np.full(3, math.inf))
 
 
-def _left_in(env: Any, name: str, low: Any, high: Any) -> Condition:
-    body, hand = env.obj_body_id[name], env.robots[0].eef_site_id
-    return All((Within(body, np.array(low), np.array(high)), Apart(body, hand, _LET_GO)))
+def _released_within(env: Any, name: str, low: Any, high: Any) -> Condition:
+    """Return the condition that an object is inside a box, with the end effector away from it."""
+    body = env.obj_body_id[name]
+    end_effector = env.robots[0].eef_site_id
+    return All(
+        (Within(body, np.array(low), np.array(high)), Apart(body, end_effector, _RELEASED_M))
+    )
 
 
-def _stack(env: Any) -> Condition:
+def _stack_goal(env: Any) -> Condition:
     geoms = env.robots[0].gripper.important_geoms
     names = (geoms["left_fingerpad"], geoms["right_fingerpad"])
     left, right, red, green = (
@@ -58,13 +65,14 @@ def _stack(env: Any) -> Condition:
     return All((_lifted(env, env.cubeA_body_id), Touching(red, green), Not(held)))
 
 
-def _can(env: Any) -> Condition:
-    return _left_in(env, "Can", env.bin2_pos, env.bin2_pos + [*np.divide(env.bin_size[:2], 2), 0.1])  # noqa: RUF005
+def _can_goal(env: Any) -> Condition:
+    compartment_size = [*np.divide(env.bin_size[:2], 2), 0.1]
+    return _released_within(env, "Can", env.bin2_pos, env.bin2_pos + compartment_size)
 
 
-def _square(env: Any) -> Condition:
+def _square_nut_goal(env: Any) -> Condition:
     peg = env.sim.data.body_xpos[env.peg1_body_id][:2]
-    return _left_in(
+    return _released_within(
         env, "SquareNut", [*peg - 0.03, -math.inf], [*peg + 0.03, env.table_offset[2] + 0.05]
     )
 
@@ -80,19 +88,19 @@ SUITES = {
         "put the red cube on the green cube, and let go",
         0.8,
         {"red_cube": "cubeA_main", "green_cube": "cubeB_main"},
-        _stack,
+        _stack_goal,
     ),
     "PickPlaceCan": Suite(
         "put the can in the compartment that shows a pale can, and move the hand away",
         0.82,
         {"can": "Can_main", "source_bin": "bin1", "target_bin": "bin2"},
-        _can,
+        _can_goal,
     ),
     "NutAssemblySquare": Suite(
         "put the square nut over the square peg, down to the table, and move the hand away",
         0.82,
         {"square_nut": "SquareNut_main", "square_peg": "peg1", "round_peg": "peg2"},
-        _square,
+        _square_nut_goal,
     ),
     "Door": Suite(
         "turn the handle and pull the door open",

@@ -1,4 +1,8 @@
-"""Read the parts of a `Scene` off a robosuite environment. LIBERO's are such, too."""
+"""Extract a `Scene` from a robosuite environment, such as one of LIBERO's.
+
+Call `read_item` for each object, pass the results to `read_rules`, and pass the rules to
+`read_scene`. The scene keeps the environment's model, but not the environment.
+"""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -16,8 +20,9 @@ from rpent_nb.robots.mujoco_sim.placement_sampler import (
 )
 from rpent_nb.robots.mujoco_sim.scene import Arm, Gripper, Lamp, Rules, Scene
 
+# robosuite's name for each of our cameras.
 _CAMERAS = {"agentview": "agentview", "wrist": "robot0_eye_in_hand"}
-# The `shut` and `widest` of each kind, as measured in the simulator.
+# `Gripper.shut` and `Gripper.widest` for each gripper class, in metres, measured in the simulator.
 _GRIPPERS = {
     "PandaGripper": (0.007, 0.078),
     "RethinkGripper": (0.0214, 0.044),
@@ -34,9 +39,24 @@ def read_scene(
     objects: Mapping[str, int],
     lamps: Iterable[Lamp] = (),
 ) -> Scene:
-    """The scene. `objects` has the root body of each object and moving part."""
+    """Build a `Scene` from an environment's model and its first robot.
+
+    It also turns off the environment's visualization sites, so that they are not drawn.
+
+    Args:
+        env: A single-arm robosuite environment with an OSC_POSE controller.
+        rules: The task's initial states and goal, such as those from `read_rules`.
+        fixtures: The ids of the bodies that `rules` place without a free joint.
+        surface_z: The height of the surface on which objects stand, in metres.
+        objects: The id of the root body of each object and moving part, by name.
+        lamps: The sites that light up with a joint.
+
+    Raises:
+        KeyError: If the gripper is not the Panda's, the Rethink, or a Robotiq 85 or 140.
+    """
     env.visualize(dict.fromkeys(env._visualizations, False))
-    model, robot = env.sim.model._model, env.robots[0]
+    model = env.sim.model._model
+    robot = env.robots[0]
     return Scene(
         model=model,
         rules=rules,
@@ -44,7 +64,7 @@ def read_scene(
         gripper=_gripper(env, robot),
         base=robot.base_pos.copy(),
         surface_z=surface_z,
-        cameras={name: model.camera(stock).id for name, stock in _CAMERAS.items()},
+        cameras={name: model.camera(model_name).id for name, model_name in _CAMERAS.items()},
         objects={name: subtree(model, root) for name, root in objects.items()},
         fixtures=np.array(list(fixtures), np.int64),
         lamps=tuple(lamps),
@@ -54,17 +74,34 @@ def read_scene(
 def read_rules(
     env: Any, goal: Condition, items: Iterable[ObjectPlacement], parts: Iterable[JointRange] = ()
 ) -> SampledRules:
-    """The rules of a reset. What no item or part places starts where it is now."""
-    robot, qpos = env.robots[0], env.sim.data.qpos.copy()
-    arm, noise = tuple(map(int, robot._ref_joint_pos_indexes)), robot.initialization_noise
+    """Return rules that reproduce an environment's first reset.
+
+    Args:
+        env: The environment. Joints that no item or part places start where they are in it now,
+            apart from the arm's, which start at the robot's `init_qpos` plus noise.
+        goal: The condition under which the task is solved.
+        items: The objects' placements, in the order in which the environment samples them.
+        parts: The joints, such as a drawer's, whose starting positions are drawn.
+    """
+    robot = env.robots[0]
+    qpos = env.sim.data.qpos.copy()
+    arm = tuple(map(int, robot._ref_joint_pos_indexes))
+    noise = robot.initialization_noise
     qpos[list(arm)] = robot.init_qpos
     return SampledRules(goal, qpos, arm, float(noise["magnitude"]), tuple(items), tuple(parts))
 
 
 def read_item(env: Any, sampler: Any, thing: Any) -> ObjectPlacement:
-    """How a sampler places one of its objects on the table."""
+    """Return the rule by which a sampler places one of its objects on the table.
+
+    Args:
+        env: The environment.
+        sampler: A robosuite `UniformRandomSampler`, or a LIBERO sampler with several ranges.
+        thing: One of the sampler's `mujoco_objects`.
+    """
     model = env.sim.model._model
-    radius, bottom = float(thing.horizontal_radius), float(thing.bottom_offset[-1])
+    radius = float(thing.horizontal_radius)
+    bottom = float(thing.bottom_offset[-1])
     margin = radius if sampler.ensure_object_boundary_in_range else 0.0
     if hasattr(sampler, "x_ranges"):
         areas = np.stack([sampler.x_ranges, sampler.y_ranges], 1)
@@ -83,17 +120,17 @@ def read_item(env: Any, sampler: Any, thing: Any) -> ObjectPlacement:
         bottom=bottom,
         top=float(thing.top_offset[-1]),
         keeps_clear=sampler.ensure_valid_placement,
-        turns=_turns(sampler.rotation, sampler.rotation_axis),
+        turns=_rotation_ranges(sampler.rotation, sampler.rotation_axis),
     )
 
 
 def geoms_of(env: Any, names: Iterable[str]) -> frozenset[int]:
-    """The ids of some geoms."""
+    """Return the ids of the geoms with these names."""
     return frozenset(map(env.sim.model.geom_name2id, names))
 
 
 def subtree(model: mujoco.MjModel, root: int) -> tuple[int, ...]:
-    """A body, and all below it."""
+    """Return the ids of a body and all its descendants, with `root` first."""
     bodies = [root]
     for body in range(root + 1, model.nbody):  # Parents come before their children.
         if model.body_parentid[body] in bodies:
@@ -101,19 +138,19 @@ def subtree(model: mujoco.MjModel, root: int) -> tuple[int, ...]:
     return tuple(bodies)
 
 
-def _turns(rotation: Any, axis: str) -> tuple[RotationRange, ...]:
+def _rotation_ranges(rotation: Any, axis: str) -> tuple[RotationRange, ...]:
     ranges = rotation if isinstance(rotation, dict) else {axis: rotation}
-    turns = []
+    rotations = []
     for name, span in ranges.items():
         span = (0, math.tau) if span is None else span
         ends = (min(span), max(span)) if isinstance(span, tuple | list) else (span, None)
-        turns.append(RotationRange("xyz".index(name), *ends))
-    return tuple(turns)
+        rotations.append(RotationRange("xyz".index(name), *ends))
+    return tuple(rotations)
 
 
 def _arm(model: mujoco.MjModel, robot: Any) -> Arm:
     gripper = robot.gripper
-    closing = gripper.format_action(np.ones(1))  # One substep's worth, from rest.
+    closing = gripper.format_action(np.ones(1))  # The command after one substep of closing.
     rates = np.broadcast_to(closing, len(gripper.actuators))
     return Arm.of(
         model,
@@ -125,7 +162,8 @@ def _arm(model: mujoco.MjModel, robot: Any) -> Arm:
 
 
 def _gripper(env: Any, robot: Any) -> Gripper:
-    model, geoms = env.sim.model._model, robot.gripper.important_geoms
+    model = env.sim.model._model
+    geoms = robot.gripper.important_geoms
     left, right = (model.geom(geoms[f"{side}_fingerpad"][0]).id for side in ("left", "right"))
     shut, widest = _GRIPPERS[type(robot.gripper).__name__]
     return Gripper(model.body(robot.robot_model.eef_name).id, (left, right), shut, widest)

@@ -1,4 +1,4 @@
-"""MuJoCo's C library, for compiled code to call."""
+"""Bindings to MuJoCo's C library that numba-compiled code can call."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -17,8 +17,12 @@ from rpent_nb._util.arrays import Floats
 F = TypeVar("F", bound=Callable[..., Any])
 
 compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
+"""Decorates a compiled function that Python calls."""
 inner: Callable[[F], F] = register_jitable(error_model="numpy", no_cfunc_wrapper=True)
-"""For what only compiled code calls. The way in from Python is the slowest part to compile."""
+"""Decorates a function that only compiled code calls.
+
+It gets no wrapper for calls from Python, which is the slowest part to compile.
+"""
 
 llvmlite.binding.load_library_permanently(
     str(next(Path(mujoco.__file__).parent.glob("libmujoco*")))
@@ -26,24 +30,28 @@ llvmlite.binding.load_library_permanently(
 
 
 def _external(name: str, *arguments: Any) -> Any:
-    """A function of MuJoCo's C library. Unlike a ctypes one, it lets numba cache its callers."""
+    """Declare a function of MuJoCo's C library. Unlike ctypes, this lets numba cache callers."""
     return types.ExternalFunction(name, types.void(*arguments))
 
 
-_P = types.intp
-mj_step1 = _external("mj_step1", _P, _P)
-mj_actuation = _external("mj_fwdActuation", _P, _P)
-mj_acceleration = _external("mj_fwdAcceleration", _P, _P)
-mj_constraint = _external("mj_fwdConstraint", _P, _P)
-mj_sensors = _external("mj_sensorAcc", _P, _P)
-mj_check = _external("mj_checkAcc", _P, _P)
-mj_euler = _external("mj_Euler", _P, _P)
-mj_full_m = _external("mj_fullM", _P, _P, _P)
-mj_jac_site = _external("mj_jacSite", _P, _P, _P, _P, types.intc)
+_POINTER = types.intp
+mj_step1 = _external("mj_step1", _POINTER, _POINTER)
+mj_actuation = _external("mj_fwdActuation", _POINTER, _POINTER)
+mj_acceleration = _external("mj_fwdAcceleration", _POINTER, _POINTER)
+mj_constraint = _external("mj_fwdConstraint", _POINTER, _POINTER)
+mj_sensors = _external("mj_sensorAcc", _POINTER, _POINTER)
+mj_check = _external("mj_checkAcc", _POINTER, _POINTER)
+mj_euler = _external("mj_Euler", _POINTER, _POINTER)
+mj_full_m = _external("mj_fullM", _POINTER, _POINTER, _POINTER)
+mj_jac_site = _external("mj_jacSite", _POINTER, _POINTER, _POINTER, _POINTER, types.intc)
 
 
 class MjViews(NamedTuple):
-    """The addresses of a model and its data, and views of the arrays that the loop touches."""
+    """The addresses of a model and its data, and views of the arrays that the step uses.
+
+    `full_jacobian`, shape (6, nv), and `full_mass`, shape (nv, nv), are scratch buffers. Every
+    other array shares its memory with the `MjData`.
+    """
 
     model: int
     data: int
@@ -62,7 +70,7 @@ class MjViews(NamedTuple):
 
     @classmethod
     def of(cls, model: mujoco.MjModel, data: mujoco.MjData) -> Self:
-        """Take the views. The caller keeps `model` and `data` alive."""
+        """Make views of a model and its data. The caller must keep both alive."""
         return cls(
             model=model._address,
             data=data._address,
@@ -83,6 +91,6 @@ class MjViews(NamedTuple):
 
 @compiled
 def assign(target: Floats, source: Floats) -> None:
-    """`target[:] = source`, which takes numba seconds to compile."""
+    """Copy one vector into another. Numba takes seconds to compile `target[:] = source`."""
     for i in range(len(target)):
         target[i] = source[i]

@@ -1,8 +1,9 @@
-"""Leave objects that lie still out of the middle substeps of a control step.
+"""Put motionless objects to sleep during the middle substeps of a control step.
 
-Most of a step's time goes into the contacts under things that nobody touches. Once such an object
-has stopped, to rounding error, its contacts are replaced by a force that holds it up. It still
-meets everything that moves, and the first touch brings all contacts back before they are needed.
+Most of a step's time goes into the contacts under objects that nothing touches. Once such an object
+has stopped, to within rounding error, its contacts are replaced by a force that holds it up. It
+still collides with everything that moves, and the first touch wakes all objects before their
+contacts are needed.
 """
 
 from typing import NamedTuple, Self
@@ -16,24 +17,47 @@ from rpent_nb.robots.mujoco_sim.physics.c_api import assign, inner
 
 Ints = NDArray[np.int32]
 
-_STILL = 1e-12
-"""Metres or radians a second. Objects at rest jitter at about a tenth of this."""
-_FIXED, _JOINTED = -2, -1
-_WATCH = 1 << 30
-"""A collision bit that only pairs a resting geom with a moving one."""
+_SLEEP_SPEED = 1e-12
+"""A slower object may sleep, in m/s or rad/s. Objects at rest jitter at about a tenth of this."""
+# The values of `Masks.object_index` for what is no loose object.
+_FIXED = -2  # Welded to the world.
+_JOINTED = -1  # Part of the robot, or of another articulated body.
+_WAKE_BIT = 1 << 30
+"""A collision bit that only pairs a sleeping geom with a moving one."""
 
 
 class Masks(NamedTuple):
-    """The collision masks of the geoms or of the bodies, and the object that each belongs to."""
+    """The collision masks of all geoms, or of all bodies.
+
+    Attributes:
+        contype: A view of the model's `contype` array.
+        conaffinity: A view of its `conaffinity` array.
+        saved: Both arrays as they were before `begin`. Shape (2, count).
+        object_index: The loose object that each belongs to, or else `_FIXED` or `_JOINTED`.
+    """
 
     contype: Ints
     conaffinity: Ints
     saved: Ints
-    owner: Ints
+    object_index: Ints
 
 
 class SleepingBodies(NamedTuple):
-    """The loose objects of a model: those on a free joint with no other joint."""
+    """The loose objects of a model, which may sleep: those with a free joint and no other joint.
+
+    Attributes:
+        first_qpos: The address of each object's free joint in `qpos`.
+        first_dof: Its address in `qvel`.
+        still: Whether each object was put to sleep in the latest control step.
+        geoms: The collision masks of the geoms.
+        bodies: The collision masks of the bodies.
+        qpos: A view of `data.qpos`.
+        qvel: A view of `data.qvel`.
+        applied: A view of `data.qfrc_applied`, which holds sleeping objects up.
+        saved_applied: `applied` as it was before `begin`.
+        smooth_force: A view of `data.qfrc_smooth`.
+        constraint_force: A view of `data.qfrc_constraint`.
+    """
 
     first_qpos: Ints
     first_dof: Ints
@@ -49,26 +73,28 @@ class SleepingBodies(NamedTuple):
 
     @classmethod
     def of(cls, model: mujoco.MjModel, data: mujoco.MjData) -> Self:
-        """Find the loose objects, and take views of the arrays that resting changes."""
+        """Find the loose objects, and make views of the arrays that sleeping changes."""
         roots = model.body_rootid[model.jnt_bodyid]
         loose = [
             joint
             for joint in np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_FREE)
             if np.count_nonzero(roots == roots[joint]) == 1
         ]
-        owner = np.where(model.body_weldid == 0, _FIXED, _JOINTED).astype(np.int32)
+        object_index = np.where(model.body_weldid == 0, _FIXED, _JOINTED).astype(np.int32)
         for index, joint in enumerate(loose):
-            owner[model.body_rootid == roots[joint]] = index
+            object_index[model.body_rootid == roots[joint]] = index
 
-        def masks(contype: Ints, conaffinity: Ints, owners: Ints) -> Masks:
-            return Masks(contype, conaffinity, np.zeros((2, len(owners)), np.int32), owners)
+        def masks(contype: Ints, conaffinity: Ints, indices: Ints) -> Masks:
+            return Masks(contype, conaffinity, np.zeros((2, len(indices)), np.int32), indices)
 
         return cls(
             first_qpos=model.jnt_qposadr[loose],
             first_dof=model.jnt_dofadr[loose],
             still=np.zeros(len(loose), np.bool_),
-            geoms=masks(model.geom_contype, model.geom_conaffinity, owner[model.geom_bodyid]),
-            bodies=masks(model.body_contype, model.body_conaffinity, owner),
+            geoms=masks(
+                model.geom_contype, model.geom_conaffinity, object_index[model.geom_bodyid]
+            ),
+            bodies=masks(model.body_contype, model.body_conaffinity, object_index),
             qpos=data.qpos,
             qvel=data.qvel,
             applied=data.qfrc_applied,
@@ -79,76 +105,76 @@ class SleepingBodies(NamedTuple):
 
 
 @inner
-def _hide(masks: Masks, still: NDArray[np.bool_]) -> None:
-    for i, owner in enumerate(masks.owner):
+def _disable_contacts(masks: Masks, still: NDArray[np.bool_]) -> None:
+    for i, object_index in enumerate(masks.object_index):
         masks.saved[0, i], masks.saved[1, i] = masks.contype[i], masks.conaffinity[i]
-        if owner == _FIXED or not (masks.contype[i] or masks.conaffinity[i]):
+        if object_index == _FIXED or not (masks.contype[i] or masks.conaffinity[i]):
             continue
-        if owner >= 0 and still[owner]:
-            masks.contype[i], masks.conaffinity[i] = 0, _WATCH
+        if object_index >= 0 and still[object_index]:
+            masks.contype[i], masks.conaffinity[i] = 0, _WAKE_BIT
         else:
-            masks.contype[i] |= _WATCH
+            masks.contype[i] |= _WAKE_BIT
 
 
 @inner
-def _show(masks: Masks) -> None:
-    for i in range(len(masks.owner)):
+def _restore_contacts(masks: Masks) -> None:
+    for i in range(len(masks.object_index)):
         masks.contype[i], masks.conaffinity[i] = masks.saved[0, i], masks.saved[1, i]
 
 
 @inner
-def _is_still(resting: SleepingBodies, first: int) -> bool:
+def _is_still(objects: SleepingBodies, first_dof: int) -> bool:
     fastest = 0.0
-    for dof in range(first, first + 6):
-        fastest = max(fastest, abs(resting.qvel[dof]))
-    return fastest < _STILL
+    for dof in range(first_dof, first_dof + 6):
+        fastest = max(fastest, abs(objects.qvel[dof]))
+    return fastest < _SLEEP_SPEED
 
 
 @inner
-def begin(resting: SleepingBodies) -> bool:
-    """After a full substep, set aside the objects that are still. Says whether there are any."""
+def begin(objects: SleepingBodies) -> bool:
+    """Put the still objects to sleep, and return whether there are any. Call after a substep."""
     found = False
-    assign(resting.saved_applied, resting.applied)
-    for index, first in enumerate(resting.first_dof):
-        still = _is_still(resting, first)
+    assign(objects.saved_applied, objects.applied)
+    for index, first_dof in enumerate(objects.first_dof):
+        still = _is_still(objects, first_dof)
         if still:
-            for dof in range(first, first + 6):
-                resting.applied[dof] -= resting.smooth_force[dof]
-                resting.qvel[dof] = 0
-        resting.still[index], found = still, found or still
+            for dof in range(first_dof, first_dof + 6):
+                objects.applied[dof] -= objects.smooth_force[dof]
+                objects.qvel[dof] = 0
+        objects.still[index], found = still, found or still
     if found:
-        _hide(resting.geoms, resting.still)
-        _hide(resting.bodies, resting.still)
+        _disable_contacts(objects.geoms, objects.still)
+        _disable_contacts(objects.bodies, objects.still)
     return found
 
 
 @inner
-def disturbed(resting: SleepingBodies) -> bool:
-    """After a solve, whether anything pushes on an object that was set aside."""
-    for index, first in enumerate(resting.first_dof):
-        for dof in range(first, first + 6):
-            if resting.still[index] and resting.constraint_force[dof] != 0:
+def disturbed(objects: SleepingBodies) -> bool:
+    """Return whether anything pushes on a sleeping object. Call it after a solve."""
+    for index, first_dof in enumerate(objects.first_dof):
+        for dof in range(first_dof, first_dof + 6):
+            if objects.still[index] and objects.constraint_force[dof] != 0:
                 return True
     return False
 
 
 @inner
-def end(resting: SleepingBodies) -> None:
-    """Undo `begin`."""
-    _show(resting.geoms)
-    _show(resting.bodies)
-    assign(resting.applied, resting.saved_applied)
+def end(objects: SleepingBodies) -> None:
+    """Wake all objects: restore the collision masks and applied forces that `begin` changed."""
+    _restore_contacts(objects.geoms)
+    _restore_contacts(objects.bodies)
+    assign(objects.applied, objects.saved_applied)
 
 
 @inner
-def pin(resting: SleepingBodies, qpos: Floats, qvel: Floats) -> None:
-    """After a step, give the objects that stayed still the very state that they had before it.
+def pin(objects: SleepingBodies, qpos: Floats, qvel: Floats) -> None:
+    """Give the objects that stayed still the exact `qpos` and `qvel` that they had before a step.
 
-    Otherwise they creep by rounding errors, and now and then MuJoCo loses a corner of a box that
-    lies flat on another.
+    Otherwise they creep by rounding errors, and now and then MuJoCo loses a corner contact of a box
+    that lies flat on another.
     """
-    for index, first in enumerate(resting.first_dof):
-        if resting.still[index] and _is_still(resting, first):
-            start = resting.first_qpos[index]
-            assign(resting.qpos[start : start + 7], qpos[start : start + 7])
-            assign(resting.qvel[first : first + 6], qvel[first : first + 6])
+    for index, first_dof in enumerate(objects.first_dof):
+        if objects.still[index] and _is_still(objects, first_dof):
+            start = objects.first_qpos[index]
+            assign(objects.qpos[start : start + 7], qpos[start : start + 7])
+            assign(objects.qvel[first_dof : first_dof + 6], qvel[first_dof : first_dof + 6])

@@ -1,4 +1,4 @@
-"""Choose an OpenGL backend that works here, with no screen and off the main thread."""
+"""Choose an OpenGL backend that works on this machine, headless and off the main thread."""
 
 import ctypes
 import functools
@@ -14,8 +14,11 @@ INSTALL_HINT = (
     "Install it with `sudo apt install libegl1 libgl1 libgl1-mesa-dri libglib2.0-0` "
     "(Debian, Ubuntu) or `sudo dnf install mesa-libEGL mesa-libGL mesa-dri-drivers` (Fedora)."
 )
+# Constants of the EGL and OpenGL headers.
 _EGL_PLATFORM_DEVICE = 0x313F
-_TEXTURE_2D, _MIN_FILTER, _LINEAR_MIPMAP_NEAREST = 0x0DE1, 0x2801, 0x2701
+_GL_TEXTURE_2D = 0x0DE1
+_GL_TEXTURE_MIN_FILTER = 0x2801
+_GL_LINEAR_MIPMAP_NEAREST = 0x2701
 
 
 def _has_egl() -> bool:
@@ -27,7 +30,8 @@ def _has_egl() -> bool:
         return False
     query = ctypes.CFUNCTYPE(ctypes.c_uint, ctypes.c_int, pointer, pointer)(query)
     display = ctypes.CFUNCTYPE(pointer, ctypes.c_uint, pointer, pointer)(display)
-    devices, count = (pointer * 16)(), ctypes.c_int()
+    devices = (pointer * 16)()
+    count = ctypes.c_int()
     query(len(devices), devices, ctypes.byref(count))
     return any(
         egl.eglInitialize(pointer(display(_EGL_PLATFORM_DEVICE, device, None)), None, None)
@@ -59,7 +63,16 @@ def _first_working() -> str:
 
 @functools.cache
 def select() -> str:
-    """Settle the backend for this process and return its name. Call it before importing MuJoCo."""
+    """Select the GL backend for this process. Call it before importing MuJoCo.
+
+    The backend that `MUJOCO_GL` names is tried first, and that variable is set to the result.
+
+    Returns:
+        "egl", "osmesa" or, on macOS, "cgl".
+
+    Raises:
+        SetupError: If no backend works.
+    """
     name = _first_working()
     os.environ["MUJOCO_GL"] = name
     if name != "cgl":
@@ -72,19 +85,19 @@ def select() -> str:
 
 
 def _context(name: str) -> Any:
-    # Not `mujoco.GLContext`: that is fixed by whoever imported MuJoCo first. Drawing goes to
-    # MuJoCo's own offscreen buffer, so the size here does not matter.
+    # `mujoco.GLContext` won't do, because its backend was fixed when MuJoCo was first imported.
+    # Drawing goes to MuJoCo's own offscreen buffer, so the size here does not matter.
     return importlib.import_module(f"mujoco.{name}").GLContext(16, 16)
 
 
 def make_context() -> Any:
-    """A new GL context, for the calling thread alone."""
+    """Create a GL context, which only the calling thread may use."""
     return _context(select())
 
 
 def use_nearest_mipmap(texture: int) -> None:
-    """Set a texture's filter, in the current context."""
-    # The bare library, because `OpenGL.GL` is slow to import.
+    """Make a texture of the current context sample one mipmap level, not a blend of two."""
+    # Call the C library directly, because `OpenGL.GL` is slow to import.
     library = importlib.import_module("OpenGL.platform").PLATFORM.GL
-    library.glBindTexture(_TEXTURE_2D, texture)
-    library.glTexParameteri(_TEXTURE_2D, _MIN_FILTER, _LINEAR_MIPMAP_NEAREST)
+    library.glBindTexture(_GL_TEXTURE_2D, texture)
+    library.glTexParameteri(_GL_TEXTURE_2D, _GL_TEXTURE_MIN_FILTER, _GL_LINEAR_MIPMAP_NEAREST)

@@ -1,4 +1,4 @@
-"""Fewer triangles for one mesh, or fewer pixels for one texture."""
+"""Reduce the triangles of one mesh, or the pixels of one texture."""
 
 import threading
 from typing import NamedTuple
@@ -10,34 +10,53 @@ from numpy.typing import NDArray
 from rpent_nb._util.arrays import Floats, Image
 
 MIN_FACES = 1000
-_KEPT_TEXTURED = 0.3
-_KEPT_PLAIN = 0.2
+"""`decimate` never aims for fewer faces than this."""
+# The share of its faces that `decimate` aims to keep, for a mesh with and without a texture.
+_KEPT_SHARE_TEXTURED = 0.3
+_KEPT_SHARE_PLAIN = 0.2
 MANY_FACES = 7000
-"""Seams and loose parts keep `thin` from its target. What is left with more is clustered too."""
-FINE, COARSE = (80, 0.002, 0.008), (20, 0.004, 0.018)
-"""Grids: the cells along a mesh's diagonal, and the least and the most metres for one."""
+"""A mesh that still has more faces after `decimate` is also clustered.
 
-# fast_simplification keeps its mesh in a global.
-_simplifier = threading.Lock()
+Seams and disconnected parts can keep `decimate` from reaching its target.
+"""
+# Grids for `cluster`: cells along the mesh's diagonal, then a cell's least and greatest size in m.
+FINE_GRID = (80, 0.002, 0.008)
+COARSE_GRID = (20, 0.004, 0.018)
+
+# fast_simplification keeps its mesh in a global, so only one thread may use it at a time.
+_simplifier_lock = threading.Lock()
 
 Points = NDArray[np.float32]
 Faces = NDArray[np.int32]
-"""Shape (3, n, 3): the vertices of each face's corners, their texture coordinates and normals."""
+"""Shape (3, n, 3): the vertex, texture-coordinate and normal indices of each face's corners."""
 
 
-class Thinned(NamedTuple):
-    """A mesh's new faces, and the vertices that move, with their new places."""
+class DecimatedMesh(NamedTuple):
+    """A mesh with fewer faces, as changes to the original's arrays.
+
+    Attributes:
+        faces: The new faces, which index the original vertices.
+        moved: The indices of the vertices that move. Shape (m,).
+        positions: Their new positions, in metres. Shape (m, 3).
+    """
 
     faces: Faces
     moved: NDArray[np.int32]
-    places: Points
+    positions: Points
 
 
-def thin(vertices: Points, faces: Faces, texcoords: Points) -> Thinned:
-    """Fewer faces, each corner of which is one of the original corners."""
-    columns, textured = faces.reshape(3, -1), len(texcoords) > 0
+def decimate(vertices: Points, faces: Faces, texcoords: Points) -> DecimatedMesh:
+    """Reduce a mesh by collapsing edges. Each new corner reuses one of the original corners.
 
-    # Corners join where they coincide. A texture's seams stay open, as borders that are kept.
+    Args:
+        vertices: The vertex positions, in metres. Shape (v, 3).
+        faces: The mesh's faces.
+        texcoords: The texture coordinates, shape (t, 2). Empty if the mesh has no texture.
+    """
+    columns = faces.reshape(3, -1)
+    textured = len(texcoords) > 0
+
+    # Merge the corners that coincide. Texture seams stay open, so they are preserved as borders.
     corners = vertices[columns[0]]
     if textured:
         corners = np.hstack([corners, texcoords[columns[1]]])
@@ -46,44 +65,56 @@ def thin(vertices: Points, faces: Faces, texcoords: Points) -> Thinned:
     points = corners[corner_of_point, :3].astype(np.float64)
     triangles = point_of_corner.reshape(-1, 3).astype(np.int32)
 
-    target = max(MIN_FACES, int(len(triangles) * (_KEPT_TEXTURED if textured else _KEPT_PLAIN)))
-    places, kept, nearest = _simplify(points, triangles, target)
+    target = max(
+        MIN_FACES, int(len(triangles) * (_KEPT_SHARE_TEXTURED if textured else _KEPT_SHARE_PLAIN))
+    )
+    positions, kept, nearest = _simplify(points, triangles, target)
     sources = corner_of_point[nearest]
     moving = slice(0 if textured else None)  # A moved vertex would drag its texture along.
-    return Thinned(
-        columns[:, sources[kept]], columns[0, sources[moving]], places[moving].astype(np.float32)
+    return DecimatedMesh(
+        columns[:, sources[kept]], columns[0, sources[moving]], positions[moving].astype(np.float32)
     )
 
 
-def cluster(vertices: Points, faces: Faces, grid: Floats) -> Thinned:
-    """Merge the vertices in each cell of a grid, and drop the faces that collapse."""
+def cluster(vertices: Points, faces: Faces, grid: Floats) -> DecimatedMesh:
+    """Merge the vertices in each cell of a grid, and drop the faces that collapse.
+
+    Args:
+        vertices: The vertex positions, in metres. Shape (v, 3).
+        faces: The mesh's faces. They are returned unchanged if all of them would collapse.
+        grid: `FINE_GRID` or `COARSE_GRID`.
+    """
     used, corners = np.unique(faces[0], return_inverse=True)
     points = vertices[used]
     side = np.clip(np.linalg.norm(np.ptp(points, axis=0)) / grid[0], *grid[1:])
     keys = np.floor(points / side).astype(np.int64) @ [1, 2**20, 2**40]
-    _, leaders, cells = np.unique(keys, return_index=True, return_inverse=True)
-    merged = used[leaders][cells][corners].reshape(-1, 3)
+    _, representatives, cells = np.unique(keys, return_index=True, return_inverse=True)
+    merged = used[representatives][cells][corners].reshape(-1, 3)
     kept = (merged != np.roll(merged, 1, axis=1)).all(axis=1)
     if not kept.any():
-        return Thinned(faces, used[:0], points[:0])
+        return DecimatedMesh(faces, used[:0], points[:0])
     sums = np.stack([np.bincount(cells, axis) for axis in points.T], axis=1)
-    places = (sums / np.bincount(cells)[:, None]).astype(np.float32)
-    return Thinned(np.stack([merged, *faces[1:]])[:, kept], used[leaders], places)
+    positions = (sums / np.bincount(cells)[:, None]).astype(np.float32)
+    return DecimatedMesh(np.stack([merged, *faces[1:]])[:, kept], used[representatives], positions)
 
 
 def shrink(pixels: Image, factor: int) -> tuple[Image]:
-    """A texture of height, width and channels, averaged over squares of `factor` pixels."""
+    """Downsample a texture, shape (height, width, channels), by averaging `factor`-pixel squares.
+
+    Returns:
+        The smaller texture in a tuple, since the cache stores a sequence of arrays.
+    """
     return (np.asarray(PIL.Image.fromarray(pixels.squeeze()).reduce(factor)),)
 
 
 def _simplify(
     points: Floats, triangles: NDArray[np.int32], target: int
 ) -> tuple[Floats, NDArray[np.int32], NDArray[np.intp]]:
-    """New points, new faces, and for each new point the closest of those merged into it."""
+    """Return new points, new faces, and the nearest original point merged into each new one."""
     import fast_simplification
 
     scale = np.ptp(points, axis=0).max()  # The simplifier's thresholds are absolute.
-    with _simplifier:
+    with _simplifier_lock:
         merged, faces, collapses = fast_simplification.simplify(
             points / scale,
             triangles,

@@ -1,4 +1,4 @@
-"""Offscreen drawing in three qualities. Nothing is set up until somebody looks."""
+"""`Renderer`: offscreen colour, depth and segmentation images of a MuJoCo model."""
 
 import contextlib
 import time
@@ -17,15 +17,27 @@ from rpent_nb.robots.mujoco_sim.render import gl_backend
 from rpent_nb.robots.mujoco_sim.render.level_of_detail import reduced_detail
 
 _FLAG = mujoco.mjtRndFlag
-_COLLISION_GROUP, _HIDDEN_SITES = 0, 5
-_MARGIN_M = 0.01  # Lightening moves vertices a little.
+_COLLISION_GROUP = 0  # Geoms of this group are not drawn.
+_HIDDEN_SITE_GROUP = 5  # Nor are sites of this group.
+_CULLING_MARGIN_M = (
+    0.01  # Added to bounding spheres, because mesh decimation moves vertices a little.
+)
 
 
 class Renderer:
-    """Draws one model. `exact` gives robosuite's pixels; depth and masks always match `fast`.
+    """Draws square images of one model, in the qualities `exact`, `fast` and `draft`.
 
-    A camera is a fixed one's number, or an `Orbit` with a target. With `eager`, the two lighter
-    qualities are set up at once.
+    `exact` gives robosuite's pixels. Depth and segmentation always match `fast`. Each method takes
+    `camera`, which is the id of a model's camera or an `Orbit` with a target, and `size`, the
+    image's side in pixels.
+
+    Args:
+        model: The model to draw.
+        eager: Whether to set up `fast` and `draft` at once. Otherwise each quality, and OpenGL
+            itself, is set up on first use.
+
+    Attributes:
+        loading_s: The seconds spent on that setup so far.
     """
 
     def __init__(self, model: mujoco.MjModel, *, eager: bool = False) -> None:
@@ -44,32 +56,37 @@ class Renderer:
     def colour(
         self, data: mujoco.MjData, camera: int | Orbit, size: int, quality: Quality
     ) -> Image:
-        """An upright RGB image."""
+        """Return an upright RGB image, shape (size, size, 3)."""
         return self._draw(data, camera, size, quality, ids=False)[0]
 
     def depth(self, data: mujoco.MjData, camera: int | Orbit, size: int) -> Floats:
-        """Metres along the optical axis; NaN where nothing is seen."""
-        return self._metres(self._draw(data, camera, size, "fast", ids=True)[1])
+        """Return metres along the optical axis, shape (size, size), with NaN where nothing is."""
+        return self._depth_in_metres(self._draw(data, camera, size, "fast", ids=True)[1])
 
     def depth_of(self, root: int, data: mujoco.MjData, camera: int | Orbit, size: int) -> Floats:
-        """The same, if there were nothing but one tree of bodies."""
+        """Return the depth image of only the kinematic tree whose root body is `root`."""
         model = self._model
         others = np.flatnonzero(model.body_rootid[model.geom_bodyid] != root)
-        with self._without(others, np.arange(model.nsite)):
+        with self._hidden(others, np.arange(model.nsite)):
             return self.depth(data, camera, size)
 
     def bodies(
         self, data: mujoco.MjData, camera: int | Orbit, size: int
     ) -> tuple[NDArray[np.int32], Floats]:
-        """The body that each pixel shows, or -1; and the depth, which comes of the same drawing."""
-        picture, buffer = self._draw(data, camera, size, "fast", ids=True)
-        colours = picture.astype(np.int32)
-        table = np.full(self._scene.ngeom + 2, -1, np.int32)
+        """Return a segmentation image and a depth image, both from one drawing.
+
+        Returns:
+            The id of the body at each pixel or -1, and the depth in metres. Each has shape (size,
+            size).
+        """
+        id_image, buffer = self._draw(data, camera, size, "fast", ids=True)
+        colours = id_image.astype(np.int32)
+        body_of_id = np.full(self._scene.ngeom + 2, -1, np.int32)
         for geom in self._scene.geoms[: self._scene.ngeom]:
             if geom.objtype == mujoco.mjtObj.mjOBJ_GEOM:
-                table[geom.segid + 1] = self._model.geom_bodyid[geom.objid]
+                body_of_id[geom.segid + 1] = self._model.geom_bodyid[geom.objid]
         ids = colours[..., 0] | colours[..., 1] << 8 | colours[..., 2] << 16
-        return table.take(ids, mode="clip"), self._metres(buffer)
+        return body_of_id.take(ids, mode="clip"), self._depth_in_metres(buffer)
 
     def close(self) -> None:
         """Free the buffers and the GL context."""
@@ -80,19 +97,20 @@ class Renderer:
             self._gl.free()
             self._gl = None
 
-    def _metres(self, buffer: NDArray[np.float32]) -> Floats:
+    def _depth_in_metres(self, buffer: NDArray[np.float32]) -> Floats:
         near = self._model.vis.map.znear * self._model.stat.extent
         far = self._model.vis.map.zfar * self._model.stat.extent
         depth = near / (1 - buffer.astype(np.float64) * (1 - near / far))
         return np.where(buffer < 1, depth, np.nan)
 
     def _load(self, quality: Quality) -> mujoco.MjrContext:
+        """Make the GL context current, and return a quality's render context, made if need be."""
         began = time.monotonic()
         if self._gl is None:
             self._gl = gl_backend.make_context()
         self._gl.make_current()
         if quality not in self._contexts:
-            # A context keeps its own copy of meshes and textures, so the model can go back.
+            # A context copies the meshes and textures, so the model can be restored at once.
             with reduced_detail(self._model, quality):
                 font = mujoco.mjtFontScale.mjFONTSCALE_50
                 self._contexts[quality] = mujoco.MjrContext(self._model, font)
@@ -103,7 +121,7 @@ class Renderer:
         return self._contexts[quality]
 
     def _sample_one_level(self, context: mujoco.MjrContext) -> None:
-        """Blending two sizes of each texture takes a tenth of a picture's time."""
+        """Turn off blending between mipmap levels, which takes a tenth of an image's time."""
         for texture in np.flatnonzero(self._model.tex_type == mujoco.mjtTexture.mjTEXTURE_2D):
             gl_backend.use_nearest_mipmap(int(context.texture[texture]))
 
@@ -114,19 +132,24 @@ class Renderer:
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
         return context
 
-    def _aim(self, camera: int | Orbit) -> None:
-        lens = self._camera
+    def _set_camera(self, camera: int | Orbit) -> None:
+        view = self._camera
         if isinstance(camera, Orbit):
-            lens.type, lens.lookat = mujoco.mjtCamera.mjCAMERA_FREE, camera.target
-            lens.azimuth, lens.elevation = camera.azimuth, camera.elevation
-            lens.distance = camera.distance
+            view.type = mujoco.mjtCamera.mjCAMERA_FREE
+            view.lookat = camera.target
+            view.azimuth, view.elevation = camera.azimuth, camera.elevation
+            view.distance = camera.distance
         else:
-            lens.type, lens.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, camera
+            view.type = mujoco.mjtCamera.mjCAMERA_FIXED
+            view.fixedcamid = camera
 
-    def _unseen(
+    def _culled_geoms(
         self, data: mujoco.MjData, camera: int | Orbit, quality: Quality
     ) -> NDArray[np.intp]:
-        """The meshes wholly outside a fixed camera's view. `exact` needs them, for reflections."""
+        """Return the mesh geoms wholly outside a fixed camera's view.
+
+        None are culled in `exact` quality, where they may show in reflections.
+        """
         model = self._model
         if isinstance(camera, Orbit) or quality == "exact":
             return np.empty(0, np.intp)
@@ -134,27 +157,37 @@ class Renderer:
         half = np.radians(model.cam_fovy[camera]) / 2
         outside = np.maximum(abs(x), abs(y)) * np.cos(half) + z * np.sin(half)
         is_mesh = model.geom_type == mujoco.mjtGeom.mjGEOM_MESH
-        return np.flatnonzero(is_mesh & (outside > model.geom_rbound + _MARGIN_M))
+        return np.flatnonzero(is_mesh & (outside > model.geom_rbound + _CULLING_MARGIN_M))
 
     @contextlib.contextmanager
-    def _without(self, geoms: NDArray[np.intp], sites: NDArray[np.intp]) -> Iterator[None]:
+    def _hidden(self, geoms: NDArray[np.intp], sites: NDArray[np.intp]) -> Iterator[None]:
+        """Hide some geoms and sites inside a `with` block."""
         model = self._model
-        before = model.geom_group[geoms], model.site_group[sites]
-        model.geom_group[geoms], model.site_group[sites] = _COLLISION_GROUP, _HIDDEN_SITES
+        geom_groups = model.geom_group[geoms]
+        site_groups = model.site_group[sites]
+        model.geom_group[geoms] = _COLLISION_GROUP
+        model.site_group[sites] = _HIDDEN_SITE_GROUP
         try:
             yield
         finally:
-            model.geom_group[geoms], model.site_group[sites] = before
+            model.geom_group[geoms] = geom_groups
+            model.site_group[sites] = site_groups
 
     def _draw(
         self, data: mujoco.MjData, camera: int | Orbit, size: int, quality: Quality, *, ids: bool
     ) -> tuple[Image, NDArray[np.float32]]:
-        """Colours and the depth buffer. With `ids`, colours number the geoms; without, no depth."""
-        context, scene = self._context(quality, size), self._scene
-        self._aim(camera)
+        """Return the colours and the raw depth buffer.
+
+        With `ids`, the colours encode which geom is seen. Without it, the depth buffer is not read.
+        """
+        context = self._context(quality, size)
+        scene = self._scene
+        self._set_camera(camera)
         everything = mujoco.mjtCatBit.mjCAT_ALL
-        clear = np.flatnonzero((self._model.site_rgba[:, 3] <= 0) & (quality != "exact"))
-        with self._without(self._unseen(data, camera, quality), clear):
+        transparent_sites = np.flatnonzero(
+            (self._model.site_rgba[:, 3] <= 0) & (quality != "exact")
+        )
+        with self._hidden(self._culled_geoms(data, camera, quality), transparent_sites):
             mujoco.mjv_updateScene(
                 self._model, data, self._options, None, self._camera, everything, scene
             )
@@ -163,6 +196,7 @@ class Renderer:
         scene.flags[_FLAG.mjRND_SEGMENT] = scene.flags[_FLAG.mjRND_IDCOLOR] = ids
         viewport = mujoco.MjrRect(0, 0, size, size)
         mujoco.mjr_render(viewport, scene, context)
-        colours, depth = np.empty((size, size, 3), np.uint8), np.empty((size, size), np.float32)
+        colours = np.empty((size, size, 3), np.uint8)
+        depth = np.empty((size, size), np.float32)
         mujoco.mjr_readPixels(colours, depth if ids else None, viewport, context)
         return colours[::-1].copy(), depth[::-1]

@@ -37,7 +37,7 @@ class TestOwnTask(RobotConformance):
         rules, starts = self.session._sim_thread.simulator.scene.rules, []
         for seed in (0, 50):
             env, ours = (
-                reference_env.start_own(self.session._sim_thread.task, seed),
+                reference_env.start_custom(self.session._sim_thread.task, seed),
                 rules.layout(seed),
             )
             assert np.allclose(ours.qpos, env.sim.data.qpos, rtol=0, atol=1e-6)

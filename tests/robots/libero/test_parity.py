@@ -116,7 +116,7 @@ def test_a_resting_object_wakes_when_it_is_pushed(session):
     start = session.sim.data.body("milk_1_main").xpos.copy()
     session.robo.move_to([0.07, 0.03, 0.26], gripper=1)
     session.robo.move_to([0.07, 0.03, 0.12])
-    assert session._sim_thread.simulator._controller._resting.still.all()
+    assert session._sim_thread.simulator._controller._sleeping.still.all()
     session.robo.move_to([0.135, 0.03, 0.12], step_clip=0.01)
     assert np.linalg.norm(session.sim.data.body("milk_1_main").xpos - start) > 0.003
     assert np.array_equal(session.sim.model.geom_contype, masks)
