@@ -1,4 +1,9 @@
-"""The `flash` planner: replays a recorded plan, with no language model."""
+"""The `flash` planner, which replays a recorded plan with no language model.
+
+A plan is a list of tool calls whose targets are offsets from anchors: objects that the cameras find
+again in each new layout. Replay reads no ground-truth pose or mask, but it does read the success
+flag. Making a plan needs ground truth, and is done in `recording`.
+"""
 
 from pathlib import Path
 
@@ -19,11 +24,11 @@ __all__ = ["FlashPlanner"]
 
 
 class FlashPlanner(Planner):
-    """Finds a plan's anchors in the scene, and follows them."""
+    """Locates a plan's anchors in the scene, and replays its steps relative to them."""
 
     reads = frozenset({"plan"})
 
-    # The first release had these here.
+    # Released API. The core calls `plan_library` directly.
     find_plan = staticmethod(plan_library.find_plan)
     read_plan = staticmethod(plan_library.read_plan)
     record_plan = staticmethod(plan_library.record_plan)
@@ -36,7 +41,8 @@ class FlashPlanner(Planner):
             raise UsageError("The flash planner finds objects by colour. Leave out --no-images.")
         suite = custom_suite_name(options.bddl) if options.bddl else options.suite or ""
         path = options.plan or plan_store.find(suite, options.task, options.memory_dir)
-        self._plan, name = plan_store.read(path), files.relative_to_cwd(path)
+        self._plan = plan_store.read(path)
+        name = files.relative_to_cwd(path)
         if not options.plan and self._plan.robot != options.robot:
             raise UsageError(f"{name} is for --robot {self._plan.robot}. To try it, give --plan.")
         tools = tool_table(robot_registry.make(options.robot), options)
@@ -48,7 +54,8 @@ class FlashPlanner(Planner):
         self, *, prompt_bundle: PromptBundle, toolkit: PlannerToolkit, output_dir: Path
     ) -> None:
         toolkit.report_source("plan", self._plan.to_text())
-        calls = ToolClient(lambda *call: toolkit.dispatch_raw(*call).data, prompt_bundle.history)
-        hand, home = toolkit.observe().data, toolkit.observe(0).data["hand_xyz"]
-        solved, summary = PlanExecutor(self._plan, calls, hand, home).run()
+        client = ToolClient(lambda *call: toolkit.dispatch_raw(*call).data, prompt_bundle.history)
+        status = toolkit.observe().data
+        home = toolkit.observe(0).data["hand_xyz"]
+        solved, summary = PlanExecutor(self._plan, client, status, home).run()
         toolkit.dispatch("finish", status="success" if solved else "failure", summary=summary)

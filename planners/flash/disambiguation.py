@@ -1,4 +1,4 @@
-"""Decide which of the places where a look fits is the plan's object."""
+"""Choose which of a template's matches is the plan's object, when several look alike."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,62 +9,85 @@ import numpy as np
 
 from rpent_nb.planners.flash.plan import Anchor, Point
 
-Place = Mapping[str, Any]
-"""One of `locate`'s: `xyz`, `turn` and `score`."""
+Candidate = Mapping[str, Any]
+"""One match from the `locate` tool: `xyz` (metres), `turn` (radians) and `score` (0 to 1)."""
 
-_AS_GOOD = 0.85
-"""A place whose score is below this share of the best one shows something else."""
-_HEIGHT = 3.0
-"""How much more a difference in height says about a relation than one in position."""
+_MIN_SCORE_SHARE = 0.85
+"""A match whose score is below this share of the best score is taken for another object."""
+_HEIGHT_WEIGHT = 3.0
+"""The weight of a difference in height against a horizontal one, in comparing relations."""
 
 
 @dataclass(frozen=True)
-class Pose:
-    """Where an anchor is now, and how far it has turned since it was recorded."""
+class AnchorPose:
+    """An anchor's pose in the current layout.
+
+    Attributes:
+        position: The middle of its top in the world frame, in metres.
+        rotation: How far it has rotated about z since the plan was recorded, in radians.
+    """
 
     position: Point
-    turn: float = 0.0
+    rotation: float = 0.0
 
     def point(self, offset: Sequence[float]) -> list[float]:
-        """The world point for an offset that was recorded."""
-        (x, y, z), (dx, dy, dz) = self.position, offset
-        cos, sin = math.cos(self.turn), math.sin(self.turn)
+        """Return the world point for a recorded offset from the anchor, rounded to 0.1 mm."""
+        x, y, z = self.position
+        dx, dy, dz = offset
+        cos, sin = math.cos(self.rotation), math.sin(self.rotation)
         return [round(v, 4) for v in (x + cos * dx - sin * dy, y + sin * dx + cos * dy, z + dz)]
 
 
-def likely(places: Sequence[Place]) -> list[Place]:
-    """Those that fit about as well as the best."""
-    best = max((place["score"] for place in places), default=0)
-    return [place for place in places if place["score"] >= _AS_GOOD * best]
+def best_scoring(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Return the candidates that score about as well as the best one."""
+    best = max((candidate["score"] for candidate in candidates), default=0)
+    return [candidate for candidate in candidates if candidate["score"] >= _MIN_SCORE_SHARE * best]
 
 
-def nearest(places: Sequence[Place], point: Sequence[float]) -> Place | None:
-    """Of the likely places, the one closest to a point."""
-    return min(likely(places), key=lambda place: math.dist(place["xyz"], point), default=None)
+def nearest(candidates: Sequence[Candidate], point: Sequence[float]) -> Candidate | None:
+    """Return the best-scoring candidate that is closest to a point, or None if there is none."""
+    return min(
+        best_scoring(candidates),
+        key=lambda candidate: math.dist(candidate["xyz"], point),
+        default=None,
+    )
 
 
-def related(
-    anchor: Anchor, places: Sequence[Place], then: Sequence[float], now: Sequence[float]
-) -> Place | None:
-    """The place that stands to a landmark as the anchor did, and not as one of its rivals did.
+def match_by_relation(
+    anchor: Anchor,
+    candidates: Sequence[Candidate],
+    landmark_then: Sequence[float],
+    landmark_now: Sequence[float],
+) -> Candidate | None:
+    """Return the candidate that lies relative to a landmark as the anchor did when recorded.
 
     Args:
-        anchor: It has a relation.
-        places: Where its look fits.
-        then: Where the landmark was when the plan was recorded.
-        now: Where it is.
+        anchor: An anchor that has a `relation`.
+        candidates: The matches of its template.
+        landmark_then: The landmark's position when the plan was recorded.
+        landmark_now: Its position now.
+
+    Returns:
+        The candidate, or None if each lies as one of the anchor's rivals did, and the anchor itself
+        may be hidden.
     """
 
-    def mismatch(place: Place, recorded: Sequence[float]) -> float:
-        old, new = np.subtract(recorded, then), np.subtract(place["xyz"], now)
+    def mismatch(candidate: Candidate, recorded: Sequence[float]) -> float:
+        old, new = np.subtract(recorded, landmark_then), np.subtract(candidate["xyz"], landmark_now)
         distance = abs(math.hypot(*old[:2]) - math.hypot(*new[:2]))
-        return distance + math.dist(old[:2], new[:2]) + _HEIGHT * abs(old[2] - new[2])
+        return distance + math.dist(old[:2], new[:2]) + _HEIGHT_WEIGHT * abs(old[2] - new[2])
 
-    def is_user_defined(place: Place) -> bool:
-        return all(mismatch(place, anchor.position) < mismatch(place, rival) for rival in rivals)
+    def fits_anchor_best(candidate: Candidate) -> bool:
+        return all(
+            mismatch(candidate, anchor.position) < mismatch(candidate, rival) for rival in rivals
+        )
 
     rivals = anchor.relation.rivals if anchor.relation else []
-    # With all of them in plain sight, one must be the anchor. Otherwise it may be the hidden one.
-    sure = likely(places) if len(likely(places)) > len(rivals) else []
-    choices = [place for place in places if is_user_defined(place)] or sure
-    return min(likely(choices), key=lambda place: mismatch(place, anchor.position), default=None)
+    # If all the lookalikes are in view, one must be the anchor. Otherwise it may be hidden.
+    fallback = best_scoring(candidates) if len(best_scoring(candidates)) > len(rivals) else []
+    choices = [candidate for candidate in candidates if fits_anchor_best(candidate)] or fallback
+    return min(
+        best_scoring(choices),
+        key=lambda candidate: mismatch(candidate, anchor.position),
+        default=None,
+    )

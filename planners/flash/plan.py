@@ -1,7 +1,8 @@
-"""The plan format."""
+"""The format of a Flash plan. Positions are in metres in the world frame, and angles in radians."""
 
 import json
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -18,26 +19,37 @@ PRIMITIVES = ("move_to", "move_pose", "rotate_wrist", "rotate_pitch", "set_gripp
 SKILLS = ("hover", "grasp", "place", "pull", "push", "turn_knob", "swing_door")
 POLICIES = ("pi0_pick", "pi0_doubled")
 MOTIONS = (*PRIMITIVES, *SKILLS, *POLICIES)
-MAX_BYTES, MAX_ANCHORS = 1_000_000, 32
+"""The tools that a step may call."""
+MAX_BYTES = 1_000_000
+MAX_ANCHORS = 32
 
-_SMALLEST_TURN = 0.03
+_MIN_ROTATION_RAD = 0.03  # A smaller measured rotation is taken for noise.
+_EMPTY_GRIPPER_M = 0.002  # Closed fingers that are no further apart than this hold nothing.
 _Metres = Annotated[float, Field(ge=-10, le=10)]
 
 Point = tuple[_Metres, _Metres, _Metres]
 PointName = Literal["xyz", "to", "hinge"]
+"""The tool arguments that are points, and so can follow an anchor."""
 
 
-class _Part(BaseModel):
+def held_opening(data: Mapping[str, Any]) -> float | None:
+    """Return the fingers' opening in a motion's result if they hold something, or else None."""
+    is_holding = data["gripper"] == "close" and data["opening"] > _EMPTY_GRIPPER_M
+    return data["opening"] if is_holding else None
+
+
+class _PlanModel(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class Relation(_Part):
-    """What tells an object from others that look the same.
+class Relation(_PlanModel):
+    """What tells an anchor apart from other objects that look the same.
 
     Attributes:
-        kind: Whether it stood `on` the anchor `to`, or `near` it.
-        to: None if there was nothing else, so that only its place before the robot counts.
-        rivals: Where the others stood.
+        kind: Whether the anchor stood `on` its landmark, or `near` it.
+        to: The name of the landmark, which is another anchor. If None, there was no landmark, and
+            only the position relative to the robot counts.
+        rivals: The positions of the lookalikes when the plan was recorded.
     """
 
     kind: Literal["on", "near"]
@@ -45,15 +57,16 @@ class Relation(_Part):
     rivals: list[Point]
 
 
-class Anchor(_Part):
-    """An object as it stood when the plan was recorded.
+class Anchor(_PlanModel):
+    """An object that steps are relative to, as it stood when the plan was recorded.
 
     Attributes:
         position: The middle of its top.
-        symmetry: How many headings give the same shape, or 0 if it is round.
+        symmetry: How many yaws give the same shape, or 0 if it is round.
+        relation: What tells it from its lookalikes, if it has any.
         after: If it can't be seen at the start, the number of steps after which it must be.
-        least_score: A place where its look fits less well than this shows something else.
-        look: Its coloured surface, as `locate` takes it.
+        least_score: The lowest score, from 0 to 1, at which a match counts as this object.
+        look: Its template: its coloured surface, encoded as the `locate` tool takes it.
     """
 
     position: Point
@@ -63,21 +76,27 @@ class Anchor(_Part):
     least_score: Annotated[float, Field(ge=0, le=1)] = 0.4
     look: str = Field(repr=False)
 
-    def least_turn(self, turn: float) -> float:
-        """The smallest turn that gives the shape the same heading. Less than the noise is 0."""
-        least = math.remainder(turn, math.tau / self.symmetry) if self.symmetry else 0.0
-        return least if abs(least) > _SMALLEST_TURN else 0.0
+    def least_rotation(self, rotation: float) -> float:
+        """Return the smallest rotation that is equivalent under the object's symmetry.
+
+        The result is 0 for a round object, and for a rotation that is within the noise.
+        """
+        least = math.remainder(rotation, math.tau / self.symmetry) if self.symmetry else 0.0
+        return least if abs(least) > _MIN_ROTATION_RAD else 0.0
 
 
-class Step(_Part):
-    """One call.
+class Step(_PlanModel):
+    """One tool call of a plan.
 
     Attributes:
-        anchor: The object that the call follows.
-        offsets: The arguments that are points, less the anchor's position.
-        yaw: The hand's yaw after a plain move with an anchor. It turns with the anchor.
-        holding: The opening of the fingers after the call, if they held something.
-        checked: Whether it must report that it went well. Not if it fell short when recorded.
+        tool: The tool's name, one of `MOTIONS`.
+        arguments: The arguments that are not in `offsets`.
+        anchor: The name of the anchor that the call follows, if any.
+        offsets: The arguments that are points, as offsets from the anchor's position.
+        yaw: The end effector's yaw after a primitive move that has an anchor. It rotates with the
+            anchor.
+        holding: The fingers' opening after the call, if they held something.
+        checked: Whether the call must report success. False if it fell short when it was recorded.
     """
 
     tool: str
@@ -89,16 +108,33 @@ class Step(_Part):
     checked: bool = True
 
 
-class Source(_Part):
-    """The run that a plan was recorded from."""
+class Source(_PlanModel):
+    """The run from which a plan was recorded.
+
+    Attributes:
+        seed: The run's seed.
+        author: The model, planner or person that chose the calls.
+        privileged: Whether the run had access to ground truth.
+    """
 
     seed: int
     author: str
     privileged: bool
 
 
-class Plan(_Part):
-    """A solved run, with its targets tied to objects."""
+class Plan(_PlanModel):
+    """The motions of a solved run, with their targets given relative to objects.
+
+    Attributes:
+        schema_version: The version of the file format.
+        robot: The name of the robot plug-in.
+        suite: The task's suite.
+        task: The task's number in the suite.
+        instruction: What the robot was asked to do.
+        source: The run from which it was recorded.
+        anchors: The objects that the steps follow, and their landmarks, by name.
+        steps: The calls, in order.
+    """
 
     schema_version: int = SCHEMA_VERSION
     robot: str
@@ -110,13 +146,13 @@ class Plan(_Part):
     steps: list[Step] = Field(min_length=1)
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _check_references(self) -> Self:
         for name, anchor in self.anchors.items():
             if anchor.relation and (to := anchor.relation.to) is not None:
-                plain = [key for key, other in self.anchors.items() if not other.relation]
-                if to not in plain:
+                landmarks = [key for key, other in self.anchors.items() if not other.relation]
+                if to not in landmarks:
                     raise ValueError(
-                        f"anchors.{name}: {unknown_name_message('landmark', to, plain)[:-1]}"
+                        f"anchors.{name}: {unknown_name_message('landmark', to, landmarks)[:-1]}"
                     )
         for index, step in enumerate(self.steps):
             if step.tool not in MOTIONS:
@@ -134,11 +170,15 @@ class Plan(_Part):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """Load a plan file. Raises `UsageError` for a bad one."""
+        """Read a plan file.
+
+        Raises:
+            UsageError: If the file can't be read, or is not a valid plan.
+        """
         return files.read_model(cls, path, MAX_BYTES, SCHEMA_VERSION, "not a valid plan")
 
     def recorded_arguments(self, step: Step) -> dict[str, Any]:
-        """A step's arguments on the layout that the plan was recorded on."""
+        """Return a step's full arguments, for the layout on which the plan was recorded."""
         origin = self.anchors[step.anchor].position if step.anchor else ()
         points: dict[str, Any] = {
             name: [round(a + b, 4) for a, b in zip(origin, offset, strict=True)]
@@ -147,10 +187,18 @@ class Plan(_Part):
         return {**points, **{k: v for k, v in step.arguments.items() if k not in points}}
 
     def check_calls(self, tools: ToolTable, name: str) -> None:
-        """Raise `UsageError`, which calls the plan `name`, unless the tools take every step."""
+        """Check that every step's tool exists and accepts its arguments.
+
+        Args:
+            tools: The episode's tools.
+            name: What to call the plan in an error message.
+
+        Raises:
+            UsageError: For the first step that does not pass.
+        """
         for index, step in enumerate(self.steps):
             if step.tool not in tools:
-                advice = " Give --vla-endpoint or --vla." * (step.tool in POLICIES)
+                advice = " Give --vla-endpoint or --vla." if step.tool in POLICIES else ""
                 raise UsageError(f"{name} needs {step.tool}, for steps[{index}].{advice}")
             try:
                 tools[step.tool].validate(self.recorded_arguments(step))
@@ -158,7 +206,7 @@ class Plan(_Part):
                 raise UsageError(f"{name} is not a valid plan: steps[{index}]: {error}") from None
 
     def to_text(self) -> str:
-        """JSON with a line for each step and each anchor."""
+        """Return the plan as JSON, with one line for each step and each anchor."""
         content = self.model_dump(mode="json", exclude_defaults=True)
         anchors = [f"{json.dumps(k)}: {json.dumps(v)}" for k, v in content.pop("anchors").items()]
         steps = map(json.dumps, content.pop("steps"))
@@ -178,7 +226,7 @@ class Plan(_Part):
 
 
 def _summarise(plan: Plan) -> PlanSummary:
-    """Its anchors and its steps, where they were when it was recorded."""
+    """Describe a plan's anchors and steps for display, at their recorded positions."""
     source = plan.source
     return PlanSummary(
         title=plan.instruction,
@@ -200,7 +248,11 @@ def _anchor_item(name: str, anchor: Anchor) -> PlanItem:
 
 def _step_item(plan: Plan, step: Step) -> PlanItem:
     arguments = plan.recorded_arguments(step)
-    notes = [f"follows {step.anchor}"] * bool(step.anchor) + ["must hold"] * bool(step.holding)
+    notes = []
+    if step.anchor:
+        notes.append(f"follows {step.anchor}")
+    if step.holding:
+        notes.append("must hold")
     match arguments.get("xyz", arguments.get("to")):
         case [int() | float() as x, int() | float() as y, _] if abs(x) + abs(y) < 20:
             return PlanItem(format_call(step.tool, arguments), ", ".join(notes), (x, y))

@@ -1,4 +1,4 @@
-"""The functions through which the core reaches plans: `flash_plans.PlanLibrary`."""
+"""The functions through which the core reaches Flash's plans. See `flash_plans.PlanLibrary`."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,7 +13,17 @@ read_plan = plan_store.read
 
 
 def record_plan(saved: SavedRun, memory_dir: Path, author: str | None, force: bool) -> Path:
-    """Record a solved run's plan into a memory, and return the plan's path."""
+    """Record a solved run's plan into a memory folder, and return the plan's path.
+
+    Args:
+        saved: The solved run.
+        memory_dir: The memory folder. The plan goes under its `flash/`.
+        author: Who or what chose the calls. By default, the run's model or planner.
+        force: Whether to replace the task's existing plan.
+
+    Raises:
+        UsageError: If the run can't be recorded, or the plan exists and `force` is false.
+    """
     from rpent_nb.planners.flash.recording.record import record
 
     path = plan_store.path_for_new_plan(memory_dir, saved.task.suite, saved.task.index, force)
@@ -21,15 +31,32 @@ def record_plan(saved: SavedRun, memory_dir: Path, author: str | None, force: bo
 
 
 def import_plans(sources: Sequence[Path], memory_dir: Path, force: bool) -> Iterator[Path]:
-    """Convert RPent's plans into a memory. All are read before any is written."""
+    """Convert RPent's plans into a memory folder. All are read before any is written.
+
+    Args:
+        sources: RPent's `*_plan.json` files, or folders of them.
+        memory_dir: The memory folder. The plans go under its `flash/`.
+        force: Whether to replace existing plans.
+
+    Yields:
+        The path of each plan, once it is written.
+
+    Raises:
+        UsageError: If a file is invalid, two are for one task, or a plan exists and `force` is
+            false.
+    """
     from rpent_nb.planners.flash.recording.rpent_import import RpentPlanImporter
 
-    jobs: dict[Path, RpentPlanImporter] = {}
-    for source in (one for given in sources for one in plan_store.rpent_plans(given)):
-        job = RpentPlanImporter(source)
-        if (path := plan_store.path_for_new_plan(memory_dir, job.suite, job.task, force)) in jobs:
+    importers: dict[Path, RpentPlanImporter] = {}
+    for source in (file for given in sources for file in plan_store.rpent_plans(given)):
+        importer = RpentPlanImporter(source)
+        if (
+            path := plan_store.path_for_new_plan(memory_dir, importer.suite, importer.task, force)
+        ) in importers:
             name = files.relative_to_cwd(source)
-            raise UsageError(f"{name} is the second plan for {job.suite} task {job.task}.")
-        jobs[path] = job
-    for path, job in jobs.items():
-        yield plan_store.write(job.convert(), path)
+            raise UsageError(
+                f"{name} is the second plan for {importer.suite} task {importer.task}."
+            )
+        importers[path] = importer
+    for path, importer in importers.items():
+        yield plan_store.write(importer.convert(), path)

@@ -1,4 +1,4 @@
-"""Where plans are kept."""
+"""Find, read and write plan files, in a memory folder or among the bundled plans."""
 
 from pathlib import Path
 
@@ -7,22 +7,30 @@ from rpent_nb.errors import UsageError
 from rpent_nb.planners.flash.plan import Plan
 
 BUNDLED = Path(__file__).with_name("plans")
+"""The folder of the plans that ship with the package."""
 RPENT_SUFFIX = "_plan.json"
+"""The end of the name of a plan file in RPent's format."""
 
 
-def place(folder: Path, suite: str, task: int) -> Path:
-    """Where a folder of plans keeps a task's."""
+def plan_path(folder: Path, suite: str, task: int) -> Path:
+    """Return the path that a task's plan has in a folder of plans, whether or not it exists."""
     return folder / suite.lower() / f"{task}.json"
 
 
 def find(suite: str, task: int, memory_dir: Path | None) -> Path:
-    """A task's plan: the memory's, else the bundled one."""
+    """Return the path of a task's plan: the one in the memory folder, or else the bundled one.
+
+    Raises:
+        UsageError: If there is none, or it is still in RPent's format.
+    """
     folders = [memory_dir / "flash", BUNDLED] if memory_dir else [BUNDLED]
     for folder in folders:
-        if (path := place(folder, suite, task)).exists():
+        if (path := plan_path(folder, suite, task)).exists():
             return path
-        if (theirs := folder / f"{suite.removeprefix('libero_')}_t{task}{RPENT_SUFFIX}").exists():
-            raise _not_imported(theirs, memory_dir)
+        if (
+            rpent_file := folder / f"{suite.removeprefix('libero_')}_t{task}{RPENT_SUFFIX}"
+        ).exists():
+            raise _needs_import_error(rpent_file, memory_dir)
     suites = sorted({path.parent.name for folder in folders for path in folder.glob("*/*.json")})
     raise UsageError(
         f"No plan for {suite} task {task}. There are plans in: {', '.join(suites)}. "
@@ -31,15 +39,23 @@ def find(suite: str, task: int, memory_dir: Path | None) -> Path:
 
 
 def read(path: Path) -> Plan:
-    """Load a plan file. Raises `UsageError` for a bad one."""
-    theirs = path.with_name(f"{path.name.removesuffix(RPENT_SUFFIX)}_anchors.json")
-    if theirs.exists():
-        raise _not_imported(path, None)
+    """Read a plan file.
+
+    Raises:
+        UsageError: If the file is not a valid plan, or is in RPent's format.
+    """
+    rpent_anchors = path.with_name(f"{path.name.removesuffix(RPENT_SUFFIX)}_anchors.json")
+    if rpent_anchors.exists():
+        raise _needs_import_error(path, None)
     return Plan.read(path)
 
 
 def rpent_plans(source: Path) -> list[Path]:
-    """The file itself, or RPent's plans in a folder or in its `flash/`."""
+    """Return RPent's plan files in a folder and in its `flash/`, or `[source]` for a file.
+
+    Raises:
+        UsageError: If the folder has none.
+    """
     if not source.is_dir():
         return [source]
     paths = (*source.glob("*"), *source.glob("flash/*"))
@@ -51,8 +67,12 @@ def rpent_plans(source: Path) -> list[Path]:
 
 
 def path_for_new_plan(memory_dir: Path, suite: str, task: int, replace: bool) -> Path:
-    """Where a new plan goes in a memory. One that is there is kept, unless it is to be replaced."""
-    path = place(memory_dir / "flash", suite, task)
+    """Return the path for a task's new plan in a memory folder.
+
+    Raises:
+        UsageError: If a plan is there already, and `replace` is false.
+    """
+    path = plan_path(memory_dir / "flash", suite, task)
     if path.exists() and not replace:
         raise UsageError(
             f"{files.relative_to_cwd(path)} exists already. Give --force to replace it."
@@ -61,7 +81,7 @@ def path_for_new_plan(memory_dir: Path, suite: str, task: int, replace: bool) ->
 
 
 def write(plan: Plan, path: Path) -> Path:
-    """Write a plan, and return its path."""
+    """Write a plan atomically, and return its path. Raises `UsageError` if that fails."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         files.write_atomically(path, plan.to_text().encode())
@@ -70,7 +90,7 @@ def write(plan: Plan, path: Path) -> Path:
     return path
 
 
-def _not_imported(path: Path, memory_dir: Path | None) -> UsageError:
+def _needs_import_error(path: Path, memory_dir: Path | None) -> UsageError:
     flag = f" --memory-dir {files.relative_to_cwd(memory_dir)}" if memory_dir else ""
     name = files.relative_to_cwd(path)
     return UsageError(f"{name} is in RPent's format. Convert it: rpent flash import {name}{flag}")

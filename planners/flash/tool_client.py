@@ -1,4 +1,4 @@
-"""All that a replay can do: make calls, and read the text of their results."""
+"""`ToolClient`: a replay's only access to the robot, through tool calls and their results."""
 
 import collections
 import json
@@ -8,38 +8,46 @@ from typing import Any
 from rpent_nb.record.transcript import Message
 
 Data = dict[str, Any]
+"""The arguments of a call, or the fields of its result."""
 
 
-class Failed(Exception):  # noqa: N818
-    """The plan can't go on."""
+class PlanFailedError(Exception):
+    """The replay can't continue. The message becomes the run's summary."""
 
 
 class ToolClient:
-    """In a fork, calls that the history holds are answered from there, so it goes on where it was.
+    """Makes tool calls for a replay, and returns the fields of their results.
+
+    In a forked run, calls that are already in the history are answered from it and not made again,
+    so the replay resumes where it was. A call whose result is an error raises `PlanFailedError`.
 
     Args:
-        dispatch: Makes a call, and gives the data of its result.
+        dispatch: Makes a call, and returns the fields of its result.
         history: The conversation so far.
     """
 
     def __init__(self, dispatch: Callable[[str, Data], Data], history: Sequence[Message]) -> None:
         self._dispatch = dispatch
-        self._past = collections.deque(message for message in history if message.role == "tool")
+        self._history = collections.deque(message for message in history if message.role == "tool")
 
     def __call__(self, tool: str, /, **arguments: Any) -> Data:
-        data = self._recall(tool, arguments) or self._dispatch(tool, arguments)
+        data = self._recorded_result(tool, arguments) or self._dispatch(tool, arguments)
         if "error" in data:
-            raise Failed(f"A step was refused: {data['error']}")
+            raise PlanFailedError(f"A step was refused: {data['error']}")
         return data
 
-    def _recall(self, tool: str, arguments: Data) -> Data | None:
-        """The result that this call had before the fork. One that was refused is made again."""
-        free = {"target_yaw": None}  # Whether it is given depends on the hand at the run's start.
-        while self._past:
-            past = self._past.popleft()
+    def _recorded_result(self, tool: str, arguments: Data) -> Data | None:
+        """Return the result that this call had before the fork, or None if it must be made.
+
+        Refused calls in the history are skipped. At the first mismatch, the rest is dropped.
+        """
+        # Not compared: whether it is given depends on the end effector's yaw when the run starts.
+        ignored = {"target_yaw": None}
+        while self._history:
+            past = self._history.popleft()
             if past.tool == "finish" or "error" in (data := json.loads(past.text)):
                 continue
-            if past.tool == tool and (past.arguments or {}) | free == arguments | free:
+            if past.tool == tool and (past.arguments or {}) | ignored == arguments | ignored:
                 return data
-            self._past.clear()
+            self._history.clear()
         return None

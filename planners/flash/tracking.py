@@ -1,84 +1,110 @@
-"""Keep track of where a plan's anchors are, through `locate`."""
+"""`AnchorTracker`: finds a plan's anchors with the `locate` tool, and keeps their poses."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from rpent_nb.planners.flash.disambiguation import Place, Pose, likely, nearest, related
+from rpent_nb.planners.flash.disambiguation import (
+    AnchorPose,
+    Candidate,
+    best_scoring,
+    match_by_relation,
+    nearest,
+)
 from rpent_nb.planners.flash.plan import Anchor
 from rpent_nb.planners.flash.tool_client import ToolClient
 
-_CORRECTION = 0.03
-"""A close look that disagrees by more than this is of something else."""
+_SAME_OBJECT_M = 0.03
+"""Two matches that are further apart than this are taken for different objects."""
 
 
-class Tracker:
-    """What the cameras have said so far.
+class AnchorTracker:
+    """What the cameras have found out so far about a plan's anchors.
 
     Attributes:
-        poses: Those of the anchors that have been found.
-        missing: For each of the others, why not.
+        poses: The pose of each anchor that has been found.
+        missing: For each other anchor, a sentence that says why. It is empty until one is sought.
     """
 
-    def __init__(self, anchors: Mapping[str, Anchor], call: ToolClient) -> None:
-        self._anchors, self._call = anchors, call
-        self._places: dict[str, Place] = {}
-        self._rivals: dict[str, list[Place]] = {}
-        self.poses: dict[str, Pose] = {}
+    def __init__(self, anchors: Mapping[str, Anchor], client: ToolClient) -> None:
+        self._anchors = anchors
+        self._client = client
+        self._matches: dict[str, Candidate] = {}
+        self._rivals: dict[str, list[Candidate]] = {}
+        self.poses: dict[str, AnchorPose] = {}
         self.missing = dict.fromkeys(anchors, "")
 
     def find(self, names: Iterable[str]) -> None:
-        """Look for anchors that are yet to be found."""
-        places = self._locate({name: [*self._anchors[name].position, 0] for name in names})
-        for name in sorted(places, key=lambda name: self._anchors[name].relation is not None):
-            anchor, why = self._anchors[name], "nothing in view looks like it"
-            if (relation := anchor.relation) is None or not places[name]:
-                place = nearest(places[name], anchor.position)
+        """Search for anchors that are still missing, and update `poses` and `missing`."""
+        matches = self._locate({name: [*self._anchors[name].position, 0] for name in names})
+        # Landmarks have no relation, so they are resolved before the anchors that depend on them.
+        for name in sorted(matches, key=lambda name: self._anchors[name].relation is not None):
+            anchor = self._anchors[name]
+            reason = "nothing in view looks like it"
+            if (relation := anchor.relation) is None or not matches[name]:
+                match = nearest(matches[name], anchor.position)
             elif relation.to is None:
-                place = related(anchor, places[name], (0, 0, 0), (0, 0, 0))
-                why = "what looks like it stands where another of its kind did"
+                match = match_by_relation(anchor, matches[name], (0, 0, 0), (0, 0, 0))
+                reason = "what looks like it stands where another of its kind did"
             elif relation.to in self.poses:
-                then, now = self._anchors[relation.to].position, self.poses[relation.to].position
-                place = related(anchor, places[name], then, now)
-                why = f"nothing that looks like it is {relation.kind} {relation.to}"
+                then = self._anchors[relation.to].position
+                now = self.poses[relation.to].position
+                match = match_by_relation(anchor, matches[name], then, now)
+                reason = f"nothing that looks like it is {relation.kind} {relation.to}"
             else:
-                place, why = None, f"it is the one {relation.kind} {relation.to}, which is missing"
-            if place is None:
-                self.missing[name] = f"The anchor {name} was not found: {why}."
+                match = None
+                reason = f"it is the one {relation.kind} {relation.to}, which is missing"
+            if match is None:
+                self.missing[name] = f"The anchor {name} was not found: {reason}."
             else:
-                self._note(name, place)
-                self._rivals[name] = [other for other in likely(places[name]) if other is not place]
+                self._set_match(name, match)
+                self._rivals[name] = [
+                    other for other in best_scoring(matches[name]) if other is not match
+                ]
 
     def refine(self, name: str) -> None:
-        """Correct a pose from the wrist camera, if that sees the object."""
-        known = self._places[name]
-        places = self._locate({name: self._near(name)}, search=False, camera="wrist")[name]
-        if places and math.dist(places[0]["xyz"], known["xyz"]) < _CORRECTION:
-            self._note(name, places[0])
+        """Correct an anchor's pose with the wrist camera, if that sees the object."""
+        known = self._matches[name]
+        matches = self._locate({name: self._last_pose(name)}, search=False, camera="wrist")[name]
+        if matches and math.dist(matches[0]["xyz"], known["xyz"]) < _SAME_OBJECT_M:
+            self._set_match(name, matches[0])
 
     def find_again(self, name: str, near: Sequence[float]) -> bool:
-        """Look for an object that may have been moved, and say whether it was found."""
-        places = [
-            place
-            for place in self._locate({name: self._near(name)})[name]
-            if all(math.dist(place["xyz"], r["xyz"]) > _CORRECTION for r in self._rivals[name])
+        """Search for an anchor that may have been moved, and return whether it was found.
+
+        Matches at its lookalikes' positions are ignored. Of the rest, the closest to `near` wins.
+        """
+        matches = [
+            match
+            for match in self._locate({name: self._last_pose(name)})[name]
+            if all(
+                math.dist(match["xyz"], rival["xyz"]) > _SAME_OBJECT_M
+                for rival in self._rivals[name]
+            )
         ]
-        if place := nearest(places, near):
-            self._note(name, place)
-        return place is not None
+        if match := nearest(matches, near):
+            self._set_match(name, match)
+        return match is not None
 
-    def _near(self, name: str) -> list[float]:
-        return [*self._places[name]["xyz"], self._places[name]["turn"]]
+    def _last_pose(self, name: str) -> list[float]:
+        return [*self._matches[name]["xyz"], self._matches[name]["turn"]]
 
-    def _locate(self, near: Mapping[str, list[float]], **more: Any) -> dict[str, list[Place]]:
-        looks = {name: self._anchors[name].look for name in near}
-        found = self._call("locate", looks=looks, near=near, **more)["places"] if looks else {}
+    def _locate(
+        self, near: Mapping[str, list[float]], **arguments: Any
+    ) -> dict[str, list[Candidate]]:
+        """Return each anchor's good-enough matches, given its expected `[x, y, z, rotation]`."""
+        if not near:
+            return {}
+        templates = {name: self._anchors[name].look for name in near}
+        found = self._client("locate", looks=templates, near=near, **arguments)["places"]
         return {
-            name: [place for place in places if place["score"] >= self._anchors[name].least_score]
-            for name, places in found.items()
+            name: [match for match in matches if match["score"] >= self._anchors[name].least_score]
+            for name, matches in found.items()
         }
 
-    def _note(self, name: str, place: Place) -> None:
-        self._places[name] = place
-        self.poses[name] = Pose(tuple(place["xyz"]), self._anchors[name].least_turn(place["turn"]))
+    def _set_match(self, name: str, match: Candidate) -> None:
+        self._matches[name] = match
+        self.poses[name] = AnchorPose(
+            tuple(match["xyz"]), self._anchors[name].least_rotation(match["turn"])
+        )
         self.missing.pop(name, None)

@@ -1,48 +1,58 @@
-"""Describe objects so that the cameras alone can find them again. This reads ground truth."""
+"""Build anchors, which let the cameras alone find an object again. This reads ground truth."""
 
 import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
-from rpent_nb.planners.flash.disambiguation import Place
+from rpent_nb.planners.flash.disambiguation import Candidate
 from rpent_nb.planners.flash.plan import Anchor, Relation
-from rpent_nb.planners.flash.recording.contact_inference import Things, is_carried
+from rpent_nb.planners.flash.recording.contact_inference import SurveyedObjects, is_carried
 from rpent_nb.session.session import Session
 
-_SAME_PLACE = 0.02
-_CLEAR = 0.55
-"""The score of an object that is in plain sight."""
-_LOOKALIKE = 0.75
-"""Another place is a rival if its score is above this share of the object's own."""
-_FAIR, _MARGIN = 0.65, 0.4
-"""An anchor needs this share of its own score, and this share of its lead over any other object."""
+_SAME_OBJECT_M = 0.02
+"""A match within this distance of an object's true position is a match of that object."""
+_MIN_LANDMARK_SCORE = 0.55
+"""The lowest score at which an object is seen clearly enough to be a landmark."""
+_RIVAL_SCORE_SHARE = 0.75
+"""Another match is a rival if its score is above this share of the object's own."""
+_MIN_SCORE_SHARE = 0.65
+"""In a replay, a match needs this share of the score that the object had when recorded."""
+_MIN_LEAD_SHARE = 0.4
+"""It must also keep this share of the object's lead over the best match that was no rival."""
 
 
-def _rivals(own: Place, others: Sequence[Place]) -> list[Place]:
-    return [other for other in others if other["score"] > _LOOKALIKE * own["score"]]
+def _rivals(true_match: Candidate, others: Sequence[Candidate]) -> list[Candidate]:
+    return [other for other in others if other["score"] > _RIVAL_SCORE_SHARE * true_match["score"]]
 
 
 class AnchorBuilder:
-    """Looks back over an episode.
+    """Builds anchors by examining the past states of an episode.
 
     Args:
-        session: It holds the episode, and has `perception="sim"`.
-        start: The number of calls that laid the scene out. Nothing earlier is looked at.
+        session: The session that holds the episode. It must have `perception="sim"`.
+        start: The number of calls that laid out the scene. No earlier state is examined.
+
+    Attributes:
+        survey: Returns the objects' true poses after a number of calls. See `Surveyor`.
     """
 
     def __init__(self, session: Session, start: int = 0) -> None:
-        self._session, self._start = session, start
+        self._session = session
+        self._start = start
         self.survey = functools.cache(self._survey)
         self._memorized = functools.cache(self._memorize)
 
-    def stand_in(self, name: str | None, n: int) -> str | None:
-        """The object whose first sight says where another is after `n` calls.
+    def reference_object(self, name: str | None, n: int) -> str | None:
+        """Return the object whose initial pose tells where `name` is after `n` calls, if any.
 
-        That is a shut part's whole, and for something that was carried, what it stands on.
+        That is usually the object itself. For a part that starts closed, such as a drawer, it is
+        the object that the part belongs to. For an object that was carried, it is what that stands
+        on.
         """
-        start, now = self.survey(0, None), self.survey(n, None)
-        for _ in start:
+        start = self.survey(0, None)
+        now = self.survey(n, None)
+        for _ in range(len(start)):  # Bounded, in case objects are said to stand on each other.
             if name is None:
                 break
             if "part_of" in start[name]:
@@ -53,38 +63,51 @@ class AnchorBuilder:
         return None
 
     def object_at(self, xy: Sequence[float], z: float | None, within: float) -> str | None:
-        """The object nearest to a point or, with no height, to the vertical line through it."""
-        heights = {z} if z else {thing["xyz"][2] for thing in self.survey(0, None).values()}
+        """Return the reference object nearest to a point, or None if none is `within` metres of it.
+
+        If `z` is None or 0, distances are measured to the vertical line through `xy`.
+        """
+        heights = {z} if z else {info["xyz"][2] for info in self.survey(0, None).values()}
         surveys = (self.survey(0, (*xy, height)) for height in sorted(heights))
-        gaps = ((one["distance"], name) for things in surveys for name, one in things.items())
-        distance, name = min(gaps, default=(math.inf, None))
-        return self.stand_in(name, 0) if distance < within else None
+        distances = (
+            (info["distance"], name) for objects in surveys for name, info in objects.items()
+        )
+        distance, name = min(distances, default=(math.inf, None))
+        return self.reference_object(name, 0) if distance < within else None
 
-    def anchors_for(self, name: str, moments: Sequence[int]) -> tuple[str, dict[str, Anchor]]:
-        """The anchor that stands for an object, by name, with that of any landmark.
-
-        A part that is too small to find gives way to its whole. There are no anchors if the cameras
-        find neither.
+    def anchors_for(self, name: str, call_counts: Sequence[int]) -> tuple[str, dict[str, Anchor]]:
+        """Build the anchor for an object, and the anchor of its landmark if it needs one.
 
         Args:
-            name: The object.
-            moments: The call counts at which the plan's steps begin, up to its last use.
-        """
-        anchors, whole = self._anchors(name, moments), self.survey(0, None)[name].get("part_of")
-        return (name, anchors) if anchors or not whole else self.anchors_for(whole, moments)
+            name: The object's name.
+            call_counts: The number of calls before each of the plan's steps, up to the object's
+                last use.
 
-    def _anchors(self, name: str, moments: Sequence[int]) -> dict[str, Anchor]:
-        sights = ((after, *self._sight(name, n)) for after, n in enumerate(moments))
-        after, own, others = next((sight for sight in sights if sight[1]), (0, None, []))
-        if own is None:
+        Returns:
+            The name of the object's anchor, and the anchors by name. A part that is too small to
+            find is replaced by the object that it belongs to. There are no anchors if the cameras
+            find neither.
+        """
+        anchors = self._anchors(name, call_counts)
+        whole = self.survey(0, None)[name].get("part_of")
+        return (name, anchors) if anchors or not whole else self.anchors_for(whole, call_counts)
+
+    def _anchors(self, name: str, call_counts: Sequence[int]) -> dict[str, Anchor]:
+        views = ((after, *self._find_matches(name, n)) for after, n in enumerate(call_counts))
+        after, true_match, others = next((view for view in views if view[1]), (0, None, []))
+        if true_match is None:
             return {}
-        rivals, score = _rivals(own, others), own["score"]
+        rivals = _rivals(true_match, others)
+        score = true_match["score"]
         next_best = max((other["score"] for other in others if other not in rivals), default=0)
-        least = round(max(_FAIR * score, next_best + _MARGIN * (score - next_best)), 3)
+        least = round(
+            max(_MIN_SCORE_SHARE * score, next_best + _MIN_LEAD_SHARE * (score - next_best)), 3
+        )
         anchor = self._memorized(name).model_copy(update={"after": after, "least_score": least})
         if not rivals:
             return {name: anchor}
-        landmark, support = self._landmark(name), self.stand_in(self._on(name), 0)
+        landmark = self._landmark(name)
+        support = self.reference_object(self._support_of(name), 0)
         relation = Relation(
             kind="on" if landmark and landmark == support else "near",
             to=landmark,
@@ -93,30 +116,42 @@ class AnchorBuilder:
         found = self._anchors(landmark, [0]) if landmark else {}
         return {name: anchor.model_copy(update={"relation": relation}), **found}
 
-    def _on(self, name: str) -> str | None:
+    def _support_of(self, name: str) -> str | None:
         return self.survey(0, None)[name].get("on")
 
     def _landmark(self, name: str) -> str | None:
-        """What it stands on, or else the nearest object, that is one of a kind and easy to see."""
-        things, support = self.survey(0, self._memorized(name).position), self._on(name)
-        order = sorted(things, key=lambda other: (other != support, things[other]["distance"]))
-        for other in dict.fromkeys(self.stand_in(other, 0) for other in order):
+        """Return an object's support, or else its nearest neighbour, that is unique and clear."""
+        objects = self.survey(0, self._memorized(name).position)
+        support = self._support_of(name)
+        order = sorted(objects, key=lambda other: (other != support, objects[other]["distance"]))
+        for other in dict.fromkeys(self.reference_object(other, 0) for other in order):
             if other is not None and other != name:
-                own, others = self._sight(other, 0)
-                if own and own["score"] >= _CLEAR and not _rivals(own, others):
+                true_match, others = self._find_matches(other, 0)
+                if (
+                    true_match
+                    and true_match["score"] >= _MIN_LANDMARK_SCORE
+                    and not _rivals(true_match, others)
+                ):
                     return other
         return None
 
-    def _sight(self, name: str, n: int) -> tuple[Place | None, list[Place]]:
-        """The place where the cameras find an object, and the others where its look fits."""
+    def _find_matches(self, name: str, n: int) -> tuple[Candidate | None, list[Candidate]]:
+        """Locate an object after `n` calls. Return its true match, if any, and the others."""
         anchor = self._memorized(name)
-        # Under its own name, it would be sought in the simulator's mask alone.
-        sought = {"looks": {"it": anchor.look}, "near": {"it": [*anchor.position, 0]}}
-        places = self._call("locate", n, **sought)["places"]["it"]
-        own = next((p for p in places if math.dist(p["xyz"], anchor.position) < _SAME_PLACE), None)
-        return own, [place for place in places if place is not own]
+        # Use a neutral name. Under its real one, `locate` would search only its ground-truth mask.
+        arguments = {"looks": {"it": anchor.look}, "near": {"it": [*anchor.position, 0]}}
+        matches = self._call("locate", n, **arguments)["places"]["it"]
+        true_match = next(
+            (
+                match
+                for match in matches
+                if math.dist(match["xyz"], anchor.position) < _SAME_OBJECT_M
+            ),
+            None,
+        )
+        return true_match, [match for match in matches if match is not true_match]
 
-    def _survey(self, n: int, point: tuple[float, ...] | None) -> Things:
+    def _survey(self, n: int, point: tuple[float, ...] | None) -> SurveyedObjects:
         return self._call("survey", n, xyz=point)["objects"]
 
     def _memorize(self, name: str) -> Anchor:

@@ -1,7 +1,7 @@
-"""Decide which object each call of a solved run follows.
+"""Infer which object each call of a solved run should follow.
 
-The objects that count are those that the hand moved, and those on which it put something down. A
-bystander that it merely passed over is never an anchor.
+Only the objects that the gripper moved, and those on which it put something down, count. An object
+that it merely passed over is never an anchor.
 """
 
 import itertools
@@ -12,108 +12,124 @@ from typing import Any
 
 import numpy as np
 
-from rpent_nb.planners.flash.plan import PRIMITIVES
+from rpent_nb.planners.flash.plan import PRIMITIVES, held_opening
 from rpent_nb.record.trace import CallRecord
 
-Things = Mapping[str, Mapping[str, Any]]
-"""The objects of a result of `survey`."""
-Surveyor = Callable[[int, tuple[float, ...] | None], Things]
-"""Gives them after some calls of the trace, with their distances from any point."""
+SurveyedObjects = Mapping[str, Mapping[str, Any]]
+"""The `objects` field of the `survey` tool's result: each object's true pose, by name."""
+Surveyor = Callable[[int, tuple[float, ...] | None], SurveyedObjects]
+"""Returns the objects after a number of calls, with their distances from a point, if given."""
 
-_REACH = 0.20
-"""A plain move follows an object if it ends no further from where that was worked on."""
-_EMPTY_HAND, _IN_HAND = 0.002, 0.05
-_MOVED, _METRES_PER_RADIAN = 0.01, 0.05
+_FOLLOW_RADIUS_M = 0.20
+"""A move follows an object if it ends within this horizontal distance of a contact with it."""
+_GRASP_RADIUS_M = 0.05
+"""An object this close to the end effector may be held. One that moved further was carried."""
+_MIN_MOTION_M = 0.01
+"""An object has moved if its translation plus its weighted rotation is more than this."""
+_METRES_PER_RADIAN = 0.05
+"""The weight of rotation in that sum."""
 
 
-def holding(data: Mapping[str, Any]) -> float | None:
-    """The fingers' opening in a motion's result, if they have closed on something."""
-    return data["opening"] if data["gripper"] == "close" and data["opening"] > _EMPTY_HAND else None
-
-
-def is_carried(name: str, before: Things, after: Things) -> bool:
-    """Whether an object has been taken elsewhere, and not just nudged."""
-    return math.dist(before[name]["xyz"], after[name]["xyz"]) > _IN_HAND
+def is_carried(name: str, before: SurveyedObjects, after: SurveyedObjects) -> bool:
+    """Return whether an object was taken elsewhere between two surveys, and not just nudged."""
+    return math.dist(before[name]["xyz"], after[name]["xyz"]) > _GRASP_RADIUS_M
 
 
 @dataclass(frozen=True)
-class _Work:
-    """What a call worked on, which is None for the table, and where the hand was."""
+class _Interaction:
+    """The object that a call acted on (None for the table), and the end effector's position."""
 
     name: str | None
-    place: Sequence[float]
+    position: Sequence[float]
 
 
-def _most_moved(before: Things, after: Things) -> str | None:
+def _most_moved(before: SurveyedObjects, after: SurveyedObjects) -> str | None:
     def motion(name: str) -> float:
-        old, new = before[name], after[name]
-        turn = np.abs(np.subtract(old["axes"], new["axes"])).max()
-        return math.dist(old["xyz"], new["xyz"]) + _METRES_PER_RADIAN * turn
+        old = before[name]
+        new = after[name]
+        rotation = np.abs(np.subtract(old["axes"], new["axes"])).max()
+        return math.dist(old["xyz"], new["xyz"]) + _METRES_PER_RADIAN * rotation
 
-    moved = [name for name in before if motion(name) > _MOVED]
-    # What lies in a drawer moves as far as the drawer does.
+    moved = [name for name in before if motion(name) > _MIN_MOTION_M]
+    # Prefer a part: what lies in a drawer moves as far as the drawer does.
     return max(moved, key=lambda name: ("part_of" in before[name], motion(name)), default=None)
 
 
-def _at_hand(things: Things) -> str | None:
-    name = min(things, key=lambda name: things[name]["distance"], default=None)
-    return name if name and things[name]["distance"] <= _IN_HAND else None
+def _within_grasp(objects: SurveyedObjects) -> str | None:
+    """Return the object nearest to a survey's point, if it is close enough to be held."""
+    name = min(objects, key=lambda name: objects[name]["distance"], default=None)
+    return name if name and objects[name]["distance"] <= _GRASP_RADIUS_M else None
 
 
 def _touched(call: CallRecord, n: int, survey: Surveyor) -> str | None:
-    """What a call that ends with an empty hand worked on."""
+    """Return the object that a call acted on, for a call that ends with an empty gripper."""
     if call.tool in ("release", "set_gripper", "hover"):
         return None
     name = _most_moved(survey(n, None), survey(n + 1, None))
-    if name and call.tool == "swing_door":  # Its hinge is the whole's, however far it stands open.
+    # A door's hinge is fixed to the object that it belongs to, however far it stands open.
+    if name and call.tool == "swing_door":
         return str(survey(n, None)[name].get("part_of", name))
-    if not name and call.tool == "turn_knob":  # One that is at its stop hardly moves.
-        return _at_hand(survey(n, tuple(call.arguments["xyz"])))
+    if not name and call.tool == "turn_knob":  # A knob that is at its limit hardly moves.
+        return _within_grasp(survey(n, tuple(call.arguments["xyz"])))
     return name
 
 
-def _worked_on(calls: Mapping[int, CallRecord], survey: Surveyor) -> dict[int, _Work]:
-    """The calls that matter, by their places in the trace."""
-    order, found = list(calls), {}
-    hands = {n: tuple(call.result.data["hand_xyz"]) for n, call in calls.items()}
-    for held, group in itertools.groupby(order, lambda n: bool(holding(calls[n].result.data))):
+def _interactions(calls: Mapping[int, CallRecord], survey: Surveyor) -> dict[int, _Interaction]:
+    """Return the grasps, releases and pushes among the calls, by index in the trace."""
+    order = list(calls)
+    found = {}
+    positions = {n: tuple(call.result.data["hand_xyz"]) for n, call in calls.items()}
+    for held, group in itertools.groupby(order, lambda n: bool(held_opening(calls[n].result.data))):
         span = list(group)
         if not held:
             for n in span:
                 if n not in found and (name := _touched(calls[n], n, survey)):
-                    found[n] = _Work(name, hands[n])
+                    found[n] = _Interaction(name, positions[n])
             continue
         first, last = span[0], span[-1]
         release = next((n for n in order if n > last), last)
-        things = survey(last + 1, hands[last])
-        if (name := _at_hand(things)) is None:
+        objects = survey(last + 1, positions[last])
+        if (name := _within_grasp(objects)) is None:
             continue
-        if "part_of" in things[name]:
-            found |= {n: _Work(name, hands[n]) for n in (*span, release)}
+        if "part_of" in objects[name]:
+            found |= {n: _Interaction(name, positions[n]) for n in (*span, release)}
             continue
-        # A move that closes the gripper does so where it starts.
-        began = calls[first].tool in PRIMITIVES and "xyz" in calls[first].arguments
-        grasped = max((n for n in order if n < first), default=first) if began else first
-        found[grasped] = _Work(name, hands[grasped])
+        # A move that closes the gripper does so at its start, where the previous call ended.
+        closed_at_start = calls[first].tool in PRIMITIVES and "xyz" in calls[first].arguments
+        grasped = max((n for n in order if n < first), default=first) if closed_at_start else first
+        found[grasped] = _Interaction(name, positions[grasped])
         end = release if calls[release].tool in ("place", "pull") else last
         if end != grasped:
-            found[end] = _Work(survey(release + 1, None)[name].get("on"), hands[end])
+            found[end] = _Interaction(survey(release + 1, None)[name].get("on"), positions[end])
     return found
 
 
-def bind(calls: Mapping[int, CallRecord], survey: Surveyor) -> dict[int, str | None]:
-    """The object that each call follows, by the call's place in the trace."""
-    worked_on = dict(sorted(_worked_on(calls, survey).items()))
+def infer_followed_objects(
+    calls: Mapping[int, CallRecord], survey: Surveyor
+) -> dict[int, str | None]:
+    """Return the name of the object that each call follows, or None if it follows none.
+
+    Args:
+        calls: The run's motions, by index in the trace. The result has the same keys.
+        survey: Gives the objects' true poses.
+    """
+    interactions = dict(sorted(_interactions(calls, survey).items()))
     names: dict[int, str | None] = {}
     for n, call in calls.items():
-        before = [work for at, work in worked_on.items() if at < n][-1:]
-        after = [work for at, work in worked_on.items() if at > n][:1]
+        before = [interaction for index, interaction in interactions.items() if index < n][-1:]
+        after = [interaction for index, interaction in interactions.items() if index > n][:1]
         target = call.arguments.get("xyz")
-        if n in worked_on or target is None:
-            works = [worked_on[n]] if n in worked_on else []
+        if n in interactions:
+            nearby = [interactions[n]]
+        elif target is None:
+            nearby = []
         else:
-            works = after if call.tool == "hover" else before + after
-            works = [work for work in works if math.dist(target[:2], work.place[:2]) <= _REACH]
-            works.sort(key=lambda work: math.dist(target[:2], work.place[:2]))
-        names[n] = works[0].name if works else None
+            nearby = after if call.tool == "hover" else before + after
+            nearby = [
+                interaction
+                for interaction in nearby
+                if math.dist(target[:2], interaction.position[:2]) <= _FOLLOW_RADIUS_M
+            ]
+            nearby.sort(key=lambda interaction: math.dist(target[:2], interaction.position[:2]))
+        names[n] = nearby[0].name if nearby else None
     return names

@@ -1,4 +1,4 @@
-"""Turn a solved run into a plan."""
+"""Record a plan from a solved run."""
 
 import tempfile
 import warnings
@@ -15,24 +15,31 @@ from rpent_nb.session.session import Session
 
 
 def record(saved: SavedRun, author: str | None = None) -> Plan:
-    """Tie a solved run's targets to the objects that it worked on.
+    """Turn a solved run into a plan, with its targets relative to the objects that it acted on.
 
     Args:
-        saved: The run. It need not have looked at anything: its scene is looked at afresh.
+        saved: The run. It need not have used the cameras, because its states are rendered again.
         author: Who or what chose the calls. By default, the run's model or planner.
+
+    Raises:
+        UsageError: If the run did not solve its task, made no motion, wrote to the simulator after
+            its first motion, or moved in a way that waypoints can't reproduce.
     """
-    result, name = saved.result, files.relative_to_cwd(saved.output_dir)
+    result = saved.result
+    name = files.relative_to_cwd(saved.output_dir)
     if not result.environment_success:
         raise UsageError(f"{name} did not solve its task. Only a solved run can be recorded.")
     start = _first_motion(saved, name)
     with tempfile.TemporaryDirectory() as folder:
-        with warnings.catch_warnings(action="ignore"):  # Of the run's paths, which aren't needed.
+        # Reopening may warn about the paths in the run's options, which are not needed here.
+        with warnings.catch_warnings(action="ignore"):
             session = saved.session(
                 perception="sim", no_images=False, disabled_tools=[], output_dir=folder
             )
         with session:
-            if not all(_can_be_repeated(session, one) for one in _motions(session, start).values()):
-                _reenact(session, start, name)
+            motions = _motions(session, start).values()
+            if not all(_can_be_repeated(session, call) for call in motions):
+                _redo_with_waypoints(session, start, name)
             anchors, steps = calls_to_steps(AnchorBuilder(session, start), _motions(session, start))
     if author is None:
         author = (result.planner.model or result.planner.name) if result.planner else "person"
@@ -48,7 +55,7 @@ def record(saved: SavedRun, author: str | None = None) -> Plan:
 
 
 def _first_motion(saved: SavedRun, name: str) -> int:
-    """How many calls come before it. Writes among those lay out the scene."""
+    """Return the index of the first motion. Simulator writes before it lay out the scene."""
     moved = [(n, call.tool == RAW_WRITE) for n, call in enumerate(saved.trace) if call.moved]
     start = next((n for n, is_write in moved if not is_write), None)
     if start is None:
@@ -64,12 +71,12 @@ def _motions(session: Session, start: int) -> dict[int, CallRecord]:
 
 def _can_be_repeated(session: Session, call: CallRecord) -> bool:
     was_stopped = call.result.data.get("stopped_by") == "interrupted"
-    is_ours = call.tool in MOTIONS and call.tool not in session.result.user_tools
-    return is_ours and not call.result.error and not was_stopped
+    is_built_in = call.tool in MOTIONS and call.tool not in session.result.user_tools
+    return is_built_in and not call.result.error and not was_stopped
 
 
-def _reenact(session: Session, start: int, name: str) -> None:
-    """Solve the task again on a new branch, with waypoints in place of what a plan can't hold."""
+def _redo_with_waypoints(session: Session, start: int, name: str) -> None:
+    """Solve the task again on a new branch, with waypoints for the calls a plan can't hold."""
     calls: list[dict[str, Any]] = []
     for n, call in _motions(session, start).items():
         if _can_be_repeated(session, call) and call.tool not in POLICIES:
@@ -77,8 +84,8 @@ def _reenact(session: Session, start: int, name: str) -> None:
         else:
             calls += session.call("retrace", step=n + 1).data["calls"]
     session.rewind(start)
-    for one in calls:
-        session.call(one["tool"], **one["arguments"])
+    for waypoint_call in calls:
+        session.call(waypoint_call["tool"], **waypoint_call["arguments"])
     if not session.success:
         session.call("set_gripper", gripper=0, steps=20)  # Something may still be falling.
     if not session.success:

@@ -1,7 +1,7 @@
-"""Convert RPent's pair of files for a task into a plan.
+"""Convert RPent's two files for a task into a plan.
 
-Those name objects by phrases for a model to ground. Here each becomes the object that stood at
-that place in the layout which the plan was made on.
+RPent names objects by phrases, for a model to ground. Here each phrase is replaced by the object
+that stood at its position in the layout on which the plan was made.
 """
 
 import math
@@ -24,67 +24,83 @@ from rpent_nb.planners.flash.recording.anchors import AnchorBuilder
 from rpent_nb.planners.flash.recording.steps import offset
 from rpent_nb.session.session import Session
 
-_ROBOT, _AUTHOR = "libero", "imported from RPent"
+_ROBOT = "libero"
+_AUTHOR = "imported from RPent"
 _TASK = re.compile(r"(?:libero_)?(10|goal|object|spatial)[/_](task|swap)_t(\d{1,3})")
 _SEED = re.compile(r"_s(\d{1,6})$")
-_LOOKS = ("segment", "segment_point")
-_ON_OBJECT = 0.08
-"""A reading that is further from every object marks a place on the table."""
-_PICKED = {
+_PERCEPTION_ACTIONS = ("segment", "segment_point")
+"""RPent's actions that only look. They are left out of a plan."""
+_ON_OBJECT_M = 0.08
+"""A reading that is further than this from every object marks a point on the table."""
+_PICK_THRESHOLDS = {
     "lift_thresh": 0.04,
     "gripper_closed_thresh": 0.07,
     "gripper_open_thresh": 0.003,
     "descent_thresh": 0.0,
 }
-"""What RPent's replay counts as a pick, whatever the plan says."""
+"""The thresholds that RPent's replay gives `pi0_pick`, whatever the plan says."""
 _NO_PICK = re.compile(r"\s*(turn|switch|open|close)\b", re.IGNORECASE)
+"""Prompts with which `pi0_pick` is not meant to pick anything up."""
 
 _Xy = tuple[Annotated[float, Field(ge=-2, le=2)], Annotated[float, Field(ge=-2, le=2)]]
 
 
-class _Theirs(BaseModel):
+class _RpentModel(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
 
-class _Entry(_Theirs):
+class _Entry(_RpentModel):
     action: str
     arguments: dict[str, Any] = {}
     anchor: str | None = None
     offset: _Xy | None = None
 
 
-class _Program(_Theirs):
+class _Program(_RpentModel):
     task: Any = None
     source: Any = None
     plan: list[_Entry] = Field(min_length=1)
 
 
-class _Reading(_Theirs):
+class _Reading(_RpentModel):
     phrase: str
     median_xy: _Xy
     z_top: Annotated[float, Field(ge=-2, le=3)] | None = None
 
 
-class _Readings(_Theirs):
+class _Readings(_RpentModel):
     anchors: list[_Reading] = Field(max_length=MAX_ANCHORS // 2)
 
 
 class RpentPlanImporter:
-    """A `*_plan.json` and the `*_anchors.json` beside it, read and checked."""
+    """Reads and checks one of RPent's plans, and converts it on request.
+
+    Args:
+        path: A `*_plan.json`, with its `*_anchors.json` beside it.
+
+    Attributes:
+        suite: The suite of the plan's task.
+        task: The task's number in that suite.
+
+    Raises:
+        UsageError: If either file is missing or invalid.
+    """
 
     def __init__(self, path: Path) -> None:
         self._name = files.relative_to_cwd(path)
         if not path.name.lower().endswith(RPENT_SUFFIX):
             raise UsageError(f"{self._name} is no plan of RPent's: those end in {RPENT_SUFFIX}.")
-        stem, fault = path.name[: -len(RPENT_SUFFIX)], "not a valid file of RPent's"
-        self._program = files.read_model(_Program, path, MAX_BYTES, None, fault)
-        beside = files.any_case(path.with_name(f"{stem}_anchors.json"))
-        readings = files.read_model(_Readings, beside, MAX_BYTES, None, fault).anchors
+        stem = path.name[: -len(RPENT_SUFFIX)]
+        problem_text = "not a valid file of RPent's"
+        self._program = files.read_model(_Program, path, MAX_BYTES, None, problem_text)
+        anchors_path = files.any_case(path.with_name(f"{stem}_anchors.json"))
+        readings = files.read_model(_Readings, anchors_path, MAX_BYTES, None, problem_text).anchors
         self._readings = {reading.phrase: reading for reading in readings}
         task = self._program.task
-        if not (named := _TASK.fullmatch(str(task).lower()) or _TASK.fullmatch(stem.lower())):
+        if not (task_match := _TASK.fullmatch(str(task).lower()) or _TASK.fullmatch(stem.lower())):
             raise UsageError(f"{self._name}: task={short_repr(task)} is not like 'object/swap_t3'.")
-        self.suite, self.task = f"libero_{named[1]}_{named[2]}", int(named[3])
+        self.suite = f"libero_{task_match[1]}_{task_match[2]}"
+        self.task = int(task_match[3])
         source = self._program.source
         seed = _SEED.search(str(source.get("cell") if isinstance(source, dict) else source))
         self._seed = int(seed[1]) if seed else None
@@ -93,18 +109,23 @@ class RpentPlanImporter:
                 raise UsageError(f"{self._name}: plan[{index}]: {problem}")
 
     def convert(self) -> Plan:
-        """Load the scene, and remember what the anchors look like."""
+        """Load the task's scene, capture a template of each anchor, and return the plan.
+
+        Raises:
+            UsageError: If the result is not a valid plan.
+        """
         task = {"robot": _ROBOT, "suite": self.suite, "task": self.task, "seed": self._seed or 0}
         with (
             tempfile.TemporaryDirectory() as folder,
             Session(**task, perception="sim", output_dir=folder) as session,
         ):
-            studio, instruction = AnchorBuilder(session), session.instruction
+            builder = AnchorBuilder(session)
+            instruction = session.instruction
             used = dict.fromkeys(entry.anchor for entry in self._program.plan if entry.anchor)
-            found = {phrase: self._anchors(studio, self._readings[phrase]) for phrase in used}
+            found = {phrase: self._anchors(builder, self._readings[phrase]) for phrase in used}
             with_vla = session.options.model_copy(update={"vla": "any:vla"})
         tools = tool_table(robot_registry.make(_ROBOT), with_vla)
-        anchors = {name: one for _, some in found.values() for name, one in some.items()}
+        anchors = {name: anchor for _, group in found.values() for name, anchor in group.items()}
         try:
             plan = Plan(
                 robot=_ROBOT,
@@ -118,7 +139,7 @@ class RpentPlanImporter:
                         entry, found[entry.anchor][0] if entry.anchor else "", anchors, tools
                     )
                     for entry in self._program.plan
-                    if entry.action not in _LOOKS
+                    if entry.action not in _PERCEPTION_ACTIONS
                 ],
             )
         except ValidationError as error:
@@ -129,7 +150,8 @@ class RpentPlanImporter:
         return plan
 
     def _problem(self, entry: _Entry) -> str | None:
-        if entry.action not in (*MOTIONS, *_LOOKS):
+        """Return what is wrong with an entry of RPent's plan, or None."""
+        if entry.action not in (*MOTIONS, *_PERCEPTION_ACTIONS):
             return unknown_name_message("action", entry.action, MOTIONS)
         if entry.anchor is None:
             return None
@@ -141,10 +163,10 @@ class RpentPlanImporter:
             case other:
                 return f"xyz={short_repr(other)} is not three numbers."
 
-    def _anchors(self, studio: AnchorBuilder, reading: _Reading) -> tuple[str, dict[str, Anchor]]:
-        """The name of the object that a phrase was read from, and the anchors that it needs."""
-        name = studio.object_at(reading.median_xy, reading.z_top or None, _ON_OBJECT)
-        name, anchors = studio.anchors_for(name, [0]) if name else ("", {})
+    def _anchors(self, builder: AnchorBuilder, reading: _Reading) -> tuple[str, dict[str, Anchor]]:
+        """Return the name of the object that a phrase refers to, and the anchors that it needs."""
+        name = builder.object_at(reading.median_xy, reading.z_top or None, _ON_OBJECT_M)
+        name, anchors = builder.anchors_for(name, [0]) if name else ("", {})
         if not anchors:
             place = list(reading.median_xy)
             self._warn(
@@ -153,19 +175,21 @@ class RpentPlanImporter:
         return name, anchors
 
     def _step(self, entry: _Entry, name: str, anchors: dict[str, Anchor], tools: ToolTable) -> Step:
-        known = tools[entry.action].signature.parameters
-        arguments = {key: value for key, value in entry.arguments.items() if key in known}
-        if dropped := sorted(entry.arguments.keys() - known.keys()):
+        parameters = tools[entry.action].signature.parameters
+        arguments = {key: value for key, value in entry.arguments.items() if key in parameters}
+        if dropped := sorted(entry.arguments.keys() - parameters.keys()):
             self._warn(f"{entry.action} has no {short_repr(dropped)} here, so that is left out.")
-        if "gripper" in known:
-            arguments.setdefault("gripper", -1)  # RPent's moves open the hand unless told not to.
+        if "gripper" in parameters:
+            arguments.setdefault("gripper", -1)  # RPent's moves open the gripper by default.
         is_pick = entry.action == "pi0_pick" and not _NO_PICK.match(str(arguments.get("prompt")))
-        arguments |= _PICKED if is_pick else {}
+        if is_pick:
+            arguments |= _PICK_THRESHOLDS
         if name not in anchors or not entry.anchor or not entry.offset:
             checked = is_pick or entry.action != "pi0_pick"
             return Step(tool=entry.action, arguments=arguments, checked=checked)
-        position, z = anchors[name].position, arguments.pop("xyz")[2]
-        # On another layout than its own, a reading is taken for the middle of the object.
+        position = anchors[name].position
+        z = arguments.pop("xyz")[2]
+        # With no seed, the reading is of an unknown layout, so assume it was the object's middle.
         x, y = position[:2] if self._seed is None else self._readings[entry.anchor].median_xy
         target = offset([x + entry.offset[0], y + entry.offset[1], z], position)
         return Step(

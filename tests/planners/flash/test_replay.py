@@ -7,11 +7,11 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.planners.flash.plan import MOTIONS
-from rpent_nb.planners.flash.plan_store import BUNDLED, place
+from rpent_nb.planners.flash.plan_store import BUNDLED, plan_path
 from rpent_nb.robots.libero import catalog
 from tests.helpers import move_object, read_json, write
 
-OWN = place(BUNDLED, "libero_object_swap", 2)
+OWN = plan_path(BUNDLED, "libero_object_swap", 2)
 ORIGINALS = ["libero_spatial", "libero_object", "libero_goal", "libero_10"]
 BOTTLE = "salad_dressing_1"
 
@@ -37,7 +37,7 @@ def test_every_task_has_a_plan(suite):
         assert (plan.suite, plan.task, plan.instruction) == (suite, task.index, task.instruction)
         assert (plan.source.author, plan.source.seed < 10) == ("model-written", True)
         assert plan.anchors
-        assert plan.to_text() == place(BUNDLED, suite, task.index).read_text()
+        assert plan.to_text() == plan_path(BUNDLED, suite, task.index).read_text()
 
 
 def test_a_bundled_plan_solves_its_task(session):
@@ -94,7 +94,7 @@ def test_a_plan_follows_heading_and_height(session):
 
     quat = session.sim.data.joint("cream_cheese_1_joint0").qpos[3:]
     mujoco.mju_mulQuat(quat, [math.cos(0.5), 0, 0, math.sin(0.5)], quat.copy())
-    plan = changed_plan(recorded_higher, place(BUNDLED, "libero_object_swap", 1))
+    plan = changed_plan(recorded_higher, plan_path(BUNDLED, "libero_object_swap", 1))
     session.run(planner="flash", plan=plan)
     assert first(session, "grasp").result.data["yaw"] == pytest.approx(1.0, abs=0.08)
     assert math.dist(true_xy(session, "cream_cheese_1"), true_xy(session, "basket_1")) < 0.06
@@ -130,7 +130,7 @@ def test_a_missed_grasp_is_tried_again(session):
 
 
 def test_the_arm_does_not_move_without_its_anchor(session):
-    result = session.run(planner="flash", plan=place(BUNDLED, "libero_object_swap", 6))
+    result = session.run(planner="flash", plan=plan_path(BUNDLED, "libero_object_swap", 6))
     assert (result.termination_reason, result.finish_status) == ("finish", "failure")
     assert result.finish_summary.startswith("The anchor butter_1 was not found: nothing in view")
     assert result.steps == 0
