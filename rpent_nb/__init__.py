@@ -1,4 +1,8 @@
-"""The notebook in which people study LLM-planned robots."""
+"""Run, step and study robots that language models plan for, from a notebook or a script.
+
+Start with `Session`, which opens one episode of a task. `sweep` runs many episodes, and `load`
+opens a saved one. Most names are imported on first use, so importing the package is cheap.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -75,6 +79,7 @@ __all__ = [
     "tool",
 ]
 
+# The module that defines each lazily imported name.
 _MODULES = {
     "Cerebrum": "runner.planner",
     "Orbit": "env.camera",
@@ -119,7 +124,7 @@ def __dir__() -> list[str]:
 
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:
-    """Provide `%rpent` and `%%robo`. IPython calls this on `%load_ext rpent_nb`."""
+    """Register the `%rpent` and `%%robo` magics. IPython calls this on `%load_ext rpent_nb`."""
     from rpent_nb.magics import load
 
     load(shell)

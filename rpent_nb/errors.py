@@ -1,4 +1,7 @@
-"""Errors that are shown to people and to models as they are: one line, no traceback."""
+"""The package's exceptions, and helpers that write their messages.
+
+People and models see these messages as they are, so each is one line with no traceback.
+"""
 
 import difflib
 from collections.abc import Iterable
@@ -13,7 +16,7 @@ Fault = Literal[
     "provider_error",
     "sdk_error",
 ]
-"""The ways in which a planner fails to reach its model."""
+"""Why a planner could not reach its model."""
 
 
 class RPentError(Exception):
@@ -25,11 +28,15 @@ class RPentError(Exception):
 
 
 class UsageError(RPentError, ValueError):
-    """An option, a name or a file is wrong. Nothing was started."""
+    """An option, a name or a file that the caller gave is wrong. Nothing was started."""
 
 
 class ConfigError(UsageError):
-    """A planner's model, key or address is missing or malformed."""
+    """A planner's model, API key or server address is missing or malformed.
+
+    Attributes:
+        fault: The category of the problem, as the connection check reports it.
+    """
 
     def __init__(self, message: str, fault: Fault = "missing_config") -> None:
         super().__init__(message)
@@ -37,19 +44,31 @@ class ConfigError(UsageError):
 
 
 class ToolError(RPentError, ValueError):
-    """A tool call was refused, or could not be carried out."""
+    """A tool call was refused, or could not be carried out.
+
+    A person's call raises it. A planner gets its message as the result's `error`. Raise it in a
+    user-defined tool to give the model a message of your own.
+    """
 
 
 class SetupError(RPentError):
-    """This machine lacks something. The message says what to install."""
+    """This machine lacks a package, driver or program. The message says what to install."""
 
 
 class SimulatorError(RPentError):
-    """The physics failed."""
+    """The physics simulation failed."""
 
 
 class PlannerError(RPentError):
-    """A planner could not go on, for example because its provider refused a request."""
+    """A planner could not continue, for example because its provider refused a request.
+
+    Raising it from `Planner.run` ends the run as `error`.
+
+    Args:
+        message: One line, which becomes the result's `planner_error`.
+        fault: The category of the problem. With any but `sdk_error`, the result's `error_kind` is
+            `provider`.
+    """
 
     def __init__(self, message: str, fault: Fault = "sdk_error") -> None:
         super().__init__(message)
@@ -57,13 +76,25 @@ class PlannerError(RPentError):
 
     @classmethod
     def from_status(cls, server: str, status: int, message: object) -> Self:
-        """The error for an HTTP status."""
+        """Return the error for a failed HTTP response.
+
+        Args:
+            server: What to call the server in the message.
+            status: The HTTP status. 401 and 403 give the fault `auth_failed`, and others
+                `provider_error`.
+            message: The server's explanation.
+        """
         fault: Fault = "auth_failed" if status in (401, 403) else "provider_error"
         return cls(f"{server} answered HTTP {status}: {message}", fault)
 
     @classmethod
     def from_network(cls, server: str, message: object) -> Self:
-        """The error for a connection that was refused or lost."""
+        """Return the error for a connection that was refused or lost.
+
+        Args:
+            server: What to call the server in the message.
+            message: The underlying error.
+        """
         return cls(f"The request to {server} failed: {message}", "network_error")
 
 
@@ -72,22 +103,31 @@ class QuotaError(PlannerError):
 
 
 class RunEnded(RPentError):  # noqa: N818 - it is a signal, not a fault
-    """The run is over, so no more calls are taken. The run loop catches this."""
+    """The run is over, so it accepts no more calls or turns.
+
+    The toolkit raises it inside a planner. Let it propagate: the run's supervisor catches it.
+    """
 
 
 def short_repr(value: object, limit: int = 80) -> str:
-    """Quote a value on one line of bounded length."""
+    """Return a value's `repr` on one line, cut to at most `limit` characters."""
     text = " ".join(repr(value).split())
     return text if len(text) <= limit else f"{text[: limit - 3]}..."
 
 
 def pluralize(number: int, noun: str) -> str:
-    """A number with its noun."""
-    return f"{number} {noun}{'s' * (number != 1)}"
+    """Return a number with its noun, such as "1 step" or "2 steps"."""
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def unknown_name_message(kind: str, value: object, choices: Iterable[str]) -> str:
-    """Word the error for a name that is not among `choices`."""
+    """Return the error message for an unknown name, with the closest match and the valid names.
+
+    Args:
+        kind: What was asked for, such as "camera".
+        value: The name that was given.
+        choices: The valid names.
+    """
     names = list(choices)
     folded = {name.lower(): name for name in names}
     close = difflib.get_close_matches(str(value)[:200].lower(), folded, n=1)
@@ -96,7 +136,7 @@ def unknown_name_message(kind: str, value: object, choices: Iterable[str]) -> st
 
 
 def format_error(error: BaseException) -> str:
-    """One line for any exception. Those that are not ours keep their type's name."""
+    """Return an exception as one line, prefixed with its type unless it is an `RPentError`."""
     text = " ".join(str(error).split())
     if isinstance(error, RPentError):
         return text

@@ -1,4 +1,7 @@
-"""A coroutine on a thread and event loop of its own, so that it can start from a running kernel."""
+"""Run a coroutine on its own thread and event loop.
+
+A Jupyter kernel already runs an event loop on its main thread, so `asyncio.run` fails there.
+"""
 
 import asyncio
 import contextlib
@@ -13,7 +16,10 @@ T = TypeVar("T")
 
 
 class _DaemonThreads(futures.ThreadPoolExecutor):
-    """For `asyncio.to_thread`. In the usual pool, a blocked call keeps Python from exiting."""
+    """The executor for `asyncio.to_thread`, with one daemon thread per call.
+
+    In the standard pool, a blocked call would keep Python from exiting.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -35,15 +41,20 @@ class _DaemonThreads(futures.ThreadPoolExecutor):
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        for thread in self._busy if wait else ():
-            thread.join()
+        if wait:
+            for thread in self._busy:
+                thread.join()
 
 
 class AsyncThread(Generic[T]):
-    """Starts `work` at once.
+    """A thread that runs one coroutine. It starts when it is created.
+
+    Args:
+        work: Returns the coroutine to run.
+        name: The thread's name.
 
     Attributes:
-        outcome: What it returned or raised, once its loop has closed.
+        outcome: The coroutine's return value or exception, set once its event loop has closed.
     """
 
     def __init__(self, work: Callable[[], Coroutine[Any, Any, T]], name: str) -> None:
@@ -63,7 +74,7 @@ class AsyncThread(Generic[T]):
         self._task.add_done_callback(cancel)
 
     def join(self, timeout: float) -> bool:
-        """Wait for the thread to end, and say whether it has."""
+        """Wait up to `timeout` seconds for the thread to end, and return whether it has."""
         self._thread.join(timeout)
         return not self._thread.is_alive()
 

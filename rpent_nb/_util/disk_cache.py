@@ -1,4 +1,4 @@
-"""Results that are slow to make, kept on disk for later processes. Losing them costs only time."""
+"""A disk cache for results that are slow to compute. Deleting it costs only time."""
 
 import contextlib
 import os
@@ -16,13 +16,13 @@ from rpent_nb._util.files import PARTIAL_NAME, write_atomically
 from rpent_nb.errors import UsageError, short_repr
 
 _DEFAULT_MB = 4096
-_SUM_BYTES = 16
-_ENTRY = re.compile(r"[0-9a-f]{32}\.cached")
-_ABANDONED_S = 3600
+_CHECKSUM_BYTES = 16
+_ENTRY_NAME = re.compile(r"[0-9a-f]{32}\.cached")
+_ABANDONED_S = 3600  # A partial file this old is taken to be left by a killed process.
 
 
 def content_hash(*parts: Any) -> str:
-    """A name for whatever follows from these texts, bytes and contiguous arrays."""
+    """Return a cache key, 32 hex digits, that hashes strings, bytes and contiguous arrays."""
     total = xxhash.xxh3_128()
     for part in parts:
         total.update(xxhash.xxh3_128_digest(part.encode() if isinstance(part, str) else part))
@@ -30,10 +30,14 @@ def content_hash(*parts: Any) -> str:
 
 
 class DiskCache:
-    """A folder of entries, of which those used longest ago are dropped to stay within a size.
+    """A folder of cached entries, kept within a size by dropping the least recently used.
 
-    Any number of processes may share it: an entry is written in one step, and carries a checksum.
-    `RPENT_CACHE_DIR` names the folder, and `RPENT_CACHE_MB` the size, with 0 for no cache.
+    Any number of processes may share it, because each entry is written atomically and carries a
+    checksum.
+
+    Attributes:
+        folder: From `RPENT_CACHE_DIR`, or else the user's cache directory.
+        limit: The size limit in bytes, from `RPENT_CACHE_MB`. 0 turns the cache off.
     """
 
     def __init__(self) -> None:
@@ -47,7 +51,7 @@ class DiskCache:
         self.limit = int(size) * 2**20
 
     def get(self, key: str) -> memoryview | None:
-        """An entry's content, or None if it is missing or damaged."""
+        """Return an entry's content, or None if it is missing or damaged."""
         if not self.limit:
             return None
         path = self._path(key)
@@ -55,14 +59,14 @@ class DiskCache:
             stored = memoryview(path.read_bytes())
         except OSError:
             return None
-        if stored[:_SUM_BYTES] != _checksum(key, content := stored[_SUM_BYTES:]):
+        if stored[:_CHECKSUM_BYTES] != _checksum(key, content := stored[_CHECKSUM_BYTES:]):
             return None
         with contextlib.suppress(OSError):
             os.utime(path)
         return content
 
     def put(self, entries: Iterable[tuple[str, bytes]]) -> None:
-        """Keep each content under its key. A folder that can't be written draws a warning."""
+        """Store (key, content) pairs. If the folder can't be written, warn instead of raising."""
         if not self.limit:
             return
         try:
@@ -84,11 +88,11 @@ class DiskCache:
         return self.folder / f"{key}.cached"
 
     def _trim(self) -> None:
-        """Only names of our own making are touched, since the folder may hold other files."""
+        """Delete old entries and abandoned partial files. Other files are left alone."""
         entries = []
         for file in os.scandir(self.folder):
             with contextlib.suppress(FileNotFoundError):  # Another process is trimming too.
-                if _ENTRY.fullmatch(file.name):
+                if _ENTRY_NAME.fullmatch(file.name):
                     entries.append((file.stat().st_mtime_ns, file.stat().st_size, file.path))
                 elif (
                     PARTIAL_NAME.fullmatch(file.name)

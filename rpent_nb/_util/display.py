@@ -22,7 +22,7 @@ class FrontEnd(Protocol):
 
 def front_end() -> FrontEnd:
     """Load the widgets, through the entry point `display` of `rpent_nb.hooks`."""
-    # Imported here, because the sandbox loads this module and can't read that one.
+    # Imported here, because the sandbox loads this module and can't read `plugins`.
     from rpent_nb._util.plugins import load_hook
 
     return load_hook("display")

@@ -1,4 +1,4 @@
-"""Read text as people save it, and write files so that a reader never sees half of one."""
+"""Read text files in common encodings, write files atomically, and hash files and folders."""
 
 import codecs
 import hashlib
@@ -18,18 +18,18 @@ from rpent_nb.errors import UsageError, short_repr
 Model = TypeVar("Model", bound=BaseModel)
 
 PARTIAL_NAME = re.compile(r"\.\d+-\d+\.partial")
-"""What `write_atomically` leaves behind if its process is killed."""
+"""Matches the temporary file that `write_atomically` leaves behind if its process is killed."""
 LOCK = ".rpent-lock"
-"""The file that the writers of a shared folder take turns to hold."""
+"""The name of the lock file in a folder that several writers share."""
 
 
 def is_bookkeeping(path: Path) -> bool:
-    """Whether a file only serves the writing of others, and is no part of a folder's content."""
+    """Return whether a path is a lock or temporary file, and so not part of a folder's content."""
     return path.name.lower() == LOCK or bool(PARTIAL_NAME.fullmatch(path.name))
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Replace a file in one step."""
+    """Create or replace a file in one step, so that a reader never sees half of it."""
     partial = path.with_name(f".{os.getpid()}-{threading.get_ident()}.partial")
     try:
         partial.write_bytes(content)
@@ -39,7 +39,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def copy_plain(source: Path, target: Path) -> None:
-    """Copy a file or a folder, if it exists. Links and whatever can't be read are left behind."""
+    """Copy a file or a folder, if it exists. Symbolic links and unreadable files are skipped."""
     pending = [source]
     for path in pending:
         if os.path.islink(path) or not os.access(path, os.R_OK):
@@ -52,12 +52,15 @@ def copy_plain(source: Path, target: Path) -> None:
 
 
 def read_text(path: Path, max_bytes: int, name: str | None = None) -> str:
-    """Read UTF-8 or UTF-16, with any byte-order mark and line ending.
+    """Read a UTF-8 or UTF-16 file, with any byte-order mark and line ending.
 
     Args:
         path: The file.
-        max_bytes: Larger files are refused unread.
-        name: What errors call the file, if not by its path.
+        max_bytes: Larger files are refused without being read.
+        name: What error messages call the file. By default, its path.
+
+    Raises:
+        UsageError: If the file is missing, unreadable, too large or not text.
     """
     name = name or str(path)
     try:
@@ -66,8 +69,8 @@ def read_text(path: Path, max_bytes: int, name: str | None = None) -> str:
         if (size := path.stat().st_size) > max_bytes:
             raise UsageError(f"{name} has {size:,} bytes; the limit is {max_bytes:,}.")
         raw = path.read_bytes()
-        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = raw.decode("utf-16" if wide else "utf-8-sig")
+        is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = raw.decode("utf-16" if is_utf16 else "utf-8-sig")
     except OSError as error:
         raise UsageError(f"Can't read {name}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
@@ -76,18 +79,27 @@ def read_text(path: Path, max_bytes: int, name: str | None = None) -> str:
 
 
 def normalize_newlines(text: str) -> str:
-    """A text as `read_text` gives it back."""
+    """Return a text with Unix line endings and no byte-order mark, as `read_text` would."""
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def any_case(path: Path) -> Path:
-    """The path itself, or else a file beside it whose name differs in letter case alone."""
+    """Return `path` or, if it is missing, a sibling whose name differs only in letter case."""
     others = () if path.exists() else path.parent.iterdir()
     return next((other for other in others if other.name.lower() == path.name.lower()), path)
 
 
 def parse_versioned(text: str, name: str, version: int | None) -> dict[str, Any]:
-    """Parse a JSON object whose `schema_version` must be `version`. None means that it has none."""
+    """Parse a JSON object, and check its `schema_version`.
+
+    Args:
+        text: The JSON text.
+        name: What error messages call the file.
+        version: The required version, or None for a format that has no version.
+
+    Raises:
+        UsageError: If the text is not a JSON object of that version.
+    """
     try:
         content = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -106,7 +118,18 @@ def parse_versioned(text: str, name: str, version: int | None) -> dict[str, Any]
 def read_model(
     kind: type[Model], path: Path, max_bytes: int, version: int | None, fault: str
 ) -> Model:
-    """Read and validate a versioned JSON file. The error for bad content calls it `fault`."""
+    """Read a versioned JSON file into a pydantic model.
+
+    Args:
+        kind: The model's class.
+        path: The file.
+        max_bytes: Larger files are refused.
+        version: The required `schema_version`, or None for a format that has none.
+        fault: Completes "<file> is ..." in the error for invalid content.
+
+    Raises:
+        UsageError: If the file can't be read, or its content is invalid.
+    """
     name = relative_to_cwd(path)
     content = parse_versioned(read_text(path, max_bytes), name, version)
     try:
@@ -116,17 +139,17 @@ def read_model(
 
 
 def digest(text: str) -> str:
-    """The SHA-256 of a text."""
+    """Return the SHA-256 of a text, in hex."""
     return hashlib.sha256(text.encode()).hexdigest()
 
 
 def files_in(folder: Path) -> list[Path]:
-    """The files at any depth that make up a folder's content, in order."""
+    """Return a folder's files at any depth, sorted, without lock and temporary files."""
     return sorted(p for p in folder.rglob("*") if not is_bookkeeping(p) and p.is_file())
 
 
 def digest_folder(folder: Path) -> str:
-    """The SHA-256 of the names and contents of a folder's files."""
+    """Return the SHA-256 of the names and contents of a folder's files, in hex."""
     lines = []
     for path in files_in(folder):
         with path.open("rb") as file:
@@ -136,5 +159,5 @@ def digest_folder(folder: Path) -> str:
 
 
 def relative_to_cwd(path: Path) -> str:
-    """A path as one would type it from the working directory."""
+    """Return a path for a message: relative to the working directory, if it lies inside it."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

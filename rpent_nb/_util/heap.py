@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def gc_paused() -> Iterator[None]:
-    """Pause the collector, which would go through every new module's objects again and again."""
+    """Pause garbage collection, which would rescan every new module's objects during imports."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -19,6 +19,9 @@ def gc_paused() -> Iterator[None]:
 
 
 def malloc_trim() -> None:
-    """Without this, glibc keeps what a closed scene freed, in a heap for each thread."""
+    """Return freed memory to the system, where the C library can.
+
+    glibc otherwise keeps what a closed scene freed, in a separate heap for each thread.
+    """
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)

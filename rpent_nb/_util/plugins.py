@@ -1,4 +1,4 @@
-"""Find robots and planners by name. One is imported only when it is asked for."""
+"""Find robots, planners and users' modules by name, and import each only when it is needed."""
 
 from __future__ import annotations
 
@@ -24,36 +24,53 @@ from rpent_nb.errors import (
 T = TypeVar("T")
 
 
-def find_module(place: str) -> ModuleType:
-    """What `module` or `folder/file.py` names. The working directory is searched too."""
+def find_module(reference: str) -> ModuleType:
+    """Import a module, which may also lie in the working directory.
+
+    Args:
+        reference: `module` or `folder/file.py`.
+
+    Raises:
+        UsageError: If the file is missing, or another module already has its name.
+    """
     folder, path = Path.cwd(), None
-    if place.endswith(".py"):
-        path = Path(place).expanduser().absolute()
+    if reference.endswith(".py"):
+        path = Path(reference).expanduser().absolute()
         if not path.is_file():
-            raise UsageError(f"No file {short_repr(place, 200)}.")
-        folder, place = path.parent, path.stem
-    # It stays on the path, because the module may import its neighbours later.
+            raise UsageError(f"No file {short_repr(reference, 200)}.")
+        folder, reference = path.parent, path.stem
+    # The folder stays on the path, because the module may import its neighbours later.
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
-    if place not in sys.modules:
+    if reference not in sys.modules:
         importlib.invalidate_caches()
-    module = importlib.import_module(place)
-    source = getattr(module, "__file__", None) or place
+    module = importlib.import_module(reference)
+    source = getattr(module, "__file__", None) or reference
     if path and Path(source).resolve() != path.resolve():
-        raise UsageError(f"The module name {place} is taken by {source}. Rename {path.name}.")
+        raise UsageError(f"The module name {reference} is taken by {source}. Rename {path.name}.")
     return module
 
 
 def find_object(reference: str, kind: str = "class") -> Any:
-    """What `module:name` or `folder/file.py:name` names."""
-    place, _, name = (part.strip() for part in reference.rpartition(":"))
-    module = find_module(place)
-    place, source = module.__name__, getattr(module, "__file__", None) or place
+    """Import a class or function.
+
+    Args:
+        reference: `module:name` or `folder/file.py:name`.
+        kind: What the error message calls the object.
+
+    Raises:
+        UsageError: If the file is missing, or the module has no such name.
+    """
+    module_name, _, name = (part.strip() for part in reference.rpartition(":"))
+    module = find_module(module_name)
+    module_name, source = module.__name__, getattr(module, "__file__", None) or module_name
     if not hasattr(module, name):
-        own = (
-            key for key, value in vars(module).items() if getattr(value, "__module__", "") == place
+        defined = (
+            key
+            for key, value in vars(module).items()
+            if getattr(value, "__module__", "") == module_name
         )
-        raise UsageError(f"In {source}: {unknown_name_message(kind, name, own)}")
+        raise UsageError(f"In {source}: {unknown_name_message(kind, name, defined)}")
     return getattr(module, name)
 
 
@@ -74,12 +91,12 @@ def load_hook(name: str) -> Any:
 
 
 class Registry(Generic[T]):
-    """Factories from an entry-point group, and those registered in this process.
+    """Plug-ins of one kind, by name: installed entry points, and those registered at run time.
 
     Args:
-        kind: What they make.
-        imports: Also take `module:Class`. That runs code, so it is not for names that are read
-            from a run directory.
+        kind: "robot" or "planner". The entry-point group is `rpent_nb.<kind>s`.
+        imports: Whether a name may also be `module:Class`. Importing runs code, so leave this off
+            for names that are read from a run directory.
     """
 
     def __init__(self, kind: str, *, imports: bool = False) -> None:
@@ -91,16 +108,30 @@ class Registry(Generic[T]):
         return entry_points(group=f"rpent_nb.{self._kind}s")
 
     def register(self, name: str, factory: Callable[[], T]) -> None:
-        """Offer a class, or any function without arguments, under a name. The last one wins."""
+        """Make a robot or planner available by name, in this process.
+
+        For example, `rp.register_planner("mine", MyPlanner)` enables `planner="mine"`. To make it
+        available in every process, declare an entry point in the group `rpent_nb.planners` or
+        `rpent_nb.robots`.
+
+        Args:
+            name: The value for the `robot` or `planner` option. It overrides an earlier
+                registration or an entry point of that name.
+            factory: The class, or any function without arguments that returns an instance.
+        """
         self._registered[name] = factory
 
     @property
     def names(self) -> list[str]:
-        """Those that are on offer."""
+        """The names of all registered and installed plug-ins, sorted."""
         return sorted({*self._registered, *self._installed.names})
 
     def factory(self, name: str) -> Callable[[], T]:
-        """What makes one. Raises `UsageError` if there is none."""
+        """Return the class or function that creates a plug-in, importing it if needed.
+
+        Raises:
+            UsageError: If the name is unknown, or the import fails.
+        """
         if name in self._registered:
             return self._registered[name]
         is_reference = self._imports and ":" in name
@@ -110,9 +141,15 @@ class Registry(Generic[T]):
             return find_object(name) if is_reference else self._installed[name].load()
 
     def make(self, name: str) -> T:
-        """A new instance. Raises `UsageError` if there is none."""
+        """Return a new instance of a plug-in.
+
+        Raises:
+            UsageError: If the name is unknown, or the plug-in fails to load.
+        """
         factory = self.factory(name)
-        with contextlib.nullcontext() if name in self._registered else self._loading(name):
+        if name in self._registered:
+            return factory()
+        with self._loading(name):
             return factory()
 
     @contextlib.contextmanager
@@ -121,6 +158,6 @@ class Registry(Generic[T]):
             yield
         except RPentError:
             raise
-        except Exception as error:  # Somebody else's code: anything may go wrong in it.
+        except Exception as error:  # A plug-in's code may raise anything.
             message = f"Can't load the {self._kind} {short_repr(name)}: {format_error(error)}"
             raise UsageError(message) from error

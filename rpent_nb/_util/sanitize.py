@@ -1,4 +1,4 @@
-"""Bring outside values into plain JSON, and word what pydantic finds wrong with them."""
+"""Convert untrusted values to plain JSON and safe text, and format validation errors."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from rpent_nb.errors import short_repr
 
-if TYPE_CHECKING:  # The sandbox has this module, and no pydantic.
+if TYPE_CHECKING:  # The sandbox imports this module, and has no pydantic.
     from pydantic import ValidationError
 
 _MAX_DEPTH = 20
@@ -19,17 +19,17 @@ _MAX_PROBLEMS = 3
 
 
 def replace_surrogates(text: str) -> str:
-    """Replace lone surrogates, which JSON allows and no file or terminal takes."""
+    """Replace lone surrogates with "?". JSON allows them, but UTF-8 can't encode them."""
     return text.encode("utf-8", "replace").decode("utf-8")
 
 
 def printable(text: str) -> str:
-    """One line without control characters, so that it can't drive a terminal or end a comment."""
+    """Return a text as one line with no control characters, safe for a terminal or a comment."""
     return "".join(c if c.isprintable() else "?" for c in " ".join(text.split()))
 
 
 def to_jsonable(value: Any, _depth: int = 0) -> Any:
-    """A copy in strict JSON types. What has no such form, NaN for one, becomes text."""
+    """Return a copy of a value in strict JSON types. Anything else, such as NaN, becomes text."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if value is None or isinstance(value, int):
@@ -49,7 +49,7 @@ def to_jsonable(value: Any, _depth: int = 0) -> Any:
 
 
 def parse_arguments(text: str) -> dict[str, Any] | None:
-    """Read a call's arguments as a model sent them, or return None if they are no JSON object.
+    """Parse a call's arguments as a model sent them. Return None unless they are a JSON object.
 
     Empty text and `null` mean no arguments. An object that was encoded twice is accepted.
     """
@@ -65,7 +65,12 @@ def parse_arguments(text: str) -> dict[str, Any] | None:
 
 
 def format_validation_error(error: ValidationError, hidden: tuple[str, ...] = ()) -> str:
-    """One line that names each bad value, except those of the `hidden` fields."""
+    """Return a pydantic error as one line that names the first few bad fields and their values.
+
+    Args:
+        error: The error.
+        hidden: Fields whose values must not be quoted, such as API keys.
+    """
     problems = []
     for problem in error.errors(include_url=False)[:_MAX_PROBLEMS]:
         path = problem["loc"]

@@ -11,20 +11,21 @@ from rpent_nb.errors import UsageError
 
 T = TypeVar("T")
 
-_IDLE_S = 0.05
+_IDLE_S = 0.05  # How long the queue must stay empty before the idle job runs.
 
 
 class SessionClosedError(UsageError):
-    """The session's thread takes no more jobs."""
+    """A job was submitted after the session had closed."""
 
     def __init__(self) -> None:
         super().__init__("This session is closed. Open a new one with rp.Session(...).")
 
 
 class SerialExecutor:
-    """Runs jobs from any thread, in order.
+    """One thread that runs jobs in the order in which they are submitted, from any thread.
 
-    Unlike an executor it still works inside `atexit`, and a job may submit further jobs.
+    Unlike a `ThreadPoolExecutor`, it still works inside `atexit`, and a job may `call` further
+    jobs.
     """
 
     def __init__(self, name: str) -> None:
@@ -38,11 +39,15 @@ class SerialExecutor:
 
     @property
     def is_current(self) -> bool:
-        """Whether the caller is the owner thread."""
+        """Whether the caller is running on the executor's thread."""
         return threading.current_thread() is self._thread
 
     def submit(self, job: Callable[[], T]) -> Future[T]:
-        """Queue a job."""
+        """Queue a job, and return its future.
+
+        Raises:
+            SessionClosedError: If the executor is closed.
+        """
         future: Future[T] = Future()
         with self._lock:
             if not self._open:
@@ -51,11 +56,11 @@ class SerialExecutor:
         return future
 
     def call(self, job: Callable[[], T]) -> T:
-        """Run a job and wait for its result."""
+        """Run a job and return its result. From inside another job, it runs immediately."""
         return job() if self.is_current else self.submit(job).result()
 
     def when_idle(self, job: Callable[[], None]) -> None:
-        """From a job: run another at the next lull, in place of any that still waits for one."""
+        """Run a job once the queue is idle, replacing any earlier one. Call this from a job."""
         self._when_idle = job
 
     def close(self, last_job: Callable[[], None], *, wait: bool = True) -> None:

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 @functools.cache
 def version(name: str) -> str:
-    """One distribution's. It is remembered, because finding it means parsing a whole README."""
+    """Return a distribution's version. It is cached, because the lookup parses a whole README."""
     return importlib.metadata.version(name)
 
 
 def versions(packages: Iterable[str]) -> dict[str, str]:
-    """Each one's, by name."""
+    """Return the version of each distribution, by name."""
     return {name: version(name) for name in packages}
