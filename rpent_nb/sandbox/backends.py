@@ -1,4 +1,4 @@
-"""The ways to confine code, and which of them this machine has."""
+"""Choose a sandbox backend (a "level") that works on this machine."""
 
 import contextlib
 import functools
@@ -21,7 +21,7 @@ NOT_ENFORCED: dict[SandboxLevel, str] = {
     "none": "Code can read and change your files, the task files and your keys included, reach "
     "the network and start programs.",
 }
-"""The levels, strongest first."""
+"""What each level fails to prevent, strongest level first."""
 
 _OFFERED: dict[str, tuple[SandboxLevel, ...]] = {
     "linux": ("bubblewrap", "landlock"),
@@ -32,7 +32,10 @@ _PROBE_BYTES = 2**30
 
 @functools.cache
 def _fault(level: SandboxLevel, _bwrap: str | None) -> str | None:
-    """Why a level can't be had. Installing bwrap changes the answer."""
+    """Start a trial process, and return why the level does not work, or None if it does.
+
+    `_bwrap` is only part of the cache key, because installing bwrap changes the answer.
+    """
     with tempfile.TemporaryDirectory(prefix="rpent-") as folder:
         try:
             with contextlib.closing(
@@ -45,7 +48,12 @@ def _fault(level: SandboxLevel, _bwrap: str | None) -> str | None:
 
 
 def choose(options: Options) -> SandboxLevel:
-    """The level that is asked for, or else the strongest that works, which is never `none`."""
+    """Return the requested level or, for `auto`, the strongest that works (never `none`).
+
+    Raises:
+        UsageError: If this operating system has no such level.
+        SetupError: If no acceptable level works on this machine.
+    """
     offered = _OFFERED.get(sys.platform, ())
     if options.sandbox == "none":
         return "none"
@@ -53,7 +61,9 @@ def choose(options: Options) -> SandboxLevel:
         choices = ", ".join(("auto", *offered, "none"))
         raise UsageError(f"This system has no sandbox {options.sandbox}. Choose from: {choices}.")
     faults = []
-    for level in (one for one in offered if options.sandbox in ("auto", one)):
+    for level in offered:
+        if options.sandbox not in ("auto", level):
+            continue
         if (fault := _fault(level, shutil.which("bwrap"))) is None:
             return level
         faults.append(f"{level}: {fault}")
@@ -65,7 +75,7 @@ def choose(options: Options) -> SandboxLevel:
 
 
 def diagnose() -> Diagnostic:
-    """For `rpent doctor`."""
+    """Return the sandbox's entry in `rpent doctor`."""
     try:
         level = choose(Options())
     except SetupError as error:
@@ -74,6 +84,6 @@ def diagnose() -> Diagnostic:
 
 
 def announce(level: SandboxLevel) -> None:
-    """Warn of what a level does not enforce."""
+    """Warn the user of what a level does not enforce, if anything."""
     if gaps := NOT_ENFORCED[level]:
         warnings.warn(f"The sandbox is {level}. {gaps}", stacklevel=2)

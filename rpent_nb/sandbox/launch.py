@@ -16,19 +16,19 @@ _BOOT = (
 
 
 def search_paths(*names: str) -> dict[str, str]:
-    """Variables such as `PATH`, without the entries that depend on the working directory.
+    """Return environment variables such as `PATH` without their relative entries.
 
-    With those, a process that starts in a workspace would load whatever code has put there.
+    With those entries, a process that starts in a workspace would load whatever code has put there.
     """
     given = {name: os.environ[name].split(os.pathsep) for name in names if name in os.environ}
     return {name: os.pathsep.join(filter(os.path.isabs, parts)) for name, parts in given.items()}
 
 
 def environment(workspace: Path) -> dict[str, str]:
-    """All the variables that the process gets."""
-    single = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "MALLOC_ARENA_MAX")
+    """Return the process's entire environment. Only `LD_LIBRARY_PATH` comes from the host's."""
+    set_to_one = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "MALLOC_ARENA_MAX")
     return {
-        **dict.fromkeys(single, "1"),  # Each thread or arena would take from the memory limit.
+        **dict.fromkeys(set_to_one, "1"),  # Each thread or arena would take from the memory limit.
         **dict.fromkeys(("HOME", "TMPDIR"), str(workspace)),
         **search_paths("LD_LIBRARY_PATH"),
         "PYTHONHASHSEED": "0",
@@ -37,7 +37,14 @@ def environment(workspace: Path) -> dict[str, str]:
 
 
 def command(level: SandboxLevel, workspace: Path, channel: int, memory_bytes: int) -> list[str]:
-    """What to run, in the workspace, with the descriptor `channel` open."""
+    """Return the command line that starts the worker.
+
+    Args:
+        level: How to confine it.
+        workspace: Its working directory, and the only folder that it may write in.
+        channel: The descriptor of its socket to the host, which it must inherit.
+        memory_bytes: Its memory limit.
+    """
     shown = readable_paths.shown()
     hidden = readable_paths.hidden(shown, workspace)
     settings: dict[str, object] = {"channel": channel, "level": level, "memory_bytes": memory_bytes}
@@ -53,8 +60,8 @@ def _bubblewrap(shown: list[str], hidden: list[str], workspace: str) -> list[str
     program = shutil.which("bwrap")
     if program is None:
         raise SetupError("bwrap is not installed")
-    # The process has a session of its own already, and so no terminal to type into.
-    words = [
+    # No --new-session: the process has its own session already, so it has no terminal to type into.
+    argv = [
         os.path.abspath(program),
         "--unshare-all",
         "--die-with-parent",
@@ -65,12 +72,12 @@ def _bubblewrap(shown: list[str], hidden: list[str], workspace: str) -> list[str
     ]
     for path in sorted({*shown, *hidden}):  # Each folder before what is in it.
         if path in hidden:
-            words += ["--tmpfs", path]
+            argv += ["--tmpfs", path]
         elif os.path.islink(path) and any(map(Path(path).resolve().is_relative_to, shown)):
-            words += ["--symlink", os.path.realpath(path), path]
+            argv += ["--symlink", os.path.realpath(path), path]
         else:
-            words += ["--ro-bind", path, path]
-    words += ["--bind", workspace, workspace, "--chdir", workspace]
+            argv += ["--ro-bind", path, path]
+    argv += ["--bind", workspace, workspace, "--chdir", workspace]
     for path in (*hidden, "/dev", "/"):
-        words += ["--remount-ro", path]
-    return [*words, "--"]
+        argv += ["--remount-ro", path]
+    return [*argv, "--"]

@@ -1,4 +1,4 @@
-"""What the sandbox's process does to itself before it runs any code. None of it can be undone."""
+"""The restrictions that the sandbox's process applies to itself. None can be undone."""
 
 import contextlib
 import ctypes
@@ -16,15 +16,31 @@ from collections.abc import Iterator, Sequence
 MAX_FILE_BYTES = 64 * 2**20
 _MAX_OPEN_FILES = 64
 
-_PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
-_LANDLOCK_CREATE, _LANDLOCK_ADD, _LANDLOCK_RESTRICT = 444, 445, 446  # On every architecture.
+# From linux/prctl.h.
+_PR_SET_PDEATHSIG = 1
+_PR_SET_NO_NEW_PRIVS = 38
+
+# Landlock's system call numbers, which are the same on every architecture.
+_LANDLOCK_CREATE = 444
+_LANDLOCK_ADD = 445
+_LANDLOCK_RESTRICT = 446
 _LANDLOCK_VERSION = 3  # The first that guards against truncation.
-_WRITE_FILE, _READ_FILE, _READ_DIR, _EVERY_RIGHT = 1 << 1, 1 << 2, 1 << 3, (1 << 15) - 1
-_ALLOW, _FAIL_WITH, _EQUALS = 0x7FFF0000, 0x00050000, 4
+
+# Access rights, from linux/landlock.h.
+_WRITE_FILE = 1 << 1
+_READ_FILE = 1 << 2
+_READ_DIR = 1 << 3
+_EVERY_RIGHT = (1 << 15) - 1
+
+# Actions and comparison operators, from libseccomp's seccomp.h.
+_ALLOW = 0x7FFF0000
+_FAIL_WITH = 0x00050000
+_EQUALS = 4
+_MASKED_EQUALS = 7
 
 # Any other system call fails: those that start a program, open a socket, make a link, change a
 # file's owner or mode, reach another process, or get memory that the limit does not count.
-_HARMLESS = """
+_ALLOWED_SYSCALLS = """
     access alarm brk chdir clock_getres clock_gettime clock_nanosleep close dup dup2 dup3
     epoll_create1 epoll_ctl epoll_pwait epoll_wait exit exit_group faccessat faccessat2 fchdir
     fdatasync flock fstat fsync ftruncate futex getcwd getdents64 getegid geteuid getgid getitimer
@@ -35,7 +51,7 @@ _HARMLESS = """
     sched_getaffinity sched_yield select set_robust_list setitimer sigaltstack socketpair stat
     statx sysinfo time times umask uname unlink unlinkat write writev
 """
-_CLONE_THREAD, _MASKED_EQUALS = 0x10000, 7
+_CLONE_THREAD = 0x10000  # From linux/sched.h.
 
 
 def _check(status: int, what: str) -> int:
@@ -44,13 +60,13 @@ def _check(status: int, what: str) -> int:
     return status
 
 
-def _linux(function: str, *arguments: int | bytes) -> int:
-    words = (ctypes.c_long(a) if isinstance(a, int) else a for a in arguments)
-    return getattr(ctypes.CDLL(None, use_errno=True), function)(*words)
+def _call_libc(function: str, *arguments: int | bytes) -> int:
+    c_arguments = (ctypes.c_long(a) if isinstance(a, int) else a for a in arguments)
+    return getattr(ctypes.CDLL(None, use_errno=True), function)(*c_arguments)
 
 
 def limit(memory_bytes: int) -> None:
-    """Cap memory and files. On Linux, also die with the thread that started this process."""
+    """Limit memory, file size and open files. On Linux, also die with the parent thread."""
     caps = {
         resource.RLIMIT_CORE: 0,
         resource.RLIMIT_FSIZE: MAX_FILE_BYTES,
@@ -58,40 +74,46 @@ def limit(memory_bytes: int) -> None:
     }
     if sys.platform == "linux":  # macOS does not enforce this one.
         caps[resource.RLIMIT_AS] = memory_bytes
-        _linux("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL)
+        _call_libc("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL)
     for kind, cap in caps.items():
-        with contextlib.suppress(ValueError):  # It is lower already.
+        with contextlib.suppress(ValueError):  # The limit is lower already.
             resource.setrlimit(kind, (cap, cap))
 
 
 def _outside(path: str, hidden: Sequence[str]) -> Iterator[str]:
-    """The largest parts of `path` that hold nothing hidden. Landlock can only allow."""
-    if not any(one.startswith(f"{path}/") for one in hidden):
-        yield from [] if path in hidden else [path]
+    """Yield the largest subtrees of `path` with nothing hidden, as Landlock has no deny rules."""
+    if not any(folder.startswith(f"{path}/") for folder in hidden):
+        if path not in hidden:
+            yield path
         return
     for entry in os.scandir(path):
-        yield from [] if entry.is_symlink() else _outside(entry.path, hidden)
+        if not entry.is_symlink():
+            yield from _outside(entry.path, hidden)
 
 
 def landlock(shown: Sequence[str], hidden: Sequence[str], workspace: str) -> None:
-    """Read only what is `shown`, and write only in the workspace."""
-    version = _check(_linux("syscall", _LANDLOCK_CREATE, 0, 0, 1), "Landlock")
+    """Restrict reads to `shown` except `hidden`, and writes to the workspace, using Landlock.
+
+    Raises:
+        OSError: If Landlock is missing, too old, or can't cover the whole process.
+    """
+    version = _check(_call_libc("syscall", _LANDLOCK_CREATE, 0, 0, 1), "Landlock")
     if version < _LANDLOCK_VERSION:
         raise OSError("its Landlock is older than that of Linux 6.2")
     if len(os.listdir("/proc/self/task")) > 1:
         raise OSError("NumPy has started threads, which Landlock would leave out")
     handled = struct.pack("=Q", _EVERY_RIGHT)
-    rules = _check(_linux("syscall", _LANDLOCK_CREATE, handled, len(handled), 0), "Landlock")
+    rules = _check(_call_libc("syscall", _LANDLOCK_CREATE, handled, len(handled), 0), "Landlock")
     rights = {workspace: _EVERY_RIGHT, os.devnull: _READ_FILE | _WRITE_FILE}
-    for path in (part for one in shown for part in _outside(os.path.realpath(one), hidden)):
-        rights[path] = _READ_FILE | _READ_DIR * os.path.isdir(path)
+    for path in (part for root in shown for part in _outside(os.path.realpath(root), hidden)):
+        rights[path] = (_READ_FILE | _READ_DIR) if os.path.isdir(path) else _READ_FILE
     for path, allowed in rights.items():
         handle = os.open(path, os.O_PATH)
         rule = struct.pack("=Qi", allowed, handle)
-        _check(_linux("syscall", _LANDLOCK_ADD, rules, 1, rule, 0), "Landlock")
+        _check(_call_libc("syscall", _LANDLOCK_ADD, rules, 1, rule, 0), "Landlock")
         os.close(handle)
-    _linux("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    _check(_linux("syscall", _LANDLOCK_RESTRICT, rules, 0), "Landlock")
+    _call_libc("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    _check(_call_libc("syscall", _LANDLOCK_RESTRICT, rules, 0), "Landlock")
     os.close(rules)
 
 
@@ -112,10 +134,11 @@ def seccomp() -> None:
     def argument(index: int, value: int) -> tuple[int, int, int, int]:
         return index, _EQUALS, value, 0
 
-    for name in _HARMLESS.split():
+    for name in _ALLOWED_SYSCALLS.split():
         add(name)
     add("clone", (0, _MASKED_EQUALS, _CLONE_THREAD, _CLONE_THREAD))
-    add("clone3", action=_FAIL_WITH | errno.ENOSYS)  # Its flags can't be read, so use `clone`.
+    # A filter can't read the flags of `clone3`. ENOSYS makes libc fall back to `clone`.
+    add("clone3", action=_FAIL_WITH | errno.ENOSYS)
     add("kill", argument(0, os.getpid()))
     add("tgkill", argument(0, os.getpid()))
     add("prlimit64", argument(0, 0), argument(2, 0))  # To read its own limits.
@@ -130,13 +153,14 @@ def seccomp() -> None:
 
 
 def seatbelt(shown: Sequence[str], hidden: Sequence[str], workspace: str) -> None:
-    """The same as `landlock` and `seccomp`, in the terms of macOS. A later rule wins."""
+    """Apply the restrictions of `landlock` and `seccomp` on macOS, using Seatbelt."""
 
     def under(*paths: str) -> str:
         quoted = (json.dumps(os.path.realpath(path), ensure_ascii=False) for path in paths)
         return " ".join(f"(subpath {path})" for path in quoted)
 
-    inner = [path for path in shown if path.startswith(tuple(f"{one}/" for one in hidden))]
+    inner = [path for path in shown if path.startswith(tuple(f"{folder}/" for folder in hidden))]
+    # A later rule overrides an earlier one.
     profile = f"""
         (version 1) (deny default) (allow sysctl-read file-read-metadata)
         (allow signal (target self))

@@ -1,4 +1,4 @@
-"""All that the sandbox may say. Anything else counts as a crash."""
+"""The messages that the sandbox may send to its host. Anything else counts as a crash."""
 
 from typing import Annotated, Any, Literal
 
@@ -12,7 +12,7 @@ _Text = Annotated[str, AfterValidator(lambda text: clip(replace_surrogates(text)
 
 
 class Ready(BaseModel):
-    """It is confined, and waits for code."""
+    """The process has confined itself, and waits for code."""
 
     kind: Literal["ready"]
 
@@ -35,7 +35,7 @@ class GetImage(BaseModel):
 
 
 class Show(BaseModel):
-    """The code shows a picture, whose pixels follow."""
+    """The code shows an image. Its RGB bytes follow the message."""
 
     kind: Literal["show"]
     rows: _Side
@@ -43,7 +43,7 @@ class Show(BaseModel):
 
 
 class Done(BaseModel):
-    """The code has ended."""
+    """The code has ended, with a value or an error."""
 
     kind: Literal["done"] = "done"
     value: _Text | None = None

@@ -1,4 +1,4 @@
-"""The sandbox's process from outside. It can't make its host wait, or fill its memory."""
+"""The host's handle on the sandbox's process, which can't block the host or fill its memory."""
 
 import contextlib
 import json
@@ -19,16 +19,22 @@ from rpent_nb.sandbox import launch, wire
 from rpent_nb.sandbox.messages import MESSAGE, Message, Ready
 
 Watch = Callable[[], None]
-"""Called often during a wait. It raises to end that."""
+"""Polled during a wait. It raises an exception to end the wait."""
 
-_TICK_MS, _START_S, _DYING_S = 50, 60, 1
-_CHUNK = 2**18
+_TICK_MS = 50  # How often a wait calls its `Watch`.
+_START_S = 60  # How long the process may take to start.
+_DYING_S = 1  # How long to wait for an exit status once the channel has closed.
+_CHUNK_BYTES = 2**18
 _MAX_DATA_BYTES = 3 * wire.MAX_SHOWN_SIDE**2
 _MAX_OUTPUT_BYTES = 4 * wire.MAX_PRINTED
 
 
 class Lost(Exception):  # noqa: N818
-    """The process has ended, or has to be killed."""
+    """The process has ended, or has to be killed.
+
+    Attributes:
+        why: The reason, which becomes the result's `stopped_by`.
+    """
 
     def __init__(self, why: wire.Stop, detail: str = "") -> None:
         super().__init__(detail)
@@ -36,27 +42,33 @@ class Lost(Exception):  # noqa: N818
 
 
 class SandboxProcess:
-    """Started at once. On Linux it dies with the thread that made it."""
+    """A sandbox process, started on creation. On Linux it dies with the thread that made it.
+
+    Args:
+        level: How to confine it.
+        workspace: The only folder that it may write in.
+        memory_bytes: Its memory limit.
+    """
 
     def __init__(self, level: SandboxLevel, workspace: Path, memory_bytes: int) -> None:
         self._inbox, self._output = bytearray(), bytearray()
-        self._channel, theirs = socket.socketpair()
+        self._channel, child_end = socket.socketpair()
         try:
             self._child = subprocess.Popen(
-                launch.command(level, workspace, theirs.fileno(), memory_bytes),
+                launch.command(level, workspace, child_end.fileno(), memory_bytes),
                 cwd=workspace,
                 env=launch.environment(workspace),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[child_end.fileno()],
                 start_new_session=True,  # So that an interrupt of the kernel does not reach it.
             )
         except BaseException:
             self._channel.close()
             raise
         finally:
-            theirs.close()
+            child_end.close()
         assert self._child.stdout
         self._pipe, self._poll = self._child.stdout, select.poll()
         for file in (self._channel, self._pipe):
@@ -64,7 +76,11 @@ class SandboxProcess:
             self._poll.register(file, select.POLLIN)
 
     def wait_until_ready(self) -> None:
-        """Raise `SetupError`, with its last words, unless it starts and confines itself."""
+        """Wait until the process has started and confined itself.
+
+        Raises:
+            SetupError: If it fails to, with the last line that it printed.
+        """
         deadline = time.monotonic() + _START_S
 
         def watch() -> None:
@@ -75,12 +91,12 @@ class SandboxProcess:
             if not isinstance(self.receive(watch)[0], Ready):
                 raise Lost("crash", "it spoke out of turn")
         except Lost as lost:
-            words = self.take_output().strip().splitlines() or [str(lost)]
-            raise SetupError(words[-1].removeprefix("OSError: ")) from None
+            lines = self.take_output().strip().splitlines() or [str(lost)]
+            raise SetupError(lines[-1].removeprefix("OSError: ")) from None
         self.take_output()
 
     def send(self, message: Mapping[str, Any], data: bytes, watch: Watch) -> None:
-        """Send a message."""
+        """Send a message and its raw bytes. Raises `Lost` if the process has died."""
         rest = memoryview(wire.pack(message, data))
         while rest:
             try:
@@ -91,7 +107,11 @@ class SandboxProcess:
                 raise self._died() from None
 
     def receive(self, watch: Watch) -> tuple[Message, bytes]:
-        """The next message, checked, and the bytes that came with it."""
+        """Return the next message, validated, and its raw bytes.
+
+        Raises:
+            Lost: If the process dies, prints too much, or sends a malformed message.
+        """
         self._fill(wire.HEADER.size, watch)
         text_size, data_size = wire.HEADER.unpack_from(self._inbox)
         with contextlib.suppress(ValueError, RecursionError):
@@ -104,30 +124,30 @@ class SandboxProcess:
         raise Lost("crash", "it sent a malformed message")
 
     def take_output(self) -> str:
-        """What it has printed since the last look."""
+        """Return what the process has printed since the last call of this method."""
         while len(self._output) <= _MAX_OUTPUT_BYTES and self._read_output():
             pass
         text, self._output = self._output.decode(errors="replace"), bytearray()
         return text
 
     def freeze(self, frozen: bool) -> None:
-        """Keep the threads that code left behind from running, or let them."""
+        """Suspend or resume the process, so that leftover threads can't run between cells."""
         if sys.platform == "linux":  # Elsewhere, a frozen process would outlive a killed host.
             self._signal(signal.SIGSTOP if frozen else signal.SIGCONT)
 
     def kill(self) -> None:
-        """End it, from any thread."""
+        """Kill the process. Any thread may call this."""
         self._signal(signal.SIGKILL)
 
     def close(self) -> None:
-        """End it, and free what it held."""
+        """Kill the process, wait for it, and close its socket and pipe."""
         self.kill()
         self._child.wait()
         self._channel.close()
         self._pipe.close()
 
     def _signal(self, number: int) -> None:
-        if self._child.returncode is None:  # After that, its id may be another's.
+        if self._child.returncode is None:  # Once it is reaped, its id may be reused.
             with contextlib.suppress(OSError):
                 os.killpg(self._child.pid, number)
 
@@ -135,13 +155,13 @@ class SandboxProcess:
         while len(self._inbox) < size:
             if self._wait(select.POLLIN, watch):
                 with contextlib.suppress(ConnectionError):
-                    if chunk := self._channel.recv(_CHUNK):
+                    if chunk := self._channel.recv(_CHUNK_BYTES):
                         self._inbox += chunk
                         continue
                 raise self._died()
 
     def _wait(self, event: int, watch: Watch) -> bool:
-        """Gather output for a moment, and say whether the channel is ready."""
+        """Collect output for up to one tick, and return whether the channel is ready."""
         watch()
         self._poll.modify(self._channel, event)
         ready = dict(self._poll.poll(_TICK_MS))
@@ -153,7 +173,7 @@ class SandboxProcess:
 
     def _read_output(self) -> bool:
         with contextlib.suppress(BlockingIOError):
-            self._output += (chunk := os.read(self._pipe.fileno(), _CHUNK))
+            self._output += (chunk := os.read(self._pipe.fileno(), _CHUNK_BYTES))
             return bool(chunk)
         return False
 

@@ -11,11 +11,12 @@ import numpy as np
 PACKAGE = Path(os.path.realpath(__file__)).parents[1]
 NUMPY = Path(os.path.realpath(np.__file__)).parent
 PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
-"""Not that of a virtual environment, whose packages hold the task files."""
+"""The base interpreter. A virtual environment is avoided: its packages hold the task files."""
 CANARY = PACKAGE / "config" / "options.py"
-"""A file that no confined process can open."""
+"""A file that the worker tries to open. If it can, the confinement has failed."""
 
 _LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache")
+# The only modules of this package that the worker can import.
 _MODULES = (
     "__init__",
     "_moved",
@@ -33,7 +34,7 @@ def _standard_library() -> str:
 
 
 def shown() -> list[str]:
-    """The files and folders that may be read, apart from what is `hidden` in them."""
+    """Return the files and folders that code may read. `hidden` gives the exceptions in them."""
     paths: list[str | Path] = [
         *_LIBRARIES,
         os.path.realpath(Path(sys.base_prefix, "lib")),
@@ -47,12 +48,20 @@ def shown() -> list[str]:
 
 
 def hidden(readable: Iterable[str], workspace: Path) -> list[str]:
-    """What lies in a `readable` folder and must not be read: packages, and the user's own files."""
+    """Return the folders to hide inside `readable` ones: packages, and the user's files."""
     folders = {Path(os.path.realpath(path)) for path in readable if os.path.isdir(path)}
-    own = [workspace.parent, Path.cwd(), Path(os.path.expanduser("~")), PACKAGE, NUMPY.parent]
+    user_folders = [
+        workspace.parent,
+        Path.cwd(),
+        Path(os.path.expanduser("~")),
+        PACKAGE,
+        NUMPY.parent,
+    ]
     libraries = (*folders, *(folder / part for folder in folders for part in ("lib", "local/lib")))
     packages = (p for folder in libraries for name in _PACKAGE_FOLDERS for p in folder.glob(name))
-    private = {Path(os.path.realpath(path)) for path in (*own, *packages, *map(Path, sys.path))}
+    private = {
+        Path(os.path.realpath(path)) for path in (*user_folders, *packages, *map(Path, sys.path))
+    }
     library = Path(_standard_library())
     inside = {
         path

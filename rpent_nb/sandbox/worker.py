@@ -30,20 +30,21 @@ from rpent_nb.sandbox.evaluate import evaluate, explain
 from rpent_nb.tools.result import ToolResult
 from rpent_nb.tools.robo import Method, Robo
 
-_NAG_S = 0.1  # Code may catch the first alarm.
+_ALARM_REPEAT_S = 0.1  # The timeout alarm repeats, because code may catch the first.
 _SPARE_BYTES = 2**23
 
 
 class Stopped(BaseException):
-    """Ends the code. The host words why."""
+    """Unwinds the running code. The host writes the message that explains why."""
 
 
+# A model can read the docstrings of `Pictures` and `show` through `help()`.
 class Pictures(Mapping[str, NDArray[Any]]):
     """Camera name to uint8 HxWx3 image. Each is fetched when it is first read."""
 
     def __init__(self, worker: SandboxWorker, call: int, cameras: list[str]) -> None:
         self._worker, self._call, self._cameras = worker, call, cameras
-        self._kept: dict[str, NDArray[Any]] = {}
+        self._cache: dict[str, NDArray[Any]] = {}
 
     def depth(self, camera: str) -> NDArray[Any]:
         """Metres along the optical axis for each pixel; NaN where nothing is seen."""
@@ -56,9 +57,9 @@ class Pictures(Mapping[str, NDArray[Any]]):
         return np.frombuffer(bytearray(data), answer["type"]).reshape(answer["shape"])
 
     def __getitem__(self, camera: str) -> NDArray[Any]:
-        if camera not in self._kept:
-            self._kept[camera] = self._fetch(camera, depth=False)
-        return self._kept[camera]
+        if camera not in self._cache:
+            self._cache[camera] = self._fetch(camera, depth=False)
+        return self._cache[camera]
 
     def __contains__(self, camera: object) -> bool:
         return camera in self._cameras
@@ -74,7 +75,7 @@ class Pictures(Mapping[str, NDArray[Any]]):
 
 
 class Printer(io.TextIOBase):
-    """Keeps nothing back, so that a crash loses no output."""
+    """Unbuffered stdout that enforces the print limit. A crash loses none of its output."""
 
     encoding = "utf-8"
 
@@ -103,14 +104,14 @@ def _help(thing: object) -> None:
 
 
 class SandboxWorker:
-    """Holds one namespace."""
+    """Runs the code that the host sends, in one namespace that lasts between cells."""
 
     def __init__(self, channel: socket.socket) -> None:
         self._channel, self._reader = channel, channel.makefile("rb")
         self._workspace, self._timed = os.getcwd(), False
         self._stopped_by: wire.Stop | None = None
         self.printed = 0
-        # A real module, for the sake of dataclasses, which look a class's module up.
+        # The namespace is a real module, because dataclasses look up a class's module.
         sys.modules["__main__"] = sys.modules["policy"] = module = types.ModuleType("__main__")
         self._variables = vars(module)
         self._variables.update(np=np, numpy=np, show=self.show, ToolError=ToolError)
@@ -122,22 +123,27 @@ class SandboxWorker:
         vars(numpy.random.bit_generator)["randbits"] = random.Random(0).getrandbits
 
     def serve(self) -> NoReturn:
-        """Run code until the host hangs up."""
+        """Run each piece of code that arrives, until the host closes the channel."""
         self._channel.sendall(wire.pack({"kind": "ready"}))
         while True:
             self._channel.sendall(wire.pack({"kind": "done", **self._run(**self._receive()[0])}))
 
     def ask(self, data: bytes = b"", /, **request: Any) -> tuple[dict[str, Any], bytes]:
-        """Wait for the host's answer. The code's time stands still meanwhile."""
+        """Send a request to the host, and return its answer. The code's timer pauses meanwhile.
+
+        Raises:
+            ToolError: If the request is refused or fails.
+            Stopped: If the host tells the code to stop.
+        """
         if threading.current_thread() is not threading.main_thread():
             raise ToolError("The robot takes calls from the main thread only.")
         packed = wire.pack(request, data)
         if len(packed) - len(data) > wire.MAX_JSON_BYTES:
             raise ToolError(f"A call's arguments may take {wire.MAX_JSON_BYTES:,} bytes.")
-        self._allow(None)
+        self._set_time_limit(None)
         self._channel.sendall(packed)
         answer, data = self._receive()
-        self._allow(answer["left_s"])
+        self._set_time_limit(answer["left_s"])
         if answer.get("stop"):
             raise Stopped
         if "error" in answer:
@@ -145,7 +151,7 @@ class SandboxWorker:
         return answer, data
 
     def stop(self, why: wire.Stop) -> NoReturn:
-        """End the code that is running."""
+        """Stop the running code by raising `Stopped`. The first reason is the one reported."""
         self._stopped_by = self._stopped_by or why
         raise Stopped
 
@@ -177,28 +183,30 @@ class SandboxWorker:
         self.printed, self._stopped_by = 0, None
         sys.stdout = sys.stderr = Printer(self)
         self._variables["robo"] = Robo(map(_method, tools), self._call)
-        spare = bytes(_SPARE_BYTES)  # Room to report in, should memory run out.
+        spare = bytes(_SPARE_BYTES)  # Freed to report the error if memory runs out.
         try:
             try:
-                self._allow(limit_s)
-                ending = {"value": evaluate(code, name, self._variables, is_program=is_program)}
+                self._set_time_limit(limit_s)
+                report = {"value": evaluate(code, name, self._variables, is_program=is_program)}
             finally:
-                self._allow(None)
+                self._set_time_limit(None)
         except BaseException as error:  # Whatever the code raises is its result.
             del spare
-            ending = {**explain(error, self._wording(error), self._workspace)}
-        return {**ending, "stopped_by": self._stopped_by}
+            report = {**explain(error, self._special_message(error), self._workspace)}
+        return {**report, "stopped_by": self._stopped_by}
 
-    def _wording(self, error: BaseException) -> str | None:
+    def _special_message(self, error: BaseException) -> str | None:
         if isinstance(error, MemoryError):
             self._stopped_by = "memory"
         if isinstance(error, SystemExit):
             return "SystemExit: exit() ends only this code. To end the episode, call finish."
         return None
 
-    def _allow(self, seconds: float | None) -> None:
+    def _set_time_limit(self, seconds: float | None) -> None:
         self._timed = False
-        signal.setitimer(signal.ITIMER_REAL, 0 if seconds is None else max(seconds, 1e-3), _NAG_S)
+        signal.setitimer(
+            signal.ITIMER_REAL, 0 if seconds is None else max(seconds, 1e-3), _ALARM_REPEAT_S
+        )
         self._timed = seconds is not None
 
     def _receive(self) -> tuple[dict[str, Any], bytes]:
@@ -211,7 +219,7 @@ class SandboxWorker:
 
 def _method(tool: Mapping[str, Any]) -> Method:
     parameter = functools.partial(inspect.Parameter, kind=inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    signature = inspect.Signature([parameter(**one) for one in tool["parameters"]])
+    signature = inspect.Signature([parameter(**declared) for declared in tool["parameters"]])
     return Method(tool["name"], signature, tool["doc"])
 
 
@@ -223,7 +231,7 @@ def main(
     hidden: list[str],
     canary: str,
 ) -> NoReturn:
-    """Confine this process, prove it on a file that must be out of reach, and serve."""
+    """Confine this process, check that the `canary` file is unreadable, and serve the host."""
     worker = SandboxWorker(socket.socket(fileno=channel))
     sys.path[:] = [*(path for path in sys.path if path not in sys.argv[2:]), os.getcwd()]
     del sys.argv[1:]

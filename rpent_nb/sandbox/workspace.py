@@ -1,4 +1,4 @@
-"""Keep an eye on the one folder that code may write in. No link in it is ever followed."""
+"""Measure the workspace, the one folder that code may write in. Links are never followed."""
 
 import contextlib
 import os
@@ -6,7 +6,8 @@ import stat
 from dataclasses import dataclass
 from pathlib import Path
 
-MAX_BYTES, MAX_ENTRIES = 256 * 2**20, 5000
+MAX_BYTES = 256 * 2**20
+MAX_ENTRIES = 5000
 
 
 @dataclass(frozen=True)
@@ -14,8 +15,9 @@ class WorkspaceUsage:
     """What a workspace holds.
 
     Attributes:
-        files: The path, size and time of each file.
-        fullness: Over 1 if it is past a limit.
+        files: Each file's path, size in bytes, and modification time in nanoseconds.
+        fullness: The fraction used of `MAX_BYTES` or `MAX_ENTRIES`, whichever is greater. Above 1,
+            the workspace is past a limit.
     """
 
     files: frozenset[tuple[str, int, int]] = frozenset()
@@ -23,20 +25,24 @@ class WorkspaceUsage:
 
 
 def survey(workspace: Path) -> WorkspaceUsage:
-    """Look through a workspace. A folder that can't be listed counts as a full one."""
-    pending, files, entries, size = [str(workspace)], set(), 0, 0
+    """Return a workspace's usage. A folder that can't be listed counts as `MAX_BYTES`."""
+    pending = [str(workspace)]
+    files = set()
+    entries = size = 0
     while pending:
         try:
             found = list(os.scandir(pending.pop()))
         except OSError as error:
-            found, size = [], size + MAX_BYTES * (not isinstance(error, FileNotFoundError))
+            found = []
+            if not isinstance(error, FileNotFoundError):
+                size += MAX_BYTES
         entries += len(found)
         for entry in found:
             with contextlib.suppress(OSError):
-                facts = entry.stat(follow_symlinks=False)
-                size += facts.st_size
-                if stat.S_ISDIR(facts.st_mode):
+                status = entry.stat(follow_symlinks=False)
+                size += status.st_size
+                if stat.S_ISDIR(status.st_mode):
                     pending.append(entry.path)
                 else:
-                    files.add((entry.path, facts.st_size, facts.st_mtime_ns))
+                    files.add((entry.path, status.st_size, status.st_mtime_ns))
     return WorkspaceUsage(frozenset(files), max(size / MAX_BYTES, entries / MAX_ENTRIES))
