@@ -1,4 +1,4 @@
-"""An episode's branches, to look at and to compare."""
+"""Read-only views of an episode's branches, and comparisons between them."""
 
 from __future__ import annotations
 
@@ -27,11 +27,16 @@ class NoSuchBranch(UsageError, KeyError):  # noqa: N818
 
 @dataclass(frozen=True, repr=False)
 class Branch(RichDisplay):
-    """One way through an episode, from its start.
+    """One sequence of calls from the episode's start. A rewind or a fork begins a new one.
 
     Attributes:
-        success: The simulator's verdict on it.
-        images: What the cameras see at its end.
+        name: The branch's name. The first is `main`.
+        current: Whether the episode is on this branch.
+        trace: Its calls.
+        success: Whether the simulator found the goal to hold after some step of it.
+        steps: How many simulator steps it took.
+        replayable: Whether its actions alone reproduce it.
+        images: What the cameras see at its end, by camera name.
     """
 
     name: str
@@ -44,10 +49,10 @@ class Branch(RichDisplay):
 
     @property
     def summary(self) -> str:
-        """Its length and its verdict, in words."""
-        words = [pluralize(len(self.trace), "call"), pluralize(self.steps, "step")]
-        words.append("solved" if self.success else "not solved")
-        return ", ".join(words if self.replayable else [*words, "not replayable"])
+        """The branch's length and verdict, such as "8 calls, 120 steps, solved"."""
+        parts = [pluralize(len(self.trace), "call"), pluralize(self.steps, "step")]
+        parts.append("solved" if self.success else "not solved")
+        return ", ".join(parts if self.replayable else [*parts, "not replayable"])
 
     def __repr__(self) -> str:
         return f"<Branch {self.name}: {self.summary}>"
@@ -55,7 +60,13 @@ class Branch(RichDisplay):
 
 @dataclass(frozen=True, repr=False)
 class Comparison(RichDisplay):
-    """Two branches, which part after their first `shared` calls."""
+    """Two branches side by side.
+
+    Attributes:
+        one: The first branch.
+        other: The second branch.
+        shared: How many calls they have in common before they diverge.
+    """
 
     one: Branch
     other: Branch
@@ -63,14 +74,14 @@ class Comparison(RichDisplay):
 
     @property
     def pairs(self) -> list[tuple[int, CallRecord | None, CallRecord | None]]:
-        """Each place after the shared ones, with the call that each branch has there."""
+        """Each call number after the shared calls, with each branch's call there, or None."""
         rests = itertools.zip_longest(
             self.one.trace[self.shared :], self.other.trace[self.shared :]
         )
         return [(n, *pair) for n, pair in enumerate(rests, self.shared + 1)]
 
     def to_dataframe(self) -> pd.DataFrame:
-        """A row for each of `pairs`, with each branch's call and its outcome."""
+        """Return a row for each of `pairs`, with each branch's call and its outcome."""
         import pandas as pd
 
         columns = pd.MultiIndex.from_product(
@@ -90,7 +101,16 @@ class Comparison(RichDisplay):
 
 
 class Branches(Mapping[str, Branch], RichDisplay):
-    """The branches as they stood when this was made, by name, oldest first."""
+    """A mapping from name to `Branch`, oldest first. It does not follow later calls.
+
+    Get one from `Session.branches` or `SavedRun.branches`. An unknown name raises an error that is
+    both a `KeyError` and a `UsageError`.
+
+    Args:
+        tree: The episode's calls.
+        result: The episode's result.
+        frame: Returns the images of a state, given its index and the image side in pixels.
+    """
 
     def __init__(
         self, tree: CallTree, result: Result, frame: Callable[[int, int], Mapping[str, Image]]
@@ -100,17 +120,28 @@ class Branches(Mapping[str, Branch], RichDisplay):
 
     @property
     def current(self) -> Branch:
-        """The branch that the episode stands on."""
+        """The branch that the episode is on."""
         return self[self._name]
 
     def compare(self, one: str, other: str | None = None) -> Comparison:
-        """Set two branches side by side. By default, the second is the current one."""
+        """Compare two branches, call by call.
+
+        Args:
+            one: A branch's name.
+            other: Another branch's name. By default, the current branch.
+
+        Returns:
+            The two branches, and where they diverge. A notebook shows them side by side.
+
+        Raises:
+            UsageError: If either name is unknown.
+        """
         first, second = self[one], self.current if other is None else self[other]
         pairs = zip(first.trace, second.trace, strict=False)
         return Comparison(first, second, sum(a.id == b.id for a, b in pairs))
 
     def to_dataframe(self) -> pd.DataFrame:
-        """A row per branch."""
+        """Return a row per branch: `current`, `calls`, `steps`, `success` and `replayable`."""
         import pandas as pd
 
         rows = [(b.current, len(b.trace), b.steps, b.success, b.replayable) for b in self.values()]
@@ -121,7 +152,8 @@ class Branches(Mapping[str, Branch], RichDisplay):
         if not isinstance(name, str) or name not in self._heads:
             raise NoSuchBranch(unknown_name_message("branch", name, self._heads))
         calls = self._tree.path_to(self._heads[name])
-        last, options = calls[-1] if calls else None, self._result.options
+        last = calls[-1] if calls else None
+        options = self._result.options
         side = Options.model_construct(**options).image_side
         solved = last.steps_to_success is not None if last else self._result.steps_to_success == 0
         return Branch(

@@ -15,44 +15,57 @@ _MAX_NAME_LENGTH = 80
 
 
 def check_call_index(n: object, length: int) -> int:
-    """Check a place in a trace of `length` calls: "after the first n", where -1 is its end."""
+    """Validate a position in a trace, and return it as a number of calls.
+
+    Args:
+        n: The position after the first `n` calls. -1 is the end.
+        length: How many calls the trace has.
+
+    Raises:
+        UsageError: If `n` is not an integer in range.
+    """
     if isinstance(n, bool) or not isinstance(n, int | np.integer) or not -1 <= n <= length:
         raise UsageError(f"No step {short_repr(n)}: choose from 0-{length}, or -1 for now.")
     return length if n == -1 else int(n)
 
 
 def last_id(calls: list[CallRecord], n: int = -1) -> int | None:
-    """The id of the last of the first `n` calls. None stands for the episode's start."""
+    """Return the id of the last of the first `n` calls, or None for the episode's start."""
     n = check_call_index(n, len(calls))
     return calls[n - 1].id if n else None
 
 
 class CallTree:
-    """Moving in it costs only as much as the two branches differ.
+    """An episode's calls as a tree, with a named branch for each line of calls.
+
+    A "head" is the id of a branch's last call, or None for the episode's start. Switching branches
+    takes time in proportion to how much they differ.
 
     Args:
-        storage: The branches.
-        calls: Each after its parent.
+        storage: Gives the branches' names and heads.
+        calls: The calls so far, each after its parent.
 
     Attributes:
-        calls: By id.
-        heads: The last call of each branch, by name.
-        name: The current branch's.
-        path: The current branch's calls.
+        calls: Every call, by id.
+        heads: Each branch's head, by name.
+        name: The current branch's name.
+        path: The current branch's calls, in order.
     """
 
     def __init__(self, storage: StorageInfo, calls: Iterable[CallRecord] = ()) -> None:
         self.calls: dict[int, CallRecord] = {}
+        # By head: the number of calls that lead to it, and their duration in seconds.
         self._totals: dict[int | None, tuple[int, float]] = {None: (0, 0.0)}
         for call in calls:
             self._index(call)
-        self.name, self.path = storage.branch, self.path_to(storage.head)
+        self.name = storage.branch
+        self.path = self.path_to(storage.head)
         self.heads = dict(storage.branches) or {storage.branch: storage.head}
-        self._unused = False
+        self._unused = False  # Whether the current branch is new, with no call or name of its own.
 
     @property
     def head(self) -> int | None:
-        """The current branch's last call."""
+        """The id of the current branch's last call, or None if it has no calls."""
         return last_id(self.path)
 
     @property
@@ -61,15 +74,15 @@ class CallTree:
         return self._totals[self.head][1]
 
     def parent(self, call: CallRecord) -> CallRecord | None:
-        """The call before another, on its branch."""
+        """Return the call before `call` on its branch, or None if it is the first."""
         return None if call.parent is None else self.calls[call.parent]
 
     def depth(self, head: int | None) -> int:
-        """How many calls lead to `head`, itself included."""
+        """Return how many calls lead to `head`, itself included."""
         return self._totals[head][0]
 
     def path_to(self, head: int | None, skip: int = 0) -> list[CallRecord]:
-        """The calls that lead to `head`, without the first `skip`."""
+        """Return the calls that lead to `head`, in order, without the first `skip`."""
         calls = []
         while head is not None and self.depth(head) > skip:
             calls.append(self.calls[head])
@@ -77,7 +90,7 @@ class CallTree:
         return calls[::-1]
 
     def shared(self, head: int | None) -> int:
-        """How many of the calls that lead to `head` are on the current branch."""
+        """Return how many of the calls that lead to `head` are on the current branch."""
         while head is not None:
             n = self.depth(head)
             if n <= len(self.path) and self.path[n - 1].id == head:
@@ -86,11 +99,11 @@ class CallTree:
         return 0
 
     def holds(self, head: int | None) -> bool:
-        """Whether the current branch passes through `head`."""
+        """Return whether the current branch passes through `head`."""
         return self.shared(head) == self.depth(head)
 
     def find(self, name: object) -> int | None:
-        """The last call of a branch."""
+        """Return a branch's head. Raises `UsageError` if no branch has that name."""
         if not isinstance(name, str) or name not in self.heads:
             raise UsageError(unknown_name_message("branch", name, self.heads))
         return self.heads[name]
@@ -102,18 +115,18 @@ class CallTree:
         self.heads[self.name], self._unused = call.id, False
 
     def replace(self, call: CallRecord) -> None:
-        """Put a call in the place of the one with its id, on whichever branches that is."""
+        """Replace the call that has the same id, on every branch that passes through it."""
         self.calls[call.id] = call
         if self.holds(call.id):
             self.path[self.depth(call.id) - 1] = call
-        for later in [one for one in self.calls.values() if one.id >= call.id]:
+        for later in [other for other in self.calls.values() if other.id >= call.id]:
             self._index(later)
 
     def enter(self, head: int | None, name: str | None) -> None:
-        """Make the other branch `name` current, or else a new one that ends in `head`.
+        """Switch to the branch `name` or, if that is None, to a new branch that ends in `head`.
 
-        The branch that is left keeps its name and its calls, unless nothing has happened on it.
-        `path` stays where it is until `move`.
+        The previous branch keeps its name and its calls, unless nothing has happened on it. `path`
+        does not change until `move` is called.
         """
         if self._unused:
             del self.heads[self.name]
@@ -129,12 +142,13 @@ class CallTree:
         self.path[shared:] = self.path_to(head, shared)
 
     def rename(self, old: str, new: object) -> None:
-        """Give a branch another name."""
+        """Rename a branch. Raises `UsageError` if `old` is unknown, or `new` invalid or taken."""
         self.find(old)
         name = new.strip() if isinstance(new, str) else ""
         if not (0 < len(name) <= _MAX_NAME_LENGTH and name.isprintable()):
             raise UsageError(
-                f"A branch's name is 1-{_MAX_NAME_LENGTH} characters on one line, not {short_repr(new)}."
+                f"A branch's name is 1-{_MAX_NAME_LENGTH} characters on one line, "
+                f"not {short_repr(new)}."
             )
         if name != old and name in self.heads:
             raise UsageError(f"The name {name!r} is taken. In use: {', '.join(self.heads)}.")

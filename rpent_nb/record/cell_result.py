@@ -1,4 +1,4 @@
-"""What a cell gives back."""
+"""The result of running a cell or a program."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ from rpent_nb.errors import pluralize
 from rpent_nb.sandbox.wire import MAX_TEXT, clip
 from rpent_nb.tools.result import ToolResult
 
-_MAX_PART = MAX_TEXT // 5
+_MAX_PART = MAX_TEXT // 5  # Characters, so that no one part of the text crowds out the others.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -15,7 +15,7 @@ class CellResult(ToolResult):
 
     @property
     def running(self) -> bool:
-        """Whether the code has yet to end. In a saved run, that run was killed first."""
+        """Whether the code has not ended yet. In a saved run, the run was killed before it did."""
         return bool(self.data.get("running"))
 
     @property
@@ -24,17 +24,17 @@ class CellResult(ToolResult):
         data = self.data
         if self.running:
             return "[The code has not ended.]"
-        tally = [pluralize(data["calls"], "robo call"), pluralize(data["steps"], "step")]
+        counts = [pluralize(data["calls"], "robo call"), pluralize(data["steps"], "step")]
         parts = [
             f"{data.get('traceback', '')}{data.get('error', '')}",
-            f"[{', '.join(tally)}, success: {str(data['success']).lower()}]",
+            f"[{', '.join(counts)}, success: {str(data['success']).lower()}]",
             data.get("notice"),
-            *(f"A person says: {words}" for words in data.get("person_says", ())),
+            *(f"A person says: {message}" for message in data.get("person_says", ())),
         ]
-        rest = "\n".join(clip(part, _MAX_PART + 1000) for part in parts if part)
+        footer = "\n".join(clip(part, _MAX_PART + 1000) for part in parts if part)
         body = "\n".join(filter(None, [data["output"].removesuffix("\n"), data.get("value")]))
-        body = clip(body, max(MAX_TEXT - len(rest) - 1, _MAX_PART))
-        return clip(f"{body}\n{rest}" if body else rest, MAX_TEXT)
+        body = clip(body, max(MAX_TEXT - len(footer) - 1, _MAX_PART))
+        return clip(f"{body}\n{footer}" if body else footer, MAX_TEXT)
 
     def __repr__(self) -> str:
         return self.text

@@ -1,4 +1,4 @@
-"""What a session tells those who watch it."""
+"""The events that a session emits, and the bus that delivers them."""
 
 import logging
 from collections.abc import Callable
@@ -12,7 +12,12 @@ from rpent_nb.record.trace import CallRecord
 
 @dataclass(frozen=True)
 class CallEnded:
-    """A call was recorded as number `n` of its branch. A cell ends after the calls that it made."""
+    """A call has ended and been recorded. A cell ends after the calls that it made.
+
+    Attributes:
+        n: The call's number on its branch, from 1.
+        call: Its record.
+    """
 
     n: int
     call: CallRecord
@@ -20,7 +25,12 @@ class CallEnded:
 
 @dataclass(frozen=True)
 class CellBegan:
-    """A cell or a program took the place `n`, and its code is about to run."""
+    """A cell or a program is about to run.
+
+    Attributes:
+        n: Its number on its branch, from 1.
+        call: Its record, which has no final result yet.
+    """
 
     n: int
     call: CallRecord
@@ -28,7 +38,13 @@ class CellBegan:
 
 @dataclass(frozen=True)
 class TurnReported:
-    """The model replied."""
+    """The model has replied.
+
+    Attributes:
+        text: The reply's message.
+        usage: Its tokens and cost, if the planner reported them.
+        reasoning: As much of the model's reasoning as its provider shows.
+    """
 
     text: str
     usage: Usage | None
@@ -37,14 +53,23 @@ class TurnReported:
 
 @dataclass(frozen=True)
 class CallHeld:
-    """A planner's call waits for a person."""
+    """A pause or a breakpoint holds a planner's call, which now waits for a person.
+
+    Attributes:
+        proposal: The held call.
+    """
 
     proposal: Proposal
 
 
 @dataclass(frozen=True)
 class BranchChanged:
-    """A rewind, a checkout or a fork led to the branch `name`, which has `n` calls."""
+    """A rewind, a checkout or a fork has switched branches.
+
+    Attributes:
+        name: The branch that is now current.
+        n: How many calls it has.
+    """
 
     name: str
     n: int
@@ -54,7 +79,11 @@ Event: TypeAlias = CallEnded | CellBegan | TurnReported | CallHeld | BranchChang
 
 
 class EventBus:
-    """Passes events to listeners, on the simulator's thread, and word of any change to watchers."""
+    """Delivers a session's events.
+
+    Listeners get each `Event`, on the simulator thread. Watchers are told only that something has
+    changed, on any thread and as often as every simulator step.
+    """
 
     def __init__(self) -> None:
         self._listeners: dict[object, Callable[[Event], object]] = {}
@@ -67,16 +96,16 @@ class EventBus:
         return lambda: self._listeners.pop(key, None)
 
     def watch(self, watcher: Callable[[], object]) -> None:
-        """Have a function called at each `notify_changed`. It may not block or raise."""
+        """Add a function to call at each `notify_changed`. It must not block or raise."""
         self._watchers.append(watcher)
 
     def notify_changed(self) -> None:
-        """From any thread: say that something has changed, be it only by one simulator step."""
+        """Tell the watchers that something has changed. Any thread may call this."""
         for watcher in self._watchers:
             watcher()
 
     def emit(self, event: Event) -> None:
-        """Tell every listener."""
+        """Notify the watchers, and pass an event to each listener. Their errors are logged."""
         self.notify_changed()
         for listener in list(self._listeners.values()):
             try:

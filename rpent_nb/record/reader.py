@@ -51,12 +51,21 @@ _LABELS = TypeAdapter(dict[str, list[ImageLabel]])
 
 
 class RunReader:
-    """A run directory as it was when it was opened. Nothing in it is changed.
+    """A read-only view of a run directory, as it was when it was opened.
 
-    Images are drawn from the saved states; the first one loads the scene.
+    Files other than `result.json` are read on first use, and raise `UsageError` then if they are
+    damaged. Images are drawn from the saved states, and the first one loads the scene.
+
+    Args:
+        directory: The run directory.
+        scene: A render thread that has the run's scene loaded already, to draw with.
 
     Attributes:
+        output_dir: The run directory.
         result: The contents of `result.json`.
+
+    Raises:
+        UsageError: If it is not a run directory, or its result is damaged.
     """
 
     def __init__(self, directory: Path, scene: RenderThread[Any] | None = None) -> None:
@@ -83,7 +92,7 @@ class RunReader:
 
     @functools.cached_property
     def scene(self) -> SceneHandle:
-        """Finds the task's scene, and loads it if need be."""
+        """A handle on the task's scene, which is loaded when it is first needed."""
         return SceneHandle(self.robot, self.task).on(self._loaded_scene)
 
     @functools.cached_property
@@ -93,15 +102,15 @@ class RunReader:
         heads = [head for head in (storage.head, *storage.branches.values()) if head is not None]
         last = max(heads, default=-1)  # Any later call was made after the result was read.
         calls: dict[int, CallRecord] = {}
-        written: dict[int, Edits] = {}  # By the state that each call ended in.
+        edits_by_state: dict[int, Edits] = {}  # The model edits at each call's final state.
         for line in self._lines():
-            # A line that is torn is left out. If a branch needs it after all, that shows below.
+            # Skip a half-written line. If a branch needs it, the check below raises.
             with contextlib.suppress(KeyError, TypeError, ValidationError):
                 if line["id"] > last or line["id"] in calls:
                     continue
                 inherited = {} if line["parent"] is None else calls[line["parent"]].model_edits
-                written[line["state"]] = line.setdefault("model_edits", inherited)
-                images = self._images(line, written) if line["images"] else {}
+                edits_by_state[line["state"]] = line.setdefault("model_edits", inherited)
+                images = self._images(line, edits_by_state) if line["images"] else {}
                 calls[line["id"]] = CallRecord.from_json(line, images)
         for head in heads:
             if head not in calls:
@@ -110,7 +119,7 @@ class RunReader:
 
     @property
     def trace(self) -> Trace:
-        """The current branch, up to its last finished call."""
+        """The current branch's calls, up to the last one that finished."""
         return Trace(self.tree.path)
 
     @property
@@ -131,7 +140,7 @@ class RunReader:
 
     @functools.cached_property
     def actions(self) -> Floats:
-        """Every action on the current branch, the settling steps first."""
+        """The current branch's actions, settling steps first. Shape (count, action_size)."""
         storage = self.result.storage
         if not self.began:
             return np.empty((0, 0))
@@ -148,42 +157,57 @@ class RunReader:
 
     @property
     def began(self) -> bool:
-        """False if the process ended while the scene was still loading."""
+        """Whether the episode began. False if the process ended while the scene was loading."""
         return self.result.storage.state_size > 0
 
     @property
     def last_row(self) -> int:
-        """The recorded state that the branch ends in."""
+        """The index of the recorded state that the current branch ends in."""
         return self.trace[-1].state if self.trace else 0
 
     def state(self, row: int) -> Floats:
-        """A recorded snapshot."""
+        """Return a recorded simulator state, shape (state_size,).
+
+        Args:
+            row: Its index in `states.bin`, such as a call's `state`. 0 is the settled start.
+
+        Raises:
+            UsageError: If there is no such state.
+        """
         if not 0 <= row < len(self.rows):
             raise self._damaged(STATES, f"state {row} is missing.")
         return self.rows[row, self.result.storage.action_size :]
 
     def stepped_actions(self) -> Floats:
-        """The actions that are stored beside the branch's states."""
-        self.state(self.last_row)
+        """Return the current branch's actions as `states.bin` has them, without settling steps."""
+        self.state(self.last_row)  # Raises if the file is too short.
         actions = self.rows[self.trace.rows(), : self.result.storage.action_size]
         return actions[~np.isnan(actions[:, 0])]
 
     def frame(self, row: int, size: int) -> CameraImages:
-        """The cameras' images of a recorded state."""
+        """Return the cameras' images of a recorded state. Each is drawn on first access.
+
+        Args:
+            row: The state's index, such as a call's `state`.
+            size: The images' longer side, in pixels.
+        """
         return self._frame(row, size, self.row_edits[row])
 
     @functools.cached_property
     def row_edits(self) -> list[Edits]:
-        """How the model had been edited at each recorded state."""
+        """The edits to the simulator's model that applied at each recorded state, by index."""
         edits: list[Edits] = [{}] * len(self.rows)
         for call in self.tree.calls.values():
-            self.state(max(call.state, call.rows[1] - 1))
+            self.state(max(call.state, call.rows[1] - 1))  # Raises if the file is too short.
             edits[slice(*call.rows)] = [call.model_edits] * len(range(*call.rows))
         return edits
 
     @functools.cached_property
     def rows(self) -> Floats:
-        """Every recorded state, behind the action that led to it."""
+        """The table in `states.bin`, shape (count, action_size + state_size).
+
+        Each row is an action (NaN if there was none), then the state that it led to.
+        """
         if not self.began:
             raise UsageError(
                 f"{files.relative_to_cwd(self.output_dir)} ended before its scene had loaded."
@@ -208,18 +232,18 @@ class RunReader:
     def _frames(self) -> FrameStore:
         return FrameStore(self.output_dir / FRAMES, self.result.storage.cameras)
 
-    def _images(self, line: dict[str, Any], written: dict[int, Edits]) -> CameraImages:
-        facts = line["images"]
-        # A cell's images show a state that comes after its own place.
-        edits = written.get(facts["state"], line["model_edits"] if facts["state"] else {})
-        frame = self._frame(facts["state"], facts["size"], edits)
-        if tags := facts.get("tags"):
-            shown = tuple(camera for camera in frame if camera in facts["cameras"])
+    def _images(self, line: dict[str, Any], edits_by_state: dict[int, Edits]) -> CameraImages:
+        stored = line["images"]
+        # A cell's images show the state after its calls, which is later than its own `state`.
+        edits = edits_by_state.get(stored["state"], line["model_edits"] if stored["state"] else {})
+        frame = self._frame(stored["state"], stored["size"], edits)
+        if tags := stored.get("tags"):
+            shown = tuple(camera for camera in frame if camera in stored["cameras"])
             frame = replace(frame, cameras=shown, labels=_LABELS.validate_python(tags))
-        if not facts.get("pictures"):
+        if not stored.get("pictures"):
             return frame
-        pictures = read_shown(self.output_dir / IMAGES, line["id"], facts["pictures"])
-        return CellImages.of(frame if facts["cameras"] else replace(frame, cameras=()), pictures)
+        pictures = read_shown(self.output_dir / IMAGES, line["id"], stored["pictures"])
+        return CellImages.of(frame if stored["cameras"] else replace(frame, cameras=()), pictures)
 
     def _lines(self) -> Iterator[dict[str, Any]]:
         for text in files.read_text(self.output_dir / TRACE, _MAX_BYTES).split("\n"):

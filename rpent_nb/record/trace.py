@@ -1,4 +1,4 @@
-"""The calls of an episode."""
+"""The record of one call, and the trace: a branch's calls in order."""
 
 from __future__ import annotations
 
@@ -27,50 +27,57 @@ RAW_STEPS = "sim.step"
 RAW_WRITE = "sim.write"
 """The `tool` of a direct change to the simulator. Its arguments are the numbers written."""
 
-_SHOWN_ARGUMENTS, _LONG_ITEM = 16, 60
+_MAX_SHOWN_ARGUMENTS = 16
+_MAX_ITEM_CHARS = 60
 
 
 def format_call_in_full(
     tool: str, arguments: Mapping[str, Any], quote: Callable[[Any], str]
 ) -> str:
-    """A call as one would type it, with each value as `quote` gives it."""
+    """Return a call as Python source, with each value formatted by `quote`."""
     return f"{tool}({', '.join(f'{key}={quote(value)}' for key, value in arguments.items())})"
 
 
-def _gist(value: Any) -> str:
-    """Of a mapping, the keys say more than the start of one long value."""
+def _abbreviate(value: Any) -> str:
+    """Return a short `repr`. In a dict, long values are dropped so that the keys stay visible."""
     if isinstance(value, dict):
-        value = {key: "..." if len(repr(one)) > _LONG_ITEM else one for key, one in value.items()}
+        value = {
+            key: "..." if len(repr(item)) > _MAX_ITEM_CHARS else item for key, item in value.items()
+        }
     return short_repr(value)
 
 
 def format_call(tool: str, arguments: Mapping[str, Any]) -> str:
-    """The same, with long values and long lists of arguments cut."""
+    """Return a call as Python source, with long values and long argument lists shortened."""
     text = format_call_in_full(
-        tool, dict(itertools.islice(arguments.items(), _SHOWN_ARGUMENTS)), _gist
+        tool, dict(itertools.islice(arguments.items(), _MAX_SHOWN_ARGUMENTS)), _abbreviate
     )
-    return text if len(arguments) <= _SHOWN_ARGUMENTS else f"{text[:-1]}, ...)"
+    return text if len(arguments) <= _MAX_SHOWN_ARGUMENTS else f"{text[:-1]}, ...)"
 
 
 @dataclass(frozen=True, repr=False)
 class CallRecord:
-    """One place in the trace.
+    """One call in the trace: what was asked, what came back, and where it left the world.
 
     Attributes:
-        id: Unique in the episode, across its branches.
-        parent: The call before it on its branch.
+        id: A number that is unique in the episode, across its branches.
+        parent: The id of the call before it on its branch, or None for the first.
         cell: For a call that code made, the id of that cell, which comes earlier in the trace.
-        started_s: Seconds since the episode began.
-        duration_s: For a cell, that of its code alone.
-        rows: The range of recorded states that the call added.
-        state: The recorded state that the call ended in.
+        tool: The tool's name. Direct use of the simulator is `sim.step` or `sim.write`.
+        arguments: The arguments that it ran with.
+        author: Who made the call: `person` or `planner`.
+        result: What it returned.
+        started_s: When it started, in seconds since the episode began.
+        duration_s: How many seconds it took. For a cell, the time in its calls is left out.
+        rows: The half-open range of indices of the recorded states that it added.
+        state: The index of the recorded state that it ended in.
         steps: Simulator steps on the branch up to the end of the call.
-        steps_to_success: How many of them it took for the goal to hold, if it has.
-        replayable: Whether actions alone lead here.
-        image_side: The side of the images that its pixel arguments refer to.
+        steps_to_success: How many of those steps it took for the goal to hold, or None.
+        replayable: Whether the branch's actions alone reproduce it up to here.
+        image_side: The longer side, in pixels, of the images that its pixel arguments refer to.
         proposed: If a person edited the call, the arguments that the planner gave.
         rejected: Whether a person kept it from running.
-        model_edits: How the model differed from the scene as it was built.
+        model_edits: How the simulator's model differed from the scene as it was built.
     """
 
     id: int
@@ -94,57 +101,63 @@ class CallRecord:
 
     @property
     def moved(self) -> bool:
-        """Whether it changed the world."""
+        """Whether the call changed the simulator's state."""
         return self.rows[0] < self.rows[1]
 
     @property
     def is_cell(self) -> bool:
-        """Whether it is a cell or a program that was let run."""
+        """Whether the call is a cell or a program that was allowed to run."""
         return isinstance(self.result, CellResult)
 
     @property
     def code(self) -> str:
-        """The call as one would type it, with long values cut."""
+        """The call as Python source, with long values shortened."""
         return format_call(self.tool, self.arguments)
 
     @property
     def outcome(self) -> str:
-        """The gist of the result, in a few words."""
+        """The call's error or a short summary of its result, such as "24 steps, solved"."""
         data = self.result.data
         if self.result.error:
             return self.result.error
-        words = [] if self.proposed is None else ["edited"]
+        parts = [] if self.proposed is None else ["edited"]
         if self.is_cell:
-            words.append("not ended" if data.get("running") else pluralize(data["calls"], "call"))
+            parts.append("not ended" if data.get("running") else pluralize(data["calls"], "call"))
         if self.result.summary:
-            words.append(self.result.summary)
+            parts.append(self.result.summary)
         if "problem" in data:
-            words.append(str(data["problem"]).rstrip("."))
+            parts.append(str(data["problem"]).rstrip("."))
         if "steps" in data:
-            words.append(pluralize(data["steps"], "step"))
+            parts.append(pluralize(data["steps"], "step"))
         if data.get("success"):
-            words.append("solved")
-        return ", ".join(words)
+            parts.append("solved")
+        return ", ".join(parts)
 
     def to_json(self, parent: CallRecord | None = None) -> dict[str, Any]:
-        """The call's line in `trace.jsonl`. It leaves out edits that are those of its `parent`."""
+        """Return the call's line in `trace.jsonl`.
+
+        Args:
+            parent: The call before it. `model_edits` is left out if the parent has the same.
+        """
         line = {field.name: getattr(self, field.name) for field in fields(self)}
         if self.model_edits == (parent.model_edits if parent else {}):
             del line["model_edits"]
         images = self.result.images
-        shown = None
+        shown: dict[str, Any] | None = None
         if isinstance(images, CameraImages):
             shown = {"cameras": images.cameras, "size": images.size, "state": images.state_index}
-            shown |= {"pictures": len(images.pictures)} if isinstance(images, CellImages) else {}
-            shown |= {"tags": images.labels} if images.labels else {}
+            if isinstance(images, CellImages):
+                shown["pictures"] = len(images.pictures)
+            if images.labels:
+                shown["tags"] = images.labels
         return {**line, "result": self.result.data, "summary": self.result.summary, "images": shown}
 
     @classmethod
     def from_json(cls, line: Mapping[str, Any], images: Mapping[str, Any]) -> CallRecord:
-        """Read a line of `trace.jsonl`."""
+        """Build a record from a parsed line of `trace.jsonl`, and the images of its result."""
         values = {field.name: line[field.name] for field in fields(cls) if field.name in line}
-        ran = line["tool"] in (CELL, PROGRAM) and "calls" in line["result"]
-        kind = CellResult if ran else ToolResult
+        is_cell = line["tool"] in (CELL, PROGRAM) and "calls" in line["result"]
+        kind = CellResult if is_cell else ToolResult
         summary = line["summary"] if "summary" in line else first_release_summary(line["result"])
         result = kind(line["result"], images, summary=str(summary))
         values.update(result=result, rows=tuple(line["rows"]))
@@ -155,7 +168,14 @@ class CallRecord:
 
 
 class Trace(Sequence[CallRecord], RichDisplay):
-    """The calls of one branch, in order."""
+    """The calls of one branch, as an immutable sequence of `CallRecord`.
+
+    Calls are numbered from 1 in tables and in `rewind(n)`, so call `n` is `trace[n - 1]`. A slice
+    is a `Trace` too.
+
+    Args:
+        calls: The calls, in order.
+    """
 
     def __init__(self, calls: Iterable[CallRecord]) -> None:
         self._calls = tuple(calls)
@@ -171,17 +191,20 @@ class Trace(Sequence[CallRecord], RichDisplay):
         return len(self._calls)
 
     def rows(self) -> list[int]:
-        """The recorded states that these calls went through."""
+        """Return the indices of the recorded states that these calls added, in order."""
         return [row for call in self._calls for row in range(*call.rows)]
 
     def to_dataframe(self) -> pd.DataFrame:
-        """A row per call. Its index `n` is what `rewind(n)` takes to return to just after it.
+        """Return a table with a row per call.
 
-        Where code made calls, the column `cell` has the `n` of each one's cell.
+        Returns:
+            The columns `tool`, `arguments`, `author`, `result`, `error`, `steps` and `duration_s`.
+            The index `n` is what `rewind(n)` takes to return to just after that call. If code made
+            calls, the column `cell` has the `n` of each one's cell.
         """
         import pandas as pd
 
-        places: dict[int | None, int] = {call.id: n for n, call in enumerate(self, 1)}
+        number_by_id: dict[int | None, int] = {call.id: n for n, call in enumerate(self, 1)}
         rows = [
             (c.tool, c.arguments, c.author, c.result.data, c.result.error, c.steps, c.duration_s)
             for c in self._calls
@@ -189,15 +212,16 @@ class Trace(Sequence[CallRecord], RichDisplay):
         columns = ["tool", "arguments", "author", "result", "error", "steps", "duration_s"]
         table = pd.DataFrame(rows, columns=columns, index=pd.RangeIndex(1, len(self) + 1, name="n"))
         if any(call.cell is not None for call in self):
-            table["cell"] = pd.array([places.get(call.cell) for call in self], dtype="Int64")
+            table["cell"] = pd.array([number_by_id.get(call.cell) for call in self], dtype="Int64")
         return table
 
     def lines(self) -> list[str]:
-        """A numbered line of text for each call."""
-        return [
-            f"{n:3} {'  ' * (call.cell is not None)}{call.code}  {call.outcome}".rstrip()
-            for n, call in enumerate(self, 1)
-        ]
+        """Return a numbered line of text for each call. Calls that code made are indented."""
+        lines = []
+        for n, call in enumerate(self, 1):
+            indent = "" if call.cell is None else "  "
+            lines.append(f"{n:3} {indent}{call.code}  {call.outcome}".rstrip())
+        return lines
 
     def __repr__(self) -> str:
         return "\n".join([f"<Trace of {pluralize(len(self), 'call')}>", *self.lines()])

@@ -21,14 +21,17 @@ from rpent_nb.record.result import SCHEMA_VERSION, Usage
 from rpent_nb.record.trace import CallRecord
 from rpent_nb.record.writer import IMAGES, TRANSCRIPT, RunWriter
 
-_HEAD, _TAIL = f'{{"schema_version": {SCHEMA_VERSION}, "messages": [\n', "\n]}\n"
+# The file has one message a line, between these two.
+_HEAD = f'{{"schema_version": {SCHEMA_VERSION}, "messages": [\n'
+_TAIL = "\n]}\n"
 
 
 class ProviderReply(BaseModel):
-    """A reply in its backend's own form, reasoning included.
+    """A reply in its provider's own format, reasoning included, so that a fork can resend it.
 
     Attributes:
-        source: The backend and the model. Only the same pair can take `parts` back.
+        source: The backend and the model. Only the same pair accepts `parts` back.
+        parts: The reply's content, as the backend represents it.
         prefix: For a model that binds its reasoning to the request, a hash of that request.
         pruned_images: How many of the conversation's images that request left out.
     """
@@ -40,24 +43,29 @@ class ProviderReply(BaseModel):
 
 
 class Message(BaseModel):
-    """One message.
+    """One message of the transcript: a prompt, a model's reply, or a call with its result.
 
     Attributes:
-        id: Its place among the messages of all runs, from 0.
+        id: Its index among the messages of all runs, from 0.
         run: Which of the episode's runs it belongs to, from 1.
-        follows: For the first message of a run that goes on with an earlier conversation, the
-            last message of that one.
+        role: `system` or `user` for a prompt, `assistant` for a reply, and `tool` for a result.
+        text: What was said or, for a `tool` message, the result as the model read it.
+        follows: For the first message of a run that continues an earlier conversation, the id of
+            that conversation's last message.
         images: The images that were sent with it, as paths within the run directory.
-        state: The recorded state that its images show, whether or not they were sent.
-        call: For a `tool` message, the call's `id` in the trace. `text` is its result.
-        through: For a cell, the last of the calls that it made.
+        state: The index of the recorded state that its images show, even if they were not sent.
+        call: For a `tool` message, the call's `id` in the trace.
+        through: For a cell, the id of the last call that it made.
         failed: Whether the result is an error.
-        call_id: The model's own id for that call. A `user` message has one if it is an agent's
-            own answer to a call, which never reached our tools.
-        arguments: As the planner gave them, before any edit.
-        unparsed_arguments: The model's text, if it was not a JSON object.
+        call_id: The model's own id for the call. A `user` message has one if an agent SDK answered
+            the call itself, so that it never reached this package's tools.
+        tool: For a `tool` message, the tool's name.
+        arguments: The call's arguments as the planner gave them, before any edit.
+        unparsed_arguments: The model's text for the arguments, if it was not a JSON object.
         reasoning: For a reply, as much of the model's reasoning as its provider shows.
         model: For a reply, the model that gave it.
+        usage: For a reply, its tokens and cost.
+        native: The message in its provider's own format.
         author: `person`, for what a person said to the planner.
     """
 
@@ -83,13 +91,19 @@ class Message(BaseModel):
 
     @property
     def last_call(self) -> int | None:
-        """For a `tool` message, the last call that it tells of."""
+        """For a `tool` message, the id of the last call that its result covers."""
         return self.call if self.through is None else self.through
 
 
 @dataclass(frozen=True)
 class EncodedImage:
-    """An image ready to send."""
+    """An image file that is ready to send to a model.
+
+    Attributes:
+        camera: The camera's name.
+        data: The file's bytes.
+        media_type: Their MIME type.
+    """
 
     camera: str
     data: bytes
@@ -102,7 +116,7 @@ class EncodedImage:
 
 
 def read_sent(directory: Path, message: Message) -> list[EncodedImage]:
-    """The images that were sent with a message. None, unless all are still there as JPEG files."""
+    """Return the images sent with a message, or an empty list if any is missing or no JPEG."""
     images = []
     with contextlib.suppress(OSError, ValueError):
         for name in (PurePosixPath(path).name for path in message.images):
@@ -113,7 +127,7 @@ def read_sent(directory: Path, message: Message) -> list[EncodedImage]:
 
 
 def replies_by_call(messages: Iterable[Message]) -> dict[int, list[Message]]:
-    """By a call's id, the replies that came since the call before it."""
+    """Return the model's replies that led to each call since the previous one, by call id."""
     replies: list[Message] = []
     found = {}
     for message in messages:
@@ -127,13 +141,16 @@ def replies_by_call(messages: Iterable[Message]) -> dict[int, list[Message]]:
 
 
 def last_result(messages: Sequence[Message], calls: Sequence[CallRecord]) -> int:
-    """The id of the message with the result of the last of `calls` that has one, or else -1."""
-    results = {one.last_call: one.id for one in messages if one.role == "tool"}
+    """Return the id of the message with the latest result of any of `calls`, or -1 if none."""
+    results = {message.last_call: message.id for message in messages if message.role == "tool"}
     return next((results[call.id] for call in reversed(calls) if call.id in results), -1)
 
 
 def conversation_up_to(messages: Sequence[Message], index: int) -> list[Message]:
-    """Copies of a message and all that led to it, across forks, without the system prompts."""
+    """Return copies of message `index` and all that led to it, without the system prompts.
+
+    In a fork, that includes the messages of the run that it continues.
+    """
     found = []
     while index >= 0:
         message = messages[index]
@@ -146,7 +163,7 @@ def conversation_up_to(messages: Sequence[Message], index: int) -> list[Message]
 
 
 def repair_truncated(text: str) -> str:
-    """`transcript.json` without a last message that was caught half written."""
+    """Return the text of `transcript.json` without a half-written last message, if it has one."""
     head, *lines = text.rstrip().split("\n")
     if head == _HEAD.strip():
         lines = lines[:-1] if lines[-1:] == [_TAIL.strip()] else lines
@@ -159,9 +176,16 @@ def repair_truncated(text: str) -> str:
 
 
 class Transcript:
-    """Keeps `transcript.json` current, and calls `changed` each time.
+    """A live episode's messages, which it keeps saved in `transcript.json`.
 
-    Only the end of the file is written, so that a long conversation costs no more than a short one.
+    Only the end of the file is rewritten, so a long conversation costs no more than a short one.
+
+    Args:
+        directory: The run directory's writer.
+        changed: Called after each write.
+
+    Attributes:
+        messages: The messages of every run.
     """
 
     def __init__(self, directory: RunWriter, changed: Callable[[], None]) -> None:
@@ -170,51 +194,60 @@ class Transcript:
         self.load_from(())
 
     def load_from(self, messages: Iterable[Message]) -> None:
-        """Begin with the messages of a saved run."""
+        """Replace the messages with copies of a saved run's."""
         self.messages = [message.model_copy() for message in messages]
         self._save_all()
 
     def begin_run(self, system: str, history: Sequence[Message]) -> None:
-        """Count the messages from here on to a new run, which goes on from `history`."""
+        """Start a new run's messages with its system prompt. The run continues `history`."""
         run = self.messages[-1].run + 1 if self.messages else 1
         self._offers.clear()
         self.add(run=run, role="system", text=system, follows=history[-1].id if history else None)
 
     def add(self, offered: Mapping[str, Image] | None = None, **fields: Any) -> Message:
-        """Add a message. The `offered` images are listed with it only once they are sent."""
+        """Add a message, and return it.
+
+        Args:
+            offered: Images that the planner may send with it. They are listed in the message only
+                once `note_sent` is called.
+            **fields: The fields of `Message`. `id` is assigned, and `run` defaults to the latest.
+        """
         fields["id"] = len(self.messages)
         if "run" not in fields:
             fields["run"] = self.messages[-1].run
         if isinstance(offered, CameraImages):
             self._offers[fields["id"]], fields["state"] = offered, offered.state_index
         self.messages.append(message := Message(**fields))
-        self._last = self._end
+        self._last_offset = self._end_offset
         self._save_last()
         return message
 
     def history(self, calls: Sequence[CallRecord]) -> list[Message]:
-        """The conversation up to the last of `calls` that a planner heard the result of."""
+        """Return the conversation up to the last of `calls` whose result a planner received."""
         return conversation_up_to(self.messages, last_result(self.messages, calls))
 
     def system_prompt_of(self, message: Message) -> str:
-        """The system prompt of the run that a message belongs to."""
-        return next(one.text for one in self.messages if one.run == message.run)
+        """Return the system prompt of the run that a message belongs to."""
+        return next(other.text for other in self.messages if other.run == message.run)
 
     def offering(self, offered: Mapping[str, Image]) -> int | None:
-        """The id of the current run's message that offered these images."""
+        """Return the id of the current run's message that offered these images, or None."""
         return next((i for i, frame in reversed(self._offers.items()) if frame is offered), None)
 
     def note_sent(self, index: int, images: list[EncodedImage]) -> None:
-        """Keep the bytes that were first sent with a message, and point to them from it."""
+        """Save the images sent with message `index`, and list them in it, unless it has some."""
         if not (message := self.messages[index]).images:
             message.images = [
                 self._directory.write_image(f"{index:04}-{image.camera}.jpg", image.data)
                 for image in images
             ]
-            self._save_last() if message is self.messages[-1] else self._save_all()
+            if message is self.messages[-1]:
+                self._save_last()
+            else:
+                self._save_all()
 
     def sent(self, index: int, side: int) -> list[EncodedImage]:
-        """The images that were sent with a message, if they are still there and have this size."""
+        """Return the images sent with message `index`, if they still exist with this `side`."""
         images = read_sent(self._directory.path, self.messages[index])
         cameras = (image for image in images if not image.camera.startswith(SHOWN))
         sides = {max(PIL.Image.open(io.BytesIO(image.data)).size) for image in cameras}
@@ -224,19 +257,20 @@ class Transcript:
         lines = [_line(message) for message in self.messages]
         text = "".join([_HEAD, *lines])
         write_atomically(self._directory.path / TRANSCRIPT, f"{text}{_TAIL}".encode())
-        self._end = len(text)
-        self._last = self._end - sum(map(len, lines[-1:]))
+        self._end_offset = len(text)
+        self._last_offset = self._end_offset - sum(map(len, lines[-1:]))
         self._changed()
 
     def _save_last(self) -> None:
         line = _line(self.messages[-1])
         with (self._directory.path / TRANSCRIPT).open("r+b") as file:
-            file.seek(self._last)
+            file.seek(self._last_offset)
             file.write(f"{line}{_TAIL}".encode())
-        self._end = self._last + len(line)
+        self._end_offset = self._last_offset + len(line)
         self._changed()
 
 
 def _line(message: Message) -> str:
-    """A message in ASCII, after whatever parts it from the one before."""
-    return ",\n" * (message.id > 0) + json.dumps(message.model_dump(exclude_none=True))
+    """Return a message as ASCII JSON, after the separator from the previous message."""
+    separator = ",\n" if message.id > 0 else ""
+    return separator + json.dumps(message.model_dump(exclude_none=True))

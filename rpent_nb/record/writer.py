@@ -1,4 +1,4 @@
-"""Write a run directory. `result.json` goes last: what it names is on disk by then."""
+"""Write a run directory. `result.json` goes last, so all that it refers to is on disk by then."""
 
 import contextlib
 import datetime
@@ -36,11 +36,11 @@ WORKSPACE = "workspace"
 NOTEBOOK = "episode.ipynb"
 POLICY = "policy.py"
 TASK_SUFFIX = ".bddl"
-"""Of the copy of a user's task file, which is named for its suite."""
+"""The suffix of the copy of a custom task's file, which is named after its suite."""
 ROW_TYPE = np.dtype("<f8")
 
 _HEADER_BYTES = 128  # Of actions.npy. NumPy pads it so that the number of rows can grow.
-_OURS = (RESULT, ATTEMPT, TRACE, TRANSCRIPT, ACTIONS, STATES, LOG)
+_RUN_FILES = (RESULT, ATTEMPT, TRACE, TRANSCRIPT, ACTIONS, STATES, LOG)
 
 
 class Occupied(UsageError):  # noqa: N818
@@ -54,26 +54,34 @@ def write_result(directory: Path, result: Result) -> None:
 
 
 class RunWriter:
-    """The files of one episode. Making one claims the directory."""
+    """Writes one episode's run directory. Creating a writer claims the directory.
+
+    Raises:
+        Occupied: If the directory holds a run, a workspace or a notebook already.
+        UsageError: If it can't be written.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._last_call: int | None = None
         self._task_file: tuple[str, ...] = ()
+        # Byte offsets in the trace: of its last line, its end, and the latest cell's line.
         self._last_line = self._trace_end = self._cell_line = 0
         taken = Occupied(
             f"{relative_to_cwd(path)} already holds a run. Choose another output directory."
         )
         try:
-            self._made = not path.exists()
+            self._created_folder = not path.exists()
             path.mkdir(parents=True, exist_ok=True)
-            if any((path / name).exists() for name in _OURS):
+            if any((path / name).exists() for name in _RUN_FILES):
                 raise taken
             # Code would be free to read and delete what is in a workspace.
-            for name in filter(lambda name: os.path.lexists(path / name), (WORKSPACE, NOTEBOOK)):
-                raise Occupied(
-                    f"{relative_to_cwd(path)} has its own {name}. Choose another output directory."
-                )
+            for name in (WORKSPACE, NOTEBOOK):
+                if os.path.lexists(path / name):
+                    raise Occupied(
+                        f"{relative_to_cwd(path)} has its own {name}. "
+                        "Choose another output directory."
+                    )
             (path / TRACE).touch(exist_ok=False)
         except Occupied:
             raise
@@ -82,7 +90,8 @@ class RunWriter:
                 raise taken from None
             reason = getattr(error, "strerror", error)
             raise UsageError(
-                f"Can't write to {relative_to_cwd(path)!r}: {reason}. Choose another output directory."
+                f"Can't write to {relative_to_cwd(path)!r}: {reason}. "
+                "Choose another output directory."
             ) from error
 
     @classmethod
@@ -96,15 +105,15 @@ class RunWriter:
         raise AssertionError
 
     def release(self) -> None:
-        """Give back a directory in which no episode began."""
-        for name in (*_OURS, *self._task_file):
+        """Give up a directory in which no episode began, removing what this writer created."""
+        for name in (*_RUN_FILES, *self._task_file):
             (self.path / name).unlink(missing_ok=True)
-        if self._made:
+        if self._created_folder:
             with contextlib.suppress(OSError):
                 self.path.rmdir()
 
     def write_task(self, name: str | None, text: str | None) -> None:
-        """Keep a user's task file, if there is one, so that the run opens without the original."""
+        """Copy in a custom task's file, if any, so that the run opens without the original."""
         if name is None or text is None:
             return
         if not os.path.lexists(self.path / name):
@@ -116,12 +125,12 @@ class RunWriter:
             )
 
     def write_rows(self, first: int, rows: Sequence[Floats]) -> None:
-        """Add recorded states, each behind the action that led to it, or begin the file anew."""
+        """Append (action, state) rows to `states.bin`. If `first` is 0, start the file anew."""
         with (self.path / STATES).open("ab" if first else "wb") as file:
             file.write(np.array(rows, dtype=ROW_TYPE).tobytes())
 
     def write_call(self, call: CallRecord, parent: CallRecord | None) -> None:
-        """Add a line to the trace. A series of raw steps that has grown replaces its own line."""
+        """Append a call to the trace. A growing series of raw steps replaces its own line."""
         if call.id != self._last_call:
             self._last_call, self._last_line = call.id, self._trace_end
         with (self.path / TRACE).open("r+b") as file:
@@ -137,7 +146,8 @@ class RunWriter:
         line = json.dumps(call.to_json(parent)).encode()
         new = old[:start] + line + old[old.index(b"\n", start) :]
         write_atomically(self.path / TRACE, new)
-        self._last_line += (len(new) - len(old)) * (self._last_line > start)
+        if self._last_line > start:
+            self._last_line += len(new) - len(old)
         self._trace_end = len(new)
 
     def write_actions(self, kept: int, actions: Floats) -> None:
@@ -163,18 +173,18 @@ class RunWriter:
         write_result(self.path, result)
 
     def write_image(self, name: str, content: bytes) -> str:
-        """Keep an image, and return its path within the directory."""
+        """Save an image file, and return its path within the run directory."""
         (self.path / IMAGES).mkdir(exist_ok=True)
         write_atomically(self.path / IMAGES / name, content)
         return f"{IMAGES}/{name}"
 
     def copy_files(self, source: Path) -> None:
-        """Take over another directory's log, images and the planner's files."""
+        """Copy in another run directory's log, images, frames, scratch folder and workspace."""
         for name in (LOG, IMAGES, FRAMES, SCRATCH, WORKSPACE):
             copy_plain(source / name, self.path / name)
 
     def log(self, message: str) -> None:
-        """Add to `run.log`. Further lines are indented, so that none can pose as an entry."""
+        """Append an entry to `run.log`. Further lines are indented, so none can pose as one."""
         now = datetime.datetime.now().astimezone().isoformat(timespec="milliseconds")
         with (self.path / LOG).open("a", encoding="utf-8", errors="replace") as file:
             file.write(f"{now} " + "\n    ".join(message.splitlines()) + "\n")
