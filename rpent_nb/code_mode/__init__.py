@@ -1,1 +1,1 @@
-"""Code mode: a planner's code runs in the sandbox, and its `robo` calls pass the gate."""
+"""Code mode: a planner's code runs in the sandbox, and its `robo` calls pass the dispatcher."""

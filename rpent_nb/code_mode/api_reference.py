@@ -1,4 +1,4 @@
-"""`robo` as code sees it, made from the tools' declarations."""
+"""Describe the methods of `robo`, for the sandbox and for the prompt, from the tools' schemas."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -17,21 +17,30 @@ def _type(field: Mapping[str, Any]) -> str:
 
 
 def _default(value: object, field: Mapping[str, Any]) -> Any:
-    """As JSON, which the sandbox takes."""
+    """Return a parameter's default as a JSON value, which is all that the sandbox can receive."""
     return value if type(value) in (int, float, str) else field.get("default")
 
 
 def _parameters(tool: Tool) -> list[dict[str, Any]]:
     fields = tool.schema.parameters["properties"]
-    return [
-        {"name": name, "annotation": _type(fields[name]) + " | None" * (one.default is None)}
-        | ({} if one.default is one.empty else {"default": _default(one.default, fields[name])})
-        for name, one in tool.signature.parameters.items()
-    ]
+    described = []
+    for name, parameter in tool.signature.parameters.items():
+        entry = {"name": name, "annotation": _type(fields[name])}
+        if parameter.default is None:
+            entry["annotation"] += " | None"
+        if parameter.default is not parameter.empty:
+            entry["default"] = _default(parameter.default, fields[name])
+        described.append(entry)
+    return described
+
+
+def _format_parameter(parameter: Mapping[str, Any]) -> str:
+    text = f"{parameter['name']}: {parameter['annotation']}"
+    return f"{text} = {parameter['default']!r}" if "default" in parameter else text
 
 
 def for_sandbox(tools: Iterable[Tool]) -> list[dict[str, Any]]:
-    """What the sandbox makes its `robo` from."""
+    """Return each tool's name, parameters and docstring as JSON, for the sandbox's `robo`."""
     return [
         {"name": tool.name, "parameters": _parameters(tool), "doc": tool.method.doc}
         for tool in tools
@@ -39,20 +48,17 @@ def for_sandbox(tools: Iterable[Tool]) -> list[dict[str, Any]]:
 
 
 def for_prompt(tools: Iterable[Tool]) -> str:
-    """Each method's signature, its arguments, and the keys of its result's `data`."""
+    """Return the prompt's API reference: each method's signature, arguments and result keys."""
     sections = []
     for tool in tools:
-        spelt = (
-            "{name}: {annotation}".format(**one)
-            + (f" = {one['default']!r}" if "default" in one else "")
-            for one in _parameters(tool)
-        )
+        signature = ", ".join(map(_format_parameter, _parameters(tool)))
         fields = tool.schema.parameters["properties"]
         keys = "; or else ".join(map(", ".join, tool.replies))
         lines = [
             tool.schema.description,
             *(f"{name}: {field['description']}" for name, field in fields.items()),
-            *([f"Keys of data: {keys}"] if keys else []),
         ]
-        sections.append("\n    ".join([f"robo.{tool.name}({', '.join(spelt)})", *lines]))
+        if keys:
+            lines.append(f"Keys of data: {keys}")
+        sections.append("\n    ".join([f"robo.{tool.name}({signature})", *lines]))
     return "\n\n".join(sections)

@@ -1,4 +1,4 @@
-"""From how code ended to the data and the images of its result."""
+"""Build the result of a cell or a program, data and images, from how its execution ended."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -14,11 +14,11 @@ from rpent_nb.record.cell_result import CellResult
 from rpent_nb.sandbox import wire, workspace
 from rpent_nb.tools.result import ToolResult
 
-_LOOK = "view_env_state"
+_VIEW_TOOL = "view_env_state"
 
 
-def _why(outcome: ExecutionOutcome, options: Options) -> str | None:
-    words: dict[wire.Stop, str] = {
+def _error_message(outcome: ExecutionOutcome, options: Options) -> str | None:
+    messages: dict[wire.Stop, str] = {
         "timeout": f"The code ran past its limit of {options.code_timeout_s:g} s, and was stopped.",
         "max_calls": f"The code was stopped at its limit of {options.code_max_calls} robo calls.",
         "output": f"The code was stopped for printing over {wire.MAX_PRINTED:,} characters.",
@@ -29,7 +29,7 @@ def _why(outcome: ExecutionOutcome, options: Options) -> str | None:
         "interrupted": "The code was interrupted.",
         "rewind": "The code was stopped, because a person rewound the world.",
     }
-    return words[outcome.stopped_by] if outcome.stopped_by else outcome.done.error
+    return messages[outcome.stopped_by] if outcome.stopped_by else outcome.done.error
 
 
 def summarise(
@@ -41,8 +41,18 @@ def summarise(
     is_program: bool,
     **facts: Any,
 ) -> CellResult:
-    """The result of code that `made` these calls. `facts` join its data."""
-    error, undone = _why(outcome, options), outcome.lost and not is_program
+    """Return the result of a cell or a program, with API keys masked.
+
+    Args:
+        outcome: How the code ended.
+        options: They give the limits to quote, and say which images to include.
+        made: The tool's name and the result of each call that the code made.
+        now: The cameras' images of the state that the code ended in.
+        is_program: Whether it is a program, which has no variables to lose.
+        **facts: Further keys for the result's data. Those that are None are left out.
+    """
+    error = _error_message(outcome, options)
+    undone = outcome.lost and not is_program
     if undone:
         error = f"{error} Variables are as they were before this cell. Its moves stand."
     texts = {
@@ -51,9 +61,9 @@ def summarise(
         "traceback": outcome.done.traceback or None,
         "error": error,
     }
-    keys = options.secrets
+    secrets = options.secrets
     data: dict[str, Any] = {
-        name: redaction.redact(text, keys) for name, text in texts.items() if text is not None
+        name: redaction.redact(text, secrets) for name, text in texts.items() if text is not None
     }
     facts = {
         "stopped_by": outcome.stopped_by,
@@ -64,10 +74,17 @@ def summarise(
     data |= {name: value for name, value in facts.items() if value is not None}
     if options.no_images:
         return CellResult(data)
-    frames = ((tool, r.images) for tool, r in made[::-1] if isinstance(r.images, CameraImages))
+    # Send the images of the latest call that the model would want to see.
+    frames = (
+        (tool, result.images)
+        for tool, result in made[::-1]
+        if isinstance(result.images, CameraImages)
+    )
     always = options.images == "on-motion"
-    frame = next((one for tool, one in frames if always or tool == _LOOK or one.labels), None)
-    if frame and frame.labels:  # It has only the camera that was drawn on.
+    frame = next(
+        (images for tool, images in frames if always or tool == _VIEW_TOOL or images.labels), None
+    )
+    if frame and frame.labels:  # A labelled result has only the camera that was drawn on.
         frame = dataclasses.replace(frame, cameras=now.cameras)
     if outcome.shown:
         frame = CellImages.of(

@@ -1,4 +1,4 @@
-"""One piece of code at work in the sandbox: what it asks for is answered, within its limits."""
+"""Run one piece of code in the sandbox: answer its requests, and enforce its limits."""
 
 import contextlib
 import dataclasses
@@ -18,29 +18,35 @@ from rpent_nb.sandbox.messages import Done, GetImage, MakeCall, Show
 from rpent_nb.sandbox.process import Lost, SandboxProcess
 from rpent_nb.tools.result import ToolResult
 
-_GRACE_S = 1.0  # For code that has been told to stop.
-_SURVEY_S = 0.2
+_GRACE_S = 1.0  # How long code gets to stop by itself before its process is killed.
+_DISK_CHECK_S = 0.2  # How often the workspace's size is checked.
 
 
 class Halted(Exception):  # noqa: N818
-    """A call is not made, and the code is to stop. With no reason, it has simply ended."""
+    """Raised in place of making a call, to stop the code.
+
+    Attributes:
+        why: The result's `stopped_by`, or None if the code ended normally by calling `finish`.
+    """
 
     def __init__(self, why: wire.Stop | None) -> None:
         self.why = why
 
 
 Answer = Callable[[str, dict[str, Any]], ToolResult]
-"""Makes a call for the code, or raises `Halted`."""
+"""Makes a call for the code, given the tool's name and arguments, or raises `Halted`."""
 
 
 @dataclass(frozen=True)
 class Script:
-    """Code, and what it runs with.
+    """A piece of code to run, as it is sent to the sandbox.
 
     Attributes:
-        name: What tracebacks call it.
-        limit_s: The most time for the code itself, which leaves its calls out.
-        tools: The methods of its `robo`.
+        code: The source.
+        name: The file name for tracebacks.
+        is_program: Whether it runs in a fresh process, as opposed to the cells' namespace.
+        limit_s: Its time limit in seconds. Time spent in `robo` calls does not count.
+        tools: The methods of its `robo`, from `api_reference.for_sandbox`.
     """
 
     code: str
@@ -52,11 +58,16 @@ class Script:
 
 @dataclass
 class ExecutionOutcome:
-    """How code ended.
+    """How a piece of code ended.
 
     Attributes:
-        lost: Whether its process can't be used again.
+        done: The sandbox's report: the code's value or error.
+        output: What the code printed.
+        stopped_by: Why it was stopped, if it was.
+        lost: Whether its process is no longer usable.
         detail: How the process died, if it did.
+        shown: The images that it passed to `show`.
+        duration_s: Its running time in seconds, without its calls.
     """
 
     done: Done = field(default_factory=Done)
@@ -70,7 +81,7 @@ class ExecutionOutcome:
 
 @dataclass
 class Sandbox:
-    """A process, and the images of the results that its code has been given."""
+    """A sandbox process, its workspace, and the images that its code may still ask for."""
 
     process: SandboxProcess
     workspace: Path
@@ -78,11 +89,14 @@ class Sandbox:
 
 
 class CodeExecution:
-    """Runs a script once.
+    """One execution of a script in a sandbox.
 
     Args:
-        halt: Whether the run has ended.
-        clock: New, to time the code by.
+        sandbox: Where to run it.
+        script: What to run.
+        answer: Makes each `robo` call.
+        halt: Returns whether the code must stop, because the run has ended.
+        clock: A new clock, to time the code.
     """
 
     def __init__(
@@ -96,26 +110,26 @@ class CodeExecution:
         self._sandbox, self._script, self._answer = sandbox, script, answer
         self._halt, self._clock = halt, clock
         self._outcome = ExecutionOutcome()
-        self._told_at: float | None = None
-        self._surveyed_at = time.monotonic()
-        self._fullness = max(workspace.survey(sandbox.workspace).fullness, 1)
+        self._stop_requested_at: float | None = None
+        self._disk_checked_at = time.monotonic()
+        self._allowed_fullness = max(workspace.survey(sandbox.workspace).fullness, 1)
 
     def run(self) -> ExecutionOutcome:
-        """Wait for the code's end. An interrupt is raised again, and the process is then lost."""
+        """Run the code to its end. If an interrupt propagates, the process is no longer usable."""
         process, outcome = self._sandbox.process, self._outcome
         process.freeze(False)
         try:
             process.send(dataclasses.asdict(self._script), b"", self._watch)
-            while not isinstance((got := process.receive(self._watch))[0], Done):
-                reply, data = self._serve(*got)
+            while not isinstance((received := process.receive(self._watch))[0], Done):
+                reply, data = self._serve(*received)
                 left_s = self._script.limit_s - self._clock.elapsed_s
                 process.send({**reply, "left_s": left_s}, data, self._watch)
             process.freeze(True)
-            self._survey()
-            outcome.done = got[0]
+            self._check_disk()
+            outcome.done = received[0]
             outcome.stopped_by = outcome.stopped_by or outcome.done.stopped_by
-            if self._told_at is not None and outcome.stopped_by is None:
-                outcome.done = Done()  # It was stopped after `finish`, which is no fault.
+            if self._stop_requested_at is not None and outcome.stopped_by is None:
+                outcome.done = Done()  # It was stopped after `finish`, which is not an error.
             # Whatever took the memory may still be in the namespace.
             outcome.lost = outcome.stopped_by == "memory"
         except Lost as lost:
@@ -127,7 +141,7 @@ class CodeExecution:
 
     def _serve(self, message: object, data: bytes) -> tuple[Mapping[str, Any], bytes]:
         with contextlib.suppress(Halted):
-            if self._told_at is None:
+            if self._stop_requested_at is None:
                 match message:
                     case MakeCall():
                         return self._call(message), b""
@@ -147,12 +161,13 @@ class CodeExecution:
             if message.tool == "finish" and not result.error:
                 raise Halted(None)
         except Halted as halted:
-            self._outcome.stopped_by, self._told_at = halted.why, time.monotonic()
+            self._outcome.stopped_by, self._stop_requested_at = halted.why, time.monotonic()
             raise
         if result.error:
             return {"error": result.error}
         frames = self._sandbox.frames
-        frames += [result.images] if isinstance(result.images, CameraImages) else []
+        if isinstance(result.images, CameraImages):
+            frames.append(result.images)
         return {"data": result.data, "call": len(frames) - 1, "cameras": list(result.images)}
 
     def _image(self, message: GetImage) -> tuple[dict[str, Any], bytes]:
@@ -172,18 +187,18 @@ class CodeExecution:
 
     def _watch(self) -> None:
         now = time.monotonic()
-        if self._told_at is not None:
-            if now > self._told_at + _GRACE_S:
+        if self._stop_requested_at is not None:
+            if now > self._stop_requested_at + _GRACE_S:
                 raise Lost("interrupted")
         elif self._halt():
             raise Lost("interrupted")
         elif self._clock.elapsed_s > self._script.limit_s + _GRACE_S:
             raise Lost("timeout")
-        if now > self._surveyed_at + _SURVEY_S:
-            self._survey()
+        if now > self._disk_checked_at + _DISK_CHECK_S:
+            self._check_disk()
 
-    def _survey(self) -> None:
+    def _check_disk(self) -> None:
         # Code may run in a workspace that is too full already, so that it can delete files.
-        if workspace.survey(self._sandbox.workspace).fullness > self._fullness:
+        if workspace.survey(self._sandbox.workspace).fullness > self._allowed_fullness:
             raise Lost("disk")
-        self._surveyed_at = time.monotonic()
+        self._disk_checked_at = time.monotonic()

@@ -1,7 +1,8 @@
-"""The variables that cells share. They follow the branch: they are what its cells made.
+"""The variables that cells share, kept in step with the current branch.
 
-A process that holds anything else is replaced, and the branch's cells run again in the new one.
-Their calls are answered from the record, so nothing moves.
+The variables must be those that the branch's cells made. After a rewind, a checkout or a crash, the
+process is replaced, and the branch's cells run again in the new one. Their calls are answered from
+the trace, so the robot does not move.
 """
 
 import collections
@@ -29,12 +30,18 @@ from rpent_nb.sandbox.workspace import WorkspaceUsage
 from rpent_nb.tools.reserved_names import CELL
 from rpent_nb.tools.result import ToolResult
 
-_ENDLESS_S = 2.0  # What a cell that never ended gets, the second time.
+_ENDLESS_S = 2.0  # The time limit for rerunning a cell that timed out or never ended.
 
 
 @dataclass(frozen=True)
 class PastCell:
-    """A cell, with those of its calls that are on a branch."""
+    """A cell or a program in the trace.
+
+    Attributes:
+        call: Its own record.
+        name: Its file name in tracebacks, such as `<cell 2>`.
+        calls: The calls that it made on the branch in question.
+    """
 
     call: CallRecord
     name: str
@@ -42,12 +49,12 @@ class PastCell:
 
     @property
     def key(self) -> tuple[int, int | None]:
-        """What tells it from the same cell on another branch."""
+        """The ids of the cell and of its last call, which differ between branches through it."""
         return self.call.id, self.calls[-1].id if self.calls else None
 
 
 def cells_of(branch: Sequence[CallRecord]) -> dict[int, PastCell]:
-    """A branch's cells and programs, by id."""
+    """Return a branch's cells and programs, by id."""
     cells: dict[int, PastCell] = {}
     for call in branch:
         if call.is_cell:
@@ -59,17 +66,23 @@ def cells_of(branch: Sequence[CallRecord]) -> dict[int, PastCell]:
 
 
 class NamespaceReplay:
-    """Answers code with the results that it got before, and after those with `then`."""
+    """An `Answer` that gives rerun code the recorded results of its calls.
+
+    Args:
+        calls: The calls that the code made before.
+        config: Used to compare the arguments with the recorded ones.
+        then: Answers any further calls. With None, a further call stops the code.
+    """
 
     def __init__(
-        self, calls: Sequence[CallRecord], setting: "CellConfig", then: Answer | None
+        self, calls: Sequence[CallRecord], config: "CellConfig", then: Answer | None
     ) -> None:
-        self._calls, self._setting, self._then = collections.deque(calls), setting, then
+        self._calls, self._config, self._then = collections.deque(calls), config, then
         self._differed = False
 
     @property
     def faithful(self) -> bool:
-        """Whether the code has made all those calls, with the same arguments."""
+        """Whether the code has repeated all the recorded calls, with the same arguments."""
         return not (self._differed or self._calls)
 
     def __call__(self, tool: str, arguments: dict[str, Any]) -> ToolResult:
@@ -79,18 +92,20 @@ class NamespaceReplay:
             raise Halted("rewind")
         call = self._calls.popleft()
         asked = call.arguments if call.proposed is None else call.proposed
-        self._differed |= self._setting.checked(tool, arguments) != asked
+        self._differed |= self._config.checked(tool, arguments) != asked
         return call.result
 
 
 @dataclass(frozen=True)
 class CellConfig:
-    """What all code runs with.
+    """The settings that cells and programs run with.
 
     Attributes:
-        tools: The methods of `robo`.
-        checked: A call's arguments as they are recorded.
-        halt: Whether the run has ended.
+        options: They give the limits.
+        level: How the sandbox is confined.
+        tools: The methods of `robo`, from `api_reference.for_sandbox`.
+        checked: Returns a call's arguments after validation, as the trace would record them.
+        halt: Returns whether the code must stop, because the run has ended.
     """
 
     options: Options
@@ -101,12 +116,13 @@ class CellConfig:
 
 
 class Namespace:
-    """An episode's sandbox.
+    """An episode's sandbox process, which holds the variables of its cells.
 
     Attributes:
-        turn: Held for as long as a cell runs.
-        doubts: The names of the cells that went otherwise when they ran again.
-        left: The workspace as the latest cell left it.
+        workspace: The folder that code runs in.
+        turn: A lock that is held while a cell runs.
+        doubts: The names of the cells that behaved differently when they were rerun.
+        left: The workspace's contents when the latest cell ended.
     """
 
     def __init__(self, sim_thread: SimThread, workspace: Path) -> None:
@@ -114,37 +130,44 @@ class Namespace:
         self.doubts: list[str] = []
         self.left = WorkspaceUsage()
         self._sim_thread = sim_thread
-        self._kept: Sandbox | None = None
-        self._busy: Sandbox | None = None
-        self._holds: object = None
+        self._sandbox: Sandbox | None = None  # The process that holds the variables.
+        self._busy: Sandbox | None = None  # The process that is running code now.
+        self._fingerprint: object = None  # Identifies the cells that made the variables.
         self._closed = False
 
     def run(
-        self, script: Script, answer: Answer, before: Sequence[PastCell], setting: CellConfig
+        self, script: Script, answer: Answer, before: Sequence[PastCell], config: CellConfig
     ) -> ExecutionOutcome:
-        """Run a program, or else a cell that follows the cells `before`."""
+        """Run a program in a fresh process, or a cell with the variables of earlier cells.
+
+        Args:
+            script: The code.
+            answer: Makes its calls.
+            before: The branch's earlier cells. They are rerun if the process does not match them.
+            config: The settings to run with.
+        """
         if script.is_program:
-            sandbox = self._open(setting)
+            sandbox = self._open(config)
             try:
-                return self._exchange(sandbox, script, answer, setting)
+                return self._execute(sandbox, script, answer, config)
             finally:
                 sandbox.process.close()
-        if self._kept is None or self._holds != _contents(before, setting):
-            self._rebuild(before, setting)
-        assert self._kept
-        self._holds = None
-        outcome = self._exchange(self._kept, script, answer, setting)
+        if self._sandbox is None or self._fingerprint != _fingerprint_of(before, config):
+            self._rebuild(before, config)
+        assert self._sandbox
+        self._fingerprint = None
+        outcome = self._execute(self._sandbox, script, answer, config)
         if outcome.lost:
             self._discard()
         return outcome
 
-    def settle(self, cells: Sequence[PastCell], setting: CellConfig) -> None:
-        """Note that the last of these cells is the one that has just run."""
+    def settle(self, cells: Sequence[PastCell], config: CellConfig) -> None:
+        """Record that the variables now come from `cells`, the last of which has just run."""
         if cells[-1].call.tool == CELL:
-            self._holds = _contents(cells, setting)
+            self._fingerprint = _fingerprint_of(cells, config)
 
     def close(self) -> None:
-        """End the process. A cell that is running ends too, and then closes this again."""
+        """End the process. If a cell is running, it is killed, and `release` finishes the job."""
         self._closed = True
         if busy := self._busy:
             busy.process.kill()
@@ -153,34 +176,35 @@ class Namespace:
             self.turn.release()
 
     def release(self) -> None:
-        """Give up the `turn`."""
+        """Release the `turn` lock, and complete a `close` that came while it was held."""
         self.turn.release()
         if self._closed:
             self.close()
 
-    def _rebuild(self, before: Sequence[PastCell], setting: CellConfig) -> None:
+    def _rebuild(self, before: Sequence[PastCell], config: CellConfig) -> None:
+        """Rerun cells in a new process. If one loses the process, start again without it."""
         self._discard()
-        self._kept, cells = self._open(setting), _lasting(before)
+        self._sandbox, cells = self._open(config), _with_lasting_variables(before)
         for index, past in enumerate(cells):
-            data, limit_s = past.call.result.data, setting.options.code_timeout_s
-            limit_s = max(limit_s, 2 * past.call.duration_s)
+            data = past.call.result.data
+            limit_s = max(config.options.code_timeout_s, 2 * past.call.duration_s)
             if data.get("running") or data.get("stopped_by") == "timeout":
                 limit_s = _ENDLESS_S
-            script = Script(past.call.arguments["code"], past.name, False, limit_s, setting.tools)
-            replay = NamespaceReplay(past.calls, setting, None)
-            lost = self._exchange(self._kept, script, replay, setting).lost
+            script = Script(past.call.arguments["code"], past.name, False, limit_s, config.tools)
+            replay = NamespaceReplay(past.calls, config, None)
+            lost = self._execute(self._sandbox, script, replay, config).lost
             if lost or not replay.faithful:
                 self.doubts.append(past.name)
             if lost:
-                rest = [] if setting.halt() else cells[:index] + cells[index + 1 :]
-                return self._rebuild(rest, setting)
+                rest = [] if config.halt() else cells[:index] + cells[index + 1 :]
+                return self._rebuild(rest, config)
 
-    def _open(self, setting: CellConfig) -> Sandbox:
+    def _open(self, config: CellConfig) -> Sandbox:
         self.workspace.mkdir(exist_ok=True)
-        memory_bytes = setting.options.code_memory_mb * 2**20
-        # The owner thread lasts as long as the session, and the process dies with it.
+        memory_bytes = config.options.code_memory_mb * 2**20
+        # The process dies with the thread that starts it, so use the long-lived simulator thread.
         process = self._sim_thread.executor.call(
-            lambda: SandboxProcess(setting.level, self.workspace, memory_bytes)
+            lambda: SandboxProcess(config.level, self.workspace, memory_bytes)
         )
         try:
             process.wait_until_ready()
@@ -189,11 +213,11 @@ class Namespace:
             raise
         return Sandbox(process, self.workspace)
 
-    def _exchange(
-        self, sandbox: Sandbox, script: Script, answer: Answer, setting: CellConfig
+    def _execute(
+        self, sandbox: Sandbox, script: Script, answer: Answer, config: CellConfig
     ) -> ExecutionOutcome:
         def halt() -> bool:
-            return self._closed or setting.halt()
+            return self._closed or config.halt()
 
         self._busy = sandbox
         try:
@@ -207,16 +231,20 @@ class Namespace:
             self._busy = None
 
     def _discard(self) -> None:
-        kept, self._kept, self._holds = self._kept, None, None
+        kept, self._sandbox, self._fingerprint = self._sandbox, None, None
         if kept:
             kept.process.close()
 
 
-def _lasting(cells: Sequence[PastCell]) -> list[PastCell]:
+def _with_lasting_variables(cells: Sequence[PastCell]) -> list[PastCell]:
     return [
-        one for one in cells if one.call.tool == CELL and not one.call.result.data.get("undone")
+        past for past in cells if past.call.tool == CELL and not past.call.result.data.get("undone")
     ]
 
 
-def _contents(cells: Sequence[PastCell], setting: CellConfig) -> object:
-    return [one.key for one in _lasting(cells)], setting.level, setting.options.code_memory_mb
+def _fingerprint_of(cells: Sequence[PastCell], config: CellConfig) -> object:
+    return (
+        [past.key for past in _with_lasting_variables(cells)],
+        config.level,
+        config.options.code_memory_mb,
+    )

@@ -1,4 +1,4 @@
-"""The tools that take code. `Toolkit` runs them itself, because their calls come back to it."""
+"""The declarations of the tools that take code: `python` and `run_program`."""
 
 from typing import Annotated
 
@@ -11,7 +11,7 @@ _Code = Annotated[str, Field(max_length=MAX_CODE_LENGTH)]
 
 
 class CodeTools(ToolGroup):
-    """Only their declarations."""
+    """Declarations only. `ToolDispatcher` runs the code, since its calls come back to it."""
 
     @tool_method
     def python(self, code: _Code) -> ToolOutput:

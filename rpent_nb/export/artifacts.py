@@ -1,4 +1,4 @@
-"""The file that a run in code mode leaves when it ends: its notebook, or its one program."""
+"""Write the file that a run leaves in code mode: `episode.ipynb`, or `policy.py` if generated."""
 
 from rpent_nb._util import files
 from rpent_nb.config.options import Options
@@ -10,7 +10,7 @@ from rpent_nb.record.writer import NOTEBOOK, POLICY, RunWriter
 
 
 def write_run_artifacts(directory: RunWriter, options: Options) -> None:
-    """Write it. If there can be none, the log says why, and a stale notebook is removed."""
+    """Write a run's notebook or policy. If that fails, log why, and remove any stale notebook."""
     path = directory.path / (NOTEBOOK if options.runs_code else POLICY)
     write = episode_notebook if options.runs_code else find_program
     try:

@@ -1,4 +1,4 @@
-"""`episode.ipynb`: a branch as the model wrote it, with what it was told and shown."""
+"""Build `episode.ipynb`: the model's cells, with its messages and the results that it got."""
 
 import base64
 import re
@@ -18,82 +18,92 @@ from rpent_nb.tools.context import StopReason
 from rpent_nb.tools.reserved_names import PROGRAM
 
 _LIMITS = ("code_timeout_s", "code_max_calls", "code_memory_mb")
-_KEPT = (*_LIMITS, "images", "no_images", "perception")
-_ACTIVE = re.compile(r"<(?=[A-Za-z/!?])|(?<=\])[(:]|\$")
-_ALTERED = (
+_KEPT_OPTIONS = (*_LIMITS, "images", "no_images", "perception")
+_ACTIVE_MARKDOWN = re.compile(r"<(?=[A-Za-z/!?])|(?<=\])[(:]|\$")
+_ALTERED_NOTE = (
     "Running the next cell would not repeat what happened: a person or the agent's own tools took "
     "part in it, it read the memory, or the run had a VLA, a model service or other tools. From "
     "here on, code is only quoted, and its calls follow it."
 )
 
 
-def _inert(text: str) -> str:
-    """Markdown that has no HTML, link, image or formula."""
-    return _ACTIVE.sub(lambda found: "&lt;" if found[0] == "<" else f"\\{found[0]}", text)
+def _escape_markdown(text: str) -> str:
+    """Escape Markdown so that it can't produce HTML, a link, an image or a formula."""
+    return _ACTIVE_MARKDOWN.sub(lambda found: "&lt;" if found[0] == "<" else f"\\{found[0]}", text)
 
 
-def _quoted(text: str, language: str) -> str:
+def _code_block(text: str, language: str) -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text}\n{fence}"
 
 
 class _Notebook:
+    """Builds the notebook cells for a saved run's current branch."""
+
     def __init__(self, saved: RunReader) -> None:
         self._saved, self._calls = saved, list(saved.trace)
-        kept = {name: saved.result.options[name] for name in _KEPT}
-        if f"{kept['perception']}_endpoint" in ENDPOINTS:  # A notebook is given no address.
+        kept = {name: saved.result.options[name] for name in _KEPT_OPTIONS}
+        if f"{kept['perception']}_endpoint" in ENDPOINTS:  # A notebook has no service's URL.
             del kept["perception"]
         self._options = Options.build(**kept)
-        self._had_models = any(
+        self._had_other_tools = any(
             map(saved.result.options.get, ("vla", "tools", "disabled_tools", *ENDPOINTS))
         )
-        usual = Options()
-        limits = {name: getattr(self._options, name) for name in _KEPT}
-        limits = {name: value for name, value in limits.items() if value != getattr(usual, name)}
-        beside = {"bddl": saved.result.task_file} if saved.result.task_file else {}
-        self._writer = ScriptWriter(saved, saved.trace, limits | beside)
-        self._answers = {one.call: one for one in saved.transcript if one.role == "tool"}
+        defaults = Options()
+        limits = {name: getattr(self._options, name) for name in _KEPT_OPTIONS}
+        limits = {name: value for name, value in limits.items() if value != getattr(defaults, name)}
+        task_option = {"bddl": saved.result.task_file} if saved.result.task_file else {}
+        self._writer = ScriptWriter(saved, saved.trace, limits | task_option)
+        self._answers = {entry.call: entry for entry in saved.transcript if entry.role == "tool"}
 
     def cells(self) -> Iterator[Any]:
+        """Yield the notebook's cells, in order."""
         result, writer = self._saved.result, self._writer
         summary = f"{result.byline}\n\nRecorded as: {result.verdict}."
-        yield new_markdown_cell(_inert(f"# {result.instruction}\n\n{summary}"))
+        yield new_markdown_cell(_escape_markdown(f"# {result.instruction}\n\n{summary}"))
         yield new_code_cell(f"{writer.opening}\n\n%load_ext rpent_nb")
-        cells, live, covered = cells_of(self._calls), True, set[int]()
+        cells = cells_of(self._calls)
+        runnable = True  # Until a cell can't be reproduced. After that, code is only quoted.
+        covered: set[int] = set()  # The calls that a runnable cell makes by itself.
         for n, call in enumerate(self._calls):
-            if words := "\n\n".join(_paragraphs(writer.replies.get(call.id, []))):
-                yield new_markdown_cell(_inert(words))
+            if prose := "\n\n".join(_paragraphs(writer.replies.get(call.id, []))):
+                yield new_markdown_cell(_escape_markdown(prose))
             code = writer.code_for(call)
             if call.id in covered:
                 continue
             past = cells.get(call.id)
-            if past and live and not (live := self._repeats(past, n)):
-                yield new_markdown_cell(_ALTERED)
-            if past and live:
-                covered |= {one.id for one in past.calls}
+            if past and runnable and not self._is_reproducible(past, n):
+                runnable = False
+                yield new_markdown_cell(_ALTERED_NOTE)
+            if past and runnable:
+                covered |= {entry.id for entry in past.calls}
                 code = self._magic(past)
             elif past:
-                yield new_markdown_cell(_quoted(call.arguments["code"], "python"))
+                yield new_markdown_cell(_code_block(call.arguments["code"], "python"))
             yield new_code_cell(code, outputs=list(self._outputs(call)))
         yield new_code_cell("s.result")
 
-    def _repeats(self, past: PastCell, n: int) -> bool:
-        """Whether the cell's code alone makes its calls again."""
-        data, follows = past.call.result.data, self._calls[n + 1 : n + 1 + len(past.calls)]
+    def _is_reproducible(self, past: PastCell, n: int) -> bool:
+        """Return whether running the cell at index `n` would make the same calls again."""
+        data = past.call.result.data
+        follows = self._calls[n + 1 : n + 1 + len(past.calls)]
         whole = len(past.calls) == data["calls"]
         return (
-            not (self._had_models or data.get("outside_files") or data.get("notice"))
+            not (self._had_other_tools or data.get("outside_files") or data.get("notice"))
             and (whole or not data.get("undone"))
             and past.call.image_side == self._writer.side
             and all(call.cell == past.call.id and not _altered(call) for call in follows)
         )
 
     def _magic(self, past: PastCell) -> str:
-        data, made, most = past.call.result.data, len(past.calls), self._options.code_max_calls
+        """Return a cell's code as a `%%robo` cell."""
+        data = past.call.result.data
+        made = len(past.calls)
+        max_calls = self._options.code_max_calls
         flags = ["--program"] if past.call.tool == PROGRAM else []
         # Code that was stopped from outside is stopped at the same call.
         stopped = data.get("stopped_by") in ("timeout", "max_calls", "interrupted", "rewind")
-        if made != most and (stopped or made != data["calls"] or made > most):
+        if made != max_calls and (stopped or made != data["calls"] or made > max_calls):
             flags.append(f"--code-max-calls {made}")
         code = past.call.arguments["code"]
         return f"{' '.join(['%%robo', *flags])}\n{code if code.strip() else 'pass'}"
@@ -107,7 +117,7 @@ class _Notebook:
 
 
 def _paragraphs(replies: list[Message]) -> Iterator[str]:
-    """Each reply's reasoning, as a quotation, and then its words."""
+    """Yield each reply's reasoning, as a block quote, and then its message."""
     for reply in replies:
         if reasoning := (reply.reasoning or "").strip():
             yield textwrap.indent(f"Reasoning: {reasoning}", "> ", lambda _: True)
@@ -116,11 +126,12 @@ def _paragraphs(replies: list[Message]) -> Iterator[str]:
 
 
 def _altered(call: CallRecord) -> bool:
+    """Return whether a call depended on a person or on the memory, or was cut short."""
     in_memory = str(call.arguments.get("path", "")).startswith("memory")
     cut_short = call.result.data.get("stopped_by") in get_args(StopReason)
     return call.proposed is not None or call.rejected or in_memory or cut_short
 
 
 def episode_notebook(saved: RunReader) -> str:
-    """The text of the current branch's notebook. The model's code stays in the sandbox in it."""
+    """Return the current branch as `.ipynb` text. The model's code stays sandboxed in it."""
     return notebook_text(list(_Notebook(saved).cells()))

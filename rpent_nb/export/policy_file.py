@@ -1,4 +1,4 @@
-"""A policy: a program that defines `run(robo)`. Outside the sandbox it is parsed, never run."""
+"""Read and extract policies: programs that define `run(robo)`. They are parsed here, never run."""
 
 import ast
 import re
@@ -17,11 +17,13 @@ _DEFINES_RUN = re.compile(r"^def run\(", re.MULTILINE)
 
 
 def read_policy(path: Path) -> str:
-    """A file's code. Raises `UsageError` unless it is a policy."""
-    code, name = (
-        files.read_text(path, MAX_CODE_LENGTH, files.relative_to_cwd(path)),
-        files.relative_to_cwd(path),
-    )
+    """Return the code in a policy file.
+
+    Raises:
+        UsageError: If the file can't be read, is not Python, or does not define `run(robo)`.
+    """
+    name = files.relative_to_cwd(path)
+    code = files.read_text(path, MAX_CODE_LENGTH, name)
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(code, path.name)
@@ -33,12 +35,18 @@ def read_policy(path: Path) -> str:
 
 
 def find_program(saved: RunReader) -> str:
-    """The last program in the latest run's reply, whether it is fenced, bare or in a call."""
-    latest = [one for one in saved.transcript if one.run == saved.transcript[-1].run]
-    said = [one.text.replace("\r\n", "\n") for one in latest if one.role == "assistant"]
-    blocks = [textwrap.dedent(block[3]) for text in said for block in _BLOCK.finditer(text)]
-    blocks += [str((one.arguments or {}).get("code", "")) for one in latest]
-    bare = [text for text in said if "```" not in text]
+    """Return the last policy in the latest run's replies, whether fenced, bare or in a call.
+
+    Raises:
+        UsageError: If there is none, or the reply was cut off at the token limit.
+    """
+    latest = [message for message in saved.transcript if message.run == saved.transcript[-1].run]
+    replies = [
+        message.text.replace("\r\n", "\n") for message in latest if message.role == "assistant"
+    ]
+    blocks = [textwrap.dedent(block[3]) for text in replies for block in _BLOCK.finditer(text)]
+    blocks += [str((message.arguments or {}).get("code", "")) for message in latest]
+    bare = [text for text in replies if "```" not in text]
     if saved.result.termination_reason != "max_tokens":
         for code in (*reversed(blocks), *bare):
             if _DEFINES_RUN.search(code):

@@ -1,4 +1,7 @@
-"""Write a branch as a script or a notebook. Whatever the run directory holds stays data in it."""
+"""Export a branch as a script or a notebook.
+
+A run directory is not trusted: its contents become only literals and comments, never code.
+"""
 
 import collections
 import math
@@ -36,15 +39,20 @@ def _reply_comments(replies: list[Message]) -> Iterator[str]:
 
 
 class ScriptWriter:
-    """Each call keeps its place, so that `step` arguments and `rewind(n)` mean what they did.
+    """Translates a branch's calls into Python that reproduces them.
+
+    Calls that can't be reproduced are exported as `view_env_state()`, so that call numbers stay the
+    same, and `step` arguments and `rewind(n)` mean what they did.
 
     Args:
-        more: Options for the session, beside those that the calls need.
+        saved: The run.
+        trace: The branch to translate.
+        more: Options for the session, in addition to those that the calls need.
 
     Attributes:
         opening: The code that opens the session.
-        side: That of its images.
-        replies: By a call's id, the model's replies that led to it.
+        side: The longer side of that session's images, in pixels.
+        replies: The model's replies that led to each call, by call id.
     """
 
     def __init__(self, saved: RunReader, trace: Trace, more: Mapping[str, Any]) -> None:
@@ -55,27 +63,35 @@ class ScriptWriter:
         }
         keywords = {**self._choose_options(), **more}
         options = Options.build(**keywords)
-        self._tools, self.side = tool_table(saved.robot, options), options.image_side
+        self._tools = tool_table(saved.robot, options)
+        self.side = options.image_side
         session = format_call_in_full("rp.Session", keywords, repr)
         self.opening = f"import rpent_nb as rp\n\ns = {session}\nrobo = s.robo"
         self.replies = replies_by_call(saved.transcript)
-        self._kind: str | None = None
+        self._previous_raw_kind: str | None = None
         self._replayable = True
 
     def code_for(self, call: CallRecord) -> str:
-        """The code that makes a call. Each is to be asked for, in order."""
+        """Return the code that reproduces a call. Ask for every call of the branch, in order.
+
+        Raises:
+            UsageError: If the call can't be exported.
+        """
         if self._replayable and not call.replayable and call.tool != RAW_WRITE:
             raise UsageError(f"Can't export: the simulator was written to during {call.code}.")
         kind, lines = self._translate(call)
-        if kind and kind == self._kind:
+        # A session would merge two raw calls of one kind into one, unless they are parted.
+        if kind and kind == self._previous_raw_kind:
             lines.insert(0, "s.rewind(-1)  # Nothing moves, and what follows takes a new place.")
-        self._kind, self._replayable = kind, call.replayable
+        self._previous_raw_kind = kind
+        self._replayable = call.replayable
         return "\n".join(lines)
 
     def _choose_options(self) -> dict[str, Any]:
+        """Return the session options that the branch's calls need."""
         options = self._saved.result.episode_options
-        usual = Options()
-        plain = tool_table(self._saved.robot, usual).keys() | self._nondeterministic
+        defaults = Options()
+        unprivileged = tool_table(self._saved.robot, defaults).keys() | self._nondeterministic
         made = [
             call
             for call in self._trace
@@ -83,19 +99,19 @@ class ScriptWriter:
         ]
         sim = tool_table(self._saved.robot, Options(perception="sim"))
         if self._saved.result.privileged:  # Some tools have a namesake that reads ground truth.
-            plain -= {name for name, tool in sim.items() if tool.privileged}
-        plain |= set(self._saved.result.user_tools)
-        if any(call.tool not in plain and not call.is_cell for call in made):
+            unprivileged -= {name for name, tool in sim.items() if tool.privileged}
+        unprivileged |= set(self._saved.result.user_tools)
+        if any(call.tool not in unprivileged and not call.is_cell for call in made):
             options["perception"] = "sim"
         sides = collections.Counter(call.image_side for call in made if not call.moved)
-        if sides and (side := sides.most_common(1)[0][0]) != usual.image_side:
+        if sides and (side := sides.most_common(1)[0][0]) != defaults.image_side:
             options["image_size"] = side
-        if self._trace and self._trace[-1].steps >= usual.max_episode_steps:
+        if self._trace and self._trace[-1].steps >= defaults.max_episode_steps:
             options["max_episode_steps"] = self._trace[-1].steps + 1
         return options
 
     def _translate(self, call: CallRecord) -> tuple[str | None, list[str]]:
-        """A call's code and, if it works on the simulator directly, in which way."""
+        """Return `RAW_WRITE`, `RAW_STEPS` or None for a tool call, and the lines of code."""
         if call.tool == RAW_WRITE and not call.result.error:
             return RAW_WRITE, [self._assignment(*item) for item in call.arguments.items()]
         cut_short = call.result.data.get("stopped_by") in get_args(StopReason)
@@ -114,7 +130,7 @@ class ScriptWriter:
         elif not call.moved and call.image_side != self.side and call.tool != "finish":
             why = f"its images had {call.image_side} pixels."
         elif call.tool not in self._tools:
-            raise self._unfit(call.tool)
+            raise self._unknown_error(call.tool)
         elif self._tools[call.tool].service_argument in call.arguments:
             why = "a model service answered it."
         else:
@@ -128,21 +144,30 @@ class ScriptWriter:
         listed = [f"    {action}," for action in actions.tolist() if math.isfinite(action[0])]
         return [*note, "for action in [", *listed, "]:", "    s.sim.step(action)"]
 
-    def _assignment(self, place: str, value: object) -> str:
+    def _assignment(self, path: str, value: object) -> str:
         if not (
-            EDIT_PATH.fullmatch(place) and isinstance(value, int | float) and math.isfinite(value)
+            EDIT_PATH.fullmatch(path) and isinstance(value, int | float) and math.isfinite(value)
         ):
-            raise self._unfit({place: value})
-        return f"s.sim.{place} = {value!r}"
+            raise self._unknown_error({path: value})
+        return f"s.sim.{path} = {value!r}"
 
-    def _unfit(self, what: object) -> UsageError:
+    def _unknown_error(self, what: object) -> UsageError:
         return UsageError(
             f"{files.relative_to_cwd(self._saved.output_dir)} holds an unknown {short_repr(what)}."
         )
 
 
 def export(saved: RunReader, path: Path, branch: str | None) -> Path:
-    """Write a branch, by default the current one, to a new file, and return its path."""
+    """Write a branch to a new file, and return the file's absolute path.
+
+    Args:
+        saved: The run.
+        path: A `.py` or `.ipynb` file that does not exist yet.
+        branch: The branch's name, or None for the current one.
+
+    Raises:
+        UsageError: If the branch can't be exported, or the file can't be written.
+    """
     suffix = path.suffix.lower()
     if suffix not in _SUFFIXES:
         raise UsageError(
@@ -155,7 +180,7 @@ def export(saved: RunReader, path: Path, branch: str | None) -> Path:
         for call in chosen.trace
     ]
     marks = "".join(f", {mark}" for mark in MARKS if getattr(saved.result, mark))
-    # The fixed line comes first, where Python would take a comment for an encoding.
+    # Fixed text fills the first two lines, where Python would read a comment as an encoding.
     title = ["# Exported by rpent-nb. The simulator judges it afresh.", "#"]
     title += _comment(f"{saved.result.episode}: {saved.result.instruction}")
     title += _comment(f"Branch {chosen.name}: {chosen.summary}{marks}.")
@@ -173,7 +198,7 @@ def export(saved: RunReader, path: Path, branch: str | None) -> Path:
 
 
 def notebook_text(cells: list[Any]) -> str:
-    """The file of a notebook that has these cells. Text stands for a cell of code."""
+    """Return the `.ipynb` text of a notebook with these cells. A string becomes a code cell."""
     import nbformat
 
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}

@@ -7,18 +7,23 @@ import numpy as np
 from rpent_nb.record.reader import RunReader
 from rpent_nb.record.writer import ACTIONS
 
-_SAME_END = 1e-3
+_QPOS_TOLERANCE = 1e-3  # Final joint positions closer than this count as the same.
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """Whether the reference simulator bears a result out, and in what words."""
+    """The outcome of verifying a run.
+
+    Attributes:
+        agrees: Whether the reference simulator confirms the run's `environment_success`.
+        message: The explanation, for a person.
+    """
 
     agrees: bool
     message: str
 
 
-def _word(solved: bool) -> str:
+def _format_solved(solved: bool) -> str:
     return "solved" if solved else "not solved"
 
 
@@ -38,8 +43,8 @@ def verify(saved: RunReader) -> Verdict:
     if not replay.independent:
         detail += " This robot has no reference simulator, so its own was used."
     if replay.solved != result.environment_success:
-        claim, truth = _word(result.environment_success), _word(replay.solved)
+        claim, truth = _format_solved(result.environment_success), _format_solved(replay.solved)
         return Verdict(False, f"Disagrees: the result says {claim}, the replay {truth}. {detail}")
-    if not gap < _SAME_END:
+    if not gap < _QPOS_TOLERANCE:
         detail += " The verdict is the same but the end is not: hard contacts amplify rounding."
-    return Verdict(True, f"Agrees: {_word(replay.solved)}. {detail}")
+    return Verdict(True, f"Agrees: {_format_solved(replay.solved)}. {detail}")

@@ -1,4 +1,4 @@
-"""Draw a saved run's states as a film."""
+"""Render a saved run's states as an MP4 video."""
 
 import os
 from pathlib import Path
@@ -18,13 +18,19 @@ from rpent_nb.record.writer import VIDEO
 def write_video(
     saved: RunReader, path: Path | None = None, size: int | None = None, quality: Quality = "fast"
 ) -> Path:
-    """Write the current branch in real time, with the cameras side by side.
+    """Write a real-time video of the current branch, with the cameras side by side.
 
     Args:
         saved: The run.
-        path: By default `episode.mp4` in the run directory.
-        size: Each camera's side in pixels; by default the run's `image_size`.
-        quality: `exact` gives the stock simulator's pixels, more slowly.
+        path: The file to write. By default, `episode.mp4` in the run directory.
+        size: Each camera's longer side in pixels. By default, the run's `image_size`.
+        quality: `exact` gives the reference simulator's pixels, more slowly.
+
+    Returns:
+        The video's path.
+
+    Raises:
+        UsageError: If the size is out of range, or the file can't be written.
     """
     path = Path(os.path.expanduser(path or saved.output_dir / VIDEO))
     if os.path.isdir(path):
@@ -64,6 +70,7 @@ def _side_by_side(frame: CameraImages, size: int, quality: Quality) -> Image:
     images = [frame.render(camera, size, quality) for camera in frame]
     height = max(len(image) + len(image) % 2 for image in images)
     padded = [
-        np.pad(one, [(0, height - len(one)), (0, one.shape[1] % 2), (0, 0)]) for one in images
+        np.pad(image, [(0, height - len(image)), (0, image.shape[1] % 2), (0, 0)])
+        for image in images
     ]
     return np.hstack(padded)
