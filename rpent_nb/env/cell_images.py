@@ -1,4 +1,4 @@
-"""A cell's images: a state's cameras, and the pictures that its code showed."""
+"""The images of a cell's result: the cameras' images, and any that its code passed to `show`."""
 
 import contextlib
 import io
@@ -20,12 +20,12 @@ SHOWN = "shown"
 
 
 def file_name(call: int, number: int) -> str:
-    """What a run's folder of images calls a cell's picture. They count from 1."""
+    """Return the file name for image `number`, from 1, that the cell with id `call` showed."""
     return f"cell{call:04}-{SHOWN}{number}.png"
 
 
 def read_shown(folder: Path, call: int, count: int) -> list[bytes]:
-    """A cell's pictures, up to the first that is missing."""
+    """Return the PNG files that a cell showed, up to the first that is missing."""
     pictures = []
     with contextlib.suppress(OSError):
         for number in range(1, count + 1):
@@ -35,13 +35,17 @@ def read_shown(folder: Path, call: int, count: int) -> list[bytes]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CellImages(CameraImages):
-    """The pictures follow the cameras, as `shown1`, `shown2` and so on. Each is a PNG file."""
+    """Camera images, followed by the images that code showed, as `shown1`, `shown2` and so on.
+
+    Attributes:
+        pictures: The shown images, each as the bytes of a PNG file.
+    """
 
     pictures: tuple[bytes, ...] = ()
 
     @classmethod
     def of(cls, frame: CameraImages, pictures: Iterable[bytes]) -> Self:
-        """A frame with pictures added."""
+        """Return the camera images `frame` with shown images added."""
         return cls(**vars(frame), pictures=tuple(pictures))
 
     @property
@@ -51,7 +55,7 @@ class CellImages(CameraImages):
     def render(
         self, camera: str | Orbit, size: int | None = None, quality: Quality = "fast"
     ) -> Image:
-        """The same. A picture is shrunk to fit `size`."""
+        """Render a camera's image, or decode a shown image and shrink it to fit `size`."""
         if camera not in self._named:
             return super().render(camera, size, quality)
         picture = PIL.Image.open(io.BytesIO(self._named[camera])).convert("RGB")

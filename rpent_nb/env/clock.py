@@ -1,4 +1,4 @@
-"""A run's time, without the waits that are not the planner's."""
+"""A clock for time limits, which leaves out the waits that are not the planner's doing."""
 
 import contextlib
 import threading
@@ -9,7 +9,11 @@ from rpent_nb.env.interface import Env
 
 
 class PausableClock:
-    """Stands still while the simulator loads something, and in any wait that a person causes."""
+    """A stopwatch that stands still inside `stopped()`, and while the simulator is loading.
+
+    Args:
+        env: The environment, whose `loading_s` is subtracted if it has one.
+    """
 
     def __init__(self, env: Env) -> None:
         self._env = env
@@ -19,22 +23,22 @@ class PausableClock:
 
     @property
     def elapsed_s(self) -> float:
-        """Seconds since it started."""
+        """The seconds counted since the clock started."""
         with self._lock:
             return max(self._now() - self._began, 0) if self._frozen is None else self._frozen
 
     @property
     def is_stopped(self) -> bool:
-        """Whether a wait is being left out now."""
+        """Whether a `stopped()` block is in progress."""
         return self._frozen is not None
 
     def restart(self) -> None:
-        """Count from now."""
+        """Reset the count to zero."""
         self._began = self._now()
 
     @contextlib.contextmanager
     def stopped(self) -> Iterator[None]:
-        """Leave a block's time out."""
+        """Stop the clock for the duration of a `with` block."""
         self._frozen = frozen = self.elapsed_s
         try:
             yield

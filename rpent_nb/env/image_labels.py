@@ -1,4 +1,4 @@
-"""Short labels on a picture, such as the numbers of the objects that a tool lists."""
+"""Draw short labels on an image, such as the numbers of the objects that a tool lists."""
 
 import itertools
 from collections.abc import Sequence
@@ -14,14 +14,14 @@ from rpent_nb.tools.result import ImageLabel
 _BLACK = (0, 0, 0)
 _YELLOW = (255, 235, 60)
 _MIN_TEXT_PIXELS = 9
-# Where a label may stand, in label heights from its dot: the near corners first, then the far ones.
+# Candidate offsets of a label from its dot, in label heights: near corners first, then far ones.
 _OFFSETS = [(x * far, y * far) for far in (1, 2) for y, x in itertools.product((-1, 1), (1, -1))]
 
 
 def draw_labels(image: Image, labels: Sequence[ImageLabel], side: int) -> Image:
     """Return a copy of an image with labels on it.
 
-    Each label stands off from its dot, so as to hide neither a small object nor another label.
+    Each label is offset from its dot, so that it hides neither a small object nor another label.
 
     Args:
         image: The image to draw on.
@@ -31,7 +31,8 @@ def draw_labels(image: Image, labels: Sequence[ImageLabel], side: int) -> Image:
     picture = PIL.Image.fromarray(image)
     size = max(picture.size)
     height = max(size // 32, _MIN_TEXT_PIXELS)
-    pen, font = PIL.ImageDraw.Draw(picture), PIL.ImageFont.load_default(height)
+    pen = PIL.ImageDraw.Draw(picture)
+    font = PIL.ImageFont.load_default(height)
     dots = [(np.array([label.col, label.row]) + 0.5) * size / side - 0.5 for label in labels]
     taken = list(dots)
     for label, dot in zip(labels, dots, strict=True):
@@ -39,6 +40,7 @@ def draw_labels(image: Image, labels: Sequence[ImageLabel], side: int) -> Image:
         far_corner = np.array(picture.size) - 1 - half
         places = np.clip(dot + np.multiply(_OFFSETS, 1.1 * height), half, far_corner)
         clearance = abs(places[:, None] - np.array(taken)).max(axis=2).min(axis=1)
+        # Take the first candidate that is clear of all dots and labels, or else the clearest.
         place = places[np.minimum(clearance, 1.05 * height).argmax()]
         taken.append(place)
         pen.line([*dot, *place], _YELLOW, max(size // 512, 1))

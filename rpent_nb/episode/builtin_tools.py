@@ -1,4 +1,4 @@
-"""The tools that every robot has: files, and `finish`."""
+"""The tools that every robot has: the file tools, and `finish`."""
 
 import contextlib
 from pathlib import Path, PurePosixPath
@@ -19,28 +19,36 @@ _FilePath = Annotated[str, Field(max_length=250)]
 
 
 class FileText(ToolOutput):
+    """The output of `read_text_file`."""
+
     path: str
     content: str
 
 
 class FileWritten(ToolOutput):
+    """The output of `write_text_file`. `bytes` is the file's new size."""
+
     path: str
     bytes: int
 
 
 class Listing(ToolOutput):
+    """The output of `list_dir`. `left_out` counts the entries beyond the limit."""
+
     entries: list[str]
     left_out: int | None = None
 
 
 class Finished(ToolOutput):
+    """The output of `finish`. `success` is the simulator's verdict."""
+
     status: FinishStatus
     summary: str
     success: bool
 
 
 class FileTools(ToolGroup):
-    """Text files, confined to the guides, the memory and a scratch folder."""
+    """Tools for text files, confined to the guides, the memory and a scratch folder."""
 
     @tool_method
     def read_text_file(self, path: _FilePath) -> FileText:
@@ -65,24 +73,20 @@ class FileTools(ToolGroup):
             append: Add the text at the end, from a new line. A missing file is made.
         """
         target, roots = self._locate(path, writing=True), self._roots()
-        shared, real = PurePosixPath(path).parts[0] == "memory", not self.context.episode.is_dry_run
+        shared = PurePosixPath(path).parts[0] == "memory"
+        real = not self.context.episode.is_dry_run
+        writes_memory = shared and real
         if target in roots.values():
             raise ToolError(f"{short_repr(path)} is a folder. Name a file inside it.")
         try:
-            with (
-                memory_files.locked(roots["memory"])
-                if shared and real
-                else contextlib.nullcontext()
-            ):
+            with contextlib.ExitStack() as stack:
+                if writes_memory:
+                    stack.enter_context(memory_files.locked(roots["memory"]))
                 old = ""
                 if (append or shared) and target.is_file():
                     old = files.read_text(target, MAX_FILE_BYTES, name=short_repr(path))
-                if (
-                    shared
-                    and real
-                    and not append
-                    and old not in ("", files.normalize_newlines(content))
-                ):
+                replaces_text = not append and old not in ("", files.normalize_newlines(content))
+                if writes_memory and replaces_text:
                     self._require_known(path, target, old)
                 encoded = (memory_files.extended(old, content) if append else content).encode()
                 if (size := len(encoded)) > MAX_FILE_BYTES:
@@ -110,22 +114,23 @@ class FileTools(ToolGroup):
             return Listing(entries=[])
         try:
             entries = (entry for entry in folder.iterdir() if not files.is_bookkeeping(entry))
-            names = sorted(entry.name + "/" * entry.is_dir() for entry in entries)
+            names = sorted(f"{entry.name}/" if entry.is_dir() else entry.name for entry in entries)
         except OSError as error:
             raise ToolError(f"Can't list {short_repr(path)}: {error.strerror}.") from error
         return Listing(entries=names[:_MAX_ENTRIES], left_out=len(names[_MAX_ENTRIES:]) or None)
 
     def _require_known(self, path: str, target: Path, text: str) -> None:
-        """Refuse to replace a text that the calls of this branch don't account for."""
+        """Refuse to overwrite a file whose text is not what this branch last read or wrote."""
         calls = []
         for call in self.context.episode.branch:
             if call.tool in ("read_text_file", "write_text_file") and not call.result.error:
                 with contextlib.suppress(ToolError):
-                    calls += [call] * (self._locate(call.arguments["path"]) == target)
+                    if self._locate(call.arguments["path"]) == target:
+                        calls.append(call)
         if text != memory_files.last_known(calls):
             raise ToolError(
-                f"{short_repr(path)} holds text that you have not read, which would be lost. Read it "
-                "and write it again with your changes, or add to it with append."
+                f"{short_repr(path)} holds text that you have not read, which would be lost. "
+                "Read it and write it again with your changes, or add to it with append."
             )
 
     def _roots(self) -> dict[str, Path]:
@@ -137,6 +142,7 @@ class FileTools(ToolGroup):
         return {name: root.resolve() for name, root in roots.items() if root}
 
     def _locate(self, path: str, *, writing: bool = False) -> Path:
+        """Resolve a model's path. Raises `ToolError` if it leaves the allowed folders."""
         roots = self._roots()
         if writing:
             del roots["guides"]
@@ -156,7 +162,7 @@ class FileTools(ToolGroup):
 
 
 class FinishTool(ToolGroup):
-    """How a planner says that it is done."""
+    """The tool with which a planner ends its run."""
 
     @tool_method
     def finish(self, status: FinishStatus, summary: str = "") -> Finished:

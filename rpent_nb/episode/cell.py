@@ -1,4 +1,4 @@
-"""A cell or a program on an episode: from its place in the trace to its result."""
+"""Run a cell or a program on an episode, and record or preview its result."""
 
 import contextlib
 import dataclasses
@@ -24,7 +24,7 @@ from rpent_nb.tools.reserved_names import PROGRAM
 from rpent_nb.tools.result import Preview, ToolResult
 
 Guard = Callable[[], None]
-"""For the owner thread, just before a call runs. It raises `Halted` if the call is out of date."""
+"""Runs on the simulator thread just before a call. Raises `Halted` if a rewind made it stale."""
 
 
 def _script(tool: str, code: str, name: str, config: CellConfig) -> Script:
@@ -32,16 +32,21 @@ def _script(tool: str, code: str, name: str, config: CellConfig) -> Script:
 
 
 class Cell:
-    """Code that has its place in the trace. Make it on the owner thread, and run it on another.
+    """A cell or a program that has its place in the trace, and is ready to run.
 
-    A rewind to a place within it takes the code back too: it runs again, is answered from the
-    record up to that place, and goes on from there. A rewind to before it stops it.
+    Create it on the simulator thread, and run it on another.
+
+    A rewind to one of its calls rewinds the code too: it runs again, is answered from the trace up
+    to that call, and continues from there. A rewind to before the cell stops it.
 
     Args:
-        make_call: Passes one of its calls through the gate.
+        episode: The episode, whose last call is the cell.
+        call: The cell's provisional record.
+        config: The settings to run with.
+        make_call: Passes one of the code's calls through the dispatcher.
 
     Attributes:
-        call: Its record, which `run` replaces.
+        call: The cell's record, which `run` replaces with the final one.
     """
 
     def __init__(
@@ -53,21 +58,23 @@ class Cell:
     ) -> None:
         self.call = call
         self._episode, self._config, self._make_call = episode, config, make_call
-        *self._before, self._own = cells_of(episode.branch).values()
-        self._checkouts, self._duration_s = episode.checkouts, 0.0
-        self._faithful, self._meddled = True, False
+        *self._before, self._this = cells_of(episode.branch).values()
+        self._checkouts = episode.checkouts  # It changes when a person rewinds or switches branch.
+        self._duration_s = 0.0
+        self._faithful = True
+        self._files_changed_outside = False
 
     @property
     def made(self) -> list[CallRecord]:
-        """Its calls, on the branch that it is on."""
-        return self._own.calls
+        """The calls that the code has made, on the branch that it is on."""
+        return self._this.calls
 
     def run(self) -> None:
-        """Wait for the code's end, and record its result."""
+        """Run the code to its end, and record its result."""
         namespace, executor = self._episode.namespace, self._episode.sim_thread.executor
         call, config = self.call, self._config
-        script = _script(call.tool, call.arguments["code"], self._own.name, config)
-        self._meddled = survey(namespace.workspace).files != namespace.left.files
+        script = _script(call.tool, call.arguments["code"], self._this.name, config)
+        self._files_changed_outside = survey(namespace.workspace).files != namespace.left.files
         try:
             while True:
                 replay = NamespaceReplay(self.made, config, self._answer)
@@ -97,21 +104,25 @@ class Cell:
         return self.made[-1].result
 
     def _conclude(self, outcome: ExecutionOutcome) -> bool:
-        """Record the result, unless the code has to run again."""
+        """Record the result and return True, or return False if a rewind calls for a rerun."""
         episode = self._episode
         if episode.checkouts != self._checkouts and episode.tree.holds(self.call.id):
-            self._checkouts, self._own = episode.checkouts, cells_of(episode.branch)[self.call.id]
+            self._checkouts = episode.checkouts
+            self._this = cells_of(episode.branch)[self.call.id]
             return False
         self._complete(outcome)
         return True
 
     def _complete(self, outcome: ExecutionOutcome) -> None:
-        episode, options, last = self._episode, self._config.options, [self.call, *self.made][-1]
+        episode, options = self._episode, self._config.options
+        last = self.made[-1] if self.made else self.call
         namespace = episode.namespace
-        doubts, namespace.doubts = list(dict.fromkeys(namespace.doubts)), []
-        doubts += [] if self._faithful else [self._own.name]
+        diverged = list(dict.fromkeys(namespace.doubts))
+        namespace.doubts = []
+        if not self._faithful:
+            diverged.append(self._this.name)
         notice = (
-            f"Code ran again to restore its variables, and went otherwise: {', '.join(doubts)}."
+            f"Code ran again to restore its variables, and went otherwise: {', '.join(diverged)}."
         )
         result = summarise(
             outcome,
@@ -121,20 +132,20 @@ class Cell:
             is_program=self.call.tool == PROGRAM,
             steps=last.steps - self.call.steps,
             success=last.steps_to_success is not None,
-            notice=notice if doubts else None,
-            outside_files=self._meddled or None,
+            notice=notice if diverged else None,
+            outside_files=self._files_changed_outside or None,
         )
         duration_s = round(self._duration_s, 6)
         self.call = dataclasses.replace(self.call, result=result, duration_s=duration_s)
         if not outcome.lost:
-            namespace.settle([*self._before, self._own], self._config)
+            namespace.settle([*self._before, self._this], self._config)
         namespace.left = survey(namespace.workspace)
         episode.complete(self.call)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CellPreview(CellResult, Preview):
-    """What code would give."""
+    """The result that a cell or a program would have."""
 
 
 def preview_cell(
@@ -145,8 +156,18 @@ def preview_cell(
     config: CellConfig,
     attempt: Callable[[str, dict[str, Any]], ToolResult],
 ) -> CellResult:
-    """Run code on a dry_run, with copies of the variables and the workspace."""
-    options, made = config.options, list[tuple[str, ToolResult]]()
+    """Run code without recording it, using copies of the variables and the workspace.
+
+    Args:
+        episode: The episode, whose cells are rerun to make the variables.
+        dry_run: The temporary state log that the code's calls act on.
+        tool: `python` or `run_program`.
+        code: The source.
+        config: The settings to run with.
+        attempt: Makes one of the code's calls on `dry_run`.
+    """
+    options = config.options
+    made: list[tuple[str, ToolResult]] = []
 
     def answer(name: str, arguments: dict[str, Any]) -> ToolResult:
         if len(made) >= options.code_max_calls:
@@ -161,7 +182,8 @@ def preview_cell(
         with contextlib.closing(namespace):
             script = _script(tool, code, "<cell, previewed>", config)
             outcome = namespace.run(script, answer, before, config)
-    now, steps = dry_run.images(-1, options.image_side), dry_run.steps - episode.states.steps
+    now = dry_run.images(-1, options.image_side)
+    steps = dry_run.steps - episode.states.steps
     return summarise(
         outcome,
         options,

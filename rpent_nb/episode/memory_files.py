@@ -1,4 +1,4 @@
-"""The memory folder: where its notes lie, and how many writers share it without loss."""
+"""The memory folder, whose notes outlive an episode: its layout, and safe concurrent writes."""
 
 import contextlib
 import fcntl
@@ -12,17 +12,18 @@ from rpent_nb.errors import ToolError
 from rpent_nb.record.trace import CallRecord
 
 INDEX = "MEMORY.md"
-_LOCK_WAIT_S, _POLL_S = 10, 0.002
+_LOCK_WAIT_S = 10  # How long a writer waits for the lock.
+_POLL_S = 0.002  # How often it tries again.
 
 
 def index_of(folder: Path) -> Path:
-    """The index, in whatever letter case it was saved. It may not exist yet."""
+    """Return the path of `MEMORY.md`, in whatever letter case it has. It may not exist yet."""
     found = (p for p in folder.glob("*") if p.name.lower() == INDEX.lower() and p.is_file())
     return min(found, default=folder / INDEX)
 
 
 def places(task: Task) -> dict[str, str]:
-    """The paths of the notes on all tasks, on a task's suite, and on the task itself."""
+    """Return the relative paths of the notes on `all` tasks, on the `suite`, and on the `task`."""
     return {
         "all": "global/lessons.md",
         "suite": f"task-family/{task.suite}.md",
@@ -31,19 +32,23 @@ def places(task: Task) -> dict[str, str]:
 
 
 def relevant(folder: Path, task: Task) -> list[str]:
-    """The notes that there are for a task, the most specific first."""
-    own = places(task)
-    paths = [folder / own["task"], folder / own["suite"], *sorted(folder.glob("global/[!.]*"))]
+    """Return the relative paths of the existing notes for a task, the most specific first."""
+    locations = places(task)
+    paths = [
+        folder / locations["task"],
+        folder / locations["suite"],
+        *sorted(folder.glob("global/[!.]*")),
+    ]
     return [path.relative_to(folder).as_posix() for path in paths if path.is_file()]
 
 
 def extended(text: str, more: str) -> str:
-    """A text with more after it, from a new line."""
+    """Return `text` with `more` appended, starting on a new line."""
     return f"{text}\n{more}" if text and not text.endswith("\n") else text + more
 
 
 def last_known(calls: Iterable[CallRecord]) -> str:
-    """What a file holds if nothing but these reads and writes of it has happened."""
+    """Return what a file would hold if these reads and writes were all that happened to it."""
     text = ""
     for call in calls:
         content = (call.arguments if "content" in call.arguments else call.result.data)["content"]
@@ -55,7 +60,11 @@ def last_known(calls: Iterable[CallRecord]) -> str:
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Keep other writers out, in any thread or process. One that dies loses the lock."""
+    """Lock the memory against writers in any thread or process. A process that dies unlocks it.
+
+    Raises:
+        ToolError: If the lock does not become free in time.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     deadline = time.monotonic() + _LOCK_WAIT_S
     with (folder / files.LOCK).open("ab") as lock:

@@ -11,25 +11,26 @@ from rpent_nb.record.writer import SCRATCH
 
 
 def written(directory: Path, calls: Iterable[CallRecord]) -> dict[Path, bytes]:
-    """The scratch files that these calls leave behind in a run directory."""
-    root, found = directory.resolve() / SCRATCH, dict[Path, str]()
-    for call in calls if root.is_dir() else ():
+    """Return the contents, by path, of the scratch files that these calls leave in a run."""
+    root = directory.resolve() / SCRATCH
+    if not root.is_dir():
+        return {}
+    found: dict[Path, str] = {}
+    for call in calls:
         if call.tool == "write_text_file" and not call.result.error:
             path = (directory / call.arguments["path"]).resolve()
             if root in path.parents:
-                old = (
-                    files.normalize_newlines(found.get(path, ""))
-                    if call.arguments.get("append")
-                    else ""
-                )
+                old = ""
+                if call.arguments.get("append"):
+                    old = files.normalize_newlines(found.get(path, ""))
                 found[path] = memory_files.extended(old, call.arguments["content"])
     return {path: text.encode() for path, text in found.items()}
 
 
 def switch(old: dict[Path, bytes], new: dict[Path, bytes]) -> None:
-    """Replace one branch's files by another's. A file that somebody has changed since stays."""
+    """Replace one branch's scratch files with another's, except any that were changed since."""
     for path in [*(old.keys() - new.keys()), *new]:
-        with contextlib.suppress(OSError):  # Something else is in its place, and stays too.
+        with contextlib.suppress(OSError):  # Such as a folder in its place, which is left alone.
             if path.exists() and path.read_bytes() != old.get(path):
                 continue
             if path in new:

@@ -1,7 +1,8 @@
-"""Run one valid call, on the simulator's thread.
+"""Run one validated call, on the simulator thread.
 
-What a user's tool does to the robot, through `robo`, `sim` or a session that it holds, is part of
-its own call, as a skill's moves are. So it is previewed, stopped and rewound as one.
+Whatever a user-defined tool does to the robot, through `robo`, `sim` or a session that it holds,
+counts as part of that one call, as a skill's moves do. So it is previewed, stopped and rewound as a
+whole.
 """
 
 from __future__ import annotations
@@ -41,30 +42,36 @@ from rpent_nb.tools.result import ToolResult
 from rpent_nb.tools.robo import Robo
 
 MAX_REPLY = 100_000
+"""The most characters that a user-defined tool may return."""
 
 _thread = threading.local()
 
 
 def active_user_tool(sim_thread: SimThread) -> ToolRunner | None:
-    """The call whose user's function is running on this thread and sim_thread, if there is one."""
+    """Return the runner of the user-defined tool that the caller is inside, or None.
+
+    A tool that runs on another session's simulator thread does not count.
+    """
     call: ToolRunner | None = getattr(_thread, "call", None)
     return call if call and call.sim_thread is sim_thread else None
 
 
 def require_outside_user_tool(sim_thread: SimThread, action: str) -> None:
-    """Raise `UsageError` if the caller is a user's tool."""
+    """Raise `UsageError`, naming the `action`, if the caller is inside a user-defined tool."""
     if active_user_tool(sim_thread):
         raise UsageError(f"A tool can't {action}. It can call other tools, and use sim.")
 
 
 @dataclass(frozen=True)
 class ToolRunner:
-    """The place in which a call runs.
+    """Runs tools against an episode or a preview of it.
 
     Attributes:
-        states: The episode, or a preview's copy of it.
-        halt: Says whether the call is to stop.
-        callers: The user's tools that are running, outermost first.
+        episode: The episode, which is marked when a privileged or user-defined tool is used.
+        states: The state log that the tool acts on: the episode's, or a preview's.
+        options: They decide which tools there are, and their limits.
+        halt: Returns whether the call should stop.
+        callers: The names of the user-defined tools that are running, outermost first.
     """
 
     episode: Episode
@@ -75,22 +82,28 @@ class ToolRunner:
 
     @property
     def sim_thread(self) -> SimThread:
+        """The episode's simulator thread."""
         return self.episode.sim_thread
 
     @property
     def table(self) -> ToolTable:
-        """What a user's tool can call: those that are off too, and for its own name the usual."""
-        own = {
-            k: v for k, v in user_tools.find(self.options.tools).items() if k not in self.callers
+        """The tools that a user-defined tool can call, including disabled ones but not `finish`.
+
+        If a running tool replaces a built-in one, its name refers to the built-in one here.
+        """
+        user_defined = {
+            name: tool
+            for name, tool in user_tools.find(self.options.tools).items()
+            if name not in self.callers
         }
-        usual = builtin_tools(self.sim_thread.robot, self.options)
-        return {name: tool for name, tool in (usual | own).items() if name != "finish"}
+        builtin = builtin_tools(self.sim_thread.robot, self.options)
+        return {name: tool for name, tool in (builtin | user_defined).items() if name != "finish"}
 
     def run(self, tool: Tool, arguments: Mapping[str, Any]) -> ToolResult:
-        """Run a tool with valid arguments."""
+        """Run a tool with validated arguments, and return its result. Errors propagate."""
         if tool.group is None:
-            self._note(tool)  # First, since its error may tell the truth too.
-            return self._run_own(tool, arguments)
+            self._mark_episode(tool)  # First, because an error may expose ground truth too.
+            return self._run_user_tool(tool, arguments)
         context = ToolContext(
             self.states,
             self.options,
@@ -99,8 +112,9 @@ class ToolRunner:
             output_dir=self.episode.writer.path,
         )
         reply = tool.function(tool.group(context), **arguments)
-        self._note(tool)
-        data, step = to_jsonable(reply.model_dump(exclude_none=True)), reply.pictured_step()
+        self._mark_episode(tool)
+        data = to_jsonable(reply.model_dump(exclude_none=True))
+        step = reply.pictured_step()
         if step is None or self.options.no_images:
             return ToolResult(data, summary=reply.summary_line())
         images = self.frame(step)
@@ -109,83 +123,89 @@ class ToolRunner:
         return ToolResult(data, images, summary=reply.summary_line())
 
     def call(self, name: str, /, **arguments: Any) -> ToolResult:
-        """For a user's tool: call another."""
-        self._go_on()
+        """Call another tool from inside a user-defined tool."""
+        self._prepare_nested_use()
         if name not in (table := self.table):
             raise ToolError(unknown_name_message("tool", name, table))
         return self.run(table[name], table[name].validate(to_jsonable(arguments)))
 
     def step(self, action: Floats) -> bool:
-        """For a user's tool: take one step, and say whether the episode is solved."""
-        self._go_on()
+        """Take one step from inside a user-defined tool, and return whether the task is solved."""
+        self._prepare_nested_use()
         self.states.advance(action, self.options.max_episode_steps)
         return self.states.success
 
     def frame(self, step: int = -1) -> CameraImages:
-        """The cameras' images after some calls."""
+        """Return the cameras' images after `step` calls. -1 is the present state."""
         return self.states.images(step, self.options.image_side)
 
-    def _go_on(self) -> None:
+    def _prepare_nested_use(self) -> None:
         if active_user_tool(self.sim_thread) is None:
             raise UsageError("A tool's robo and sim work only during its call, on its own thread.")
         if self.halt():
             raise ToolError("The call was interrupted.")
         self.states.absorb_external_writes()
 
-    def _note(self, tool: Tool) -> None:
+    def _mark_episode(self, tool: Tool) -> None:
         """Mark the episode for this tool's use. Previews count, because the caller saw the data."""
         if tool.privileged:
             self.episode.mark_privileged()
         if tool.is_user_defined:
             self.episode.note_user_tools([tool.name])
 
-    def _run_own(self, tool: Tool, arguments: Mapping[str, Any]) -> ToolResult:
-        inner, row = (
-            dataclasses.replace(self, callers=(*self.callers, tool.name)),
-            self.states.index,
-        )
+    def _run_user_tool(self, tool: Tool, arguments: Mapping[str, Any]) -> ToolResult:
+        inner = dataclasses.replace(self, callers=(*self.callers, tool.name))
+        start_index = self.states.index
         given = {
-            "robo": Robo((one.method for one in inner.table.values()), inner.call),
+            "robo": Robo((other.method for other in inner.table.values()), inner.call),
             "sim": Sim(lambda: self.states, lambda: self.options, inner.step),
         }
         wanted = inspect.signature(tool.function).parameters
-        outer, _thread.call = getattr(_thread, "call", None), inner
+        outer = getattr(_thread, "call", None)
+        _thread.call = inner
         try:
             value = tool.function(
-                **tool.typed(arguments), **{k: given[k] for k in given if k in wanted}
+                **tool.typed(arguments), **{name: given[name] for name in given if name in wanted}
             )
-            value = asyncio.run(value) if inspect.iscoroutine(value) else value
+            if inspect.iscoroutine(value):
+                value = asyncio.run(value)
             result = _as_result(value)
         except (ToolError, SimulatorError):
             raise
-        except (Exception, SystemExit) as error:  # Somebody else's code: anything may go wrong.
-            raise self._blame(tool, error) from error
+        except (Exception, SystemExit) as error:  # A user's code may raise anything.
+            raise self._report_failure(tool, error) from error
         finally:
             _thread.call = outer
             self.states.absorb_external_writes()
         if len(result.text) > MAX_REPLY:
             raise ToolError(f"{tool.name} returned over {MAX_REPLY:,} characters. Return less.")
-        if self.states.index == row:
+        if self.states.index == start_index:
             return result
         images = {} if self.options.no_images else self.frame()
         return ToolResult(
             {**result.data, "success": self.states.success}, images, summary=result.summary
         )
 
-    def _blame(self, tool: Tool, error: BaseException) -> ToolError:
-        """The caller gets one line, and the log the traceback."""
-        file, secrets = inspect.unwrap(tool.function).__code__.co_filename, self.options.secrets
+    def _report_failure(self, tool: Tool, error: BaseException) -> ToolError:
+        """Log a user-defined tool's traceback, and return a one-line error for its caller."""
+        file = inspect.unwrap(tool.function).__code__.co_filename
+        secrets = self.options.secrets
         lines = [
-            at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == file
+            frame.lineno
+            for frame in traceback.extract_tb(error.__traceback__)
+            if frame.filename == file
         ]
-        whole = "".join(traceback.format_exception(error))
-        self.episode.writer.log(redaction.redact(f"tool: {tool.name} failed\n{whole}", secrets))
+        full_traceback = "".join(traceback.format_exception(error))
+        self.episode.writer.log(
+            redaction.redact(f"tool: {tool.name} failed\n{full_traceback}", secrets)
+        )
         where = f" at line {lines[-1]}" if lines else ""
-        said = redaction.redact(format_error(error), secrets)[:2000]
-        return ToolError(f"{tool.name} failed{where}: {said}")
+        message = redaction.redact(format_error(error), secrets)[:2000]
+        return ToolError(f"{tool.name} failed{where}: {message}")
 
 
 def _as_result(value: Any) -> ToolResult:
+    """Convert a user-defined tool's return value. A non-empty `error` key raises `ToolError`."""
     if isinstance(value, ToolResult):
         return ToolResult(
             to_jsonable(value.data),

@@ -1,4 +1,4 @@
-"""Which tools there are under given options."""
+"""Work out which tools a robot has under given options, and which of them a model is offered."""
 
 from collections.abc import Iterable
 
@@ -15,17 +15,22 @@ ToolTable = dict[str, Tool]
 
 CODE_TOOLS = CodeTools.tools
 
+# The tools that each `policy_mode` offers the model. Any other mode offers the whole table.
 _OFFERED = {"code": (CELL, "finish"), "program": (PROGRAM, "finish"), "generate": ()}
 
 
 def builtin_tools(robot: Robot, options: Options) -> ToolTable:
-    """The robot's tools and the common ones, whatever is replaced or switched off."""
+    """Return the robot's tools, the file tools and `finish`, even if replaced or disabled."""
     groups: Iterable[type[ToolGroup]] = [*robot.tools(options), FileTools, FinishTool]
     return {name: tool for group in groups for name, tool in group.tools.items()}
 
 
 def tool_table(robot: Robot, options: Options) -> ToolTable:
-    """The methods of `robo`, by name. Raises `UsageError` if the options name a wrong one."""
+    """Return the methods of `robo` by name: built-in and user-defined tools, unless disabled.
+
+    Raises:
+        UsageError: If `disabled_tools` names an unknown tool, or `finish`.
+    """
     table = builtin_tools(robot, options) | user_tools.find(options.tools)
     choices = [name for name in table if name != "finish"]
     for name in options.disabled_tools:
@@ -37,12 +42,12 @@ def tool_table(robot: Robot, options: Options) -> ToolTable:
 
 
 def model_visible_tools(robot: Robot, options: Options) -> ToolTable:
-    """The tools that a planner is told of, by name."""
+    """Return the tools that the model is offered, by name."""
     table = tool_table(robot, options)
     names = _OFFERED.get(options.policy_mode, listed(table))
     return {name: (table | CODE_TOOLS)[name] for name in names}
 
 
 def listed(table: ToolTable) -> ToolTable:
-    """Those of some tools that a model may be told of."""
+    """Return the tools of a table that may be described to a model."""
     return {name: tool for name, tool in table.items() if tool.listed}

@@ -1,4 +1,4 @@
-"""What a call gives back."""
+"""The results of tool calls and of previews."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rpent_nb._util.display import RichDisplay
 
-if TYPE_CHECKING:  # The sandbox has this module, and not that one.
+if TYPE_CHECKING:  # The sandbox imports this module, and can't read `arrays`.
     from rpent_nb._util.arrays import Floats, Image
 
 
 class ImageLabel(NamedTuple):
-    """A label, and the pixel that it points to."""
+    """A short text to draw on an image, and the pixel (`row`, `col`) that it points to."""
 
     text: str
     row: int
@@ -23,12 +23,13 @@ class ImageLabel(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ToolResult(RichDisplay):
-    """The result of one call.
+    """The result of one tool call.
 
     Attributes:
-        data: The answer. For a call that failed it is `{"error": message}`.
-        images: Camera name to upright uint8 HxWx3 image, each rendered on first access.
-        summary: The tool's own few words on the outcome, for the trace. It may be empty.
+        data: The answer, in JSON types. For a call that failed, it is `{"error": message}`.
+        images: Upright RGB images by camera name, uint8 with shape (height, width, 3). Each is
+            rendered on first access. It is empty for a tool that returns no images.
+        summary: The tool's own short description of the outcome, for the trace. It may be empty.
     """
 
     data: dict[str, Any]
@@ -37,12 +38,12 @@ class ToolResult(RichDisplay):
 
     @property
     def text(self) -> str:
-        """What a planner reads: `data` as JSON."""
+        """The text that a planner reads: `data` as JSON."""
         return json.dumps(self.data, ensure_ascii=False)
 
     @property
     def error(self) -> str | None:
-        """Why the call failed, or None."""
+        """The message that says why the call failed, or None if it did not."""
         return self.data.get("error")
 
     def __repr__(self) -> str:
@@ -51,11 +52,13 @@ class ToolResult(RichDisplay):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Preview(ToolResult):
-    """What a call would give.
+    """The result that a call would have. The robot is put back, and no call is recorded.
+
+    It has the `data`, `images` and `summary` of a `ToolResult`.
 
     Attributes:
-        hand_path: Where the hand is before the call and after each of its steps, in world metres.
-            Shape (steps + 1, 3).
+        hand_path: The end effector's position before the call and after each of its steps, in
+            metres in the world frame. Shape (steps + 1, 3).
     """
 
     hand_path: Floats = field(kw_only=True)

@@ -1,4 +1,4 @@
-"""The tools as methods, with completion and help. The sandbox uses this very module."""
+"""`robo`: the tools as Python methods, with completion and help. The sandbox imports this too."""
 
 import inspect
 from collections.abc import Callable, Iterable
@@ -13,7 +13,7 @@ class NoSuchTool(ToolError, AttributeError):  # noqa: N818
 
 
 class Method(NamedTuple):
-    """A tool as `robo` shows it."""
+    """The name, signature and docstring that a tool has as a method of `robo`."""
 
     name: str
     signature: inspect.Signature
@@ -40,6 +40,16 @@ class Robo:
     """One method for each tool: `robo.move_to([0, 0, 0.3])`. Each returns a `ToolResult`."""
 
     def __init__(self, tools: Iterable[Method], call: Callable[..., ToolResult]) -> None:
+        """Give the object a method for each tool. Users get one from `Session.robo`.
+
+        A method takes its tool's arguments by position or by keyword. It raises `ToolError` if they
+        are invalid, or if the call fails. A user-defined tool receives a `Robo` by declaring a
+        parameter named `robo`.
+
+        Args:
+            tools: The tools to expose.
+            call: Makes a call, given the tool's name and then its arguments as keywords.
+        """
         vars(self).update({tool.name: _bind(tool, call) for tool in tools})
 
     def __getattr__(self, name: str) -> Callable[..., ToolResult]:

@@ -1,4 +1,4 @@
-"""A user's own tools: how functions are declared, found and checked."""
+"""User-defined tools: how their functions are declared, found and checked."""
 
 import functools
 import inspect
@@ -16,7 +16,9 @@ from rpent_nb.tools.reserved_names import CELL, PROGRAM
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_MARK, _CODE = "rpent_privileged", "rpent_code"
+# Attributes that this module sets on a user's function.
+_MARK = "rpent_privileged"
+_CODE = "rpent_code"
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,47}")  # With an SDK's prefix, providers allow 64.
 _RESERVED = ("finish", "view_env_state", CELL, PROGRAM)
 
@@ -26,14 +28,25 @@ def tool(function: F, /, *, privileged: bool = ...) -> F: ...
 @overload
 def tool(*, privileged: bool = ...) -> Callable[[F], F]: ...
 def tool(function: F | None = None, /, *, privileged: bool = True) -> F | Callable[[F], F]:
-    """Mark a typed function as a tool, for `--tools`. `Session.tool` also adds it to a session.
+    """Mark a typed function as a tool, for the `tools` option.
 
-    Its docstring and its annotations are what a model is told. A parameter named `robo` is given
-    the other tools, and one named `sim` the simulator.
+    Use it as `@rp.tool` or `@rp.tool(privileged=False)`. `Session.tool` does the same, and also
+    adds the tool to a session.
+
+    The model is shown the function's docstring and annotations. Two parameters are filled in for it
+    and hidden from the model: `robo` gets the other tools, and `sim` the simulator.
 
     Args:
-        function: It returns a dict, a dataclass, a pydantic model, a plain value or nothing.
-        privileged: Say False only if it hands out no ground truth, and does not act on any.
+        function: It may return a dict, a dataclass, a pydantic model, a plain value or nothing.
+        privileged: Whether using it marks the result as `privileged`. Give False only if it neither
+            exposes ground truth nor acts on any.
+
+    Returns:
+        The same function, which can still be called directly. Without `function`, a decorator.
+
+    Raises:
+        UsageError: If its name is invalid or reserved, or a parameter is untyped, variadic,
+            positional-only, or of a type that JSON can't hold.
     """
 
     def mark(function: F) -> F:
@@ -45,13 +58,19 @@ def tool(function: F | None = None, /, *, privileged: bool = True) -> F | Callab
 
 
 def find(sources: Iterable[Any]) -> dict[str, Tool]:
-    """The tools that the option `tools` gives. Of two with one name, the later wins."""
-    tools = (define(one, getattr(one, _MARK, True)) for one in functions(sources))
+    """Return the tools that the `tools` option names, by name. A later one replaces a namesake."""
+    tools = (define(function, getattr(function, _MARK, True)) for function in functions(sources))
     return {tool.name: tool for tool in tools}
 
 
 def functions(sources: Iterable[Any]) -> list[Any]:
-    """A module gives its marked functions or, if it has none, all the public ones it defines."""
+    """Return the functions that the `tools` option names.
+
+    Args:
+        sources: Functions, or strings of the form `module`, `file.py` or `module:function`. A
+            module gives its functions marked with `tool` or, if it has none, all the public
+            functions that it defines.
+    """
     found = []
     for source in sources:
         found += _load(source) if isinstance(source, str) else [source]
@@ -59,7 +78,7 @@ def functions(sources: Iterable[Any]) -> list[Any]:
 
 
 def source_text(sources: Iterable[Any]) -> str:
-    """Their names, marks and code, for a hash."""
+    """Return the tools' names, `privileged` flags and source as one text, for hashing."""
     tools = find(sources).values()
     return replace_surrogates(
         "\n".join(sorted(f"{t.name} {t.privileged}\n{code(t.function)}" for t in tools))
@@ -67,19 +86,19 @@ def source_text(sources: Iterable[Any]) -> str:
 
 
 def code(function: Any) -> str:
-    """A function's source, or its whole file's if it has one. Failing that, its name."""
-    home = sys.modules.get(function.__module__)
-    in_file = function.__module__ != "__main__" and hasattr(home, "__file__")
+    """Return the source of a function's file, or of the function alone, or else its name."""
+    module = sys.modules.get(function.__module__)
+    in_file = function.__module__ != "__main__" and hasattr(module, "__file__")
     try:
         return getattr(function, _CODE, None) or inspect.getsource(
-            home if in_file and home else function
+            module if in_file and module else function
         )
     except (OSError, TypeError):
         return function_name(function)
 
 
 def attach_code(function: Any, text: str) -> None:
-    """Say what `code` is to give, in a process that was sent the function without its source."""
+    """Set what `code` returns for a function that reached this process without its source."""
     _attributes(function)[_CODE] = text
 
 
@@ -88,7 +107,11 @@ def _attributes(function: Any) -> dict[str, Any]:
 
 
 def define(function: Any, privileged: bool) -> Tool:
-    """Raises `UsageError` unless a model could be told of the function, and call it."""
+    """Return the `Tool` for a user's function.
+
+    Raises:
+        UsageError: If it can't be described to a model, or called with JSON arguments.
+    """
     if not inspect.isfunction(function) and not inspect.ismethod(function):
         raise UsageError(f"A tool must be a Python function, not {short_repr(function)}.")
     return _define(function, privileged)
@@ -96,28 +119,31 @@ def define(function: Any, privileged: bool) -> Tool:
 
 @functools.lru_cache(256)
 def _define(function: Any, privileged: bool) -> Tool:
-    made = Tool(function, privileged)
-    if not _NAME.fullmatch(name := made.name) or name in _RESERVED:
+    definition = Tool(function, privileged)
+    if not _NAME.fullmatch(name := definition.name) or name in _RESERVED:
         raise UsageError(
-            f"A tool can't be named {short_repr(name)}. Use up to 48 letters, digits and underscores, "
-            f"a letter first, and none of {', '.join(_RESERVED)}."
+            f"A tool can't be named {short_repr(name)}. Use up to 48 letters, digits and "
+            f"underscores, a letter first, and none of {', '.join(_RESERVED)}."
         )
-    for one in inspect.signature(function).parameters.values():
-        if one.kind not in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY):
-            raise UsageError(f"The tool {name} must take {one.name} as one named argument.")
-        if one.annotation is one.empty and one.name in made.signature.parameters:
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise UsageError(f"The tool {name} must take {parameter.name} as one named argument.")
+        if (
+            parameter.annotation is parameter.empty
+            and parameter.name in definition.signature.parameters
+        ):
             raise UsageError(
-                f"The argument {one.name} of the tool {name} needs a type, as in "
-                f"`{one.name}: float`. Only `robo` and `sim`, which it is handed, need none."
+                f"The argument {parameter.name} of the tool {name} needs a type, as in "
+                f"`{parameter.name}: float`. Only `robo` and `sim`, which it is handed, need none."
             )
     try:
-        made.schema  # noqa: B018
-    except Exception as error:  # Annotations are somebody else's code.
+        definition.schema  # noqa: B018
+    except Exception as error:  # Evaluating a user's annotations may raise anything.
         raise UsageError(
             f"The tool {name} has an argument that JSON can't hold. Use numbers, text, booleans, "
             f"Literal, lists, dicts or pydantic models. {format_error(error)[:200]}"
         ) from None
-    return made
+    return definition
 
 
 def _load(source: str) -> list[Any]:
@@ -127,12 +153,14 @@ def _load(source: str) -> list[Any]:
         module = plugins.find_module(source)
     except RPentError:
         raise
-    except Exception as error:  # Somebody else's code: anything may go wrong in it.
+    except Exception as error:  # Importing a user's module may raise anything.
         raise UsageError(
             f"Can't load the tools {short_repr(source, 200)}: {format_error(error)}"
         ) from error
-    every = {name: one for name, one in vars(module).items() if inspect.isfunction(one)}
-    own = [f for name, f in every.items() if f.__module__ == module.__name__ and name[0] != "_"]
-    if not (found := [one for one in every.values() if hasattr(one, _MARK)] or own):
+    by_name = {name: value for name, value in vars(module).items() if inspect.isfunction(value)}
+    public = [
+        f for name, f in by_name.items() if f.__module__ == module.__name__ and name[0] != "_"
+    ]
+    if not (found := [value for value in by_name.values() if hasattr(value, _MARK)] or public):
         raise UsageError(f"{short_repr(source, 200)} has no tool. Mark a function with @rp.tool.")
     return found
