@@ -1,4 +1,4 @@
-"""Where a planner's calls queue, and where a person can hold, change or refuse the first."""
+"""The queue of a planner's calls, where a person can hold, edit or reject the next one."""
 
 from __future__ import annotations
 
@@ -20,13 +20,18 @@ from rpent_nb.runner.run_state import RunState
 
 @dataclass(eq=False)
 class PendingCall:
-    """One call on its way through.
+    """One call, from when it joins the debugger's queue until it has ended.
 
     Attributes:
-        request: As it stands, with a person's edits.
-        asked: As the planner made it.
+        request: The call as it now stands, with any edits by a person.
+        asked: The call as the planner made it.
+        serial: How many of the run's calls came before it.
+        cell: For a call that code makes, that cell's `PendingCall`.
+        text: The model's message in the reply that made the call.
+        reasoning: The model's visible reasoning in that reply.
+        reason: Which breakpoint held it, if one did.
         call: Its record, once it has one.
-        cell: For a call that code makes, that cell's pending.
+        done: Whether it has left the queue.
     """
 
     request: ValidatedCall
@@ -41,13 +46,15 @@ class PendingCall:
 
 
 class CallDebugger:
-    """Lets one call through at a time. Every method may be called from any thread.
+    """Lets a planner's calls through one at a time. Any thread may call any method.
 
-    A cell stays at the head of the queue while its code runs, and its calls go before it.
+    A cell stays in the queue while its code runs, and the calls that it makes go ahead of it.
 
     Attributes:
-        breakpoints: Each is tried on every call. A hit sets `paused`.
-        on_hold: Told when a call begins to wait for a person, and with None when that ends.
+        paused: Whether the next call will be held.
+        breakpoints: Each is tested on every call. A hit sets `paused`.
+        on_hold: Called with a call when it begins to wait for a person, and with None when the wait
+            ends.
     """
 
     def __init__(self, episode: Episode, run_state: RunState) -> None:
@@ -57,44 +64,56 @@ class CallDebugger:
         self._episode, self._run_state, self._changed = episode, run_state, run_state.changed
         self._queue = collections.deque[PendingCall]()
         self._held: PendingCall | None = None
-        self._released, self._serials = False, itertools.count()
+        self._released = False  # Whether a call has been let through, and has not ended.
+        self._serials = itertools.count()
         self._previous: CallRecord | None = None
-        self._judge: threading.Thread | None = None
+        self._breakpoint_thread: threading.Thread | None = None
 
     @property
     def still(self) -> bool:
-        """Whether no call of the planner's is moving, and none can until a person says so."""
+        """Whether no call of the planner's is running, and none can until a person allows it."""
         with self._changed:
             return self.paused and not self._released
 
     @property
     def pending(self) -> Proposal | None:
-        """The call that waits for a person."""
+        """The call that is held for a person, or None."""
         with self._changed:
             return self.describe(self._held) if self._held and not self._run_state.ending else None
 
     @property
     def depends_on_caller(self) -> bool:
-        """Whether the run is waiting for the calling thread, as for a listener or a breakpoint."""
+        """Whether the run is waiting for this thread, as it does in a listener or breakpoint."""
         return (
             self._episode.sim_thread.executor.is_current
-            or threading.current_thread() is self._judge
+            or threading.current_thread() is self._breakpoint_thread
         )
 
     @contextlib.contextmanager
     def admit(
         self, request: ValidatedCall, cell: PendingCall | None = None
     ) -> Iterator[PendingCall]:
-        """For the planner: wait until the call may run. The next waits for the block's end."""
+        """Block the planner until its call may run. The next call waits for the `with` block.
+
+        Args:
+            request: The call.
+            cell: The cell that makes it, if code does.
+
+        Yields:
+            The pending call, whose `request` a person may have edited or rejected.
+
+        Raises:
+            RunEnded: If the run ends first.
+        """
         pending = PendingCall(request, request, next(self._serials), cell)
         try:
             with self._changed:
                 self._enter(pending)
             with self._run_state.clock.stopped():
                 if self.breakpoints:
-                    self._judge = threading.current_thread()
+                    self._breakpoint_thread = threading.current_thread()
                     pending.reason = first_hit(self.breakpoints, self.describe(pending))
-                    self._judge = None
+                    self._breakpoint_thread = None
                 self._hold(pending)
             yield pending
         finally:
@@ -106,7 +125,7 @@ class CallDebugger:
                 self._changed.notify_all()
 
     def describe(self, pending: PendingCall) -> Proposal:
-        """A call as a person sees it. Changing that changes nothing here."""
+        """Return a copy of a pending call, for a person or a breakpoint to look at."""
         request = pending.request
         return Proposal(
             tool=request.tool,
@@ -129,7 +148,7 @@ class CallDebugger:
         self._episode.events.notify_changed()
 
     def resume(self) -> None:
-        """Let the held call go, and those after it."""
+        """Release the held call, and stop holding later ones."""
         with self._changed:
             self.paused = False
             if self._held:
@@ -138,20 +157,29 @@ class CallDebugger:
         self._episode.events.notify_changed()
 
     def release(self) -> None:
-        """Let the held call go. For use inside `holding`."""
+        """Release the held call. Call this inside a `holding` block."""
         self._held, self._released = None, True
         self._changed.notify_all()
         self._episode.events.notify_changed()
 
     def wait(self, timeout: float | None) -> Proposal | None:
-        """The call that is held next, or None once the run is ending."""
+        """Wait for a call to be held, and return it. Return None once the run is ending.
+
+        Raises:
+            TimeoutError: After `timeout` seconds.
+        """
         with self._changed:
             self._wait(lambda: self._held, timeout)
             return self.pending
 
     @contextlib.contextmanager
     def holding(self, timeout: float | None = None) -> Iterator[PendingCall]:
-        """The held call, which nobody else can touch meanwhile. A paused run's is waited for."""
+        """Yield the held call, with the lock taken. If the run is paused, wait for one first.
+
+        Raises:
+            UsageError: If the run has ended, or is not paused.
+            TimeoutError: After `timeout` seconds.
+        """
         with self._changed:
             self._wait(lambda: self._held or not self.paused, timeout)
             if ending := self._run_state.ending:
@@ -161,19 +189,26 @@ class CallDebugger:
             yield self._held
 
     def outcome(self, pending: PendingCall) -> CallRecord:
-        """Wait for the record of a call that was let go, and for any code to come to rest."""
+        """Wait as `settle` does, and return the call's record.
+
+        Raises:
+            UsageError: If the run ended before the call could run.
+        """
         self.settle(pending)
         if pending.call is None:
             raise UsageError("The run ended before the call could run.")
         return pending.call
 
     def settle(self, pending: PendingCall) -> None:
-        """Wait until a call that was let go has ended, with its cell, or the next one is held."""
+        """Wait until a released call and its cell have ended, or another call is held."""
         with self._changed:
             self._changed.wait_for(lambda: (pending.cell or pending).done or self._held)
 
     def release_stale_call(self) -> PendingCall | None:
-        """The world has jumped. If code waits for a call, let that go to find it out of date."""
+        """After a rewind, release and return the held call if a cell made it.
+
+        The cell then finds the call stale, and stops or runs again.
+        """
         with self._changed:
             if (held := self._held) is None or held.cell is None:
                 return None
@@ -181,7 +216,7 @@ class CallDebugger:
             return held
 
     def require_free_thread(self) -> None:
-        """Refuse to wait for the run on a thread that the run is waiting for."""
+        """Raise `UsageError` if waiting for the run on this thread would deadlock."""
         if self.depends_on_caller:
             raise UsageError(
                 "A listener or a breakpoint can't wait for the run, which waits for it. "

@@ -1,4 +1,4 @@
-"""What a model is told of a person's doings. None of it gives ground truth away."""
+"""The messages that tell a model what a person did. None of them exposes ground truth."""
 
 import json
 from collections.abc import Sequence
@@ -8,53 +8,62 @@ from rpent_nb.record.call_tree import CallTree
 from rpent_nb.record.trace import RAW_STEPS, RAW_WRITE, CallRecord, format_call_in_full
 from rpent_nb.tools.reserved_names import CELL
 
-_MOST_LISTED = 10
+_MAX_LISTED_CALLS = 10
 
 
 def rejection(reason: str) -> str:
-    """The error of a call that a person refused."""
-    return f"A person rejected this call, so it did not run{f': {reason}' if reason else '.'}"
+    """Return the error message for a call that a person rejected."""
+    message = "A person rejected this call, so it did not run"
+    return f"{message}: {reason}" if reason else f"{message}."
 
 
 def edit(call: CallRecord) -> list[str]:
-    """That a call ran with other arguments than the planner gave, if it did."""
+    """Return a sentence that says how a person edited a call, or an empty list if nobody did."""
     if call.proposed is None:
         return []
-    return [f"A person edited this call before it ran. It ran as {_spell(call)}."]
+    return [f"A person edited this call before it ran. It ran as {_format_call(call)}."]
 
 
 def within(calls: Sequence[CallRecord]) -> list[str]:
-    """What a person did while a cell ran. `calls` are those that follow it on its branch."""
-    told = []
+    """Return sentences on what a person did while a cell ran, given the calls that follow it."""
+    sentences = []
     for call in calls:
         if call.cell is None and call.moved:
-            told.append(_describe(call))
+            sentences.append(_describe(call))
         elif call.rejected:
-            told.append(f"At {_spell(call)}: {call.result.error}")
+            sentences.append(f"At {_format_call(call)}: {call.result.error}")
         elif call.proposed is not None:
-            told.append(f"A person edited a call before it ran. It ran as {_spell(call)}.")
-    return ["While the code ran:", *told[-_MOST_LISTED:]] if told else []
+            sentences.append(
+                f"A person edited a call before it ran. It ran as {_format_call(call)}."
+            )
+    return ["While the code ran:", *sentences[-_MAX_LISTED_CALLS:]] if sentences else []
 
 
 def changes(tree: CallTree, seen: int | None) -> list[str]:
-    """What has happened to the world since the call `seen`, which is the last the model knows."""
-    shared, told = tree.shared(seen), []
+    """Return sentences on how the world has changed since the model last heard of it.
+
+    Args:
+        tree: The episode's calls.
+        seen: The id of the last call that the model knows of, or None for the episode's start.
+    """
+    shared = tree.shared(seen)
+    sentences = []
     if undone := tree.depth(seen) - shared:
         place = f"after call {shared}" if shared else "at the start"
         calls = "The call after that is" if undone == 1 else f"The {undone} calls after that are"
-        told.append(f"A person rewound the world to how it was {place}. {calls} undone.")
+        sentences.append(f"A person rewound the world to how it was {place}. {calls} undone.")
     if any(call.is_cell and call.author == "person" for call in tree.path[shared:]):
-        told.append("A person ran code, which may have changed your variables.")
+        sentences.append("A person ran code, which may have changed your variables.")
     elif undone and any(call.tool == CELL for call in tree.path_to(seen)):
-        told.append("Your variables are as they were then.")
+        sentences.append("Your variables are as they were then.")
     moves = [call for call in tree.path[shared:] if call.moved]
-    told += [_describe(call) for call in moves[-_MOST_LISTED:]]
-    if len(moves) > _MOST_LISTED:
-        told.insert(-_MOST_LISTED, f"There were {len(moves)} moves. These are the last.")
-    return [*told, "What you saw before may be out of date."] if told else []
+    sentences += [_describe(call) for call in moves[-_MAX_LISTED_CALLS:]]
+    if len(moves) > _MAX_LISTED_CALLS:
+        sentences.insert(-_MAX_LISTED_CALLS, f"There were {len(moves)} moves. These are the last.")
+    return [*sentences, "What you saw before may be out of date."] if sentences else []
 
 
-def _spell(call: CallRecord) -> str:
+def _format_call(call: CallRecord) -> str:
     return format_call_in_full(
         call.tool, call.arguments, lambda v: json.dumps(v, ensure_ascii=False)
     )
@@ -68,4 +77,4 @@ def _describe(call: CallRecord) -> str:
             f"A person moved the robot by hand for {pluralize(call.result.data['steps'], 'step')}."
         )
     who = "A person moved the robot" if call.author == "person" else "The robot moved"
-    return f"{who} with {_spell(call)}."
+    return f"{who} with {_format_call(call)}."

@@ -1,4 +1,4 @@
-"""What a planner is given: its tools, and the means to report what its model did."""
+"""The toolkit that a planner is given, to call tools and to report what its model did."""
 
 import asyncio
 import contextlib
@@ -43,7 +43,11 @@ class ToolCaller(Protocol):
 
 
 class PlannerToolkit:
-    """The `toolkit` of `Planner.run`: a `ToolCaller`, plus reports for the result and transcript.
+    """The `toolkit` argument of `Planner.run`: it makes calls, and records the model's turns.
+
+    A planner needs only `schemas` and `dispatch` (see `ToolCaller`). One that talks to a model also
+    calls `begin_turn` or `begin_request` before each request, and `report_turn` after it. The other
+    `report_` methods are optional.
 
     Any thread may use it. Once the run is over, making a call, and any method that would lead to
     another model request, raises `RunEnded`.
@@ -70,7 +74,18 @@ class PlannerToolkit:
         return [tool.schema for tool in self.tools.values() if tool.listed]
 
     def dispatch(self, name: str, /, **arguments: Any) -> ToolResult:
-        """Make a call with keyword arguments, and wait for its result. See `dispatch_raw`."""
+        """Make a call, and wait for its result.
+
+        Args:
+            name: The tool.
+            **arguments: Its arguments.
+
+        Returns:
+            The result, as for `dispatch_raw`. A bad call does not raise: it has an `error`.
+
+        Raises:
+            RunEnded: If the run is over.
+        """
         return self.dispatch_raw(name, arguments)
 
     async def adispatch(self, name: str, /, **arguments: Any) -> ToolResult:
@@ -97,7 +112,11 @@ class PlannerToolkit:
         return self._calls.dispatch(name, arguments, call_id)
 
     def observe(self, step: int = -1) -> ToolResult:
-        """Return what `view_env_state` gives after `step` calls, without making a call."""
+        """Return what `view_env_state` gives, without recording a call.
+
+        Args:
+            step: Look at the state after this many calls. -1 is the present state.
+        """
         return self._calls.dispatcher.observe(step)
 
     def inbox(self) -> list[str]:
@@ -112,11 +131,23 @@ class PlannerToolkit:
         self._run_state.require_running()
 
     def begin_turn(self) -> None:
-        """Optional, before each model request: ends the run rather than pay for a turn too many."""
+        """Check that a turn is left, so as not to pay for a reply that would be refused.
+
+        Call it before each model request. It is optional.
+
+        Raises:
+            RunEnded: If the run is over, or ends now because it has no turn left.
+        """
         self._run_state.require_turn()
 
     def begin_request(self) -> None:
-        """`begin_turn`, for a planner that asks a server: a wait that never ends is its fault."""
+        """Do what `begin_turn` does, and note that the run now waits for a model's server.
+
+        If the run times out during that wait, the result can then blame the provider.
+
+        Raises:
+            RunEnded: If the run is over, or ends now because it has no turn left.
+        """
         self._run_state.begin_request()
 
     def report_turn(
@@ -131,34 +162,44 @@ class PlannerToolkit:
         """Report one model reply, before making its calls. Without this, each call is a turn.
 
         Args:
-            text: The model's words.
-            usage: Its tokens and cost.
-            native: The reply in the backend's own form. It comes back in a fork's `history`.
+            text: The reply's message.
+            usage: Its tokens and cost, as a `Usage` or a dict of that shape.
+            native: The reply in the provider's own format. It comes back in a fork's `history`.
             reasoning: As much of the model's reasoning as its provider shows.
             model: The model that replied, as the reply names it.
+
+        Raises:
+            RunEnded: If the run is over, or this reply is one more than `max_turns` allows.
         """
         used = None if usage is None else Usage.model_validate(usage)
-        own = None if native is None else ProviderReply.model_validate(native)
-        self._executor.call(lambda: self._run_state.add_turn(text, used, own, reasoning, model))
+        reply = None if native is None else ProviderReply.model_validate(native)
+        self._executor.call(lambda: self._run_state.add_turn(text, used, reply, reasoning, model))
 
     def report_total(self, usage: Usage | Mapping[str, Any]) -> None:
-        """Replace the run's usage so far, where it is more than the sum of the reported turns."""
+        """Replace the run's usage so far, for a planner that used more than its turns report.
+
+        Args:
+            usage: The total tokens and cost, as a `Usage` or a dict of that shape.
+        """
         checked = Usage.model_validate(usage)
         self._executor.call(lambda: self._run_state.set_total(checked))
 
     def report_model(self, name: str) -> None:
-        """Name the model that answers, where the options gave an alias or nothing."""
+        """Record the name of the model that answers, if the options gave an alias or none."""
         self._executor.call(lambda: self._run_state.set_model(name))
 
     def report_prompt(
         self, text: str, *, call_id: str | None = None, native: ProviderReply | None = None
     ) -> None:
-        """Note in the transcript something that the planner itself said to the model.
+        """Record in the transcript a message that the planner itself sent to the model.
 
         Args:
-            text: What it said.
+            text: The message.
             call_id: The model's id of the call that this answers, if it answers one.
-            native: That answer in the backend's own form, for a fork.
+            native: That answer in the provider's own format, for a fork.
+
+        Raises:
+            RunEnded: If the run is over.
         """
         self._run_state.require_running()
         self._executor.call(lambda: self._run_state.add_prompt(text, None, call_id, native))
@@ -177,31 +218,45 @@ class PlannerToolkit:
             warnings.warn(text, stacklevel=2)
 
     def report_source(self, name: str, text: str) -> None:
-        """Put the hash of something that decides the run, such as a plan, in the result."""
+        """Record the hash of an input that determines the run, such as a plan.
+
+        Args:
+            name: Its key in the result's `hashes`.
+            text: The content to hash.
+        """
         self._executor.call(lambda: self._run_state.add_hash(name, text))
 
     def report_host(self, **facts: Any) -> None:
-        """Record, under `host` in the result, how the program that holds the model is set up."""
+        """Record how the program that holds the model, such as an agent SDK, is set up.
+
+        Args:
+            **facts: JSON values, which are merged into the result's `host`.
+        """
         self._executor.call(lambda: self._run_state.add_host(facts))
 
     def report_compaction(self) -> None:
-        """Count a time that the conversation was summarised."""
+        """Record that the conversation was summarised to fit the model's context window."""
         self._executor.call(self._run_state.add_compaction)
 
     def off_the_clock(self) -> contextlib.AbstractContextManager[None]:
-        """A block, between calls, whose time does not count, such as a wait for a rate limit."""
+        """Return a context manager whose time counts towards neither `elapsed_s` nor the limit.
+
+        Use it between calls, for example to wait for a rate limit.
+        """
         return self._run_state.clock.stopped()
 
     @property
     def workspace(self) -> Path:
-        """The folder in which code runs."""
+        """The folder in which code runs. It is created on first access."""
         self._episode.namespace.workspace.mkdir(exist_ok=True)
         return self._episode.namespace.workspace
 
     def report_limit(self, limit: Limit, why: str | None = None) -> None:
-        """End the run as `stuck`, at a limit that only the planner can see.
+        """End the run as `stuck`, at a limit that only the planner can detect.
 
-        `why` becomes the result's `planner_error`.
+        Args:
+            limit: The result's `termination_reason`, such as `max_tokens` or `no_tool_call`.
+            why: The result's `planner_error`.
         """
         self._run_state.end(limit, error=why)
 
@@ -210,13 +265,29 @@ class PlannerToolkit:
         self._run_state.add_note(text)
 
     def encode_images(self, images: Mapping[str, Image]) -> list[EncodedImage]:
-        """Encode the images of a result or of the prompt, and keep them in the transcript."""
+        """Encode images for sending to a model, and save them with the transcript.
+
+        Args:
+            images: The `images` of a result or of the prompt bundle. Pass that very object: a copy
+                is encoded, but not saved.
+
+        Returns:
+            A JPEG for each camera, in order.
+        """
         transcript = self._episode.transcript
         index = self._executor.call(lambda: transcript.offering(images)) if images else None
         return self._encode(images, index)
 
     def recall_images(self, message: Message) -> list[EncodedImage]:
-        """The images of a message in `history`: those that were sent, or else drawn now."""
+        """Return the images of an earlier message, for a fork that resends the conversation.
+
+        Args:
+            message: One of the prompt bundle's `history`.
+
+        Returns:
+            The files that were sent then or, if they are missing or of another size, newly drawn
+            ones. The list is empty if the message has no images, or with `no_images`.
+        """
         if self.options.no_images or message.state is None:
             return []
         episode, side = self._episode, self.options.image_side
@@ -224,8 +295,8 @@ class PlannerToolkit:
         if sent:
             return sent
         call = None if message.call is None else episode.tree.calls.get(message.call)
-        if call and isinstance(tagged := call.result.images, CameraImages) and tagged.labels:
-            return self._encode({name: tagged.render(name, side) for name in tagged}, message.id)
+        if call and isinstance(images := call.result.images, CameraImages) and images.labels:
+            return self._encode({name: images.render(name, side) for name in images}, message.id)
         return self._encode(episode.states.images_at(message.state, side), message.id)
 
     def _encode(self, images: Mapping[str, Image], index: int | None) -> list[EncodedImage]:

@@ -1,4 +1,4 @@
-"""The prompts, rendered alike for every planner."""
+"""Render the system and user prompts, which are the same for every planner."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -30,16 +30,19 @@ _BUDGET = re.compile(
 _MEMORY_HEADING = "\n# Memory\n"
 SYSTEM_UPDATE = "From here on, this replaces what the system prompt says."
 SLOTS = ("default", "instruction", "state", "guide", "api", "memory")
+"""The placeholders that a user's prompt may hold, written as `{{ name }}`."""
 
 
 @dataclass(frozen=True, repr=False)
 class PromptBundle:
-    """What a planner starts from.
+    """The prompts that a planner starts from. `print` shows both texts.
 
     Attributes:
-        images: They go with `user`, and are rendered on first access.
-        history: The conversation to go on from, which takes the place of `user` and `images`. It
-            has no system prompt, and is empty for a run that starts afresh.
+        system: The system prompt.
+        user: The first user message.
+        images: The images that go with `user`, by camera name. Each is rendered on first access.
+        history: In a fork, the conversation to continue, which replaces `user` and `images`. It has
+            no system prompt, and is empty for a run that starts afresh.
     """
 
     system: str
@@ -63,6 +66,7 @@ _templates = jinja2.Environment(
 
 
 def _memory(folder: Path | None, task: Task) -> dict[str, object]:
+    """Return the template variables that describe the memory folder."""
     if folder is None:
         return {"memory": ""}
     index = memory_files.index_of(folder)
@@ -75,7 +79,12 @@ def _memory(folder: Path | None, task: Task) -> dict[str, object]:
 
 
 def read_overrides(options: Options) -> dict[str, str]:
-    """The texts that replace the usual prompts, by role. Raises `UsageError` for a bad one."""
+    """Return the user's replacements for the default prompts, by role (`system`, `user`).
+
+    Raises:
+        UsageError: If one is given twice, is an empty or unreadable file, or has an unknown
+            placeholder.
+    """
     overrides = {}
     for role in _ROLES:
         text, path = getattr(options, f"{role}_prompt"), getattr(options, f"{role}_prompt_file")
@@ -94,12 +103,17 @@ def read_overrides(options: Options) -> dict[str, str]:
 
 
 def system_update(earlier: str, now: str) -> str | None:
-    """Word what is new in a system prompt, for a conversation that must keep the earlier one.
+    """Describe what is new in a system prompt, for a conversation that must keep the old one.
+
+    Args:
+        earlier: The system prompt that the conversation began with.
+        now: The present run's system prompt.
 
     Returns:
         A message with the new limits and memory section, or None if more than those has changed.
     """
-    (old, _, old_memory), (new, _, memory) = (t.partition(_MEMORY_HEADING) for t in (earlier, now))
+    old, _, old_memory = earlier.partition(_MEMORY_HEADING)
+    new, _, memory = now.partition(_MEMORY_HEADING)
     if _BUDGET.sub("", old) != _BUDGET.sub("", new) or bool(old_memory) != bool(memory):
         return None
     changes = [found[0] for found in _BUDGET.finditer(new)]
@@ -116,7 +130,14 @@ def _fill(text: str, values: Mapping[str, object]) -> str:
 def render_prompts(
     robot: Robot, task: Task, options: Options, state: ToolResult | None
 ) -> PromptBundle:
-    """The prompts for a run that starts in `state`, which is None before the scene has loaded."""
+    """Return a run's prompts, with any of the user's overrides applied.
+
+    Args:
+        robot: It provides the guide and the tools.
+        task: It provides the instruction.
+        options: The run's options.
+        state: The result of `view_env_state` at the start, or None before the scene has loaded.
+    """
     values = {
         "options": options,
         "instruction": task.instruction,
@@ -126,8 +147,9 @@ def render_prompts(
         "max_text": MAX_TEXT,
         **_memory(options.memory_dir, task),
     }
-    overrides, texts = read_overrides(options), {}
+    overrides = read_overrides(options)
+    texts = {}
     for role in _ROLES:
-        usual = _templates.get_template(f"{role}.md").render(values).strip()
-        texts[role] = _fill(overrides.get(role, "{{ default }}"), {**values, "default": usual})
+        default = _templates.get_template(f"{role}.md").render(values).strip()
+        texts[role] = _fill(overrides.get(role, "{{ default }}"), {**values, "default": default})
     return PromptBundle(texts["system"], texts["user"], state.images if state else {})

@@ -1,4 +1,4 @@
-"""A run's turns, cost and limits, and how it ended. The same for every planner."""
+"""Track a run's turns, cost and limits, and how it ended, in the same way for every planner."""
 
 import json
 import threading
@@ -40,7 +40,15 @@ _MAX_ERROR_LENGTH = 2000
 
 @dataclass(frozen=True)
 class Termination:
-    """Why a run ended, and how long it took."""
+    """Why a run ended, and how long it took.
+
+    Attributes:
+        reason: The result's `termination_reason`.
+        status: Its `finish_status`.
+        summary: Its `finish_summary`.
+        error: Its `planner_error`.
+        elapsed_s: The run's duration in seconds, without pauses.
+    """
 
     reason: TerminationReason
     status: FinishStatus | None
@@ -56,12 +64,23 @@ def _kind_of(error: BaseException) -> ErrorKind:
 
 
 class RunState:
-    """Keeps a run's account. `end` and `fail` are for any thread; what saves is for the owner's.
+    """Counts a run's turns and usage, enforces its limits, and saves them in the result.
+
+    Any thread may call `end` and `fail`. Call the methods that write to the result or the
+    transcript on the simulator thread.
+
+    Args:
+        episode: The episode that the run acts on.
+        options: The run's options.
+        has_model: Whether the planner uses a model. If not, `max_turns` does not apply.
 
     Attributes:
-        changed: Notified when the run ends. The gate shares it.
-        said: The words of the model's latest reply.
-        reasoning: Its visible reasoning.
+        ended: An event that is set when the run ends.
+        ending: How the run ended, or None while it goes on.
+        changed: A condition that is notified when the run ends. The debugger shares it.
+        clock: The run's time, without pauses.
+        said: The message of the model's latest reply.
+        reasoning: That reply's visible reasoning.
     """
 
     def __init__(self, episode: Episode, options: Options, *, has_model: bool) -> None:
@@ -72,12 +91,14 @@ class RunState:
         self.clock = PausableClock(episode.sim_thread.env)
         self.said = self.reasoning = ""
         self._resumed_at: int | None = None
-        self._turns, self._reports_turns = 0, False
+        self._turns = 0
+        self._reports_turns = False  # Until the planner reports a turn, each call counts as one.
         self._model = options.model
         self._models: list[str] = []
         self._usage: Usage | None = None
-        self._replayed_turns, self._replayed_usage = 0, Usage(cost=0)
-        self._requested_s: float | None = None
+        self._replayed_turns = 0
+        self._replayed_usage = Usage(cost=0)
+        self._requested_s: float | None = None  # When the unanswered request was sent, if any.
         self._warnings: list[str] = []
         self._hashes: dict[str, str] = {}
         self._host: dict[str, Any] = {}
@@ -90,7 +111,12 @@ class RunState:
         self._closed = False
 
     def open(self, versions: dict[str, str], *, resumed: bool) -> None:
-        """Make this the episode's latest run."""
+        """Make this the episode's latest run.
+
+        Args:
+            versions: The versions of the planner's packages.
+            resumed: Whether it continues an earlier conversation.
+        """
         self._resumed_at = len(self._episode.branch) if resumed else None
         if self._options.memory_dir:
             self._hashes["memory"] = files.digest_folder(self._options.memory_dir)
@@ -132,10 +158,15 @@ class RunState:
         reasoning: str = "",
         model: str | None = None,
     ) -> None:
-        """Count a model reply. One that comes too late was still paid for."""
+        """Record a model reply, as `PlannerToolkit.report_turn` describes it.
+
+        A reply past the last allowed turn raises `RunEnded`. Its usage still counts, because it was
+        paid for.
+        """
         if self._closed:
             self.require_running()
-        self._reports_turns, self._requested_s = True, None
+        self._reports_turns = True
+        self._requested_s = None
         if usage:
             self._usage = self._usage + usage if self._usage else usage
         if self.ending is None or self.ending.reason != "finish":
@@ -156,7 +187,7 @@ class RunState:
         self._episode.events.emit(TurnReported(self.said, usage, self.reasoning))
 
     def begin_replay(self, name: str, saved: Result) -> None:
-        """Mark the episode as a replay of a saved run, with the help that this run had."""
+        """Mark the episode as a replay, and as intervened or privileged if the saved run was."""
         if saved.intervened:
             self.add_intervention(f"took part in the replayed run, {name}")
         self._model = self._model or (saved.planner.model if saved.planner else None)
@@ -167,7 +198,7 @@ class RunState:
         self._save()
 
     def add_replayed(self, message: Message) -> None:
-        """Repeat a saved run's prompt, or count its reply, with its tokens and no cost."""
+        """Record a saved run's prompt or reply. A reply counts with its tokens, at no cost."""
         if message.role == "user":
             self.add_prompt(message.text, message.author, message.call_id, message.native)
             return
@@ -185,10 +216,14 @@ class RunState:
         call_id: str | None,
         unparsed: str | None = None,
     ) -> None:
-        """Note a call and what the model is told of it. `finish` or a limit may end the run.
+        """Add a call to the transcript, and end the run on `finish` or at the step limit.
 
-        `last` is the last of the calls that a cell made, or else the call itself. `unparsed` is
-        the text of arguments that were not a JSON object.
+        Args:
+            call: The call.
+            last: For a cell, the last call that it made. Otherwise, `call` itself.
+            answer: The result, as the model reads it.
+            call_id: The model's own id for the call.
+            unparsed: The text of the arguments, if they were not a JSON object.
         """
         if self._closed:
             self.require_running()
@@ -218,7 +253,7 @@ class RunState:
         call_id: str | None = None,
         native: ProviderReply | None = None,
     ) -> None:
-        """Note something that the planner, or a person through it, said to the model."""
+        """Record a message that the planner, or a person through it, sent to the model."""
         self.require_running()
         self._episode.transcript.add(
             role="user",
@@ -229,44 +264,44 @@ class RunState:
         )
 
     def add_intervention(self, what: str) -> None:
-        """Note what a person did, whether or not the planner comes to hear of it."""
+        """Record what a person did, whether or not the planner comes to hear of it."""
         if not self._closed:
             self._episode.note_intervention(self.redact(what))
 
     def add_note(self, text: str) -> None:
-        """Add to the log."""
+        """Add a planner's line to `run.log`."""
         if not self._closed:
             self._episode.writer.log(f"planner: {self.redact(text)[:_MAX_ERROR_LENGTH]}")
 
     def add_warning(self, text: str, used: dict[str, Any]) -> None:
-        """Record a warning, and the values that really applied for these options."""
+        """Record a warning, and the values that were `used` in place of the given options."""
         self._warnings.append(text)
         self.add_note(f"warning: {text}")
         self._recorded_options = self._recorded_options | used
         self._save()
 
     def set_total(self, usage: Usage) -> None:
-        """Replace the usage so far of the replies that were not replayed."""
+        """Replace the usage so far. Any replayed turns are added to it."""
         self._usage = self._replayed_usage + usage
         self._save()
 
     def set_model(self, name: str) -> None:
-        """Name the model that answers."""
+        """Record the name of the model that answers."""
         self._model = self.redact(name)
         self._save()
 
     def add_hash(self, name: str, text: str) -> None:
-        """Fingerprint something that decides the run."""
+        """Record the hash of an input that determines the run."""
         self._hashes[name] = files.digest(text)
         self._save()
 
     def add_host(self, facts: dict[str, Any]) -> None:
-        """Note how the planner's program is set up."""
+        """Record how the program that holds the model is set up."""
         self._host |= facts
         self._save()
 
     def add_compaction(self) -> None:
-        """Count a summary of the conversation."""
+        """Record that the conversation was summarised."""
         self._compactions += 1
         self.add_note("The conversation was summarised.")
         self._save()
@@ -279,7 +314,7 @@ class RunState:
         summary: str | None = None,
         error: str | None = None,
     ) -> None:
-        """End the run. The first reason stands."""
+        """End the run, with the fields of `Termination`. If it has ended already, do nothing."""
         with self.changed:
             if self.ending is None:
                 status = "stuck" if reason in get_args(Limit) else status
@@ -313,7 +348,7 @@ class RunState:
         self.end("error", error=format_error(error))
 
     def close(self) -> None:
-        """Write the ending."""
+        """Log and save how the run ended. Nothing is saved after this."""
         assert self.ending
         ending = self.ending
         self._episode.writer.log(f"end: {ending.reason} {ending.error or ''}\n{self._traceback}")
@@ -321,11 +356,11 @@ class RunState:
         self._closed = True
 
     def redact(self, text: str) -> str:
-        """Text as it may be saved: without keys."""
+        """Return a text that is safe to save: API keys masked, and lone surrogates replaced."""
         return redaction.redact(replace_surrogates(str(text)), self._options.secrets)
 
     def _savable(self, native: ProviderReply | None) -> ProviderReply | None:
-        """None if it holds a key: it can't be saved as it is, and would be refused if altered."""
+        """Return a reply, or None if it holds an API key: a provider would refuse it masked."""
         dump = json.dumps(native.parts, ensure_ascii=False) if native else ""
         return native if self.redact(dump) == dump else None
 
@@ -350,7 +385,7 @@ class RunState:
             cost=usage.cost and round(usage.cost, 8),
             resumed_at=self._resumed_at,
         )
-        broke = ending is not None and ending.reason in ("error", "timeout")
+        failed = ending is not None and ending.reason in ("error", "timeout")
         summary = RunSummary(
             planner=stats,
             elapsed_s=round((ending or self.clock).elapsed_s, 3),
@@ -361,8 +396,8 @@ class RunState:
             finish_status=ending.status if ending else None,
             finish_summary=ending.summary if ending else None,
             planner_error=ending.error if ending else None,
-            error_kind=self._error_kind if broke else None,
-            provider_fault=self._provider_fault if broke else None,
+            error_kind=self._error_kind if failed else None,
+            provider_fault=self._provider_fault if failed else None,
             warnings=list(self._warnings),
             options=self._recorded_options,
             versions=self._versions,

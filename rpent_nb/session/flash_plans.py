@@ -18,12 +18,18 @@ if TYPE_CHECKING:
 PathName = str | os.PathLike[str]
 
 MEMORY_DIR = "memory"
-"""Where a new plan goes unless a memory is named."""
+"""The memory folder that a new plan is written to by default."""
 
 
 @dataclass(frozen=True)
 class PlanItem:
-    """An anchor or a step, for people: what it is, a remark, and its x and y if it has a place."""
+    """An anchor or a step of a plan, prepared for display.
+
+    Attributes:
+        text: What it is.
+        note: A remark on it.
+        xy: Its position seen from above, or None if it has none.
+    """
 
     text: str
     note: str
@@ -32,7 +38,7 @@ class PlanItem:
 
 @dataclass(frozen=True, repr=False)
 class PlanSummary(RichDisplay):
-    """What is shown of a plan."""
+    """A plan prepared for display: a title, a remark, and its anchors and steps."""
 
     title: str
     note: str
@@ -76,15 +82,25 @@ def record_plan(
 def import_plans(
     *sources: PathName, memory_dir: PathName = MEMORY_DIR, force: bool = False
 ) -> list[Path]:
-    """Convert RPent's plans, and return the paths of the new files.
+    """Convert RPent's plan files into plans for the `flash` planner.
 
     Args:
-        *sources: Files named `*_plan.json`, or folders of them. The anchors' files lie beside them.
-        memory_dir: The memory to write to.
-        force: Replace plans that the memory has for those tasks.
+        *sources: Files named `*_plan.json`, or folders of them. Each plan's anchor files must lie
+            beside it.
+        memory_dir: The memory folder to write to.
+        force: Whether to replace plans that the memory already has for those tasks.
+
+    Returns:
+        The paths of the new files.
+
+    Raises:
+        UsageError: If a source is invalid, two are for the same task, or a plan exists and `force`
+            is False.
     """
     return list(
-        _plan_library().import_plans([_path(one) for one in sources], _path(memory_dir), force)
+        _plan_library().import_plans(
+            [_path(source) for source in sources], _path(memory_dir), force
+        )
     )
 
 
@@ -95,7 +111,21 @@ def load_plan(
     task: int = 0,
     memory_dir: PathName | None = None,
 ) -> Any:
-    """Open a plan file, or the plan that `flash` would use for a task. A notebook draws it."""
+    """Open a plan file, or the plan that `flash` would use for a task.
+
+    Args:
+        path: A plan file. Give either this or `suite`.
+        suite: The task's suite.
+        task: The task's index in the suite.
+        memory_dir: A memory folder whose plan is preferred to the one that ships with the package.
+
+    Returns:
+        The plan. A notebook draws it as a map of its anchors and steps.
+
+    Raises:
+        UsageError: If both or neither of `path` and `suite` are given, or the plan is missing or
+            invalid.
+    """
     if path is not None and suite is None:
         return _plan_library().read_plan(_path(path))
     if path is None and suite is not None:

@@ -1,4 +1,4 @@
-"""A person's hold on a run: step it, steer it, stop it, fork it."""
+"""`Run`, the handle with which a person steps, steers, stops and forks a planner's run."""
 
 from __future__ import annotations
 
@@ -25,21 +25,22 @@ if TYPE_CHECKING:
 
 
 class Run(LiveDisplay):
-    """A run in progress or over. `Session.start` makes one. Any thread may use it.
+    """A planner's run, in progress or ended. `Session.start` returns one. Any thread may use it.
 
-    `step`, `preview`, `edit` and `reject` act on the pending call. If a paused run's planner is
-    still thinking, they wait for that call.
+    While the run is paused, the planner's next call is held as `pending`. `step`, `preview`, `edit`
+    and `reject` act on that call, and wait for it if the planner is still thinking.
+
+    Attributes:
+        session: The session that the run belongs to.
     """
 
     def __init__(
         self, session: Session, controller: EpisodeController, supervisor: RunSupervisor
     ) -> None:
         self.session, self._controller = session, controller
-        self._supervisor, self._debugger, self._run_state = (
-            supervisor,
-            supervisor.debugger,
-            supervisor.run_state,
-        )
+        self._supervisor = supervisor
+        self._debugger = supervisor.debugger
+        self._run_state = supervisor.run_state
         self._executor = supervisor.episode.sim_thread.executor
 
     @property
@@ -49,17 +50,17 @@ class Run(LiveDisplay):
 
     @property
     def paused(self) -> bool:
-        """Whether calls are being held."""
+        """Whether the planner's calls are being held. False once the run has ended."""
         return self._debugger.paused and not self._run_state.ending
 
     @property
     def pending(self) -> Proposal | None:
-        """The call that is held now, if there is one."""
+        """The call that is held now, or None."""
         return self._debugger.pending
 
     @property
     def breakpoints(self) -> tuple[Breakpoint, ...]:
-        """Those that are set."""
+        """The breakpoints that are set."""
         return self._debugger.breakpoints
 
     @property
@@ -68,9 +69,16 @@ class Run(LiveDisplay):
         return self._supervisor.calls.reachable_tools
 
     def next(self, timeout: float | None = None) -> Proposal | None:
-        """Wait for a call to be held, by a pause or a breakpoint. None once the run has ended.
+        """Wait until a pause or a breakpoint holds a call. This does not run the call.
 
-        Raises `TimeoutError` after `timeout` seconds.
+        Args:
+            timeout: The most seconds to wait, or None for no limit.
+
+        Returns:
+            The pending call, or None once the run has ended.
+
+        Raises:
+            TimeoutError: If no call is held in time.
         """
         proposal = self._debugger.wait(timeout)
         if proposal is None and not self._debugger.depends_on_caller:
@@ -78,12 +86,21 @@ class Run(LiveDisplay):
         return proposal
 
     def step(self, timeout: float | None = None) -> ToolResult:
-        """Run one call and return its result. The run is paused afterwards.
+        """Run one call, and leave the run paused.
 
-        A cell runs up to its first `robo` call, which is then pending, and so on to its end.
+        A cell runs up to its first `robo` call, which becomes the pending call. Each further step
+        runs one of those calls.
 
         Args:
-            timeout: The most seconds to wait for the planner to propose it.
+            timeout: The most seconds to wait for the planner to propose the call, or None for no
+                limit.
+
+        Returns:
+            The call's result. If the call failed, it has an `error`.
+
+        Raises:
+            UsageError: If the run has ended, or the caller is a listener or a breakpoint.
+            TimeoutError: If no call is proposed in time.
         """
         self._debugger.require_free_thread()
         self.pause()
@@ -93,36 +110,78 @@ class Run(LiveDisplay):
         return self._debugger.outcome(held).result
 
     def preview(self, **arguments: Any) -> Preview:
-        """What the pending call would give, with any `arguments` merged in. Nothing changes."""
+        """Try the pending call, and put the robot back. The call stays pending and unchanged.
+
+        Args:
+            **arguments: Changes to try, as for `edit`.
+
+        Returns:
+            The result that the call would have, with the end effector's path.
+
+        Raises:
+            UsageError: If the run is not paused or has ended, or the robot can't restore its state.
+            ToolError: If the changed arguments are invalid.
+        """
         with self._debugger.holding() as held:
             request = self._merged(held, arguments) if arguments else held.request
         return self._supervisor.calls.dispatcher.preview(request, raising=False)
 
     def edit(self, **arguments: Any) -> Proposal:
-        """Merge arguments into the pending call. None removes one. The model is told."""
+        """Change the pending call's arguments. The model is told when the call runs.
+
+        The result is marked `intervened`.
+
+        Args:
+            **arguments: Merged into the call's arguments. None removes one.
+
+        Returns:
+            The edited call, which is still pending.
+
+        Raises:
+            UsageError: If the run is not paused, or has ended.
+            ToolError: If the changed arguments are invalid. The call then stays as it was.
+        """
         with self._debugger.holding() as held:
             request = self._merged(held, arguments)
             if request != held.request:
                 held.request = request
-                self._note(f"edit: {format_call(request.tool, request.arguments)}")
+                self._record_intervention(f"edit: {format_call(request.tool, request.arguments)}")
             proposal = self._debugger.describe(held)
-        self._executor.call(lambda: None)  # The result says so by the time the caller hears.
+        self._executor.call(lambda: None)  # Wait until the intervention is recorded.
         return proposal
 
     def reject(self, reason: str = "") -> ToolResult:
-        """Refuse the pending call. The model gets the error that this returns."""
+        """Refuse the pending call, so that it does not run. The result is marked `intervened`.
+
+        Args:
+            reason: An explanation for the model.
+
+        Returns:
+            The result that the model gets, whose `error` includes the reason.
+
+        Raises:
+            UsageError: If the run is not paused or has ended, or the caller is a listener or a
+                breakpoint.
+        """
         if not isinstance(reason, str):
             raise UsageError(f"A reason is text, not {short_repr(reason)}.")
         self._debugger.require_free_thread()
         error = ToolError(intervention_messages.rejection(self._run_state.redact(reason.strip())))
         with self._debugger.holding() as held:
             held.request = dataclasses.replace(held.asked, error=error, rejected=True)
-            self._note(f"reject({reason!r})")
+            self._record_intervention(f"reject({reason!r})")
             self._debugger.release()
         return self._debugger.outcome(held).result
 
     def say(self, text: str) -> None:
-        """Tell the planner something. It hears before its next turn."""
+        """Send the planner a message, which it gets before its next turn.
+
+        Args:
+            text: The message. The result is marked `intervened`.
+
+        Raises:
+            UsageError: If the message is empty or not text, or the run has ended.
+        """
         text = check_message(text)
         if self._run_state.ending:
             raise UsageError(
@@ -131,11 +190,11 @@ class Run(LiveDisplay):
         self._supervisor.calls.post(text)
 
     def pause(self) -> None:
-        """Hold the planner's next call. One that is moving runs to its end."""
+        """Hold the planner's next call. A call that is already running runs to its end."""
         self._debugger.pause()
 
     def resume(self) -> None:
-        """Let the planner go on, up to the next breakpoint."""
+        """Release the pending call, and let the planner continue up to the next breakpoint."""
         self._debugger.resume()
 
     def break_on(self, *breakpoints: Breakpoint) -> None:
@@ -144,6 +203,9 @@ class Run(LiveDisplay):
         Args:
             *breakpoints: A tool's name; `"error"`, for the call after one that failed; or a
                 function that gets each `Proposal`, and returns true to hold it.
+
+        Raises:
+            UsageError: If one is none of those.
         """
         self._debugger.breakpoints += check_breakpoints(breakpoints, self.tools)
 
@@ -152,13 +214,27 @@ class Run(LiveDisplay):
         self._debugger.breakpoints = ()
 
     def wait(self, timeout: float | None = None) -> Result:
-        """The result, once the run has ended. Raises `TimeoutError` after `timeout` seconds."""
+        """Wait for the run to end. This does not resume a paused run.
+
+        Args:
+            timeout: The most seconds to wait, or None for no limit.
+
+        Returns:
+            The run's result.
+
+        Raises:
+            TimeoutError: If the run has not ended in time.
+        """
         return self._supervisor.wait(timeout)
 
     def stop(self) -> Result:
-        """Halt the robot, end the run as `stopped` unless it has ended, and return its result.
+        """Halt the robot, and end the run as `stopped` unless it has ended already.
 
-        A pending call is dropped. A listener or a breakpoint gets the result so far.
+        A pending call is dropped.
+
+        Returns:
+            The run's result. A listener or a breakpoint can't wait for the end, so it gets the
+            result so far.
         """
         self._run_state.end("stopped")
         if self._debugger.depends_on_caller and not self.done:
@@ -174,14 +250,21 @@ class Run(LiveDisplay):
         break_on: Breakpoints = None,
         **options: Any,
     ) -> Run:
-        """Stop this run, and start another from its world and conversation, on a new branch.
+        """Stop this run, and start another from its state and conversation, on a new branch.
 
         Args:
-            at: After this many calls of this run's branch. -1 is wherever the session is now.
-            say: A hint, which the planner hears before its first turn.
-            paused: As for `Session.start`.
-            break_on: The same.
+            at: Fork after this many calls of this run's branch. -1 is wherever the session is now.
+            say: A hint, which the planner gets before its first turn.
+            paused: Whether to hold the new run's first call.
+            break_on: The new run's breakpoints: one or several, as the method `break_on` takes.
             **options: Changes to this run's options, such as another `model` or `planner`.
+
+        Returns:
+            The new run, which has started.
+
+        Raises:
+            UsageError: If `at` or an option is invalid, the session has been reset, or another run
+                is in progress.
         """
         controller, old = self._controller, self._supervisor
         if controller.episode is not old.episode:
@@ -197,18 +280,23 @@ class Run(LiveDisplay):
         return Run(self.session, controller, new)
 
     def _merged(self, held: PendingCall, arguments: dict[str, Any]) -> ValidatedCall:
+        """Return the held call with `arguments` merged in and validated."""
         old, asked = held.request, held.asked
         given = {**old.arguments, **arguments}
-        # An argument that the tool lacks can be removed too, if the planner gave it.
-        kept = {k: v for k, v in given.items() if v is not None or k not in old.arguments}
+        # None removes any argument that the planner gave, even one that the tool does not take.
+        kept = {
+            name: value
+            for name, value in given.items()
+            if value is not None or name not in old.arguments
+        }
         request = self._supervisor.calls.dispatcher.check(old.tool, kept, old.cell)
         if request.error:
             raise request.error
-        return (
-            request if request == asked else dataclasses.replace(request, proposed=asked.arguments)
-        )
+        if request == asked:
+            return request
+        return dataclasses.replace(request, proposed=asked.arguments)
 
-    def _note(self, what: str) -> None:
+    def _record_intervention(self, what: str) -> None:
         self._executor.submit(lambda: self._run_state.add_intervention(what))
 
     def __eq__(self, other: object) -> bool:

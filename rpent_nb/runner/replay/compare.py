@@ -1,4 +1,4 @@
-"""Compare a call's result with the saved one."""
+"""Compare a replayed call's result with the saved one, within a tolerance."""
 
 import itertools
 import math
@@ -11,22 +11,23 @@ from rpent_nb.record.trace import CallRecord
 
 # Graphics drivers differ a little in depth, and so in all that is measured from it.
 TOLERANCE = 0.002
-"""For a measurement, in metres or radians. Above 1, it is a fraction of the value."""
+"""The tolerance for a measurement, in metres or radians. It is relative for values above 1."""
 COUNT_TOLERANCE = 0.02
-"""For a whole number, such as a count of pixels, as a fraction of its value."""
+"""The relative tolerance for an integer, such as a count of pixels."""
 
 _TOKEN = re.compile(r"[-+]?\d+\.\d*(?:e[-+]?\d+)?|[-+]?\d+|[^\W\d]\w*")
-# `step` is a place in the trace, which even a person's look moves on.
-_NOT_THE_WORLD = ("notice", "person_says", "step", "traceback")
-_PRINTED = ("output", "value")
+# Keys that don't describe the world. `step` is a call number, which any call by a person shifts.
+_IGNORED_KEYS = ("notice", "person_says", "step", "traceback")
+_PRINTED_KEYS = ("output", "value")
 
 
 def first_difference(saved: Sequence[CallRecord], now: Sequence[CallRecord]) -> str | None:
-    """Word the first way in which a call turned out differently, or return None if it did not.
+    """Describe the first way in which a call turned out differently, or return None.
 
     Args:
         saved: The saved call, then any calls that its code made.
-        now: The same, from the replay. Keys that only these results have are ignored.
+        now: The replayed call, then any that its code made. Keys that only these results have are
+            ignored.
     """
     for number, (old, new) in enumerate(zip(saved[1:], now[1:], strict=False), 1):
         difference = _compare("the tool", old.tool, new.tool) or _compare_results(old, new)
@@ -46,12 +47,12 @@ def _compare_results(saved: CallRecord, now: CallRecord) -> str | None:
     if old.error and not (
         saved.is_cell or saved.moved or now.moved or saved.rejected != now.rejected
     ):
-        return None  # Both were refused. A later release may word that otherwise.
+        return None  # Both were refused. The wording may differ between releases.
     for key, value in old.data.items():
-        if saved.is_cell and key in _PRINTED:
+        if saved.is_cell and key in _PRINTED_KEYS:
             difference = _compare_printed(key, value, new.data.get(key, ""))
         else:
-            difference = None if key in _NOT_THE_WORLD else _compare(key, value, new.data.get(key))
+            difference = None if key in _IGNORED_KEYS else _compare(key, value, new.data.get(key))
         if difference:
             return difference
     return None
@@ -91,7 +92,7 @@ def _same_token(old: str, new: str) -> bool:
 
 
 def _compare_printed(key: str, old: str, new: str) -> str | None:
-    """Code may print whole results, so the new text may have more than the saved one."""
+    """Require the saved tokens in order. Extra ones pass, since printed results may gain keys."""
     remaining = iter(_TOKEN.findall(new))
     for token in _TOKEN.finditer(old):
         if not any(_same_token(token[0], candidate) for candidate in remaining):

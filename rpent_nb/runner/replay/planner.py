@@ -1,4 +1,4 @@
-"""The planner that `--replay` chooses."""
+"""The planner behind `--replay`, which plays a saved run's replies again."""
 
 import asyncio
 import dataclasses
@@ -26,10 +26,10 @@ _NO_MORE = "The saved run has no more replies."
 
 
 class ReplayPlanner(Planner):
-    """Plays a saved run's replies and makes their calls, for as long as the results are the same.
+    """Plays a saved run's replies and makes their calls, for as long as the results match.
 
     Args:
-        successor: The planner that goes on from the first difference. With none, the run ends
+        successor: The planner that takes over at the first difference. Without one, the run ends
             there as `drift`.
     """
 
@@ -71,6 +71,8 @@ class ReplayPlanner(Planner):
 
 
 class _Playback:
+    """One pass through a saved run's messages."""
+
     def __init__(
         self, source: ReplaySource, toolkit: PlannerToolkit, *, has_successor: bool
     ) -> None:
@@ -78,7 +80,11 @@ class _Playback:
         self._episode, self._run_state = toolkit._episode, toolkit._run_state
 
     def play(self, prompts: PromptBundle) -> str:
-        """Play up to the first difference, and word it. Raises `RunEnded` if the run ends first."""
+        """Play up to the first difference, and describe it.
+
+        Raises:
+            RunEnded: If the run ends first.
+        """
         toolkit, saved = self._toolkit, self._source.result
         if saved.instruction != self._episode.result.instruction:
             return f"The saved run had another instruction: {short_repr(saved.instruction, 200)}."
@@ -101,10 +107,11 @@ class _Playback:
         return _NO_MORE
 
     def end_as_drift(self, why: str) -> None:
+        """End the run as `drift`, with `why` as its error."""
         self._run_state.end("drift", error=why)
 
     def history(self) -> list[Message]:
-        """The conversation so far, for the successor."""
+        """Return the conversation so far, for the successor."""
         messages = self._episode.transcript.messages
         return conversation_up_to(messages, len(messages) - 1)
 
@@ -112,8 +119,9 @@ class _Playback:
         self._episode.sim_thread.executor.call(job)
 
     def _catch_up(self, history: Sequence[Message]) -> tuple[int, str | None]:
-        """For a fork: the place of the next saved message, and any difference before it."""
-        position, messages = 1, self._source.messages  # After the opening message.
+        """Skip what a fork's history covers. Return the next message's index, and any drift."""
+        messages = self._source.messages
+        position = 1  # After the opening message.
         results = (index for index, message in enumerate(messages) if message.role == "tool")
         for past in (message for message in history if message.role == "tool"):
             if (index := next(results, None)) is None:
@@ -124,7 +132,7 @@ class _Playback:
         return position, None
 
     def _is_spoken_to(self) -> bool:
-        """Whether to hand over because a person has said something. Only a model can answer."""
+        """Return whether to hand over to the successor, because a person has said something."""
         if not self._toolkit.inbox():
             return False
         if not self._has_successor:
@@ -134,7 +142,8 @@ class _Playback:
         return self._has_successor
 
     def _make_call(self, saved: Message) -> str | None:
-        toolkit, arguments = self._toolkit, saved.unparsed_arguments or saved.arguments or {}
+        toolkit = self._toolkit
+        arguments = saved.unparsed_arguments or saved.arguments or {}
         result = toolkit.dispatch_raw(saved.tool or "", arguments, saved.call_id)
         toolkit.require_running()
         toolkit.encode_images(result.images)
@@ -151,6 +160,6 @@ class _Playback:
 
 
 def _calls(tree: CallTree, result: Message) -> list[CallRecord]:
-    """The call that a result belongs to, then any calls that its code made."""
-    line = tree.path_to(result.last_call)
-    return [call for call in line if result.call in (call.id, call.cell)]
+    """Return the call that a result message belongs to, then any calls that its code made."""
+    path = tree.path_to(result.last_call)
+    return [call for call in path if result.call in (call.id, call.cell)]
