@@ -1,4 +1,4 @@
-"""The providers that the scripted server can play: their rules, and the shapes of their replies."""
+"""The providers that the scripted server can imitate: their rules, and their error formats."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -13,7 +13,7 @@ Json = dict[str, Any]
 
 
 class Complaint(NamedTuple):
-    """An error before it is put in a provider's envelope."""
+    """An error's HTTP status, message and code, before it is put in a provider's JSON format."""
 
     status: int
     message: str
@@ -52,7 +52,7 @@ def _flat_error(complaint: Complaint) -> Json:
     return {"object": "error", "message": complaint.message, "code": complaint.status}
 
 
-_USUAL_FAULTS: Mapping[ScriptedFault, Complaint] = {
+_OPENAI_FAULTS: Mapping[ScriptedFault, Complaint] = {
     "overloaded": Complaint(503, "The server is overloaded.", "server_is_overloaded"),
     "rate_limit": Complaint(429, "Rate limit reached. Try again soon.", "rate_limit_exceeded"),
     "quota": Complaint(429, "You exceeded your current quota.", "insufficient_quota"),
@@ -72,10 +72,10 @@ class Profile:
         name: The name that `ScriptedServer` takes.
         model: A model that it serves.
         protocols: The protocols that it speaks.
-        checks: Its rules for a request.
-        envelope: Puts an error in its JSON form.
-        faults: Its words for each fault, where they differ from OpenAI's.
-        reasoning_field: Where a Chat Completions reply has its reasoning, if anywhere.
+        checks: The rules that a request must pass.
+        envelope: Puts an error in its JSON format.
+        faults: Its error for each scripted fault, where that differs from OpenAI's.
+        reasoning_field: The key of the reasoning in a Chat Completions reply, if it has one.
         max_request_bytes: The size beyond which a request gets HTTP 413.
     """
 
@@ -89,11 +89,11 @@ class Profile:
     max_request_bytes: int = 256 * 2**20
 
     def complaint(self, fault: ScriptedFault) -> Complaint:
-        """This provider's status and words for a fault."""
-        return self.faults.get(fault, _USUAL_FAULTS[fault])
+        """Return this provider's status and message for a scripted fault."""
+        return self.faults.get(fault, _OPENAI_FAULTS[fault])
 
     def error_body(self, complaint: Complaint, protocol: Protocol) -> Any:
-        """An error as JSON. Whoever speaks the Messages API uses Anthropic's envelope for it."""
+        """Return an error as JSON. The Messages API always uses Anthropic's format."""
         return _anthropic_error(complaint) if protocol == "anthropic" else self.envelope(complaint)
 
 
@@ -102,7 +102,7 @@ _LOCAL = (*_COMMON, rules.arguments_are_json)
 _CHAT_ONLY: tuple[Protocol, ...] = ("openai-chat",)
 
 GENERIC = Profile("generic", "scripted", checks=_COMMON)
-"""No provider in particular: it rejects only what they all do."""
+"""The default profile, which rejects only what every provider rejects."""
 
 _VLLM = Profile(
     "vllm",
@@ -223,7 +223,11 @@ PROFILES = {profile.name: profile for profile in _ALL}
 
 
 def find_profile(name: str | None) -> Profile:
-    """The profile with this name, in any letter case. None gives the generic one."""
+    """Return the profile with this name, in any letter case, or `GENERIC` for None.
+
+    Raises:
+        UsageError: If the name is unknown.
+    """
     if name is None:
         return GENERIC
     if (folded := name.strip().lower()) not in PROFILES:

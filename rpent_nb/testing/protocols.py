@@ -1,4 +1,4 @@
-"""Write a scripted reply in each protocol, whole and as a stream of events."""
+"""Format a scripted reply in each protocol, as one JSON body or as a stream of events."""
 
 import json
 import uuid
@@ -21,21 +21,21 @@ def _arguments(call: ToolCall) -> str:
     return call.arguments if isinstance(call.arguments, str) else json.dumps(dict(call.arguments))
 
 
-def _address(call: ToolCall, request: Request) -> Json:
-    """The tool's name as the request spelt it, with its namespace if it had one."""
+def _tool_name_fields(call: ToolCall, request: Request) -> Json:
+    """Return the tool's name as the request spelled it, with its namespace if it had one."""
     tool = request.advertised.get(call.name, {})
     return {"name": call.name} | {key: tool[key] for key in ("name", "namespace") if key in tool}
 
 
-def _call_id(call: ToolCall, profile: Profile, usual: str) -> str:
+def _call_id(call: ToolCall, profile: Profile, default_prefix: str) -> str:
     if call.id is not None:
         return call.id
     if profile.name == "mistral":
         return uuid.uuid4().hex[:9]
-    return _id("tool" if profile.name == "openrouter" else usual)
+    return _id("tool" if profile.name == "openrouter" else default_prefix)
 
 
-def _messages(reply: Reply, request: Request, profile: Profile) -> Json:
+def _messages_body(reply: Reply, request: Request, profile: Profile) -> Json:
     content: list[Json] = [{"type": "text", "text": reply.text}] if reply.text else []
     call_ids = [_call_id(call, profile, "toolu") for call in reply.calls]
     if reply.thinking:
@@ -44,9 +44,11 @@ def _messages(reply: Reply, request: Request, profile: Profile) -> Json:
         block["signature"] = rules.thinking_signature(request, len(request.messages), call_ids)
         content.insert(0, block)
     for call, call_id in zip(reply.calls, call_ids, strict=True):
-        block = {"type": "tool_use", "id": call_id, **_address(call, request)}
+        block = {"type": "tool_use", "id": call_id, **_tool_name_fields(call, request)}
         content.append({**block, "input": json.loads(_arguments(call))})
-    stop = "max_tokens" if reply.cut_off else "tool_use" if reply.calls else "end_turn"
+    stop = "tool_use" if reply.calls else "end_turn"
+    if reply.cut_off:
+        stop = "max_tokens"
     details = {"type": "refusal", "category": None, "explanation": reply.refusal}
     return {
         "id": _id("msg"),
@@ -96,7 +98,10 @@ def _messages_events(whole: Json) -> Iterator[Json]:
 
 
 def _reasoning_item(thinking: str, request: Request, profile: Profile) -> Json:
-    """OpenAI encrypts reasoning, and summarises it if asked to. Local servers send it whole."""
+    """Return a reasoning item: encrypted for OpenAI, and in full for a local server.
+
+    OpenAI adds a summary if the request asks for one.
+    """
     item: Json = {"type": "reasoning", "id": _id("rs"), "summary": []}
     if profile.name not in ("openai", "generic"):
         return item | {"content": [{"type": "reasoning_text", "text": thinking}]}
@@ -105,7 +110,7 @@ def _reasoning_item(thinking: str, request: Request, profile: Profile) -> Json:
     return item | {"encrypted_content": thinking}
 
 
-def _responses(reply: Reply, request: Request, profile: Profile) -> Json:
+def _responses_body(reply: Reply, request: Request, profile: Profile) -> Json:
     output = [_reasoning_item(reply.thinking, request, profile)] if reply.thinking else []
     parts: list[Json] = []
     if reply.text:
@@ -120,7 +125,7 @@ def _responses(reply: Reply, request: Request, profile: Profile) -> Json:
             "id": _id("fc"),
             "call_id": _call_id(call, profile, "call"),
         }
-        output.append({**item, **_address(call, request), "arguments": _arguments(call)})
+        output.append({**item, **_tool_name_fields(call, request), "arguments": _arguments(call)})
     output = [{**item, "status": "completed"} for item in output]
     if reply.cut_off and output:
         output[-1]["status"] = "incomplete"
@@ -153,18 +158,34 @@ def _responses_failure(complaint: Complaint, whole: Json, _profile: Profile) -> 
 def _responses_events(whole: Json) -> Iterator[Json]:
     yield {"type": "response.created", "response": {**whole, "status": "in_progress", "output": []}}
     for index, item in enumerate(whole["output"]):
-        place = {"output_index": index, "item_id": item["id"]}
+        position = {"output_index": index, "item_id": item["id"]}
         if item["type"] == "message":
             part = item["content"][0]
-            yield {"type": "response.output_item.added", **place, "item": {**item, "content": []}}
-            inside = {**place, "content_index": 0}
-            yield {"type": "response.content_part.added", **inside, "part": {**part, "text": ""}}
-            yield {"type": "response.output_text.delta", **inside, "delta": part.get("text", "")}
+            yield {
+                "type": "response.output_item.added",
+                **position,
+                "item": {**item, "content": []},
+            }
+            part_position = {**position, "content_index": 0}
+            yield {
+                "type": "response.content_part.added",
+                **part_position,
+                "part": {**part, "text": ""},
+            }
+            yield {
+                "type": "response.output_text.delta",
+                **part_position,
+                "delta": part.get("text", ""),
+            }
         elif item["type"] == "function_call":
-            yield {"type": "response.output_item.added", **place, "item": {**item, "arguments": ""}}
+            yield {
+                "type": "response.output_item.added",
+                **position,
+                "item": {**item, "arguments": ""},
+            }
             kind = "response.function_call_arguments.delta"
-            yield {"type": kind, **place, "delta": item["arguments"]}
-        yield {"type": "response.output_item.done", **place, "item": item}
+            yield {"type": kind, **position, "delta": item["arguments"]}
+        yield {"type": "response.output_item.done", **position, "item": item}
     yield {"type": f"response.{whole['status']}", "response": whole}
 
 
@@ -205,16 +226,19 @@ def _chat_usage(reply: Reply, profile: Profile) -> Json:
         "completion_tokens": reply.output_tokens,
         "total_tokens": reply.input_tokens + reply.output_tokens,
     }
-    if profile.name == "gemini" and reply.thinking:  # It counts thinking in the total alone.
+    if profile.name == "gemini" and reply.thinking:  # It counts thinking only in the total.
         usage["completion_tokens"] //= 2
     if profile.name == "deepseek":
         return usage | {"prompt_cache_hit_tokens": reply.cached_tokens}
     return usage | {"prompt_tokens_details": {"cached_tokens": reply.cached_tokens}}
 
 
-def _chat(reply: Reply, request: Request, profile: Profile) -> Json:
-    stop = "length" if reply.cut_off else "tool_calls" if reply.calls else "stop"
-    if profile.name == "gemini" and stop == "tool_calls":
+def _chat_body(reply: Reply, request: Request, profile: Profile) -> Json:
+    if reply.cut_off:
+        stop = "length"
+    elif reply.calls and profile.name != "gemini":
+        stop = "tool_calls"
+    else:
         stop = "stop"
     return {
         "id": _id("chatcmpl"),
@@ -240,19 +264,21 @@ def _chat_events(whole: Json) -> Iterator[Json]:
     if "error" in whole:
         yield whole
         return
-    chunk, (choice,) = {**whole, "object": "chat.completion.chunk", "usage": None}, whole["choices"]
+    chunk = {**whole, "object": "chat.completion.chunk", "usage": None}
+    (choice,) = whole["choices"]
     for delta, stop in ((choice["message"], None), ({}, choice["finish_reason"])):
         yield {**chunk, "choices": [{"index": 0, "delta": delta, "finish_reason": stop}]}
     yield {**chunk, "choices": [], "usage": whole.get("usage")}
 
 
 class Dialect(NamedTuple):
-    """One protocol.
+    """The functions that format replies in one protocol.
 
     Attributes:
-        whole: Writes a reply.
-        failure: Turns a written reply into an error that comes with HTTP 200.
-        events: Splits either into the events of a stream.
+        protocol: The protocol's name.
+        whole: Returns a reply's JSON body.
+        failure: Turns that body into an error that is sent with HTTP 200.
+        events: Splits either body into the events of a stream.
     """
 
     protocol: Protocol
@@ -261,7 +287,7 @@ class Dialect(NamedTuple):
     events: Callable[[Json], Iterator[Json]]
 
     def stream(self, whole: Json) -> str:
-        """A reply as server-sent events."""
+        """Return a reply's JSON body as the text of server-sent events."""
         if self.protocol == "openai-chat":
             chunks = [*map(json.dumps, self.events(whole)), "[DONE]"]
             return "".join(f"data: {chunk}\n\n" for chunk in chunks)
@@ -269,7 +295,8 @@ class Dialect(NamedTuple):
 
 
 DIALECTS = {
-    "/messages": Dialect("anthropic", _messages, _messages_failure, _messages_events),
-    "/responses": Dialect("openai", _responses, _responses_failure, _responses_events),
-    "/chat/completions": Dialect("openai-chat", _chat, _chat_failure, _chat_events),
+    "/messages": Dialect("anthropic", _messages_body, _messages_failure, _messages_events),
+    "/responses": Dialect("openai", _responses_body, _responses_failure, _responses_events),
+    "/chat/completions": Dialect("openai-chat", _chat_body, _chat_failure, _chat_events),
 }
+"""Each protocol's dialect, by the URL path that serves it."""

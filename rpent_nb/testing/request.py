@@ -1,4 +1,4 @@
-"""A request that the scripted server received, readable alike in all three protocols."""
+"""A request that the scripted server received, with one view of all three protocols."""
 
 import base64
 import itertools
@@ -13,6 +13,7 @@ _MCP_PREFIX = re.compile(r"^mcp__\w+?__")
 
 
 def _objects(value: Any) -> Iterator[dict[str, Any]]:
+    """Yield every dict in a JSON value, at any depth."""
     if isinstance(value, dict):
         yield value
         value = list(value.values())
@@ -29,16 +30,22 @@ def _text(content: Any) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Request:
-    """One request. `protocol` is named like the `--model` prefix that speaks it."""
+    """One request to a `ScriptedServer`. Its properties read the same in every protocol.
+
+    Attributes:
+        protocol: `anthropic` (Messages), `openai` (Responses) or `openai-chat` (Chat Completions),
+            named like the `--model` prefix that speaks it.
+        body: The parsed JSON body.
+        headers: The headers that choose the API's version and features, by lower-case name.
+    """
 
     protocol: Protocol
     body: dict[str, Any]
     headers: dict[str, str] = field(default_factory=dict, compare=False)
-    """Those that choose the API's version and features, by their names in lower case."""
 
     @property
     def model(self) -> str:
-        """The model that it asks for."""
+        """The name of the model that the request asks for."""
         return self.body["model"]
 
     @property
@@ -58,13 +65,19 @@ class Request:
     @property
     def user_texts(self) -> list[str]:
         """Each piece of text in the user's messages, apart from tool results."""
-        contents = (m["content"] for m in self.messages if m.get("role") == "user")
-        parts = (p for c in contents for p in ([{"text": c}] if isinstance(c, str) else c))
-        return [part["text"] for part in parts if "text" in part]
+        texts = []
+        for message in self.messages:
+            if message.get("role") != "user":
+                continue
+            if isinstance(message["content"], str):
+                texts.append(message["content"])
+            else:
+                texts += [part["text"] for part in message["content"] if "text" in part]
+        return texts
 
     @property
     def tools(self) -> dict[str, Any]:
-        """The JSON schema of each advertised tool, by name."""
+        """The JSON schema of each offered tool's arguments, by the tool's name."""
         return {
             name: tool.get("input_schema", tool.get("parameters"))
             for name, tool in self.advertised.items()
@@ -72,7 +85,10 @@ class Request:
 
     @property
     def advertised(self) -> dict[str, dict[str, Any]]:
-        """Each tool as it was sent, with any `namespace`, by its name without an MCP prefix."""
+        """Each tool's definition as it was sent, plus any `namespace`, by unprefixed name.
+
+        An MCP prefix such as `mcp__server__` is removed from the key, and kept in the definition.
+        """
         extra = (m["tools"] for m in self.messages if m.get("type") == "additional_tools")
         tools = []
         for tool in itertools.chain(self.body.get("tools") or (), *extra):

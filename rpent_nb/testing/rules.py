@@ -1,7 +1,7 @@
-"""What providers reject. Each rule reads a request, and returns the complaint or None.
+"""The rules by which providers reject requests. Each returns an error message, or None.
 
-docs/planners/providers.md gives the source of each rule. None of this is shared with the planners,
-so that a mistake in one is not excused by the other.
+docs/planners/providers.md gives the source of each rule. No code here is shared with the planners,
+so that a mistake in a planner can't be hidden by the same mistake in its test.
 """
 
 import hashlib
@@ -36,7 +36,7 @@ _FEWEST_REASONING_TOKENS = 256  # The providers give no figure. Reports put it a
 
 
 def hides_thinking(request: Request) -> bool:
-    """Whether Claude would return this request's thinking blocks without their text."""
+    """Return whether Claude would send this request's thinking blocks without their text."""
     display = request.body.get("thinking", {}).get("display")
     return bool(_HIDES_THINKING.match(request.model)) and display not in ("summarized", "updates")
 
@@ -59,8 +59,9 @@ def thinking_signature(request: Request, position: int, call_ids: Sequence[str])
 
 
 def calls_are_answered(request: Request) -> str | None:
-    """Each call has an id of its own, and one result before the conversation goes on."""
-    seen, unanswered = set[str](), list[str]()
+    """Require each call to have a unique id, and one result before the conversation goes on."""
+    seen: set[str] = set()
+    unanswered: list[str] = []
     for kind, call_id in _call_events(request):
         if kind == "call" and call_id in seen:
             return f"Tool call ids must be unique: {call_id}."
@@ -77,7 +78,7 @@ def calls_are_answered(request: Request) -> str | None:
 
 
 def replies_are_not_empty(request: Request) -> str | None:
-    """An assistant message has content or calls."""
+    """Require each assistant message to have content or calls."""
     for message in _replies(request):
         if message.get("tool_calls") == [] or not (
             message.get("content") or "tool_calls" in message
@@ -87,7 +88,7 @@ def replies_are_not_empty(request: Request) -> str | None:
 
 
 def arguments_are_json(request: Request) -> str | None:
-    """Local servers parse the arguments of past calls, to fill the chat template."""
+    """Require JSON objects as past calls' arguments: local servers parse them for the template."""
     functions = [call["function"] for call in _chat_calls(request)]
     functions += [item for item in request.messages if item.get("type") == "function_call"]
     for function in functions:
@@ -99,8 +100,10 @@ def arguments_are_json(request: Request) -> str | None:
 
 
 def output_messages_are_complete(request: Request) -> str | None:
-    """vLLM validates an assistant item of the Responses API as an output message."""
-    for item in _replies(request) if request.protocol == "openai" else ():
+    """Require `status` and `annotations` on a Responses API assistant item, as vLLM does."""
+    if request.protocol != "openai":
+        return None
+    for item in _replies(request):
         parts = [] if isinstance(item["content"], str) else item["content"]
         if parts and not ("status" in item and all("annotations" in part for part in parts)):
             return "An output message needs the fields status and annotations."
@@ -108,7 +111,7 @@ def output_messages_are_complete(request: Request) -> str | None:
 
 
 def anthropic_blocks_are_valid(request: Request) -> str | None:
-    """No blank text, and no reply that ends in a thinking block."""
+    """Reject blank text blocks, and a reply that ends in a thinking block."""
     for index, message in enumerate(request.messages):
         blocks = _blocks(message)
         if any(block["type"] == "text" and not block["text"].strip() for block in blocks):
@@ -121,7 +124,7 @@ def anthropic_blocks_are_valid(request: Request) -> str | None:
 
 
 def thinking_is_bound(request: Request) -> str | None:
-    """Each thinking block has the signature that it was given."""
+    """Require each thinking block to have the signature that it was sent with."""
     for index, message in enumerate(request.messages):
         blocks = _blocks(message)
         given = [block["signature"] for block in blocks if block["type"] == "thinking"]
@@ -135,7 +138,7 @@ def thinking_is_bound(request: Request) -> str | None:
 
 
 def anthropic_settings_are_valid(request: Request) -> str | None:
-    """Thinking and sampling settings that the model, or the API's version, does not take."""
+    """Reject thinking and sampling settings that the model or the API version does not take."""
     body, thinking = request.body, request.body.get("thinking", {})
     if thinking.get("type") == "disabled" and _ALWAYS_THINKS.match(request.model):
         return '"thinking.type.disabled" is not supported for this model.'
@@ -151,8 +154,9 @@ def anthropic_settings_are_valid(request: Request) -> str | None:
 
 
 def anthropic_images_fit(request: Request) -> str | None:
-    """The number of images, and their size once there are over 20."""
-    images, limit = request.images, 100 if _SMALL_CONTEXT.match(request.model) else 600
+    """Limit the number of images and, once there are over 20, their size."""
+    images = request.images
+    limit = 100 if _SMALL_CONTEXT.match(request.model) else 600
     if len(images) > limit:
         return f"Too much media: 0 document pages + {len(images)} images > {limit}"
     if len(images) > 20 and any(max(PIL.Image.open(io.BytesIO(i)).size) > 2000 for i in images):
@@ -164,7 +168,7 @@ def anthropic_images_fit(request: Request) -> str | None:
 
 
 def openai_settings_are_valid(request: Request) -> str | None:
-    """Efforts, caps and sampling settings that the model does not take."""
+    """Reject reasoning efforts, token caps and sampling settings that the model does not take."""
     body, model = request.body, request.model
     effort = body.get("reasoning_effort") or (body.get("reasoning") or {}).get("effort")
     if effort and effort not in _OPENAI_EFFORTS.get(model, (effort,)):
@@ -187,7 +191,7 @@ def openai_settings_are_valid(request: Request) -> str | None:
 
 
 def reasoning_has_its_item(request: Request) -> str | None:
-    """A reasoning item of the Responses API comes before the message or call that it led to."""
+    """Require a Responses API reasoning item to be followed by its message or call."""
     for item, following in itertools.pairwise([*request.messages, {}]):
         is_output = following.get("role") == "assistant"
         is_output |= following.get("type") in ("reasoning", "function_call")
@@ -197,9 +201,10 @@ def reasoning_has_its_item(request: Request) -> str | None:
 
 
 def calls_have_thought_signatures(request: Request) -> str | None:
-    """Gemini wants a signature on the first call of each reply."""
+    """Require a thought signature on the first call of each reply, as Gemini does."""
     for message in _replies(request):
-        for call in message.get("tool_calls", [])[:1]:
+        if calls := message.get("tool_calls"):
+            call = calls[0]
             signature = call.get("extra_content", {}).get("google", {}).get("thought_signature", "")
             if not signature.startswith((SIGNATURE_PREFIX, "skip_thought_signature_validator")):
                 return "Function call is missing a thought_signature in functionCall parts."
@@ -207,7 +212,10 @@ def calls_have_thought_signatures(request: Request) -> str | None:
 
 
 def reasoning_content_comes_back(request: Request) -> str | None:
-    """With tools, DeepSeek wants the field on every earlier reply, even if it is empty."""
+    """Require `reasoning_content`, even if empty, on every earlier reply, as DeepSeek does.
+
+    It applies only to requests that offer tools.
+    """
     missing = any(message.get("reasoning_content") is None for message in _replies(request))
     if missing and request.body.get("tools"):
         return "The `reasoning_content` in the thinking mode must be passed back to the API."
@@ -215,9 +223,10 @@ def reasoning_content_comes_back(request: Request) -> str | None:
 
 
 def reasoning_details_come_back(request: Request) -> str | None:
-    """OpenRouter's upstream models want the details of the replies that they made."""
+    """Require the `reasoning_details` of OpenRouter's own earlier replies to be sent back."""
     for message in _replies(request):
-        for call in message.get("tool_calls", [])[:1]:
+        if calls := message.get("tool_calls"):
+            call = calls[0]
             signed = {detail.get("id") for detail in message.get("reasoning_details", ())}
             if call["id"].startswith("tool_") and call["id"] not in signed:
                 return "Provider returned error: reasoning_details must be preserved."
@@ -225,7 +234,7 @@ def reasoning_details_come_back(request: Request) -> str | None:
 
 
 def mistral_messages_are_valid(request: Request) -> str | None:
-    """The order of roles, the form of a call's id, and no field that Mistral does not know."""
+    """Enforce Mistral's order of roles and format of call ids, and reject unknown fields."""
     if ("tool", "user") in itertools.pairwise(message["role"] for message in request.messages):
         return "Unexpected role 'user' after role 'tool'"
     for call in _chat_calls(request):
@@ -251,7 +260,7 @@ def _blocks(message: Json) -> list[Json]:
 
 
 def _call_events(request: Request) -> Iterator[tuple[str, str]]:
-    """Each `call`, `result` and `user` message of a conversation in any protocol, with its id."""
+    """Yield ("call", id), ("result", id) and ("user", "") along a conversation in any protocol."""
     for message in request.messages:
         yield from (("call", call["id"]) for call in message.get("tool_calls") or ())
         if message.get("role") == "tool":

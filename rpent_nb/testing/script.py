@@ -1,4 +1,4 @@
-"""What the scripted server is told to say."""
+"""The replies that make up a `ScriptedServer`'s script."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,11 +9,12 @@ ScriptedFault = Literal["overloaded", "rate_limit", "quota", "context_window"]
 
 @dataclass(frozen=True)
 class ToolCall:
-    """A call in a reply.
+    """A tool call in a scripted reply.
 
     Attributes:
-        arguments: Text is sent as it is, even if it is not JSON.
-        id: By default, a new one in the provider's form.
+        name: The tool's name.
+        arguments: A mapping, or text that is sent as it is, even if it is not JSON.
+        id: The call's id. By default, a new one in the provider's format.
     """
 
     name: str
@@ -23,21 +24,25 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Reply:
-    """One answer to one request.
+    """A `ScriptedServer`'s answer to one request: a model's reply, or a failure.
 
     Attributes:
-        text: The model's words or, with an error `status`, the error's message.
-        calls: Its tool calls.
-        cut_off: Say that the reply ended at the token cap.
-        broken: Drop the connection halfway through the reply.
+        text: The model's message or, with an error `status`, the error's message.
+        calls: The reply's tool calls.
+        cut_off: Whether to report that the reply ended at the token limit.
+        broken: Whether to drop the connection halfway through the reply.
         status: The HTTP status.
         headers: Extra response headers, such as `Retry-After`.
-        delay_s: How long to wait before answering.
-        input_tokens: The count to report, cached tokens included.
-        thinking: Reasoning to put before the rest, in the protocol's own form.
-        refusal: Decline, for this reason. Any `text` and `calls` still come with it.
-        fault: Fail in this way, with the provider's own status and words.
-        in_band: Report the `fault` or the error `status` inside an HTTP 200, or inside the stream.
+        delay_s: How many seconds to wait before answering.
+        input_tokens: The input tokens to report, cached ones included.
+        cached_tokens: How many of those to report as read from the cache.
+        output_tokens: The output tokens to report.
+        thinking: Reasoning to put before the rest, in the protocol's own format.
+        refusal: If set, the model declines for this reason. Any `text` and `calls` are still sent.
+        fault: Fail with the provider's own status and message for `overloaded`, `rate_limit`,
+            `quota` or `context_window`.
+        in_band: Whether to report the `fault` or the error `status` inside an HTTP 200 response or
+            its stream.
         model: The model that the reply names, if it is not the one that was asked for.
         has_usage: Whether the reply has token counts.
     """
@@ -61,12 +66,17 @@ class Reply:
 
 
 def call(name: str, /, **arguments: Any) -> Reply:
-    """A reply that is one tool call."""
+    """Return a reply that consists of one tool call, such as `call("finish", status="stuck")`.
+
+    Args:
+        name: The tool's name.
+        **arguments: Its arguments.
+    """
     return Reply(calls=[ToolCall(name, arguments)])
 
 
 def known_episode() -> list[Reply]:
-    """Replies that solve `libero_object_swap` task 2 with seed 0, and then finish."""
+    """Return replies that solve `libero_object_swap` task 2 with seed 0, and then finish."""
     return [
         call("move_to", xyz=[-0.2, -0.08, 0.25], gripper=-1),
         call("move_to", xyz=[-0.2, -0.08, 0.1], gripper=-1),

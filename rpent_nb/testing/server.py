@@ -16,26 +16,35 @@ from rpent_nb.testing.protocols import DIALECTS, Dialect
 from rpent_nb.testing.request import Protocol, Request
 from rpent_nb.testing.script import Reply
 
-_MAX_BODY = 256 * 2**20
-_BREAK_S = 0.2
+_MAX_BODY_BYTES = 256 * 2**20
+_BREAK_S = 0.2  # How long a broken reply waits before the connection is dropped.
 _KEPT_HEADERS = ("anthropic-version", "anthropic-beta")
 
 
 class ScriptedServer:
-    """Speaks Anthropic Messages, OpenAI Responses and Chat Completions, streamed or not.
+    """A local stand-in for a model provider, for testing planners without a key or a network.
+
+    It speaks Anthropic Messages, OpenAI Responses and Chat Completions, streamed or not. It starts
+    serving when it is created: use it in a `with` block, or call `close`.
 
     Args:
-        script: Replies to give in order, or a function from a request to its reply.
+        script: Replies to give in order, or a function from a request to its reply. Once the
+            replies run out, requests get HTTP 400.
         api_key: The key that requests must carry. By default, a random one.
-        profile: The provider whose rules to enforce, and whose shapes to reply in: `anthropic`,
+        profile: The provider whose rules to enforce, and whose formats to reply in: `anthropic`,
             `openai`, `gemini`, `deepseek`, `openrouter`, `mistral`, `vllm`, `sglang`, `llama.cpp`
             or `ollama`. By default, only what every provider rejects is rejected.
 
     Attributes:
         url: The base URL, for all three protocols.
+        api_key: The key that requests must carry.
+        profile: The `Profile` in use.
         requests: Every authorised request so far.
-        rejections: The complaint about each request that broke a rule. Such a request gets
-            HTTP 400, and takes no reply from the script.
+        rejections: The error message for each request that broke a rule. Such a request gets HTTP
+            400 (413 if it is too large), and uses up no reply of the script.
+
+    Raises:
+        UsageError: If the profile is unknown.
     """
 
     def __init__(
@@ -63,21 +72,24 @@ class ScriptedServer:
         backend: Protocol | Literal["chat", "claude_code", "codex"] | None = None,
         model: str | None = "",
     ) -> dict[str, Any]:
-        """The keywords that point `Session.run` at this server.
+        """Return the options that point a run at this server: `s.run(**server.options())`.
 
         Args:
             backend: One of the `api` planner's prefixes, or the name of another planner. By
                 default, the profile's first protocol, which is `anthropic` if there is no profile.
-            model: The model's name, without a prefix. The default, "", takes one that the
-                profile's provider serves, or `scripted` if there is no profile. None leaves the
-                choice to the planner.
+            model: The model's name, without a prefix. The default, "", takes one that the profile's
+                provider serves, or `scripted` if there is no profile. None leaves the choice to the
+                planner.
+
+        Returns:
+            The keywords `planner`, `model`, `base_url` and `api_key`.
         """
         backend = backend or self.profile.protocols[0]
         model = self.profile.model if model == "" else model
-        planner, name = (
-            ("api", f"{backend}:{model}") if backend in get_args(Protocol) else (backend, model)
-        )
-        return {"planner": planner, "model": name, "base_url": self.url, "api_key": self.api_key}
+        planner: str = backend
+        if backend in get_args(Protocol):
+            planner, model = "api", f"{backend}:{model}"
+        return {"planner": planner, "model": model, "base_url": self.url, "api_key": self.api_key}
 
     def close(self) -> None:
         """Stop serving, and free the port."""
@@ -138,15 +150,18 @@ class _Handler(BaseHTTPRequestHandler):
             self._refuse(Reply(format_error(error), status=400))
 
     def _answer(self) -> None:
-        owner, length = self.server.owner, int(self.headers.get("Content-Length", 0))
-        if not 0 <= length <= _MAX_BODY:
-            return self._refuse(Reply(f"The limit is {_MAX_BODY} bytes.", status=413))
+        owner = self.server.owner
+        length = int(self.headers.get("Content-Length", 0))
+        if not 0 <= length <= _MAX_BODY_BYTES:
+            return self._refuse(Reply(f"The limit is {_MAX_BODY_BYTES} bytes.", status=413))
         raw = self.rfile.read(length)
         key = self.headers.get("x-api-key") or self.headers.get("Authorization", "")
         if not secrets.compare_digest(key.removeprefix("Bearer ").encode(), owner.api_key.encode()):
             return self._refuse(Reply("Wrong API key.", status=401))
         dialect = DIALECTS.get(urlsplit(self.path).path.removeprefix("/v1"))
-        served = [path for path, one in DIALECTS.items() if one.protocol in owner.profile.protocols]
+        served = [
+            path for path, other in DIALECTS.items() if other.protocol in owner.profile.protocols
+        ]
         if dialect is None or dialect.protocol not in owner.profile.protocols:
             return self._refuse(Reply(f"The paths are: {', '.join(served)}.", status=404))
         headers = {name: self.headers[name] for name in _KEPT_HEADERS if name in self.headers}
@@ -165,7 +180,8 @@ class _Handler(BaseHTTPRequestHandler):
             if not reply.in_band:
                 body = json.dumps(profile.error_body(complaint, request.protocol))
                 return self._send(replace(reply, status=complaint.status), "application/json", body)
-            whole, reply = dialect.failure(complaint, whole, profile), replace(reply, status=200)
+            whole = dialect.failure(complaint, whole, profile)
+            reply = replace(reply, status=200)
         if request.body.get("stream"):
             return self._send(reply, "text/event-stream", dialect.stream(whole))
         return self._send(reply, "application/json", json.dumps(whole))
@@ -186,4 +202,4 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.owner._closing.wait(_BREAK_S)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Stay silent."""
+        """Suppress the default log line for each request."""
