@@ -9,11 +9,10 @@ from typing import Any
 
 from mcp import types
 
-from rpent_nb.config.options import NUDGES
 from rpent_nb.errors import RunEnded
 from rpent_nb.planners.common import mcp_server
 from rpent_nb.planners.common.faults import ProviderFailure
-from rpent_nb.planners.common.llm_defaults import NUDGE, Json
+from rpent_nb.planners.common.llm_defaults import NUDGE, NUDGES, Json
 from rpent_nb.planners.common.replies import CUT_OFF_NUDGE, Nudges
 from rpent_nb.planners.common.retries import Retries
 from rpent_nb.record.result import Usage

@@ -4,13 +4,13 @@ import importlib
 from pathlib import Path
 
 from rpent_nb.config.model_endpoint import ModelEndpoint
-from rpent_nb.config.options import NUDGES, Options
+from rpent_nb.config.options import Options
 from rpent_nb.planners.api import v1_replies
 from rpent_nb.planners.api.endpoint import Endpoint, read_access
 from rpent_nb.planners.common import loop, model_rules
 from rpent_nb.planners.common.chat_completions import ChatCompletionsClient
 from rpent_nb.planners.common.client import ModelClient
-from rpent_nb.planners.common.llm_defaults import ONLINE_OPTIONS, PING_TOKENS
+from rpent_nb.planners.common.llm_defaults import NUDGES, ONLINE_OPTIONS, PING_TOKENS
 from rpent_nb.planners.common.messages_api import MessagesClient
 from rpent_nb.planners.common.replies import Nudges
 from rpent_nb.planners.common.responses_api import ResponsesClient

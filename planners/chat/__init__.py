@@ -1,73 +1,17 @@
 """The `chat` planner: a plain Chat Completions loop, which adds nothing of its own."""
 
-import importlib
-from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from rpent_nb.config.model_endpoint import ModelEndpoint
-from rpent_nb.config.options import Options
-from rpent_nb.errors import ConfigError
-from rpent_nb.planners.common import loop, model_rules
-from rpent_nb.planners.common.chat_completions import ChatCompletionsClient
-from rpent_nb.planners.common.llm_defaults import (
-    DEFAULT_URLS,
-    ONLINE_OPTIONS,
-    PING_TOKENS,
-    refuse_prefix,
-)
-from rpent_nb.planners.common.replies import Nudges
-from rpent_nb.planners.common.retries import Retries
-from rpent_nb.runner.planner import Planner
-from rpent_nb.runner.planner_toolkit import PlannerToolkit
-from rpent_nb.runner.prompts import PromptBundle
+if TYPE_CHECKING:
+    from rpent_nb.planners.chat.planner import ChatPlanner
 
 __all__ = ["ChatPlanner"]
 
-_OWN = {"temperature", *(name for name in Options.model_fields if name.startswith("openai_"))}
 
+def __getattr__(name: str) -> Any:
+    # Every process imports this package for its `options`, so the planner waits until it is used.
+    if name != "ChatPlanner":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from rpent_nb.planners.chat.planner import ChatPlanner
 
-class ChatPlanner(Planner):
-    """Sends the prompts, the tools and the whole conversation, and the fields that flags give."""
-
-    reads = ONLINE_OPTIONS - {"reasoning_effort"} | {"max_images"} | _OWN
-    packages = ("pydantic-ai-slim", "openai", "genai-prices")
-
-    def access(self, options: Options) -> ModelEndpoint:
-        return ModelEndpoint.read(options, "openai")
-
-    def check(self, options: Options) -> None:
-        if not options.model:
-            raise ConfigError("The chat planner needs --model, as its endpoint knows it.")
-        refuse_prefix("chat", options.model)
-        access = self.access(options)
-        access.validate(needs_key=options.api_key_env is not None or not access.url)
-        self._model = access.model or ""
-        # Elsewhere, a gateway may translate the requests.
-        if access.url in (None, DEFAULT_URLS["openai"]) and options.policy_mode != "generate":
-            effort = (options.openai_extra_body or {}).get("reasoning_effort")
-            model_rules.require_chat_tools(self._model, "none" if effort == "none" else None)
-
-    def warm_up(self) -> None:
-        importlib.import_module("openai")
-        model_rules.load_profile(self._model)
-
-    async def run(
-        self, *, prompt_bundle: PromptBundle, toolkit: PlannerToolkit, output_dir: Path
-    ) -> None:
-        client = self._client(toolkit.options)
-        retries = Retries(toolkit, client.url, always_waits=True)
-        nudges = Nudges(toolkit, toolkit.options.openai_nudges)
-        await loop.ToolLoop(client, toolkit, "", retries, nudges).run(prompt_bundle)
-
-    async def ping(self, options: Options) -> str:
-        client = self._client(options)
-        client.max_tokens = PING_TOKENS
-        return await loop.ping(client)
-
-    def _client(self, options: Options) -> ChatCompletionsClient:
-        access = self.access(options)
-        url = access.url or DEFAULT_URLS["openai"]
-        client = ChatCompletionsClient(url, access.key, access.model or "", options)
-        client.max_tokens, client.timeout_s = options.openai_max_tokens, options.openai_timeout_s
-        client.tool_choice = options.openai_tool_choice
-        client.extra_body = options.openai_extra_body or {}
-        return client
+    return ChatPlanner

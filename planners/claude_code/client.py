@@ -17,6 +17,7 @@ from rpent_nb.config.options import Options
 from rpent_nb.errors import PlannerError
 from rpent_nb.planners.agent.child import child_process, died
 from rpent_nb.planners.claude_code import file_tools
+from rpent_nb.planners.claude_code.options import ClaudeCliOptions
 from rpent_nb.planners.claude_code.session_file import SessionFile
 from rpent_nb.planners.claude_code.settings import overruled, sdk_options
 from rpent_nb.planners.common import mcp_server
@@ -45,7 +46,9 @@ async def connect(
     It can read files only if it is given a `workspace`.
     """
     stderr = collections.deque[str](maxlen=20)
-    with child_process(options.claude_cli or _BINARY, overruled(access, options)) as child:
+    with child_process(
+        options.group(ClaudeCliOptions).claude_cli or _BINARY, overruled(access, options)
+    ) as child:
         settings = sdk_options(access, options, system, child.folder)
         settings.cli_path, settings.stderr = child.launcher, stderr.append
         settings.env |= variables

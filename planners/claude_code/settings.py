@@ -9,6 +9,7 @@ from rpent_nb.config.model_endpoint import ModelEndpoint
 from rpent_nb.config.options import Options
 from rpent_nb.planners.agent.child import loopback_unproxied
 from rpent_nb.planners.agent.planner import LONGEST_CALL_S
+from rpent_nb.planners.claude_code.options import ClaudeCliOptions
 
 _MAX_MESSAGE_BYTES = 64 * 2**20  # A message holds its images.
 
@@ -79,7 +80,7 @@ def sdk_options(
         permission_mode="dontAsk",
         verbatim_prompts=True,  # Or a leading slash would be a command, and @name a file.
         include_partial_messages=True,
-        max_budget_usd=options.claude_code_max_budget_usd,
+        max_budget_usd=options.group(ClaudeCliOptions).claude_code_max_budget_usd,
         max_buffer_size=_MAX_MESSAGE_BYTES,
         thinking={"type": "disabled"} if effort == "none" else None,
         effort=None if effort == "none" else "low" if effort == "minimal" else effort,

@@ -1,40 +1,17 @@
 """The `codex` planner: Codex, through OpenAI's Codex SDK."""
 
-from collections.abc import Mapping
-from typing import ClassVar
+from typing import TYPE_CHECKING, Any
 
-from rpent_nb.config.model_endpoint import ModelEndpoint
-from rpent_nb.config.options import Options
-from rpent_nb.errors import ConfigError
-from rpent_nb.planners.agent.planner import AgentPlanner
-from rpent_nb.planners.codex import home
-from rpent_nb.planners.common.llm_defaults import ONLINE_OPTIONS, refuse_prefix
+if TYPE_CHECKING:
+    from rpent_nb.planners.codex.planner import CodexPlanner
 
 __all__ = ["CodexPlanner"]
 
 
-class CodexPlanner(AgentPlanner):
-    """Codex with our prompts and tools, and of its own only a confined shell in code mode."""
+def __getattr__(name: str) -> Any:
+    # Every process imports this package for its `options`, so the planner waits until it is used.
+    if name != "CodexPlanner":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from rpent_nb.planners.codex.planner import CodexPlanner
 
-    reads = ONLINE_OPTIONS | {name for name in Options.model_fields if name.startswith("codex_")}
-    packages = ("openai-codex", "mcp", "genai-prices")
-    variables: ClassVar[Mapping[str, str]] = {
-        "model": "CODEX_MODEL",
-        "planner_timeout_s": "CODEX_TIMEOUT_S",
-    }
-    conversation = f"{__name__}.conversation"
-
-    def access(self, options: Options) -> ModelEndpoint:
-        return ModelEndpoint.read(options, "codex")
-
-    def check(self, options: Options) -> None:
-        refuse_prefix("codex", options.model)
-        access = self.access(options)
-        access.validate(needs_key=options.api_key_env is not None)
-        window, limit = options.codex_model_context_window, options.codex_auto_compact_token_limit
-        if window and limit and limit >= window:
-            raise ConfigError(
-                f"The compaction limit, {limit} (CODEX_AUTO_COMPACT_TOKEN_LIMIT), must be below "
-                f"the context window, {window} (CODEX_MODEL_CONTEXT_WINDOW)."
-            )
-        home.require_credentials(access, options)
+    return CodexPlanner

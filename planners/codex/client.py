@@ -19,6 +19,7 @@ from rpent_nb.config.model_endpoint import ModelEndpoint
 from rpent_nb.config.options import Options
 from rpent_nb.planners.agent.child import child_process, died, loopback_unproxied
 from rpent_nb.planners.codex import home, settings, shell
+from rpent_nb.planners.codex.options import CodexOptions
 from rpent_nb.planners.common.llm_defaults import Json
 
 _UNSET = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "CODEX_API_KEY", "CODEX_SQLITE_HOME")
@@ -113,7 +114,7 @@ async def connect(
     access: ModelEndpoint, options: Options, token: str = "", workspace: Path | None = None
 ) -> AsyncIterator[Codex]:
     """A running Codex, in a home of its own. `token` admits it to our servers."""
-    binary = options.codex_bin or bundled_codex_path()
+    binary = options.group(CodexOptions).codex_bin or bundled_codex_path()
     with child_process(binary, _UNSET) as child, contextlib.ExitStack() as stack:
         folder = child.folder / "home"
         folder.mkdir()

@@ -19,6 +19,7 @@ from rpent_nb.planners.codex import home, loopback, settings, shell
 from rpent_nb.planners.codex.client import Codex, connect
 from rpent_nb.planners.codex.failures import read_failure, server_name
 from rpent_nb.planners.codex.items import history_items
+from rpent_nb.planners.codex.options import CodexOptions
 from rpent_nb.planners.codex.relay import Relay
 from rpent_nb.planners.common import mcp_server
 from rpent_nb.planners.common.faults import ProviderFailure
@@ -93,8 +94,9 @@ class _CodexConversation:
             if (given := codex.config.get(name)) != used:
                 text = f"Codex lowers {name} from {given:,} to {used:,}, to fit {model}'s context."
                 toolkit.warn(text, **{f"codex_{name.replace('model_auto', 'auto')}": used})
-        if toolkit.options.codex_service_tier not in (None, "default") and codex.tier is None:
-            text = f"{model} has no service tier {toolkit.options.codex_service_tier}."
+        tier = toolkit.options.group(CodexOptions).codex_service_tier
+        if tier not in (None, "default") and codex.tier is None:
+            text = f"{model} has no service tier {tier}."
             toolkit.warn(text, codex_service_tier=None)
         sampling = Sampling(model, toolkit.options.reasoning_effort, None)
         if entry:

@@ -14,6 +14,7 @@ from rpent_nb._util import files
 from rpent_nb.config.model_endpoint import ModelEndpoint
 from rpent_nb.config.options import Options
 from rpent_nb.errors import ConfigError
+from rpent_nb.planners.codex.options import CodexOptions
 
 _LOGIN = "auth.json"
 _MAX_BYTES = 2**22
@@ -35,7 +36,7 @@ _CARRIED = (
 def user_home(options: Options) -> Path:
     """Where the user's own Codex keeps its files."""
     usual = Path(os.environ.get("CODEX_HOME", "").strip() or "~/.codex")
-    return options.codex_home or usual.expanduser().absolute()
+    return options.group(CodexOptions).codex_home or usual.expanduser().absolute()
 
 
 def user_settings(options: Options) -> dict[str, Any]:

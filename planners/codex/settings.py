@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from rpent_nb.config.model_endpoint import ModelEndpoint
 from rpent_nb.config.options import Options
 from rpent_nb.planners.codex import home
+from rpent_nb.planners.codex.options import CodexOptions
 from rpent_nb.planners.common.llm_defaults import DEFAULT_URLS, Json
 
 KEY_VARIABLE, TOKEN_VARIABLE = "RPENT_CODEX_KEY", "RPENT_MCP_TOKEN"
@@ -93,9 +94,11 @@ def configuration(access: ModelEndpoint, options: Options, catalogue: Path) -> J
     given = {
         "model": access.model,
         "model_reasoning_effort": options.reasoning_effort,
-        "service_tier": options.codex_service_tier,
-        "model_context_window": options.codex_model_context_window,
-        "model_auto_compact_token_limit": options.codex_auto_compact_token_limit,
+        "service_tier": options.group(CodexOptions).codex_service_tier,
+        "model_context_window": options.group(CodexOptions).codex_model_context_window,
+        "model_auto_compact_token_limit": options.group(
+            CodexOptions
+        ).codex_auto_compact_token_limit,
         "model_catalog_json": str(catalogue),
     }
     settings: Json = home.user_settings(options) | _BARE

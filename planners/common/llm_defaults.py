@@ -16,6 +16,8 @@ PROVIDERS = {"anthropic": "anthropic", "openai": "openai", "openai-chat": "opena
 DEFAULT_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 
 NUDGE = "Your reply made no tool call. Go on by calling a tool, or call finish."
+NUDGES = 2
+"""How many replies in a row may make no call."""
 
 PING = "Reply with the word OK."
 PING_TOKENS = 1024  # A reasoning model may refuse a cap that leaves it no room to think.

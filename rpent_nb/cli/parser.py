@@ -1,12 +1,13 @@
 """The command-line grammar, for the terminal and for `%rpent` alike."""
 
 import argparse
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, get_args
 
 from rpent_nb.cli import commands
-from rpent_nb.config.options import CHECKED_OPTIONS, ENDPOINTS, TERMINAL_ONLY, Options
+from rpent_nb.config.options import CATALOG, CHECKED_OPTIONS, ENDPOINTS, TERMINAL_ONLY, Options
 from rpent_nb.env.interface import Quality
 from rpent_nb.errors import UsageError, unknown_name_message
 from rpent_nb.session.code_mode_commands import PLAY
@@ -31,8 +32,8 @@ def flags_of(name: str) -> list[str]:
 
 def default_of(name: str) -> str:
     """An option's default in words, or nothing if it has none to speak of."""
-    default, variable = Options.model_fields[name].default, Options.flag(name).variable
-    if default is None or default is False or default == []:
+    default, variable = CATALOG[name].default, Options.flag(name).variable
+    if default is None or default is False or default in ([], (), {}):
         return f"${variable}" if variable else ""
     return f"${variable}, else {default}" if variable else str(default)
 
@@ -42,15 +43,37 @@ def add_options(
 ) -> None:
     """Give a command these fields of `Options` as flags. Its help names any other `defaults`."""
     for name in names:
-        field, default = Options.model_fields[name], (defaults or {}).get(name) or default_of(name)
-        text = f"{field.description}{f' Default: {default}.' if default else ''}"
-        action = "store_true" if field.annotation is bool else "store"
-        action = "append" if field.default == [] else action
+        field, default = CATALOG[name].field, (defaults or {}).get(name) or default_of(name)
+        text = f"{field.description or ''}{f' Default: {default}.' if default else ''}"
         spellings = Options.flag(name).spellings
         flags = (flag for flag in flags_of(name) if flag[2:] not in spellings)
-        parser.add_argument(*flags, action=action, help=text.replace("%", "%%"))
+        parser.add_argument(*flags, action=_action_of(name), help=text.replace("%", "%%"))
         for alias in spellings:
             parser.add_argument(f"--{alias}", help=spellings_of(name, alias))
+
+
+def _action_of(name: str) -> Any:
+    spec = CATALOG[name]
+    if spec.field.annotation is bool:
+        return argparse.BooleanOptionalAction if spec.default else "store_true"
+    return "append" if spec.default in ([], ()) else "store"
+
+
+def discover_flags(argv: Sequence[str]) -> None:
+    """Load the plug-ins whose flags a command line needs. Call it before building the grammar.
+
+    Raises:
+        UsageError: If the line has an unknown flag, and its robot or planner can't be loaded.
+    """
+    words = ["--help" if word == "-h" else word for word in argv]
+    keywords = {}
+    for word, following in itertools.pairwise([*words, ""]):
+        if word == "--":
+            break
+        if word.startswith("--"):
+            flag, equals, value = word[2:].partition("=")
+            keywords[flag.replace("-", "_")] = value if equals else following
+    CATALOG.discover(keywords)
 
 
 def spellings_of(name: str, alias: str) -> str:
@@ -124,7 +147,7 @@ def add_common_commands(grammar: Grammar) -> None:
         leaf.add_argument("directory", type=Path, help="A run directory.")
         return leaf
 
-    asked = (name for name in Options.model_fields if name not in (*TERMINAL_ONLY, "policy"))
+    asked = (name for name in CATALOG if name not in (*TERMINAL_ONLY, "policy"))
     add_options(add("generate", commands.generate), asked, PLAY | {"policy_mode": "generate"})
     _add_sweep_options(add("sweep", commands.sweep))
     report = add("report", commands.report)
@@ -143,6 +166,8 @@ def add_common_commands(grammar: Grammar) -> None:
     tools = add("tools", commands.tools)
     add_options(tools, ("robot", "tools", "disabled_tools", "perception", "policy_mode"))
     add_options(tools, ("vla", *ENDPOINTS))
+    of_robots = (n for n, spec in CATALOG.items() if spec.group and spec.info.scope != "planner")
+    add_options(tools, of_robots)
     tools.add_argument("--json", dest="as_json", action="store_true", help="Print the schemas.")
     add_options(add("doctor", commands.doctor), ("robot",))
     add_for_run("verify", commands.verify)
@@ -192,15 +217,16 @@ def _add_sweep_options(parser: argparse.ArgumentParser) -> None:
 
 def _served(*without: str) -> list[str]:
     """The options of an episode whose planner is somebody else's."""
-    shared = [name for name in Options.model_fields if Options.flag(name).scope != "planner"]
+    shared = [name for name in CATALOG if Options.flag(name).scope != "planner"]
     return [name for name in (*shared, "max_turns") if name not in ("planner", *without)]
 
 
 def parse(argv: Sequence[str]) -> tuple[Command, dict[str, Any]]:
     """The command that a terminal's line asks for, and its keywords. Raises `UsageError`."""
+    discover_flags(argv)
     grammar = Grammar()
-    add_options(grammar.add("run", commands.run), Options.model_fields)
-    add_options(grammar.add("play", commands.play), Options.model_fields, PLAY)
+    add_options(grammar.add("run", commands.run), CATALOG)
+    add_options(grammar.add("play", commands.play), CATALOG, PLAY)
     lab = grammar.add("lab", commands.lab)
     lab.add_argument("folder", nargs="?", type=Path, default=Path(), help="Default: this one.")
     lab.add_argument("--port", type=int, help="Default: 8888, or the next that is free.")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rpent_nb.cli.parser import default_of, flags_of, spellings_of, sweep_flags_of
-from rpent_nb.config.options import Options
+from rpent_nb.config.options import CATALOG, Options
 from rpent_nb.env.registry import robot_registry
 from rpent_nb.episode.tool_table import CODE_TOOLS, listed, tool_table
 from rpent_nb.sweeps.settings import Settings
@@ -35,7 +35,8 @@ def tool_reference(schemas: Iterable[ToolSchema]) -> str:
 def option_reference() -> str:
     """A table of the options of `rpent run`."""
     lines = ["| Flag | Default | Meaning |", "|---|---|---|"]
-    for name, field in Options.model_fields.items():
+    for name in filter(CATALOG.is_always_known, CATALOG):
+        field = CATALOG[name].field
         spellings = Options.flag(name).spellings
         flags = ", ".join(f"`{flag}`" for flag in flags_of(name) if flag[2:] not in spellings)
         lines.append(f"| {flags} | {default_of(name)} | {field.description} |")

@@ -3,26 +3,25 @@
 import os
 from collections.abc import Iterable, Mapping
 from numbers import Integral
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, model_validator
 
 from rpent_nb._util import redaction
 from rpent_nb._util.sanitize import format_validation_error
+from rpent_nb.config.option_catalog import OptionCatalog, OptionNames
 from rpent_nb.config.types import (
     MAX_IMAGE_SIZE,
     MIN_IMAGE_SIZE,
     Folded,
-    Folder,
     FullPath,
     Function,
     MaxSide,
     Name,
     NameList,
     NewOrOldFolder,
+    OptionGroup,
     OptionInfo,
-    Program,
-    RequestBody,
     RunFolder,
     SandboxLevel,
     Seconds,
@@ -32,13 +31,6 @@ from rpent_nb.config.types import (
 )
 from rpent_nb.errors import UsageError, short_repr, unknown_name_message
 
-NUDGES = 2
-"""How many replies in a row may make no call."""
-CHECKED_OPTIONS = (
-    *("planner", "model", "base_url", "api_key", "api_key_env"),
-    *("claude_cli", "codex_bin", "codex_home"),
-)
-"""Those that the connection check takes."""
 TERMINAL_ONLY = ("interactive", "dashboard", "dashboard_port")
 """Those that say how a person takes part, which a notebook and a reopened run have no use for."""
 ENDPOINTS = ("vla_endpoint", "sam3_endpoint", "molmo_endpoint")
@@ -53,21 +45,30 @@ def check_size(size: object) -> int:
 
 
 _Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
-_Tier = Literal["default", "fast", "flex", "priority"]
 _Mode = Literal["tools", "code", "program", "generate"]
 _EPISODE, _PLANNER = OptionInfo("episode"), OptionInfo("planner")
+_CONNECTION = OptionInfo("planner", for_connection=True)
 _AM = OptionInfo(aliases=("am_endpoint",))
 _ARM = OptionInfo(aliases=("arm",), spellings={"arm": {"cells": "code", "program": "program"}})
 _RUNTIME = OptionInfo(
     aliases=("cerebrum", "runtime"),
     spellings={"runtime": {"codex": "codex", "claude": "claude_code", "openai": "chat"}},
+    for_connection=True,
 )
+_Group = TypeVar("_Group", bound=OptionGroup)
 
 
 class Options(BaseModel):
-    """The options of an episode and a run. Make one with `Options.build`."""
+    """The options of an episode and a run. Make one with `Options.build`.
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+    The fields are the core's options. Those that robots and planners declare are keywords and
+    attributes in the same way, and `CATALOG` lists both kinds.
+    """
+
+    # The declared options that were given are kept as pydantic's extra fields.
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, extra="allow"
+    )
 
     robot: Annotated[str, _EPISODE] = "libero"
     """The robot and its benchmark: `libero`, `robosuite`, or one that a package adds."""
@@ -88,13 +89,13 @@ class Options(BaseModel):
     """How the planner acts: by a call for each move, in cells of `code`, or by whole programs."""
     planner: Annotated[str, _RUNTIME] = "api"
     """`api`, `claude_code`, `codex`, `chat`, `flash`, a registered name, or `module:Class`."""
-    model: Annotated[str | None, _PLANNER] = None
+    model: Annotated[str | None, _CONNECTION] = None
     """For `api`: `anthropic:NAME`, `openai:NAME` or `openai-chat:NAME`. Otherwise, a bare name."""
-    base_url: Annotated[str | None, _PLANNER] = None
+    base_url: Annotated[str | None, _CONNECTION] = None
     """The provider's address. Overrides the planner's `*_BASE_URL` variable."""
-    api_key: Annotated[SecretStr | None, _PLANNER] = None
+    api_key: Annotated[SecretStr | None, _CONNECTION] = None
     """The provider's key. Overrides the planner's `*_API_KEY` variable."""
-    api_key_env: Annotated[str | None, _PLANNER] = None
+    api_key_env: Annotated[str | None, _CONNECTION] = None
     """The name of another variable that holds the key."""
     max_turns: Annotated[int, _PLANNER, Field(ge=1)] = 100
     """The most model replies in a run."""
@@ -112,42 +113,6 @@ class Options(BaseModel):
         float | None, OptionInfo("planner", ("openai_temperature",)), Field(ge=0, le=2)
     ] = None
     """For `api` and `chat`: the sampling temperature. By default, the provider decides."""
-    claude_code_max_budget_usd: Annotated[
-        float, OptionInfo("planner", variable="MAX_BUDGET_USD"), Field(gt=0)
-    ] = 10
-    """The most dollars that a `claude_code` run may spend."""
-    claude_cli: Annotated[Program | None, _PLANNER] = None
-    """A Claude Code to use in place of the bundled one."""
-    codex_bin: Annotated[Program | None, _PLANNER] = None
-    """A Codex to use in place of the bundled one."""
-    codex_home: Annotated[Folder | None, _PLANNER] = None
-    """The folder with Codex's login and `config.toml`. Overrides `CODEX_HOME`."""
-    codex_service_tier: Annotated[
-        _Tier | None, OptionInfo("planner", variable="CODEX_SERVICE_TIER"), Folded
-    ] = None
-    """`fast`, `flex`, `priority` or `default`."""
-    codex_model_context_window: Annotated[
-        int | None,
-        OptionInfo("planner", variable="CODEX_MODEL_CONTEXT_WINDOW"),
-        Field(ge=1, lt=2**31),
-    ] = None
-    """The tokens that the model's context holds."""
-    codex_auto_compact_token_limit: Annotated[
-        int | None,
-        OptionInfo("planner", variable="CODEX_AUTO_COMPACT_TOKEN_LIMIT"),
-        Field(ge=1, lt=2**31),
-    ] = None
-    """The tokens at which Codex summarises the conversation. It must be below the window."""
-    openai_max_tokens: Annotated[int, _PLANNER, Field(ge=1)] = 4096
-    """For `chat`: the most tokens in one reply."""
-    openai_extra_body: Annotated[RequestBody | None, _PLANNER] = None
-    """For `chat`: a JSON object that is merged into every request. A null removes its field."""
-    openai_nudges: Annotated[int, _PLANNER, Field(ge=0)] = NUDGES
-    """For `chat`: how many replies in a row may make no call."""
-    openai_tool_choice: Annotated[Literal["auto", "required"], _PLANNER, Folded] = "auto"
-    """For `chat`: `auto`, or `required` to make every reply a call."""
-    openai_timeout_s: Annotated[Seconds, _PLANNER] = 900
-    """For `chat`: how long one request may take."""
     replay: Annotated[RunFolder | None, _PLANNER] = None
     """A saved run, or `example:NAME`, to play again for free. `--model` goes on if it drifts."""
     plan: Annotated[FullPath | None, _PLANNER] = None
@@ -223,12 +188,41 @@ class Options(BaseModel):
     dashboard_port: Annotated[int, Field(ge=0, le=65535)] = 0
     """That page's port; 0 takes a free one."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _validate_declared(cls, given: Any) -> Any:
+        """Have each plug-in's group validate its own options, and drop unknown names."""
+        if not isinstance(given, dict) or given.keys() <= cls.model_fields.keys():
+            return given
+        CATALOG.discover(given)
+        values = {name: value for name, value in given.items() if name in CATALOG}
+        for group in dict.fromkeys(CATALOG[name].group for name in values):
+            if group:
+                own = {name: given[name] for name in group.model_fields if name in given}
+                checked = group(**own)
+                values |= {name: getattr(checked, name) for name in own}
+        return values
+
+    if not TYPE_CHECKING:  # A type checker should still catch a misspelt option.
+
+        def __getattr__(self, name: str) -> Any:
+            try:
+                return super().__getattr__(name)
+            except AttributeError:
+                if name.startswith("_") or name not in CATALOG:
+                    raise
+                return CATALOG[name].default
+
+    def group(self, declaration: type[_Group]) -> _Group:
+        """Return the values of one plug-in's options, as an instance of its `declared_options`."""
+        given = self.model_extra or {}
+        own = {name: given[name] for name in declaration.model_fields if name in given}
+        return declaration.model_construct(**own)
+
     @classmethod
     def flag(cls, name: str) -> OptionInfo:
         """The scope, aliases and variable of an option."""
-        return next(
-            (m for m in cls.model_fields[name].metadata if isinstance(m, OptionInfo)), OptionInfo()
-        )
+        return CATALOG[name].info
 
     @classmethod
     def given(cls, keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -236,9 +230,12 @@ class Options(BaseModel):
 
         One that implies another brings it along, so that both override what was given earlier.
         """
-        names = {a: name for name in cls.model_fields for a in (name, *cls.flag(name).aliases)}
-        for keyword in keywords.keys() - names.keys():
-            raise UsageError(unknown_name_message("option", keyword, cls.model_fields))
+        CATALOG.discover(keywords)
+        names = {}
+        for keyword in keywords:
+            if (name := CATALOG.main_name(keyword)) is None:
+                raise UsageError(unknown_name_message("option", keyword, CATALOG))
+            names[keyword] = name
         values = {
             names[keyword]: cls.flag(names[keyword]).translate(keyword, value)
             for keyword, value in keywords.items()
@@ -262,8 +259,8 @@ class Options(BaseModel):
             **keywords: The options.
         """
         values, note = cls.given(keywords), ""
-        flags = {name: cls.flag(name) for name in cls.model_fields}
-        common = [(name, flag.variable) for name, flag in flags.items() if flag.scope != "planner"]
+        robot_options = CATALOG.robot_options(str(values["robot"])) if "robot" in values else []
+        common = [(spec.name, spec.info.variable) for spec in (*_WITH_VARIABLES, *robot_options)]
         for name, variable in (*variables, *common):
             if name not in values and (text := os.environ.get(variable or "", "").strip()):
                 values[name] = text
@@ -271,7 +268,8 @@ class Options(BaseModel):
         try:
             return cls(**values)
         except ValidationError as error:
-            problem = format_validation_error(error, hidden=("api_key", *ENDPOINTS))
+            secret = (name for name in values if CATALOG[name].is_secret)
+            problem = format_validation_error(error, hidden=(*secret, *ENDPOINTS))
             raise UsageError(f"Bad option {problem}{note}") from None
 
     def with_session_tools(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -295,18 +293,72 @@ class Options(BaseModel):
     def secrets(self) -> list[str]:
         """The keys that these options give, for `redact`."""
         given = self.api_key.get_secret_value() if self.api_key else ""
-        in_body = redaction.keys_in(self.openai_extra_body)
-        urls = filter(None, (getattr(self, name) for name in ENDPOINTS))
+        urls = list(filter(None, (getattr(self, name) for name in ENDPOINTS)))
+        declared: list[str] = []
+        for name, value in (self.model_extra or {}).items():
+            if isinstance(value, SecretStr):
+                declared.append(value.get_secret_value())
+            elif CATALOG[name].info.holds_keys:
+                declared += redaction.keys_in(value)
+            elif value and CATALOG[name].info.refers_to == "address":
+                urls.append(str(value))
         in_urls = (key for url in urls for key in redaction.credentials_in(url))
-        return [given, os.environ.get(self.api_key_env or "", ""), *in_body, *in_urls]
+        return [given, os.environ.get(self.api_key_env or "", ""), *declared, *in_urls]
 
     def recordable(self) -> dict[str, Any]:
         """The options as JSON, without secrets."""
-        values = self.model_dump(mode="json", exclude={"api_key", "output_dir", "vla", "tools"})
+        core = type(self).model_fields.keys() - {"api_key", "output_dir", "vla", "tools"}
+        found = self.model_dump(mode="json", include=core) | self._recordable_declared()
+        values = {name: found[name] for name in CATALOG if name in found}
         values["tools"] = list(map(function_name, self.tools))
         values["images"] = "none" if self.no_images else self.images
-        values["openai_extra_body"] = redaction.without_keys(self.openai_extra_body)
         values["vla"] = None if self.vla is None else function_name(self.vla)
         for name in ("base_url", *ENDPOINTS):
             values[name] = values[name] and redaction.public_url(values[name])
         return values
+
+    def _recordable_declared(self) -> dict[str, Any]:
+        """Return the declared options that are given, always known, or the chosen plug-ins'."""
+        chosen = CATALOG.options_of("robot", self.robot)
+        chosen += CATALOG.options_of("planner", self.planner)
+        wanted = {*self.model_fields_set, *(spec.name for spec in chosen)}
+        values = {}
+        for name, spec in CATALOG.items():
+            if (
+                spec.group
+                and not spec.is_secret
+                and (name in wanted or CATALOG.is_always_known(name))
+            ):
+                value = self.group(spec.group).model_dump(mode="json", include={name})[name]
+                if spec.info.holds_keys:
+                    value = redaction.without_keys(value)
+                elif spec.info.refers_to == "address" and isinstance(value, str):
+                    value = redaction.public_url(value)
+                values[name] = value
+        return values
+
+
+CATALOG = OptionCatalog(Options)
+"""Every option that this process knows, by main name."""
+CHECKED_OPTIONS = OptionNames(
+    CATALOG,
+    lambda spec: spec.info.for_connection or (spec.is_secret and spec.info.scope == "planner"),
+)
+"""The options that the connection check takes."""
+_WITH_VARIABLES = [CATALOG[name] for name in Options.model_fields if CATALOG[name].info.variable]
+
+
+def robot_episode_options(robot: str, recorded: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the episode options that a robot declares, as a saved run had them.
+
+    Paths, addresses and code are left out, because a run directory may come from anybody.
+
+    Args:
+        robot: The robot's name.
+        recorded: The run's `result.options`.
+    """
+    return {
+        spec.name: recorded[spec.name]
+        for spec in CATALOG.robot_options(robot)
+        if spec.info.scope == "episode" and spec.name in recorded and not spec.is_untrusted
+    }

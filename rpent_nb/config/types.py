@@ -1,6 +1,5 @@
 """What options are declared with."""
 
-import json
 import os
 import re
 import shutil
@@ -11,7 +10,7 @@ from types import ModuleType
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from rpent_nb.config.example_runs import resolve_example
 from rpent_nb.errors import UsageError, unknown_name_message
@@ -36,12 +35,23 @@ class OptionInfo:
         variable: The environment variable that gives its default. That of a `planner` option
             is read only for the planners that name the option.
         spellings: For an alias that has values of its own, the value that each stands for.
+        refers_to: What a plug-in's option names, if it is more than a plain value. Such an option
+            is never taken from a saved run, which may come from anybody. A `path` in a sweep's
+            config file is relative to that file. An option of type `Path` is a `path` by default.
+        holds_keys: The value is a JSON object that may have keys under names such as `api_key`.
+            They are masked in records and messages. For an option that is itself a key, use the
+            type `SecretStr`.
+        for_connection: It only says how the model is reached. The connection check takes it, and
+            a sweep may be resumed with another value.
     """
 
     scope: Literal["episode", "planner", "any"] = "any"
     aliases: tuple[str, ...] = ()
     variable: str | None = None
     spellings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    refers_to: Literal["path", "program", "address", "code"] | None = None
+    holds_keys: bool = False
+    for_connection: bool = False
 
     def translate(self, keyword: str, value: Any) -> Any:
         """The value that was given under one of the option's names."""
@@ -51,6 +61,17 @@ class OptionInfo:
         if word not in (*words, *words.values()):
             raise UsageError(unknown_name_message(keyword, value, words))
         return words.get(word, word)
+
+
+class OptionGroup(BaseModel):
+    """The options that a robot or a planner declares, as its `declared_options`.
+
+    Each field becomes a flag and a keyword. It needs a default, and its docstring is its help. Add
+    an `OptionInfo` with `Annotated` for aliases or an environment variable. A planner's options
+    always have the scope `planner`. A robot's have `episode` if they say so, and otherwise `any`.
+    """
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
 def _folder(path: Path) -> Path:
@@ -76,19 +97,6 @@ def _side(pixels: int) -> int:
     if 0 < pixels < MIN_IMAGE_SIZE:
         raise ValueError(f"input should be 0, or at least {MIN_IMAGE_SIZE}")
     return pixels
-
-
-def _body(given: Any) -> Any:
-    try:
-        body = json.loads(given.lstrip("\ufeff")) if isinstance(given, str) else given
-        json.dumps(body, allow_nan=False)
-    except (ValueError, TypeError, RecursionError) as error:
-        raise ValueError(f"it is not valid JSON: {error}") from None
-    if not isinstance(body, dict):
-        raise ValueError('it must be a JSON object, such as {"top_p": 0.9}')
-    if "messages" in body or body.get("stream"):
-        raise ValueError("it can't set messages or stream")
-    return body
 
 
 def _endpoint(given: Any) -> str:
@@ -173,4 +181,3 @@ NameList = Annotated[list[str], BeforeValidator(_words)]
 Program = Annotated[FullPath, BeforeValidator(_program)]
 MaxSide = Annotated[int, Field(ge=0), AfterValidator(_side)]
 Seconds = Annotated[float, Field(gt=0, le=1e6)]
-RequestBody = Annotated[dict[str, Any], BeforeValidator(_body)]

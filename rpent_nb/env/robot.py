@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any, ClassVar
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.config.options import Options
+from rpent_nb.config.types import OptionGroup
 from rpent_nb.env.interface import Env
 from rpent_nb.env.simulator import Simulator, as_env
 from rpent_nb.errors import UsageError, unknown_name_message
@@ -24,6 +26,8 @@ class Task:
         instruction: What the robot is asked to do.
         model: Which of the robot's `models` does it. The core fills this in.
         source: For a custom task, the text of its file.
+        episode_options: The values of the robot's `declared_options` that have the scope
+            `episode`, by name. The core fills this in.
     """
 
     suite: str
@@ -31,6 +35,10 @@ class Task:
     instruction: str
     model: str | None = field(default=None, kw_only=True)
     source: str | None = field(default=None, kw_only=True, repr=False)
+    # Compared but not hashed, so that a value may be a list.
+    episode_options: Mapping[str, Any] = field(
+        default_factory=dict, kw_only=True, repr=False, hash=False
+    )
 
 
 @dataclass(frozen=True)
@@ -73,9 +81,13 @@ class Robot(abc.ABC):
         groups: Names that stand for several suites in a sweep.
         optional_tools: The tool groups that `tools` gives only under some options, each with the
             end of a sentence that says which, such as "runs a VLA, so it needs vla_endpoint".
+        declared_options: Options of its own, which become flags and keywords like the core's.
+            `load` finds those of the scope `episode` in `Task.episode_options`, and tools find all
+            of them in their `options`.
     """
 
     guides: Path
+    declared_options: ClassVar[type[OptionGroup] | None] = None
     packages: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
     groups: Mapping[str, Sequence[str]] = MappingProxyType({})

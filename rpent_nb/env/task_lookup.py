@@ -4,9 +4,10 @@ import contextlib
 import dataclasses
 import re
 from pathlib import Path
+from typing import Any
 
 from rpent_nb._util import files
-from rpent_nb.config.options import Options
+from rpent_nb.config.options import CATALOG, Options
 from rpent_nb.env.registry import robot_registry
 from rpent_nb.env.robot import Robot, Task
 from rpent_nb.errors import RPentError, UsageError, short_repr, unknown_name_message
@@ -20,13 +21,14 @@ def find_task(options: Options) -> tuple[Robot, Task]:
     """The robot and task that options name. Quick."""
     robot = robot_registry.make(options.robot)
     model = _model(robot, options)
+    episode_options = _episode_options(robot, options)
     if options.bddl:
         task = _custom_task(robot, options.bddl, options)
     elif options.suite is None:
         raise UsageError(f"No suite was given. Choose from: {', '.join(robot.suites())}.")
     else:
         task = robot.task(find_suite(robot, options.suite), options.task, options.seed)
-    return robot, dataclasses.replace(task, model=model)
+    return robot, dataclasses.replace(task, model=model, episode_options=episode_options)
 
 
 def find_suite(robot: Robot, name: str) -> str:
@@ -39,8 +41,10 @@ def find_suite(robot: Robot, name: str) -> str:
             with contextlib.suppress(RPentError):
                 suite = robot_registry.make(other).suite(name)
             if suite:
-                message = f"No suite {short_repr(name)} for this robot. For {suite}, give --robot {other}."
-                raise UsageError(message) from None
+                raise UsageError(
+                    f"No suite {short_repr(name)} for this robot. "
+                    f"For {suite}, give --robot {other}."
+                ) from None
         raise
 
 
@@ -61,6 +65,17 @@ def _custom_task(robot: Robot, path: Path, options: Options) -> Task:
         return dataclasses.replace(robot.read_task(suite, text), source=text)
     except UsageError as error:
         raise UsageError(f"{name}: {error}") from None
+
+
+def _episode_options(robot: Robot, options: Options) -> dict[str, Any]:
+    """Return the values of the robot's own episode options, and refuse another robot's options."""
+    CATALOG.declare("robot", options.robot, robot)
+    own = {spec.name: spec.info for spec in CATALOG.options_of("robot", options.robot)}
+    for name in options.model_extra or ():
+        if name not in own and CATALOG[name].info.scope != "planner":
+            flag = f"--{name.replace('_', '-')}"
+            raise UsageError(f"{flag} is an option of another robot, not of {options.robot}.")
+    return {name: getattr(options, name) for name, info in own.items() if info.scope == "episode"}
 
 
 def _model(robot: Robot, options: Options) -> str | None:

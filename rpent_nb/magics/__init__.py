@@ -19,6 +19,7 @@ from IPython.core.magic import (
 
 import rpent_nb
 from rpent_nb.cli import commands
+from rpent_nb.cli.parser import discover_flags
 from rpent_nb.config.options import TERMINAL_ONLY
 from rpent_nb.errors import UsageError
 from rpent_nb.magics import line as lines
@@ -69,6 +70,7 @@ class RPentMagics(Magics):
         flags = [word.partition("=")[0] for word in words if word.startswith("--")]
         for word in _TERMINAL_WORDS.intersection([*words[:1], *flags]):
             raise UsageError(f"{word} is for a terminal. Here, use %rpent start and its panel.")
+        discover_flags(words)
         command, keywords = grammar_of(Steering(variables)).parse(words)
         if keywords.get("api_key", "\n") in line:
             warnings.warn(_KEY_WARNING, stacklevel=3)

@@ -1,5 +1,6 @@
 """Tab completion of `%rpent`: its commands, their flags, and the flags' values."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterable
@@ -13,11 +14,12 @@ from IPython.core.completer import (
 )
 from IPython.core.getipython import get_ipython
 
-from rpent_nb.cli.parser import flags_in
-from rpent_nb.config.options import Options
+from rpent_nb.cli.parser import discover_flags, flags_in
+from rpent_nb.config.options import CATALOG, Options
 from rpent_nb.env.registry import robot_registry
 from rpent_nb.env.robot import Robot
 from rpent_nb.episode.tool_table import CODE_TOOLS, tool_table
+from rpent_nb.errors import RPentError
 from rpent_nb.magics.steering import Steering, grammar_of
 from rpent_nb.record.proposal import ON_ERROR
 from rpent_nb.runner.registry import planner_registry
@@ -40,6 +42,8 @@ def complete(context: CompletionContext) -> SimpleMatcherResult:
 
 
 def _choices(steering: Steering, words: list[str], begun: str) -> Iterable[str]:
+    with contextlib.suppress(RPentError):  # Running the line reports a broken plug-in.
+        discover_flags([*words, "--help"])
     commands = grammar_of(steering).commands
     if not words and not begun.startswith("-"):
         return commands
@@ -75,10 +79,10 @@ def _values(steering: Steering, name: str, typed: list[str]) -> Iterable[str]:
             return planner_registry.names
         case "break_on":
             return (*tool_table(robot, Options(perception="sim")), *CODE_TOOLS, ON_ERROR)
-    for option in Options.model_fields:
+    for option in CATALOG:
         if words := Options.flag(option).spellings.get(name):
             return words
-    return _literals(Options.model_fields[name].annotation) if name in Options.model_fields else ()
+    return _literals(CATALOG[name].field.annotation) if name in CATALOG else ()
 
 
 def _literals(annotation: Any) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 from IPython.display import DisplayHandle
 
 from rpent_nb.cli.parser import Grammar, add_common_commands, add_options
-from rpent_nb.config.options import TERMINAL_ONLY, Options
+from rpent_nb.config.options import CATALOG, TERMINAL_ONLY, Options
 from rpent_nb.errors import UsageError, unknown_name_message
 from rpent_nb.record.result import Result
 from rpent_nb.record.writer import SWEEP
@@ -166,7 +166,7 @@ def grammar_of(steering: Steering) -> Grammar:
         "--break-on", action="append", metavar="TOOL", help="Pause before it, or after an `error`."
     )
     start.add_argument("--say", metavar="TEXT", help="Words to hear before the first turn.")
-    options = [name for name in Options.model_fields if name not in TERMINAL_ONLY]
+    options = [name for name in CATALOG if name not in TERMINAL_ONLY]
     for name, defaults in (("run", None), ("play", PLAY), ("start", None)):
         add_options(own[name], options, defaults)
     own["step"].add_argument("n", nargs="?", type=int, default=1, metavar="N", help="Default: 1.")

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from rpent_nb.config import preflight
 from rpent_nb.config.model_endpoint import ModelEndpoint
-from rpent_nb.config.options import Options
+from rpent_nb.config.options import CATALOG, Options
+from rpent_nb.config.types import OptionGroup
 from rpent_nb.errors import UsageError, short_repr
 from rpent_nb.runner.prompts import PromptBundle, read_overrides
 from rpent_nb.runner.registry import planner_registry
@@ -20,13 +21,14 @@ if TYPE_CHECKING:
     from rpent_nb.runner.planner_toolkit import PlannerToolkit
 
 _REPLAY = "replay"
-_HOLD_KEYS = ("api_key", "api_key_env", "openai_extra_body")  # Redaction needs them, used or not.
 
 
 class Planner(abc.ABC):
     """Decides which calls to make. Limits, recording and the result are the run loop's job.
 
     Attributes:
+        declared_options: Options of its own, which become flags and keywords like the core's. It
+            finds their values in `toolkit.options`.
         reads: The planner-specific options that it uses. Giving another draws a warning. None
             means all of them.
         packages: The distributions whose versions go into the result.
@@ -35,6 +37,7 @@ class Planner(abc.ABC):
         ping_timeout_s: How long the connection check waits for `ping`.
     """
 
+    declared_options: ClassVar[type[OptionGroup] | None] = None
     reads: ClassVar[frozenset[str] | None] = None
     packages: ClassVar[tuple[str, ...]] = ()
     variables: ClassVar[Mapping[str, str]] = {}
@@ -63,10 +66,24 @@ class Planner(abc.ABC):
 
     def uses(self, option: str) -> bool:
         """Whether an option means anything to this planner."""
-        return self.reads is None or option in self.reads or Options.flag(option).scope != "planner"
+        if self.reads is None or option in self.reads or option in _declared_names(self):
+            return True
+        return Options.flag(option).scope != "planner"
+
+    @property
+    def is_model_driven(self) -> bool:
+        """Whether a language model makes its decisions, and not a script or a stored plan.
+
+        By default, that holds if it uses `max_turns`. A subclass may set this to True or False.
+        """
+        return self.uses("max_turns")
 
 
 Cerebrum = Planner
+
+
+def _declared_names(planner: Planner) -> list[str]:
+    return list(planner.declared_options.model_fields) if planner.declared_options else []
 
 
 def find_planner(keywords: Mapping[str, Any]) -> tuple[Planner, str]:
@@ -83,6 +100,7 @@ def find_planner(keywords: Mapping[str, Any]) -> tuple[Planner, str]:
         name = type(planner).__name__
     if not isinstance(planner, Planner):
         raise UsageError(f"The planner {short_repr(name)} is no subclass of rpent_nb.Planner.")
+    CATALOG.declare("planner", name, planner)
     if "replay" in given and "model" not in given and planner.uses("replay"):
         return planner_registry.make(_REPLAY), _REPLAY
     return planner, name
@@ -90,7 +108,8 @@ def find_planner(keywords: Mapping[str, Any]) -> tuple[Planner, str]:
 
 def configure(planner: Planner, keywords: Mapping[str, Any]) -> Options:
     """The options, with the planner's own variables read."""
-    flags = ((name, Options.flag(name)) for name in sorted(planner.reads or ()))
+    names = sorted({*(planner.reads or ()), *_declared_names(planner)})
+    flags = ((name, Options.flag(name)) for name in names)
     own = [(name, flag.variable) for name, flag in flags if flag.variable]
     return Options.build([*planner.variables.items(), *own], **keywords)
 
@@ -114,8 +133,14 @@ def resolve_planner(keywords: Mapping[str, Any]) -> tuple[Planner, Options]:
 def without_ignored(planner: Planner, options: Options) -> Options:
     """Put the options that a planner does not use back to their defaults, for a true record."""
     ignored = (name for name in options.model_fields_set if not planner.uses(name))
-    defaults = {name: Options.model_fields[name].default for name in ignored}
-    return options.model_copy(update={k: v for k, v in defaults.items() if k not in _HOLD_KEYS})
+    defaults = {name: CATALOG[name].default for name in ignored if not _may_hold_key(name)}
+    return options.model_copy(update=defaults)
+
+
+def _may_hold_key(option: str) -> bool:
+    """Return whether redaction needs an option's value, whether or not the planner uses it."""
+    spec = CATALOG[option]
+    return option == "api_key_env" or spec.is_secret or spec.info.holds_keys
 
 
 def warn_of_ignored(planner: Planner, options: Options) -> None:
@@ -124,5 +149,5 @@ def warn_of_ignored(planner: Planner, options: Options) -> None:
         if not planner.uses(name):
             flag = f"--{name.replace('_', '-')}"
             warnings.warn(f"The {options.planner} planner ignores {flag}.", stacklevel=6)
-    if options.memory_dir and not options.memory_dir.exists() and not planner.uses("max_turns"):
+    if options.memory_dir and not options.memory_dir.exists() and not planner.is_model_driven:
         warnings.warn(f"There is no memory in {options.memory_dir} yet.", stacklevel=6)

@@ -58,7 +58,7 @@ class RunSupervisor:
         self.episode, self.keywords = episode, with_replayed_options(keywords)
         self.planner, self.given = planners.resolve_planner(fixed.with_session_tools(self.keywords))
         self.options = planners.without_ignored(self.planner, self.given)
-        self.run_state = RunState(episode, self.options, has_model=self.planner.uses("max_turns"))
+        self.run_state = RunState(episode, self.options, has_model=self.planner.is_model_driven)
         self.debugger = CallDebugger(episode, self.run_state)
         self.calls = PlannerDispatcher(episode, self.options, self.run_state, self.debugger)
         self.toolkit = PlannerToolkit(episode, self.options, self.run_state, self.calls)

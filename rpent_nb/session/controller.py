@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from rpent_nb._util.serial_executor import SessionClosedError
 from rpent_nb._util.threads import on_background_thread
-from rpent_nb.config.options import Options
+from rpent_nb.config.options import CATALOG, Options
 from rpent_nb.episode.episode import Episode
 from rpent_nb.episode.tool_runner import active_user_tool, require_outside_user_tool
 from rpent_nb.errors import UsageError, short_repr
@@ -90,9 +90,9 @@ class EpisodeController:
             UsageError: If anything is wrong with the arguments. Nothing has changed then.
         """
         run = RunSupervisor(self.episode, keywords, session_options)
-        for name in Options.model_fields:
+        for name, spec in CATALOG.items():
             value = getattr(session_options, name)
-            if Options.flag(name).scope == "episode" and getattr(run.options, name) != value:
+            if spec.info.scope == "episode" and getattr(run.options, name) != value:
                 raise UsageError(
                     f"A run can't change {name} from {short_repr(value)}. Use reset(seed=...), "
                     "or open another session."

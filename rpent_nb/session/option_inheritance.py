@@ -4,19 +4,25 @@ A key stays with its provider. A run directory may come from anybody, so it neve
 import or run, a file to read, an address to send a key to, or how code is confined.
 """
 
+import contextlib
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from rpent_nb.config.options import ENDPOINTS, TERMINAL_ONLY, Options
+from rpent_nb.config.options import (
+    CATALOG,
+    ENDPOINTS,
+    TERMINAL_ONLY,
+    Options,
+    robot_episode_options,
+)
 from rpent_nb.errors import ConfigError, UsageError, short_repr
 from rpent_nb.record.result import Result
 from rpent_nb.runner import planner as planners
 
 _PATHS = ("plan", "policy", "replay", "memory_dir", "system_prompt_file", "user_prompt_file")
-_PROGRAMS = ("claude_cli", "codex_bin", "codex_home")
 _CODE = ("vla", "tools", *ENDPOINTS)
-_UNTRUSTED = ("base_url", "api_key_env", "openai_extra_body", *_PATHS, *_PROGRAMS, *_CODE)
+_UNTRUSTED = ("base_url", "api_key_env", *_PATHS, *_CODE)
 _EITHER_OR = (
     ("system_prompt", "system_prompt_file"),
     ("user_prompt", "user_prompt_file"),
@@ -26,6 +32,7 @@ _EITHER_OR = (
 
 def for_fork(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """A run's keywords, with changes. Another planner keeps none of the old one's own options."""
+    CATALOG.discover({**old, **changes})
     new, kept = Options.given(changes), dict(old)
     for pair in _EITHER_OR:
         if new.keys() & pair:
@@ -46,9 +53,10 @@ def for_fork(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
 
 def for_session(saved: Result, changes: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords that reopen a saved run, apart from its planner's."""
-    new, episode = Options.given(changes), saved.episode_options
+    episode = saved.episode_options | robot_episode_options(saved.robot, saved.options)
+    new = Options.given(changes)
     for name, value in {"bddl": None, "robot_model": saved.robot_model, **episode}.items():
-        if str(new.get(name, value)).lower() != str(value).lower():
+        if name in new and not _is_same(saved.robot, name, new[name], value):
             raise UsageError(f"A reopened run keeps its {name}, which is {short_repr(value)}.")
     kept = {key: value for key, value in _chosen(saved).items() if not _is_planners(key)}
     if left_out := _untrusted(kept, new):
@@ -59,7 +67,11 @@ def for_session(saved: Result, changes: Mapping[str, Any]) -> dict[str, Any]:
     if "tools" not in new:
         off = kept.get("disabled_tools", ())
         kept["disabled_tools"] = [name for name in off if name not in saved.user_tools]
-    return {**_without(kept, *_UNTRUSTED, "planner", "sandbox", *TERMINAL_ONLY), **episode, **new}
+    return {
+        **_without(kept, *_untrusted_names(), "planner", "sandbox", *TERMINAL_ONLY),
+        **episode,
+        **new,
+    }
 
 
 def for_run(saved: Result | None, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -67,12 +79,14 @@ def for_run(saved: Result | None, given: Mapping[str, Any]) -> dict[str, Any]:
     if saved is None or saved.planner is None or "planner" in given:
         return dict(given)
     name = saved.planner.name
-    kept = {key: value for key, value in _chosen(saved).items() if _is_planners(key)}
     if ":" in name:
         raise UsageError(
             "Code is not imported for a saved run. "
             f"Give planner={short_repr(name, 200)} to allow it."
         )
+    with contextlib.suppress(UsageError):  # Starting the run says what is wrong with the planner.
+        CATALOG.load("planner", name)
+    kept = {key: value for key, value in _chosen(saved).items() if _is_planners(key)}
     if left_out := _untrusted(kept, given):
         raise UsageError(
             f"Addresses, variables and paths are not taken from a saved run. It had {left_out}. "
@@ -97,16 +111,30 @@ def _without(keywords: Mapping[str, Any], *names: str) -> dict[str, Any]:
     return {key: value for key, value in keywords.items() if key not in names}
 
 
+def _is_same(robot: str, name: str, given: Any, recorded: Any) -> bool:
+    if CATALOG[name].group:
+        return Options.build(robot=robot, **{name: given}).recordable()[name] == recorded
+    return str(given).lower() == str(recorded).lower()
+
+
 def _chosen(saved: Result) -> dict[str, Any]:
-    """The saved options that differ from their defaults, apart from the episode's."""
+    """Return the saved options that differ from their defaults.
+
+    The episode's are left out, except a robot's paths and addresses, which need a warning.
+    """
     return {
         name: saved.options[name]
-        for name, field in Options.model_fields.items()
-        if saved.options.get(name, field.default) != field.default
-        and Options.flag(name).scope != "episode"
+        for name, spec in CATALOG.items()
+        if name in saved.options
+        and saved.options[name] != spec.recorded_default
+        and (spec.info.scope != "episode" or spec.is_untrusted)
     }
 
 
+def _untrusted_names() -> list[str]:
+    return [*_UNTRUSTED, *(name for name, spec in CATALOG.items() if spec.is_untrusted)]
+
+
 def _untrusted(kept: Mapping[str, Any], given: Mapping[str, Any]) -> str:
-    names = (name for name in _UNTRUSTED if name in kept and name not in given)
+    names = (name for name in _untrusted_names() if name in kept and name not in given)
     return ", ".join(f"{name}={short_repr(kept[name], 200)}" for name in names)

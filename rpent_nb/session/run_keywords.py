@@ -4,7 +4,7 @@ import enum
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
-from rpent_nb.config.options import Options
+from rpent_nb.config.options import CATALOG, Options
 from rpent_nb.record.result import Result
 from rpent_nb.session import option_inheritance
 
@@ -33,6 +33,7 @@ class RunKeywords(Mapping[str, Any]):
 
     def with_overrides(self, overrides: Mapping[str, Any]) -> Self:
         """Return these options with some replaced, and all the rest kept."""
+        CATALOG.discover({**self._given, **overrides})  # They may be the chosen planner's own.
         return type(self)(self._given | Options.given(overrides), self._saved)
 
     def with_changes(self, changes: Mapping[str, Any]) -> Self:
@@ -74,7 +75,7 @@ class RunKeywords(Mapping[str, Any]):
         values, saved = self._given, self._saved
         if saved and saved.planner and "planner" not in values:
             values = {"planner": saved.planner.name, "model": saved.options.get("model"), **values}
-        return _chosen(values).get(name, Options.model_fields[name].default)
+        return _chosen(values).get(name, CATALOG[name].default)
 
     def resolve(self) -> dict[str, Any]:
         """Return the keywords of a run. A reopened session adds those of its saved planner.

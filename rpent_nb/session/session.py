@@ -107,6 +107,7 @@ class Session(LiveDisplay):
         task: int | None = None,
         bddl: PathName | None = None,
         robot_model: str | None = None,
+        **robot_options: Any,
     ) -> None:
         """Begin a new episode, in a sibling of the first directory. What is left out is kept.
 
@@ -116,6 +117,7 @@ class Session(LiveDisplay):
             task: Another task's number.
             bddl: A custom task file. It is read again only if it is given again.
             robot_model: Another arm.
+            **robot_options: Episode options that the robot declares. A change loads a new scene.
 
         Raises:
             UsageError: If a run is in progress, or there is no such episode.
@@ -125,6 +127,12 @@ class Session(LiveDisplay):
             {"seed": seed, "suite": suite, "task": task, "bddl": bddl, "robot_model": robot_model}
         )
         old = self._sim_thread
+        for name, value in Options.given(robot_options).items():
+            if name not in old.task.episode_options:
+                raise UsageError(
+                    unknown_name_message("episode option", name, old.task.episode_options)
+                )
+            changes[name] = value
         given = self._given.for_episode(changes, old.task.suite)
         options = self._build_options(given)
         keeps_task_file = old.task.source is not None and changes.keys() <= {"seed"}

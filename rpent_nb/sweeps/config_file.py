@@ -1,5 +1,6 @@
 """Read the named planner configurations of a sweep."""
 
+import contextlib
 import os
 import re
 import tomllib
@@ -9,7 +10,7 @@ from typing import Any
 
 from rpent_nb._util import files
 from rpent_nb.config.example_runs import is_example
-from rpent_nb.config.options import Options
+from rpent_nb.config.options import CATALOG, Options
 from rpent_nb.config.types import IN_A_FILE, flattened
 from rpent_nb.errors import UsageError, short_repr
 from rpent_nb.sweeps.manifest import NAME
@@ -17,7 +18,6 @@ from rpent_nb.sweeps.settings import ALIASES, Settings, run_options
 from rpent_nb.sweeps.worker_config import INPUTS
 
 _MAX_BYTES = 2**20
-_TABLE_OPTION = "openai_extra_body"
 
 
 def read(path: Path, flags: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -27,8 +27,12 @@ def read(path: Path, flags: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
         content = tomllib.loads(files.read_text(path, _MAX_BYTES, name))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{name} is not valid TOML: {error}.") from None
-    tables = {k: v for k, v in content.items() if isinstance(v, dict) and _key(k) != _TABLE_OPTION}
     try:
+        for table in (content, *content.values()):
+            _load_planner(table, path.parent)
+        tables = {
+            k: v for k, v in content.items() if isinstance(v, dict) and not _is_table_option(k)
+        }
         shared = _options({k: v for k, v in content.items() if k not in tables}, path.parent)
         return check(tables, shared | dict(flags), path.parent)
     except UsageError as error:
@@ -52,8 +56,9 @@ def check(
             raise UsageError(f"Two configurations are named {name}, apart from letter case.")
         if not isinstance(table, Mapping):
             raise UsageError(f"The configuration {name} must be a dictionary of options.")
+        _load_planner(table, folder)
         for key, value in table.items():
-            if isinstance(value, Mapping) and _key(key) != _TABLE_OPTION:
+            if isinstance(value, Mapping) and not _is_table_option(key):
                 raise UsageError(f'A name with a dot needs quotes: ["{name}.{key}"].')
         try:
             found[name] = {**shared, **_options(table, folder)}
@@ -64,6 +69,22 @@ def check(
 
 def _key(key: object) -> str:
     return re.sub(r"[-\s]", "_", str(key).strip().lower().removeprefix("--"))
+
+
+def _is_table_option(key: object) -> bool:
+    name = CATALOG.main_name(_key(key))
+    return name is not None and CATALOG[name].is_table
+
+
+def _load_planner(table: object, folder: Path) -> None:
+    """Make the options of a table's planner known, because any table or flag may give them."""
+    for key, value in table.items() if isinstance(table, Mapping) else ():
+        if CATALOG.main_name(_key(key)) == "planner":
+            with contextlib.suppress(UsageError):  # Checking the configuration reports it.
+                if isinstance(value, str):
+                    CATALOG.load("planner", str(_beside(folder, value)).strip())
+                else:
+                    CATALOG.discover({"planner": value})
 
 
 def _beside(folder: Path, code: object) -> object:
@@ -84,7 +105,8 @@ def _options(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         keywords[name] = value
     options = run_options(keywords)
     for name, value in options.items():
-        if isinstance(value, str) and name in (*INPUTS, "codex_home") and not is_example(value):
+        is_path = name in INPUTS or CATALOG[name].info.refers_to == "path"
+        if isinstance(value, str) and is_path and not is_example(value):
             options[name] = folder / os.path.expanduser(value)
         elif name in ("planner", "vla"):
             options[name] = _beside(folder, value)

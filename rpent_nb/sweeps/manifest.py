@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple, Self
 from pydantic import AfterValidator, BaseModel, NonNegativeInt
 
 from rpent_nb._util import files
-from rpent_nb.config.options import ENDPOINTS, Options
+from rpent_nb.config.options import CATALOG, ENDPOINTS
 from rpent_nb.errors import UsageError, short_repr
 from rpent_nb.record.writer import SWEEP
 
@@ -19,14 +19,24 @@ NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
 _MAX_BYTES = 2**26
 _MAY_CHANGE = (
-    *("api_key_env", "max_retries", "rate_limit_wait_s", "service_timeout_s", "video"),
-    *("base_url", "claude_cli", "codex_bin", "codex_home"),
+    "api_key_env",
+    "max_retries",
+    "rate_limit_wait_s",
+    "service_timeout_s",
+    "video",
+    "base_url",
 )
 """How the model is reached, and what is kept afterwards."""
 
 
 def _default(option: str) -> Any:
-    return getattr(Options.model_fields.get(option), "default", None)
+    return CATALOG[option].recorded_default if option in CATALOG else None
+
+
+def _may_change(option: str) -> bool:
+    """Return whether a sweep may be resumed with another value for an option."""
+    spec = CATALOG.get(option)
+    return option in _MAY_CHANGE or bool(spec and spec.group and spec.info.for_connection)
 
 
 def _bearing(option: str, value: Any) -> Any:
@@ -80,7 +90,7 @@ class Configuration(BaseModel):
         options = {
             name: _bearing(name, value)
             for name, value in self.options.items()
-            if name not in _MAY_CHANGE and value != _default(name)
+            if not _may_change(name) and value != _default(name)
         }
         return options | self.hashes
 
@@ -91,7 +101,7 @@ class Configuration(BaseModel):
             if name in self.hashes and name in other.hashes:  # A file may move.
                 if self.hashes[name] != other.hashes[name]:
                     yield f"the content of {name} {short_repr(new)} has changed"
-            elif _bearing(name, old) != _bearing(name, new) and name not in _MAY_CHANGE:
+            elif _bearing(name, old) != _bearing(name, new) and not _may_change(name):
                 yield f"{name} was {short_repr(old)}, and is now {short_repr(new)}"
 
 
@@ -149,8 +159,8 @@ class Manifest(BaseModel):
             )
             for what in (what for what in now if then.get(what, now[what]) != now[what]):
                 warnings.warn(
-                    f"The configuration {name} began with {what} {short_repr(then[what])}, and goes on "
-                    f"with {short_repr(now[what])}. Each result records its own.",
+                    f"The configuration {name} began with {what} {short_repr(then[what])}, "
+                    f"and goes on with {short_repr(now[what])}. Each result records its own.",
                     stacklevel=4,
                 )
             for suite, tasks in config.episodes.items():

@@ -8,13 +8,14 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from rpent_nb._util.sanitize import format_validation_error
-from rpent_nb.config.options import TERMINAL_ONLY, Options
+from rpent_nb.config.option_catalog import OptionNames
+from rpent_nb.config.options import CATALOG, TERMINAL_ONLY, Options
 from rpent_nb.config.types import FullPath
 from rpent_nb.errors import UsageError, short_repr, unknown_name_message
 
 MAX_EPISODES = 100_000
 ALIASES = {"suite": "suites", "task": "tasks", "seed": "seeds"}
-RUN_OPTIONS = [name for name in Options.model_fields if name not in (*TERMINAL_ONLY, *ALIASES)]
+RUN_OPTIONS = OptionNames(CATALOG, lambda spec: spec.name not in (*TERMINAL_ONLY, *ALIASES))
 """Those that a sweep takes too."""
 DEFAULTS = {"memory_access": "read"}
 """Those that differ from a run's."""
@@ -99,6 +100,7 @@ class Settings(BaseModel):
 
 def run_options(keywords: Mapping[str, Any], others: Iterable[str] = ()) -> dict[str, Any]:
     """`Options.given`, for the options that mean something in a sweep."""
+    CATALOG.discover(keywords)
     known = {word for name in RUN_OPTIONS for word in (name, *Options.flag(name).aliases)}
     for keyword in keywords.keys() - known:
         raise UsageError(unknown_name_message("option", keyword, [*others, *RUN_OPTIONS]))

@@ -21,7 +21,7 @@ from rpent_nb._util import files
 from rpent_nb._util.sanitize import replace_surrogates
 from rpent_nb._util.versions import versions
 from rpent_nb.config import preflight
-from rpent_nb.config.options import Options
+from rpent_nb.config.options import CATALOG, Options
 from rpent_nb.config.types import function_name
 from rpent_nb.env.registry import register_robot, robot_registry
 from rpent_nb.errors import UsageError, format_error
@@ -113,7 +113,16 @@ class WorkerConfig:
             hashes=hashes,
             versions=versions(("rpent-nb", *robot().packages, *planner.packages)),
         )
-        own = (type(planner), maker, robot, getattr(vla, "func", vla), *filter(callable, tools))
+        given = _known_to_a_worker(given, options)
+        groups = (CATALOG[name].group for name in given)
+        own = (
+            *filter(None, groups),
+            type(planner),
+            maker,
+            robot,
+            getattr(vla, "func", vla),
+            *filter(callable, tools),
+        )
         with _by_value(*own) if remote else contextlib.nullcontext():
             code = _pickled((robot, maker), f"The planner {name}", "in its run method")
             _pickled(vla, f"The VLA {function_name(vla)}", "when it is first called")
@@ -148,6 +157,14 @@ class WorkerConfig:
                     (root / path).write_bytes(content)
             keywords[name] = root if name in _FOLDERS else root / keywords[name].name
         return keywords
+
+
+def _known_to_a_worker(given: Mapping[str, Any], options: Options) -> dict[str, Any]:
+    """Leave out the options of other configurations' planners, which a worker does not get."""
+    specs = CATALOG.options_of("robot", options.robot)
+    specs += CATALOG.options_of("planner", options.planner)
+    own = {spec.name for spec in specs}
+    return {k: v for k, v in given.items() if k in own or CATALOG.is_always_known(k)}
 
 
 def _pickled(thing: object, what: str, where: str) -> bytes:

@@ -14,7 +14,7 @@ import re
 from IPython.core.interactiveshell import InteractiveShell
 
 from rpent_nb.cli import main
-from rpent_nb.config.options import Options
+from rpent_nb.config.options import CATALOG, Options
 from rpent_nb.env.registry import robot_registry
 from rpent_nb.episode.tool_table import CODE_TOOLS, tool_table
 
@@ -91,6 +91,8 @@ def assigned_to_self(kind):
 def members(kind):
     """A class's public members by name: the parameters of a method, or None for a value."""
     found = dict.fromkeys(getattr(kind, "model_fields", ()))
+    if kind is Options:  # Planners' own options are attributes too.
+        found |= {name: None for name in CATALOG if hasattr(Options(), name)}
     for base in filter(is_ours, kind.__mro__):
         for name in (*vars(base), *vars(base).get("__annotations__", ()), *assigned_to_self(base)):
             if not name.startswith(("_", "model_config", "model_post_init")):
