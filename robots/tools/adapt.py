@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any, Literal, cast, get_type_hints
 
@@ -12,7 +12,6 @@ from rpent_nb.tools.definition import ToolGroup
 _ARM_HELP = "arm: Which arm. The others hold still and keep their grip."
 
 
-@functools.cache
 def adapt_tools(
     group: type[ToolGroup], cameras: tuple[str, ...], arms: tuple[str, ...]
 ) -> type[ToolGroup]:
@@ -31,6 +30,11 @@ def adapt_tools(
     """
     if not issubclass(group, ArmTools) or (cameras == DEFAULT_CAMERAS and len(arms) == 1):
         return group
+    return _adapted_group(cast(Hashable, group), cameras, arms)
+
+
+@functools.cache  # A robot is asked for its tools on every call, and building schemas is slow.
+def _adapted_group(group: Any, cameras: tuple[str, ...], arms: tuple[str, ...]) -> type[ToolGroup]:
     tools = {
         name: replace(tool, function=_adapt_function(tool.function, cameras, arms))
         for name, tool in group.tools.items()

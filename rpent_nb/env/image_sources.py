@@ -110,10 +110,7 @@ class StoredImages:
         captured = self._captured(camera)
         if captured.depth is None:
             raise UsageError(f"The camera {camera} gives no depth.")
-        height, width = captured.camera.resized(size).shape
-        # The nearest pixel, because blending across an edge would invent points in mid-air.
-        depth = PIL.Image.fromarray(captured.depth.astype(np.float32))
-        return np.array(depth.resize((width, height), PIL.Image.Resampling.NEAREST), np.float64)
+        return _resize_depth(captured.depth, captured.camera.resized(size).shape)
 
     def calibration(self, camera: str | Orbit, size: int) -> PinholeCamera:
         return self._captured(camera).camera.resized(size)
@@ -122,3 +119,26 @@ class StoredImages:
         if isinstance(camera, Orbit):
             require_capability((), "redrawable", "use the free camera")
         return self.load(str(camera))
+
+
+def _resize_depth(depth: Floats, shape: tuple[int, int]) -> Floats:
+    """Resample a depth image so that planes stay flat and edges stay sharp.
+
+    Blending across an edge would invent points in mid-air, and the nearest pixel alone would turn
+    a plane into steps, which segmentation takes for creases. So each pixel continues its nearest
+    one along the gentler of the two slopes beside it, in inverse depth, which is linear on a plane.
+    """
+    resized = depth.astype(np.float32).astype(np.float64)  # As it is once it has been saved.
+    with np.errstate(all="ignore"):
+        for side in shape:  # Each pass resamples the rows, and transposes.
+            if side != len(resized):
+                inverse = 1 / resized
+                steps = np.diff(inverse, axis=0, prepend=inverse[:1], append=inverse[-1:])
+                before, after = steps[:-1], steps[1:]
+                gentler = np.where(abs(before) < abs(after), before, after)
+                slopes = np.where((before * after > 0) & np.isfinite(gentler), gentler, 0)
+                places = (np.arange(side) + 0.5) * len(resized) / side - 0.5
+                nearest = places.round().astype(int)
+                resized = 1 / (inverse[nearest] + slopes[nearest] * (places - nearest)[:, None])
+            resized = resized.T
+    return np.ascontiguousarray(resized)

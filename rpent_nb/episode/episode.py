@@ -1,5 +1,6 @@
 """One live episode: it records calls, moves between branches, and keeps its result current."""
 
+import contextlib
 import dataclasses
 import itertools
 import time
@@ -161,9 +162,22 @@ class Episode:
     # Branches
 
     def require_reachable(self, head: int | None, action: str) -> None:
-        """Raise `UsageError` if going to the call `head` needs a restore that the robot lacks."""
-        if self._state_after(head) != self.states.index:
-            self.sim_thread.require("restorable", action)
+        """Raise `UsageError` if going to the call `head` needs a restore that the robot can't do.
+
+        Any thread may call this. A plug-in's `restore` may exist and still fail, so it is tried on
+        the present state, unless that would mean waiting for a call to end.
+        """
+        if self._state_after(head) == self.states.index:
+            return
+        self.sim_thread.require("restorable", action)
+
+        def try_restore() -> None:
+            with contextlib.suppress(UsageError):  # A bad write has been undone, which is enough.
+                self.record_external_writes()
+            self.states.restore_or_refuse(self.states.index, action)
+
+        if not self.in_call:
+            self.sim_thread.executor.call(try_restore)
 
     def checkout(self, head: int | None, branch: str | None = None, action: str = "rewind") -> None:
         """Return the robot and the record to just after a call.
@@ -207,19 +221,23 @@ class Episode:
         """Become a copy of a saved episode of the same task and seed.
 
         Raises:
-            UsageError: If the saved states are those of another scene.
+            UsageError: If the saved states are those of another scene, or can't be restored.
         """
         states, old = self.states, saved.result
         scene = len(states.state()), self.result.storage.scene_key
-        if (old.storage.state_size, old.storage.scene_key) != scene:
-            raise UsageError(f"The states in {saved.output_dir} are not those of this scene.")
+        try:
+            if (old.storage.state_size, old.storage.scene_key) != scene:
+                raise UsageError(f"The states in {saved.output_dir} are not those of this scene.")
+            states.rows, states.edits = list(saved.rows), list(saved.row_edits)
+            calls = [self._drawn_here(call) for call in saved.tree.calls.values()]
+            states.tree = CallTree(old.storage, calls)
+            states.move_to_head()
+            states.restore_or_refuse(states.index, "reopen this run")
+        except Exception:
+            states.frames.delete(0)  # So that the new directory can be given back empty.
+            raise
         self.writer.copy_files(saved.output_dir)
         states.frames.rescan()
-        states.rows, states.edits = list(saved.rows), list(saved.row_edits)
-        calls = [self._drawn_here(call) for call in saved.tree.calls.values()]
-        states.tree = CallTree(old.storage, calls)
-        states.move_to_head()
-        states.restore(states.index)
         self._saver.rewrite_states()
         for call in calls:
             self._saver.add_call(call)

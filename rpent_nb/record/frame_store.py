@@ -1,6 +1,7 @@
 """The captured camera images of a robot that can't redraw its past states."""
 
 import bisect
+import contextlib
 import io
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -47,6 +48,13 @@ class FrameStore:
     def discard(self, index: int) -> None:
         """Forget a state's images, unless they have been saved."""
         self._unsaved = {key: value for key, value in self._unsaved.items() if key != index}
+
+    def delete(self, index: int) -> None:
+        """Remove a state's saved images, and the folder too if that leaves it empty."""
+        self._saved -= {index}
+        with contextlib.suppress(OSError):
+            self._path(index).unlink()
+            self._folder.rmdir()
 
     def save(self) -> None:
         """Write the images that are still in memory."""

@@ -4,26 +4,37 @@ from __future__ import annotations
 
 import shutil
 import tempfile
-from collections.abc import Mapping
+import unittest
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
+from rpent_nb.env.camera import Orbit
+from rpent_nb.env.interface import Capability, Editable
 from rpent_nb.env.registry import robot_registry
+from rpent_nb.env.simulator import SimulatorAdapter
 from rpent_nb.errors import UsageError
 from rpent_nb.export.verify import verify
+from rpent_nb.robots.base_arm_robot import BaseArmRobot
 from rpent_nb.session.saved_run import load
 from rpent_nb.session.session import Session
 from rpent_nb.testing.script import call
 from rpent_nb.testing.server import ScriptedServer
 
-_SIDE, _BLANK = 64, 2
+_SIDE = 64  # The longer side of the test images, in pixels.
+_BLANK = 2  # An image whose values have a smaller standard deviation shows nothing.
+_LIFT_M = 0.05  # How far each arm is raised.
+_STILL_M = 0.005  # How far an arm that holds still may drift.
 
 
 class RobotConformance:
     """Subclass this under a name that begins with `Test`, and pytest runs it.
+
+    Where the robot lacks a capability, a test checks instead that the action is refused, and that
+    nothing has moved or been written.
 
     Attributes:
         options: The keywords of `Session` that open one of the robot's tasks.
@@ -71,7 +82,9 @@ class RobotConformance:
         self.session.reset(seed=1)
         self._wander(2)
         self.session.reset(seed=0)
-        assert np.array_equal(self._state(), first), "The start depends on what ran before."
+        assert self._state().shape == first.shape, "A state's length must never change."
+        if self._has("restorable"):  # Hardware never starts in exactly the same state.
+            assert np.array_equal(self._state(), first), "The start depends on what ran before."
 
     def test_a_rewind_brings_back_the_same_future(self) -> None:
         self._wander(1)
@@ -80,33 +93,65 @@ class RobotConformance:
         self._wander(2)
         end = self._state()
         assert not np.array_equal(middle, end), "Actions change nothing."
+        if not self._has("restorable"):
+            self._assert_refused("A rewind", lambda: self.session.rewind(1))
+            return
         self.session.rewind(1)
         assert np.array_equal(self._state(), middle), "restore does not bring a snapshot back."
         self._wander(2)
         assert np.array_equal(self._state(), end), "A snapshot leaves out something that matters."
 
     def test_each_camera_gives_colour_depth_and_calibration(self) -> None:
+        sim_thread = self.session._sim_thread
+        robot, spec = sim_thread.robot, sim_thread.spec
+        assert spec.cameras, "There must be a camera."
+        if isinstance(robot, BaseArmRobot) and not isinstance(sim_thread.env, SimulatorAdapter):
+            assert tuple(robot.cameras) == tuple(spec.cameras), "Robot.cameras must match the spec."
+            assert tuple(robot.arms) == tuple(spec.arms), "Robot.arms must match the spec."
         frame = self.session._episode.states.images(0, _SIDE)
-        assert "agentview" in frame, "There must be a camera named agentview."
-        for camera in frame:
-            image, depth = frame[camera], frame.depth(camera)
-            assert (image.shape, image.dtype.name) == ((_SIDE, _SIDE, 3), "uint8"), (
-                "Give uint8 RGB."
-            )
+        for camera, camera_spec in spec.cameras.items():
+            image, shape = frame[camera], camera_spec.shape(_SIDE)
+            assert image.shape[:2] == shape, f"{camera} does not have the shape in its CameraSpec."
+            assert (image.shape[2:], image.dtype.name) == ((3,), "uint8"), "Give uint8 RGB."
             assert image.std() > _BLANK, f"{camera} shows nothing."
-            assert depth.shape == (_SIDE, _SIDE), "Depth must have the image's size."
+            if not camera_spec.has_depth:
+                continue
+            depth = frame.depth(camera)
+            assert depth.shape == shape, "Depth must have the image's size."
             assert np.nanmin(depth) > 0, "Depth must be in metres, and positive."
-        rows, cols = np.nonzero(np.isfinite(depth := frame.depth("agentview")))
-        points = frame.calibration("agentview").back_project(rows, cols, depth)
-        assert np.isfinite(points).all(), "The calibration gives no world points."
+            rows, cols = np.nonzero(np.isfinite(depth))
+            points = frame.calibration(camera).back_project(rows, cols, depth)
+            assert np.isfinite(points).all(), "The calibration gives no world points."
+        if not self._has("redrawable"):
+            self._assert_refused("The free camera", lambda: frame.render(Orbit()))
 
     def test_looking_and_previewing_change_nothing(self) -> None:
         self._wander(1)
         before = self._state()
         for image in self.session.call("view_env_state", step=0).images.values():
             assert image.size
-        self.session.preview("view_env_state")
+        if self._has("restorable"):
+            self.session.preview("view_env_state")
+        else:
+            self._assert_refused("A preview", lambda: self.session.preview("view_env_state"))
+        if not self._has("editable"):
+            self._assert_refused("sim.data", lambda: self.session.sim.data)
         assert np.array_equal(self._state(), before), "Looking moved the simulator."
+
+    def test_each_arm_moves_while_the_others_hold_still(self) -> None:
+        arms = self.session._sim_thread.spec.arms
+        if len(arms) < 2 or "move_to" not in self.session.tools:
+            raise unittest.SkipTest("The robot does not have several arms under the arm tools.")
+        for moved in arms:
+            before = {arm: self.session.call("view_env_state", arm=arm).data for arm in arms}
+            target = np.add(before[moved]["hand_xyz"], [0, 0, _LIFT_M])
+            motion = self.session.call("move_to", xyz=target, gripper=1, arm=moved)
+            assert motion.data["arrived"], f"{moved} did not rise by {_LIFT_M} m."
+            for arm in set(arms) - {moved}:
+                after = self.session.call("view_env_state", arm=arm).data
+                drift = np.linalg.norm(np.subtract(after["hand_xyz"], before[arm]["hand_xyz"]))
+                assert drift < _STILL_M, f"{arm} moved along with {moved}."
+                assert after["gripper"] == before[arm]["gripper"], f"{arm} did not keep its grip."
 
     def test_a_model_is_told_of_the_tools_and_can_call_them(self) -> None:
         with ScriptedServer([call("view_env_state"), call("finish", status="stuck")]) as server:
@@ -120,6 +165,11 @@ class RobotConformance:
         self.solve(self.session)
         assert self.session.result.environment_success, "solve did not solve seed 0."
         saved = load(self.session.output_dir)
+        if not self._has("restorable"):
+            assert saved.result.environment_success, "The saved run is not solved."
+            assert not verify(saved).agrees, "A run that can't be repeated can't be verified."
+            self._assert_refused("Reopening", saved.session)
+            return
         assert (verdict := verify(saved)).agrees, verdict.message
         with saved.session() as again:
             assert again.success, "The reopened run is not solved."
@@ -127,9 +177,31 @@ class RobotConformance:
             again.rewind(0)
             assert not again.success, "Rewinding to the start must make it unsolved."
 
+    def _has(self, capability: Capability) -> bool:
+        return capability in self.session._sim_thread.capabilities
+
     def _state(self, session: Session | None = None) -> Floats:
-        sim_thread = (session or self.session)._sim_thread
-        return sim_thread.executor.call(sim_thread.simulator.snapshot)
+        """Return the live state if the robot can give it, and else the last recorded one."""
+        session = session or self.session
+        if self._has("editable"):
+            return session._sim_thread.run(lambda env: cast(Editable, env).snapshot())
+        return session._episode.states.state()
+
+    def _assert_refused(self, what: str, action: Callable[[], object]) -> None:
+        """Check that an action raises `UsageError`, and changes neither the state nor any file."""
+        self.session._sim_thread.executor.call(self.session._episode.save)
+        state, result, files = self._state(), self.session.result, self._files()
+        try:
+            action()
+        except UsageError:
+            assert np.array_equal(self._state(), state), f"{what} was refused, yet moved the robot."
+            assert self.session.result == result, f"{what} was refused, yet changed the result."
+            assert self._files() == files, f"{what} was refused, yet wrote to the disk."
+            return
+        raise AssertionError(f"{what} must be refused, because the robot lacks the capability.")
+
+    def _files(self) -> dict[Path, bytes]:
+        return {path: path.read_bytes() for path in self._folder.rglob("*") if path.is_file()}
 
     def _wander(self, seed: int) -> None:
         size = self.session.result.storage.action_size
