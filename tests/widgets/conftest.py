@@ -1,6 +1,7 @@
 import ipywidgets
 import pytest
 
+import rpent_nb as rp
 from rpent_nb.widgets import Panel
 from tests.helpers import wait_until
 
@@ -94,8 +95,25 @@ def wire(opened):
 
 
 @pytest.fixture
-def panel(session, opened):
-    panel = opened(Panel, session)
-    panel.hands = Hands(panel)
-    panel.eye, panel.cards = Wire(panel.cameras), Wire(panel.trace)
-    return panel
+def session():
+    """A session on the stub robot, in place of the LIBERO one of tests/conftest.py."""
+    with rp.Session(robot="stub", suite="stub_basket", task=0, seed=0) as session:
+        yield session
+
+
+@pytest.fixture
+def panel_on(opened):
+    """Opens a session's panel, with `hands` on its controls and wires to its cameras and trace."""
+
+    def open_panel(session):
+        panel = opened(Panel, session)
+        panel.hands = Hands(panel)
+        panel.eye, panel.cards = Wire(panel.cameras), Wire(panel.trace)
+        return panel
+
+    return open_panel
+
+
+@pytest.fixture
+def panel(session, panel_on):
+    return panel_on(session)

@@ -22,7 +22,7 @@ def differs(picture, image):
 def test_the_cameras_follow_the_robot_and_scrub_through_every_step(session, wire):
     eye = wire(Cameras, session)
     start = session.images
-    play_known(session, last=2)
+    play_known(session, last=5)
     steps = session.result.steps
     frame = eye.wait("frame", lambda f: shows(steps)(f) and f["timeline"]["length"] == steps)
     for picture, camera in zip(frame["buffers"], start, strict=True):

@@ -7,10 +7,10 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.testing import Reply, ScriptedServer, ToolCall
-from rpent_nb.widgets import Panel
+from rpent_nb.widgets import Controls, Panel
 from rpent_nb.widgets._base.factory import WidgetFactory
 from rpent_nb.widgets.controls.argument_form import Form
-from tests.helpers import FINISH, KNOWN, coder, grip, planner, scripted, wait_until
+from tests.helpers import FINISH, coder, grip, planner, scripted, wait_until
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -156,6 +156,7 @@ def test_the_form_follows_a_users_tools(panel, session):
     wait_until(lambda: "point" not in offered())
 
 
+@pytest.mark.slow
 def test_every_tool_has_a_form_that_gives_back_what_it_was_given(table):
     factory = WidgetFactory(contextlib.nullcontext)
     samples = {"string": "1", "integer": 2, "number": 0.25, "boolean": False}
@@ -198,7 +199,7 @@ def test_errors_and_a_models_words_appear_as_text(panel, session, monkeypatch):
 
 def test_the_pickers_run_check_and_change_the_task(opened, hands_on):
     with ScriptedServer([Reply("OK"), FINISH]) as server:
-        session = rp.Session(**KNOWN, **server.options())
+        session = rp.Session(robot="stub", suite="stub_basket", task=0, **server.options())
         panel = opened(Panel, session)
         hands = hands_on(panel)
         hands.set("Model", "openai-chat:other")
@@ -216,21 +217,29 @@ def test_the_pickers_run_check_and_change_the_task(opened, hands_on):
     hands.set("Seed", "many")
     hands.press("New episode")
     hands.read("many")
-    hands.set("Suite", "libero_object")
+    hands.set("Suite", "stub_lift")
     hands.set("Task", 1)
     hands.set("Seed", "3")
     hands.press("New episode")
-    hands.read("libero_object task 1 seed 3")
-    assert "libero_object-t1" in session.output_dir.name
-
-    hands.press("Planner")
-    hands.set("Planner", "flash")
-    hands.set("Perception", "sim")
-    hands.press("Run")
-    hands.read("finish(success), privileged")
-    assert session.success
-    assert session.result.options["base_url"] is None
+    hands.read("stub_lift task 1 seed 3")
+    assert "stub_lift-t1" in session.output_dir.name
 
     session.close()
     hands.read("session closed")
     assert not [widget for widget in hands.visible() if hasattr(widget, "click")]
+
+
+@pytest.mark.slow
+def test_the_pickers_switch_from_a_model_to_flash(opened, hands_on):
+    with (
+        ScriptedServer([FINISH]) as server,
+        rp.Session(suite="libero_object", task=1, seed=3, **server.options()) as session,
+    ):
+        hands = hands_on(opened(Controls, session))
+        hands.set("Planner", "flash")
+        hands.set("Perception", "sim")
+        hands.press("Run")
+        wait_until(lambda: session.latest_run)
+        assert "finish(success), privileged" in session.latest_run.wait(120).verdict
+        assert session.success
+        assert session.result.options["base_url"] is None

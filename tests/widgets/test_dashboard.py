@@ -15,9 +15,19 @@ import rpent_nb as rp
 from rpent_nb.widgets.dashboard.server import dashboard_of
 from tests import browser
 from tests.browser import picture, press
-from tests.helpers import KNOWN, KNOWN_FLAGS, RPENT, all_bytes, wait_until
+from tests.helpers import RPENT, all_bytes, scripted, wait_until
 
 ADDRESS = re.compile(r"http://127\.0\.0\.1:(\d+)/\?token=(\S+)")
+STUB = {"robot": "stub", "suite": "stub_basket", "task": 0}
+PLANNER = """
+import rpent_nb as rp
+from rpent_nb.testing import known_episode
+
+class Known(rp.Planner):
+    async def run(self, *, prompt_bundle, toolkit, output_dir):
+        for reply in known_episode():
+            toolkit.dispatch(reply.calls[0].name, **reply.calls[0].arguments)
+"""
 
 
 def status(url):
@@ -28,10 +38,13 @@ def status(url):
         return error.code
 
 
+@pytest.mark.slow
 def test_the_dashboard_is_the_panel_configured_from_the_command_line():
-    flags = ["--planner", "flash", "--output-dir", "run"]
+    Path("known.py").write_text(PLANNER)
+    flags = [f"--{name}={value}" for name, value in STUB.items()]
+    flags += ["--seed", "1", "--planner", "known.py:Known", "--output-dir", "run"]
     with (
-        browser.started(RPENT, "--dashboard", *KNOWN_FLAGS, *flags, log="log") as process,
+        browser.started(RPENT, "--dashboard", *flags, log="log") as process,
         browser.open_page(color_scheme="dark") as page,
     ):
         wait_until(lambda: process.poll() is not None or "Press Run" in Path("log").read_text())
@@ -40,7 +53,7 @@ def test_the_dashboard_is_the_panel_configured_from_the_command_line():
         assert listening == [("127.0.0.1", int(url[1]))]
         page.goto(url[0])
         cameras = page.locator(".rp-cameras")
-        expect(page.get_by_label("Planner", exact=True)).to_have_value("flash")
+        expect(page.get_by_label("Planner", exact=True)).to_have_value("known.py:Known")
         expect(cameras).to_have_attribute("data-state", "0 0")
 
         page.get_by_label("Camera", exact=True).nth(1).select_option("free")
@@ -54,9 +67,9 @@ def test_the_dashboard_is_the_panel_configured_from_the_command_line():
         press(page, "Task")
         seed = page.get_by_label("Seed")
         seed.clear()
-        seed.press_sequentially("1")
+        seed.press_sequentially("0")
         press(page, "New episode")
-        expect(page.locator(".rp-head")).to_contain_text("seed 1")
+        expect(page.locator(".rp-head")).to_contain_text("seed 0")
         press(page, "Start paused")
         press(page, "Step")
         expect(page.locator(".rp-title")).to_contain_text("2.")
@@ -81,7 +94,7 @@ def test_the_dashboard_is_the_panel_configured_from_the_command_line():
 
 
 def test_it_needs_its_token_and_ends_with_its_session(capsys):
-    with rp.Session(**KNOWN, dashboard=True) as session:
+    with rp.Session(**STUB, dashboard=True) as session:
         url, port, token = ADDRESS.search(capsys.readouterr().err).group(0, 1, 2)
         root = url.partition("?")[0]
         for query in ("", "?token=", "?token=%C3%A9", f"?token={token[:-1]}", "?ticket="):
@@ -98,8 +111,8 @@ def test_a_port_that_is_taken_is_named(session):
     with socket.create_server(("127.0.0.1", 0)) as ours:
         port = ours.getsockname()[1]
         with pytest.raises(rp.UsageError, match=f"port {port}: Address already in use"):
-            session.start(planner="flash", dashboard=True, dashboard_port=port)
+            session.start(planner=scripted(), dashboard=True, dashboard_port=port)
         with pytest.raises(rp.UsageError, match="--dashboard-port"):
-            rp.Session(suite="libero_goal", dashboard=True, dashboard_port=port, output_dir="run")
+            rp.Session(**STUB, dashboard=True, dashboard_port=port, output_dir="run")
     assert session.latest_run is None
     assert not Path("run").exists()

@@ -1,13 +1,14 @@
 import re
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 import rpent_nb as rp
 from rpent_nb.testing import Reply, ScriptedServer, ToolCall, known_episode
 from tests import browser
 from tests.browser import picture, press, run_cell
-from tests.helpers import KNOWN, all_bytes, wait_until
+from tests.helpers import KNOWN, all_bytes, read_json, wait_until
 
 MARKUP = '<img src=x onerror="window.hacked=1"><script>window.hacked=1</script> $x^2$'
 BLOCKING = """%load_ext rpent_nb
@@ -19,7 +20,8 @@ class Waits(rp.Planner):
             time.sleep(0.1)
 rp.register_planner("waits", Waits)
 result = %rpent run --seed 1 --planner waits"""
-SWEEP = "%rpent sweep --suite libero_object_swap --tasks 2 --seeds 0-1 --planner waits --workers 1"
+SWEEP = """%rpent sweep --robot stub --suite stub_basket --tasks 2 --seeds 0-1 --planner waits \
+--workers 1"""
 
 
 def shows(panel, state):
@@ -27,6 +29,12 @@ def shows(panel, state):
     expect(panel.locator(".rp-cameras")).to_have_attribute("data-fine", "true")
 
 
+def is_swept(path, seed):
+    result = read_json(path)
+    return (result["suite"], result["seed"]) == ("stub_basket", seed)
+
+
+@pytest.mark.slow
 def test_a_run_is_debugged_in_jupyterlab(tmp_path, monkeypatch):
     bad = Reply(MARKUP, [ToolCall("read_text_file", {"path": MARKUP})])
     first, second, *rest = known_episode()
@@ -65,7 +73,8 @@ def test_a_run_is_debugged_in_jupyterlab(tmp_path, monkeypatch):
             swept.locator('.rpent-is-failed[data-index="1"]').click()
             expect(swept.locator(".rp-head")).to_contain_text("task 2 seed 1")
             swept.locator(".rp-tiles").scroll_into_view_if_needed()
-            shows(swept, rp.load("run-2").result.steps)
+            [episode] = [path for path in tmp_path.rglob("result.json") if is_swept(path, seed=1)]
+            shows(swept, rp.load(episode.parent).result.steps)
             swept.locator('[data-index="0"]').press("Enter")
             expect(swept.locator(".rp-head")).to_contain_text("task 2 seed 0")
             assert not page.problems

@@ -1,18 +1,19 @@
 import json
 import os
 
+import pytest
 from jupyter_client.manager import run_kernel
 
 TIMES = int(os.environ.get("RPENT_TEST_RERUNS", 4))
 CELL = "s = rp.Session(suite='libero_goal', task=7)\n"
 COUNT = """
 import gc, json, threading, time
-from rpent_nb.robots.renderer import Renderer
-from rpent_nb.robots.simulator import ArmSimulator
+from rpent_nb.robots.mujoco_sim.render.renderer import Renderer
+from rpent_nb.robots.mujoco_sim.simulator import MujocoArmSimulator
 while any(thread.name == "rpent-panel" for thread in threading.enumerate()):
     time.sleep(0.1)
 things = gc.get_objects()
-simulators = sum(type(one) is ArmSimulator for one in things)
+simulators = sum(type(one) is MujocoArmSimulator for one in things)
 contexts = sum(type(one) is Renderer and one._gl is not None for one in things)
 del things
 threads = sorted(thread.name for thread in threading.enumerate() if "rpent" in thread.name)
@@ -20,6 +21,7 @@ print(json.dumps([simulators, contexts, threads, threading.active_count()]))
 """
 
 
+@pytest.mark.slow
 def test_running_the_cell_again_leaks_no_simulator_thread_or_context():
     with run_kernel() as client:
 

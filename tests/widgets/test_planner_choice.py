@@ -1,9 +1,12 @@
+import json
+
 import pytest
 
 import rpent_nb as rp
+from rpent_nb.planners.flash import plan_store
 from rpent_nb.runner.registry import planner_registry
 from rpent_nb.widgets.state import planner_choice
-from tests.helpers import grip, scripted
+from tests.helpers import grip, read_json, scripted, write
 
 
 def fork_as_the_panel_does(session, n, picked):
@@ -36,7 +39,11 @@ def test_an_emptied_model_does_not_come_back_from_a_saved_run(modelled):
         assert again.run(planner="mine").planner.resumed_at is None
 
 
-def test_a_fork_warns_once(modelled):
+def test_a_fork_warns_once(modelled, monkeypatch):
+    # Flash ships no plan for the stub. Any will do, because the fork is stopped before it moves.
+    shipped = read_json(plan_store.find("libero_object_swap", 2, None))
+    plan = write("plan.json", json.dumps(shipped | {"robot": "stub"}))
+    monkeypatch.setattr(plan_store, "find", lambda *_: plan)
     picked = planner_choice.current_choice(modelled) | {"planner": "flash"}
     with pytest.warns(UserWarning, match="ignores --model") as warned:
         fork_as_the_panel_does(modelled, 0, picked).stop()
