@@ -57,7 +57,9 @@ class WorkerConfig:
         variables: Those in which the planner looks for its key and its address.
         inputs: The files of each of `INPUTS`, by their paths from its folder.
         code: The robot's and the planner's factories, pickled.
-        functions: The options that are functions, pickled. Those that `keywords` name are not here.
+        functions: The options that may hold a user's code, pickled: functions, and the options that
+            the robot and the planner declare. Those that `keywords` name are not here.
+        secrets: The keys in the options, for `redact`.
     """
 
     keywords: dict[str, Any]
@@ -65,6 +67,7 @@ class WorkerConfig:
     inputs: dict[str, dict[str, bytes]]
     code: bytes
     functions: bytes
+    secrets: list[str]
     record: Configuration = field(compare=False)
 
     @classmethod
@@ -113,8 +116,9 @@ class WorkerConfig:
             hashes=hashes,
             versions=versions(("rpent-nb", *robot().packages, *planner.packages)),
         )
-        given = _known_to_a_worker(given, options)
-        groups = (CATALOG[name].group for name in given)
+        declared = _declared_by_chosen_plugins(given, options)
+        given = {name: value for name, value in given.items() if CATALOG.is_always_known(name)}
+        groups = (CATALOG[name].group for name in declared)
         own = (
             *filter(None, groups),
             type(planner),
@@ -129,14 +133,9 @@ class WorkerConfig:
             for one in tools:
                 _pickled(one, f"The tool {function_name(one)}", _IN_A_TOOL)
             sources = [(one, user_tools.code(one)) for one in filter(callable, tools)]
-            functions = cloudpickle.dumps(({"vla": vla, "tools": tools}, sources))
+            functions = cloudpickle.dumps(({"vla": vla, "tools": tools, **declared}, sources))
         variables = {name: os.environ[name] for name in names if os.environ.get(name)}
-        return cls(given, variables, inputs, code, functions, record)
-
-    @property
-    def secrets(self) -> list[str]:
-        """For `redact`."""
-        return Options.model_construct(**self.keywords).secrets
+        return cls(given, variables, inputs, code, functions, options.secrets, record)
 
     def unpack(self, folder: Path) -> dict[str, Any]:
         """In a worker: get ready for an episode, and return its keywords."""
@@ -159,12 +158,12 @@ class WorkerConfig:
         return keywords
 
 
-def _known_to_a_worker(given: Mapping[str, Any], options: Options) -> dict[str, Any]:
-    """Leave out the options of other configurations' planners, which a worker does not get."""
+def _declared_by_chosen_plugins(given: Mapping[str, Any], options: Options) -> dict[str, Any]:
+    """Return the given options that a worker knows only once it has this robot and planner."""
     specs = CATALOG.options_of("robot", options.robot)
     specs += CATALOG.options_of("planner", options.planner)
-    own = {spec.name for spec in specs}
-    return {k: v for k, v in given.items() if k in own or CATALOG.is_always_known(k)}
+    names = (spec.name for spec in specs if not CATALOG.is_always_known(spec.name))
+    return {name: given[name] for name in names if name in given}
 
 
 def _pickled(thing: object, what: str, where: str) -> bytes:
