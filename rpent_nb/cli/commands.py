@@ -14,7 +14,6 @@ from rpent_nb.env.registry import robot_registry
 from rpent_nb.env.task_lookup import find_suite, find_task
 from rpent_nb.record.result import Result
 from rpent_nb.runner.registry import planner_registry, register_planner
-from rpent_nb.session import flash_plans
 from rpent_nb.session.code_mode_commands import for_play
 
 
@@ -206,6 +205,8 @@ def record(directory: Path, memory_dir: Path, author: str | None, force: bool) -
 
 def import_plans(sources: list[Path], memory_dir: Path, force: bool) -> int:
     """Convert plans from RPent's format."""
+    from rpent_nb.session import flash_plans
+
     _announce(flash_plans.import_plans(*sources, memory_dir=memory_dir, force=force), memory_dir)
     return 0
 

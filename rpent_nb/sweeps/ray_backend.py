@@ -33,8 +33,8 @@ def check(address: str) -> None:
     _ray()
     if address != "auto" and not address.rpartition(":")[2].isdecimal():
         raise UsageError(
-            f"No Ray address {short_repr(address)}: give auto, or the head's host:port. To use this "
-            "machine alone, leave --ray-address out."
+            f"No Ray address {short_repr(address)}: give auto, or the head's host:port. "
+            "To use this machine alone, leave --ray-address out."
         )
 
 
