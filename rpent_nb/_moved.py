@@ -154,9 +154,12 @@ class _MovedModuleFinder:
     """Makes the stand-in for an old module. Python asks it last, after the real files."""
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        if name.startswith(_PACKAGE) and name.removeprefix(_PACKAGE) in MOVED:
-            return ModuleSpec(name, self)  # type: ignore[arg-type]
-        return None
+        old = name.removeprefix(_PACKAGE)
+        # A package that has taken an old name forwards by itself, and needs no stand-in.
+        if not name.startswith(_PACKAGE) or old not in MOVED or MOVED[old].startswith(f"{old}."):
+            return None
+        importlib.import_module(_PACKAGE + MOVED[old])  # Fail at the import, as the old one would.
+        return ModuleSpec(name, self)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         return ModuleType(

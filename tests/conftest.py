@@ -11,7 +11,8 @@ from hypothesis import settings
 import rpent_nb as rp
 from rpent_nb._util import heap
 from rpent_nb.env.scene_pool import scene_pool
-from tests.helpers import KNOWN, play_known
+from rpent_nb.robots.arm_robot import ArmRobot
+from tests.helpers import KNOWN, STUB, play_known
 
 CACHE = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
 
@@ -30,6 +31,23 @@ def pytest_configure(config):
     # A shell starts background jobs with SIGINT ignored, and the Ctrl-C tests would inherit that.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        uses_a_scene = {"_floor", "_table"} & set(getattr(item, "fixturenames", ()))
+        if uses_a_scene or item.get_closest_marker("on_libero"):
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(autouse=True)
+def _quick_tests_load_no_mujoco_scene(request, monkeypatch):
+    def refuse(robot, task):
+        raise AssertionError("This test loads a MuJoCo scene. Mark it slow, or use the stub robot.")
+
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setattr(ArmRobot, "load", refuse)
 
 
 @pytest.fixture(autouse=True)
@@ -95,13 +113,18 @@ def _table(tmp_path_factory):
 
 
 @pytest.fixture
-def session(_floor):
-    """A new episode of the known task."""
-    _floor.reset(seed=0)
-    yield _floor
-    if _floor.latest_run:  # One that a failed test left paused would fail every later test.
-        _floor.latest_run.stop()
-    _floor._change_tools(tools=[], disabled_tools=[])
+def session(request, tmp_path_factory):
+    """A new episode that `KNOWN_CALLS` solve: on the stub robot, or on LIBERO for `on_libero`."""
+    if not request.node.get_closest_marker("on_libero"):
+        with rp.Session(**STUB, output_dir=tmp_path_factory.mktemp("stub") / "run") as session:
+            yield session
+        return
+    session = request.getfixturevalue("_floor")
+    session.reset(seed=0)
+    yield session
+    if session.latest_run:  # One that a failed test left paused would fail every later test.
+        session.latest_run.stop()
+    session._change_tools(tools=[], disabled_tools=[])
 
 
 @pytest.fixture

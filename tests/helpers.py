@@ -20,6 +20,8 @@ from rpent_nb.tools.context import ToolContext
 ROOT = Path(__file__).parent.parent
 KNOWN = {"suite": "libero_object_swap", "task": 2, "seed": 0}
 KNOWN_FLAGS = ["--suite", "libero_object_swap", "--task", "2", "--seed", "0"]
+STUB = {"robot": "stub", "suite": "stub_basket", "task": 0, "seed": 0}
+STUB_FLAGS = ["--robot", "stub", "--suite", "stub_basket", "--task", "0", "--seed", "0"]
 KNOWN_CALLS = [reply.calls[0] for reply in known_episode()[:-1]]
 PROTOCOLS = ["anthropic", "openai", "openai-chat"]
 BACKENDS = {
