@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 from pydantic import BaseModel, ConfigDict, Field
 
 from rpent_nb._util.display import RichDisplay
+from rpent_nb.config.options import robot_episode_options
 from rpent_nb.config.types import SandboxLevel
 from rpent_nb.env.interface import Capability
 from rpent_nb.errors import pluralize
@@ -265,7 +266,7 @@ class Result(_Record, RichDisplay):
             options["robot_model"] = self.robot_model
         if self.task_file:
             options["bddl"] = str(self.output_dir / self.task_file)
-        return options
+        return options | robot_episode_options(self.robot, self.options)
 
     @property
     def replayed(self) -> bool:

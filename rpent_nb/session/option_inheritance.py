@@ -14,7 +14,6 @@ from rpent_nb.config.options import (
     ENDPOINTS,
     TERMINAL_ONLY,
     Options,
-    robot_episode_options,
 )
 from rpent_nb.errors import ConfigError, UsageError, short_repr
 from rpent_nb.record.result import Result
@@ -53,7 +52,7 @@ def for_fork(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
 
 def for_session(saved: Result, changes: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords that reopen a saved run, apart from its planner's."""
-    episode = saved.episode_options | robot_episode_options(saved.robot, saved.options)
+    episode = saved.episode_options
     new = Options.given(changes)
     for name, value in {"bddl": None, "robot_model": saved.robot_model, **episode}.items():
         if name in new and not _is_same(saved.robot, name, new[name], value):

@@ -164,6 +164,7 @@ def test_a_robots_episode_options_reach_load_and_are_fixed():
         assert session.run(planner=Idle, rig_gain=3).options["rig_gain"] == 3
     forget_declarations()
     saved = rp.load(session.output_dir)
+    assert saved.task.episode_options["rig_friction"] == 0.75  # For redrawing.
     with saved.session(0, rig_friction="0.750") as again:
         assert (again.options.rig_friction, again.options.rig_gain) == (0.75, 3)
     with pytest.raises(rp.UsageError, match="A reopened run keeps its rig_friction"):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from rpent_nb._util import files
-from rpent_nb.config.options import ENDPOINTS, Options, robot_episode_options
+from rpent_nb.config.options import ENDPOINTS, Options
 from rpent_nb.errors import UsageError, format_error
 from rpent_nb.record.call_tree import CallTree
 from rpent_nb.record.reader import RunReader
@@ -78,7 +78,7 @@ def with_replayed_episode(keywords: Mapping[str, Any]) -> dict[str, Any]:
     given = with_replayed_options(keywords)
     if given.get("suite") or given.get("bddl") or (saved := _result_of(keywords)) is None:
         return given
-    return saved.episode_options | robot_episode_options(saved.robot, saved.options) | given
+    return saved.episode_options | given
 
 
 def _result_of(keywords: Mapping[str, Any]) -> Result | None:
