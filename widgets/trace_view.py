@@ -117,7 +117,7 @@ class TraceView(AnyWidgetView):
                 pairs = zip(
                     view_model.branch_index.calls, view_model.other_index.calls, strict=False
                 )
-                sought = sum(one.id == other.id for one, other in pairs) + 1
+                sought = sum(left.id == right.id for left, right in pairs) + 1
             if sought is None or not end - PAGE < max(sought, 1) <= end:
                 end = total if sought is None else min(max(sought + PAGE // 2, PAGE), total)
         self._end = None if end == total else end

@@ -45,6 +45,15 @@ class Armless(BareStubRobot):
         return []
 
 
+class FewerCameras(BareStubRobot):
+    """Only its first task has the gripper's camera."""
+
+    def load(self, task):
+        names = ["front"] if task.index else ["front", "gripper"]
+        cameras = {name: self.camera_mounts[name] for name in names}
+        return BareStubEnv(lambda *_: False, cameras, self.arms)
+
+
 @pytest.fixture
 def session_on(monkeypatch):
     """Opens a session on a robot class. It is closed after the test."""
@@ -144,6 +153,15 @@ def test_a_camera_without_depth_gives_pixels_and_no_error(bare, panel_on):
     panel.eye.send("click", index=0, x=0.5, y=0.25, centre=False)
     wait_until(lambda: panel.hands.find("col").value == "160")
     assert not panel.cameras.error
+
+
+def test_the_cameras_are_those_of_the_episode_after_a_reset(session_on, wire):
+    session = session_on(FewerCameras)
+    eye = wire(Cameras, session)
+    assert len(eye.wait("frame")["tiles"]) == 2
+    session.reset(task=1)
+    frame = eye.wait("frame", lambda frame: frame["cameras"] == ("front",))
+    assert [tile["camera"] for tile in frame["tiles"]] == ["front"]
 
 
 def test_nothing_offers_to_restore_a_robot_that_cannot(bare, session, wire):

@@ -233,11 +233,10 @@ class ViewModel:
             if episode != self.episode:
                 self.wanted = Cursor()
                 self.branch_index, self.other_index = BranchIndex(), BranchIndex()
-            cursor = (
-                self.wanted
-                if storage.branch == previous_branch
-                else Cursor(other=self.wanted.other)
-            )
+            cursor = self.wanted
+            if storage.branch != previous_branch:  # Follow the robot on to its new branch.
+                cursor = Cursor(other=cursor.other)
+            # Drop the name of a branch that is gone, is the current one, or would be shown twice.
             branch = cursor.branch if cursor.branch in heads.keys() - {storage.branch} else None
             other_names = heads.keys() - {branch or storage.branch}
             other = cursor.other if cursor.other in other_names else None
@@ -256,9 +255,8 @@ class ViewModel:
     def _update_next_call(self) -> None:
         """Choose the call to draw on the cameras, and preview it if that is safe and useful."""
         pending = self.status.pending
-        self.next_call = self.draft or (
-            DraftCall(pending.tool, pending.arguments) if pending else None
-        )
+        pending_call = DraftCall(pending.tool, pending.arguments) if pending else None
+        self.next_call = self.draft or pending_call
         at_rest = self.status.robot_is_free and self.open and not self.episode.moving
         has_path = self.episode.has("restorable") and self.episode.has("tracks_hand")
         has_cameras = bool(self._step_watchers)
