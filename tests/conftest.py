@@ -43,7 +43,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True)
 def _quick_tests_load_no_mujoco_scene(request, monkeypatch):
-    def refuse(robot, task):
+    def refuse(self, task):
         raise AssertionError("This test loads a MuJoCo scene. Mark it slow, or use the stub robot.")
 
     if not request.node.get_closest_marker("slow"):

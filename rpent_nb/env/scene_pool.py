@@ -18,19 +18,20 @@ class ScenePool:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._threads: dict[Task, SimThread] = {}
+        self._threads: dict[tuple[type[Robot], Task], SimThread] = {}
 
     def use(self, robot: Robot, task: Task, job: Callable[[SimThread], T]) -> T:
         """Call a function with a task's scene, which is loaded if the pool lacks it."""
+        key = type(robot), task
         with self._lock:
-            thread = self._threads.pop(task, None)
+            thread = self._threads.pop(key, None)
             if thread is None:
                 self.close(keep=_POOL_SIZE - 1)
                 thread = SimThread(robot, task)
                 # Registered after loading, so that it runs before the GL driver's own exit hook.
                 atexit.unregister(self.close)
                 atexit.register(self.close)
-            self._threads[task] = thread
+            self._threads[key] = thread
             return job(thread)
 
     def close(self, keep: int = 0) -> None:

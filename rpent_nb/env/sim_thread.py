@@ -112,7 +112,11 @@ class SimThread(RenderThread[Env]):
                 pass
 
     def _load(self) -> Env:
+        # No local may hold the scene here: loading OpenGL keeps this frame alive for good.
         self._as_loaded = self.robot.load(self.task)
+        return self._adapt()
+
+    def _adapt(self) -> Env:
         env = as_env(self._as_loaded)
         self.spec, self.capabilities = env.spec, capabilities_of(env)
         return env
@@ -127,10 +131,13 @@ class SimThread(RenderThread[Env]):
 _sim_threads = weakref.WeakValueDictionary[int, SimThread]()
 
 
-def find_loaded(task: Task, *, only_render_copies: bool = False) -> RenderThread[Any] | None:
+def find_loaded(
+    robot: Robot, task: Task, *, only_render_copies: bool = False
+) -> RenderThread[Any] | None:
     """Find a thread that can draw a task's states without loading its scene.
 
     Args:
+        robot: The robot, since two robots may have equal tasks.
         task: The task whose scene is wanted.
         only_render_copies: Never return a simulator thread, which may be busy moving the robot.
 
@@ -138,7 +145,14 @@ def find_loaded(task: Task, *, only_render_copies: bool = False) -> RenderThread
         A render copy if there is one, or else the newest simulator thread, or else None.
     """
     threads = (reference() for reference in _sim_threads.valuerefs())
-    loaded = [thread for thread in threads if thread and thread.task == task and not thread.closed]
+    loaded = [
+        thread
+        for thread in threads
+        if thread
+        and not thread.closed
+        and thread.task == task
+        and type(thread.robot) is type(robot)
+    ]
     for thread in loaded:
         if thread._render_copy:
             return thread._render_copy

@@ -65,8 +65,6 @@ class EpisodeView:
         source = self._source
         return source.states.index if isinstance(source, Episode) else source.last_row
 
-    row = state_index  # The name that `CameraImages` also answers to.
-
     @property
     def moving(self) -> bool:
         """Whether a call is in progress."""
@@ -147,7 +145,7 @@ class EpisodeView:
         if on_copy and isinstance(self._source, Episode):
             with contextlib.suppress(SessionClosedError):
                 return scene.on(self._source.sim_thread.render_copy())
-        return scene.on(find_loaded(scene.task, only_render_copies=on_copy))
+        return scene.on(find_loaded(scene.robot, scene.task, only_render_copies=on_copy))
 
     def watch(self, watcher: Callable[[], object]) -> None:
         """Call `watcher` on any thread whenever the session changes. It must not block."""

@@ -9,10 +9,11 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.env import Orbit
+from rpent_nb.env.sim_thread import find_loaded
 from rpent_nb.errors import ToolError, UsageError
 from rpent_nb.export.verify import verify
 from rpent_nb.export.video import write_video
-from rpent_nb.testing import BareStubRobot, ScriptedServer, call
+from rpent_nb.testing import BareStubRobot, ScriptedServer, StubRobot, TwoArmStubRobot, call
 from rpent_nb.testing.stub import BareStubEnv
 from tests.env.plugins import files_under, registered, stub_session
 
@@ -205,3 +206,11 @@ def test_a_camera_without_depth_shows_but_locates_nothing():
                 s.call(tool, camera="overhead", **arguments)
     with pytest.raises(UsageError, match="gives no depth"):
         rp.load(s.output_dir).trace[0].result.images.depth("overhead")
+
+
+def test_two_robots_with_equal_tasks_never_draw_each_others_states():
+    with rp.Session(robot="stub", suite="stub_basket") as session:
+        task = session._sim_thread.task
+        assert task == TwoArmStubRobot().task("stub_basket", 0, 0)
+        assert find_loaded(StubRobot(), task)
+        assert find_loaded(TwoArmStubRobot(), task) is not session._sim_thread

@@ -54,7 +54,7 @@ def _pictures(images: Mapping[str, Image], size: int | None = None) -> dict[str,
     if not isinstance(images, CameraImages):
         return {name: data_url(image) for name, image in images.items()}
     # Use any thread that has the scene loaded. A render copy is free even while the robot moves.
-    frame = images.with_scene(lambda scene: scene.on(find_loaded(scene.task)))
+    frame = images.with_scene(lambda scene: scene.on(find_loaded(scene.robot, scene.task)))
     return {name: data_url(frame.render(name, size)) for name in frame}
 
 
@@ -106,7 +106,9 @@ def _(result: Result) -> str:
     with contextlib.suppress(UsageError, KeyError):  # Its directory has gone, or is another's.
         saved = SavedRun(result.output_dir)
         needs_scene = "redrawable" in result.storage.capabilities
-        if saved.result.episode == result.episode and (not needs_scene or find_loaded(saved.task)):
+        if saved.result.episode == result.episode and (
+            not needs_scene or find_loaded(saved.robot, saved.task)
+        ):
             head = result.storage.head
             state_index = 0 if head is None else saved.tree.calls[head].state
             if not result.options.get("no_images"):

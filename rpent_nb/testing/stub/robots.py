@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from types import MappingProxyType
 
 from rpent_nb.env.camera import Orbit
@@ -24,13 +23,6 @@ _INSTRUCTIONS = {
 _LIFTED_M = 0.04
 _FRONT = Orbit(180, -31.92, 1.229, (-0.147, 0, 0))  # The viewpoint of LIBERO's agentview.
 _OVERHEAD = Orbit(180, -90, 1.2, (0, 0, 0))
-
-
-@dataclass(frozen=True)
-class _StubTask(Task):
-    """A task that names its robot, because equal tasks share a loaded scene."""
-
-    robot: type
 
 
 class StubRobot(BaseArmRobot):
@@ -59,7 +51,7 @@ class StubRobot(BaseArmRobot):
     def tasks(self, suite: str) -> Sequence[Task]:
         names = [item.name.removesuffix("_1") for item in world.OBJECTS[: world.BASKET]]
         return [
-            _StubTask(suite, index, _INSTRUCTIONS[suite].format(name.replace("_", " ")), type(self))
+            Task(suite, index, _INSTRUCTIONS[suite].format(name.replace("_", " ")))
             for index, name in enumerate(names)
         ]
 

@@ -100,7 +100,7 @@ def test_a_full_name_matches_only_itself():
 def test_a_twin_draws_the_same_pixels_and_a_draft_nearly_so(table):
     table.robo.move_to([-0.1, 0.1, 1.1])
     table.sim.model.geom_rgba[:, 0] *= 0.5
-    frame, aside = table.images, EpisodeView(table).frame(EpisodeView(table).row)
+    frame, aside = table.images, EpisodeView(table).frame(EpisodeView(table).state_index)
     assert aside.source.scene.use(id) != frame.source.scene.use(id)
     for camera in (*frame, rp.Orbit()):
         image = frame.render(camera, 128)
