@@ -9,7 +9,7 @@ import PIL.Image
 
 import rpent_nb as rp
 from benchmarks import relay
-from tests.helpers import KNOWN_CALLS, KNOWN_FLAGS, write
+from tests.helpers import KNOWN_CALLS, STUB_FLAGS, write
 
 
 def play_the_model(mailbox):
@@ -29,7 +29,7 @@ def test_an_episode_is_played_through_files(monkeypatch):
     mailbox = Path("mailbox").absolute()
     with ThreadPoolExecutor() as pool:
         model = pool.submit(play_the_model, mailbox)
-        assert relay.play(mailbox, [*KNOWN_FLAGS, "--out", "run"]) == 0
+        assert relay.play(mailbox, [*STUB_FLAGS, "--out", "run"]) == 0
     opening, problem, results, last = model.result()
 
     assert '"name": "move_to"' in opening
@@ -40,4 +40,4 @@ def test_an_episode_is_played_through_files(monkeypatch):
     assert "===== system" not in results
     assert last == "The episode has ended."
     assert "I see it." in [message.reasoning for message in rp.load("run").transcript]
-    assert "| libero_object_swap task 2 seed 0 | tools | yes | 2 | 8 |" in relay.table(["run"])
+    assert "| stub_basket task 0 seed 0 | tools | yes | 2 | 8 |" in relay.table(["run"])

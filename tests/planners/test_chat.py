@@ -61,7 +61,7 @@ def test_nudges_are_counted(session, nudges):
     assert (len(requests), len(requests[-1].user_texts)) == (nudges + 1, nudges + 1)
 
 
-def test_a_request_that_outlasts_its_timeout_is_sent_again(session):
+def test_a_request_that_outlasts_its_timeout_is_sent_again(session, short_backoff):
     script = [Reply(calls=LOOK.calls, delay_s=60), *[FINISH] * 4]
     result, requests = play(session, script, "--openai-timeout-s", "1")
     assert (result.termination_reason, len(session.trace)) == ("finish", 1)
@@ -69,14 +69,14 @@ def test_a_request_that_outlasts_its_timeout_is_sent_again(session):
 
 
 def test_a_429_takes_none_of_the_budget_but_one_that_lasts_is_an_error(session):
-    times, script = [], iter([Reply(status=429, headers={"Retry-After": "2"}), FINISH])
+    times, script = [], iter([Reply(status=429, headers={"Retry-After": "1"}), FINISH])
     began = time.monotonic()
     result, _ = play(
         session, lambda _: times.append(time.monotonic()) or next(script), "--max-retries=0"
     )
-    assert times[1] - times[0] >= 2
-    assert result.elapsed_s <= time.monotonic() - began - 2
-    result, _ = play(session, lambda _: Reply(status=429), "--budget-s", "4", "--max-retries=0")
+    assert times[1] - times[0] >= 1
+    assert result.elapsed_s <= time.monotonic() - began - 1
+    result, _ = play(session, lambda _: Reply(status=429), "--budget-s", "2", "--max-retries=0")
     assert (result.termination_reason, "HTTP 429" in result.planner_error) == ("error", True)
 
 

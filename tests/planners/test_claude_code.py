@@ -7,6 +7,8 @@ from rpent_nb.testing import Reply, ScriptedServer, call
 from tests import helpers
 from tests.helpers import FINISH, LOOK, all_bytes, write
 
+pytestmark = pytest.mark.slow
+
 
 def run(session, script, model="sonnet", **options):
     return helpers.run(session, script, "claude_code", model, no_images=True, **options)

@@ -22,6 +22,7 @@ def run(session, script, model="gpt-5.5", **options):
 
 
 @pytest.mark.parametrize("model", ["gpt-5.5", "gpt-6-astra", None])
+@pytest.mark.slow
 def test_the_tools_are_advertised_directly(session, model):
     result, (request,) = run(session, [FINISH], model)
     ours = {schema.name for schema in [tool.schema for tool in listed(session.tools).values()]}
@@ -32,6 +33,7 @@ def test_the_tools_are_advertised_directly(session, model):
     assert (result.termination_reason, result.planner.cost > 0) == ("finish", True)
 
 
+@pytest.mark.slow
 def test_a_local_server_gets_the_plain_protocol(session):
     script = [Reply(calls=LOOK.calls * 2), FINISH]
     result, requests = run(session, script, "local:7b", no_images=False, image_size=64)
@@ -50,6 +52,7 @@ def test_the_relay_takes_any_spelling_of_a_tool(name):
     assert (item["name"], item["namespace"]) == ("finish", "mcp__rpent")
 
 
+@pytest.mark.slow
 def test_a_local_servers_own_error_is_kept(session):
     result, _ = run(
         session, [Reply("Images are not supported.", status=500)], "local", max_retries=0
@@ -57,11 +60,13 @@ def test_a_local_servers_own_error_is_kept(session):
     assert "Images are not supported." in result.planner_error
 
 
+@pytest.mark.slow
 def test_a_server_that_rejects_the_namespace_is_named(session):
     result, _ = run(session, [Reply("Unknown tool type: namespace.", status=400)])
     assert "wraps its own models' tools in a namespace" in result.planner_error
 
 
+@pytest.mark.slow
 def test_the_variables(session, monkeypatch):
     with ScriptedServer([FINISH]) as server, refusing_url() as elsewhere:
         for name, value in {
@@ -87,6 +92,7 @@ def test_the_variables(session, monkeypatch):
 @pytest.mark.parametrize(
     "variable", ["CODEX_AUTO_COMPACT_TOKEN_LIMIT", "CODEX_MODEL_CONTEXT_WINDOW"]
 )
+@pytest.mark.slow
 def test_a_summary_costs_tokens_and_is_no_turn(session, monkeypatch, variable):
     monkeypatch.setenv(variable, "50000")
     script = [Reply(calls=LOOK.calls, input_tokens=60_000), Reply("A summary."), FINISH]
@@ -113,6 +119,7 @@ def test_bad_variables_stop_codex_and_no_other_planner(session, monkeypatch, var
     assert helpers.run(session, [FINISH], no_images=True)[0].termination_reason == "finish"
 
 
+@pytest.mark.slow
 def test_the_users_key_login_and_model_are_used(session, home):
     with ScriptedServer([FINISH]) as server:
         write(home / ".codex/auth.json", json.dumps({"OPENAI_API_KEY": server.api_key}))
@@ -132,6 +139,7 @@ def jwt(seconds):
     return f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.x"
 
 
+@pytest.mark.slow
 def test_a_refreshed_token_reaches_the_users_home(session, home, monkeypatch):
     fresh = {"id_token": jwt(9999), "access_token": jwt(9999), "refresh_token": "second"}
 
@@ -166,6 +174,7 @@ def test_a_refreshed_token_reaches_the_users_home(session, home, monkeypatch):
     assert json.loads(path.read_text())["tokens"]["refresh_token"] == "second"
 
 
+@pytest.mark.slow
 def test_the_login_does_not_go_to_another_server(session, home):
     with ScriptedServer([FINISH]) as server:
         write(home / ".codex/auth.json", json.dumps({"OPENAI_API_KEY": server.api_key}))
@@ -174,6 +183,7 @@ def test_the_login_does_not_go_to_another_server(session, home):
     assert "set CODEX_API_KEY" in result.planner_error
 
 
+@pytest.mark.slow
 def test_the_runs_server_is_on_loopback_and_needs_its_token(session):
     def listening():
         sockets = psutil.Process().net_connections()
@@ -197,18 +207,21 @@ def test_the_runs_server_is_on_loopback_and_needs_its_token(session):
     assert (seen, len(tokens)) == ({("127.0.0.1", 401)}, 2)
 
 
-def test_a_rate_limit_with_no_retry_after_is_waited_out(session):
+@pytest.mark.slow
+def test_a_rate_limit_with_no_retry_after_is_waited_out(session, short_backoff):
     result, requests = run(session, [LOOK, Reply(status=429), FINISH])
     assert (result.termination_reason, result.planner.turns) == ("finish", 2)
     assert requests[1].messages == requests[2].messages
 
 
+@pytest.mark.slow
 def test_a_stream_cut_after_a_whole_call_still_makes_it(session):
     result, requests = run(session, [Reply(calls=LOOK.calls * 3, broken=True), FINISH])
     assert (result.termination_reason, result.planner.turns) == ("finish", 2)
     assert len(session.trace) - 1 == len(requests[1].tool_results) > 0
 
 
+@pytest.mark.slow
 def test_arguments_that_are_not_json_hold_up_no_later_call(session):
     calls = [
         ToolCall("move_to", '{"xyz": [0,'),
@@ -220,6 +233,7 @@ def test_arguments_that_are_not_json_hold_up_no_later_call(session):
     assert [made.tool for made in session.trace] == ["release", "finish"]
 
 
+@pytest.mark.slow
 def test_a_long_result_arrives_whole(session, tmp_path):
     write(tmp_path / "memory/notes.md", "word " * 19_999 + "end")
     script = [call("read_text_file", path="memory/notes.md"), FINISH]

@@ -1,10 +1,13 @@
 import json
 import re
 
+import pytest
+
 from rpent_nb.testing import Reply, ScriptedServer, ToolCall
 from tests.helpers import BACKENDS, FINISH, PROFILE_OF, grip, model_output, scripted, strict_server
 
 
+@pytest.mark.slow
 def test_a_conversation_passes_through_every_backend_and_provider(session):
     run = session.start(planner=scripted(grip(1), ToolCall("no such!")), image_size=32)
     run.wait(60)
@@ -31,7 +34,8 @@ def test_a_conversation_passes_through_every_backend_and_provider(session):
     assert session.result.steps == sum(range(1, 13))
 
 
-def test_a_local_models_blank_words_and_broken_call_do_not_reach_claude(session):
+@pytest.mark.slow
+def test_a_local_models_blank_text_and_broken_call_do_not_reach_claude(session):
     script = [Reply("\n\n", [ToolCall("release", '{"a": ', id="functions.release:0")]), Reply(" ")]
     with strict_server([*script, Reply("\n", [grip(1)]), FINISH], "vllm") as server:
         run = session.start(**server.options("chat"), no_images=True)

@@ -5,12 +5,28 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 
 from rpent_nb.testing import Reply, ScriptedServer, call
-from tests.helpers import BACKENDS, FINISH, LOOK, ROOT, sdk_processes, wait_until
+from tests.helpers import BACKENDS, FINISH, LOOK, ROOT, STUB, sdk_processes, wait_until
+
+pytestmark = pytest.mark.slow
 
 # One backend of each online planner. The others differ from these only in what they send.
 PLANNERS = ("anthropic", "claude_code", "codex")
-# These tests are about what a reply holds, which no kernel can change.
-ABOUT_REPLIES = ("a_refusal", "an_overflow", "left_in_the_text", "reasoning", "repeated_ids")
+# The conformance tests that a kernel's running event loop, threads and signal handlers can change.
+# Each also checks that no thread, process or port is left, and that nothing is printed. The others
+# are about what a request or a reply holds, and end a run by the same paths as these.
+KERNEL_SENSITIVE = (
+    # A whole run, which ends normally, with images drawn on another thread.
+    "test_the_task_is_solved_from_the_same_prompts_tools_and_images",
+    # Cancelling the planner's loop from a cell, and from a timer.
+    "test_a_stop_halts_the_arm_and_the_session_goes_on",
+    "test_a_server_that_never_answers_is_stuck_at_the_timeout",
+    # A cell that blocks on a paused run, and one that starts a second run from it.
+    "test_a_person_steps_edits_rejects_moves_speaks_and_stops",
+    "test_a_fork_goes_on_with_the_backends_own_history",
+    # An exception that leaves the planner's loop, and a subprocess that dies under it.
+    "test_a_refused_connection_names_the_address",
+    "test_a_killed_sdk_process_ends_as_an_error",
+)
 
 
 class Kernel:
@@ -52,18 +68,20 @@ def kernel(request, tmp_path, monkeypatch):
         manager.shutdown_kernel(now=True)
 
 
-def test_the_conformance_suite_passes(kernel, tmp_path):
+def test_the_kernel_sensitive_conformance_tests_pass(kernel, tmp_path):
     suite = ROOT / "tests/planners/conformance"
-    words = [str(suite), "-q", "-n0", "--tb=short", f"--basetemp={tmp_path / 'inner'}"]
-    words += ["-p", "no:cacheprovider", "-p", "no:faulthandler"]
-    left_out = [*(f"[{name}" for name in BACKENDS if name not in PLANNERS), *ABOUT_REPLIES]
-    words += ["-k", " and ".join(f"not {part}" for part in left_out)]
-    kernel.execute(f"import pytest\nassert pytest.main({words}) == 0")
+    source = "".join(path.read_text() for path in suite.glob("test_*.py"))
+    assert [name for name in KERNEL_SENSITIVE if f"def {name}(" not in source] == []
+    other_backends = " or ".join(f"[{name}" for name in BACKENDS if name not in PLANNERS)
+    flags = [str(suite), "-q", "-n0", "--tb=short", f"--basetemp={tmp_path / 'inner'}"]
+    flags += ["-p", "no:cacheprovider", "-p", "no:faulthandler", "-m", "not on_libero"]
+    flags += ["-k", f"({' or '.join(KERNEL_SENSITIVE)}) and not ({other_backends})"]
+    kernel.execute(f"import pytest\nassert pytest.main({flags}) == 0")
 
 
 def test_a_cells_tool_interrupts_and_the_kernels_death(kernel):
     kernel.execute("import pathlib, threading, time, rpent_nb as rp")
-    kernel.execute("s = rp.Session(suite='libero_object', no_images=True)")
+    kernel.execute(f"s = rp.Session(**{STUB}, no_images=True)")
     kernel.execute("@s.tool\ndef double(number: int):\n    return 2 * number")
     for name in PLANNERS:
         with ScriptedServer([call("double", number=21), FINISH]) as server:

@@ -3,18 +3,22 @@ import json
 import os
 import subprocess
 
+import pytest
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
 import rpent_nb as rp
 from rpent_nb.cli import main
-from tests.helpers import KNOWN_CALLS, KNOWN_FLAGS, RPENT, wait_until
+from tests.helpers import KNOWN_CALLS, KNOWN_FLAGS, RPENT, STUB_FLAGS, wait_until
 
-WORDS = ["mcp", *KNOWN_FLAGS, "--output-dir", "run", "--image-size", "64"]
+MCP = ["mcp", "--output-dir", "run", "--image-size", "64"]
 
 
+@pytest.mark.slow
 def test_an_mcp_client_solves_the_task(capsys):
     async def drive(errors):
-        server = StdioServerParameters(command=RPENT, args=WORDS, env=dict(os.environ))
+        server = StdioServerParameters(
+            command=RPENT, args=[*MCP, *KNOWN_FLAGS], env=dict(os.environ)
+        )
         async with stdio_client(server, errors) as streams, ClientSession(*streams) as client:
             hello, listing = await client.initialize(), await client.list_tools()
             prompt = await client.get_prompt("task")
@@ -43,8 +47,8 @@ def test_an_mcp_client_solves_the_task(capsys):
 def test_a_client_that_hangs_up_or_terminates_leaves_a_run():
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with (
-        subprocess.Popen([RPENT, *WORDS, "--output-dir", "left"], **pipes) as left,
-        subprocess.Popen([RPENT, *WORDS], **pipes) as ended,
+        subprocess.Popen([RPENT, *MCP, *STUB_FLAGS, "--output-dir", "left"], **pipes) as left,
+        subprocess.Popen([RPENT, *MCP, *STUB_FLAGS], **pipes) as ended,
     ):
         left.stdin.close()
         wait_until(lambda: os.path.exists("run/run.log") and rp.load("run").result.planner)

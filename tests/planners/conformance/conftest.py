@@ -1,4 +1,4 @@
-"""What every online backend must do alike. test_in_a_kernel.py runs this folder in a kernel."""
+"""What every online backend must do alike. test_in_a_kernel.py reruns a part in a kernel."""
 
 import tempfile
 import threading
@@ -9,9 +9,10 @@ import pytest
 
 from tests import helpers
 from tests.helpers import BACKENDS, PROFILE_OF
+from tests.planners.backends import sdks_slow
 
 
-@pytest.fixture(params=BACKENDS)
+@pytest.fixture(params=sdks_slow(BACKENDS))
 def name(request):
     return request.param
 
@@ -29,7 +30,7 @@ def run(session, name):
     )
 
 
-def belongings():
+def held_resources():
     ours = psutil.Process()
     return {
         *ours.children(recursive=True),
@@ -42,8 +43,8 @@ def belongings():
 @pytest.fixture(autouse=True)
 def _nothing_is_left_and_nothing_is_printed(session, tmp_path_factory, monkeypatch, capfd, caplog):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path_factory.mktemp("tmp")))
-    before = belongings()
+    before = held_resources()
     yield
-    assert belongings() <= before
+    assert held_resources() <= before
     assert capfd.readouterr() == ("", "")
     assert not [r for r in caplog.get_records("call") if not r.name.startswith("claude_agent_sdk")]

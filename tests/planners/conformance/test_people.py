@@ -3,20 +3,31 @@
 import json
 import re
 import threading
+import time
 from pathlib import Path
 
 import rpent_nb as rp
 from rpent_nb.planners.common.history import NOT_RUN
 from rpent_nb.testing import Reply, ToolCall
+from rpent_nb.testing.stub import StubEnv
 from tests import helpers
 from tests.helpers import BACKENDS, FINISH, LOOK, PROFILE_OF, ending, grip, wait_until, write
 
 
-def test_a_stop_halts_the_arm_and_the_session_goes_on(session, name, serve):
+def test_a_stop_halts_the_arm_and_the_session_goes_on(session, name, serve, monkeypatch):
+    def slow_step(env, action):
+        """Make the move last most of a minute, so that it can't end before the stop."""
+        if not stopped.is_set():
+            time.sleep(0.05)
+        return step(env, action)
+
+    step, stopped = StubEnv.step, threading.Event()
+    monkeypatch.setattr(StubEnv, "step", slow_step)
     with serve([Reply(calls=[helpers.SLOW] * 3)]) as server:
         running = session.start(**server.options(*BACKENDS[name]), no_images=True)
         wait_until(lambda: session._episode.states.steps > 3 or running.done)
         result = running.stop()
+    stopped.set()
     assert (*ending(result), len(server.requests)) == ("stopped", None, 1)
     assert session.trace[-1].result.data["stopped_by"] == "interrupted"
     calls = len(session.trace)
@@ -24,7 +35,7 @@ def test_a_stop_halts_the_arm_and_the_session_goes_on(session, name, serve):
     assert len(session.trace) == calls + 1
 
 
-def test_a_persons_words_arrive_and_the_projects_files_do_not(session, name, serve, home):
+def test_a_persons_message_arrives_and_the_projects_files_do_not(session, name, serve, home):
     skill = "---\nname: lifting\ndescription: CANARY\n---\nCANARY\n"
     for root in (Path(), home):
         for path in ("", ".claude", ".codex"):
@@ -34,24 +45,25 @@ def test_a_persons_words_arrive_and_the_projects_files_do_not(session, name, ser
             write(root / path / "skills/lifting/SKILL.md", skill)
         write(root / ".claude/settings.json", '{"language": "CANARY"}')
         write(root / ".codex/config.toml", 'developer_instructions = "CANARY"')
-    words, started = "/lifting $lifting @CLAUDE.md", threading.Event()
+    message = "/lifting $lifting @CLAUDE.md"
+    started = threading.Event()
 
     def script(request):
         if not request.tool_results:
             started.wait(60)
-            running.say(words)
+            running.say(message)
         return FINISH if request.tool_results else LOOK
 
     with serve(script) as server:
         options = server.options(*BACKENDS[name])
-        running = session.start(**options, no_images=True, user_prompt=f"{words} Go.")
+        running = session.start(**options, no_images=True, user_prompt=f"{message} Go.")
         started.set()
         result = running.wait(120)
     assert (result.termination_reason, result.intervened) == ("finish", True)
-    assert sum(text.count(words) for text in map(json.dumps, server.requests[1].messages)) == 2
+    assert sum(text.count(message) for text in map(json.dumps, server.requests[1].messages)) == 2
     assert "CANARY" not in json.dumps([request.body for request in server.requests])
     (said,) = (m for m in rp.load(session.output_dir).transcript if m.author == "person")
-    assert said.text == words
+    assert said.text == message
 
 
 def test_a_person_steps_edits_rejects_moves_speaks_and_stops(session, name, serve):
@@ -118,7 +130,7 @@ def test_a_fork_goes_on_with_the_backends_own_history(session, name, serve):
         assert len(new.tool_results) == 2
 
 
-def test_reasoning_is_kept_through_a_slip_an_edit_a_word_a_rewind_and_forks(session, name, serve):
+def test_reasoning_survives_a_bad_call_edits_messages_rewinds_and_forks(session, name, serve):
     calls = [[grip(1), ToolCall("fly"), grip(2)], [grip(3)], [], [grip(4)], [grip(5)]]
     calls += [FINISH.calls, [grip(6)], FINISH.calls, FINISH.calls]
     script = [Reply("Words.", made, thinking=f"Thought{n}.") for n, made in enumerate(calls)]

@@ -13,8 +13,8 @@ import pytest
 import rpent_nb as rp
 from rpent_nb.episode.tool_table import listed
 from rpent_nb.record.result import Tokens
-from rpent_nb.robots.mujoco_sim.render.renderer import Renderer
 from rpent_nb.testing import Reply, ToolCall, known_episode
+from rpent_nb.testing.stub import BareStubEnv
 from tests import helpers
 from tests.helpers import (
     BACKENDS,
@@ -24,6 +24,7 @@ from tests.helpers import (
     ending,
     refusing_url,
 )
+from tests.planners.backends import sdks_slow
 
 # Codex drops these from every schema. Each description gives the same facts in words.
 DROPPED_BY_CODEX = {"default", "minimum", "maximum", "maxItems", "minLength", "maxLength"}
@@ -32,7 +33,7 @@ ADDED_BY_CODEX = {"list_mcp_resources", "list_mcp_resource_templates", "read_mcp
 ADDED_BY_CLAUDE = "You are a Claude agent, built on Anthropic's Claude Agent SDK.\n"
 HANG = Reply(delay_s=120)
 
-on_the_sdks = pytest.mark.parametrize("name", ["claude_code", "codex"])
+on_the_sdks = pytest.mark.parametrize("name", sdks_slow(["claude_code", "codex"]))
 
 
 def roles(session):
@@ -45,7 +46,8 @@ def without(keys, schema):
     return {**schema, "properties": kept}
 
 
-def test_the_task_is_solved_from_the_same_prompts_tools_and_images(session, name, run):
+@pytest.mark.parametrize("robot", ["stub", pytest.param("libero", marks=pytest.mark.on_libero)])
+def test_the_task_is_solved_from_the_same_prompts_tools_and_images(session, name, run, robot):
     prompts = session.prompts(image_size=128)
     result, requests = run(known_episode(), no_images=False, image_size=128)
     assert (result.environment_success, *ending(result)) == (True, "finish", "success")
@@ -76,8 +78,17 @@ def test_the_task_is_solved_from_the_same_prompts_tools_and_images(session, name
     assert np.abs(sent - session.trace[6].result.images["wrist"]).mean() < 4
 
 
+@pytest.mark.on_libero
+@pytest.mark.parametrize("name", ["anthropic"])
+def test_with_no_images_mujoco_draws_nothing(session, run, monkeypatch):
+    monkeypatch.delattr("rpent_nb.robots.mujoco_sim.render.renderer.Renderer._draw")
+    result, requests = run([Reply(calls=[helpers.grip(1), *LOOK.calls]), FINISH])
+    assert (result.termination_reason, requests[-1].images) == ("finish", [])
+    assert [call.result.error for call in session.trace] == [None] * 3
+
+
 def test_a_replys_calls_run_in_order_and_bad_ones_go_back(session, run, monkeypatch):
-    monkeypatch.delattr(Renderer, "_draw")  # With no_images, nothing is drawn.
+    monkeypatch.delattr(BareStubEnv, "_draw")  # With no_images, nothing is drawn.
     calls = [ToolCall("set_gripper", {"gripper": 1, "steps": steps}) for steps in range(1, 9)]
     calls[2:2] = [ToolCall("fly"), ToolCall("move_to", {"xyz": [9, 9, 9]})]
     result, requests = run([Reply("Many.", calls), FINISH])
@@ -91,7 +102,7 @@ def test_a_replys_calls_run_in_order_and_bad_ones_go_back(session, run, monkeypa
     assert any("fly" in message.text for message in transcript)
 
 
-def test_a_users_tool_is_called(session, run):
+def test_a_user_defined_tool_is_called(session, run):
     @session.tool(privileged=False)
     def pinch(robo, steps: int, label: str = "none") -> dict:
         """Close the fingers."""
@@ -166,8 +177,8 @@ def test_the_models_reasoning_its_name_and_its_tokens_are_recorded(session, name
 
 
 def test_repeated_ids_and_missing_counts_do_no_harm(session, run):
-    twins = Reply(calls=[ToolCall("release", id="0"), ToolCall("view_env_state", id="0")])
-    script = [twins, Reply(calls=twins.calls, has_usage=False), FINISH]
+    same_ids = Reply(calls=[ToolCall("release", id="0"), ToolCall("view_env_state", id="0")])
+    script = [same_ids, Reply(calls=same_ids.calls, has_usage=False), FINISH]
     result, _ = run(script)
     assert result.termination_reason == "finish", result.planner_error
     assert [call.tool for call in session.trace] == [*["release", "view_env_state"] * 2, "finish"]
@@ -186,7 +197,7 @@ def test_a_server_that_never_answers_is_stuck_at_the_timeout(session, run):
     assert roles(session) == ["system", "user"]
 
 
-def test_passing_faults_are_retried(session, run):
+def test_passing_faults_are_retried(session, run, short_backoff):
     times, limit = [], Reply(status=429, headers={"Retry-After": "1"})
     script = iter([limit, LOOK, Reply(status=500), LOOK, Reply("Cut", broken=True), LOOK])
     script = itertools.chain(script, [Reply(fault="overloaded", in_band=True), FINISH])

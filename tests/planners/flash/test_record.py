@@ -6,6 +6,8 @@ import rpent_nb as rp
 from rpent_nb.cli import main
 from tests.helpers import coder, known_code, move_object, play_known
 
+pytestmark = pytest.mark.on_libero
+
 BOTTLE, BASKET = "salad_dressing_1", "basket_1"
 
 
@@ -19,13 +21,13 @@ def solves_a_new_layout(session):
 
 
 def test_a_persons_run_is_recorded_and_follows_objects_that_moved(solved, capsys):
-    words = ["flash", "record", str(solved.output_dir)]
-    assert main(words) == 0
+    command = ["flash", "record", str(solved.output_dir)]
+    assert main(command) == 0
     plan = rp.load_plan("memory/flash/libero_object_swap/2.json")
     anchors = [step.anchor for step in plan.steps if step.tool == "move_to"]
     assert anchors == [BOTTLE] * 3 + [BASKET] * 2
     assert (plan.source.author, solved.result.privileged) == ("person", False)
-    assert main(words) == 2
+    assert main(command) == 2
     assert "--force" in capsys.readouterr().err
     assert solves_a_new_layout(solved)
 

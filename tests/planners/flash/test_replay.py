@@ -40,6 +40,7 @@ def test_every_task_has_a_plan(suite):
         assert plan.to_text() == plan_path(BUNDLED, suite, task.index).read_text()
 
 
+@pytest.mark.on_libero
 def test_a_bundled_plan_solves_its_task(session):
     session.reset(seed=1)
     with pytest.warns(UserWarning, match="flash planner ignores --max-turns"):
@@ -49,6 +50,7 @@ def test_a_bundled_plan_solves_its_task(session):
     assert len(result.hashes["plan"]) == 64
 
 
+@pytest.mark.on_libero
 def test_replay_reaches_no_pose_or_mask_and_follows_an_object_moved_10_cm(session, monkeypatch):
     from rpent_nb.robots.mujoco_sim.scene import Scene
     from rpent_nb.robots.mujoco_sim.state_renderer import MujocoStateRenderer
@@ -73,7 +75,8 @@ def test_replay_reaches_no_pose_or_mask_and_follows_an_object_moved_10_cm(sessio
     assert "Ground truth was read" in session.run(planner="flash", perception="sim").planner_error
 
 
-def test_the_hand_goes_to_where_an_object_is_drawn_and_not_to_where_it_is(session):
+@pytest.mark.on_libero
+def test_the_gripper_goes_to_where_an_object_is_drawn_and_not_to_where_it_is(session):
     model, truth = session.sim.model, true_xy(session, BOTTLE)
     body = model.body(f"{BOTTLE}_main").id
     drawn = (model.body_rootid[model.geom_bodyid] == body) & (model.geom_group == 1)
@@ -86,6 +89,7 @@ def test_the_hand_goes_to_where_an_object_is_drawn_and_not_to_where_it_is(sessio
     assert result.finish_summary == "Step 2, grasp, failed 3 times. The fingers closed on nothing."
 
 
+@pytest.mark.on_libero
 def test_a_plan_follows_heading_and_height(session):
     import mujoco
 
@@ -100,6 +104,7 @@ def test_a_plan_follows_heading_and_height(session):
     assert math.dist(true_xy(session, "cream_cheese_1"), true_xy(session, "basket_1")) < 0.06
 
 
+@pytest.mark.slow
 def test_identical_bowls_are_told_apart_by_their_relation():
     with rp.Session(suite="libero_spatial_swap", task=7, seed=1) as s:
         relation = rp.load_plan(suite="libero_spatial_swap", task=7).anchors["akita_black_bowl_1"]
@@ -119,6 +124,7 @@ def test_identical_bowls_are_told_apart_by_their_relation():
         assert result.steps == 0
 
 
+@pytest.mark.on_libero
 def test_a_missed_grasp_is_tried_again(session):
     run = session.start(planner="flash", break_on="grasp")
     run.next(60)
@@ -129,6 +135,7 @@ def test_a_missed_grasp_is_tried_again(session):
     assert [call.result.data["ok"] for call in session.trace if call.tool == "grasp"] == [0, 1]
 
 
+@pytest.mark.on_libero
 def test_the_arm_does_not_move_without_its_anchor(session):
     result = session.run(planner="flash", plan=plan_path(BUNDLED, "libero_object_swap", 6))
     assert (result.termination_reason, result.finish_status) == ("finish", "failure")
@@ -143,6 +150,7 @@ def test_the_arm_does_not_move_without_its_anchor(session):
 
 
 @pytest.mark.parametrize("seed", [0, 4, 7])
+@pytest.mark.on_libero
 def test_another_object_is_not_taken_for_one_that_has_gone(session, seed):
     session.reset(seed=seed)
     move_object(session, BOTTLE, dy=2)
@@ -151,6 +159,7 @@ def test_another_object_is_not_taken_for_one_that_has_gone(session, seed):
     assert result.steps == 0
 
 
+@pytest.mark.on_libero
 def test_with_the_simulators_masks_the_run_is_privileged(session):
     result = session.run(planner="flash", perception="sim", no_images=True)
     assert (result.environment_success, result.privileged) == (True, True)
@@ -174,6 +183,7 @@ def test_with_the_simulators_masks_the_run_is_privileged(session):
         ),
     ],
 )
+@pytest.mark.on_libero
 def test_a_bad_plan_is_refused_before_the_run(session, change, message):
     with pytest.raises(rp.UsageError) as error:
         session.run(planner="flash", plan=changed_plan(change))
@@ -205,6 +215,7 @@ def test_a_plan_is_shown_with_its_text_as_text():
     assert f"  2 grasp(xyz={target}" in repr(plan)
 
 
+@pytest.mark.on_libero
 def test_it_is_stepped_and_forked_in_mid_grasp(session):
     run = session.start(planner="flash", paused=True)
     while call := run.next(60):

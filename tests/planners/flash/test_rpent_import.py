@@ -35,6 +35,7 @@ def their_files(change=lambda plan, anchors: None):
     write(PLAN.replace("_plan", "_anchors"), json.dumps({"anchors": anchors}))
 
 
+@pytest.mark.on_libero
 def test_rpents_plan_is_imported_and_follows_objects_by_camera(session):
     their_files(lambda plan, _: plan["plan"][1]["arguments"].update(pitch_step=0.1))
     for options in ({"memory_dir": "memory"}, {"plan": PLAN}):
@@ -54,6 +55,7 @@ def test_rpents_plan_is_imported_and_follows_objects_by_camera(session):
     assert main(["flash", "import", PLAN]) == 2
 
 
+@pytest.mark.on_libero
 def test_a_pick_is_left_to_the_policy_and_tried_again(session):
     def with_pick(plan, _):
         plan["plan"][3:5] = [{"action": "pi0_pick", "arguments": {"prompt": "x", "max_chunks": 1}}]

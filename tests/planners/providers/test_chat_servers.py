@@ -81,13 +81,13 @@ def test_whatever_is_unambiguous_is_read(session, backend):
     assert (tokens.input, tokens.output, result.planner.cost) == (900, 40, None)
 
 
-def test_a_fault_inside_http_200_is_retried_and_quoted(session, backend):
+def test_a_fault_inside_http_200_is_retried_and_quoted(session, backend, short_backoff):
     in_choice = completion(stop="error")
     in_choice["choices"][0]["error"] = {"code": 502, "message": "the backend went away"}
     in_body = {"error": {"code": 429, "message": "the pool is busy"}}
     result, _ = play(session, backend, in_body, in_choice, completion(call()), {"choices": []}, "")
     assert (result.termination_reason, result.planner.turns) == ("finish", 2)
-    assert all(words in run_log(session) for words in ("pool is busy", "backend went away"))
+    assert all(text in run_log(session) for text in ("pool is busy", "backend went away"))
 
 
 def test_a_content_filter_is_a_refusal(session, backend):

@@ -86,7 +86,7 @@ def test_each_providers_faults_are_known(profile):
         ),
     ],
 )
-def test_a_fault_is_known_by_its_words_whatever_its_status(status, body, kind, message):
+def test_a_fault_is_known_by_its_message_whatever_its_status(status, body, kind, message):
     found = classify(status, body)
     assert (found.kind, found.message) == (kind, message or body["error"]["message"])
 

@@ -13,6 +13,7 @@ from rpent_nb.record.transcript import EncodedImage
 from rpent_nb.runner.planner_toolkit import PlannerToolkit
 from rpent_nb.testing import Reply
 from tests.helpers import FINISH, LOOK, run, run_log, run_strictly, strict_server
+from tests.planners.backends import sdks_slow
 
 THINKS = Reply(calls=LOOK.calls, thinking="Thought.")
 
@@ -55,7 +56,7 @@ def test_pruning_costs_claude_only_the_reasoning_before_it_and_a_fork_no_more(se
     assert "left out the reasoning of 4 earlier replies" in run_log(session)
 
 
-@pytest.mark.parametrize("backend", ["anthropic", "claude_code"])
+@pytest.mark.parametrize("backend", sdks_slow(["anthropic", "claude_code"]))
 @pytest.mark.parametrize("change", [{"image_size": 48}, {"disabled_tools": "grasp"}])
 def test_a_fork_that_changes_the_past_leaves_bound_reasoning_out(session, backend, change):
     with strict_server([THINKS, FINISH, THINKS, FINISH], "anthropic") as server:

@@ -8,6 +8,7 @@ import pytest
 import rpent_nb as rp
 from rpent_nb.testing import PROFILES, Reply
 from tests.helpers import FINISH, LOOK, grip, model_output, run_log, strict_server
+from tests.planners.backends import sdks_slow
 
 BACKENDS_OF = {
     "anthropic": ("anthropic", "claude_code"),
@@ -27,7 +28,7 @@ def reply(n, calls):
     return Reply(f"Words{n}.", calls, thinking=f"Thought{n}.", input_tokens=9000 + 100 * n)
 
 
-@pytest.mark.parametrize(("profile", "backend"), PAIRS)
+@pytest.mark.parametrize(("profile", "backend"), sdks_slow(PAIRS))
 def test_thirty_turns_with_images_and_a_fork(session, profile, backend):
     script = [reply(n, LOOK.calls if n % 5 else [grip(1)]) for n in range(TURNS - 1)]
     script += [reply(TURNS - 1, FINISH.calls), reply(TURNS, LOOK.calls), reply(99, FINISH.calls)]

@@ -16,6 +16,7 @@ ADDRESSES = {"gemini": "googleapis.com", "openrouter": "openrouter.ai", "ollama"
 
 
 @pytest.mark.parametrize(("profile", "address"), ADDRESSES.items())
+@pytest.mark.slow
 def test_a_recipe_solves_its_task(profile, address, monkeypatch):
     (command,) = [step.text for step in STEPS if address in step.text]
     _, *words = shlex.split(command.replace("\\\n", ""))

@@ -16,6 +16,7 @@ import rpent_nb as rp
 from rpent_nb.planners.common import ollama
 from rpent_nb.testing import Reply, ScriptedServer
 from tests.helpers import FINISH, LOOK, run, run_strictly, strict_server
+from tests.planners.backends import sdks_slow
 
 
 def effort_in(body):
@@ -25,15 +26,17 @@ def effort_in(body):
 
 @pytest.mark.parametrize(
     ("profile", "backend", "model", "given", "used"),
-    [
-        ("anthropic", "anthropic", "claude-opus-5-6", "none", "low"),
-        ("anthropic", "anthropic", "claude-sonnet-4-6", "xhigh", "max"),
-        ("anthropic", "claude_code", "sonnet", "none", "low"),
-        ("openai", "openai", "gpt-6-astra", "none", "low"),
-        ("openai", "openai", "gpt-4.1", "high", None),
-        ("openai", "openai-chat", "gpt-5.5", "minimal", "low"),
-        ("openai", "codex", "gpt-5.5", "max", "xhigh"),
-    ],
+    sdks_slow(
+        [
+            ("anthropic", "anthropic", "claude-opus-5-6", "none", "low"),
+            ("anthropic", "anthropic", "claude-sonnet-4-6", "xhigh", "max"),
+            ("anthropic", "claude_code", "sonnet", "none", "low"),
+            ("openai", "openai", "gpt-6-astra", "none", "low"),
+            ("openai", "openai", "gpt-4.1", "high", None),
+            ("openai", "openai-chat", "gpt-5.5", "minimal", "low"),
+            ("openai", "codex", "gpt-5.5", "max", "xhigh"),
+        ]
+    ),
 )
 def test_an_effort_that_the_model_lacks(session, profile, backend, model, given, used):
     with pytest.warns(UserWarning, match=f"--reasoning-effort {given} is"):
@@ -46,16 +49,18 @@ def test_an_effort_that_the_model_lacks(session, profile, backend, model, given,
 
 @pytest.mark.parametrize(
     ("profile", "backend", "model", "effort", "used"),
-    [
-        ("llama.cpp", "anthropic", "local", None, 0.3),
-        ("anthropic", "anthropic", "claude-haiku-4-5", None, 0.3),
-        ("anthropic", "anthropic", "claude-haiku-4-5", "max", None),
-        ("anthropic", "anthropic", "claude-opus-4-8", None, None),
-        ("anthropic", "claude_code", "sonnet", None, None),
-        ("openai", "openai", "gpt-5.5", "none", 0.3),
-        ("openai", "chat", "gpt-5.5", None, None),
-        ("deepseek", "openai-chat", "deepseek-flash", None, None),
-    ],
+    sdks_slow(
+        [
+            ("llama.cpp", "anthropic", "local", None, 0.3),
+            ("anthropic", "anthropic", "claude-haiku-4-5", None, 0.3),
+            ("anthropic", "anthropic", "claude-haiku-4-5", "max", None),
+            ("anthropic", "anthropic", "claude-opus-4-8", None, None),
+            ("anthropic", "claude_code", "sonnet", None, None),
+            ("openai", "openai", "gpt-5.5", "none", 0.3),
+            ("openai", "chat", "gpt-5.5", None, None),
+            ("deepseek", "openai-chat", "deepseek-flash", None, None),
+        ]
+    ),
 )
 def test_a_temperature_is_sent_or_else_not_recorded(session, profile, backend, model, effort, used):
     options = {"no_images": True, "temperature": 0.3, "reasoning_effort": effort}
@@ -73,7 +78,7 @@ def test_a_setting_that_a_server_refuses_is_dropped_with_a_warning(session):
     assert (result.termination_reason, result.options["reasoning_effort"]) == ("finish", None)
 
 
-@pytest.mark.parametrize("backend", ["openai", "codex"])
+@pytest.mark.parametrize("backend", sdks_slow(["openai", "codex"]))
 def test_an_account_that_gets_no_summaries_goes_without(session, backend):
     refused = Reply(
         "Your organization must be verified to generate reasoning summaries.", status=400
@@ -83,6 +88,7 @@ def test_an_account_that_gets_no_summaries_goes_without(session, backend):
     assert result.termination_reason == "finish"
 
 
+@pytest.mark.slow
 def test_codexs_compaction_limit_is_recorded_as_it_applies(session):
     script = [Reply(calls=LOOK.calls, input_tokens=250_000), Reply("A summary."), FINISH]
     limit = {"codex_auto_compact_token_limit": 500_000}
