@@ -17,10 +17,17 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command line. Returns 0, or 1 for a failure, 2 for bad usage, 130 when stopped."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A model's words may not fit the locale.
+    """Run an `rpent` command line. SIGTERM stops it as Ctrl-C does.
+
+    Args:
+        argv: The arguments after the program's name. By default, `sys.argv[1:]`.
+
+    Returns:
+        The exit status: 0 for success, 1 for a failure, 2 for bad usage, or 130 if interrupted.
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may not encode a model's text.
         sys.stdout.reconfigure(errors="backslashreplace")
-    terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         from rpent_nb._util.sanitize import printable
         from rpent_nb.cli.parser import parse
@@ -42,9 +49,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("rpent: stopped", file=sys.stderr)
         return 130
     finally:
-        signal.signal(signal.SIGTERM, terminate)
+        signal.signal(signal.SIGTERM, previous_handler)
 
 
 def check_main() -> int:
-    """The `rpent-check-llm` command, which is `rpent check`."""
+    """Run `rpent-check-llm`, which is another name for `rpent check`, and return its status."""
     return main(["check", *sys.argv[1:]])

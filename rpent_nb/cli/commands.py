@@ -1,23 +1,28 @@
-"""What each command does. A docstring here is the command's help. Imports wait until needed."""
+"""The commands of `rpent`. Each returns an exit status, and its docstring is its help text.
+
+Commands import what they need when they run, so that `rpent --help` stays quick.
+"""
 
 import dataclasses
 import json
 import platform
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rpent_nb._util.files import relative_to_cwd
 from rpent_nb._util.sanitize import printable
 from rpent_nb.config.options import Options
 from rpent_nb.env.registry import robot_registry
 from rpent_nb.env.task_lookup import find_suite, find_task
-from rpent_nb.record.result import Result
 from rpent_nb.runner.registry import planner_registry, register_planner
 from rpent_nb.session.code_mode_commands import for_play
 
+if TYPE_CHECKING:
+    from rpent_nb.record.result import Result
 
-def _exit_status(result: Result) -> int:
+
+def _exit_status(result: "Result") -> int:
     return {"error": 1, "drift": 1, "stopped": 130}.get(result.termination_reason or "", 0)
 
 
@@ -48,14 +53,15 @@ def play(**keywords: Any) -> int:
 def sweep(**keywords: Any) -> int:
     """Run many episodes. The same command again runs only what is left."""
     from rpent_nb.cli.tables import print_results
-    from rpent_nb.sweeps.launch import carry_out
+    from rpent_nb.sweeps.launch import run_sweep
     from rpent_nb.sweeps.spec import SweepSpec
 
-    plan = SweepSpec.of(keywords)
-    print(f"Saving in {relative_to_cwd(plan.directory)}", flush=True)
-    results, asked = carry_out(plan), set(plan.manifest.entries())
+    spec = SweepSpec.of(keywords)
+    print(f"Saving in {relative_to_cwd(spec.directory)}", flush=True)
+    results = run_sweep(spec)
+    requested = set(spec.manifest.entries())
     print_results(results)
-    return int(any(r.outcome == "error" and r.entry in asked for r in results.records))
+    return int(any(r.outcome == "error" and r.entry in requested for r in results.records))
 
 
 def report(directory: Path, path: Path | None = None) -> int:
@@ -106,14 +112,14 @@ def check(as_json: bool = False, **keywords: Any) -> int:
     """Test a planner's connection with the smallest real request. Exits with 0 if it works."""
     from rpent_nb.runner.connection_check import check_llm
 
-    found = check_llm(**keywords)
+    connection = check_llm(**keywords)
     if as_json:
-        print(found.model_dump_json(indent=2))
+        print(connection.model_dump_json(indent=2))
     else:
-        for name, value in found:
+        for name, value in connection:
             if value is not None and name != "ok":
                 print(f"{name:19}{printable(str(value))}")
-    return 0 if found.ok else 1
+    return 0 if connection.ok else 1
 
 
 def prompts(**keywords: Any) -> int:
@@ -199,7 +205,9 @@ def record(directory: Path, memory_dir: Path, author: str | None, force: bool) -
     """Make a plan from a solved run."""
     from rpent_nb.session.saved_run import load
 
-    _announce([load(directory).record_plan(memory_dir, author=author, force=force)], memory_dir)
+    _print_written_plans(
+        [load(directory).record_plan(memory_dir, author=author, force=force)], memory_dir
+    )
     return 0
 
 
@@ -207,10 +215,12 @@ def import_plans(sources: list[Path], memory_dir: Path, force: bool) -> int:
     """Convert plans from RPent's format."""
     from rpent_nb.session import flash_plans
 
-    _announce(flash_plans.import_plans(*sources, memory_dir=memory_dir, force=force), memory_dir)
+    _print_written_plans(
+        flash_plans.import_plans(*sources, memory_dir=memory_dir, force=force), memory_dir
+    )
     return 0
 
 
-def _announce(paths: list[Path], memory_dir: Path) -> None:
+def _print_written_plans(paths: list[Path], memory_dir: Path) -> None:
     print(*(f"Wrote {relative_to_cwd(path)}" for path in paths), sep="\n")
     print(f"Replay with --planner flash --memory-dir {memory_dir}")

@@ -20,13 +20,17 @@ from rpent_nb.session.session import Session
 
 
 def _has_screen() -> bool:
-    """Without one, Python would start a text browser in this terminal."""
-    on_linux = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
-    return sys.stdout.isatty() and (on_linux or sys.platform == "darwin")
+    """Return whether there is a display. Without one, `webbrowser` would open a text browser."""
+    has_display = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+    return sys.stdout.isatty() and (has_display or sys.platform == "darwin")
 
 
 def serve(keywords: Mapping[str, Any]) -> Result:
-    """Serve until interrupted, and return the result of the episode that was open then."""
+    """Serve the dashboard until Ctrl-C, and return the result of the episode that is open then.
+
+    Raises:
+        UsageError: If the options are invalid, or include `interactive`.
+    """
     options = Options.build(**keywords)
     if options.interactive:
         raise UsageError("Give --dashboard or --interactive: the page has a box to type in.")
@@ -44,10 +48,11 @@ def serve(keywords: Mapping[str, Any]) -> Result:
             progress.begin(session.result)
             print("Press Run on the page. Ctrl-C here ends the dashboard.", flush=True)
             if _has_screen():
-                ticket = display.front_end().serve_dashboard(session, options.dashboard_port)
-                webbrowser.open(ticket())
+                make_url = display.front_end().serve_dashboard(session, options.dashboard_port)
+                webbrowser.open(make_url())
             while True:
-                with contextlib.suppress(queue.Empty):  # A signal may reach another thread.
+                # Wake up regularly: a signal delivered to another thread would not end the wait.
+                with contextlib.suppress(queue.Empty):
                     progress.show([events.get(timeout=0.2)])
         session.close()
         progress.end(session.result)

@@ -13,7 +13,11 @@ TUTORIALS = Path(__file__).parents[1] / "notebooks"
 
 
 def copy_tutorials(folder: Path) -> list[Path]:
-    """Copy those that a folder lacks, and list them all. A person's own copy is never replaced."""
+    """Copy the tutorials into a folder, never replacing a file, and return their paths there.
+
+    Raises:
+        UsageError: If the folder can't be written to.
+    """
     copies = {source: folder / source.name for source in sorted(TUTORIALS.glob("*.ipynb"))}
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -28,16 +32,25 @@ def copy_tutorials(folder: Path) -> list[Path]:
 
 
 def launch(folder: Path, port: int | None, *, browser: bool) -> NoReturn:
-    """Become JupyterLab, on loopback and with its usual token."""
+    """Copy the tutorials, and replace this process with JupyterLab, on loopback with a token.
+
+    Args:
+        folder: Where the tutorials go, and JupyterLab's working directory.
+        port: The port to serve on, or None for JupyterLab's default.
+        browser: Whether to open a browser.
+    """
     if port is not None and not 0 <= port <= 65535:
         raise UsageError(f"No port {port}: choose from 0-65535.")
     folder = Path(os.path.expanduser(folder)).absolute()
     first, *_ = copy_tutorials(folder)
-    words = [sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1"]
-    words += [f"--LabApp.default_url=/lab/tree/{first.name}"]
-    words += [] if port is None else [f"--port={port}"]
-    words += [] if browser else ["--no-browser"]
-    words += ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    argv = [sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1"]
+    argv += [f"--LabApp.default_url=/lab/tree/{first.name}"]
+    if port is not None:
+        argv.append(f"--port={port}")
+    if not browser:
+        argv.append("--no-browser")
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        argv.append("--allow-root")
     print(f"The tutorials are in {folder}", flush=True)
     os.chdir(folder)
-    os.execv(sys.executable, words)
+    os.execv(sys.executable, argv)

@@ -12,12 +12,14 @@ from rpent_nb.env.interface import Quality
 from rpent_nb.errors import UsageError, unknown_name_message
 from rpent_nb.session.code_mode_commands import PLAY
 from rpent_nb.session.flash_plans import MEMORY_DIR
-from rpent_nb.sweeps import settings as sweeps
+from rpent_nb.sweeps.settings import ALIASES, DEFAULTS, RUN_OPTIONS, Settings
 
 Command = Callable[..., Any]
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser that raises `UsageError` instead of exiting, and omits flags that were not given."""
+
     def __init__(self, **settings: Any) -> None:
         super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **settings)
 
@@ -26,12 +28,12 @@ class _Parser(argparse.ArgumentParser):
 
 
 def flags_of(name: str) -> list[str]:
-    """The spellings of an option on the command line."""
+    """Return an option's command-line flags: its main name first, and then its aliases."""
     return [f"--{word.replace('_', '-')}" for word in (name, *Options.flag(name).aliases)]
 
 
 def default_of(name: str) -> str:
-    """An option's default in words, or nothing if it has none to speak of."""
+    """Describe an option's default for the help text. Return "" if it is unset, off or empty."""
     default, variable = CATALOG[name].default, Options.flag(name).variable
     if default is None or default is False or default in ([], (), {}):
         return f"${variable}" if variable else ""
@@ -41,10 +43,17 @@ def default_of(name: str) -> str:
 def add_options(
     parser: argparse.ArgumentParser, names: Iterable[str], defaults: Mapping[str, str] | None = None
 ) -> None:
-    """Give a command these fields of `Options` as flags. Its help names any other `defaults`."""
+    """Add options to a command as flags.
+
+    Args:
+        parser: The command's parser.
+        names: The options' main names.
+        defaults: Defaults to show in the help in place of the usual ones. The command applies them.
+    """
     for name in names:
-        field, default = CATALOG[name].field, (defaults or {}).get(name) or default_of(name)
-        text = f"{field.description or ''}{f' Default: {default}.' if default else ''}"
+        text = CATALOG[name].field.description or ""
+        if default := (defaults or {}).get(name) or default_of(name):
+            text += f" Default: {default}."
         spellings = Options.flag(name).spellings
         flags = (flag for flag in flags_of(name) if flag[2:] not in spellings)
         parser.add_argument(*flags, action=_action_of(name), help=text.replace("%", "%%"))
@@ -77,17 +86,22 @@ def discover_flags(argv: Sequence[str]) -> None:
 
 
 def spellings_of(name: str, alias: str) -> str:
-    """What an alias with values of its own stands for."""
-    words = Options.flag(name).spellings[alias].items()
-    meanings = ", ".join(f"`{a}`" + f" (`{b}`)" * (a != b) for a, b in words)
+    """Return the help text for an alias that has values of its own, such as `--arm`."""
+    meanings = ", ".join(
+        f"`{spelling}`" if spelling == value else f"`{spelling}` (`{value}`)"
+        for spelling, value in Options.flag(name).spellings[alias].items()
+    )
     return f"`{flags_of(name)[0]}` by another name: {meanings}."
 
 
 class Grammar:
-    """The commands of `rpent`, to which a notebook adds its own.
+    """A set of commands and their flags, for `rpent` or for a notebook magic.
+
+    Args:
+        prog: The program's name in help and error messages.
 
     Attributes:
-        commands: The parser of each, by name.
+        commands: Each command's parser, by the command's name.
     """
 
     def __init__(self, prog: str = "rpent") -> None:
@@ -97,22 +111,33 @@ class Grammar:
             "meant.",
             epilog=f"Try: {prog} --planner flash --suite libero_object_swap --task 2",
         )
-        self._choices = self._parser.add_subparsers(title="commands", metavar="COMMAND")
-        self.commands: Mapping[str, argparse.ArgumentParser] = self._choices.choices
+        self._subparsers = self._parser.add_subparsers(title="commands", metavar="COMMAND")
+        self.commands: Mapping[str, argparse.ArgumentParser] = self._subparsers.choices
 
     def add(self, name: str, command: Command, under: Any = None) -> argparse.ArgumentParser:
-        """Add a command, whose docstring is its help."""
+        """Add a command, and return its parser.
+
+        Args:
+            name: The command's name.
+            command: The function to call. Its docstring is the help text.
+            under: A group from `add_group`, to make this a subcommand.
+        """
         text = command.__doc__
-        leaf = (under or self._choices).add_parser(name, help=text, description=text)
-        leaf.set_defaults(command=command, parser=leaf)
-        return leaf
+        subparser = (under or self._subparsers).add_parser(name, help=text, description=text)
+        subparser.set_defaults(command=command, parser=subparser)
+        return subparser
 
     def add_group(self, name: str, text: str) -> Any:
-        """Add a word that other commands go `under`."""
-        return self._choices.add_parser(name, help=text).add_subparsers(required=True)
+        """Add a group of subcommands, such as `flash`, and return it for `add(under=...)`."""
+        return self._subparsers.add_parser(name, help=text).add_subparsers(required=True)
 
     def parse(self, argv: Sequence[str]) -> tuple[Command, dict[str, Any]]:
-        """The command that a line asks for, and its keywords. Raises `UsageError`."""
+        """Return the command function that the arguments choose, and the keywords to call it with.
+
+        Raises:
+            UsageError: If the command or a flag is unknown, or an argument is malformed.
+            SystemExit: After printing the help for `--help`.
+        """
         words = list(argv) or ["--help"]
         if words[0] in ("-h", "--help"):
             self._parser.print_help()
@@ -124,17 +149,17 @@ class Grammar:
             raise UsageError(unknown_name_message("command", words[0], self.commands))
         namespace, extra = self._parser.parse_known_args(words)
         arguments = vars(namespace)
-        leaf = arguments.pop("parser")
+        subparser = arguments.pop("parser")
         if extra:
             # Only the first word is quoted: what follows a misspelt flag may be a key.
             raise UsageError(
-                unknown_name_message("flag", extra[0].partition("=")[0], flags_in(leaf))
+                unknown_name_message("flag", extra[0].partition("=")[0], flags_in(subparser))
             )
         return arguments.pop("command"), arguments
 
 
 def flags_in(parser: argparse.ArgumentParser) -> dict[str, argparse.Action]:
-    """A command's long flags."""
+    """Return a command's long flags, each with its argparse action."""
     return {flag: a for flag, a in parser._option_string_actions.items() if flag.startswith("--")}
 
 
@@ -143,12 +168,14 @@ def add_common_commands(grammar: Grammar) -> None:
     add = grammar.add
 
     def add_for_run(name: str, command: Command, under: Any = None) -> argparse.ArgumentParser:
-        leaf = add(name, command, under)
-        leaf.add_argument("directory", type=Path, help="A run directory.")
-        return leaf
+        subparser = add(name, command, under)
+        subparser.add_argument("directory", type=Path, help="A run directory.")
+        return subparser
 
-    asked = (name for name in CATALOG if name not in (*TERMINAL_ONLY, "policy"))
-    add_options(add("generate", commands.generate), asked, PLAY | {"policy_mode": "generate"})
+    generate_options = (name for name in CATALOG if name not in (*TERMINAL_ONLY, "policy"))
+    add_options(
+        add("generate", commands.generate), generate_options, PLAY | {"policy_mode": "generate"}
+    )
     _add_sweep_options(add("sweep", commands.sweep))
     report = add("report", commands.report)
     report.add_argument("directory", type=Path, help="A sweep's directory.")
@@ -159,15 +186,17 @@ def add_common_commands(grammar: Grammar) -> None:
         "--timeout-s", type=float, help="Default: 30 for api, and 90 for claude_code and codex."
     )
     check.add_argument("--json", dest="as_json", action="store_true", help="Print it as JSON.")
-    add_options(add("prompts", commands.prompts), _served(*TERMINAL_ONLY))
+    add_options(add("prompts", commands.prompts), _options_without_planner(*TERMINAL_ONLY))
     tasks = add("tasks", commands.tasks)
     add_options(tasks, ("robot", "suite", "bddl"))
     tasks.add_argument("suite", nargs="?", help="The same as --suite.")
     tools = add("tools", commands.tools)
     add_options(tools, ("robot", "tools", "disabled_tools", "perception", "policy_mode"))
     add_options(tools, ("vla", *ENDPOINTS))
-    of_robots = (n for n, spec in CATALOG.items() if spec.group and spec.info.scope != "planner")
-    add_options(tools, of_robots)
+    robot_options = (
+        n for n, spec in CATALOG.items() if spec.group and spec.info.scope != "planner"
+    )
+    add_options(tools, robot_options)
     tools.add_argument("--json", dest="as_json", action="store_true", help="Print the schemas.")
     add_options(add("doctor", commands.doctor), ("robot",))
     add_for_run("verify", commands.verify)
@@ -190,39 +219,45 @@ def add_common_commands(grammar: Grammar) -> None:
         metavar="SOURCE",
         help="A *_plan.json, or a folder of them.",
     )
-    for leaf in (record, convert):
-        where = "Where plans go. Default: %(default)s."
-        leaf.add_argument("--memory-dir", type=Path, default=MEMORY_DIR, help=where)
-        leaf.add_argument("--force", action="store_true", default=False, help="Replace a plan.")
+    for subparser in (record, convert):
+        help_text = "Where plans go. Default: %(default)s."
+        subparser.add_argument("--memory-dir", type=Path, default=MEMORY_DIR, help=help_text)
+        subparser.add_argument(
+            "--force", action="store_true", default=False, help="Replace a plan."
+        )
 
 
 def sweep_flags_of(name: str) -> list[str]:
-    """The spellings of a sweep's own option."""
-    words = [*(alias for alias, meant in sweeps.ALIASES.items() if meant == name), name]
+    """Return the command-line flags of a sweep setting: any alias first, and then its name."""
+    words = [*(alias for alias, target in ALIASES.items() if target == name), name]
     return [f"--{word.replace('_', '-')}" for word in words]
 
 
 def _add_sweep_options(parser: argparse.ArgumentParser) -> None:
-    for name, field in sweeps.Settings.model_fields.items():
-        default = f" Default: {field.default}." * bool(field.default)
-        action = "append" if name in sweeps.ALIASES.values() else "store"
+    for name, field in Settings.model_fields.items():
+        default = f" Default: {field.default}." if field.default else ""
+        action = "append" if name in ALIASES.values() else "store"
         parser.add_argument(
             *sweep_flags_of(name),
             dest=name,
             action="store_true" if field.annotation is bool else action,
             help=f"{field.description}{default}",
         )
-    add_options(parser, sweeps.RUN_OPTIONS, sweeps.DEFAULTS)
+    add_options(parser, RUN_OPTIONS, DEFAULTS)
 
 
-def _served(*without: str) -> list[str]:
-    """The options of an episode whose planner is somebody else's."""
+def _options_without_planner(*without: str) -> list[str]:
+    """Return the options that don't depend on a planner, and `max_turns`, less `without`."""
     shared = [name for name in CATALOG if Options.flag(name).scope != "planner"]
     return [name for name in (*shared, "max_turns") if name not in ("planner", *without)]
 
 
 def parse(argv: Sequence[str]) -> tuple[Command, dict[str, Any]]:
-    """The command that a terminal's line asks for, and its keywords. Raises `UsageError`."""
+    """Parse a terminal command line into a command function and the keywords to call it with.
+
+    Raises:
+        UsageError: If the command or a flag is unknown, or an argument is malformed.
+    """
     discover_flags(argv)
     grammar = Grammar()
     add_options(grammar.add("run", commands.run), CATALOG)
@@ -231,6 +266,6 @@ def parse(argv: Sequence[str]) -> tuple[Command, dict[str, Any]]:
     lab.add_argument("folder", nargs="?", type=Path, default=Path(), help="Default: this one.")
     lab.add_argument("--port", type=int, help="Default: 8888, or the next that is free.")
     lab.add_argument("--no-browser", action="store_true", help="Only print the address.")
-    add_options(grammar.add("mcp", commands.mcp), _served("interactive"))
+    add_options(grammar.add("mcp", commands.mcp), _options_without_planner("interactive"))
     add_common_commands(grammar)
     return grammar.parse(argv)

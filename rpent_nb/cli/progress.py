@@ -16,11 +16,16 @@ if TYPE_CHECKING:
     from rpent_nb.record.events import Event
     from rpent_nb.record.result import Result
 
-_BLOCK_END, _BLOCK_WIDTH = 12, 200  # The lines at each end of code or its output, and their length.
+_BLOCK_END_LINES = 12  # Long code or output is cut to this many lines at each end.
+_BLOCK_WIDTH_CHARS = 200  # Each of its lines is cut to this length.
 
 
 class TerminalProgress:
-    """Prints a line for each call and each reply, above a spinner."""
+    """A context manager that prints a line for each call and each reply, above a spinner.
+
+    Args:
+        spinner: Whether the spinner stays once the scene has loaded.
+    """
 
     def __init__(self, *, spinner: bool = True) -> None:
         self._spinner = spinner
@@ -36,14 +41,14 @@ class TerminalProgress:
         self._status.stop()
 
     def begin(self, result: Result) -> None:
-        """Name the episode."""
+        """Print the episode's name and its instruction."""
         self._print((result.episode, "bold"), (result.instruction, ""))
         self._status.update("The planner is at work (Ctrl-C stops it)")
         if not self._spinner:
             self._status.stop()
 
     def show(self, events: list[Event]) -> None:
-        """Print what has happened."""
+        """Print the calls, cells and model replies among a batch of events."""
         from rpent_nb.record.events import CallEnded, CellBegan, TurnReported
 
         for event in events:
@@ -75,11 +80,11 @@ class TerminalProgress:
 
     def _print_block(self, text: str, style: str) -> None:
         lines = text.strip("\n").expandtabs(4).split("\n")
-        if len(lines) > 2 * _BLOCK_END:
-            lines[_BLOCK_END:-_BLOCK_END] = ["..."]
+        if len(lines) > 2 * _BLOCK_END_LINES:
+            lines[_BLOCK_END_LINES:-_BLOCK_END_LINES] = ["..."]
         for line in lines:
             indent = " " * (len(line) - len(line.lstrip()))
-            self._console.print(Text(f"   | {indent}{printable(line)}"[:_BLOCK_WIDTH], style))
+            self._console.print(Text(f"   | {indent}{printable(line)}"[:_BLOCK_WIDTH_CHARS], style))
 
     def _print(self, *pieces: tuple[str, str]) -> None:
         styled = (Text(printable(text), style) for text, style in pieces if text)

@@ -11,7 +11,7 @@ from rpent_nb.sweeps.settings import Settings
 from rpent_nb.tools.schema import ToolSchema
 
 
-def _kind(field: Mapping[str, Any]) -> str:
+def _describe_type(field: Mapping[str, Any]) -> str:
     if "enum" in field:
         return ", ".join(f"`{choice}`" for choice in field["enum"])
     if field.get("type") == "array":
@@ -20,20 +20,22 @@ def _kind(field: Mapping[str, Any]) -> str:
 
 
 def tool_reference(schemas: Iterable[ToolSchema]) -> str:
-    """A section for each tool."""
+    """Return a Markdown section for each tool, with a table of its arguments."""
     lines = []
     for schema in schemas:
         lines += [f"### {schema.name}", "", schema.description, ""]
         lines += ["| Argument | Takes | Meaning |", "|---|---|---|"]
         for name, field in schema.parameters["properties"].items():
-            required = ", required" * (name in schema.parameters.get("required", ()))
-            lines.append(f"| `{name}` | {_kind(field)}{required} | {field['description']} |")
+            required = ", required" if name in schema.parameters.get("required", ()) else ""
+            lines.append(
+                f"| `{name}` | {_describe_type(field)}{required} | {field['description']} |"
+            )
         lines.append("")
     return "\n".join(lines).strip()
 
 
 def option_reference() -> str:
-    """A table of the options of `rpent run`."""
+    """Return a Markdown table of the options of `rpent run`."""
     lines = ["| Flag | Default | Meaning |", "|---|---|---|"]
     for name in filter(CATALOG.is_always_known, CATALOG):
         field = CATALOG[name].field
@@ -45,7 +47,7 @@ def option_reference() -> str:
 
 
 def sweep_reference() -> str:
-    """A table of the options that only a sweep has."""
+    """Return a Markdown table of the options that only a sweep has."""
     lines = ["| Flag | Default | Meaning |", "|---|---|---|"]
     for name, field in Settings.model_fields.items():
         flags = ", ".join(f"`{flag}`" for flag in sweep_flags_of(name))
@@ -54,7 +56,7 @@ def sweep_reference() -> str:
 
 
 def page() -> str:
-    """The text of docs/reference.md."""
+    """Return the text of docs/reference.md."""
     with_vla = Options.build().model_copy(update={"vla": "any:vla"})
     table = listed(tool_table(robot_registry.make("libero"), with_vla))
     return "\n\n".join(

@@ -14,7 +14,8 @@ _INTERVAL_S = 0.1
 _HELP = "Type a line to steer the planner. /stop or Ctrl-C ends the run."
 
 
-def _obey(run: Run, line: str) -> None:
+def _handle_line(run: Run, line: str) -> None:
+    """Act on a typed line: a slash command, or a message for the planner."""
     word = line.strip().lower()
     if word in ("/stop", "/quit", "/exit"):
         run.stop()
@@ -28,6 +29,7 @@ def _obey(run: Run, line: str) -> None:
 
 
 async def _prompt(run: Run, show: Callable[[], None]) -> None:
+    """Read lines at an interactive prompt until the run ends."""
     from prompt_toolkit import PromptSession
     from prompt_toolkit.patch_stdout import patch_stdout
 
@@ -45,7 +47,7 @@ async def _prompt(run: Run, show: Callable[[], None]) -> None:
         watcher = asyncio.ensure_future(watch())
         try:
             while not run.done:
-                _obey(run, await prompt.prompt_async())
+                _handle_line(run, await prompt.prompt_async())
         except KeyboardInterrupt:
             run.stop()
         finally:
@@ -53,19 +55,26 @@ async def _prompt(run: Run, show: Callable[[], None]) -> None:
 
 
 def _read_pipe(run: Run, show: Callable[[], None]) -> None:
-    rest, more = b"", True
-    while more and not run.done:
+    """Read lines from redirected input until it or the run ends."""
+    partial_line = b""
+    is_open = True
+    while is_open and not run.done:
         if select.select([sys.stdin], [], [], _INTERVAL_S)[0]:
             chunk = os.read(sys.stdin.fileno(), 2**16)
-            more = bool(chunk)
-            *lines, rest = (rest + (chunk or b"\n")).split(b"\n")
+            is_open = bool(chunk)
+            *lines, partial_line = (partial_line + (chunk or b"\n")).split(b"\n")
             for line in lines:
-                _obey(run, line.decode("utf-8-sig", "replace"))
+                _handle_line(run, line.decode("utf-8-sig", "replace"))
         show()
 
 
 def steer(run: Run, show: Callable[[], None]) -> None:
-    """Pass typed lines to the run until it ends or the input does, and keep calling `show`."""
+    """Pass typed lines to the run until the run or the input ends.
+
+    Args:
+        run: The run to send messages to.
+        show: Called regularly, to print the run's progress.
+    """
     print(_HELP, flush=True)
     if sys.stdin is None:
         return

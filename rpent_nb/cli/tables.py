@@ -5,7 +5,10 @@ from rpent_nb.sweeps.results import Sweep
 
 
 def print_results(sweep: Sweep) -> None:
-    """Success by suite, and any comparisons. No line is cut to fit, since its marks come last."""
+    """Print a sweep's success by suite, and any comparisons between its configurations.
+
+    Lines are never cut to the terminal's width, because marks such as `privileged` come last.
+    """
     for rows in filter(None, (formatting.summary(sweep, "suite"), formatting.comparisons(sweep))):
         lines = [list(rows[0]), *(list(row.values()) for row in rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]

@@ -10,22 +10,26 @@ _PREFIX = "example:"
 
 
 def example_runs() -> dict[str, Path]:
-    """List the saved runs that come with the package. A language model made their calls.
+    """List the saved runs that come with the package, in which a language model made the calls.
 
     Returns:
-        Each run's directory by its name. `rp.load` opens a directory, and `replay="example:NAME"`
-        plays the run again.
+        Each run's directory, by name. Open one with `rp.load(directory)`, or play it again without
+        a model by giving `replay="example:NAME"`.
     """
     return {result.parent.name: result.parent for result in sorted(_FOLDER.glob("*/result.json"))}
 
 
 def is_example(given: Any) -> bool:
-    """Whether a value is of the form `example:NAME`."""
+    """Return whether a value has the form `example:NAME`."""
     return isinstance(given, str) and given.strip().lower().startswith(_PREFIX)
 
 
 def resolve_example(given: Any) -> Any:
-    """Turn `example:NAME` into that run's directory. Anything else is returned as it is."""
+    """Return the directory for `example:NAME`, and any other value unchanged.
+
+    Raises:
+        ValueError: If there is no example of that name.
+    """
     if not is_example(given):
         return given
     runs, name = example_runs(), given.strip().lower().removeprefix(_PREFIX).strip()

@@ -1,4 +1,4 @@
-"""Which model a planner asks, where, and with what key."""
+"""The model that a planner calls, with its server's address, its API key and any proxy."""
 
 import ipaddress
 import os
@@ -15,11 +15,17 @@ from rpent_nb.errors import ConfigError, short_repr
 
 @dataclass(frozen=True)
 class ModelEndpoint:
-    """A planner's way to its model. None leaves the choice to its backend.
+    """The model name, server address and API key that a planner uses.
+
+    A value of None leaves the choice to the planner's backend. `repr` shows neither the address nor
+    the key.
 
     Attributes:
-        url_variable: The environment variable that the address is read from, unless it is given.
-        key_variable: The same, for the key.
+        model: The model's name.
+        url: The server's base URL.
+        key: The API key.
+        url_variable: The environment variable that supplies `url` if `--base-url` is not given.
+        key_variable: The environment variable that supplies `key` if `--api-key` is not given.
     """
 
     model: str | None
@@ -30,7 +36,20 @@ class ModelEndpoint:
 
     @classmethod
     def read(cls, options: Options, provider: str, default_model: str | None = None) -> Self:
-        """Read the options, and then `PROVIDER_BASE_URL` and `PROVIDER_API_KEY`."""
+        """Build an endpoint from the options, falling back on environment variables.
+
+        Args:
+            options: Its `model`, `base_url`, `api_key` and `api_key_env` are used.
+            provider: The prefix of the variables. With `"openai"`, they are `OPENAI_BASE_URL` and
+                `OPENAI_API_KEY`.
+            default_model: The model to use if the options name none.
+
+        Returns:
+            The endpoint. Call `validate` to check its address and key.
+
+        Raises:
+            ConfigError: If `api_key_env` is not a valid variable name.
+        """
         url_variable = f"{provider.upper()}_BASE_URL"
         key_variable = options.api_key_env or f"{provider.upper()}_API_KEY"
         if not re.fullmatch(r"[A-Za-z_]\w*", key_variable):  # It may be a key: don't quote it.
@@ -45,8 +64,16 @@ class ModelEndpoint:
         )
 
     def validate(self, *, needs_key: bool) -> None:
-        """Raise `ConfigError` if the address or the key won't do."""
-        if self.url and not _is_address(self.url):
+        """Check the form of the address and the key, without contacting the server.
+
+        Args:
+            needs_key: Whether a missing key is an error.
+
+        Raises:
+            ConfigError: If the address is not an HTTP(S) URL, a needed key is missing, or the key
+                is not printable ASCII.
+        """
+        if self.url and not _is_http_url(self.url):
             shown = short_repr(public_url(self.url))
             raise ConfigError(
                 f"The base URL {shown} is not of the form http(s)://host[:port][/path]."
@@ -62,7 +89,7 @@ class ModelEndpoint:
 
 
 def is_local(url: str) -> bool:
-    """Whether an address is on this machine."""
+    """Return whether a URL points at this machine."""
     host = (urlsplit(url).hostname or "").rstrip(".")
     try:
         address = ipaddress.ip_address(host)
@@ -72,16 +99,16 @@ def is_local(url: str) -> bool:
 
 
 def proxy_for(url: str) -> str | None:
-    """The proxy that the environment names for an address. One on this machine never has any."""
+    """Return the proxy that the environment sets for a URL, or None. Local URLs never use one."""
     parts, proxies = urlsplit(url), urllib.request.getproxies()
     proxy = proxies.get(parts.scheme) or proxies.get("all")
     if not proxy or is_local(url) or urllib.request.proxy_bypass(parts.netloc.rpartition("@")[2]):
         return None
-    # Desktops write socks:// for SOCKS 5.
+    # Desktop proxy settings write socks:// where HTTP clients expect socks5://.
     return re.sub("^socks://", "socks5://", proxy) if "://" in proxy else f"http://{proxy}"
 
 
-def _is_address(url: str) -> bool:
+def _is_http_url(url: str) -> bool:
     try:
         parts = urlsplit(url)
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0

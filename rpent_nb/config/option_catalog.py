@@ -28,7 +28,7 @@ REGISTRIES: Mapping[PluginKind, Registry[Any]] = {
     "robot": Registry("robot"),
     "planner": Registry("planner", imports=True),
 }
-"""Where plug-ins are found by name. `env.registry` and `runner.registry` give these their types."""
+"""The plug-in registries. `env.registry` and `runner.registry` export them with exact types."""
 
 RESERVED_NAMES = frozenset(
     {"help", "command", "parser", "json", "as_json", "timeout_s", "session", "self", "cls"}
@@ -61,19 +61,19 @@ class OptionSpec:
 
     @property
     def default(self) -> Any:
-        """The value that it has unless one is given."""
+        """The value that the option has if none is given."""
         return self.field.get_default(call_default_factory=True)
 
     @property
     def recorded_default(self) -> Any:
-        """The default as a record has it, in JSON."""
+        """The default in its JSON form, as it appears in a saved result."""
         if self.group is None:
             return self.default
         return self.group.model_construct().model_dump(mode="json").get(self.name)
 
     @property
     def is_secret(self) -> bool:
-        """Whether its whole value is a key, which is neither shown nor recorded."""
+        """Whether the value is a secret, such as an API key, which is never shown or recorded."""
         return _mentions(self.field.annotation, SecretStr)
 
     @property
@@ -83,7 +83,7 @@ class OptionSpec:
 
     @property
     def is_untrusted(self) -> bool:
-        """Whether it is declared as something that must not be taken from a saved run."""
+        """Whether a saved run must not supply the value: a path, program, address, code or key."""
         return self.info.refers_to is not None or self.info.holds_keys
 
 
@@ -149,7 +149,7 @@ class OptionCatalog(Mapping[str, OptionSpec]):
                 declared = self._with_group(self._listed | self._declared, group, kind)
             except UsageError as error:
                 raise UsageError(f"Can't use the {kind} {name}: {error}") from None
-            if declared != self._listed | self._declared:
+            if declared != self._listed | self._declared:  # Then the cached tables are stale.
                 self._declared = declared
                 vars(self).pop("_specs", None)
                 vars(self).pop("_main_names", None)
@@ -168,7 +168,7 @@ class OptionCatalog(Mapping[str, OptionSpec]):
             self._factories[kind, name] = factory
 
     def discover(self, keywords: Mapping[str, Any]) -> None:
-        """Load whichever plug-ins it takes to know these keywords, the chosen ones first.
+        """Load the plug-ins that declare these keywords, trying the chosen robot and planner first.
 
         Raises:
             UsageError: If a keyword is unknown and a chosen plug-in can't be loaded.
@@ -178,7 +178,7 @@ class OptionCatalog(Mapping[str, OptionSpec]):
         if planner is not None and not isinstance(planner, str):
             planner_class = planner if isinstance(planner, type) else type(planner)
             self.declare("planner", planner_class.__name__, planner)
-        if None not in chosen:
+        if None not in chosen:  # Every keyword is known already.
             return
         for kind in REGISTRIES:
             name = chosen.get(kind)
@@ -193,7 +193,7 @@ class OptionCatalog(Mapping[str, OptionSpec]):
                     self.load(kind, name)
 
     def _loadable(self, kind: PluginKind) -> list[str]:
-        """Return the plug-ins to look in. Our own planners' options are always known."""
+        """Return the plug-ins to search for an option. Built-in planners' are known already."""
         return [
             name
             for name in REGISTRIES[kind].names
@@ -207,7 +207,7 @@ class OptionCatalog(Mapping[str, OptionSpec]):
 
     @functools.cached_property
     def _listed(self) -> dict[str, OptionSpec]:
-        """The options under `rpent_nb.planner_options`. Ours get their names first."""
+        """The options under `rpent_nb.planner_options`. Built-in groups win a clash of names."""
         specs: dict[str, OptionSpec] = {}
         points = entry_points(group="rpent_nb.planner_options")
         for point in sorted(points, key=lambda p: (not p.value.startswith("rpent_nb."), p.name)):
@@ -218,8 +218,8 @@ class OptionCatalog(Mapping[str, OptionSpec]):
     @functools.cached_property
     def _specs(self) -> dict[str, OptionSpec]:
         core = list(self._core.items())
-        cut = list(self._core).index(_DECLARED_FOLLOW) + 1
-        return dict(core[:cut]) | self._listed | self._declared | dict(core[cut:])
+        position = list(self._core).index(_DECLARED_FOLLOW) + 1
+        return dict(core[:position]) | self._listed | self._declared | dict(core[position:])
 
     @functools.cached_property
     def _main_names(self) -> dict[str, str]:
@@ -248,16 +248,20 @@ class OptionCatalog(Mapping[str, OptionSpec]):
 
     def _require_free_names(self, spec: OptionSpec, others: Mapping[str, OptionSpec]) -> None:
         taken = _main_names([*self._core.values(), *others.values()])
-        for word in (spec.name, *spec.info.aliases):
-            rival = others.get(taken.get(word, ""))
-            if word in taken or word in RESERVED_NAMES or hasattr(self._core_model, word):
-                owner = _origin(rival.group, rival.name) if rival and rival.group else "rpent-nb"
-                raise UsageError(f"the option name {word} is taken by {owner}. Rename it.")
+        for name in (spec.name, *spec.info.aliases):
+            existing = others.get(taken.get(name, ""))
+            if name in taken or name in RESERVED_NAMES or hasattr(self._core_model, name):
+                declared_by = (
+                    _origin(existing.group, existing.name)
+                    if existing and existing.group
+                    else "rpent-nb"
+                )
+                raise UsageError(f"the option name {name} is taken by {declared_by}. Rename it.")
 
 
 @dataclass(frozen=True)
 class OptionNames:
-    """The names of the options that pass a test, including any that are declared later."""
+    """A live view of the names of the options that pass `test`, including those declared later."""
 
     catalog: OptionCatalog
     test: Callable[[OptionSpec], bool]
@@ -267,7 +271,7 @@ class OptionNames:
 
 
 def _main_names(specs: Iterable[OptionSpec]) -> dict[str, str]:
-    return {word: spec.name for spec in specs for word in (spec.name, *spec.info.aliases)}
+    return {name: spec.name for spec in specs for name in (spec.name, *spec.info.aliases)}
 
 
 def _info_of(field: FieldInfo) -> OptionInfo:
@@ -285,6 +289,7 @@ def _declared_info(field: FieldInfo, kind: PluginKind) -> OptionInfo:
 
 
 def _mentions(annotation: Any, wanted: type) -> bool:
+    """Return whether a type annotation contains `wanted`, at any depth."""
     if wanted in (annotation, get_origin(annotation)):
         return True
     return any(_mentions(part, wanted) for part in get_args(annotation))

@@ -32,13 +32,17 @@ from rpent_nb.config.types import (
 from rpent_nb.errors import UsageError, short_repr, unknown_name_message
 
 TERMINAL_ONLY = ("interactive", "dashboard", "dashboard_port")
-"""Those that say how a person takes part, which a notebook and a reopened run have no use for."""
+"""The options for interacting from a terminal. Notebooks and reopened runs don't take them."""
 ENDPOINTS = ("vla_endpoint", "sam3_endpoint", "molmo_endpoint")
-"""The addresses of RPent's model services."""
+"""The options that hold the addresses of RPent's model services."""
 
 
 def check_size(size: object) -> int:
-    """The side of an image that somebody asks for."""
+    """Return a requested image side, in pixels, as an `int`.
+
+    Raises:
+        UsageError: If it is not a whole number from 1 to `MAX_IMAGE_SIZE`.
+    """
     if not isinstance(size, Integral) or not 1 <= int(size) <= MAX_IMAGE_SIZE:
         raise UsageError(f"No image size {short_repr(size)}: choose from 1-{MAX_IMAGE_SIZE}.")
     return int(size)
@@ -46,11 +50,14 @@ def check_size(size: object) -> int:
 
 _Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 _Mode = Literal["tools", "code", "program", "generate"]
-_EPISODE, _PLANNER = OptionInfo("episode"), OptionInfo("planner")
+_EPISODE = OptionInfo("episode")
+_PLANNER = OptionInfo("planner")
 _CONNECTION = OptionInfo("planner", for_connection=True)
-_AM = OptionInfo(aliases=("am_endpoint",))
-_ARM = OptionInfo(aliases=("arm",), spellings={"arm": {"cells": "code", "program": "program"}})
-_RUNTIME = OptionInfo(
+_AM_ENDPOINT_ALIAS = OptionInfo(aliases=("am_endpoint",))
+_ARM_ALIAS = OptionInfo(
+    aliases=("arm",), spellings={"arm": {"cells": "code", "program": "program"}}
+)
+_PLANNER_ALIASES = OptionInfo(
     aliases=("cerebrum", "runtime"),
     spellings={"runtime": {"codex": "codex", "claude": "claude_code", "openai": "chat"}},
     for_connection=True,
@@ -59,10 +66,15 @@ _Group = TypeVar("_Group", bound=OptionGroup)
 
 
 class Options(BaseModel):
-    """The options of an episode and a run. Make one with `Options.build`.
+    """The validated, immutable options of an episode and a run. Make one with `Options.build`.
 
-    The fields are the core's options. Those that robots and planners declare are keywords and
-    attributes in the same way, and `CATALOG` lists both kinds.
+    Each field is a core option: a keyword of `Session` and, with dashes, a command-line flag.
+    `rpent run --help` and docs/reference.md describe them all. Options that robots and planners
+    declare are keywords and attributes in the same way, and `CATALOG` lists both kinds.
+
+    Example:
+        >>> Options.build(suite="libero_object", max_turns=20).max_turns
+        20
     """
 
     # The declared options that were given are kept as pydantic's extra fields.
@@ -85,9 +97,9 @@ class Options(BaseModel):
     output_dir: Annotated[FullPath | None, OptionInfo("episode", ("out",))] = None
     """The run's directory, or the sweep's. By default, a new folder under `runs/`."""
 
-    policy_mode: Annotated[_Mode, _ARM, Folded] = "tools"
+    policy_mode: Annotated[_Mode, _ARM_ALIAS, Folded] = "tools"
     """How the planner acts: by a call for each move, in cells of `code`, or by whole programs."""
-    planner: Annotated[str, _RUNTIME] = "api"
+    planner: Annotated[str, _PLANNER_ALIASES] = "api"
     """`api`, `claude_code`, `codex`, `chat`, `flash`, a registered name, or `module:Class`."""
     model: Annotated[str | None, _CONNECTION] = None
     """For `api`: `anthropic:NAME`, `openai:NAME` or `openai-chat:NAME`. Otherwise, a bare name."""
@@ -163,7 +175,7 @@ class Options(BaseModel):
     """The URL or `host:port` of a SAM 3 service, which then segments by words and by point."""
     molmo_endpoint: ServiceUrl | None = Field(default=None, repr=False)
     """That of a Molmo service, which then finds things by words."""
-    vla_endpoint: Annotated[ServiceUrl | None, _AM] = Field(default=None, repr=False)
+    vla_endpoint: Annotated[ServiceUrl | None, _AM_ENDPOINT_ALIAS] = Field(default=None, repr=False)
     """That of a VLA service. It adds the tools `pi0_pick` and `pi0_doubled`."""
     vla: Function | None = None
     """A Python function to use as the VLA: `module:function`, or in Python the function itself."""
@@ -198,9 +210,9 @@ class Options(BaseModel):
         values = {name: value for name, value in given.items() if name in CATALOG}
         for group in dict.fromkeys(CATALOG[name].group for name in values):
             if group:
-                own = {name: given[name] for name in group.model_fields if name in given}
-                checked = group(**own)
-                values |= {name: getattr(checked, name) for name in own}
+                group_values = {name: given[name] for name in group.model_fields if name in given}
+                checked = group(**group_values)
+                values |= {name: getattr(checked, name) for name in group_values}
         return values
 
     if not TYPE_CHECKING:  # A type checker should still catch a misspelt option.
@@ -214,21 +226,45 @@ class Options(BaseModel):
                 return CATALOG[name].default
 
     def group(self, declaration: type[_Group]) -> _Group:
-        """Return the values of one plug-in's options, as an instance of its `declared_options`."""
+        """Return the values of one plug-in's options, with their types.
+
+        Args:
+            declaration: The plug-in's `declared_options` class.
+
+        Returns:
+            An instance of that class. Options that were not given have their defaults.
+        """
         given = self.model_extra or {}
-        own = {name: given[name] for name in declaration.model_fields if name in given}
-        return declaration.model_construct(**own)
+        group_values = {name: given[name] for name in declaration.model_fields if name in given}
+        return declaration.model_construct(**group_values)
 
     @classmethod
     def flag(cls, name: str) -> OptionInfo:
-        """The scope, aliases and variable of an option."""
+        """Return an option's metadata: its scope, aliases, environment variable and so on.
+
+        Args:
+            name: The option's main name, such as `max_turns`.
+
+        Raises:
+            KeyError: If no such option is known.
+        """
         return CATALOG[name].info
 
     @classmethod
     def given(cls, keywords: Mapping[str, Any]) -> dict[str, Any]:
-        """Keywords under their main names. `None` and empty text count as not given.
+        """Normalize keywords to the options' main names, without validating their values.
 
-        One that implies another brings it along, so that both override what was given earlier.
+        An option that implies another adds it, so that both override earlier values when the result
+        is merged: `policy` sets `planner` and `policy_mode`, and `images` sets `no_images`.
+
+        Args:
+            keywords: Values by option name or alias. None and blank strings count as not given.
+
+        Returns:
+            The given values by main name. No defaults are added.
+
+        Raises:
+            UsageError: If a keyword is not an option, or an alias does not take its value.
         """
         CATALOG.discover(keywords)
         names = {}
@@ -242,9 +278,9 @@ class Options(BaseModel):
             if value is not None and not (isinstance(value, str) and not value.strip())
         }
         if "images" in values:
-            none = str(values["images"]).strip().lower() == "none"
-            values.setdefault("no_images", none)
-            if none:
+            images_off = str(values["images"]).strip().lower() == "none"
+            values.setdefault("no_images", images_off)
+            if images_off:
                 del values["images"]
         if "policy" in values and values.setdefault("planner", "policy") == "policy":
             values["policy_mode"] = "program"
@@ -252,11 +288,18 @@ class Options(BaseModel):
 
     @classmethod
     def build(cls, variables: Iterable[tuple[str, str]] = (), /, **keywords: Any) -> Self:
-        """Validate keywords. What they leave out comes from its variable, or else its default.
+        """Validate keywords, and fill in the other options from the environment or their defaults.
 
         Args:
-            variables: A planner's own pairs of option and variable, which are read first.
-            **keywords: The options.
+            variables: Extra (option, environment variable) pairs, such as a planner's. They take
+                precedence over the options' usual variables.
+            **keywords: Values by option name or alias. None and blank strings count as not given.
+
+        Returns:
+            The validated options.
+
+        Raises:
+            UsageError: If a keyword is unknown or a value is invalid. Secrets are never quoted.
         """
         values, note = cls.given(keywords), ""
         robot_options = CATALOG.robot_options(str(values["robot"])) if "robot" in values else []
@@ -273,7 +316,15 @@ class Options(BaseModel):
             raise UsageError(f"Bad option {problem}{note}") from None
 
     def with_session_tools(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
-        """A run's keywords, with a session's tools before its own, and the same ones off."""
+        """Add this session's tool settings to a run's keywords.
+
+        Args:
+            keywords: The run's keywords, by main name.
+
+        Returns:
+            A copy whose `tools` has the session's tools and then the run's. `disabled_tools` is the
+            session's, unless the run gives its own.
+        """
         tools = [self.tools, keywords.get("tools", [])]
         return {"disabled_tools": self.disabled_tools, **keywords, "tools": tools}
 
@@ -281,18 +332,18 @@ class Options(BaseModel):
 
     @property
     def image_side(self) -> int:
-        """The side of the images that planners get, which pixel arguments refer to."""
+        """The side, in pixels, of the images that planners get and pixel arguments refer to."""
         return min(self.image_size, self.image_max_side or self.image_size)
 
     @property
     def runs_code(self) -> bool:
-        """Whether the planner's calls are cells or programs."""
+        """Whether the planner acts by writing cells or programs, not by single tool calls."""
         return self.policy_mode in ("code", "program")
 
     @property
     def secrets(self) -> list[str]:
-        """The keys that these options give, for `redact`."""
-        given = self.api_key.get_secret_value() if self.api_key else ""
+        """The API keys and URL credentials in these options, for `redact`. Some may be empty."""
+        api_key = self.api_key.get_secret_value() if self.api_key else ""
         urls = list(filter(None, (getattr(self, name) for name in ENDPOINTS)))
         declared: list[str] = []
         for name, value in (self.model_extra or {}).items():
@@ -303,10 +354,14 @@ class Options(BaseModel):
             elif value and CATALOG[name].info.refers_to == "address":
                 urls.append(str(value))
         in_urls = (key for url in urls for key in redaction.credentials_in(url))
-        return [given, os.environ.get(self.api_key_env or "", ""), *declared, *in_urls]
+        return [api_key, os.environ.get(self.api_key_env or "", ""), *declared, *in_urls]
 
     def recordable(self) -> dict[str, Any]:
-        """The options as JSON, without secrets."""
+        """Return the options as JSON values by name, for a saved result.
+
+        Secrets and `output_dir` are left out, URLs lose their credentials, and functions are
+        replaced by their names.
+        """
         core = type(self).model_fields.keys() - {"api_key", "output_dir", "vla", "tools"}
         found = self.model_dump(mode="json", include=core) | self._recordable_declared()
         values = {name: found[name] for name in CATALOG if name in found}
@@ -318,7 +373,7 @@ class Options(BaseModel):
         return values
 
     def _recordable_declared(self) -> dict[str, Any]:
-        """Return the declared options that are given, always known, or the chosen plug-ins'."""
+        """Return as JSON each declared option that was given, is always known, or is in use."""
         chosen = CATALOG.options_of("robot", self.robot)
         chosen += CATALOG.options_of("planner", self.planner)
         wanted = {*self.model_fields_set, *(spec.name for spec in chosen)}

@@ -1,4 +1,4 @@
-"""What options need from each other and from this machine, checked before anything slow starts."""
+"""Check, before anything slow starts, that options fit together and can work on this machine."""
 
 import importlib.util
 from collections.abc import Callable
@@ -12,7 +12,11 @@ SAM_INSTALL = 'pip install ".[sam]", in a clone of rpent-nb'
 
 
 def check_requirements(options: Options) -> None:
-    """Raise `UsageError` unless the models and the memory that options name could be used."""
+    """Check that the perception backend, VLA and memory folder in the options can be used.
+
+    Raises:
+        UsageError: If an endpoint, package, function or folder is missing, or two options conflict.
+    """
     perception, memory = options.perception, options.memory_dir
     if (endpoint := f"{perception}_endpoint") in ENDPOINTS and not getattr(options, endpoint):
         raise UsageError(f"--perception {perception} needs --{perception}-endpoint HOST:PORT.")
@@ -32,12 +36,16 @@ def check_requirements(options: Options) -> None:
 
 
 def vla_function(vla: Any) -> Callable[[dict[str, Any]], Any]:
-    """The function that the option `vla` is, or names. Raises `UsageError` if there is none."""
+    """Return the callable for the `vla` option, importing it if the option is a reference.
+
+    Raises:
+        UsageError: If it can't be imported, is a class, or is not callable.
+    """
     try:
         function = plugins.find_object(vla, "function") if isinstance(vla, str) else vla
     except RPentError:
         raise
-    except Exception as error:  # Somebody else's code: anything may go wrong in it.
+    except Exception as error:  # Importing the user's code may raise anything.
         raise UsageError(f"Can't load the VLA {short_repr(vla)}: {format_error(error)}") from error
     if isinstance(function, type) or not callable(function):
         raise UsageError(

@@ -1,4 +1,4 @@
-"""What options are declared with."""
+"""The types, validators and metadata with which options are declared."""
 
 import os
 import re
@@ -17,16 +17,17 @@ from rpent_nb.errors import UsageError, unknown_name_message
 
 SandboxLevel = Literal["bubblewrap", "landlock", "seatbelt", "none"]
 """The ways to confine code, strongest first."""
-MIN_IMAGE_SIZE, MAX_IMAGE_SIZE = 32, 2048
+MIN_IMAGE_SIZE = 32  # Pixels a side.
+MAX_IMAGE_SIZE = 2048  # Pixels a side.
 IN_A_FILE = re.compile(r"\.py(:\w+)?$")
-"""Tells `file.py` and `file.py:name` from a module's name."""
+"""Matches a reference to a file (`file.py` or `file.py:name`), but not a module's name."""
 
 _HOST = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[\da-f]*:[\da-f:.]+")
 
 
 @dataclass(frozen=True, eq=False)
 class OptionInfo:
-    """What an option's type can't say.
+    """An option's metadata, attached to its type with `Annotated`.
 
     Attributes:
         scope: `episode` options are fixed while an episode lasts. `planner` options mean
@@ -41,8 +42,8 @@ class OptionInfo:
         holds_keys: The value is a JSON object that may have keys under names such as `api_key`.
             They are masked in records and messages. For an option that is itself a key, use the
             type `SecretStr`.
-        for_connection: It only says how the model is reached. The connection check takes it, and
-            a sweep may be resumed with another value.
+        for_connection: The option only affects how the model is reached. The connection check
+            accepts it, and a sweep may be resumed with another value.
     """
 
     scope: Literal["episode", "planner", "any"] = "any"
@@ -54,13 +55,21 @@ class OptionInfo:
     for_connection: bool = False
 
     def translate(self, keyword: str, value: Any) -> Any:
-        """The value that was given under one of the option's names."""
+        """Convert a value given under an alias to the option's own value. See `spellings`.
+
+        Args:
+            keyword: The name or alias that the value was given under.
+            value: The value. It is returned unchanged if `keyword` has no spellings.
+
+        Raises:
+            UsageError: If the alias does not take that value.
+        """
         if keyword not in self.spellings:
             return value
-        words, word = self.spellings[keyword], str(value).strip().lower()
-        if word not in (*words, *words.values()):
-            raise UsageError(unknown_name_message(keyword, value, words))
-        return words.get(word, word)
+        meanings, spelling = self.spellings[keyword], str(value).strip().lower()
+        if spelling not in (*meanings, *meanings.values()):
+            raise UsageError(unknown_name_message(keyword, value, meanings))
+        return meanings.get(spelling, spelling)
 
 
 class OptionGroup(BaseModel):
@@ -74,33 +83,34 @@ class OptionGroup(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
-def _folder(path: Path) -> Path:
+def _existing_folder(path: Path) -> Path:
     if not path.is_dir():
         raise ValueError("no such folder")
     return path
 
 
 def _possible_folder(path: Path) -> Path:
-    nearest = next(place for place in (path, *path.parents) if os.path.lexists(place))
+    """Accept a folder that exists, or a path at which one could be created."""
+    nearest = next(ancestor for ancestor in (path, *path.parents) if os.path.lexists(ancestor))
     if not nearest.is_dir():
         raise ValueError(f"{'it' if nearest == path else nearest} is not a folder")
     return path
 
 
-def _program(path: Any) -> Any:
+def _find_program(path: Any) -> Any:
     if not (found := shutil.which(os.path.expanduser(str(path)))):
         raise ValueError("no such program")
     return found
 
 
-def _side(pixels: int) -> int:
+def _check_max_side(pixels: int) -> int:
     if 0 < pixels < MIN_IMAGE_SIZE:
         raise ValueError(f"input should be 0, or at least {MIN_IMAGE_SIZE}")
     return pixels
 
 
-def _endpoint(given: Any) -> str:
-    """A service's URL. No message quotes it, because it may hold a password."""
+def _service_url(given: Any) -> str:
+    """Normalize a service's URL. Errors never quote it, because it may hold a password."""
     text = str(given).strip()
     try:
         parts = urlsplit(text if "://" in text else f"http://{text}")
@@ -120,7 +130,7 @@ def _endpoint(given: Any) -> str:
     return parts._replace(path=parts.path.rstrip("/").removesuffix("/call")).geturl()
 
 
-def _function(given: Any) -> Any:
+def _function_or_reference(given: Any) -> Any:
     if isinstance(given, str) and all(part.strip() for part in given.rpartition(":")):
         return given.strip()
     if not callable(given):
@@ -129,7 +139,7 @@ def _function(given: Any) -> Any:
 
 
 def flattened(given: Any) -> Iterator[Any]:
-    """The items of nested collections, and of texts with commas."""
+    """Yield the items of nested collections, splitting strings at commas. Sets are sorted."""
     if isinstance(given, str):
         yield from filter(None, map(str.strip, given.split(",")))
     elif isinstance(given, list | tuple | set | frozenset):
@@ -139,13 +149,14 @@ def flattened(given: Any) -> Iterator[Any]:
         yield given
 
 
-def _words(given: Any) -> list[str]:
+def _sorted_names(given: Any) -> list[str]:
     if not all(isinstance(item, str) for item in flattened(given)):
         raise ValueError("give names, such as grasp,place")
     return sorted({word for item in flattened(given) for word in item.split()})
 
 
 def _tool_sources(given: Any) -> list[Any]:
+    """Normalize the `tools` option to module names, absolute file paths and functions."""
     sources: list[Any] = []
     for item in flattened(given):
         source = item.__name__ if isinstance(item, ModuleType) else item
@@ -155,29 +166,31 @@ def _tool_sources(given: Any) -> list[Any]:
                 source = os.path.abspath(os.path.expanduser(source))
         elif not callable(source):
             raise ValueError("give a module's name, a .py file or a Python function")
+        # A source that is given twice keeps its last position.
         sources = [*(other for other in sources if other != source), source]
     return sources
 
 
 def function_name(function: Any) -> str:
-    """What a record calls a function, an object that can be called, or a reference to either."""
+    """Return the `module:name` under which a callable is recorded. A string is returned as is."""
     if isinstance(function, str):
         return function
-    function = getattr(function, "func", function)  # That of a `functools.partial`.
+    function = getattr(function, "func", function)  # Unwrap a `functools.partial`.
     named = function if hasattr(function, "__qualname__") else type(function)
     return f"{getattr(named, '__module__', None)}:{named.__qualname__}"
 
 
 Folded = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+"""Strips and lower-cases a string before it is validated."""
 Name = Annotated[str, Folded]
 FullPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())]
-Folder = Annotated[FullPath, AfterValidator(_folder)]
+Folder = Annotated[FullPath, AfterValidator(_existing_folder)]
 RunFolder = Annotated[Folder, BeforeValidator(resolve_example)]
 NewOrOldFolder = Annotated[FullPath, AfterValidator(_possible_folder)]
-ServiceUrl = Annotated[str, BeforeValidator(_endpoint)]
-Function = Annotated[Any, AfterValidator(_function)]
+ServiceUrl = Annotated[str, BeforeValidator(_service_url)]
+Function = Annotated[Any, AfterValidator(_function_or_reference)]
 ToolSources = Annotated[list[Any], BeforeValidator(_tool_sources)]
-NameList = Annotated[list[str], BeforeValidator(_words)]
-Program = Annotated[FullPath, BeforeValidator(_program)]
-MaxSide = Annotated[int, Field(ge=0), AfterValidator(_side)]
+NameList = Annotated[list[str], BeforeValidator(_sorted_names)]
+Program = Annotated[FullPath, BeforeValidator(_find_program)]
+MaxSide = Annotated[int, Field(ge=0), AfterValidator(_check_max_side)]
 Seconds = Annotated[float, Field(gt=0, le=1e6)]

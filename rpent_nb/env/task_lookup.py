@@ -1,4 +1,4 @@
-"""From options to a robot and its task: one of a suite, or a user's own file."""
+"""Find the robot and task that options name: a task of a suite, or a custom task file."""
 
 import contextlib
 import dataclasses
@@ -14,13 +14,18 @@ from rpent_nb.errors import RPentError, UsageError, short_repr, unknown_name_mes
 
 MAX_TASK_BYTES = 100_000
 
-_OWN, _LONGEST_STEM = "bddl_", 48
+_CUSTOM_SUITE_PREFIX = "bddl_"
+_MAX_STEM_CHARS = 48  # How much of a task file's name goes into its suite's name.
 
 
 def find_task(options: Options) -> tuple[Robot, Task]:
-    """The robot and task that options name. Quick."""
+    """Return the robot and task that the options name, without loading the scene.
+
+    Raises:
+        UsageError: If the robot, robot model, suite or task is unknown, or a task file is invalid.
+    """
     robot = robot_registry.make(options.robot)
-    model = _model(robot, options)
+    model = _robot_model(robot, options)
     episode_options = _episode_options(robot, options)
     if options.bddl:
         task = _custom_task(robot, options.bddl, options)
@@ -32,7 +37,11 @@ def find_task(options: Options) -> tuple[Robot, Task]:
 
 
 def find_suite(robot: Robot, name: str) -> str:
-    """`Robot.suite`, whose error says so if another robot has the suite."""
+    """Return a suite's canonical name, as `Robot.suite` does.
+
+    Raises:
+        UsageError: If the robot has no such suite. The message names another robot that has it.
+    """
     try:
         return robot.suite(name)
     except UsageError:
@@ -49,9 +58,9 @@ def find_suite(robot: Robot, name: str) -> str:
 
 
 def custom_suite_name(path: Path) -> str:
-    """The suite that a user's file makes. Results, plans and notes go by this name."""
-    words = re.findall(r"[a-z0-9]+", path.stem.lower().removeprefix(_OWN))
-    return _OWN + ("_".join(words)[:_LONGEST_STEM].rstrip("_") or "task")
+    """Return the suite name for a custom task file. Results, plans and notes are filed under it."""
+    words = re.findall(r"[a-z0-9]+", path.stem.lower().removeprefix(_CUSTOM_SUITE_PREFIX))
+    return _CUSTOM_SUITE_PREFIX + ("_".join(words)[:_MAX_STEM_CHARS].rstrip("_") or "task")
 
 
 def _custom_task(robot: Robot, path: Path, options: Options) -> Task:
@@ -70,15 +79,17 @@ def _custom_task(robot: Robot, path: Path, options: Options) -> Task:
 def _episode_options(robot: Robot, options: Options) -> dict[str, Any]:
     """Return the values of the robot's own episode options, and refuse another robot's options."""
     CATALOG.declare("robot", options.robot, robot)
-    own = {spec.name: spec.info for spec in CATALOG.options_of("robot", options.robot)}
+    declared = {spec.name: spec.info for spec in CATALOG.options_of("robot", options.robot)}
     for name in options.model_extra or ():
-        if name not in own and CATALOG[name].info.scope != "planner":
+        if name not in declared and CATALOG[name].info.scope != "planner":
             flag = f"--{name.replace('_', '-')}"
             raise UsageError(f"{flag} is an option of another robot, not of {options.robot}.")
-    return {name: getattr(options, name) for name, info in own.items() if info.scope == "episode"}
+    return {
+        name: getattr(options, name) for name, info in declared.items() if info.scope == "episode"
+    }
 
 
-def _model(robot: Robot, options: Options) -> str | None:
+def _robot_model(robot: Robot, options: Options) -> str | None:
     models, wanted = {model.lower(): model for model in robot.models}, options.robot_model
     if wanted is not None and wanted not in models:
         problem = unknown_name_message("robot model", wanted, robot.models)

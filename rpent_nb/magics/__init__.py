@@ -1,4 +1,4 @@
-"""`%rpent`, the command line in a notebook with commands to step a run, and `%%robo`."""
+"""The IPython magics: `%rpent` runs commands and steps a run, and `%%robo` runs sandboxed code."""
 
 import contextlib
 import warnings
@@ -22,8 +22,8 @@ from rpent_nb.cli import commands
 from rpent_nb.cli.parser import discover_flags
 from rpent_nb.config.options import TERMINAL_ONLY
 from rpent_nb.errors import UsageError
-from rpent_nb.magics import line as lines
 from rpent_nb.magics.completion import complete
+from rpent_nb.magics.line import split
 from rpent_nb.magics.robo import run_cell
 from rpent_nb.magics.steering import Steering, grammar_of
 from rpent_nb.runner.connection_check import check_llm
@@ -34,7 +34,8 @@ _TERMINAL_WORDS = {"mcp", "lab", *(f"--{name.replace('_', '-')}" for name in TER
 
 
 @contextlib.contextmanager
-def _as_a_magic() -> Iterator[None]:
+def _magic_errors() -> Iterator[None]:
+    """Report a usage error without a traceback, and keep `--help` from exiting the kernel."""
     try:
         with contextlib.suppress(SystemExit):  # How argparse ends after --help.
             yield
@@ -44,7 +45,7 @@ def _as_a_magic() -> Iterator[None]:
 
 @magics_class
 class RPentMagics(Magics):
-    """Loaded by `%load_ext rpent_nb`."""
+    """The `%rpent` and `%%robo` magics, which `%load_ext rpent_nb` registers."""
 
     @line_magic
     @needs_local_scope
@@ -53,7 +54,7 @@ class RPentMagics(Magics):
         """Run an `rpent` command, or step a run. `%rpent --help` lists the commands."""
         assert self.shell
         variables = ChainMap(self.shell.user_ns, local_ns or {})
-        with _as_a_magic():
+        with _magic_errors():
             return self._run(line, variables)
         return None
 
@@ -62,17 +63,18 @@ class RPentMagics(Magics):
     def robo(self, line: str, cell: str) -> None:
         """Run a cell in the sandbox, just as a model's is run. Its flags are under --help."""
         assert self.shell
-        with _as_a_magic():
-            run_cell(Steering(self.shell.user_ns), lines.split(line, self.shell.user_ns), cell)
+        with _magic_errors():
+            run_cell(Steering(self.shell.user_ns), split(line, self.shell.user_ns), cell)
 
     def _run(self, line: str, variables: ChainMap[str, Any]) -> Any:
-        words = lines.split(line, ChainMap(*reversed(variables.maps)))
+        words = split(line, ChainMap(*reversed(variables.maps)))
         flags = [word.partition("=")[0] for word in words if word.startswith("--")]
-        for word in _TERMINAL_WORDS.intersection([*words[:1], *flags]):
+        if terminal_only := _TERMINAL_WORDS.intersection([*words[:1], *flags]):
+            word = terminal_only.pop()
             raise UsageError(f"{word} is for a terminal. Here, use %rpent start and its panel.")
         discover_flags(words)
         command, keywords = grammar_of(Steering(variables)).parse(words)
-        if keywords.get("api_key", "\n") in line:
+        if "api_key" in keywords and keywords["api_key"] in line:  # Typed, not from a variable.
             warnings.warn(_KEY_WARNING, stacklevel=3)
         if command is commands.check and not keywords.get("as_json"):
             return check_llm(**keywords)
@@ -81,11 +83,11 @@ class RPentMagics(Magics):
         if command is commands.sweep:
             return rpent_nb.sweep(**keywords)
         value = command(**keywords)
-        return None if isinstance(value, int) else value  # A terminal's exit status.
+        return None if isinstance(value, int) else value  # Don't display an exit status.
 
 
 def load(shell: InteractiveShell) -> None:
-    """Provide the magics and their completion."""
+    """Register the magics and their tab completion with an IPython shell."""
     shell.register_magics(RPentMagics)
     if complete not in shell.Completer.custom_matchers:
         shell.Completer.custom_matchers.append(complete)

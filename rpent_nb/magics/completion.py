@@ -24,47 +24,49 @@ from rpent_nb.magics.steering import Steering, grammar_of
 from rpent_nb.record.proposal import ON_ERROR
 from rpent_nb.runner.registry import planner_registry
 
-_LINE = re.compile(r"(?:.*=)?\s*%rpent(?P<words>\s(?:.*\s)?)(?P<begun>\S*)$")
+_LINE = re.compile(r"(?:.*=)?\s*%rpent(?P<words>\s(?:.*\s)?)(?P<prefix>\S*)$")
 
 
 @context_matcher(identifier="rpent", priority=100)  # type: ignore[untyped-decorator]
 def complete(context: CompletionContext) -> SimpleMatcherResult:
-    """The words that may come next. Paths and variables are left to IPython."""
+    """Return completions for a `%rpent` line. Paths and variables are left to IPython."""
     shell, found = get_ipython(), _LINE.match(context.text_until_cursor)
     if shell is None or found is None:
         return {"completions": []}
-    begun = found["begun"]
-    choices = _choices(Steering(shell.user_ns), found["words"].split(), begun)
-    fitting = [SimpleCompletion(word, type="param") for word in choices if word.startswith(begun)]
-    if not fitting:
+    prefix = found["prefix"]
+    choices = _choices(Steering(shell.user_ns), found["words"].split(), prefix)
+    matches = [SimpleCompletion(word, type="param") for word in choices if word.startswith(prefix)]
+    if not matches:
         return {"completions": []}
-    return {"completions": fitting, "matched_fragment": begun, "suppress": True}
+    return {"completions": matches, "matched_fragment": prefix, "suppress": True}
 
 
-def _choices(steering: Steering, words: list[str], begun: str) -> Iterable[str]:
+def _choices(steering: Steering, words: list[str], prefix: str) -> Iterable[str]:
+    """Return the commands, flags or values that may follow `words`."""
     with contextlib.suppress(RPentError):  # Running the line reports a broken plug-in.
         discover_flags([*words, "--help"])
     commands = grammar_of(steering).commands
-    if not words and not begun.startswith("-"):
+    if not words and not prefix.startswith("-"):
         return commands
     name = words[0] if words and words[0] in commands else "run"
     flags = flags_in(commands[name])
     if words and words[-1] in flags and flags[words[-1]].nargs != 0:
         action = flags[words[-1]]
         return action.choices or _values(steering, action.dest, words)
-    if name == "tasks" and not begun.startswith("-"):
+    if name == "tasks" and not prefix.startswith("-"):
         return _values(steering, "suite", words)
-    return () if name == "show" and not begun.startswith("-") else flags
+    return () if name == "show" and not prefix.startswith("-") else flags
 
 
 def _robot(words: list[str]) -> Robot:
-    """The one that the line names, or else the default."""
+    """Return the robot that the line names, or else the default one."""
     parts = (part for word in words for part in word.split("=", 1))
     name = dict(itertools.pairwise(parts)).get("--robot", "")
     return robot_registry.make(name if name in robot_registry.names else Options().robot)
 
 
 def _values(steering: Steering, name: str, typed: list[str]) -> Iterable[str]:
+    """Return the values that the flag with the destination `name` can take."""
     robot = _robot(typed)
     match name:
         case "session":

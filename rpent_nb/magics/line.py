@@ -1,7 +1,7 @@
-"""Split a magic's line into words, and fill in its variables.
+"""Split a magic's line into words, and expand its variables.
 
-IPython's own expansion comes before the splitting, so a quote or a space in a value would become
-part of the command. Here a value stays what it is.
+IPython expands variables before splitting, so a quote or a space in a value would change the
+command. Here each value is set aside behind a placeholder until the line has been split.
 """
 
 import functools
@@ -17,45 +17,54 @@ _VARIABLE = re.compile(
     rf"\$\$|\$(?P<plain>{_NAME})|\$\{{(?P<braced>{_NAME})\}}"
     r"|(?<!\{)\{(?P<code>[^\W\d][^{}]*)\}(?!\})"
 )
-_PIECE = re.compile(rf"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|{_VARIABLE.pattern}""")
-_PLACE = re.compile("\0(\\d+)\0")
+# An escaped character, a quoted string or a variable.
+_TOKEN = re.compile(rf"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|{_VARIABLE.pattern}""")
+_PLACEHOLDER = re.compile("\0(\\d+)\0")
 _FREE_TEXT = re.compile(
     r"\s*(say|reject)((?:\s+--session[\s=]+\S+)?)\s+(?!(?:-h|--help)\s*$)(\S.*)"
 )
 
 
 def split(line: str, variables: Mapping[str, Any]) -> list[str]:
-    """The words of a line. `$name`, `${name}` and `{expression}` count except in single quotes.
+    """Split a line into words as a shell does, and expand variables outside single quotes.
 
-    A value is one word, unless it stands alone and is a list or begins with a flag or a command.
-    What follows `say` and `reject` is one word, and needs no quotes.
+    The forms are `$name`, `${name}` and `{expression}`. A value stays one word, unless it stands
+    alone and is a list, or a string that begins with a flag or a command. The text after `say` or
+    `reject` is one word, and needs no quotes.
+
+    Args:
+        line: The text after the magic's name.
+        variables: The notebook's variables.
+
+    Raises:
+        UsageError: If a quote is not closed, or a `$` variable can't be evaluated.
     """
     line = line.replace("\0", "")
     if found := _FREE_TEXT.fullmatch(line):
         text = re.sub(r"""^(['"])((?:(?!\1).)*)\1$""", r"\2", found[3].strip())
         if found[3].strip() != f"'{text}'":
-            text = _VARIABLE.sub(lambda match: str(_value(match, variables)), text)
+            text = _VARIABLE.sub(lambda match: str(_evaluate(match, variables)), text)
         return [found[1], *split(found[2], variables), "--", text]
     values: list[Any] = []
 
-    def hold(match: re.Match[str], *, quoted: bool = False) -> str:
+    def to_placeholder(match: re.Match[str], *, quoted: bool = False) -> str:
         if match[0][0] in "\\'":
             return match[0]
         if match[0][0] == '"':
-            return _VARIABLE.sub(functools.partial(hold, quoted=True), match[0])
-        value = _value(match, variables)
+            return _VARIABLE.sub(functools.partial(to_placeholder, quoted=True), match[0])
+        value = _evaluate(match, variables)
         values.append(_Quoted(value) if quoted else value)
         return f"\0{len(values) - 1}\0"
 
     words: list[str] = []
-    for word in _split(_PIECE.sub(hold, line)):
-        value = values[int(alone[1])] if (alone := _PLACE.fullmatch(word)) else None
+    for word in _shell_split(_TOKEN.sub(to_placeholder, line)):
+        value = values[int(alone[1])] if (alone := _PLACEHOLDER.fullmatch(word)) else None
         if isinstance(value, list | tuple):
             words += map(str, value)
         elif type(value) is str and (not words or re.match(r"\s*--[a-z]", value)):
-            words += _split(value)
+            words += _shell_split(value)
         else:
-            words.append(_PLACE.sub(lambda match: str(values[int(match[1])]), word))
+            words.append(_PLACEHOLDER.sub(lambda match: str(values[int(match[1])]), word))
     return words
 
 
@@ -63,14 +72,14 @@ class _Quoted(str):
     """A value that stood in double quotes, and so is never split."""
 
 
-def _split(text: str) -> list[str]:
+def _shell_split(text: str) -> list[str]:
     try:
         return shlex.split(text)
     except ValueError as error:
         raise UsageError(f"{error}.") from None
 
 
-def _value(match: re.Match[str], variables: Mapping[str, Any]) -> Any:
+def _evaluate(match: re.Match[str], variables: Mapping[str, Any]) -> Any:
     code = match["plain"] or match["braced"] or match["code"]
     if code is None:
         return "$"

@@ -1,4 +1,4 @@
-"""`%%robo`: a person's cell, run just as a model's is."""
+"""The `%%robo` magic, which runs a person's cell in the sandbox just as a model's is run."""
 
 from typing import Any
 
@@ -13,13 +13,19 @@ _OPTIONS = ("sandbox", "code_timeout_s", "code_max_calls", "code_memory_mb", "im
 
 
 def run_cell(steering: Steering, words: list[str], code: str) -> None:
-    """Run a cell with the flags `words`, and show what a model would get."""
+    """Run a `%%robo` cell, and show the text and images that a model would get.
+
+    Args:
+        steering: Finds the session to run on.
+        words: The flags after `%%robo`.
+        code: The cell's body.
+    """
 
     def robo(session: str | None = None, program: bool = False, **options: Any) -> None:
         """Run the cell in the sandbox, with robo, np and the variables of earlier such cells."""
         chosen = steering.session(session)
-        toolkit = chosen._dispatcher(**options)
-        result = toolkit.dispatch(PROGRAM if program else CELL, code=code)
+        dispatcher = chosen._dispatcher(**options)
+        result = dispatcher.dispatch(PROGRAM if program else CELL, code=code)
         print(result.text)
         for name, image in result.images.items():
             display(Image(jpeg(image), format="jpeg", alt=name))

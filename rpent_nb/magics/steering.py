@@ -24,14 +24,18 @@ SESSION_VARIABLE = "rpent_session"
 
 
 class Steering:
-    """Works on a session that one of a notebook's variables holds."""
+    """The notebook-only commands of `%rpent`, which act on a session held in a variable.
+
+    Args:
+        variables: The notebook's namespace. A new session is stored in it as `rpent_session`.
+    """
 
     def __init__(self, variables: MutableMapping[str, Any]) -> None:
         self._variables = variables
 
     @property
     def sessions(self) -> dict[str, Session]:
-        """By the name of its variable."""
+        """The notebook's sessions by variable name, except names that begin with an underscore."""
         named = (item for item in self._variables.items() if not item[0].startswith("_"))
         return {name: value for name, value in named if issubclass(type(value), Session)}
 
@@ -41,13 +45,17 @@ class Steering:
         view = DisplayHandle()
         view.display(chosen)
         result = run_with_progress(chosen, lambda _: None, interval_s=0.2, options=options)
-        view.update(chosen)  # For the picture that a saved notebook keeps.
+        view.update(chosen)  # Refresh the static picture that a saved notebook keeps.
         return result
 
     def play(self, session: str | None = None, **keywords: Any) -> Result:
         """The same, in code mode: the model writes Python against `robo`."""
-        given = {} if self._opens_one(session, keywords) else self.session(session).given_options
-        # A session keeps its planner, whose key must not go to another.
+        given = (
+            {}
+            if self._opens_new_session(session, keywords)
+            else self.session(session).given_options
+        )
+        # Keep the session's planner, so that its key is not sent to the default planner of `play`.
         kept = {name: given[name] for name in PLAY if given.get(name, "tools") != "tools"}
         return self.run(session, **for_play(kept | Options.given(keywords)))
 
@@ -67,7 +75,7 @@ class Steering:
         """Let the planner make its next call, or several, and return the last result."""
         if n < 1:
             raise UsageError(f"Can't step {n} times: give 1 or more.")
-        run = self._run(session)
+        run = self._latest_run(session)
         result = run.step()
         for _ in range(n - 1):
             result = run.step() if run.next() else result
@@ -75,23 +83,23 @@ class Steering:
 
     def say(self, text: str, session: str | None = None) -> None:
         """Tell the planner something. It hears before its next turn."""
-        self._run(session).say(text)
+        self._latest_run(session).say(text)
 
     def reject(self, text: str = "", session: str | None = None) -> ToolResult:
         """Refuse the pending call, with a reason if you like."""
-        return self._run(session).reject(text)
+        return self._latest_run(session).reject(text)
 
     def pause(self, session: str | None = None) -> None:
         """Hold the planner's next call."""
-        self._run(session).pause()
+        self._latest_run(session).pause()
 
     def resume(self, session: str | None = None) -> None:
         """Let the planner go on, in the background."""
-        self._run(session).resume()
+        self._latest_run(session).resume()
 
     def stop(self, session: str | None = None) -> Result:
         """End the run, and return its result."""
-        return self._run(session).stop()
+        return self._latest_run(session).stop()
 
     def rewind(self, n: int, session: str | None = None) -> None:
         """Return to the state after the first N calls, on a new branch."""
@@ -106,7 +114,11 @@ class Steering:
         return load_sweep(what) if Path(what, SWEEP).expanduser().is_file() else load(Path(what))
 
     def session(self, name: str | None) -> Session:
-        """The one in a variable, or else the obvious one."""
+        """Return the session in the variable `name`, or else `rpent_session` or the only one.
+
+        Raises:
+            UsageError: If there is no such session, or several and none is named.
+        """
         sessions = self.sessions
         if name is None and SESSION_VARIABLE in sessions:
             return sessions[SESSION_VARIABLE]
@@ -122,19 +134,20 @@ class Steering:
             raise UsageError(unknown_name_message("session", name, sessions))
         return sessions[name]
 
-    def _run(self, name: str | None) -> Run:
+    def _latest_run(self, name: str | None) -> Run:
         if run := self.session(name).latest_run:
             return run
         raise UsageError("This episode has no run. Begin one with %rpent start --paused.")
 
-    def _opens_one(self, name: str | None, keywords: dict[str, Any]) -> bool:
+    def _opens_new_session(self, name: str | None, keywords: dict[str, Any]) -> bool:
+        """Return whether a command opens a new session instead of using an existing one."""
         return name is None and (bool(keywords.keys() & {"suite", "bddl"}) or not self.sessions)
 
     def _prepare(
         self, name: str | None, keywords: dict[str, Any]
     ) -> tuple[Session, dict[str, Any]]:
-        """The session to run on, and the options of that run."""
-        if self._opens_one(name, keywords):
+        """Open or reset a session as the keywords ask. Return it, and the run's options."""
+        if self._opens_new_session(name, keywords):
             check_run_options(keywords)
             self._variables[SESSION_VARIABLE] = session = Session(**keywords)
             return session, {}
@@ -148,19 +161,19 @@ class Steering:
 
 
 def add_session_flag(parser: argparse.ArgumentParser) -> None:
-    """Let a command be told which session to work on."""
+    """Add `--session`, which names the variable of the session to act on."""
     default = f"{SESSION_VARIABLE}, or else the only one"
     parser.add_argument("--session", help=f"The session's variable. Default: {default}.")
 
 
 def grammar_of(steering: Steering) -> Grammar:
-    """Every command of `%rpent`."""
+    """Build the grammar of `%rpent`: the commands of `steering`, and those shared with the CLI."""
     grammar = Grammar("%rpent")
     names = ("run", "play", "start", "step", "say", "reject", "pause", "resume", "stop", "rewind")
-    own = {name: grammar.add(name, getattr(steering, name)) for name in (*names, "show")}
-    for parser in own.values():
+    parsers = {name: grammar.add(name, getattr(steering, name)) for name in (*names, "show")}
+    for parser in parsers.values():
         add_session_flag(parser)
-    start = own["start"]
+    start = parsers["start"]
     start.add_argument("--paused", action="store_true", help="Hold each call.")
     start.add_argument(
         "--break-on", action="append", metavar="TOOL", help="Pause before it, or after an `error`."
@@ -168,11 +181,13 @@ def grammar_of(steering: Steering) -> Grammar:
     start.add_argument("--say", metavar="TEXT", help="Words to hear before the first turn.")
     options = [name for name in CATALOG if name not in TERMINAL_ONLY]
     for name, defaults in (("run", None), ("play", PLAY), ("start", None)):
-        add_options(own[name], options, defaults)
-    own["step"].add_argument("n", nargs="?", type=int, default=1, metavar="N", help="Default: 1.")
-    own["say"].add_argument("text", help="The rest of the line.")
-    own["reject"].add_argument("text", nargs="?", help="The rest of the line.")
-    own["rewind"].add_argument("n", type=int, metavar="N", help="0 is the start.")
-    own["show"].add_argument("what", nargs="?", help="A directory, or a session's variable.")
+        add_options(parsers[name], options, defaults)
+    parsers["step"].add_argument(
+        "n", nargs="?", type=int, default=1, metavar="N", help="Default: 1."
+    )
+    parsers["say"].add_argument("text", help="The rest of the line.")
+    parsers["reject"].add_argument("text", nargs="?", help="The rest of the line.")
+    parsers["rewind"].add_argument("n", type=int, metavar="N", help="0 is the start.")
+    parsers["show"].add_argument("what", nargs="?", help="A directory, or a session's variable.")
     add_common_commands(grammar)
     return grammar

@@ -13,15 +13,14 @@ from rpent_nb._util.sanitize import replace_surrogates
 from rpent_nb.config.model_endpoint import ModelEndpoint, proxy_for
 from rpent_nb.config.options import Options
 from rpent_nb.errors import ConfigError, Fault, PlannerError, UsageError, format_error, short_repr
-from rpent_nb.runner import planner as planners
-from rpent_nb.runner.planner import Planner
+from rpent_nb.runner.planner import Planner, configure, find_planner
 
 Status = Literal["ok", Fault]
 
-_CHECKED = "api, chat, claude_code, codex"
+_PLANNERS_WITH_A_CHECK = "api, chat, claude_code, codex"
 _MAX_TIMEOUT_S = 3600
-_KNOCK_S = 2
-_MAX_LENGTH = 1000
+_PROBE_TIMEOUT_S = 2
+_MAX_TEXT_CHARS = 1000  # For a reply or an error message in the result.
 _HINTS: dict[Status, str] = {
     "ok": "This proves authentication and reachability only, not that the model can call tools "
     "or see images.",
@@ -33,14 +32,22 @@ _HINTS: dict[Status, str] = {
 
 
 class Connection(BaseModel):
-    """What the check found. It is true if the model answered.
+    """The result of `check_llm`. It is truthy if the model answered.
 
     Attributes:
-        credential_env: The variable that the planner reads its key from.
-        credential_present: Whether there is a key. A login does not count.
-        base_url: None for the provider's own address.
-        detail: What happened, and a hint at the fix.
-        latency_s: From the request, or the start of an SDK's process, to the answer.
+        ok: Whether the model answered.
+        status: `ok`, or the kind of failure: `missing_config`, `unsupported_provider`,
+            `missing_api_key`, `auth_failed`, `network_error`, `provider_error` or `sdk_error`.
+        planner: The planner's name.
+        model: The model's name, or None if the planner's backend chooses it.
+        credential_env: The environment variable that the planner reads its key from.
+        credential_present: Whether a key was found. A login does not count.
+        base_url: The server's address without credentials, or None for the provider's default.
+        base_url_env: The environment variable that the planner reads the address from.
+        detail: What happened, and a hint at the fix. Keys are masked.
+        reply: The start of the model's reply, or None if there was none.
+        latency_s: Seconds from the request, or the start of an SDK's process, to the answer or the
+            failure. None if the check failed before that.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -68,13 +75,13 @@ class Connection(BaseModel):
 
 
 def _probe_tcp(url: str) -> None:
-    """Report an address where nothing listens at once: importing an SDK takes many seconds."""
+    """Fail at once if nothing listens at the address, since importing an SDK takes many seconds."""
     parts = urlsplit(url)
     if proxy_for(url):
         return
     port = parts.port or (443 if parts.scheme == "https" else 80)
     try:
-        socket.create_connection((parts.hostname, port), _KNOCK_S).close()
+        socket.create_connection((parts.hostname, port), _PROBE_TIMEOUT_S).close()
     except (ConnectionRefusedError, socket.gaierror) as error:
         raise PlannerError.from_network(url, error.strerror) from error
     except OSError:
@@ -82,45 +89,57 @@ def _probe_tcp(url: str) -> None:
 
 
 def _ping(planner: Planner, options: Options, timeout_s: float, server: str) -> str:
-    once = options.model_copy(update={"max_retries": 0})
-    job = AsyncThread(lambda: planner.ping(once), "rpent-check")
+    without_retries = options.model_copy(update={"max_retries": 0})
+    thread = AsyncThread(lambda: planner.ping(without_retries), "rpent-check")
     try:
-        if not job.join(timeout_s):
+        if not thread.join(timeout_s):
             raise PlannerError.from_network(server, f"no answer in {timeout_s:g} s.")
-        return job.outcome.result()
+        return thread.outcome.result()
     finally:
-        job.cancel()
-        job.join(planner.wind_down_s)
+        thread.cancel()
+        thread.join(planner.wind_down_s)
 
 
 def check_llm(*, timeout_s: float | None = None, **options: Any) -> Connection:
-    """Send a planner's model the smallest real request: no tools, no images and no robot.
+    """Test that a planner can reach its model, with one request that has no tools or images.
+
+    No robot is loaded. A failure to connect is reported in the result, and not raised.
 
     Args:
-        timeout_s: By default, 90 for `claude_code` and `codex`, and otherwise 30.
+        timeout_s: Seconds to wait for the answer, at most 3600. By default, 90 for `claude_code`
+            and `codex`, and otherwise 30.
         **options: `planner`, `model`, `base_url`, `api_key` or `api_key_env`, as for a run.
+
+    Returns:
+        What the check found. It is truthy if the model answered.
+
+    Raises:
+        UsageError: If `timeout_s` is out of range, an option or the planner is unknown, or the
+            planner has no check.
     """
     if timeout_s is not None and not 0 < timeout_s <= _MAX_TIMEOUT_S:
         raise UsageError(
             f"timeout_s={short_repr(timeout_s)}: give over 0 and up to {_MAX_TIMEOUT_S}."
         )
-    planner, name = planners.find_planner(options)
+    planner, name = find_planner(options)
     if type(planner).ping is Planner.ping:
-        raise UsageError(f"The {name} planner has no check. Choose from: {_CHECKED}.")
-    access, reply, began = ModelEndpoint(options.get("model")), None, None
+        raise UsageError(f"The {name} planner has no check. Choose from: {_PLANNERS_WITH_A_CHECK}.")
+    endpoint = ModelEndpoint(options.get("model"))
+    reply = began = None
     status: Status
     secrets: list[str] = []
     try:
-        checked = planners.configure(planner, {**options, "planner": name})
+        checked = configure(planner, {**options, "planner": name})
         secrets = checked.secrets
-        access = planner.access(checked)
+        endpoint = planner.access(checked)
         planner.check(checked)
-        if access.url:
-            access.validate(needs_key=False)
-            _probe_tcp(access.url)
+        if endpoint.url:
+            endpoint.validate(needs_key=False)
+            _probe_tcp(endpoint.url)
         planner.warm_up()
-        began, limit = time.monotonic(), timeout_s or planner.ping_timeout_s
-        reply = _ping(planner, checked, limit, access.url or "the provider")
+        began = time.monotonic()
+        limit_s = timeout_s or planner.ping_timeout_s
+        reply = _ping(planner, checked, limit_s, endpoint.url or "the provider")
         status, detail = "ok", "The model answered."
     except (ConfigError, PlannerError) as error:
         status, detail = error.fault, format_error(error)
@@ -129,22 +148,22 @@ def check_llm(*, timeout_s: float | None = None, **options: Any) -> Connection:
     except Exception as error:  # The boundary that turns an SDK's fault into a status.
         status, detail = "sdk_error", format_error(error)
 
-    def public(text: str) -> str:
-        return redact(replace_surrogates(text), secrets)[:_MAX_LENGTH]
+    def redacted(text: str) -> str:
+        return redact(replace_surrogates(text), secrets)[:_MAX_TEXT_CHARS]
 
     hint = _HINTS.get(status, "").format(
-        key=access.key_variable or "--api-key", url=access.url_variable or "the planner"
+        key=endpoint.key_variable or "--api-key", url=endpoint.url_variable or "the planner"
     )
     return Connection(
         ok=status == "ok",
         status=status,
         planner=name,
-        model=access.model,
-        credential_env=access.key_variable,
-        credential_present=bool(access.key),
-        base_url=access.url and public_url(access.url),
-        base_url_env=access.url_variable,
-        detail=f"{public(detail).rstrip('.')}. {hint}".strip(),
-        reply=reply and public(reply),
+        model=endpoint.model,
+        credential_env=endpoint.key_variable,
+        credential_present=bool(endpoint.key),
+        base_url=endpoint.url and public_url(endpoint.url),
+        base_url_env=endpoint.url_variable,
+        detail=f"{redacted(detail).rstrip('.')}. {hint}".strip(),
+        reply=reply and redacted(reply),
         latency_s=began and round(time.monotonic() - began, 3),
     )

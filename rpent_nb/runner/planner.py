@@ -1,4 +1,4 @@
-"""What a planner is, and how one is chosen."""
+"""The `Planner` base class, and how a run's planner and options are resolved from keywords."""
 
 from __future__ import annotations
 
@@ -24,17 +24,21 @@ _REPLAY = "replay"
 
 
 class Planner(abc.ABC):
-    """Decides which calls to make. Limits, recording and the result are the run loop's job.
+    """Base class for whatever decides which tools to call: a model, a script or a stored plan.
+
+    Implement `run`; the rest is optional. Limits, recording and the result are handled for you.
+    Choose a planner by giving `planner=` its class, an instance, `"module:Class"`, or a name from
+    `register_planner`.
 
     Attributes:
-        declared_options: Options of its own, which become flags and keywords like the core's. It
-            finds their values in `toolkit.options`.
-        reads: The planner-specific options that it uses. Giving another draws a warning. None
-            means all of them.
-        packages: The distributions whose versions go into the result.
-        variables: Environment variables that give options their defaults, by option.
-        wind_down_s: How long it may take to clean up after `run` is cancelled.
-        ping_timeout_s: How long the connection check waits for `ping`.
+        declared_options: The planner's own options, which become flags and keywords like the
+            core's. Their values are in `toolkit.options`.
+        reads: The names of the planner-specific options that it uses. Giving any other draws a
+            warning. None means that it uses all of them.
+        packages: The distributions whose versions are recorded in the result.
+        variables: For an option's name, the environment variable that gives its default.
+        wind_down_s: Seconds that it may take to clean up after `run` is cancelled.
+        ping_timeout_s: Seconds that the connection check waits for `ping`.
     """
 
     declared_options: ClassVar[type[OptionGroup] | None] = None
@@ -45,7 +49,14 @@ class Planner(abc.ABC):
     ping_timeout_s: ClassVar[float] = 30
 
     def check(self, options: Options) -> None:  # noqa: B027
-        """Raise `UsageError` if these options won't do. Called before anything slow starts."""
+        """Reject options that this planner can't work with, before anything slow starts.
+
+        Args:
+            options: The run's options.
+
+        Raises:
+            UsageError: If the planner could not run with them. By default, all are accepted.
+        """
 
     def warm_up(self) -> None:  # noqa: B027
         """Do slow set-up, such as importing an SDK, before the run's clock starts."""
@@ -54,18 +65,54 @@ class Planner(abc.ABC):
     async def run(
         self, *, prompt_bundle: PromptBundle, toolkit: PlannerToolkit, output_dir: Path
     ) -> None:
-        """Work on the task until `finish`. This runs on a thread and event loop of its own."""
+        """Work on the task by calling tools, and end by calling the `finish` tool.
+
+        This runs on a thread and event loop of its own, and is cancelled when the run ends.
+        Returning without `finish` ends the run as `no_tool_call`. An exception is recorded in the
+        result as the planner's error.
+
+        Args:
+            prompt_bundle: The system prompt, the first user message with its images, and any
+                earlier conversation to continue.
+            toolkit: The tools' schemas, the run's options, and the methods that make calls.
+            output_dir: The run's directory.
+        """
 
     def access(self, options: Options) -> ModelEndpoint:
-        """The model, address and key that it would use, for the connection check to show."""
+        """Return the model, address and key that the planner would use.
+
+        The connection check shows them, and a sweep passes their environment variables to its
+        workers.
+
+        Args:
+            options: The run's options.
+
+        Returns:
+            By default, `options.model` and `options.base_url`, with no key.
+        """
         return ModelEndpoint(options.model, options.base_url)
 
     async def ping(self, options: Options) -> str:
-        """Optional: send the smallest real request, with no retry, and return the reply."""
+        """Send the model the smallest real request, with no retry. Override it for `check_llm`.
+
+        Args:
+            options: The options to connect with.
+
+        Returns:
+            The text of the model's reply.
+
+        Raises:
+            PlannerError: If the request fails. Its `fault` becomes the check's status.
+            NotImplementedError: If the planner has no connection check, which is the default.
+        """
         raise NotImplementedError
 
     def uses(self, option: str) -> bool:
-        """Whether an option means anything to this planner."""
+        """Return whether an option has any effect with this planner. See `reads`.
+
+        Args:
+            option: The option's main name, such as `max_turns`.
+        """
         if self.reads is None or option in self.reads or option in _declared_names(self):
             return True
         return Options.flag(option).scope != "planner"
@@ -79,7 +126,7 @@ class Planner(abc.ABC):
         return self.uses("max_turns")
 
 
-Cerebrum = Planner
+Cerebrum = Planner  # A released alias, after RPent's term for a planner.
 
 
 def _declared_names(planner: Planner) -> list[str]:
@@ -87,7 +134,13 @@ def _declared_names(planner: Planner) -> list[str]:
 
 
 def find_planner(keywords: Mapping[str, Any]) -> tuple[Planner, str]:
-    """The planner that keywords ask for, by name or as an object, and its name."""
+    """Return the planner that the keywords choose, and its name.
+
+    `replay` without `model` chooses the replay planner.
+
+    Raises:
+        UsageError: If the planner can't be loaded, or is not a `Planner`.
+    """
     given, default = Options.given(keywords), Options.model_fields["planner"].default
     wanted = given.get("planner", default)
     if wanted == _REPLAY and "model" in given:  # The model needs a planner to take over with.
@@ -107,15 +160,19 @@ def find_planner(keywords: Mapping[str, Any]) -> tuple[Planner, str]:
 
 
 def configure(planner: Planner, keywords: Mapping[str, Any]) -> Options:
-    """The options, with the planner's own variables read."""
+    """Build the options from keywords, with defaults from the planner's environment variables."""
     names = sorted({*(planner.reads or ()), *_declared_names(planner)})
-    flags = ((name, Options.flag(name)) for name in names)
-    own = [(name, flag.variable) for name, flag in flags if flag.variable]
-    return Options.build([*planner.variables.items(), *own], **keywords)
+    infos = ((name, Options.flag(name)) for name in names)
+    option_variables = [(name, info.variable) for name, info in infos if info.variable]
+    return Options.build([*planner.variables.items(), *option_variables], **keywords)
 
 
 def resolve_planner(keywords: Mapping[str, Any]) -> tuple[Planner, Options]:
-    """The planner and the options of a run. Raises `UsageError` unless it could start."""
+    """Return a run's planner and options, having checked that the run could start.
+
+    Raises:
+        UsageError: If the options are invalid, or something that they need is missing.
+    """
     planner, name = find_planner(keywords)
     options = configure(planner, {**Options.given(keywords), "planner": name})
     if options.replay and name != _REPLAY and planner.uses("replay"):
@@ -131,7 +188,7 @@ def resolve_planner(keywords: Mapping[str, Any]) -> tuple[Planner, Options]:
 
 
 def without_ignored(planner: Planner, options: Options) -> Options:
-    """Put the options that a planner does not use back to their defaults, for a true record."""
+    """Reset the options that a planner ignores, so that only those in effect are recorded."""
     ignored = (name for name in options.model_fields_set if not planner.uses(name))
     defaults = {name: CATALOG[name].default for name in ignored if not _may_hold_key(name)}
     return options.model_copy(update=defaults)
@@ -144,7 +201,7 @@ def _may_hold_key(option: str) -> bool:
 
 
 def warn_of_ignored(planner: Planner, options: Options) -> None:
-    """Warn about options that a planner does not use, and a memory that no model will begin."""
+    """Warn of options that the planner ignores, and of a missing memory folder it won't create."""
     for name in sorted(options.model_fields_set):
         if not planner.uses(name):
             flag = f"--{name.replace('_', '-')}"

@@ -1,4 +1,4 @@
-"""The one run loop: a planner at work on an episode, on threads of its own."""
+"""Run a planner on an episode, enforce its time limit, and save the result."""
 
 import dataclasses
 import inspect
@@ -23,41 +23,53 @@ from rpent_nb.record.result import Result
 from rpent_nb.record.trace import CallRecord
 from rpent_nb.record.transcript import Message
 from rpent_nb.runner import intervention_messages
-from rpent_nb.runner import planner as planners
-from rpent_nb.runner import prompts as prompt_bundle
 from rpent_nb.runner.debugger import CallDebugger
+from rpent_nb.runner.planner import resolve_planner, without_ignored
 from rpent_nb.runner.planner_dispatcher import PlannerDispatcher
 from rpent_nb.runner.planner_toolkit import PlannerToolkit
+from rpent_nb.runner.prompts import (
+    SYSTEM_UPDATE,
+    PromptBundle,
+    read_overrides,
+    render_prompts,
+    system_update,
+)
 from rpent_nb.runner.replay.source import with_replayed_options
 from rpent_nb.runner.run_state import RunState
 from rpent_nb.sandbox import backends
 from rpent_nb.tools import user_tools
 
-_GRACE_S = 2.0
+_GRACE_S = 2.0  # How long a planner may go on after `finish` before it is cancelled.
 _WARM_UP_S = 60.0  # After this, the time limit runs even if the planner is still warming up.
-_LEAST_WAIT_S = 0.05
+_LEAST_WAIT_S = 0.05  # Keeps the wait from spinning once the time limit has passed.
 
 
 class RunSupervisor:
-    """One thread runs the planner. Another keeps the time and writes the ending, so that a planner
-    that blocks can't keep a run from ending.
+    """One run of a planner on an episode.
+
+    The planner runs on one thread. A second thread keeps the time limit and saves the result, so
+    that a planner that blocks can't keep the run from ending.
 
     Args:
-        episode: What it works on.
-        keywords: Its options as they were given. Bad ones raise `UsageError`.
-        fixed: The session's options, whose tools it has too.
+        episode: The episode to work on.
+        keywords: The run's options, as they were given.
+        fixed: The session's options. The run gets the session's tools too.
 
     Attributes:
-        given: The options as they were given, and `options` those that the planner uses.
-        hint: A person's words, for before its first turn.
-        first: The last call before it, if it began a conversation of its own.
-        last: The last call of its branch, once it has ended.
+        given: The validated options, including any that the planner ignores.
+        options: The options in effect, with the ignored ones reset to their defaults.
+        hint: A person's message, which the planner gets before its first turn.
+        first: The id of the last call before the run, if the run began a new conversation.
+        last: The id of the last call on the run's branch, once the run has ended.
+
+    Raises:
+        UsageError: If the options are invalid.
     """
 
     def __init__(self, episode: Episode, keywords: Mapping[str, Any], fixed: Options) -> None:
         self.episode, self.keywords = episode, with_replayed_options(keywords)
-        self.planner, self.given = planners.resolve_planner(fixed.with_session_tools(self.keywords))
-        self.options = planners.without_ignored(self.planner, self.given)
+        self.planner, self.given = resolve_planner(fixed.with_session_tools(self.keywords))
+        self.options = without_ignored(self.planner, self.given)
         self.run_state = RunState(episode, self.options, has_model=self.planner.is_model_driven)
         self.debugger = CallDebugger(episode, self.run_state)
         self.calls = PlannerDispatcher(episode, self.options, self.run_state, self.debugger)
@@ -66,7 +78,7 @@ class RunSupervisor:
         self.first: int | None = None
         self.last: int | None = None
         self._outcome: futures.Future[Result] = futures.Future()
-        self._warm = threading.Event()
+        self._warmed_up = threading.Event()
         self._supervisor = BackgroundThread(self._supervise, "rpent-run")
         self._session: object = None
 
@@ -76,25 +88,34 @@ class RunSupervisor:
         return self._outcome.done()
 
     def begin(self, session: object, calls: Sequence[CallRecord]) -> None:
-        """On the owner thread: set to work, and go on with any conversation that led to `calls`.
+        """Start the run. Call it on the simulator thread.
 
-        A dropped `session` closes. It is kept from that, except while only a person could go on.
+        Args:
+            session: The session, which closes when it is garbage-collected. The run keeps it alive,
+                except while a call is held, since then only a person could continue.
+            calls: The calls so far. If a conversation led to them, the planner continues it.
         """
-        weak, episode = weakref.ref(session), self.episode
+        session_ref = weakref.ref(session)
+        episode = self.episode
 
         def on_hold(proposal: Proposal | None) -> None:
             if proposal:
                 episode.sim_thread.executor.submit(lambda: episode.events.emit(CallHeld(proposal)))
-            self._session = None if proposal else weak()
+            self._session = None if proposal else session_ref()
 
         if self.hint:
             self.calls.post(self.hint)
         self._prompts = self._open(calls)
-        self._session, self.debugger.on_hold = session, on_hold
+        self._session = session
+        self.debugger.on_hold = on_hold
         self._supervisor.start()
 
     def wait(self, timeout: float | None = None) -> Result:
-        """The result, once the run has ended."""
+        """Wait for the run to end, and return its result.
+
+        Raises:
+            TimeoutError: If the run is still going after `timeout` seconds.
+        """
         if not self.done:
             self.debugger.require_free_thread()
         if not futures.wait([self._outcome], timeout).done:
@@ -103,14 +124,13 @@ class RunSupervisor:
         self._supervisor.join()
         return self._outcome.result()
 
-    def _open(self, calls: Sequence[CallRecord]) -> prompt_bundle.PromptBundle:
+    def _open(self, calls: Sequence[CallRecord]) -> PromptBundle:
+        """Record the start of the run, and return its prompts with any earlier conversation."""
         episode, run_state, transcript = self.episode, self.run_state, self.episode.transcript
         state = self.toolkit.observe()
         episode.end_raw_series()
         self.calls.last_seen = episode.tree.head
-        prompts = prompt_bundle.render_prompts(
-            episode.sim_thread.robot, episode.task, self.options, state
-        )
+        prompts = render_prompts(episode.sim_thread.robot, episode.task, self.options, state)
         history = transcript.history(calls)
         prompts, update = self._keep_bound_system_prompt(prompts, history)
         run_state.open(versions(self.planner.packages), resumed=bool(history))
@@ -125,58 +145,63 @@ class RunSupervisor:
             run_state.add_hash("bddl", task_file)
         # The user prompt is left out: it differs with every episode.
         run_state.add_hash("prompts", prompts.system)
-        if override := prompt_bundle.read_overrides(self.options).get("user"):
+        if override := read_overrides(self.options).get("user"):
             run_state.add_hash("user_prompt", override)
         transcript.begin_run(prompts.system, history)
         if not history:
             self.first = episode.tree.head
             transcript.add(prompts.images, role="user", text=prompts.user)
-        elif told := intervention_messages.changes(episode.tree, history[-1].last_call):
-            text = " ".join([*told, f"The state now: {state.text}"])
+        elif notices := intervention_messages.changes(episode.tree, history[-1].last_call):
+            text = " ".join([*notices, f"The state now: {state.text}"])
             history.append(transcript.add(state.images, role="user", text=text).model_copy())
         if update:
             history.append(transcript.add(role="user", text=update).model_copy())
         return dataclasses.replace(prompts, history=tuple(history))
 
     def _keep_bound_system_prompt(
-        self, prompts: prompt_bundle.PromptBundle, history: Sequence[Message]
-    ) -> tuple[prompt_bundle.PromptBundle, str | None]:
-        """Keep the system prompt that earlier reasoning is bound to, if a message can update it."""
+        self, prompts: PromptBundle, history: Sequence[Message]
+    ) -> tuple[PromptBundle, str | None]:
+        """Return the prompts to use, and any message that updates the system prompt.
+
+        A provider may bind a reply's reasoning to the system prompt that it was made under. That
+        prompt is then kept, provided that a message can express the change.
+        """
         if not any(message.native and message.native.prefix for message in history):
             return prompts, None
         earlier = self.episode.transcript.system_prompt_of(history[-1])
-        if (update := prompt_bundle.system_update(earlier, prompts.system)) is None:
+        if (update := system_update(earlier, prompts.system)) is None:
             return prompts, None
-        updates = [m.text for m in history if m.text.startswith(prompt_bundle.SYSTEM_UPDATE)]
-        in_force = updates[-1] if updates else prompt_bundle.system_update(earlier, earlier)
+        updates = [m.text for m in history if m.text.startswith(SYSTEM_UPDATE)]
+        in_force = updates[-1] if updates else system_update(earlier, earlier)
         return dataclasses.replace(prompts, system=earlier), None if update == in_force else update
 
     def _supervise(self) -> None:
         try:
-            self._outcome.set_result(self._see_through())
+            self._outcome.set_result(self._run_to_end())
         except BaseException as error:  # A full disk, say: `wait` raises it.
             self._outcome.set_exception(error)
         self._session = None
         self.episode.events.notify_changed()
 
-    def _see_through(self) -> Result:
-        run_state, limit = self.run_state, self.options.planner_timeout_s
-        job = AsyncThread(self._work, "rpent-planner")
-        patience = time.monotonic() + _WARM_UP_S
-        while not (
-            self._warm.is_set() or run_state.ended.wait(0.01) or time.monotonic() > patience
-        ):
-            pass
+    def _run_to_end(self) -> Result:
+        """Start the planner, wait for the run to end or time out, and write its files."""
+        run_state = self.run_state
+        limit_s = self.options.planner_timeout_s
+        planner_thread = AsyncThread(self._run_planner, "rpent-planner")
+        warm_up_deadline = time.monotonic() + _WARM_UP_S
+        while not self._warmed_up.is_set():
+            if run_state.ended.wait(0.01) or time.monotonic() > warm_up_deadline:
+                break
         if self.options.interactive:
             run_state.ended.wait()
-        while not run_state.ended.wait(max(limit - run_state.clock.elapsed_s, _LEAST_WAIT_S)):
-            if run_state.clock.elapsed_s >= limit and not self.debugger.pending:
+        while not run_state.ended.wait(max(limit_s - run_state.clock.elapsed_s, _LEAST_WAIT_S)):
+            if run_state.clock.elapsed_s >= limit_s and not self.debugger.pending:
                 run_state.time_out()
         assert run_state.ending
         if run_state.ending.reason == "finish":
-            job.join(_GRACE_S)
-        job.cancel()
-        if not job.join(self.planner.wind_down_s):
+            planner_thread.join(_GRACE_S)
+        planner_thread.cancel()
+        if not planner_thread.join(self.planner.wind_down_s):
             run_state.add_note("It still blocks. Its thread is left behind, and can make no call.")
         result = self.episode.sim_thread.executor.call(self._close)
         if self.options.policy_mode != "tools":
@@ -194,11 +219,11 @@ class RunSupervisor:
         self.run_state.close()
         return self.episode.result
 
-    async def _work(self) -> None:
+    async def _run_planner(self) -> None:
         try:
             self.planner.warm_up()
             self.run_state.clock.restart()
-            self._warm.set()
+            self._warmed_up.set()
             self.run_state.require_running()
             work = self.planner.run(
                 prompt_bundle=self._prompts,

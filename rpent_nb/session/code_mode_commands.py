@@ -1,4 +1,4 @@
-"""`play` and `generate`: a run with other defaults, and the single shot."""
+"""The code-mode commands: `play` is a run with other defaults, and `generate` writes a program."""
 
 import os
 from collections.abc import Mapping
@@ -7,65 +7,81 @@ from typing import TYPE_CHECKING, Any
 
 from rpent_nb.config.options import Options
 from rpent_nb.errors import PlannerError, UsageError
-from rpent_nb.record.writer import POLICY, TRANSCRIPT
 
 if TYPE_CHECKING:
     from rpent_nb.record.result import Result
 
 PLAY = {"planner": "codex", "policy_mode": "code", "reasoning_effort": "xhigh"}
-"""The defaults that differ from those of `run`."""
-_REASONING = ("codex", "claude_code")
+"""The defaults of `play`, where they differ from those of `run`."""
+_HIGH_EFFORT_PLANNERS = ("codex", "claude_code")
 
 
 def for_play(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """The keywords of `play`, as those of `run`."""
+    """Return the keywords for `run` that `play` amounts to, with its defaults filled in."""
     given = Options.given(keywords)
     if "replay" in given and "model" not in given:  # The saved run has the settings.
         return given
     defaults = dict(PLAY)
-    if given.get("planner", PLAY["planner"]) not in _REASONING:
+    if given.get("planner", PLAY["planner"]) not in _HIGH_EFFORT_PLANNERS:
         del defaults["reasoning_effort"]
     return defaults | given
 
 
 def generate(**options: Any) -> Path:
-    """Ask a model for one whole program, and return the path of its `policy.py`. It is not run.
-
-    Raises `PlannerError` if no valid program comes.
+    """Ask a model for one whole program, with no feedback, and save it without running it.
 
     Args:
-        **options: The flags of `rpent play`. If `out` ends in `.py`, the program is copied there.
+        **options: The flags of `rpent play`, as keywords, such as `suite`, `task`, `planner` and
+            `model`. If `out` ends in `.py`, the program is copied to that new file. Otherwise `out`
+            is the run's directory.
+
+    Returns:
+        The path of the program: `policy.py` in the run's directory, or the copy. Run it by giving
+        this path as `policy`.
+
+    Raises:
+        UsageError: If an option is invalid, or the output file exists already.
+        PlannerError: If the request fails, or the reply has no valid program that defines
+            `run(robo)`.
     """
+    # Imported here, to keep the simulator and Pillow out of `rpent --help`.
+    from rpent_nb.record.writer import POLICY
     from rpent_nb.session.progress import check_run_options
     from rpent_nb.session.session import Session
 
-    keywords, copy = for_play(options) | {"policy_mode": "generate"}, None
+    keywords = for_play(options) | {"policy_mode": "generate"}
+    copy_path = None
     if "policy" in keywords:
         raise UsageError("generate writes a policy. To run one, use run --policy.")
-    if (out := Path(os.path.expanduser(keywords.get("output_dir", "")))).suffix.lower() == ".py":
+    out = Path(os.path.expanduser(keywords.get("output_dir", "")))
+    if out.suffix.lower() == ".py":
         if out.exists() or not out.parent.is_dir():
             raise UsageError(f"Can't write {out}: choose a new file in a folder that exists.")
-        copy = out.absolute()
+        copy_path = out.absolute()
         del keywords["output_dir"]
     elif "output_dir" in keywords and (out / POLICY).exists():
         raise UsageError(f"{out / POLICY} exists already. Choose another output directory.")
     check_run_options(keywords)
     with Session(**keywords) as session:
         path = _policy_of(session.run())
-    if copy:
-        copy.write_bytes(path.read_bytes())
-    return copy or path
+    if copy_path:
+        copy_path.write_bytes(path.read_bytes())
+    return copy_path or path
 
 
 def _policy_of(result: "Result") -> Path:
+    """Return the path of the program that a run wrote, or raise `PlannerError` if it is invalid."""
     from rpent_nb.export.policy_file import read_policy
+    from rpent_nb.record.writer import POLICY, TRANSCRIPT
 
     if result.planner_error:
         raise PlannerError(result.planner_error)
     if not (path := result.output_dir / POLICY).exists():
-        cut = " It was cut off at the token limit." * (result.termination_reason == "max_tokens")
+        truncation_note = ""
+        if result.termination_reason == "max_tokens":
+            truncation_note = " It was cut off at the token limit."
         raise PlannerError(
-            f"The reply held no whole program that defines run(robo).{cut} "
+            f"The reply held no whole program that defines run(robo).{truncation_note} "
             f"See {result.output_dir / TRANSCRIPT}."
         )
     try:

@@ -1,7 +1,8 @@
-"""Which options a fork or a reopened session takes over.
+"""Which options a fork or a reopened session inherits.
 
-A key stays with its provider. A run directory may come from anybody, so it never chooses code to
-import or run, a file to read, an address to send a key to, or how code is confined.
+An API key is never passed on to another provider. A run directory may come from anybody, so it
+never chooses code to import or run, a file to read, an address to send a key to, or how code is
+confined.
 """
 
 import contextlib
@@ -17,11 +18,12 @@ from rpent_nb.config.options import (
 )
 from rpent_nb.errors import ConfigError, UsageError, short_repr
 from rpent_nb.record.result import Result
-from rpent_nb.runner import planner as planners
+from rpent_nb.runner.planner import Planner, configure, find_planner
 
 _PATHS = ("plan", "policy", "replay", "memory_dir", "system_prompt_file", "user_prompt_file")
 _CODE = ("vla", "tools", *ENDPOINTS)
 _UNTRUSTED = ("base_url", "api_key_env", *_PATHS, *_CODE)
+# Giving either option of a pair drops the inherited values of both.
 _EITHER_OR = (
     ("system_prompt", "system_prompt_file"),
     ("user_prompt", "user_prompt_file"),
@@ -30,17 +32,29 @@ _EITHER_OR = (
 
 
 def for_fork(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """A run's keywords, with changes. Another planner keeps none of the old one's own options."""
+    """Return the keywords for a fork of a run.
+
+    A different planner inherits no planner options except `max_turns`, and a different provider
+    inherits no key.
+
+    Args:
+        old: The original run's keywords, by main name.
+        changes: The keywords given for the fork, which take precedence.
+    """
     CATALOG.discover({**old, **changes})
     new, kept = Options.given(changes), dict(old)
     for pair in _EITHER_OR:
         if new.keys() & pair:
             kept = _without(kept, *pair)
-    planner, name = planners.find_planner(old)
-    other, other_name = planners.find_planner({**kept, **new})
+    planner, name = find_planner(old)
+    other, other_name = find_planner({**kept, **new})
     if other_name != name:
-        limit = ["max_turns"] if other.uses("max_turns") else []
-        kept = {key: v for key, v in kept.items() if key in limit or not _is_planners(key)}
+        carried_over = ["max_turns"] if other.uses("max_turns") else []
+        kept = {
+            key: value
+            for key, value in kept.items()
+            if key in carried_over or not _is_planner_option(key)
+        }
     elif "base_url" not in kept and "model" in new:
         before, after = (_provider(planner, {**k, "planner": name}) for k in (old, new))
         if before not in (None, after):
@@ -51,21 +65,31 @@ def for_fork(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
 
 
 def for_session(saved: Result, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """The keywords that reopen a saved run, apart from its planner's."""
+    """Return the keywords that reopen a saved run as a session, without its planner's options.
+
+    Paths, addresses and code in the saved options are left out, with a warning.
+
+    Raises:
+        UsageError: If `changes` would alter the episode, such as its task or seed.
+    """
     episode = saved.episode_options
     new = Options.given(changes)
     for name, value in {"bddl": None, "robot_model": saved.robot_model, **episode}.items():
         if name in new and not _is_same(saved.robot, name, new[name], value):
             raise UsageError(f"A reopened run keeps its {name}, which is {short_repr(value)}.")
-    kept = {key: value for key, value in _chosen(saved).items() if not _is_planners(key)}
-    if left_out := _untrusted(kept, new):
+    kept = {
+        key: value
+        for key, value in _saved_non_defaults(saved).items()
+        if not _is_planner_option(key)
+    }
+    if left_out := _describe_untrusted(kept, new):
         message = f"Paths, addresses and code are not taken from a saved run. It had {left_out}."
         warnings.warn(message, stacklevel=4)
     if (endpoint := f"{kept.get('perception')}_endpoint") in ENDPOINTS and endpoint not in new:
         del kept["perception"]
     if "tools" not in new:
-        off = kept.get("disabled_tools", ())
-        kept["disabled_tools"] = [name for name in off if name not in saved.user_tools]
+        disabled = kept.get("disabled_tools", ())
+        kept["disabled_tools"] = [name for name in disabled if name not in saved.user_tools]
     return {
         **_without(kept, *_untrusted_names(), "planner", "sandbox", *TERMINAL_ONLY),
         **episode,
@@ -74,7 +98,16 @@ def for_session(saved: Result, changes: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def for_run(saved: Result | None, given: Mapping[str, Any]) -> dict[str, Any]:
-    """A run's keywords. In a reopened session, the saved planner's apply unless one is named."""
+    """Return a run's keywords, with the saved planner and its options unless a planner is given.
+
+    Args:
+        saved: The result that the session was reopened from, or None for a new session.
+        given: The keywords given for the run, which take precedence.
+
+    Raises:
+        UsageError: If the saved planner needs code, a path, an address or a variable that was not
+            given again.
+    """
     if saved is None or saved.planner is None or "planner" in given:
         return dict(given)
     name = saved.planner.name
@@ -85,8 +118,10 @@ def for_run(saved: Result | None, given: Mapping[str, Any]) -> dict[str, Any]:
         )
     with contextlib.suppress(UsageError):  # Starting the run says what is wrong with the planner.
         CATALOG.load("planner", name)
-    kept = {key: value for key, value in _chosen(saved).items() if _is_planners(key)}
-    if left_out := _untrusted(kept, given):
+    kept = {
+        key: value for key, value in _saved_non_defaults(saved).items() if _is_planner_option(key)
+    }
+    if left_out := _describe_untrusted(kept, given):
         raise UsageError(
             f"Addresses, variables and paths are not taken from a saved run. It had {left_out}. "
             "Give that again, or name a planner to begin from its defaults."
@@ -94,15 +129,15 @@ def for_run(saved: Result | None, given: Mapping[str, Any]) -> dict[str, Any]:
     return {**_without(kept, "api_key"), "planner": name, **given}
 
 
-def _provider(planner: planners.Planner, keywords: Mapping[str, Any]) -> str | None:
-    """What tells providers apart, or None where no model names one."""
+def _provider(planner: Planner, keywords: Mapping[str, Any]) -> str | None:
+    """Return the provider's base URL variable, which identifies it, or None if that is unknown."""
     try:
-        return planner.access(planners.configure(planner, keywords)).url_variable
+        return planner.access(configure(planner, keywords)).url_variable
     except ConfigError:
         return None
 
 
-def _is_planners(name: str) -> bool:
+def _is_planner_option(name: str) -> bool:
     return Options.flag(name).scope == "planner"
 
 
@@ -111,12 +146,13 @@ def _without(keywords: Mapping[str, Any], *names: str) -> dict[str, Any]:
 
 
 def _is_same(robot: str, name: str, given: Any, recorded: Any) -> bool:
+    """Return whether a given value equals the one that the saved run recorded."""
     if CATALOG[name].group:
         return Options.build(robot=robot, **{name: given}).recordable()[name] == recorded
     return str(given).lower() == str(recorded).lower()
 
 
-def _chosen(saved: Result) -> dict[str, Any]:
+def _saved_non_defaults(saved: Result) -> dict[str, Any]:
     """Return the saved options that differ from their defaults.
 
     The episode's are left out, except a robot's paths and addresses, which need a warning.
@@ -134,6 +170,7 @@ def _untrusted_names() -> list[str]:
     return [*_UNTRUSTED, *(name for name, spec in CATALOG.items() if spec.is_untrusted)]
 
 
-def _untrusted(kept: Mapping[str, Any], given: Mapping[str, Any]) -> str:
+def _describe_untrusted(kept: Mapping[str, Any], given: Mapping[str, Any]) -> str:
+    """Describe the saved values that can't be inherited and were not given again."""
     names = (name for name in _untrusted_names() if name in kept and name not in given)
     return ", ".join(f"{name}={short_repr(kept[name], 200)}" for name in names)

@@ -1,4 +1,4 @@
-"""One episode from a command line, watched as it goes. The CLI and the magic share this."""
+"""Run one episode and report its events as they happen, for the CLI and `%rpent`."""
 
 import contextlib
 import queue
@@ -16,7 +16,14 @@ from rpent_nb.session.session import Session
 
 
 def check_run_options(keywords: Mapping[str, Any]) -> Options:
-    """Find what is wrong with a run's options before anything slow starts."""
+    """Validate a run's task, planner and options before anything slow starts.
+
+    Returns:
+        The run's options.
+
+    Raises:
+        UsageError: If the run could not start.
+    """
     keywords = with_replayed_episode(keywords)
     find_task(Options.build(**keywords))
     return planners.resolve_planner(keywords)[1]
@@ -29,10 +36,18 @@ def run_with_progress(
     steer: Callable[[Run, Callable[[], None]], None] | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Result:
-    """Run the session's planner, and pass its events to `show`, in batches, on this thread.
+    """Run the session's planner to the end, and report its events on the calling thread.
 
-    An interrupt stops the run, whose result is then returned like any other. `steer` gets the run
-    first, and a function to call whenever the events so far should be shown.
+    Args:
+        session: The session to run on.
+        show: Called with each batch of new events.
+        interval_s: The time between batches.
+        steer: Called once the run has started, with the run and a function that shows the events so
+            far. It may block while it passes a person's input to the run.
+        options: Keywords for `Session.start`.
+
+    Returns:
+        The run's result. Ctrl-C stops the run, and its result is returned like any other.
     """
     events: queue.SimpleQueue[Event] = queue.SimpleQueue()
 

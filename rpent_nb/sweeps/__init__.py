@@ -1,1 +1,1 @@
-"""Many episodes, on worker processes or a Ray cluster, and their tables."""
+"""Run many episodes on worker processes or a Ray cluster, and tabulate their results."""

@@ -1,4 +1,4 @@
-"""Give every attempt a whole result, however its worker ended."""
+"""Make sure that every attempt at an episode has a complete result, however its worker ended."""
 
 from pathlib import Path
 from typing import Any
@@ -12,19 +12,23 @@ from rpent_nb.sweeps.worker_config import INPUTS, WorkerConfig
 
 
 def conclude(
-    directory: Path, entry: Entry, recipe: WorkerConfig, last: Result | None, fault: str | None
+    directory: Path, entry: Entry, config: WorkerConfig, last: Result | None, fault: str | None
 ) -> Result:
-    """An attempt's result, as it is left on disk.
+    """Complete an attempt's result, save it if it changed, and return it.
 
     Args:
-        last: What the worker last reported. It stands in for files that never arrived.
-        fault: The error of a run that has no ending of its own. With None, it was stopped.
+        directory: The attempt's run directory.
+        entry: The episode that was attempted.
+        config: The configuration that it ran with.
+        last: The result that the worker last reported. It is used if no files arrived.
+        fault: The error to record if the run has no termination reason. With None, such a run is
+            recorded as stopped.
     """
     saved = read_result(directory)
-    result = saved or _stand_in(directory, entry, recipe, last)
-    # The worker had copies of these.
-    named = {name: recipe.record.options[name] for name in (*INPUTS, "vla", "tools")}
-    changes: dict[str, Any] = {"options": {**result.options, **named}}
+    result = saved or _placeholder_result(directory, entry, config, last)
+    # The worker ran on copies of these, so record the originals' names.
+    originals = {name: config.record.options[name] for name in (*INPUTS, "vla", "tools")}
+    changes: dict[str, Any] = {"options": {**result.options, **originals}}
     if result.termination_reason is None and fault is None:
         changes["termination_reason"] = "stopped"
     elif result.termination_reason is None:
@@ -35,19 +39,22 @@ def conclude(
     return result
 
 
-def _stand_in(directory: Path, entry: Entry, recipe: WorkerConfig, last: Result | None) -> Result:
+def _placeholder_result(
+    directory: Path, entry: Entry, config: WorkerConfig, last: Result | None
+) -> Result:
+    """Build a result for an attempt that saved none."""
     directory.mkdir(parents=True, exist_ok=True)
     (directory / TRACE).touch()
     if last:
         lost = {"storage": StorageInfo(), "termination_reason": None, "finish_status": None}
         return last.model_copy(update=lost)
     return Result(
-        robot=recipe.keywords["robot"],
-        robot_model=recipe.keywords.get("robot_model"),
+        robot=config.keywords["robot"],
+        robot_model=config.keywords.get("robot_model"),
         suite=entry.suite,
         task=entry.task,
         seed=entry.seed,
         instruction="",
-        options=recipe.record.options,
+        options=config.record.options,
         output_dir=directory,
     )

@@ -21,7 +21,17 @@ _MAX_BYTES = 2**20
 
 
 def read(path: Path, flags: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """Each table's options, over the flags, over the options that stand before the first table."""
+    """Read a TOML file with a table of options for each configuration.
+
+    A configuration's own table overrides command-line flags, and flags override the keys at the top
+    of the file. Paths are relative to the file.
+
+    Returns:
+        Each configuration's options, by its name.
+
+    Raises:
+        UsageError: If the file can't be read, or has an invalid name or option.
+    """
     name = files.relative_to_cwd(path)
     try:
         content = tomllib.loads(files.read_text(path, _MAX_BYTES, name))
@@ -42,17 +52,26 @@ def read(path: Path, flags: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
 def check(
     tables: Mapping[str, Any], shared: Mapping[str, Any], folder: Path = Path()
 ) -> dict[str, dict[str, Any]]:
-    """Each configuration's options, over the shared ones. Paths are taken from `folder`."""
+    """Validate configurations, and return each one's options by its name.
+
+    Args:
+        tables: Each configuration's own options, by its name.
+        shared: Options for all configurations, which their own override.
+        folder: The folder that relative paths start from.
+
+    Raises:
+        UsageError: If there is no configuration, or a name or an option is invalid.
+    """
     if not tables:
         raise UsageError("There is no configuration. Begin each with its name, as in [small].")
-    found: dict[str, dict[str, Any]] = {}
+    configs: dict[str, dict[str, Any]] = {}
     for name, table in tables.items():
         if not isinstance(name, str) or not NAME.fullmatch(name):
             raise UsageError(
                 f"{short_repr(name)} can't name a configuration, which is a folder. Use up to 64 "
                 "letters, digits, dots, dashes and underscores, with a letter or a digit first."
             )
-        if name.lower() in map(str.lower, found):
+        if name.lower() in map(str.lower, configs):
             raise UsageError(f"Two configurations are named {name}, apart from letter case.")
         if not isinstance(table, Mapping):
             raise UsageError(f"The configuration {name} must be a dictionary of options.")
@@ -61,42 +80,45 @@ def check(
             if isinstance(value, Mapping) and not _is_table_option(key):
                 raise UsageError(f'A name with a dot needs quotes: ["{name}.{key}"].')
         try:
-            found[name] = {**shared, **_options(table, folder)}
+            configs[name] = {**shared, **_options(table, folder)}
         except UsageError as error:
             raise UsageError(f"[{name}]: {error}") from None
-    return found
+    return configs
 
 
-def _key(key: object) -> str:
+def _option_name(key: object) -> str:
     return re.sub(r"[-\s]", "_", str(key).strip().lower().removeprefix("--"))
 
 
 def _is_table_option(key: object) -> bool:
-    name = CATALOG.main_name(_key(key))
+    name = CATALOG.main_name(_option_name(key))
     return name is not None and CATALOG[name].is_table
 
 
 def _load_planner(table: object, folder: Path) -> None:
     """Make the options of a table's planner known, because any table or flag may give them."""
-    for key, value in table.items() if isinstance(table, Mapping) else ():
-        if CATALOG.main_name(_key(key)) == "planner":
+    if not isinstance(table, Mapping):
+        return
+    for key, value in table.items():
+        if CATALOG.main_name(_option_name(key)) == "planner":
             with contextlib.suppress(UsageError):  # Checking the configuration reports it.
                 if isinstance(value, str):
-                    CATALOG.load("planner", str(_beside(folder, value)).strip())
+                    CATALOG.load("planner", str(_resolve_code_path(folder, value)).strip())
                 else:
                     CATALOG.discover({"planner": value})
 
 
-def _beside(folder: Path, code: object) -> object:
-    """A reference to code, with any file in it taken from `folder`."""
+def _resolve_code_path(folder: Path, code: object) -> object:
+    """If a reference to code names a file, resolve that file relative to `folder`."""
     in_file = isinstance(code, str) and IN_A_FILE.search(code)
     return str(folder / os.path.expanduser(str(code))) if in_file else code
 
 
 def _options(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Validate one table's options, and resolve its paths relative to `folder`."""
     keywords: dict[str, Any] = {}
     for key, value in table.items():
-        name = _key(key)
+        name = _option_name(key)
         if name in (*Settings.model_fields, *ALIASES, "robot", "bddl", "output_dir", "out"):
             flag = f"--{name.replace('_', '-')}"
             raise UsageError(f"{name} is the same for all configurations. Give it as {flag}.")
@@ -109,8 +131,8 @@ def _options(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         if isinstance(value, str) and is_path and not is_example(value):
             options[name] = folder / os.path.expanduser(value)
         elif name in ("planner", "vla"):
-            options[name] = _beside(folder, value)
+            options[name] = _resolve_code_path(folder, value)
         elif name == "tools":
-            options[name] = [_beside(folder, one) for one in flattened(value)]
+            options[name] = [_resolve_code_path(folder, source) for source in flattened(value)]
     Options.build(**{name: value for name, value in options.items() if name != "planner"})
     return options

@@ -1,4 +1,4 @@
-"""Hand episodes to workers, watch them, and file what comes back."""
+"""Assign episodes to workers, watch the workers, and store or retry each attempt."""
 
 import contextlib
 import time
@@ -11,26 +11,37 @@ from rpent_nb._util import redaction
 from rpent_nb._util.versions import version
 from rpent_nb.errors import SetupError
 from rpent_nb.record.result import Result
-from rpent_nb.sweeps import attempt as attempts
+from rpent_nb.sweeps.attempt import conclude
 from rpent_nb.sweeps.manifest import Entry
 from rpent_nb.sweeps.progress import SweepProgress
-from rpent_nb.sweeps.protocol import Recipes, WorkerLink, WorkerMessage
+from rpent_nb.sweeps.protocol import WorkerConfigs, WorkerHandle, WorkerMessage
 from rpent_nb.sweeps.schedule import Budget, Queue, Scene
 from rpent_nb.sweeps.settings import Settings
 from rpent_nb.sweeps.store import Store, cost_of, is_finished
 
-_TICK_S = 0.02
-_START_S = 600
-_FALSE_STARTS = 3
-_LONGEST_DELAY_S = 60
-_ERRORS_IN_A_ROW = 10
+_POLL_INTERVAL_S = 0.02
+_START_TIMEOUT_S = 600  # The sweep fails if no worker is ready for this long.
+_MAX_FAILED_STARTS = 3  # It also fails if this many workers in a row die before they are ready.
+_MAX_RETRY_DELAY_S = 60  # The cap on the exponential back-off after a provider's error.
+_MAX_ERRORS_IN_A_ROW = 10  # A configuration is given up after this many failed episodes.
 
 
 @dataclass
 class _Slot:
-    """A worker, and what it is doing."""
+    """A worker and its current episode.
 
-    link: WorkerLink
+    Attributes:
+        worker: The handle on it.
+        ready: Whether it has started up.
+        scene: The scene that it has loaded.
+        entry: The episode that it is running, or None if it is idle.
+        directory: The run directory of that attempt.
+        last: The result in its latest heartbeat.
+        waiting: Whether it is waiting out a rate limit.
+        silent_s: The time since its last message.
+    """
+
+    worker: WorkerHandle
     ready: bool = False
     scene: Scene | None = None
     entry: Entry | None = None
@@ -41,7 +52,7 @@ class _Slot:
 
 
 class Driver:
-    """Runs a queue until it is empty, the money is spent, or what is left keeps failing.
+    """Runs episodes on workers until all are done, the budget is spent, or the rest keep failing.
 
     Attributes:
         given_up: The last error of each configuration that failed too often in a row, or whose
@@ -52,116 +63,156 @@ class Driver:
     def __init__(
         self,
         store: Store,
-        recipes: Recipes,
+        configs: WorkerConfigs,
         settings: Settings,
         budget: Budget,
         progress: SweepProgress,
     ) -> None:
-        self._store, self._recipes, self._settings = store, recipes, settings
-        self._budget, self._progress = budget, progress
+        self._store = store
+        self._configs = configs
+        self._settings = settings
+        self._budget = budget
+        self._progress = progress
         self._slots: list[_Slot] = []
         self._errors = Counter[Entry]()
         self._streaks: dict[str, list[Scene]] = defaultdict(list)
-        self._false_starts, self._unready_s = 0, 0.0
+        self._failed_starts = 0
+        self._unready_s = 0.0
         self.given_up: dict[str, str] = {}
         self.warnings: dict[str, set[str]] = defaultdict(set)
 
-    def run(self, entries: Sequence[Entry], start: Callable[[], WorkerLink], workers: int) -> None:
-        """Whatever ends it, no worker is left, and the episodes under way are set aside."""
-        self._queue, then = Queue(entries), time.monotonic()
+    def run(
+        self, entries: Sequence[Entry], start: Callable[[], WorkerHandle], workers: int
+    ) -> None:
+        """Run the episodes. However this ends, workers are closed and running attempts set aside.
+
+        Args:
+            entries: The episodes to run.
+            start: Starts one worker.
+            workers: The most workers to have at a time.
+
+        Raises:
+            SetupError: If workers don't start, or have another version of rpent-nb.
+        """
+        self._queue = Queue(entries)
+        last_poll = time.monotonic()
         try:
-            while self._busy() or self._wanted():
-                while self._wanted() and len(self._slots) < min(workers, len(entries)):
+            while self._busy() or self._runnable_configs():
+                while self._runnable_configs() and len(self._slots) < min(workers, len(entries)):
                     self._slots.append(_Slot(start()))
-                # A laptop that slept, or a job that was suspended, has no hung workers.
-                passed_s, then = min(time.monotonic() - then, 1), time.monotonic()
+                # Count at most 1 s a poll, so that workers don't look hung after a suspend.
+                elapsed_s = min(time.monotonic() - last_poll, 1)
+                last_poll = time.monotonic()
                 for slot in list(self._slots):
-                    self._hear(slot, passed_s)
-                self._require_a_worker(passed_s)
-                self._hand_out()
+                    self._poll(slot, elapsed_s)
+                self._require_a_worker(elapsed_s)
+                self._assign_episodes()
                 running = sum(cost_of(slot.last) or 0 for slot in self._busy())
                 self._progress.show(self._budget, running, any(s.waiting for s in self._busy()))
-                time.sleep(_TICK_S)
+                time.sleep(_POLL_INTERVAL_S)
         finally:
             with contextlib.ExitStack() as stack:
                 for slot in self._busy():
-                    stack.callback(self._settle, slot, None)
+                    stack.callback(self._finish_attempt, slot, None)
                 for slot in self._slots:
-                    stack.callback(slot.link.close)
+                    stack.callback(slot.worker.close)
 
     def _busy(self) -> list[_Slot]:
         return [slot for slot in self._slots if slot.entry]
 
-    def _wanted(self) -> set[str]:
+    def _runnable_configs(self) -> set[str]:
+        """Return the configurations that have episodes left and may still start them."""
         return set() if self._budget.is_spent else self._queue.configs - self.given_up.keys()
 
-    def _hand_out(self) -> None:
+    def _assign_episodes(self) -> None:
+        """Give an episode to each idle worker, as far as the budget and rate limits allow."""
         for slot in (slot for slot in self._slots if slot.ready and not slot.entry):
             running = {s.entry: cost_of(s.last) or 0 for s in self._slots if s.entry}
-            limited = {s.entry.config for s in self._slots if s.entry and s.waiting}
-            configs = {c for c in self._wanted() - limited if self._budget.allows(c, running)}
+            rate_limited = {s.entry.config for s in self._slots if s.entry and s.waiting}
+            configs = {
+                c
+                for c in self._runnable_configs() - rate_limited
+                if self._budget.allows(c, running)
+            }
             entry = self._queue.take(slot.scene, [s.scene for s in self._slots], configs)
             if entry is None:
                 return
-            slot.directory, slot.scene = self._store.new_attempt(entry), entry.scene
-            slot.entry, slot.last, slot.waiting, slot.silent_s = entry, None, False, 0
-            slot.link.run(entry, slot.directory)
+            slot.directory = self._store.new_attempt(entry)
+            slot.scene = entry.scene
+            slot.entry = entry
+            slot.last = None
+            slot.waiting = False
+            slot.silent_s = 0
+            slot.worker.run(entry, slot.directory)
 
-    def _hear(self, slot: _Slot, passed_s: float) -> None:
-        messages, limit_s = slot.link.poll(), self._settings.hang_timeout_s
-        slot.silent_s = 0 if messages else slot.silent_s + passed_s
+    def _poll(self, slot: _Slot, elapsed_s: float) -> None:
+        """Handle a worker's messages, and drop the worker if it has hung or failed."""
+        messages = slot.worker.poll()
+        limit_s = self._settings.hang_timeout_s
+        slot.silent_s = 0 if messages else slot.silent_s + elapsed_s
         if slot.entry and slot.silent_s > limit_s:
             text = f"The worker gave no sign of life for {limit_s:g} s."
             messages = [WorkerMessage(kind="lost", text=text)]
         for message in messages:
             if message.kind == "ready":
-                if message.text != (ours := version("rpent-nb")):
-                    raise SetupError(f"A worker has rpent-nb {message.text}. Install {ours} there.")
-                slot.ready, self._false_starts = True, 0
+                if message.text != (driver_version := version("rpent-nb")):
+                    raise SetupError(
+                        f"A worker has rpent-nb {message.text}. Install {driver_version} there."
+                    )
+                slot.ready = True
+                self._failed_starts = 0
             elif message.kind == "beat":
                 slot.waiting = message.waiting
                 if message.result:
                     slot.last = Result(**message.result, output_dir=slot.directory)
             elif message.kind == "lost" or message.text:
-                return self._lose(slot, message.text)
-            elif self._settle(slot, "The run left no result.").error_kind == "machine":
-                return self._lose(slot, "")
+                return self._drop_worker(slot, message.text)
+            elif self._finish_attempt(slot, "The run left no result.").error_kind == "machine":
+                return self._drop_worker(slot, "")
 
-    def _lose(self, slot: _Slot, why: str) -> None:
-        slot.link.close()
+    def _drop_worker(self, slot: _Slot, why: str) -> None:
+        """Close a worker, and record `why` as the error of any episode that it was running."""
+        slot.worker.close()
         if slot.entry:
-            self._settle(slot, why)
+            self._finish_attempt(slot, why)
         self._slots.remove(slot)
-        self._false_starts += not slot.ready
-        if self._false_starts >= _FALSE_STARTS and not any(s.ready for s in self._slots):
-            raise SetupError(f"Workers don't start. {self._public(why)}")
+        if not slot.ready:
+            self._failed_starts += 1
+        if self._failed_starts >= _MAX_FAILED_STARTS and not any(s.ready for s in self._slots):
+            raise SetupError(f"Workers don't start. {self._redact(why)}")
 
-    def _require_a_worker(self, passed_s: float) -> None:
-        self._unready_s = 0 if any(s.ready for s in self._slots) else self._unready_s + passed_s
-        if self._unready_s > _START_S:
-            raise SetupError(f"No worker has started in {_START_S} s. Is a core free?")
+    def _require_a_worker(self, elapsed_s: float) -> None:
+        self._unready_s = 0 if any(s.ready for s in self._slots) else self._unready_s + elapsed_s
+        if self._unready_s > _START_TIMEOUT_S:
+            raise SetupError(f"No worker has started in {_START_TIMEOUT_S} s. Is a core free?")
 
-    def _public(self, text: str) -> str:
-        return redaction.redact(text, [key for r in self._recipes.values() for key in r.secrets])
+    def _redact(self, text: str) -> str:
+        return redaction.redact(text, [key for r in self._configs.values() for key in r.secrets])
 
-    def _settle(self, slot: _Slot, fault: str | None) -> Result:
-        """File a slot's attempt. If it has no ending, that is `fault`, or else it was stopped."""
+    def _finish_attempt(self, slot: _Slot, fault: str | None) -> Result:
+        """Keep a slot's attempt, or set it aside and perhaps queue a retry.
+
+        If the run has no termination reason, it gets the error `fault`, or with None is `stopped`.
+        """
         assert slot.entry
         entry, slot.entry = slot.entry, None
-        recipe, fault = self._recipes[entry.config], fault and self._public(fault)
-        result = attempts.conclude(slot.directory, entry, recipe, slot.last, fault)
+        config = self._configs[entry.config]
+        fault = fault and self._redact(fault)
+        result = conclude(slot.directory, entry, config, slot.last, fault)
         self._budget.add(entry.config, result)
         if result.termination_reason == "stopped":
             self._store.set_aside(slot.directory)
             return result
-        self._errors[entry] += not is_finished(result)
+        if not is_finished(result):
+            self._errors[entry] += 1
         self.warnings[entry.config].update(result.warnings)
         may_retry = self._errors[entry] <= self._settings.episode_retries
         if result.provider_fault == "quota":
-            self.given_up[entry.config], may_retry = result.planner_error or "", False
+            self.given_up[entry.config] = result.planner_error or ""
+            may_retry = False
         if not is_finished(result) and may_retry:
             self._store.set_aside(slot.directory)
-            delay_s = min(2 ** self._errors[entry], _LONGEST_DELAY_S)
+            delay_s = min(2 ** self._errors[entry], _MAX_RETRY_DELAY_S)
             self._queue.put_back(entry, delay_s if result.error_kind == "provider" else 0)
         else:
             self._store.keep(entry, slot.directory)
@@ -170,11 +221,14 @@ class Driver:
         return result
 
     def _count_streak(self, entry: Entry, result: Result) -> None:
-        """A wrong key would fail every episode in turn. One bad task does not stop the rest."""
+        """Give up on a configuration whose episodes keep failing, as with a wrong key.
+
+        The errors must span several scenes, so that one bad task does not stop the rest.
+        """
         streak = self._streaks[entry.config]
         if is_finished(result):
             streak.clear()
         elif self._errors[entry] > self._settings.episode_retries:
             streak.append(entry.scene)
-            if len(streak) >= _ERRORS_IN_A_ROW and len(set(streak)) > 1:
+            if len(streak) >= _MAX_ERRORS_IN_A_ROW and len(set(streak)) > 1:
                 self.given_up[entry.config] = result.planner_error or ""

@@ -1,4 +1,4 @@
-"""A sweep's tables as short texts, for the terminal, the notebook and the report alike."""
+"""Format a sweep's tables as text, for the terminal, the notebook and the HTML report."""
 
 import math
 from typing import Any
@@ -7,16 +7,17 @@ from rpent_nb.sweeps.results import Sweep
 from rpent_nb.sweeps.tables import LEVELS, MARKS
 
 Rows = list[dict[str, str]]
-"""Each row's texts, by heading."""
+"""A table: for each row, the text of each cell by its column heading."""
 
 
 def summary(sweep: Sweep, by: str) -> Rows:
-    """With `suite`, a configuration of several suites has a last row for all of them."""
+    """Format `Sweep.summary`. By `suite`, a configuration with several gets an `all` row too."""
     rows = sweep.summary(by).to_dict("records")
-    for total in sweep.summary("config").to_dict("records") if by == "suite" else ():
-        own = [n for n, row in enumerate(rows) if row["config"] == total["config"]]
-        if len(own) > 1:
-            rows.insert(own[-1] + 1, {**total, "suite": "all"})
+    totals = sweep.summary("config").to_dict("records") if by == "suite" else []
+    for total in totals:
+        positions = [n for n, row in enumerate(rows) if row["config"] == total["config"]]
+        if len(positions) > 1:
+            rows.insert(positions[-1] + 1, {**total, "suite": "all"})
     return [
         {
             **{key.capitalize(): str(row[key]) for key in LEVELS[by]},
@@ -33,7 +34,7 @@ def summary(sweep: Sweep, by: str) -> Rows:
 
 
 def comparisons(sweep: Sweep) -> Rows:
-    """Each further configuration against the first."""
+    """Format a comparison of each later configuration with the first. With one, it is empty."""
     first, *others = sweep.configs
     rows: list[dict[str, Any]] = []
     for other in others:
@@ -62,7 +63,7 @@ def comparisons(sweep: Sweep) -> Rows:
 
 
 def marks(row: dict[str, Any]) -> str:
-    """How many of a row's episodes can't be set beside plain ones."""
+    """Format a row's counts of episodes that aren't comparable, such as `2 privileged`."""
     return ", ".join(f"{row[mark]} {mark}" for mark in MARKS if row[mark])
 
 
@@ -71,9 +72,9 @@ def _errors(row: dict[str, Any]) -> str:
     return f"{row['errors']}{unanswered}"
 
 
-def _number(value: float, form: str) -> str:
-    return "" if math.isnan(value) else form.format(value)
+def _number(value: float, template: str) -> str:
+    return "" if math.isnan(value) else template.format(value)
 
 
-def _interval(row: dict[str, Any], form: str) -> str:
-    return " to ".join(filter(None, (_number(row[end], form) for end in ("low", "high"))))
+def _interval(row: dict[str, Any], template: str) -> str:
+    return " to ".join(filter(None, (_number(row[end], template) for end in ("low", "high"))))

@@ -1,4 +1,4 @@
-"""`rp.sweep`: run whatever a directory still lacks."""
+"""`rp.sweep`, which runs the episodes that a sweep's directory does not have yet."""
 
 import contextlib
 import functools
@@ -19,69 +19,86 @@ from rpent_nb.sweeps.store import TABLE, Store, is_finished
 
 
 def sweep(**options: Any) -> Sweep:
-    """Run many episodes, and return their results. The same call again runs only what is left.
-
-    An interrupt sets the episodes under way aside, and is raised again.
+    """Run many episodes in parallel. Calling it again with the same options runs only what is left.
 
     Args:
         **options: The flags of `rpent sweep`, as keywords: `suites`, `tasks`, `seeds`, `workers`,
-            `output_dir`, `planner` and so on. `tasks` and `seeds` take any whole numbers. `config`
-            may also be a dictionary of each configuration's options, by name.
+            `output_dir`, `planner` and so on. `tasks` and `seeds` take a whole number, an iterable
+            of them, or text such as `"0-4,7"`. `config` is a TOML file, or a dictionary of each
+            configuration's options by its name.
+
+    Returns:
+        The results of every episode in the directory, including those of earlier calls. An episode
+        that ends in an error is recorded there, and raises nothing.
+
+    Raises:
+        UsageError: If an option is invalid, a configuration has changed since the directory was
+            begun, another sweep is writing there, or `max_cost_usd` is given for a model with no
+            known price.
+        SetupError: If workers don't start, or the Ray cluster can't be joined.
+        KeyboardInterrupt: On Ctrl-C. Running episodes are set aside, and run again next time.
     """
-    return carry_out(SweepSpec.of(options))
+    return run_sweep(SweepSpec.of(options))
 
 
-def carry_out(plan: SweepSpec) -> Sweep:
-    """The same, for a plan that has been checked."""
-    store = Store(plan.directory)
+def run_sweep(spec: SweepSpec) -> Sweep:
+    """Run the unfinished episodes of a validated spec, write `results.csv`, and return results."""
+    store = Store(spec.directory)
     with store.locked():
-        manifest = plan.manifest
+        manifest = spec.manifest
         if (store.path / SWEEP).exists():
             manifest = Manifest.read(store.path)
-            manifest.take_in(plan.manifest, store.path)
+            manifest.take_in(spec.manifest, store.path)
         manifest.write(store.path)
         store.recover(manifest.entries())
         try:
-            _run(plan, store, manifest.entries())
+            _run(spec, store, manifest.entries())
         finally:
             results = Sweep(store.path)
             results.to_csv(store.path / TABLE)
     return results
 
 
-def _run(plan: SweepSpec, store: Store, entries: Sequence[Entry]) -> None:
-    settings, wanted = plan.settings, set(plan.manifest.entries())
-    budget, records = Budget(settings.max_cost_usd), store.records(entries)
+def _run(spec: SweepSpec, store: Store, entries: Sequence[Entry]) -> None:
+    """Run the spec's unfinished episodes. `entries` has all of the directory's, for the budget."""
+    settings = spec.settings
+    wanted = set(spec.manifest.entries())
+    budget = Budget(settings.max_cost_usd)
+    records = store.records(entries)
     for record in records:
         for result in (record.result, *record.attempts):
             budget.add(record.entry.config, result)
     records = [record for record in records if record.entry in wanted]
     finished = [r.result for r in records if r.result and is_finished(r.result)]
-    # Those that ended in an error before go last, so that they can't hold the rest up again.
-    left = [r.entry for kind in ("not_run", "error") for r in records if r.outcome == kind]
-    if not left:
+    # Episodes that ended in an error before go last, so that they can't hold the rest up again.
+    remaining = [r.entry for kind in ("not_run", "error") for r in records if r.outcome == kind]
+    if not remaining:
         return
     with contextlib.ExitStack() as stack:
         if settings.ray_address:
             cores = stack.enter_context(ray_backend.connected(settings.ray_address))
             workers = settings.workers or cores
-            start: Any = functools.partial(ray_backend.Actor, plan.recipes, settings.hang_timeout_s)
+            start_worker: Any = functools.partial(
+                ray_backend.Actor, spec.recipes, settings.hang_timeout_s
+            )
         else:
-            workers = min(settings.workers or local_backend.room_for_workers(), len(left))
+            workers = min(settings.workers or local_backend.default_worker_count(), len(remaining))
             threads = max(1, local_backend.cores() // workers)
-            start = functools.partial(
-                local_backend.WorkerProcess, plan.recipes, settings.hang_timeout_s, threads
+            start_worker = functools.partial(
+                local_backend.WorkerProcess, spec.recipes, settings.hang_timeout_s, threads
             )
         progress = stack.enter_context(SweepProgress(len(records), finished, quiet=settings.quiet))
-        driver = Driver(store, plan.recipes, settings, budget, progress)
-        driver.run(left, start, workers)
+        driver = Driver(store, spec.recipes, settings, budget, progress)
+        driver.run(remaining, start_worker, workers)
 
     for config, texts in driver.warnings.items():
         for text in sorted(texts):
             warnings.warn(f"In {config}: {text}", stacklevel=4)
     for config, error in driver.given_up.items():
         warnings.warn(f"Gave up on {config}, whose episodes all fail: {error}", stacklevel=4)
-    if budget.is_spent and not all(is_finished(record.result) for record in store.records(left)):
+    if budget.is_spent and not all(
+        is_finished(record.result) for record in store.records(remaining)
+    ):
         if budget.unpriced:
             raise UsageError(
                 f"The model of {', '.join(sorted(budget.unpriced))} has no known price, so "

@@ -1,4 +1,4 @@
-"""A worker as a child of this process."""
+"""Run a sweep worker as a child process on this machine."""
 
 import contextlib
 import json
@@ -17,60 +17,60 @@ from pathlib import Path
 import psutil
 
 from rpent_nb.sweeps.manifest import Entry
-from rpent_nb.sweeps.protocol import Recipes, WorkerMessage
+from rpent_nb.sweeps.protocol import WorkerConfigs, WorkerMessage
 
-_WORKER_BYTES = 1.5 * 2**30
-_LAST_WORDS = 600
+_WORKER_BYTES = 1.5 * 2**30  # The memory to allow for each worker.
+_OUTPUT_TAIL_BYTES = 600  # How much of a dead worker's output goes into the error message.
 
 
 def cores() -> int:
-    """Those that this process may use."""
+    """Return the number of CPU cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def room_for_workers() -> int:
-    """How many this machine has the cores and the memory for."""
+def default_worker_count() -> int:
+    """Return how many workers this machine has the cores and free memory for, at least 1."""
     return max(1, min(cores(), int(psutil.virtual_memory().available / _WORKER_BYTES)))
 
 
 class WorkerProcess:
-    """Implements `Link`. The worker dies with this process, and Ctrl-C does not reach it.
+    """A `WorkerHandle` on a child process, which dies with this one and does not get Ctrl-C.
 
     Args:
-        threads: How many it may draw on.
+        configs: What the worker needs for each configuration.
+        hang_timeout_s: How long a run may take to close, beyond its planner's wind-down and video.
+        threads: How many threads it may use for software rendering.
 
     Attributes:
-        folder: The worker's temporary files, which go with it.
+        folder: The worker's temporary folder, which is deleted when it ends.
     """
 
-    def __init__(self, recipes: Recipes, hang_timeout_s: float, threads: int) -> None:
+    def __init__(self, configs: WorkerConfigs, hang_timeout_s: float, threads: int) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="rpent-"))
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
-        self._connection, theirs = multiprocessing.Pipe()
-        self._messages, self._orders = (
-            queue.SimpleQueue[WorkerMessage](),
-            queue.SimpleQueue[bytes](),
-        )
+        self._connection, child_end = multiprocessing.Pipe()
+        self._messages = queue.SimpleQueue[WorkerMessage]()
+        self._requests = queue.SimpleQueue[bytes]()
         # With 0, Mesa draws on the calling thread.
-        limits = {"LP_NUM_THREADS": str(threads * (threads > 1)), "OPENBLAS_NUM_THREADS": "1"}
-        words = ["-P", "-m", f"{__package__}.worker", str(theirs.fileno()), str(self.folder)]
-        with theirs:
+        limits = {"LP_NUM_THREADS": str(threads if threads > 1 else 0), "OPENBLAS_NUM_THREADS": "1"}
+        arguments = ["-P", "-m", f"{__package__}.worker", str(child_end.fileno()), str(self.folder)]
+        with child_end:
             self._process = subprocess.Popen(
-                [sys.executable, *words],
+                [sys.executable, *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=subprocess.STDOUT,
                 env={**limits, **os.environ, "TMPDIR": str(self.folder)},
-                pass_fds=[theirs.fileno()],
+                pass_fds=[child_end.fileno()],
                 start_new_session=True,
             )
-        self._orders.put(pickle.dumps((sys.path, recipes, hang_timeout_s)))
+        self._requests.put(pickle.dumps((sys.path, configs, hang_timeout_s)))
         self._threads = [threading.Thread(target=f, daemon=True) for f in (self._read, self._write)]
         for thread in self._threads:
             thread.start()
 
     def run(self, entry: Entry, directory: Path) -> None:
-        self._orders.put(pickle.dumps((entry, directory)))
+        self._requests.put(pickle.dumps((entry, directory)))
 
     def poll(self) -> list[WorkerMessage]:
         return [self._messages.get() for _ in range(self._messages.qsize())]
@@ -79,7 +79,7 @@ class WorkerProcess:
         if self._output.closed:
             return
         self._kill()
-        self._orders.put(b"")
+        self._requests.put(b"")
         for thread in self._threads:
             thread.join(1)
         self._process.wait()
@@ -89,25 +89,28 @@ class WorkerProcess:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _kill(self) -> None:
-        if self._process.returncode is None:  # Once it is reaped, its number may be another's.
+        if self._process.returncode is None:  # Once it is reaped, its pid may be reused.
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
 
     def _write(self) -> None:
         with contextlib.suppress(OSError):
-            while order := self._orders.get():
-                self._connection.send_bytes(order)
+            while request := self._requests.get():
+                self._connection.send_bytes(request)
 
     def _read(self) -> None:
+        """Queue the worker's messages. When it ends, queue `lost` with the end of its output."""
         with contextlib.suppress(EOFError, OSError):
             while True:
                 self._messages.put(WorkerMessage(**json.loads(self._connection.recv_bytes())))
         self._kill()
         code = self._process.wait()
         how = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
-        with contextlib.suppress(ValueError):  # It has been closed.
-            self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - _LAST_WORDS))
-            # From a whole word on: the start of a key that is cut would escape redaction.
+        with contextlib.suppress(ValueError):  # `close` may have closed the file.
+            self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - _OUTPUT_TAIL_BYTES))
+            # If the output was cut, drop its first word: part of a key would escape redaction.
             words = self._output.read().decode(errors="replace").split()
-            said = " ".join(words[self._output.tell() > _LAST_WORDS :])
-            self._messages.put(WorkerMessage(kind="lost", text=f"The worker {how}. {said}".strip()))
+            if self._output.tell() > _OUTPUT_TAIL_BYTES:
+                words = words[1:]
+            tail = " ".join(words)
+            self._messages.put(WorkerMessage(kind="lost", text=f"The worker {how}. {tail}".strip()))

@@ -15,7 +15,7 @@ from rpent_nb.record.writer import SWEEP
 
 SCHEMA_VERSION = 1
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
-"""Of a configuration or a suite. Each is a folder."""
+"""A valid name for a configuration or a suite, each of which becomes a folder."""
 
 _MAX_BYTES = 2**26
 _MAY_CHANGE = (
@@ -26,7 +26,7 @@ _MAY_CHANGE = (
     "video",
     "base_url",
 )
-"""How the model is reached, and what is kept afterwards."""
+"""Options that may differ on resuming: they only affect how a model is reached or what is saved."""
 
 
 def _default(option: str) -> Any:
@@ -39,18 +39,18 @@ def _may_change(option: str) -> bool:
     return option in _MAY_CHANGE or bool(spec and spec.group and spec.info.for_connection)
 
 
-def _bearing(option: str, value: Any) -> Any:
-    """What bears on results. A service may move, but not come or go."""
+def _significant_part(option: str, value: Any) -> Any:
+    """Return the part of a value that affects results. For a service, only whether it is set."""
     return bool(value) if option in ENDPOINTS else value
 
 
-def _name(text: str) -> str:
+def _check_folder_name(text: str) -> str:
     if not NAME.fullmatch(text):
         raise ValueError("it can't name a folder")
     return text
 
 
-_Name = Annotated[str, AfterValidator(_name)]
+_Name = Annotated[str, AfterValidator(_check_folder_name)]
 
 
 class Entry(NamedTuple):
@@ -63,7 +63,7 @@ class Entry(NamedTuple):
 
     @property
     def scene(self) -> tuple[str, int]:
-        """What a worker loads for it."""
+        """The suite and task, which decide the scene that a worker loads."""
         return self.suite, self.task
 
     def __str__(self) -> str:
@@ -71,12 +71,12 @@ class Entry(NamedTuple):
 
 
 class Configuration(BaseModel):
-    """One planner configuration.
+    """One planner configuration, as `sweep.json` records it.
 
     Attributes:
-        options: Without secrets.
-        hashes: Of the files that options name, and of a planner's own code, by option.
-        versions: Of the packages that it began with.
+        options: Its options as JSON, without secrets.
+        hashes: By option, the hash of the files or the user's code that the option names.
+        versions: The package versions that it was first run with.
         episodes: The seeds, by suite and task.
     """
 
@@ -86,27 +86,29 @@ class Configuration(BaseModel):
     episodes: dict[_Name, dict[NonNegativeInt, list[NonNegativeInt]]] = {}
 
     def identity(self) -> dict[str, Any]:
-        """Whatever could change a result, and is not a default."""
+        """Return the hashes and the non-default options that could change a result."""
         options = {
-            name: _bearing(name, value)
+            name: _significant_part(name, value)
             for name, value in self.options.items()
             if not _may_change(name) and value != _default(name)
         }
         return options | self.hashes
 
     def changes_in(self, other: Self) -> Iterator[str]:
-        """In words, whatever differs that could change a result."""
+        """Yield a description of each difference in `other` that could change a result."""
         for name, new in other.options.items():
             old = self.options.get(name, _default(name))
             if name in self.hashes and name in other.hashes:  # A file may move.
                 if self.hashes[name] != other.hashes[name]:
                     yield f"the content of {name} {short_repr(new)} has changed"
-            elif _bearing(name, old) != _bearing(name, new) and not _may_change(name):
+            elif _significant_part(name, old) != _significant_part(name, new) and not _may_change(
+                name
+            ):
                 yield f"{name} was {short_repr(old)}, and is now {short_repr(new)}"
 
 
 class Manifest(BaseModel):
-    """Every configuration, by name."""
+    """The content of `sweep.json`: the robot, and every configuration by name."""
 
     schema_version: int = SCHEMA_VERSION
     robot: str
@@ -114,7 +116,11 @@ class Manifest(BaseModel):
 
     @classmethod
     def read(cls, directory: Path) -> Self:
-        """Raises `UsageError` unless the directory is a sweep's."""
+        """Read a sweep directory's manifest.
+
+        Raises:
+            UsageError: If the directory is not a sweep's, or the file is damaged.
+        """
         path = directory / SWEEP
         if not path.is_file():
             raise UsageError(
@@ -123,11 +129,11 @@ class Manifest(BaseModel):
         return files.read_model(cls, path, _MAX_BYTES, SCHEMA_VERSION, "damaged")
 
     def write(self, directory: Path) -> None:
-        """Replace the file."""
+        """Write `sweep.json` in a directory, atomically."""
         files.write_atomically(directory / SWEEP, f"{self.model_dump_json()}\n".encode())
 
     def entries(self) -> list[Entry]:
-        """Every episode."""
+        """Return every episode of every configuration."""
         return [
             Entry(name, suite, task, seed)
             for name, config in self.configs.items()
@@ -137,7 +143,17 @@ class Manifest(BaseModel):
         ]
 
     def take_in(self, new: Self, directory: Path) -> None:
-        """Add episodes and configurations. Raises `UsageError` if a known one has changed."""
+        """Merge another manifest's configurations and episodes into this one.
+
+        A changed package version or address only draws a warning.
+
+        Args:
+            new: The manifest of the command that resumes the sweep.
+            directory: The sweep's directory, for messages.
+
+        Raises:
+            UsageError: If the robot differs, or a known configuration has changed.
+        """
         advice = "Run it as before, give it another name in --config, or use another --output-dir."
         if new.robot != self.robot:
             raise UsageError(
@@ -153,14 +169,15 @@ class Manifest(BaseModel):
             if changes := "; ".join(old.changes_in(config)):
                 where = f"The configuration {name} of {files.relative_to_cwd(directory)}"
                 raise UsageError(f"{where} has changed: {changes}. {advice}")
-            then, now = (
-                one.versions | {key: one.options.get(key) for key in ("base_url", *ENDPOINTS)}
-                for one in (old, config)
+            before, now = (
+                side.versions | {key: side.options.get(key) for key in ("base_url", *ENDPOINTS)}
+                for side in (old, config)
             )
-            for what in (what for what in now if then.get(what, now[what]) != now[what]):
+            changed = [item for item in now if item in before and before[item] != now[item]]
+            for item in changed:
                 warnings.warn(
-                    f"The configuration {name} began with {what} {short_repr(then[what])}, "
-                    f"and goes on with {short_repr(now[what])}. Each result records its own.",
+                    f"The configuration {name} began with {item} {short_repr(before[item])}, "
+                    f"and goes on with {short_repr(now[item])}. Each result records its own.",
                     stacklevel=4,
                 )
             for suite, tasks in config.episodes.items():

@@ -14,18 +14,30 @@ from rpent_nb.sweeps.schedule import Budget
 from rpent_nb.sweeps.store import is_finished
 
 _FORMAT = "{n_fmt}/{total_fmt} |{bar:20}| {desc}, {remaining} left"
-_LIVE_S, _LOGGED_S = 0.5, 30
+_LIVE_REFRESH_S = 0.5  # In a terminal or a notebook.
+_LOG_REFRESH_S = 30  # When the output goes to a file or a pipe.
 
 
 class SweepProgress:
-    """Counts the episodes that were asked for, those that were finished earlier included."""
+    """A sweep's progress bar, with the success rate and the cost so far.
+
+    Args:
+        total: The number of episodes that were asked for, including those finished earlier.
+        finished: The results of the episodes that were finished earlier.
+        quiet: Whether to show nothing.
+    """
 
     def __init__(self, total: int, finished: Sequence[Result], *, quiet: bool) -> None:
-        self._solved, self._errors = sum(result.environment_success for result in finished), 0
+        self._solved = sum(result.environment_success for result in finished)
+        self._errors = 0
         self._privileged = any(result.privileged for result in finished)
-        self._done, self._shown = len(finished), 0.0
-        stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr  # That one is red there.
-        self._every_s = _LIVE_S if stream is sys.stdout or stream.isatty() else _LOGGED_S
+        self._done = len(finished)
+        self._refreshed_at = 0.0
+        # Jupyter shows stderr in red.
+        stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
+        self._refresh_s = (
+            _LIVE_REFRESH_S if stream is sys.stdout or stream.isatty() else _LOG_REFRESH_S
+        )
         self._bar = tqdm(
             total=total,
             initial=self._done,
@@ -48,15 +60,25 @@ class SweepProgress:
             self._bar.write(f"{entry}: {printable(result.planner_error or '')}", self._bar.fp)
 
     def show(self, budget: Budget, running_usd: float = 0, limited: bool = False) -> None:
-        """Bring the bar up to date, if that is due."""
-        words = [f"{self._solved / self._done:.0%} solved" if self._done else "starting"]
-        words += ["privileged"] * self._privileged
-        words += [f"{self._errors} in error"] * bool(self._errors)
-        words.append("cost unknown" if budget.unpriced else f"${budget.spent + running_usd:.2f}")
-        words += ["rate-limited"] * limited
-        self._bar.n, self._bar.desc = self._done, ", ".join(words)
-        if time.monotonic() - self._shown > self._every_s:
-            self._shown = time.monotonic()
+        """Update the bar, and redraw it if that is due.
+
+        Args:
+            budget: Has the cost of the attempts that have ended.
+            running_usd: The cost so far of the running episodes.
+            limited: Whether any episode is waiting out a rate limit.
+        """
+        parts = [f"{self._solved / self._done:.0%} solved" if self._done else "starting"]
+        if self._privileged:
+            parts.append("privileged")
+        if self._errors:
+            parts.append(f"{self._errors} in error")
+        parts.append("cost unknown" if budget.unpriced else f"${budget.spent + running_usd:.2f}")
+        if limited:
+            parts.append("rate-limited")
+        self._bar.n = self._done
+        self._bar.desc = ", ".join(parts)
+        if time.monotonic() - self._refreshed_at > self._refresh_s:
+            self._refreshed_at = time.monotonic()
             self._bar.refresh()
 
     def __enter__(self) -> Self:

@@ -1,4 +1,4 @@
-"""What passes between the driver and a worker, wherever that runs."""
+"""The messages between a sweep's driver and its workers, whether local or on Ray."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,19 +9,21 @@ from pydantic import BaseModel
 from rpent_nb.sweeps.manifest import Entry
 from rpent_nb.sweeps.worker_config import WorkerConfig
 
-BEAT_S = 0.5
-Recipes = Mapping[str, WorkerConfig]
+HEARTBEAT_S = 0.5
+"""The time between a busy worker's heartbeats."""
+WorkerConfigs = Mapping[str, WorkerConfig]
+"""What a worker needs for each configuration, by the configuration's name."""
 
 
 class WorkerMessage(BaseModel):
-    """From a worker.
+    """A message from a worker to the driver.
 
     Attributes:
-        kind: It is `ready` once, and gives a `beat` while an episode goes on, until that is `done`.
-            One that is `lost` is of no more use.
-        text: With `ready`, its version. Otherwise, what went wrong, if anything.
-        result: With a beat, the episode's so far.
-        waiting: With a beat, whether the run is waiting out a rate limit.
+        kind: `ready` comes once, at start-up. `beat` is a heartbeat during an episode, and `done`
+            ends the episode. `lost` means that the worker can't be used any more.
+        text: With `ready`, the worker's rpent-nb version. Otherwise, what went wrong, if anything.
+        result: With a heartbeat, the episode's result so far.
+        waiting: With a heartbeat, whether the run is waiting out a rate limit.
     """
 
     kind: Literal["ready", "beat", "done", "lost"]
@@ -30,14 +32,14 @@ class WorkerMessage(BaseModel):
     waiting: bool = False
 
 
-class WorkerLink(Protocol):
-    """The driver's end. No method waits long for the worker."""
+class WorkerHandle(Protocol):
+    """The driver's handle on one worker. No method blocks for long."""
 
     def run(self, entry: Entry, directory: Path) -> None:
-        """Begin an episode, whose files are in `directory` by the time that it is `done`."""
+        """Start an episode. Its files are in `directory` by the time that `done` arrives."""
 
     def poll(self) -> list[WorkerMessage]:
-        """Those that have come."""
+        """Return the messages that have arrived since the last poll."""
 
     def close(self) -> None:
         """End the worker, whatever it is doing."""

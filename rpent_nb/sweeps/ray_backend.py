@@ -1,4 +1,4 @@
-"""Workers on a Ray cluster. Each is the same child process, behind an actor that relays."""
+"""Run sweep workers on a Ray cluster. Each is a `WorkerProcess` on a node, behind a relay actor."""
 
 import contextlib
 import logging
@@ -13,11 +13,11 @@ from typing import Any
 from rpent_nb.errors import SetupError, UsageError, format_error, short_repr
 from rpent_nb.sweeps.local_backend import WorkerProcess
 from rpent_nb.sweeps.manifest import Entry
-from rpent_nb.sweeps.protocol import BEAT_S, Recipes, WorkerMessage
+from rpent_nb.sweeps.protocol import HEARTBEAT_S, WorkerConfigs, WorkerMessage
 
 Files = dict[str, bytes]
 
-_REACH_S = 10
+_CONNECT_TIMEOUT_S = 10
 
 
 def _ray() -> Any:
@@ -29,7 +29,12 @@ def _ray() -> Any:
 
 
 def check(address: str) -> None:
-    """Raise unless Ray is installed and the address could be a cluster's."""
+    """Check that Ray is installed and that an address is well formed, without connecting.
+
+    Raises:
+        SetupError: If Ray is not installed.
+        UsageError: If the address is neither `auto` nor `host:port`.
+    """
     _ray()
     if address != "auto" and not address.rpartition(":")[2].isdecimal():
         raise UsageError(
@@ -40,14 +45,23 @@ def check(address: str) -> None:
 
 @contextlib.contextmanager
 def connected(address: str) -> Iterator[int]:
-    """Join a cluster, unless this process has joined one already. Gives its number of cores."""
+    """Join a cluster for the `with` block, unless this process has joined one already.
+
+    Yields:
+        The cluster's number of CPU cores.
+
+    Raises:
+        SetupError: If the cluster can't be joined.
+    """
     ray = _ray()
     with contextlib.ExitStack() as stack:
         if not ray.is_initialized():
             try:
                 if address != "auto":  # Ray itself would keep trying for many minutes.
                     host, _, port = address.removeprefix("ray://").rpartition(":")
-                    socket.create_connection((host.strip("[]"), int(port)), _REACH_S).close()
+                    socket.create_connection(
+                        (host.strip("[]"), int(port)), _CONNECT_TIMEOUT_S
+                    ).close()
                 ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
             except (OSError, OverflowError, RuntimeError, ray.exceptions.RayError) as error:
                 message = (
@@ -59,10 +73,10 @@ def connected(address: str) -> Iterator[int]:
 
 
 class RayRelay:
-    """On a node: runs episodes in a folder of its own, and hands their files back."""
+    """The actor on a node. It runs episodes in a local folder, and sends their files back."""
 
-    def __init__(self, recipes: Recipes, hang_timeout_s: float) -> None:
-        self._worker = WorkerProcess(recipes, hang_timeout_s, threads=1)
+    def __init__(self, configs: WorkerConfigs, hang_timeout_s: float) -> None:
+        self._worker = WorkerProcess(configs, hang_timeout_s, threads=1)
         self._directory = self._worker.folder / "episode"
 
     def run(self, entry: Entry) -> None:
@@ -70,8 +84,8 @@ class RayRelay:
         self._worker.run(entry, self._directory)
 
     def receive(self) -> tuple[list[WorkerMessage], Files]:
-        """Wait a little for messages. With the last of an episode come its files."""
-        deadline = time.monotonic() + BEAT_S
+        """Wait briefly for messages. Return them, and the episode's files if it has ended."""
+        deadline = time.monotonic() + HEARTBEAT_S
         while not (messages := self._worker.poll()) and time.monotonic() < deadline:
             time.sleep(0.01)
         if not any(message.kind in ("done", "lost") for message in messages):
@@ -88,31 +102,36 @@ class RayRelay:
         return messages, files
 
     def close(self) -> None:
-        """End the worker. One that hangs would not notice that the actor has gone."""
+        """Kill the worker, since a hung one would not notice that the actor has gone."""
         self._worker.close()
 
 
 class Actor:
-    """Implements `Link`. It may wait for a free core for as long as the sweep lasts."""
+    """A `WorkerHandle` on a `RayRelay`. It may wait for a free core for the whole sweep."""
 
-    def __init__(self, recipes: Recipes, hang_timeout_s: float) -> None:
+    def __init__(self, configs: WorkerConfigs, hang_timeout_s: float) -> None:
         self._ray = ray = _ray()
-        kind = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(RayRelay)
-        # By way of the object store, because Ray keeps and reports an actor's own arguments.
-        self._actor = kind.remote(ray.put(recipes), hang_timeout_s)
-        self._answer = self._actor.receive.remote()
-        self._directory, self._started = Path(), False
+        relay_class = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(RayRelay)
+        # The configs hold keys, and Ray keeps and reports an actor's arguments. So pass a
+        # reference into the object store.
+        self._actor = relay_class.remote(ray.put(configs), hang_timeout_s)
+        self._pending_receive = self._actor.receive.remote()
+        self._directory = Path()
+        self._started = False
 
     def run(self, entry: Entry, directory: Path) -> None:
         self._directory = directory
         self._actor.run.remote(entry)
-        self._answer = self._actor.receive.remote()
+        self._pending_receive = self._actor.receive.remote()
 
     def poll(self) -> list[WorkerMessage]:
-        if self._answer is None or not self._ray.wait([self._answer], timeout=0)[0]:
+        if (
+            self._pending_receive is None
+            or not self._ray.wait([self._pending_receive], timeout=0)[0]
+        ):
             return []
         try:
-            messages, files = self._ray.get(self._answer)
+            messages, files = self._ray.get(self._pending_receive)
         except self._ray.exceptions.RayError as error:
             return [WorkerMessage(kind="lost", text=f"Ray lost the worker: {format_error(error)}")]
         self._started = True
@@ -121,10 +140,10 @@ class Actor:
                 (self._directory / name).parent.mkdir(parents=True, exist_ok=True)
                 (self._directory / name).write_bytes(content)
         idle = any(message.kind != "beat" for message in messages)
-        self._answer = None if idle else self._actor.receive.remote()
+        self._pending_receive = None if idle else self._actor.receive.remote()
         return list(messages)
 
     def close(self) -> None:
         if self._started:
-            self._ray.wait([self._actor.close.remote()], timeout=2 * BEAT_S)
+            self._ray.wait([self._actor.close.remote()], timeout=2 * HEARTBEAT_S)
         self._ray.kill(self._actor)

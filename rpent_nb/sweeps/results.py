@@ -21,21 +21,33 @@ _REPORT = "report.html"
 
 
 class Sweep(display.RichDisplay):
-    """A sweep as it was when it was opened. docs/sweeps.md explains the tables' columns.
+    """The results of a sweep, as returned by `rp.sweep` and `rp.load_sweep`.
+
+    It is a snapshot: load it again to see episodes that have ended since. In a notebook it displays
+    as a grid of episodes. docs/sweeps.md explains the columns of its tables.
+
+    Args:
+        directory: The sweep's directory.
 
     Attributes:
+        output_dir: The sweep's directory.
+        manifest: The robot, and each configuration's options and episodes.
         records: One for each episode that was asked for, whether it has run or not.
+
+    Raises:
+        UsageError: If the directory is not a sweep's, or is damaged.
     """
 
     def __init__(self, directory: Path) -> None:
-        self.output_dir, self.manifest = directory, Manifest.read(directory)
+        self.output_dir = directory
+        self.manifest = Manifest.read(directory)
         self.records = Store(directory).records(self.manifest.entries())
         if not self.records:
             raise UsageError(f"{files.relative_to_cwd(directory)} is damaged: it lists no episode.")
 
     @property
     def configs(self) -> list[str]:
-        """The names of its planner configurations."""
+        """The names of the sweep's planner configurations."""
         return list(self.manifest.configs)
 
     @property
@@ -50,42 +62,106 @@ class Sweep(display.RichDisplay):
         return tables.episodes(self.records, self.output_dir)
 
     def to_dataframe(self) -> pd.DataFrame:
-        """A row for each episode."""
+        """Return a new table with a row for each episode, whether it has run or not.
+
+        Returns:
+            The columns begin with `config`, `suite`, `task`, `seed` and `outcome`, which is
+            `solved`, `failed`, `error` or `not_run`. Others give the steps, time, tokens and cost.
+        """
         return self._episodes.copy()
 
     def summary(self, by: str = "suite") -> pd.DataFrame:
-        """Success with its Wilson interval, for each `config`, or its every `suite` or `task`."""
+        """Return success rates, with their 95% Wilson intervals.
+
+        Args:
+            by: `config` for a row for each configuration, or `suite` or `task` to split it further.
+
+        Returns:
+            A table of counts, `success_rate` from 0 to 1, and its interval `low` to `high`. Errors
+            count as unsolved, and episodes that have not run are left out of the rate.
+
+        Raises:
+            UsageError: If `by` is none of these.
+        """
         from rpent_nb.sweeps import tables
 
-        return tables.summary(self._episodes, _keys(by))
+        return tables.summary(self._episodes, _group_columns(by))
 
     def compare(self, a: str, b: str, by: str = "suite") -> pd.DataFrame:
-        """Two configurations on the episodes that both have run: by `suite` or `task`, then all."""
+        """Compare two configurations on the episodes that both have run.
+
+        Args:
+            a: The name of one configuration.
+            b: The name of the configuration to compare it with.
+            by: `suite` or `task` for a row for each, or `config` for the total alone.
+
+        Returns:
+            A table whose last row is the total. `difference` is the success rate of `a` minus that
+            of `b`, `low` to `high` is its 95% interval, and `p_value` is from McNemar's exact test.
+
+        Raises:
+            UsageError: If a configuration or `by` is unknown.
+        """
         from rpent_nb.sweeps import tables
 
-        return tables.comparison(self._episodes, self._known(a), self._known(b), _keys(by)[1:])
+        return tables.comparison(
+            self._episodes, self._check_config(a), self._check_config(b), _group_columns(by)[1:]
+        )
 
     def to_csv(self, path: str | os.PathLike[str]) -> Path:
-        """Write `to_dataframe()`, such that no text becomes a formula in a spreadsheet."""
+        """Write `to_dataframe()` as CSV, escaping text that a spreadsheet would take for a formula.
+
+        Args:
+            path: The file to write or replace.
+
+        Returns:
+            The file's absolute path.
+
+        Raises:
+            UsageError: If the file can't be written.
+        """
         from rpent_nb.sweeps import tables
 
         return _write(path, tables.csv(self._episodes))
 
     def report(self, path: str | os.PathLike[str] | None = None) -> Path:
-        """Write one self-contained HTML page. By default, `report.html` in the sweep."""
+        """Write the sweep's tables and plots as one self-contained HTML page.
+
+        Args:
+            path: The file to write or replace. By default, `report.html` in the sweep's directory.
+
+        Returns:
+            The file's absolute path.
+
+        Raises:
+            UsageError: If the file can't be written.
+        """
         return _write(path or self.output_dir / _REPORT, display.front_end().sweep_report(self))
 
     def load(self, suite: str, task: int, seed: int, config: str | None = None) -> SavedRun:
-        """One episode. `config` is needed only if there are several."""
+        """Open the saved run of one episode.
+
+        Args:
+            suite: The suite's name.
+            task: The task's number in the suite.
+            seed: The episode's seed.
+            config: The configuration's name. It is needed only if there are several.
+
+        Returns:
+            The run, as `rp.load` would return it.
+
+        Raises:
+            UsageError: If `config` is missing or unknown, or the episode has no run.
+        """
         if config is None and len(self.configs) > 1:
             raise UsageError(f"Say which config: {', '.join(self.configs)}.")
-        entry = Entry(self._known(config or self.configs[0]), suite, task, seed)
+        entry = Entry(self._check_config(config or self.configs[0]), suite, task, seed)
         record = next((record for record in self.records if record.entry == entry), None)
         if record is None or record.result is None:
             raise UsageError(f"The sweep has no run of {entry}. See to_dataframe().")
         return SavedRun(record.directory)
 
-    def _known(self, config: str) -> str:
+    def _check_config(self, config: str) -> str:
         if config not in self.configs:
             raise UsageError(unknown_name_message("configuration", config, self.configs))
         return config
@@ -95,17 +171,18 @@ class Sweep(display.RichDisplay):
 
     def __repr__(self) -> str:
         outcomes: list[str] = [record.outcome for record in self.records]
-        words = [f"{outcomes.count('solved')} of {len(outcomes)} solved"]
+        parts = [f"{outcomes.count('solved')} of {len(outcomes)} solved"]
         for outcome, label in (("error", "in error"), ("not_run", "not run")):
-            words += [f"{outcomes.count(outcome)} {label}"] * (outcome in outcomes)
+            if outcome in outcomes:
+                parts.append(f"{outcomes.count(outcome)} {label}")
         results = [record.result for record in self.records if record.result]
         if unanswered := sum(result.provider_fault == "no_answer" for result in results):
-            words.append(f"{unanswered} never answered")
-        words += [mark for mark in MARKS if any(getattr(result, mark) for result in results)]
-        return f"<Sweep of {', '.join(self.configs)}: {', '.join(words)}>"
+            parts.append(f"{unanswered} never answered")
+        parts += [mark for mark in MARKS if any(getattr(result, mark) for result in results)]
+        return f"<Sweep of {', '.join(self.configs)}: {', '.join(parts)}>"
 
 
-def _keys(by: str) -> list[str]:
+def _group_columns(by: str) -> list[str]:
     from rpent_nb.sweeps.tables import LEVELS
 
     if by not in LEVELS:
@@ -125,5 +202,15 @@ def _write(path: str | os.PathLike[str], text: str) -> Path:
 
 
 def load_sweep(directory: str | os.PathLike[str]) -> Sweep:
-    """Open a sweep's directory."""
+    """Read a sweep's results, whether it has ended, is still running or was killed.
+
+    Args:
+        directory: The sweep's directory, which holds `sweep.json`.
+
+    Returns:
+        The results as they are on disk now.
+
+    Raises:
+        UsageError: If the directory is not a sweep's, or is damaged.
+    """
     return Sweep(Path(os.path.expanduser(directory)).absolute())

@@ -1,4 +1,4 @@
-"""What a sweep takes besides the options of a run, declared once."""
+"""The options that only a sweep has, such as its suites, seeds and workers."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -16,9 +16,9 @@ from rpent_nb.errors import UsageError, short_repr, unknown_name_message
 MAX_EPISODES = 100_000
 ALIASES = {"suite": "suites", "task": "tasks", "seed": "seeds"}
 RUN_OPTIONS = OptionNames(CATALOG, lambda spec: spec.name not in (*TERMINAL_ONLY, *ALIASES))
-"""Those that a sweep takes too."""
+"""The options of a run that a sweep takes too."""
 DEFAULTS = {"memory_access": "read"}
-"""Those that differ from a run's."""
+"""A sweep's defaults, where they differ from a single run's."""
 
 _RANGE = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10}))?")
 
@@ -33,6 +33,7 @@ def _names(given: Any) -> list[str]:
 
 
 def _numbers(given: Any) -> list[int]:
+    """Parse whole numbers and ranges such as `0-9,15` into a sorted list without repeats."""
     found: list[int] = []
     for item in _items(given):
         if isinstance(item, bool) or not isinstance(item, str | Integral):
@@ -54,7 +55,7 @@ _Numbers = Annotated[list[Annotated[int, Field(lt=2**32)]], BeforeValidator(_num
 
 
 class Settings(BaseModel):
-    """Which episodes a sweep runs, and on what."""
+    """Which episodes a sweep runs, on which workers, and within what limits."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
@@ -81,27 +82,39 @@ class Settings(BaseModel):
 
     @classmethod
     def split(cls, keywords: Mapping[str, Any]) -> tuple[Self, dict[str, Any]]:
-        """The settings among some keywords, and the rest, as `Options.given` has them."""
-        own: dict[str, Any] = {}
+        """Split keywords into the sweep's settings and the run options, under their main names.
+
+        Raises:
+            UsageError: If a keyword is unknown or given under two names, or a setting is invalid.
+        """
+        settings: dict[str, Any] = {}
         rest = {}
         for keyword, value in keywords.items():
             name = ALIASES.get(keyword, keyword)
             if name not in cls.model_fields:
                 rest[keyword] = value
-            elif name in own and value is not None:
+            elif name in settings and value is not None:
                 raise UsageError(f"Give {name} or {name[:-1]}, not both.")
             elif value is not None and not (isinstance(value, str) and not value.strip()):
-                own[name] = value
+                settings[name] = value
         try:
-            return cls(**own), run_options(rest, cls.model_fields)
+            return cls(**settings), run_options(rest, cls.model_fields)
         except ValidationError as error:
             raise UsageError(f"Bad option {format_validation_error(error)}") from None
 
 
 def run_options(keywords: Mapping[str, Any], others: Iterable[str] = ()) -> dict[str, Any]:
-    """`Options.given`, for the options that mean something in a sweep."""
+    """Normalize keywords as `Options.given` does, refusing options that a sweep does not take.
+
+    Args:
+        keywords: Values by option name or alias.
+        others: More names for the error message to suggest.
+
+    Raises:
+        UsageError: If a keyword is not in `RUN_OPTIONS`.
+    """
     CATALOG.discover(keywords)
     known = {word for name in RUN_OPTIONS for word in (name, *Options.flag(name).aliases)}
-    for keyword in keywords.keys() - known:
-        raise UsageError(unknown_name_message("option", keyword, [*others, *RUN_OPTIONS]))
+    if unknown := keywords.keys() - known:
+        raise UsageError(unknown_name_message("option", unknown.pop(), [*others, *RUN_OPTIONS]))
     return Options.given(keywords)

@@ -1,4 +1,4 @@
-"""From keywords to a checked list of episodes. Whatever is wrong shows before anything starts."""
+"""Turn a sweep's keywords into a validated list of episodes, before anything slow starts."""
 
 import contextlib
 import itertools
@@ -15,7 +15,7 @@ from rpent_nb.env.registry import robot_registry
 from rpent_nb.env.task_lookup import custom_suite_name, find_suite, find_task
 from rpent_nb.episode.tool_table import tool_table
 from rpent_nb.errors import UsageError
-from rpent_nb.runner import planner as planners
+from rpent_nb.runner.planner import find_planner, resolve_planner
 from rpent_nb.sandbox import backends
 from rpent_nb.sweeps import config_file, ray_backend
 from rpent_nb.sweeps.manifest import Manifest
@@ -27,7 +27,14 @@ _UNNAMED = "default"
 
 @dataclass(frozen=True)
 class SweepSpec:
-    """What one command asks for."""
+    """The validated request of one `rpent sweep` command or `rp.sweep` call.
+
+    Attributes:
+        settings: The options that only a sweep has.
+        recipes: What a worker needs for each configuration, by the configuration's name.
+        manifest: The configurations and episodes that were asked for.
+        directory: Where the sweep is saved.
+    """
 
     settings: Settings
     recipes: dict[str, WorkerConfig]
@@ -36,7 +43,11 @@ class SweepSpec:
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Self:
-        """Raises `UsageError` unless every episode could start."""
+        """Build a spec from the keywords of `rp.sweep`.
+
+        Raises:
+            UsageError: If any of its episodes could not start.
+        """
         tables = keywords.get("config")
         in_code = isinstance(tables, Mapping)
         settings, shared = Settings.split({**keywords, "config": None if in_code else tables})
@@ -49,29 +60,31 @@ class SweepSpec:
             ray_backend.check(settings.ray_address)
         episodes = _episodes(fixed, settings, len(configs))
 
-        recipes = {}
+        worker_configs = {}
         for name, given in configs.items():
             given = {**DEFAULTS, **given, "robot": fixed.robot, "bddl": fixed.bddl}
-            with _naming(name if tables else None):
-                recipes[name] = WorkerConfig.of(given, remote=bool(settings.ray_address))
+            with _errors_naming(name if tables else None):
+                worker_configs[name] = WorkerConfig.of(given, remote=bool(settings.ray_address))
                 for suite, tasks in episodes.items():
                     for task in tasks:
-                        options = planners.resolve_planner({**given, "suite": suite, "task": task})[
-                            1
-                        ]
-                tool_table(
-                    find_task(options.model_copy(update={"seed": settings.seeds[0]}))[0], options
-                )
+                        _, options = resolve_planner({**given, "suite": suite, "task": task})
+                robot, _ = find_task(options.model_copy(update={"seed": settings.seeds[0]}))
+                tool_table(robot, options)  # Raises if the options about tools are invalid.
             if options.runs_code:
                 backends.announce(backends.choose(options))
-            recipes[name].record.episodes = {s: dict(tasks) for s, tasks in episodes.items()}
+            worker_configs[name].record.episodes = {s: dict(tasks) for s, tasks in episodes.items()}
         _warn_of_ignored(configs)
-        manifest = Manifest(robot=fixed.robot, configs={n: r.record for n, r in recipes.items()})
-        return cls(settings, recipes, manifest, fixed.output_dir or _default_directory(manifest))
+        manifest = Manifest(
+            robot=fixed.robot, configs={n: r.record for n, r in worker_configs.items()}
+        )
+        return cls(
+            settings, worker_configs, manifest, fixed.output_dir or _default_directory(manifest)
+        )
 
 
 @contextlib.contextmanager
-def _naming(config: str | None) -> Iterator[None]:
+def _errors_naming(config: str | None) -> Iterator[None]:
+    """Prefix any `UsageError` with the configuration's name, if it has one."""
     try:
         yield
     except UsageError as error:
@@ -80,53 +93,59 @@ def _naming(config: str | None) -> Iterator[None]:
         raise UsageError(f"In the configuration {config}: {error}") from None
 
 
-def _episodes(fixed: Options, settings: Settings, configs: int) -> dict[str, dict[int, list[int]]]:
-    robot, seeds = robot_registry.make(fixed.robot), settings.seeds
+def _episodes(
+    fixed: Options, settings: Settings, config_count: int
+) -> dict[str, dict[int, list[int]]]:
+    """Return the seeds by suite and task, having checked that each episode exists."""
+    robot = robot_registry.make(fixed.robot)
+    seeds = settings.seeds
     if fixed.bddl:
         for suite, task in itertools.product(
             settings.suites or [custom_suite_name(fixed.bddl)], settings.tasks or [0]
         ):
-            own = find_task(fixed.model_copy(update={"suite": suite, "task": task}))[1]
-        _limit(configs * len(seeds))
-        return {own.suite: {own.index: seeds}}
+            custom_task = find_task(fixed.model_copy(update={"suite": suite, "task": task}))[1]
+        _check_episode_count(config_count * len(seeds))
+        return {custom_task.suite: {custom_task.index: seeds}}
     if not settings.suites:
         choices = ", ".join([*robot.groups, *robot.suites()])
         raise UsageError(f"No suite was given. Choose from: {choices}.")
-    names = (one for name in settings.suites for one in robot.groups.get(name, [name]))
+    names = (suite for name in settings.suites for suite in robot.groups.get(name, [name]))
     suites = dict.fromkeys(find_suite(robot, name) for name in names)
     tasks = {s: settings.tasks or [task.index for task in robot.tasks(s)] for s in suites}
-    _limit(configs * sum(map(len, tasks.values())) * len(seeds))
-    starts = {robot.initial_state(seed): seed for seed in reversed(seeds)}
+    _check_episode_count(config_count * sum(map(len, tasks.values())) * len(seeds))
+    seed_by_state = {robot.initial_state(seed): seed for seed in reversed(seeds)}
     for suite, numbers in tasks.items():
-        for task, seed in itertools.product(numbers, starts.values()):
+        for task, seed in itertools.product(numbers, seed_by_state.values()):
             robot.task(suite, task, seed)
-    if twin := next((seed for seed in seeds if starts[robot.initial_state(seed)] != seed), None):
+    if duplicate := next(
+        (seed for seed in seeds if seed_by_state[robot.initial_state(seed)] != seed), None
+    ):
+        first = seed_by_state[robot.initial_state(duplicate)]
         warnings.warn(
-            f"Seeds {starts[robot.initial_state(twin)]} and {twin} share an initial state, so the "
-            f"{len(seeds)} seeds give only {len(starts)} different ones. Intervals will be too "
-            "narrow.",
+            f"Seeds {first} and {duplicate} share an initial state, so the {len(seeds)} seeds give "
+            f"only {len(seed_by_state)} different ones. Intervals will be too narrow.",
             stacklevel=4,
         )
     return {suite: dict.fromkeys(numbers, seeds) for suite, numbers in tasks.items()}
 
 
-def _limit(count: int) -> None:
+def _check_episode_count(count: int) -> None:
     if count > MAX_EPISODES:
         raise UsageError(f"That is {count:,} episodes. A sweep has at most {MAX_EPISODES:,}.")
 
 
 def _warn_of_ignored(configs: Mapping[str, Mapping[str, Any]]) -> None:
-    """An option that configurations share needs to mean something to only one of them."""
+    """Warn of each option that no configuration's planner uses."""
     given, used = set[str](), set[str]()
     for options in configs.values():
         given.update(options)
-        used.update(filter(planners.find_planner(options)[0].uses, options))
+        used.update(filter(find_planner(options)[0].uses, options))
     for name in sorted(given - used):
         warnings.warn(f"The planner ignores --{name.replace('_', '-')}.", stacklevel=4)
 
 
 def _default_directory(manifest: Manifest) -> Path:
-    """It follows from the command, so that the same command resumes."""
+    """Derive the directory from the options, so that the same command resumes the same sweep."""
     identities = {name: config.identity() for name, config in manifest.configs.items()}
     suite = manifest.entries()[0].suite
     return Path("runs", f"sweep-{suite}-{files.digest(json.dumps(identities))[:8]}").absolute()

@@ -2,24 +2,32 @@
 
 import math
 
-_Z = 1.959963984540054
+_Z = 1.959963984540054  # The 97.5th percentile of the standard normal distribution.
 
 
 def wilson(solved: int, total: int) -> tuple[float, float]:
-    """Wilson's score interval for a success rate. It is NaN if nothing was run."""
+    """Return Wilson's score interval (low, high) for a success rate, or NaNs if `total` is 0."""
     if not total:
         return math.nan, math.nan
     centre = (solved + _Z**2 / 2) / (total + _Z**2)
     half = _Z / (total + _Z**2) * math.sqrt(solved * (total - solved) / total + _Z**2 / 4)
-    return centre - half if solved else 0.0, centre + half if solved < total else 1.0
+    low = centre - half if solved else 0.0
+    high = centre + half if solved < total else 1.0
+    return low, high
 
 
 def paired_interval(both: int, only_a: int, only_b: int, neither: int) -> tuple[float, float]:
-    """For the rate of a less that of b: method 10 of Newcombe (1998), Stat. Med. 17, 2635."""
-    total, a, b = both + only_a + only_b + neither, both + only_a, both + only_b
+    """Return the interval (low, high) for a's success rate minus b's, on paired episodes.
+
+    This is method 10 of Newcombe (1998), Stat. Med. 17, 2635. The arguments count the pairs by
+    which side solved them. With no pairs, both ends are NaN.
+    """
+    total = both + only_a + only_b + neither
+    a, b = both + only_a, both + only_b
     if not total:
         return math.nan, math.nan
-    cross, spread = both * neither - only_a * only_b, a * (total - a) * b * (total - b)
+    cross = both * neither - only_a * only_b
+    spread = a * (total - a) * b * (total - b)
     corrected = max(cross - total / 2, 0) if cross > 0 else cross
     phi = corrected / math.sqrt(spread) if spread else 0
     (a_low, a_high), (b_low, b_high) = wilson(a, total), wilson(b, total)
@@ -35,7 +43,7 @@ def paired_interval(both: int, only_a: int, only_b: int, neither: int) -> tuple[
 
 
 def mcnemar(only_a: int, only_b: int) -> float:
-    """The p-value of McNemar's exact test, from the pairs that disagree."""
+    """Return the p-value of McNemar's exact test, from the counts of pairs that disagree."""
     from scipy.special import bdtr
 
     return min(1.0, 2 * float(bdtr(min(only_a, only_b), only_a + only_b, 0.5)))

@@ -1,4 +1,4 @@
-"""A sweep's directory. The files are the whole state, and each change to them is one rename."""
+"""A sweep's directory. Its files are the whole state, and each change is one atomic rename."""
 
 import contextlib
 import fcntl
@@ -19,24 +19,25 @@ from rpent_nb.sweeps.manifest import Entry
 Outcome = Literal["solved", "failed", "error", "not_run"]
 
 TABLE = "results.csv"
-_EPISODES, _LOCK = "episodes", ".lock"
+_EPISODES = "episodes"
+_LOCK = ".lock"
 _ATTEMPT = re.compile(r"(seed-\d+)\.attempt-([0-9]{1,9})")
 
 
 def is_finished(result: Result | None) -> bool:
-    """Whether a run counts, and so is never run again."""
-    if result is None or _broke(result):
+    """Return whether a run ended without an error or a stop, and so is never run again."""
+    if result is None or _ended_in_error(result):
         return False
     return result.termination_reason not in (None, "stopped")
 
 
-def _broke(result: Result) -> bool:
-    """Whether it ended in an error, or timed out because the server never answered."""
+def _ended_in_error(result: Result) -> bool:
+    """Return whether a run ended in an error, or timed out because the server never answered."""
     return result.termination_reason == "error" or result.provider_fault is not None
 
 
 def cost_of(result: Result | None) -> float | None:
-    """A run's dollars, or None if its replies have no known price, or no counts."""
+    """Return a run's cost in dollars, or None if its replies lack a price or token counts."""
     stats = result.planner if result else None
     if stats is None or not (
         stats.cost or stats.models or stats.tokens.input + stats.tokens.output
@@ -47,10 +48,13 @@ def cost_of(result: Result | None) -> float | None:
 
 @dataclass(frozen=True)
 class Record:
-    """What the directory holds for one episode.
+    """What a sweep's directory holds for one episode.
 
     Attributes:
-        attempts: The runs that were set aside, or are still going.
+        entry: The episode.
+        directory: Its run directory, which may not exist yet.
+        result: Its result, or None if it has none that can be read.
+        attempts: The results of the attempts that were set aside, or are still running.
     """
 
     entry: Entry
@@ -60,30 +64,41 @@ class Record:
 
     @property
     def outcome(self) -> Outcome:
-        """An error stays an error even if the goal held, because its run was cut short."""
+        """How the episode ended. A run cut short by an error is `error` even if the goal held."""
         if self.result and is_finished(self.result):
             return "solved" if self.result.environment_success else "failed"
-        return "error" if self.result and _broke(self.result) else "not_run"
+        return "error" if self.result and _ended_in_error(self.result) else "not_run"
 
 
 def read_result(directory: Path) -> Result | None:
-    """None if there is none that can be read."""
+    """Return a run directory's result, or None if it is missing or unreadable."""
     with contextlib.suppress(UsageError):
         return SavedRun(directory).result
     return None
 
 
 class Store:
-    """An episode runs as `seed-007.attempt-1`. If it counts, that is renamed to `seed-007`."""
+    """Reads and arranges the run directories of a sweep.
+
+    An episode runs in a folder such as `seed-007.attempt-1`. The attempt that is kept is renamed to
+    `seed-007`.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Be its only writer. The system lets the lock go, however the process ends."""
+        """Hold the directory's write lock. The system releases it however the process ends.
+
+        Raises:
+            UsageError: If another sweep holds the lock, or the directory can't be written to or
+                holds other results.
+        """
         name = files.relative_to_cwd(self.path)
-        taken = [own for own in (RESULT, TABLE, _EPISODES) if os.path.lexists(self.path / own)]
+        taken = [
+            child for child in (RESULT, TABLE, _EPISODES) if os.path.lexists(self.path / child)
+        ]
         if taken and not os.path.exists(self.path / SWEEP):
             raise UsageError(f"{name} has its own {taken[0]}. Choose another output directory.")
         with contextlib.ExitStack() as stack:
@@ -102,12 +117,12 @@ class Store:
             yield
 
     def place(self, entry: Entry) -> Path:
-        """An episode's run directory."""
+        """Return the path of an episode's run directory."""
         folder = self.path / _EPISODES / entry.config / entry.suite / f"task-{entry.task:02}"
         return folder / f"seed-{entry.seed:03}"
 
     def records(self, entries: Sequence[Entry]) -> list[Record]:
-        """Read them from disk."""
+        """Read these episodes' records from disk, in the same order."""
         places = [self.place(entry) for entry in entries]
         attempts = _attempts_in({place.parent for place in places})
         return [
@@ -118,26 +133,26 @@ class Store:
         ]
 
     def new_attempt(self, entry: Entry) -> Path:
-        """A name that no earlier attempt has."""
+        """Return an unused path for an episode's next attempt, without creating it."""
         place = self.place(entry)
         earlier = _attempts_in({place.parent}).get(place)
-        number = _number(earlier[-1]) + 1 if earlier else 1
+        number = _attempt_number(earlier[-1]) + 1 if earlier else 1
         return place.with_name(f"{place.name}.attempt-{number}")
 
     def keep(self, entry: Entry, attempt: Path) -> None:
-        """Make an attempt the episode. An error that stood in its place is set aside."""
+        """Make an attempt the episode's run. An earlier, failed run is set aside as an attempt."""
         if os.path.lexists(place := self.place(entry)):
             self.set_aside(place)
             place.rename(self.new_attempt(entry))
         attempt.rename(place)
 
     def set_aside(self, attempt: Path) -> None:
-        """Rename its result, so that a search for `result.json` finds each episode once."""
+        """Rename an attempt's result, so that a search for `result.json` finds an episode once."""
         if (attempt / RESULT).exists():
             (attempt / RESULT).replace(attempt / ATTEMPT)
 
     def recover(self, entries: Sequence[Entry]) -> None:
-        """Settle the attempts that were under way when a sweep was killed."""
+        """Keep or set aside each attempt that was running when a sweep was killed."""
         places = {self.place(entry): entry for entry in entries}
         for place, attempts in _attempts_in({place.parent for place in places}).items():
             for attempt in attempts:
@@ -153,14 +168,14 @@ class Store:
                 self.set_aside(attempt)
 
 
-def _number(attempt: Path) -> int:
+def _attempt_number(attempt: Path) -> int:
     return int(attempt.name.rpartition("-")[2])
 
 
 def _attempts_in(folders: set[Path]) -> dict[Path, list[Path]]:
-    """In order, by their episode's place."""
+    """Return the attempts in these folders, oldest first, by their episode's run directory."""
     found: dict[Path, list[Path]] = {}
     for folder in filter(Path.is_dir, folders):
         for match in filter(None, map(_ATTEMPT.fullmatch, os.listdir(folder))):
             found.setdefault(folder / match[1], []).append(folder / match[0])
-    return {place: sorted(attempts, key=_number) for place, attempts in found.items()}
+    return {place: sorted(attempts, key=_attempt_number) for place, attempts in found.items()}

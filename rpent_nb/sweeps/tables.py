@@ -14,29 +14,40 @@ from rpent_nb.sweeps import statistics
 from rpent_nb.sweeps.store import Record, cost_of
 
 LEVELS = {"config": ["config"], "suite": ["config", "suite"], "task": ["config", "suite", "task"]}
+"""The columns to group by, for each value of `by`."""
 MARKS = ["privileged", "intervened", "unconfined", "replayed"]
+"""The columns that flag an episode as not comparable with an ordinary one."""
 
-_OF_A_RESULT = (
-    *("robot_model", "termination_reason", "finish_status", "error_kind", "provider_fault"),
-    *("steps", "steps_to_success", "elapsed_s"),
+_RESULT_COLUMNS = (
+    "robot_model",
+    "termination_reason",
+    "finish_status",
+    "error_kind",
+    "provider_fault",
+    "steps",
+    "steps_to_success",
+    "elapsed_s",
 )
-_TEXTS = ("instruction", "finish_summary", "planner_error")
-_WHOLE = ("steps", "steps_to_success", "turns", "input_tokens", "output_tokens")
-_FRACTIONAL = ("elapsed_s", "cost_usd", "retry_cost_usd")
-# After a semicolon too, which is what some spreadsheets split a line at.
+_TEXT_COLUMNS = ("instruction", "finish_summary", "planner_error")
+_INTEGER_COLUMNS = ("steps", "steps_to_success", "turns", "input_tokens", "output_tokens")
+_FLOAT_COLUMNS = ("elapsed_s", "cost_usd", "retry_cost_usd")
+# Where a formula could start: at the start of a cell, or after a semicolon, at which some
+# spreadsheets split a line.
 _FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
 def episodes(records: Sequence[Record], root: Path) -> pd.DataFrame:
-    """A row for each episode, whether it has run or not."""
+    """Return a row for each episode, run or not. Its `directory` is relative to `root`."""
     frame = pd.DataFrame([_row(record, root) for record in records])
-    return frame.astype(dict.fromkeys(_WHOLE, "Int64") | dict.fromkeys(_FRACTIONAL, float))
+    return frame.astype(
+        dict.fromkeys(_INTEGER_COLUMNS, "Int64") | dict.fromkeys(_FLOAT_COLUMNS, float)
+    )
 
 
 def _row(record: Record, root: Path) -> dict[str, Any]:
     result = None if record.outcome == "not_run" else record.result
     stats = result.planner if result else None
-    earlier = [cost_of(attempt) for attempt in record.attempts]
+    retry_costs = [cost_of(attempt) for attempt in record.attempts]
     return {
         **record.entry._asdict(),
         "outcome": record.outcome,
@@ -45,20 +56,20 @@ def _row(record: Record, root: Path) -> dict[str, Any]:
         "intervened": bool(result and result.intervened),
         "unconfined": bool(result and result.sandbox == "none"),
         "replayed": bool(result and result.replayed),
-        **{name: getattr(result, name, None) for name in _OF_A_RESULT},
-        **_of_a_planner(stats),
+        **{name: getattr(result, name, None) for name in _RESULT_COLUMNS},
+        **_planner_columns(stats),
         "cost_usd": result and cost_of(result),
         "retries": len(record.attempts),
-        "retry_cost_usd": math.fsum(math.nan if cost is None else cost for cost in earlier),
+        "retry_cost_usd": math.fsum(math.nan if cost is None else cost for cost in retry_costs),
         **{
             name: (text := getattr(result, name, None)) and replace_surrogates(text)
-            for name in _TEXTS
+            for name in _TEXT_COLUMNS
         },
         "directory": result and record.directory.relative_to(root).as_posix(),
     }
 
 
-def _of_a_planner(stats: PlannerStats | None) -> dict[str, Any]:
+def _planner_columns(stats: PlannerStats | None) -> dict[str, Any]:
     return {
         "planner": stats and stats.name,
         "model": stats and stats.model,
@@ -69,10 +80,11 @@ def _of_a_planner(stats: PlannerStats | None) -> dict[str, Any]:
 
 
 def summary(frame: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """A row for each group of episodes. Errors stay in the rate's denominator."""
+    """Return a row for each group of episodes by `keys`. Errors stay in the rate's denominator."""
     rows = []
     for values, group in frame.groupby(keys, sort=False):
-        ran, counts = group[group.outcome != "not_run"], group.outcome.value_counts()
+        ran = group[group.outcome != "not_run"]
+        counts = group.outcome.value_counts()
         solved, failed = int(counts.get("solved", 0)), int(counts.get("failed", 0))
         low, high = statistics.wilson(solved, len(ran))
         rows.append(
@@ -97,10 +109,10 @@ def summary(frame: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 
 
 def comparison(frame: pd.DataFrame, a: str, b: str, keys: list[str]) -> pd.DataFrame:
-    """A row for each group of episodes that both configurations have run, then one for all."""
-    one, other = (frame[frame.config == name] for name in (a, b))
-    joined = one.merge(other, on=["suite", "task", "seed"], how="outer", suffixes=("_a", "_b"))
-    order = {suite: place for place, suite in enumerate(frame.suite.unique())}
+    """Compare configurations on the episodes that both ran: a row for each group, then a total."""
+    rows_a, rows_b = (frame[frame.config == name] for name in (a, b))
+    joined = rows_a.merge(rows_b, on=["suite", "task", "seed"], how="outer", suffixes=("_a", "_b"))
+    order = {suite: position for position, suite in enumerate(frame.suite.unique())}
     joined = joined.sort_values("suite", key=lambda suites: suites.map(order), kind="stable")
     groups = [(values, group) for values, group in joined.groupby(keys, sort=False)] if keys else []
     rows = []
@@ -134,10 +146,10 @@ def comparison(frame: pd.DataFrame, a: str, b: str, keys: list[str]) -> pd.DataF
 
 
 def csv(frame: pd.DataFrame) -> str:
-    """Each text is one line, with an apostrophe wherever a spreadsheet would see a formula."""
-    harmless = frame.copy()
+    """Return a table as CSV, with text on one line and an apostrophe before any formula."""
+    escaped = frame.copy()
     for name in frame.select_dtypes(exclude=["number", "bool"]):
-        harmless[name] = frame[name].map(
+        escaped[name] = frame[name].map(
             lambda text: _FORMULA.sub(r"\1'", printable(text)), na_action="ignore"
         )
-    return harmless.to_csv(index=False, lineterminator="\n")
+    return escaped.to_csv(index=False, lineterminator="\n")

@@ -1,4 +1,4 @@
-"""A process that runs episodes one after another, and keeps the scene of the last."""
+"""The worker process of a sweep, which runs episodes one after another."""
 
 import json
 import os
@@ -27,56 +27,69 @@ from rpent_nb.record.events import EventBus
 from rpent_nb.session.controller import EpisodeController
 from rpent_nb.session.open_episode import open_episode
 from rpent_nb.sweeps.manifest import Entry
-from rpent_nb.sweeps.protocol import BEAT_S, Recipes, WorkerMessage
+from rpent_nb.sweeps.protocol import HEARTBEAT_S, WorkerConfigs, WorkerMessage
 
-_LOADING_S = 600
-_VIDEO_S_A_STEP = 2
+_LOAD_TIMEOUT_S = 600  # Heartbeats stop if an episode takes longer than this to open.
+_VIDEO_S_PER_STEP = 2  # The time allowed for writing the video, for each simulator step.
 
 
 class SweepWorker:
-    """Runs episodes as a session does, on the same stage for as long as the task stays the same."""
+    """Runs episodes as a session does, and keeps the scene loaded while the task stays the same.
 
-    def __init__(self, recipes: Recipes, hang_timeout_s: float) -> None:
-        self._recipes, self._patience_s = recipes, hang_timeout_s
+    Args:
+        configs: What it needs for each configuration.
+        hang_timeout_s: How long a run may take to close, beyond its planner's wind-down and video.
+    """
+
+    def __init__(self, configs: WorkerConfigs, hang_timeout_s: float) -> None:
+        self._configs = configs
+        self._hang_timeout_s = hang_timeout_s
         self._sim_thread: SimThread | None = None
         self._controller: EpisodeController | None = None
         self._began: float | None = None
 
     def run(self, entry: Entry, directory: Path) -> None:
         """Run an episode to its end, and close its directory."""
-        self._controller, self._began = None, time.monotonic()
+        self._controller = None
+        self._began = time.monotonic()
         try:
-            recipe = self._recipes[entry.config]
-            keywords = recipe.unpack(Path(tempfile.gettempdir(), "inputs", entry.config))
+            config = self._configs[entry.config]
+            keywords = config.unpack(Path(tempfile.gettempdir(), "inputs", entry.config))
             keywords |= {"suite": entry.suite, "task": entry.task, "seed": entry.seed}
             options = Options.build(**keywords)
-            placed = options.model_copy(update={"output_dir": directory})
-            episode = self._open(placed)
-            self._see_through(episode, options, keywords)
+            with_directory = options.model_copy(update={"output_dir": directory})
+            episode = self._open(with_directory)
+            self._run_to_end(episode, options, keywords)
         finally:
             self._began = None
 
     def beat(self) -> WorkerMessage | None:
-        """A sign of life, unless the episode is overdue in a way that its own limits can't end."""
-        began, live, now = self._began, self._controller, time.monotonic()
+        """Return a heartbeat, or None if the worker is idle or stuck.
+
+        It is stuck if opening or closing an episode takes too long, which the run's own limits
+        can't end. The silence makes the driver replace it.
+        """
+        began, controller = self._began, self._controller  # Read once: another thread changes them.
+        now = time.monotonic()
         if began is None:
             return None
-        if live is None or live.run is None:
-            return WorkerMessage(kind="beat") if now - began < _LOADING_S else None
-        result, run_state = live.episode.result, live.run.run_state
+        if controller is None or controller.run is None:
+            return WorkerMessage(kind="beat") if now - began < _LOAD_TIMEOUT_S else None
+        result = controller.episode.result
+        run_state = controller.run.run_state
         if run_state.ending:
-            video_s = _VIDEO_S_A_STEP * result.steps * live.run.options.video
-            allowed_s = self._patience_s + live.run.planner.wind_down_s + video_s
+            video_s = _VIDEO_S_PER_STEP * result.steps if controller.run.options.video else 0
+            allowed_s = self._hang_timeout_s + controller.run.planner.wind_down_s + video_s
             if run_state.clock.elapsed_s - run_state.ending.elapsed_s > allowed_s:
                 return None
         return WorkerMessage(
             kind="beat", result=result.model_dump(), waiting=run_state.clock.is_stopped
         )
 
-    def _see_through(self, episode: Episode, options: Options, keywords: dict[str, object]) -> None:
-        self._controller = live = EpisodeController(episode)
-        run = live.create_run(options, keywords)
-        live.begin(self, run, list)
+    def _run_to_end(self, episode: Episode, options: Options, keywords: dict[str, object]) -> None:
+        self._controller = controller = EpisodeController(episode)
+        run = controller.create_run(options, keywords)
+        controller.begin(self, run, list)
         run.wait()
         episode.sim_thread.executor.call(episode.close)
 
@@ -100,36 +113,38 @@ class SweepWorker:
 
 
 def _serve(connection: Connection, folder: str) -> NoReturn:
-    orders, sending = queue.SimpleQueue[bytes](), threading.RLock()
+    """Run the episodes that the driver sends, until its connection closes."""
+    requests = queue.SimpleQueue[bytes]()
+    send_lock = threading.RLock()
 
     def send(message: WorkerMessage) -> None:
-        with sending:
+        with send_lock:
             connection.send_bytes(json.dumps(message.model_dump()).encode())
 
     def listen() -> None:
         try:
             while True:
-                orders.put(connection.recv_bytes())
-        finally:  # The driver has gone. No model is to be paid for an episode that nobody takes.
+                requests.put(connection.recv_bytes())
+        finally:  # The driver has gone. Die now, so that no model is paid for a lost episode.
             shutil.rmtree(folder, ignore_errors=True)
             os.killpg(0, signal.SIGKILL)
 
     def beat() -> None:
         while True:
-            time.sleep(BEAT_S)
-            with sending:  # So that none comes after its episode's `done`.
+            time.sleep(HEARTBEAT_S)
+            with send_lock:  # So that no heartbeat follows its episode's `done`.
                 if message := worker.beat():
                     send(message)
 
     threading.Thread(target=listen, daemon=True).start()
-    paths, recipes, hang_timeout_s = pickle.loads(orders.get())
+    paths, configs, hang_timeout_s = pickle.loads(requests.get())
     sys.path += [path for path in paths if path not in sys.path]
-    worker = SweepWorker(recipes, hang_timeout_s)
+    worker = SweepWorker(configs, hang_timeout_s)
     threading.Thread(target=beat, daemon=True).start()
     send(WorkerMessage(kind="ready", text=version("rpent-nb")))
     while True:
         try:
-            worker.run(*pickle.loads(orders.get()))
+            worker.run(*pickle.loads(requests.get()))
         except Exception as error:  # A scene that does not load, or a full disk.
             traceback.print_exc()
             send(WorkerMessage(kind="done", text=format_error(error)))
@@ -138,6 +153,6 @@ def _serve(connection: Connection, folder: str) -> NoReturn:
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")  # The driver has given them, once.
+    warnings.simplefilter("ignore")  # The driver reports each warning once.
     os.set_inheritable(int(sys.argv[1]), False)
     _serve(Connection(int(sys.argv[1])), sys.argv[2])

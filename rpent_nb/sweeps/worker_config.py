@@ -1,4 +1,4 @@
-"""All that a worker needs for one configuration, with nothing left on the driver's disk."""
+"""Pack all that a worker needs for one configuration, so that it never reads the driver's disk."""
 
 import contextlib
 import copy
@@ -40,26 +40,30 @@ INPUTS = (
     "memory_dir",
     "replay",
 )
-"""The options that name something to read."""
+"""The options that name an input file or folder, whose content is sent to the workers."""
 
 _FOLDERS = ("memory_dir", "replay")
-_OF_AN_ENTRY = ("robot", "suite", "task", "seed")
-_IN_A_TOOL = "in the tool, and take `robo` or `sim` as a parameter in place of a session"
+_PER_EPISODE_OPTIONS = ("robot", "suite", "task", "seed")
+_TOOL_PICKLING_ADVICE = "in the tool, and take `robo` or `sim` as a parameter in place of a session"
 _MAX_INPUT_BYTES = 2**28
 
 
 @dataclass(frozen=True, repr=False)
 class WorkerConfig:
-    """It holds keys, so it goes to workers and nowhere else.
+    """The options, files and code that a worker needs to run one configuration.
+
+    It holds API keys, so it is sent to workers and never saved or printed.
 
     Attributes:
-        keywords: The options, with those that variables set.
-        variables: Those in which the planner looks for its key and its address.
-        inputs: The files of each of `INPUTS`, by their paths from its folder.
+        keywords: The options, including those that environment variables set.
+        variables: The environment variables in which the planner looks for its key and address.
+        inputs: For each option of `INPUTS`, its files' contents by relative path.
         code: The robot's and the planner's factories, pickled.
-        functions: The options that may hold a user's code, pickled: functions, and the options that
-            the robot and the planner declare. Those that `keywords` name are not here.
+        functions: The options that may hold a user's code, pickled: the VLA, the user-defined
+            tools, and the options that the robot and the planner declare. An option in `keywords`
+            is not here.
         secrets: The keys in the options, for `redact`.
+        record: The configuration as `sweep.json` records it, without secrets.
     """
 
     keywords: dict[str, Any]
@@ -72,18 +76,27 @@ class WorkerConfig:
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any], *, remote: bool) -> Self:
-        """Read everything now, so that a later edit can't change a sweep halfway."""
+        """Read a configuration's files and code now, so that a later edit can't change the sweep.
+
+        Args:
+            keywords: The configuration's options.
+            remote: Whether workers run on other machines, which need the user's code sent by value.
+
+        Raises:
+            UsageError: If an option is invalid, a file is unreadable or too large, or an object
+                can't be pickled.
+        """
         keywords = with_replayed_options(keywords)
         planner, name = find_planner(keywords)
         options = configure(planner, {**keywords, "planner": name})
         if options.policy_mode == "generate":
             raise UsageError("A sweep runs programs, and generates none. Give --policy FILE.")
-        access = planner.access(options)
+        endpoint = planner.access(options)
         given = {name: getattr(options, name) for name in options.model_fields_set}
         given.setdefault("planner_timeout_s", options.planner_timeout_s)
         given.setdefault("rate_limit_wait_s", options.planner_timeout_s)
-        if access.model and planner.uses("model"):
-            given.setdefault("model", access.model)
+        if endpoint.model and planner.uses("model"):
+            given.setdefault("model", endpoint.model)
         options = Options.build(**given)
 
         paths = {name: path for name in INPUTS if (path := getattr(options, name))}
@@ -92,11 +105,14 @@ class WorkerConfig:
                 raise UsageError("Ray's nodes share no disk, so --memory-access must be read.")
             del paths["memory_dir"]
         preflight.check_requirements(options)
-        inputs = {name: _read(path) for name, path in paths.items()}
-        wanted, robot = keywords.get("planner", name), robot_registry.factory(options.robot)
-        maker = planner_registry.factory(name) if isinstance(wanted, str) else _factory(wanted)
+        inputs = {name: _read_input(path) for name, path in paths.items()}
+        wanted = keywords.get("planner", name)
+        robot = robot_registry.factory(options.robot)
+        planner_factory = (
+            planner_registry.factory(name) if isinstance(wanted, str) else _factory(wanted)
+        )
         hashes = {name: _digest(name, content) for name, content in inputs.items()}
-        if source := _source(planner):
+        if source := _planner_source(planner):
             hashes["planner"] = files.digest(replace_surrogates(source))
         vla = None if options.vla is None else preflight.vla_function(options.vla)
         if vla is not None:
@@ -109,38 +125,42 @@ class WorkerConfig:
             hashes["tools"] = files.digest(user_tools.source_text(options.tools))
         given.pop("tools", None)
         tools = user_tools.functions(options.tools) if remote else options.tools
-        names = filter(None, (access.key_variable, access.url_variable, options.api_key_env))
+        names = filter(None, (endpoint.key_variable, endpoint.url_variable, options.api_key_env))
         recorded = options.recordable()
         record = Configuration(
-            options={k: v for k, v in recorded.items() if k not in _OF_AN_ENTRY},
+            options={k: v for k, v in recorded.items() if k not in _PER_EPISODE_OPTIONS},
             hashes=hashes,
             versions=versions(("rpent-nb", *robot().packages, *planner.packages)),
         )
         declared = _declared_by_chosen_plugins(given, options)
         given = {name: value for name, value in given.items() if CATALOG.is_always_known(name)}
         groups = (CATALOG[name].group for name in declared)
-        own = (
+        user_code = (
             *filter(None, groups),
             type(planner),
-            maker,
+            planner_factory,
             robot,
             getattr(vla, "func", vla),
             *filter(callable, tools),
         )
-        with _by_value(*own) if remote else contextlib.nullcontext():
-            code = _pickled((robot, maker), f"The planner {name}", "in its run method")
+        with _by_value(*user_code) if remote else contextlib.nullcontext():
+            code = _pickled((robot, planner_factory), f"The planner {name}", "in its run method")
             _pickled(vla, f"The VLA {function_name(vla)}", "when it is first called")
-            for one in tools:
-                _pickled(one, f"The tool {function_name(one)}", _IN_A_TOOL)
-            sources = [(one, user_tools.code(one)) for one in filter(callable, tools)]
+            for tool in tools:
+                _pickled(tool, f"The tool {function_name(tool)}", _TOOL_PICKLING_ADVICE)
+            sources = [(tool, user_tools.code(tool)) for tool in filter(callable, tools)]
             functions = cloudpickle.dumps(({"vla": vla, "tools": tools, **declared}, sources))
         variables = {name: os.environ[name] for name in names if os.environ.get(name)}
         return cls(given, variables, inputs, code, functions, options.secrets, record)
 
     def unpack(self, folder: Path) -> dict[str, Any]:
-        """In a worker: get ready for an episode, and return its keywords."""
+        """Set up a worker for an episode, and return the run's keywords.
+
+        This sets environment variables, registers the robot and the planner, and writes the input
+        files under `folder`.
+        """
         os.environ.update(self.variables)
-        robot, planner = cloudpickle.loads(self.code)  # Anew, so no episode affects the next.
+        robot, planner = cloudpickle.loads(self.code)  # Fresh objects for each episode.
         functions, sources = cloudpickle.loads(self.functions)
         for function, text in sources:
             user_tools.attach_code(function, text)
@@ -167,32 +187,37 @@ def _declared_by_chosen_plugins(given: Mapping[str, Any], options: Options) -> d
 
 
 def _pickled(thing: object, what: str, where: str) -> bytes:
+    """Pickle an object, or raise a `UsageError` that names `what` and says `where` to make it."""
     try:
         return cloudpickle.dumps(thing)
-    except Exception as error:  # Whatever a user's object holds may refuse in its own way.
+    except Exception as error:  # Pickling a user's object may raise anything.
         message = f"{what} can't be sent to a worker: {format_error(error)}"
         raise UsageError(f"{message}. Make such things {where}.") from error
 
 
-def _read(path: Path) -> dict[str, bytes]:
-    root, found, size = path if path.is_dir() else path.parent, {}, 0
+def _read_input(path: Path) -> dict[str, bytes]:
+    """Return the contents of a file, or of a folder's files, by relative path."""
+    root = path if path.is_dir() else path.parent
+    contents = {}
+    size = 0
     for file in files.files_in(path) if path.is_dir() else [path]:
         try:
             if (size := size + file.stat().st_size) > _MAX_INPUT_BYTES:
                 raise UsageError(
                     f"{files.relative_to_cwd(path)} has over {_MAX_INPUT_BYTES:,} bytes."
                 )
-            # A link that leads out of a memory is out of a planner's reach in a run too.
+            # Skip links that lead out of the folder: a planner can't follow them in a run either.
             if file == path or file.resolve().is_relative_to(root.resolve()):
-                found[file.relative_to(root).as_posix()] = file.read_bytes()
+                contents[file.relative_to(root).as_posix()] = file.read_bytes()
         except OSError as error:
             raise UsageError(
                 f"Can't read {files.relative_to_cwd(file)}: {error.strerror}."
             ) from error
-    return found
+    return contents
 
 
 def _digest(name: str, contents: Mapping[str, bytes]) -> str:
+    """Hash an input. File names count only in a memory folder, so other inputs may be renamed."""
     sums = {path: hashlib.sha256(content).hexdigest() for path, content in contents.items()}
     return files.digest(json.dumps(sorted(sums.items() if name == "memory_dir" else sums.values())))
 
@@ -201,11 +226,13 @@ def _factory(planner: Planner | type[Planner]) -> Callable[[], Planner]:
     return planner if isinstance(planner, type) else functools.partial(copy.copy, planner)
 
 
-def _source(planner: Planner) -> str:
-    """The methods and the plain public attributes of a user's own planner."""
-    kinds = [k for k in type(planner).__mro__ if issubclass(k, Planner) and _is_own(k.__module__)]
+def _planner_source(planner: Planner) -> str:
+    """Return the methods' source and plain public attributes of a user's planner, for hashing."""
+    classes = [
+        k for k in type(planner).__mro__ if issubclass(k, Planner) and _is_user_module(k.__module__)
+    ]
     parts = []
-    for holder in (*kinds, planner) if kinds else ():
+    for holder in (*classes, planner) if classes else ():
         for name, value in sorted(vars(holder).items()):
             if inspect.isfunction(value):
                 with contextlib.suppress(OSError):
@@ -216,25 +243,25 @@ def _source(planner: Planner) -> str:
 
 
 def _vla_source(vla: Callable[..., Any]) -> str:
-    """A policy's code, or its name where that can't be read."""
+    """Return a VLA's source code, or its name if the source can't be read."""
     function = getattr(vla, "func", vla)
     with contextlib.suppress(OSError, TypeError):
         return inspect.getsource(function if inspect.isroutine(function) else type(function))
     return function_name(vla)
 
 
-def _is_own(module: str) -> bool:
-    """Whether a module is the user's, and so installed on no other machine."""
+def _is_user_module(module: str) -> bool:
+    """Return whether a module is the user's, and so is not installed on other machines."""
     file = Path(getattr(sys.modules.get(module), "__file__", None) or "")
     installed = "site-packages" in file.parts or file.is_relative_to(sysconfig.get_path("stdlib"))
     return not installed and module.partition(".")[0] != "rpent_nb"
 
 
 @contextlib.contextmanager
-def _by_value(*things: Any) -> Iterator[None]:
-    """Have cloudpickle send the code of the user's modules that these come from, and not a name."""
-    homes = (getattr(thing, "__module__", None) or "__main__" for thing in things)
-    names = set(filter(_is_own, homes)) - {"__main__"}
+def _by_value(*objects: Any) -> Iterator[None]:
+    """Make cloudpickle send the code of these objects' user modules, and not just their names."""
+    module_names = (getattr(thing, "__module__", None) or "__main__" for thing in objects)
+    names = set(filter(_is_user_module, module_names)) - {"__main__"}
     modules: list[ModuleType] = [sys.modules[name] for name in names if name in sys.modules]
     with contextlib.ExitStack() as stack:
         for module in modules:

@@ -15,10 +15,20 @@ from rpent_nb.record.result import Result
 from rpent_nb.record.transcript import Message, conversation_up_to, last_result
 
 # The options that decide what a call gives back. None of them names code, a file or an address.
-_SHAPE_RESULTS = (
-    *("policy_mode", "max_turns", "max_episode_steps", "max_programs"),
-    *("code_timeout_s", "code_max_calls", "code_memory_mb"),
-    *("perception", "images", "no_images", "image_size", "image_max_side", "disabled_tools"),
+_REPLAYED_OPTIONS = (
+    "policy_mode",
+    "max_turns",
+    "max_episode_steps",
+    "max_programs",
+    "code_timeout_s",
+    "code_max_calls",
+    "code_memory_mb",
+    "perception",
+    "images",
+    "no_images",
+    "image_size",
+    "image_max_side",
+    "disabled_tools",
 )
 
 
@@ -27,7 +37,8 @@ class ReplaySource:
     """The conversation that led to the end of a saved run's current branch.
 
     Attributes:
-        name: That of the run's directory.
+        name: The name of the run's directory.
+        result: The saved result.
         messages: The replies, the results and the prompts, without the system prompts.
         tree: The saved calls.
     """
@@ -53,18 +64,22 @@ class ReplaySource:
                     f"{files.relative_to_cwd(directory)} has no model's reply to replay. "
                     f"Its planner is {planner}."
                 )
-            for message in (one for one in messages if one.role == "tool"):
-                if not {message.call, message.last_call} <= saved.tree.calls.keys():
+            for message in messages:
+                call_ids = {message.call, message.last_call}
+                if message.role == "tool" and not call_ids <= saved.tree.calls.keys():
                     raise ValueError(f"its trace lacks call {message.call} of its transcript")
         return cls(directory.name, saved.result, messages, saved.tree)
 
 
 def with_replayed_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """Add the saved run's policy mode, limits and image settings, where a replay gives none."""
-    if (saved := _result_of(keywords)) is None:
+    """Return keywords with defaults from the run that `replay` names, if it names one.
+
+    The saved run supplies its policy mode, limits, perception, image settings and disabled tools.
+    """
+    if (saved := _saved_result(keywords)) is None:
         return dict(keywords)
     fields = Options.model_fields
-    kept = {name: saved.options.get(name, fields[name].default) for name in _SHAPE_RESULTS}
+    kept = {name: saved.options.get(name, fields[name].default) for name in _REPLAYED_OPTIONS}
     if f"{kept['perception']}_endpoint" in ENDPOINTS:  # It needs an address, which must be given.
         del kept["perception"]
     with _reported_as_damage(saved.output_dir):
@@ -74,14 +89,14 @@ def with_replayed_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_replayed_episode(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """Add the saved run's task and seed too, unless a replay is given a task of its own."""
+    """Return `with_replayed_options`, plus the saved task and seed unless a task is given."""
     given = with_replayed_options(keywords)
-    if given.get("suite") or given.get("bddl") or (saved := _result_of(keywords)) is None:
+    if given.get("suite") or given.get("bddl") or (saved := _saved_result(keywords)) is None:
         return given
     return saved.episode_options | given
 
 
-def _result_of(keywords: Mapping[str, Any]) -> Result | None:
+def _saved_result(keywords: Mapping[str, Any]) -> Result | None:
     if not keywords.get("replay"):
         return None
     directory = Options.build(replay=keywords["replay"]).replay
@@ -89,7 +104,7 @@ def _result_of(keywords: Mapping[str, Any]) -> Result | None:
 
 
 def _conversation(saved: RunReader) -> list[Message]:
-    """Up to the branch's last result, and on through any replies that ended its run."""
+    """Return the messages up to the branch's last result, and any replies that ended its run."""
     messages = saved.transcript
     last = last_result(messages, saved.tree.path)
     following = [m for m in messages[last + 1 :] if m.run == messages[last].run]
