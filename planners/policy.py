@@ -1,4 +1,4 @@
-"""The `policy` planner: a file's `run(robo)`, in the sandbox, with no language model."""
+"""The `policy` planner: runs a Python file's `run(robo)` in the sandbox, with no language model."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ __all__ = ["PolicyPlanner"]
 
 
 class PolicyPlanner(Planner):
-    """Runs it once, and finishes with what came of it."""
+    """Runs the file given by `--policy` once, then calls `finish` with the outcome."""
 
     reads = frozenset({"policy"})
 

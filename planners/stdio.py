@@ -1,4 +1,4 @@
-"""`rpent mcp`: the planner is whatever MCP client started this process."""
+"""The planner behind `rpent mcp`, which serves the tools to an MCP client over stdin and stdout."""
 
 import asyncio
 from concurrent import futures
@@ -24,9 +24,10 @@ _PROMPT = types.Prompt(name="task", description="The robot's guide, its task and
 
 
 class StdioPlanner(Planner):
-    """Serves from before the scene has loaded, because clients give a server little time to start.
+    """Lets the MCP client that started this process make the tool calls.
 
-    It goes on after the run has ended, until the client hangs up.
+    It starts serving before the scene has loaded, because clients give a server little time to
+    start. It keeps serving after the run has ended, until the client disconnects.
     """
 
     reads = frozenset({"max_turns"})
@@ -42,29 +43,33 @@ class StdioPlanner(Planner):
             raise UsageError("The mcp planner is started by an MCP client, with `rpent mcp`.")
 
     def listen(self, options: Options) -> None:
-        """Take over stdin and stdout. Whatever is printed from now on goes to stderr."""
+        """Start serving on stdin and stdout. Anything printed from now on goes to stderr.
+
+        Args:
+            options: The run's options, which determine the tools and prompts that are served.
+        """
         robot, task = find_task(options)
         prompts = render_prompts(robot, task, options, None)
         server = mcp_server.make_server(
             (tool.schema for tool in model_visible_tools(robot, options).values()),
             self._call,
-            # The task comes first, because some clients cut this short.
+            # The task comes first, because some clients truncate the instructions.
             instructions=f"{prompts.user}\n\n{prompts.system}",
             on_list_prompts=self._list_prompts,
             on_get_prompt=self._get_prompt,
         )
-        claimed: futures.Future[None] = futures.Future()
+        stdio_claimed: futures.Future[None] = futures.Future()
 
         async def serve() -> None:
-            async with stdio_server() as (reading, writing):
-                claimed.set_result(None)
-                await server.run(reading, writing, server.create_initialization_options())
+            async with stdio_server() as (read_stream, write_stream):
+                stdio_claimed.set_result(None)
+                await server.run(read_stream, write_stream, server.create_initialization_options())
 
         self._serving = AsyncThread(serve, "rpent-mcp")
-        futures.wait([claimed, self._serving.outcome], return_when=futures.FIRST_COMPLETED)
+        futures.wait([stdio_claimed, self._serving.outcome], return_when=futures.FIRST_COMPLETED)
 
     def linger(self) -> None:
-        """Wait for the client to hang up."""
+        """Block until the client disconnects. Call `listen` first."""
         assert self._serving
         self._serving.outcome.result()
 
@@ -78,12 +83,13 @@ class StdioPlanner(Planner):
             await asyncio.sleep(0.05)
         self._serving.outcome.result()
 
-    async def _started(self) -> tuple[PlannerToolkit, PromptBundle]:
+    async def _wait_for_run(self) -> tuple[PlannerToolkit, PromptBundle]:
+        """Wait until the scene has loaded and `run` has been called."""
         return await asyncio.shield(asyncio.wrap_future(self._run))
 
     async def _call(self, request: types.CallToolRequestParams) -> types.CallToolResult:
-        async with self._lock:  # Calls that were sent together run in their order.
-            toolkit, _ = await self._started()
+        async with self._lock:  # Calls that were sent together run in order.
+            toolkit, _ = await self._wait_for_run()
             try:
                 arguments = request.arguments or {}
                 result = await asyncio.to_thread(toolkit.dispatch_raw, request.name, arguments)
@@ -99,7 +105,7 @@ class StdioPlanner(Planner):
             raise MCPError(
                 types.INVALID_PARAMS, unknown_name_message("prompt", request.name, [_PROMPT.name])
             )
-        toolkit, prompts = await self._started()
+        toolkit, prompts = await self._wait_for_run()
         text = f"{prompts.system}\n\n{prompts.user}"
         parts = await asyncio.to_thread(mcp_server.parts, toolkit, text, prompts.images)
         messages = [types.PromptMessage(role="user", content=part) for part in parts]

@@ -1,1 +1,1 @@
-"""What it takes to drive an agent that has a process and a loop of its own."""
+"""Code shared by the planners that drive an agent SDK, which has its own process and loop."""

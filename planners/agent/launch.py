@@ -1,7 +1,9 @@
-"""Become another program, in a process session of its own that dies with the parent's thread.
+"""Execute a program in its own process session, and have it die with the parent's thread.
 
-A kernel interrupt signals the kernel's whole process group, which would kill an SDK's binary
-under a run in the background. This file is run by its path, with only the standard library.
+Usage: `launch.py PARENT_PID PROGRAM [ARGUMENT ...]`
+
+A Jupyter interrupt signals the kernel's whole process group, which would otherwise kill the SDK
+binary of a background run. This file is run by its path, and may use only the standard library.
 """
 
 import ctypes
@@ -9,7 +11,7 @@ import os
 import signal
 import sys
 
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG = 1  # From <linux/prctl.h>.
 
 if __name__ == "__main__":
     parent, *command = sys.argv[1:]
@@ -18,5 +20,6 @@ if __name__ == "__main__":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != int(parent):
         sys.exit("The parent has gone.")
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and that is inherited.
+    # Python ignores SIGPIPE, and the program would inherit that.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     os.execv(command[0], command)

@@ -1,4 +1,4 @@
-"""The base of the planners that drive an SDK."""
+"""The base class of the planners that drive an agent SDK."""
 
 import importlib
 from pathlib import Path
@@ -12,14 +12,15 @@ from rpent_nb.runner.planner_toolkit import PlannerToolkit
 from rpent_nb.runner.prompts import PromptBundle
 
 LONGEST_CALL_S = 20 * 24 * 3600
-"""How long an agent waits for a call. In milliseconds it still fits a 32-bit timer."""
+"""How long an agent waits for a tool result: 20 days, which fits a 32-bit millisecond timer."""
 
 
 class AgentPlanner(Planner):
-    """Leaves the work to a module that imports the SDK, and is itself imported late.
+    """A planner that delegates to a module which is imported late, because it imports the SDK.
 
     Attributes:
-        conversation: That module. It has the coroutines `converse` and `ping`.
+        conversation: That module's full name. It must define the coroutines `converse(access,
+            prompts, toolkit)` and `ping(access, options)`.
     """
 
     conversation: ClassVar[str]

@@ -29,7 +29,11 @@ _CLIENTS: dict[str, type[ModelClient]] = {
 
 
 class ApiPlanner(Planner):
-    """Asks a model for tool calls until it finishes."""
+    """Asks a model for tool calls over its provider's HTTP API, until the run ends.
+
+    The prefix of `--model` selects the protocol: `anthropic:` for Messages, `openai:` for
+    Responses, and `openai-chat:` for Chat Completions.
+    """
 
     reads = ONLINE_OPTIONS | {"max_tokens", "max_images", "temperature"}
     packages = ("pydantic-ai-slim", "anthropic", "openai", "genai-prices")
@@ -49,9 +53,11 @@ class ApiPlanner(Planner):
     async def run(
         self, *, prompt_bundle: PromptBundle, toolkit: PlannerToolkit, output_dir: Path
     ) -> None:
-        client, prefix = self._client(toolkit.options), self._endpoint.prefix
+        client = self._client(toolkit.options)
+        prefix = self._endpoint.prefix
         v1_replies.upgrade(prompt_bundle.history, prefix)
-        retries, nudges = Retries(toolkit, client.url), Nudges(toolkit, NUDGES)
+        retries = Retries(toolkit, client.url)
+        nudges = Nudges(toolkit, NUDGES)
         await loop.ToolLoop(client, toolkit, f"{prefix}:", retries, nudges).run(prompt_bundle)
 
     async def ping(self, options: Options) -> str:

@@ -1,4 +1,4 @@
-"""Which model to ask, in which protocol. Working this out imports no SDK."""
+"""Resolve the `api` planner's options to a model, protocol, URL and key, importing no SDK."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -9,7 +9,8 @@ from rpent_nb.errors import ConfigError, short_repr
 from rpent_nb.planners.common.llm_defaults import DEFAULT_URLS, PROVIDERS
 
 
-def _split(options: Options) -> tuple[str, str]:
+def _split_model(options: Options) -> tuple[str, str]:
+    """Split `--model` into its protocol prefix and the model's name."""
     forms = ", ".join(f"{known}:NAME" for known in PROVIDERS)
     if not options.model:
         raise ConfigError(
@@ -23,13 +24,24 @@ def _split(options: Options) -> tuple[str, str]:
 
 
 def read_access(options: Options) -> ModelEndpoint:
-    """The address and key of the provider that the model's prefix names."""
-    return ModelEndpoint.read(options, PROVIDERS[_split(options)[0]])
+    """Return the URL and key of the provider that the prefix of `--model` names.
+
+    Raises:
+        ConfigError: If the model is missing, or has no known prefix.
+    """
+    return ModelEndpoint.read(options, PROVIDERS[_split_model(options)[0]])
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    """A model and the way to it."""
+    """A model, and how to reach it.
+
+    Attributes:
+        prefix: The protocol: `anthropic`, `openai` or `openai-chat`.
+        name: The model's name, without the prefix.
+        url: The base URL, as the provider's SDK expects it.
+        key: The API key, if there is one.
+    """
 
     prefix: str
     name: str
@@ -38,16 +50,20 @@ class Endpoint:
 
     @property
     def provider(self) -> str:
-        """Whose SDK speaks this protocol."""
+        """The name of the SDK that implements this protocol."""
         return PROVIDERS[self.prefix]
 
     @classmethod
     def from_options(cls, options: Options) -> Self:
-        """Read the options and the environment. Raises `ConfigError` for what is missing."""
-        (prefix, name), access = _split(options), read_access(options)
+        """Build the endpoint from the options and the environment variables.
+
+        Raises:
+            ConfigError: If the model, its prefix or a required key is missing.
+        """
+        prefix, name = _split_model(options)
+        access = read_access(options)
         access.validate(needs_key=True)
         url = access.url or DEFAULT_URLS[PROVIDERS[prefix]]
-        # Anthropic's client adds /v1 itself.
-        return cls(
-            prefix, name, url.removesuffix("/v1") if prefix == "anthropic" else url, access.key
-        )
+        if prefix == "anthropic":
+            url = url.removesuffix("/v1")  # Anthropic's client adds it.
+        return cls(prefix, name, url, access.key)

@@ -1,4 +1,4 @@
-"""The `chat` planner: a plain Chat Completions loop, which adds nothing of its own."""
+"""The `chat` planner: a plain Chat Completions loop, for any OpenAI-compatible server."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,7 @@ __all__ = ["ChatPlanner"]
 
 
 def __getattr__(name: str) -> Any:
-    # Every process imports this package for its `options`, so the planner waits until it is used.
+    # Import the planner lazily, because every process imports this package for its `options`.
     if name != "ChatPlanner":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from rpent_nb.planners.chat.planner import ChatPlanner

@@ -10,6 +10,7 @@ from rpent_nb.planners.common.llm_defaults import NUDGES
 
 
 def _parse_body(given: Any) -> Any:
+    """Parse and validate `--openai-extra-body`, which is JSON text or a dict."""
     try:
         body = json.loads(given.lstrip("\ufeff")) if isinstance(given, str) else given
         json.dumps(body, allow_nan=False)

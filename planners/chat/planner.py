@@ -1,4 +1,4 @@
-"""`ChatPlanner`: its options, its checks and how it runs."""
+"""`ChatPlanner`, which runs the tool loop against a Chat Completions server."""
 
 import importlib
 from pathlib import Path
@@ -23,7 +23,11 @@ from rpent_nb.runner.prompts import PromptBundle
 
 
 class ChatPlanner(Planner):
-    """Sends the prompts, the tools and the whole conversation, and the fields that flags give."""
+    """Asks a model for tool calls through Chat Completions, until the run ends.
+
+    Each request holds the prompts, the tools, the whole conversation, and the fields that the
+    options set. `--model` is the name that the server knows, with no provider prefix.
+    """
 
     declared_options = ChatOptions
     reads = (
@@ -43,7 +47,7 @@ class ChatPlanner(Planner):
         access = self.access(options)
         access.validate(needs_key=options.api_key_env is not None or not access.url)
         self._model = access.model or ""
-        # Elsewhere, a gateway may translate the requests.
+        # Check only OpenAI's own server, because a gateway may translate the requests.
         if access.url in (None, DEFAULT_URLS["openai"]) and options.policy_mode != "generate":
             effort = (options.group(ChatOptions).openai_extra_body or {}).get("reasoning_effort")
             model_rules.require_chat_tools(self._model, "none" if effort == "none" else None)
@@ -69,8 +73,9 @@ class ChatPlanner(Planner):
         access = self.access(options)
         url = access.url or DEFAULT_URLS["openai"]
         client = ChatCompletionsClient(url, access.key, access.model or "", options)
-        own = options.group(ChatOptions)
-        client.max_tokens, client.timeout_s = own.openai_max_tokens, own.openai_timeout_s
-        client.tool_choice = own.openai_tool_choice
-        client.extra_body = own.openai_extra_body or {}
+        chat_options = options.group(ChatOptions)
+        client.max_tokens = chat_options.openai_max_tokens
+        client.timeout_s = chat_options.openai_timeout_s
+        client.tool_choice = chat_options.openai_tool_choice
+        client.extra_body = chat_options.openai_extra_body or {}
         return client

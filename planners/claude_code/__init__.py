@@ -9,7 +9,7 @@ __all__ = ["ClaudeCodePlanner"]
 
 
 def __getattr__(name: str) -> Any:
-    # Every process imports this package for its `options`, so the planner waits until it is used.
+    # Import the planner lazily, because every process imports this package for its `options`.
     if name != "ClaudeCodePlanner":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from rpent_nb.planners.claude_code.planner import ClaudeCodePlanner

@@ -1,4 +1,4 @@
-"""Follow Claude Code's messages through a run."""
+"""Drive Claude Code through a run, and record its messages as turns."""
 
 import asyncio
 import contextlib
@@ -24,7 +24,7 @@ from claude_agent_sdk import (
 from rpent_nb.config.model_endpoint import ModelEndpoint
 from rpent_nb.config.options import Options
 from rpent_nb.errors import PlannerError, RunEnded
-from rpent_nb.planners.agent.child import to_the_end
+from rpent_nb.planners.agent.child import await_despite_cancel
 from rpent_nb.planners.agent.turns import Turns
 from rpent_nb.planners.claude_code import file_tools
 from rpent_nb.planners.claude_code.client import connect, failure, fit_effort
@@ -43,10 +43,10 @@ from rpent_nb.record.result import Tokens, Usage
 from rpent_nb.runner.planner_toolkit import PlannerToolkit
 from rpent_nb.runner.prompts import PromptBundle
 
-_PATIENCE_S = 60  # Claude Code ends every reply, even a broken one, so this is only a safeguard.
-_TOTAL_S = 1.0
-_GO_ON = "Go on."  # A resumed session asks its model nothing until it gets a message.
-_KINDS = {TextBlock: "text", ThinkingBlock: "thinking", ToolUseBlock: "tool_use"}
+_PATIENCE_S = 60  # Only a safeguard: Claude Code ends every reply, even a broken one.
+_TOTAL_USAGE_TIMEOUT_S = 1.0
+_GO_ON = "Go on."  # A resumed session sends no request until it gets a message.
+_BLOCK_TYPES = {TextBlock: "text", ThinkingBlock: "thinking", ToolUseBlock: "tool_use"}
 _TOTAL_FIELDS = {
     "input_tokens": "inputTokens",
     "cache_read_input_tokens": "cacheReadInputTokens",
@@ -55,8 +55,8 @@ _TOTAL_FIELDS = {
 }
 
 
-def _total(result: ResultMessage) -> Usage:
-    """All that the process has used. It guesses a price for a model that it doesn't know."""
+def _total_usage(result: ResultMessage) -> Usage:
+    """Return the process's total usage, with no cost if Claude Code had to guess a price."""
     models: list[Mapping[str, Any]] = list((result.model_usage or {}).values())
     sums = {name: sum(model.get(key, 0) for model in models) for name, key in _TOTAL_FIELDS.items()}
     guessed = any(model.get("costBasis") == "unknown" for model in models)
@@ -65,36 +65,46 @@ def _total(result: ResultMessage) -> Usage:
 
 
 async def _message(contents: list[Content]) -> AsyncIterator[dict[str, Any]]:
+    """Yield one user message with these contents, as the stream that the SDK expects."""
     blocks = [block for content in contents for block in content_blocks(content)]
     yield {"type": "user", "message": {"role": "user", "content": blocks}}
 
 
 class _ClaudeCodeConversation:
+    """One run's exchange with Claude Code, whose messages it passes on to `Turns`."""
+
     def __init__(self, access: ModelEndpoint, toolkit: PlannerToolkit) -> None:
-        self._access, self._toolkit = access, toolkit
+        self._access = access
+        self._toolkit = toolkit
         self._retries = Retries(toolkit, access.url or "Anthropic")
         self._turns = Turns(toolkit, self._retries, "claudecode/toolUseId", _PATIENCE_S, self._say)
         self._turns.source = f"claude_code {access.model}"
-        self._names = {f"{mcp_server.NAMESPACE}__{name}": name for name in toolkit.tools}
-        self._own_tools = file_tools.TOOLS if toolkit.options.runs_code else ()
+        self._tools_by_mcp_name = {
+            f"{mcp_server.NAMESPACE}__{name}": name for name in toolkit.tools
+        }
+        self._builtin_tools = file_tools.TOOLS if toolkit.options.runs_code else ()
         self._client: ClaudeSDKClient
-        self._model = self._setup_hash = ""
+        self._model = ""
+        self._setup_hash = ""
         self._busy = False
         self._error: str | None = None
         self._usage: dict[str, Any] = {}
         self._stop: dict[str, Any] = {}
 
     async def run(self, prompts: PromptBundle) -> None:
+        """Start Claude Code, and follow it until the run ends."""
         toolkit = self._toolkit
         toolkit.begin_request()
         server = mcp_server.make_server(toolkit.schemas, self._turns.on_call)
         image_side = 0 if toolkit.options.no_images else toolkit.options.image_side
         self._setup_hash = hash_setup(prompts.system, toolkit.schemas, image_side).hexdigest()
-        past, opening = self._past(prompts) if prompts.history else (None, [])
-        if not prompts.history:
+        if prompts.history:
+            past, opening = self._split_history(prompts)
+        else:
+            past = None
             opening = [Content(prompts.user, toolkit.encode_images(prompts.images))]
-        workspace = toolkit.workspace if self._own_tools else None
-        toolkit.report_host(own_tools=list(self._own_tools))
+        workspace = toolkit.workspace if self._builtin_tools else None
+        toolkit.report_host(own_tools=list(self._builtin_tools))
         if image_side > MANY_IMAGES_MAX_SIDE:
             toolkit.warn(
                 f"Claude Code shrinks images to {MANY_IMAGES_MAX_SIDE} pixels, so the model's "
@@ -106,20 +116,23 @@ class _ClaudeCodeConversation:
             try:
                 await self._turns.supervise(self._follow(opening))
             finally:
-                await to_the_end(self._settle())
+                await await_despite_cancel(self._report_final_usage())
 
-    def _past(self, prompts: PromptBundle) -> tuple[SessionFile | None, list[Content]]:
-        """A fork's session to resume, and the rest of its history, which opens the run."""
+    def _split_history(self, prompts: PromptBundle) -> tuple[SessionFile | None, list[Content]]:
+        """Split a fork's history into a session to resume and the messages to send first."""
         turns = read_turns(prompts.history, self._turns.source, self._toolkit)
         stale = [t for t in turns if t.native and t.native.prefix not in (None, self._setup_hash)]
         for turn in stale:
             turn.keeps_reasoning = False
         if stale:
             self._toolkit.log(f"left out the reasoning of {len(stale)} earlier replies")
-        opening, turns[-1].then = turns[-1].then, []
-        return session_file(turns) if len(turns) > 1 else None, opening
+        opening = turns[-1].then
+        turns[-1].then = []
+        past = session_file(turns) if len(turns) > 1 else None
+        return past, opening
 
     async def _fitted_options(self) -> Options:
+        """Return the options with an effort that the model accepts, and warn if it changed."""
         sampling = await fit_effort(self._access, self._toolkit.options)
         for option, (used, text) in sampling.changes.items():
             self._toolkit.warn(text, **{option: used})
@@ -131,6 +144,7 @@ class _ClaudeCodeConversation:
         await self._client.query(text)
 
     async def _follow(self, opening: list[Content]) -> None:
+        """Send the opening messages, then handle Claude Code's messages until the run ends."""
         self._busy = True
         opening += map(Content, self._toolkit.inbox())
         if not opening:
@@ -154,10 +168,11 @@ class _ClaudeCodeConversation:
 
     def _on_event(self, event: Mapping[str, Any]) -> None:
         if event["type"] == "message_start":
-            self._usage, self._stop = dict(event["message"].get("usage") or {}), {}
+            self._usage = dict(event["message"].get("usage") or {})
+            self._stop = {}
             self._turns.model = self._model = event["message"].get("model") or self._model
         elif event.get("content_block", {}).get("type") == "redacted_thinking":
-            # The SDK's messages leave it out.
+            # The SDK omits redacted thinking from its assistant messages.
             self._turns.add_part({"model": self._model, "block": event["content_block"]})
         elif event["type"] == "message_delta":
             self._usage |= {key: n for key, n in (event.get("usage") or {}).items() if n}
@@ -171,89 +186,104 @@ class _ClaudeCodeConversation:
 
     def _on_assistant(self, message: AssistantMessage) -> None:
         self._error = message.error
-        for block in () if message.error else message.content:
-            if kind := _KINDS.get(type(block)):
-                own = {"type": kind, **dataclasses.asdict(block)}
-                self._turns.add_part({"model": message.model, "block": own})
+        if message.error:
+            return
+        for block in message.content:
+            if kind := _BLOCK_TYPES.get(type(block)):
+                native = {"type": kind, **dataclasses.asdict(block)}
+                self._turns.add_part({"model": message.model, "block": native})
             if isinstance(block, TextBlock):
                 self._turns.add_text(block.text)
             elif isinstance(block, ThinkingBlock):
                 self._turns.add_reasoning(block.thinking)
-            elif isinstance(block, ToolUseBlock) and block.name in self._own_tools:
-                self._turns.add_own_call(block.id, block.name, json.dumps(block.input))
+            elif isinstance(block, ToolUseBlock) and block.name in self._builtin_tools:
+                self._turns.add_builtin_call(block.id, block.name, json.dumps(block.input))
             elif isinstance(block, ToolUseBlock):
-                self._turns.add_call(block.id, self._names.get(block.name))
+                self._turns.add_call(block.id, self._tools_by_mcp_name.get(block.name))
 
     def _on_user(self, message: UserMessage) -> None:
-        for block in () if isinstance(message.content, str) else message.content:
+        if isinstance(message.content, str):
+            return
+        for block in message.content:
             if isinstance(block, ToolResultBlock):
-                own = {"content": block.content, "is_error": block.is_error}
-                own = {name: value for name, value in own.items() if value is not None}
-                self._turns.add_result(block.tool_use_id, text_of(block.content), own)
-            elif isinstance(block, TextBlock):  # Claude Code's own, such as a request to go on.
+                native = {"content": block.content, "is_error": block.is_error}
+                native = {name: value for name, value in native.items() if value is not None}
+                self._turns.add_result(block.tool_use_id, text_of(block.content), native)
+            elif isinstance(block, TextBlock):
+                # Claude Code wrote this itself, for example to ask the model to continue.
                 self._toolkit.report_prompt(block.text)
 
     async def _on_system(self, subtype: str, data: Mapping[str, Any]) -> None:
         if subtype == "init":
             self._model = data["model"]
             self._toolkit.report_model(self._model)
-            with self._toolkit.off_the_clock():  # It imports the models' profiles.
+            with self._toolkit.off_the_clock():  # `binds_reasoning` makes a slow import.
                 self._turns.prefix = self._setup_hash if binds_reasoning(self._model) else None
-            if missing := self._names.keys() - set(data["tools"]):
+            if missing := self._tools_by_mcp_name.keys() - set(data["tools"]):
                 raise PlannerError(f"Claude Code did not take up {', '.join(sorted(missing))}.")
         elif subtype == "api_retry":
-            found = classify(data["error_status"], str(data["error"]))
-            await self._retries.follow_agent(found, data.get("retry_delay_ms", 0) / 1000)
+            retried_failure = classify(data["error_status"], str(data["error"]))
+            await self._retries.follow_agent(retried_failure, data.get("retry_delay_ms", 0) / 1000)
         elif subtype == "compact_boundary":
             self._toolkit.report_compaction()
 
     async def _on_result(self, result: ResultMessage) -> list[str]:
-        """Claude Code has come to rest. This gives what to say to it."""
+        """Handle Claude Code going idle, and return the messages that make it continue."""
         self._busy = False
-        self._toolkit.report_total(_total(result))
+        self._toolkit.report_total(_total_usage(result))
         if result.subtype == "error_max_budget_usd":
             self._toolkit.report_limit("budget")
             raise RunEnded("budget")
         if not result.is_error:
             return self._turns.nudge()
-        found = failure(result, self._error, self._access)
-        await self._retries.wait_or_end(found, was_retried=True)
+        provider_failure = failure(result, self._error, self._access)
+        await self._retries.wait_or_end(provider_failure, was_retried=True)
         self._toolkit.report_prompt(_GO_ON)
         return [_GO_ON]
 
-    async def _settle(self) -> None:
-        """Get Claude Code's own total, which alone has its summaries and its newest prices."""
+    async def _report_final_usage(self) -> None:
+        """Report Claude Code's own usage total, which includes compactions and newer prices."""
 
         async def ask() -> None:
             await self._client.interrupt()
             async for message in self._client.receive_response():
                 if isinstance(message, ResultMessage):
-                    self._toolkit.report_total(_total(message))
+                    self._toolkit.report_total(_total_usage(message))
 
         if self._busy:
-            # The SDK raises plain exceptions. After one, the turns' sum stands.
+            # The SDK raises bare `Exception`s. After one, the sum of the turns stays the total.
             with contextlib.suppress(Exception):
-                await asyncio.wait_for(ask(), _TOTAL_S)
+                await asyncio.wait_for(ask(), _TOTAL_USAGE_TIMEOUT_S)
 
 
 async def converse(access: ModelEndpoint, prompts: PromptBundle, toolkit: PlannerToolkit) -> None:
-    """Let Claude Code work until the run ends."""
+    """Run Claude Code on the task until the run ends.
+
+    Raises:
+        RunEnded: When the model finishes, or the run reaches a limit or is stopped.
+        PlannerError: If Claude Code or its provider fails.
+    """
     await _ClaudeCodeConversation(access, toolkit).run(prompts)
 
 
 async def ping(access: ModelEndpoint, options: Options) -> str:
-    """The model's answer to the smallest request."""
-    least = options.model_copy(update={"reasoning_effort": "none"})
-    cap = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(PING_TOKENS)}
-    async with connect(access, least, PING, None, None, None, **cap) as client:
+    """Send a minimal request through Claude Code, and return the reply's text.
+
+    Raises:
+        PlannerError: If the request fails.
+    """
+    no_reasoning = options.model_copy(update={"reasoning_effort": "none"})
+    token_limit = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(PING_TOKENS)}
+    async with connect(access, no_reasoning, PING, None, None, None, **token_limit) as client:
         await client.query(PING)
-        reply, error = "", None
+        reply = ""
+        error = None
         async for message in client.receive_response():
             if isinstance(message, AssistantMessage):
                 error = message.error
                 reply += "".join(b.text for b in message.content if isinstance(b, TextBlock))
             elif isinstance(message, StreamEvent) and message.event["type"] == "message_delta":
-                return reply  # At the cap, Claude Code would ask for more.
+                return reply  # Stop here, or Claude Code would continue a truncated reply.
             elif isinstance(message, ResultMessage):
                 if message.is_error:
                     raise failure(message, error, access).as_error(access.url or "Anthropic")

@@ -1,4 +1,4 @@
-"""`ClaudeCodePlanner`: its options, its checks and how it runs."""
+"""`ClaudeCodePlanner`, which checks its options without importing the Claude Agent SDK."""
 
 from rpent_nb.config.model_endpoint import ModelEndpoint
 from rpent_nb.config.options import Options
@@ -8,7 +8,10 @@ from rpent_nb.planners.common.llm_defaults import ONLINE_OPTIONS, refuse_prefix
 
 
 class ClaudeCodePlanner(AgentPlanner):
-    """Claude Code with our prompts and tools, and of its own only those that read a workspace."""
+    """Runs Claude Code with our prompts and tools in place of its own.
+
+    In code mode it also keeps its built-in Read, Glob and Grep tools, confined to the workspace.
+    """
 
     declared_options = ClaudeCliOptions
     reads = ONLINE_OPTIONS | set(ClaudeCliOptions.model_fields)

@@ -1,4 +1,4 @@
-"""Write a fork's history as a session that Claude Code resumes."""
+"""Convert a fork's history to a session file that Claude Code can resume."""
 
 import datetime
 import json
@@ -14,14 +14,20 @@ from rpent_nb.planners.common.messages_api import content_blocks, reply_blocks
 
 @dataclass(frozen=True)
 class SessionFile:
-    """The text of a session, and the id of its last entry."""
+    """A Claude Code session, ready to be written to disk.
+
+    Attributes:
+        text: The file's contents, as JSON Lines.
+        last: The id of its last entry.
+    """
 
     text: str
     last: str
 
 
 def _reply(turn: Turn) -> Json:
-    # Each native part is a block with its model. Thinking is resumed only under that model's name.
+    # Each native part holds a block and the name of its model. Claude Code resumes thinking only if
+    # the message has that name.
     parts = turn.native.parts if turn.native else []
     model = {"model": parts[0]["model"]} if parts else {}
     content = reply_blocks(turn, (part["block"] for part in parts), f"{mcp_server.NAMESPACE}__")
@@ -42,7 +48,7 @@ def _entry(message: Json) -> Json:
 
 
 def _entries(turns: Iterable[Turn]) -> Iterator[Json]:
-    """Each message in the form that Claude Code first sent it in, since thinking is bound to it."""
+    """Yield each message as Claude Code originally sent it, because thinking is bound to that."""
     for turn in turns:
         if turn.has_reply:
             yield _entry(_reply(turn))
@@ -59,13 +65,17 @@ def _entries(turns: Iterable[Turn]) -> Iterator[Json]:
 
 
 def session_file(turns: Iterable[Turn]) -> SessionFile:
-    """A session that has these turns."""
+    """Return a session with these turns, which must hold at least one message."""
     shared = {"sessionId": str(uuid.uuid4()), "isSidechain": False}
-    now, parent, lines = datetime.datetime.now(datetime.UTC), None, []
+    now = datetime.datetime.now(datetime.UTC)
+    parent = None
+    lines = []
     for index, entry in enumerate(_entries(turns)):
-        place = {"uuid": str(uuid.uuid4()), "parentUuid": parent}
-        time = (now + datetime.timedelta(milliseconds=index)).isoformat(timespec="milliseconds")
-        lines.append(json.dumps({**shared, **place, "timestamp": time, **entry}))
-        parent = place["uuid"]
+        ids = {"uuid": str(uuid.uuid4()), "parentUuid": parent}
+        timestamp = (now + datetime.timedelta(milliseconds=index)).isoformat(
+            timespec="milliseconds"
+        )
+        lines.append(json.dumps({**shared, **ids, "timestamp": timestamp, **entry}))
+        parent = ids["uuid"]
     assert parent
     return SessionFile("\n".join(lines) + "\n", parent)

@@ -9,7 +9,7 @@ __all__ = ["CodexPlanner"]
 
 
 def __getattr__(name: str) -> Any:
-    # Every process imports this package for its `options`, so the planner waits until it is used.
+    # Import the planner lazily, because every process imports this package for its `options`.
     if name != "CodexPlanner":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from rpent_nb.planners.codex.planner import CodexPlanner

@@ -1,4 +1,4 @@
-"""Follow Codex's events through a run."""
+"""Drive Codex through a run, and record its events as turns."""
 
 import asyncio
 import contextlib
@@ -34,11 +34,13 @@ from rpent_nb.record.result import Usage
 from rpent_nb.runner.planner_toolkit import PlannerToolkit
 from rpent_nb.runner.prompts import PromptBundle
 
-# Codex tells of a broken stream only once that reply's calls are answered, so this must be short.
+# How long a call waits for its reply to end. It must be short, because Codex reports a broken
+# stream only after that reply's calls are answered.
 _PATIENCE_S = 2.0
 
 
-def _item(part: mcp_server.Part) -> Json:
+def _input_item(part: mcp_server.Part) -> Json:
+    """Convert MCP text or an MCP image to an item of a Codex message."""
     if isinstance(part, types.TextContent):
         return {"type": "text", "text": part.text}
     return {"type": "image", "url": f"data:{part.mime_type};base64,{part.data}"}
@@ -49,17 +51,23 @@ def _is_cut_off(error: Json) -> bool:
 
 
 class _CodexConversation:
+    """One run's exchange with Codex, whose events it passes on to `Turns`."""
+
     def __init__(self, access: ModelEndpoint, toolkit: PlannerToolkit) -> None:
-        self._access, self._toolkit = access, toolkit
+        self._access = access
+        self._toolkit = toolkit
         self._retries = Retries(toolkit, server_name(access))
         self._turns = Turns(toolkit, self._retries, "callId", _PATIENCE_S, self._steer)
         self._codex: Codex
         url = settings.versioned(access.url or DEFAULT_URLS["openai"])
         self._relay = None if home.uses_login(access) else Relay(url, access.key, toolkit.tools)
-        self._compacting = self._cut_is_counted = False
+        self._compacting = False
+        self._cut_is_counted = False  # Both an item and an error can report one truncated reply.
 
     async def run(self, prompts: PromptBundle) -> None:
-        toolkit, token = self._toolkit, secrets.token_urlsafe(32)
+        """Start Codex and our loopback server, and follow Codex until the run ends."""
+        toolkit = self._toolkit
+        token = secrets.token_urlsafe(32)
         toolkit.begin_request()
         parts = [] if prompts.history else mcp_server.parts(toolkit, prompts.user, prompts.images)
         async with contextlib.AsyncExitStack() as stack:
@@ -75,15 +83,18 @@ class _CodexConversation:
             if prompts.history:
                 turns = read_turns(prompts.history, source, toolkit)
                 await self._codex.inject(list(history_items(turns)))
-            stack.callback(asyncio.ensure_future(self._log_warnings()).cancel)
-            await self._turns.supervise(self._follow([_item(part) for part in parts]))
+            warning_logger = asyncio.ensure_future(self._log_warnings())
+            stack.callback(warning_logger.cancel)
+            await self._turns.supervise(self._follow([_input_item(part) for part in parts]))
 
     async def _steer(self, text: str) -> None:
         await self._codex.steer(text)
 
     def _report_settings(self) -> None:
-        """Record what really applies, and warn of each option that Codex can't follow."""
-        codex, toolkit, model = self._codex, self._toolkit, self._codex.model or ""
+        """Record the settings in effect, and warn of each option that Codex can't follow."""
+        codex = self._codex
+        toolkit = self._toolkit
+        model = codex.model or ""
         entry = settings.catalogue_entry(model, codex.catalogue)
         context = settings.context(codex.config, entry)
         toolkit.report_model(model)
@@ -108,7 +119,9 @@ class _CodexConversation:
             toolkit.warn(text, **{option: effort})
 
     def _app(self) -> Starlette:
-        loop, routes = asyncio.get_running_loop(), []
+        """Return the web app that Codex connects to: our MCP server, and any relay."""
+        loop = asyncio.get_running_loop()
+        routes = []
 
         async def on_call(request: types.CallToolRequestParams) -> types.CallToolResult:
             call = asyncio.run_coroutine_threadsafe(self._turns.on_call(request), loop)
@@ -120,6 +133,7 @@ class _CodexConversation:
         return server.streamable_http_app(session_idle_timeout=None, custom_starlette_routes=routes)
 
     def _thread_config(self, url: str) -> Json:
+        """Return the settings that point Codex at our loopback server, at `url`."""
         server = {
             "url": f"{url}/mcp",
             "bearer_token_env_var": settings.TOKEN_VARIABLE,
@@ -133,7 +147,7 @@ class _CodexConversation:
         if self._relay:
             model, catalogue = self._codex.model, self._codex.catalogue
             self._relay.is_plain = bool(model and not settings.catalogue_entry(model, catalogue))
-            config |= settings.rerouted(f"{url}/v1")
+            config |= settings.relay_settings(f"{url}/v1")
         return config
 
     async def _log_warnings(self) -> None:
@@ -141,13 +155,14 @@ class _CodexConversation:
             self._toolkit.log(text)
 
     async def _follow(self, items: list[Json]) -> None:
-        items += [{"type": "text", "text": words} for words in self._toolkit.inbox()]
+        """Send the opening message, then handle Codex's events until the run ends."""
+        items += [{"type": "text", "text": message} for message in self._toolkit.inbox()]
         while True:
             async for method, event in self._codex.turn(items):
                 await self._on_event(method, event)
             error = event["turn"].get("error")
             if error and not _is_cut_off(error):
-                await self._wait_out(error)
+                await self._prepare_retry(error)
                 items = []
             elif error or event["turn"]["status"] == "completed":
                 items = [{"type": "text", "text": text} for text in self._turns.nudge()]
@@ -157,14 +172,15 @@ class _CodexConversation:
     def _failure(self, error: Json) -> ProviderFailure:
         return read_failure(error, self._access, self._relay.failure if self._relay else None)
 
-    async def _wait_out(self, error: Json) -> None:
-        found = self._failure(error)
-        if "summar" in found.message and "summary" not in self._codex.turn_settings:
-            self._codex.turn_settings["summary"] = "none"  # It needs a verified account.
-            self._toolkit.log(f"asking for no summary of the reasoning: {found.message}")
+    async def _prepare_retry(self, error: Json) -> None:
+        """Prepare to retry a failed turn, by changing a setting or waiting, or end the run."""
+        failure = self._failure(error)
+        if "summar" in failure.message and "summary" not in self._codex.turn_settings:
+            self._codex.turn_settings["summary"] = "none"  # Summaries need a verified account.
+            self._toolkit.log(f"asking for no summary of the reasoning: {failure.message}")
             return
         self._turns.break_reply()
-        await self._retries.wait_or_end(found)  # Codex does not retry every passing fault.
+        await self._retries.wait_or_end(failure)  # Codex skips some transient faults.
 
     async def _on_event(self, method: str, event: Json) -> None:
         if method.startswith("item/") and event.get("item", {}).get("type") == "contextCompaction":
@@ -202,9 +218,9 @@ class _CodexConversation:
         elif item["type"] == "reasoning":
             self._turns.add_reasoning(reasoning_of(item))
         elif item["type"] == "function_call" and item["name"] in shell.TOOLS:
-            self._turns.add_own_call(item["call_id"], item["name"], item["arguments"])
+            self._turns.add_builtin_call(item["call_id"], item["name"], item["arguments"])
         elif item["type"] == "function_call":
-            self._turns.add_call(item["call_id"], *self._ours(item))
+            self._turns.add_call(item["call_id"], *self._parse_our_call(item))
         elif item["type"] == "function_call_output":
             output = item["output"]
             self._turns.add_result(item["call_id"], text_of(output), {"output": output})
@@ -212,8 +228,8 @@ class _CodexConversation:
             self._cut_is_counted = True
             self._turns.end_reply(None, cut_off=True)
 
-    def _ours(self, call: Json) -> tuple[str | None, Json | None]:
-        """The tool and arguments of a call that Codex will pass on to us."""
+    def _parse_our_call(self, call: Json) -> tuple[str | None, Json | None]:
+        """Return a call's tool and arguments if Codex will pass it on to us, or (None, None)."""
         if call.get("namespace") == mcp_server.NAMESPACE and call["name"] in self._toolkit.tools:
             with contextlib.suppress(ValueError, RecursionError):
                 if isinstance(arguments := json.loads(call["arguments"].strip() or "{}"), dict):
@@ -230,19 +246,29 @@ class _CodexConversation:
             "input_tokens": used.get("inputTokens"),
             "output_tokens": used.get("outputTokens"),
         }
-        model, url = self._turns.model or "", self._access.url
+        model = self._turns.model or ""
+        url = self._access.url
         usage = read_usage({**counts, "input_tokens_details": details}, model, "openai", url)
         # The price tables have the standard tier only.
         return usage if self._codex.tier in (None, "default") else Usage(tokens=usage.tokens)
 
 
 async def converse(access: ModelEndpoint, prompts: PromptBundle, toolkit: PlannerToolkit) -> None:
-    """Let Codex work until the run ends."""
+    """Run Codex on the task until the run ends.
+
+    Raises:
+        RunEnded: When the model finishes, or the run reaches a limit or is stopped.
+        PlannerError: If Codex or its provider fails.
+    """
     await _CodexConversation(access, toolkit).run(prompts)
 
 
 async def ping(access: ModelEndpoint, options: Options) -> str:
-    """The model's answer to the smallest request."""
+    """Send a minimal request through Codex, and return the reply's text.
+
+    Raises:
+        PlannerError: If the request fails.
+    """
     async with connect(access, options) as codex:
         await codex.start_thread(PING, {"model_reasoning_summary": "none"})
         reply = ""

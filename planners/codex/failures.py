@@ -1,4 +1,4 @@
-"""Read the error of a request that Codex could not complete."""
+"""Classify the errors of model requests that Codex could not complete."""
 
 import dataclasses
 import re
@@ -9,7 +9,7 @@ from rpent_nb.config.model_endpoint import ModelEndpoint
 from rpent_nb.errors import PlannerError
 from rpent_nb.planners.common.faults import FaultKind, ProviderFailure, classify, network_failure
 
-# Codex names these faults in place of giving the server's status or code.
+# Codex reports these faults by name, in place of the server's status or error code.
 _STATUSES = {
     "badRequest": 400,
     "unauthorized": 401,
@@ -24,35 +24,36 @@ _KINDS: dict[str, FaultKind] = {
     "cyberPolicy": "refusal",
     "misalignmentPolicyViolation": "refusal",
 }
-_OWN_PREFIX = re.compile(r"^unexpected status \d+[\w ]*: ")
+_ERROR_PREFIX = re.compile(r"^unexpected status \d+[\w ]*: ")
 
 
 def server_name(access: ModelEndpoint) -> str:
-    """What to call the provider in an error."""
+    """Return the provider's name for error messages: its URL, if one was given."""
     return access.url or "Codex's provider"
 
 
 def read_failure(
-    error: Mapping[str, Any], access: ModelEndpoint, heard: ProviderFailure | None = None
+    error: Mapping[str, Any], access: ModelEndpoint, relayed: ProviderFailure | None = None
 ) -> ProviderFailure:
     """Classify one of Codex's errors.
 
     Args:
-        error: That of an event or a turn.
-        access: The run's.
-        heard: The server's own word, where the relay heard it. Codex rewords some errors.
+        error: The `error` of an event or a turn.
+        access: The run's endpoint.
+        relayed: The server's original error, if the relay saw it. It takes precedence, because
+            Codex rewords some errors.
 
     Raises:
         PlannerError: If the server wants a key, and none was given.
     """
-    found = heard or _classify(error)
-    if found.status == 401 and access.url and not access.key:
-        message = f"{access.url} wants a key: set {access.key_variable}. It says: {found.message}"
+    failure = relayed or _classify(error)
+    if failure.status == 401 and access.url and not access.key:
+        message = f"{access.url} wants a key: set {access.key_variable}. It says: {failure.message}"
         raise PlannerError(message, "missing_api_key")
-    if found.kind == "fatal" and "namespace" in found.message:
+    if failure.kind == "fatal" and "namespace" in failure.message:
         hint = "Codex wraps its own models' tools in a namespace, which this server must accept."
-        return dataclasses.replace(found, message=f"{found.message} {hint}")
-    return found
+        return dataclasses.replace(failure, message=f"{failure.message} {hint}")
+    return failure
 
 
 def _classify(error: Mapping[str, Any]) -> ProviderFailure:
@@ -62,11 +63,12 @@ def _classify(error: Mapping[str, Any]) -> ProviderFailure:
         status = next((details.get("httpStatusCode") for details in info.values()), None)
     else:
         status = _STATUSES.get(info or "")
-    found = classify(status, _OWN_PREFIX.sub("", text))
+    failure = classify(status, _ERROR_PREFIX.sub("", text))
     if isinstance(info, str) and info in _KINDS:
-        return dataclasses.replace(found, kind=_KINDS[info])
-    if found.kind != "passing" or found.status:
-        return found
+        return dataclasses.replace(failure, kind=_KINDS[info])
+    if failure.kind != "passing" or failure.status:
+        return failure
     if isinstance(info, dict) or text.startswith("stream disconnected"):
         return network_failure(text)
-    return dataclasses.replace(found, kind="fatal")  # Codex passes on the body of an HTTP 400.
+    # For an HTTP 400, Codex gives only the body, with no status.
+    return dataclasses.replace(failure, kind="fatal")

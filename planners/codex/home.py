@@ -1,6 +1,7 @@
-"""The user's Codex home, and what a run takes from it: the login and the choice of model.
+"""Read the login and the choice of model from the user's Codex home folder.
 
-A run has a home of its own, because Codex reads AGENTS.md, skills and MCP servers from any home.
+Each run gets a private home folder, because Codex would load AGENTS.md, skills and MCP servers from
+the user's.
 """
 
 import contextlib
@@ -16,9 +17,9 @@ from rpent_nb.config.options import Options
 from rpent_nb.errors import ConfigError
 from rpent_nb.planners.codex.options import CodexOptions
 
-_LOGIN = "auth.json"
-_MAX_BYTES = 2**22
-_CARRIED = (
+_LOGIN_FILE = "auth.json"
+_MAX_CONFIG_BYTES = 2**22
+_INHERITED_SETTINGS = (
     "model",
     "model_provider",
     "model_providers",
@@ -34,34 +35,46 @@ _CARRIED = (
 
 
 def user_home(options: Options) -> Path:
-    """Where the user's own Codex keeps its files."""
-    usual = Path(os.environ.get("CODEX_HOME", "").strip() or "~/.codex")
-    return options.group(CodexOptions).codex_home or usual.expanduser().absolute()
+    """Return the user's Codex home: `--codex-home`, or else `CODEX_HOME`, or else `~/.codex`."""
+    default = Path(os.environ.get("CODEX_HOME", "").strip() or "~/.codex")
+    return options.group(CodexOptions).codex_home or default.expanduser().absolute()
 
 
 def user_settings(options: Options) -> dict[str, Any]:
-    """The part of the user's `config.toml` that says which model to ask, and how."""
+    """Return the settings in the user's `config.toml` that choose the model and provider.
+
+    Raises:
+        ConfigError: If the file is not a valid Codex configuration.
+    """
     path = user_home(options) / "config.toml"
     if not path.exists():
         return {}
     try:
-        settings = tomllib.loads(files.read_text(path, _MAX_BYTES))
+        settings = tomllib.loads(files.read_text(path, _MAX_CONFIG_BYTES))
         settings |= settings.get("profiles", {}).get(settings.get("profile"), {})
     except (tomllib.TOMLDecodeError, AttributeError, TypeError) as error:
         raise ConfigError(f"{path} is not a valid Codex configuration: {error}.") from error
-    return {key: settings[key] for key in _CARRIED if key in settings}
+    return {key: settings[key] for key in _INHERITED_SETTINGS if key in settings}
 
 
 def uses_login(access: ModelEndpoint) -> bool:
-    """Whether the user's login and provider apply. The login never goes to `CODEX_BASE_URL`."""
+    """Return whether the run uses the user's Codex login and provider.
+
+    It does only if no key or URL is given, so the login is never sent to `CODEX_BASE_URL`.
+    """
     return not (access.key or access.url)
 
 
 def require_credentials(access: ModelEndpoint, options: Options) -> None:
-    """Raise if Codex would ask OpenAI with no credentials at all."""
-    login, settings = user_home(options) / _LOGIN, user_settings(options)
-    own_provider = settings.get("model_provider", "openai") != "openai"
-    if uses_login(access) and not own_provider and not login.is_file():
+    """Check that Codex has a key, a URL, a login or a custom provider.
+
+    Raises:
+        ConfigError: If it would send requests to OpenAI with no credentials.
+    """
+    login = user_home(options) / _LOGIN_FILE
+    settings = user_settings(options)
+    has_custom_provider = settings.get("model_provider", "openai") != "openai"
+    if uses_login(access) and not has_custom_provider and not login.is_file():
         raise ConfigError(
             f"Codex has no key, and no login in {login}. Set {access.key_variable}, or run "
             "`codex login` (with -c cli_auth_credentials_store=file if you use a keyring).",
@@ -71,12 +84,15 @@ def require_credentials(access: ModelEndpoint, options: Options) -> None:
 
 @contextlib.contextmanager
 def borrowed_login(home: Path, options: Options) -> Iterator[None]:
-    """Link the user's login into `home`, so that a token which Codex refreshes is not lost."""
-    theirs, ours = user_home(options) / _LOGIN, home / _LOGIN
-    if theirs.is_file():
-        ours.symlink_to(theirs)
+    """Link the user's login into a run's `home`, so that a token which Codex refreshes is kept."""
+    user_login = user_home(options) / _LOGIN_FILE
+    run_login = home / _LOGIN_FILE
+    if user_login.is_file():
+        run_login.symlink_to(user_login)
     try:
         yield
     finally:
-        if ours.is_file() and not ours.is_symlink():  # Codex replaced the link with a new file.
-            theirs.write_bytes(ours.read_bytes())
+        if (
+            run_login.is_file() and not run_login.is_symlink()
+        ):  # Codex replaced the link with a new file.
+            user_login.write_bytes(run_login.read_bytes())

@@ -1,4 +1,4 @@
-"""Write a fork's history as the items that a new Codex thread is given."""
+"""Convert a fork's history to the items that are injected into a new Codex thread."""
 
 from collections.abc import Iterable, Iterator
 
@@ -9,7 +9,7 @@ from rpent_nb.planners.common.responses_api import input_parts, reply_items
 
 
 def history_items(turns: Iterable[Turn]) -> Iterator[Json]:
-    """The turns, as items of the Responses API."""
+    """Yield the turns as items of the Responses API, with our tools in their MCP namespace."""
     for turn in turns:
         if turn.has_reply:
             yield from reply_items(turn, namespace=mcp_server.NAMESPACE)

@@ -1,4 +1,4 @@
-"""`CodexPlanner`: its options, its checks and how it runs."""
+"""`CodexPlanner`, which checks its options without importing the Codex SDK."""
 
 from collections.abc import Mapping
 from typing import ClassVar
@@ -13,7 +13,10 @@ from rpent_nb.planners.common.llm_defaults import ONLINE_OPTIONS, refuse_prefix
 
 
 class CodexPlanner(AgentPlanner):
-    """Codex with our prompts and tools, and of its own only a confined shell in code mode."""
+    """Runs Codex with our prompts and tools in place of its own.
+
+    In code mode it also keeps its built-in shell, confined to the workspace.
+    """
 
     declared_options = CodexOptions
     reads = ONLINE_OPTIONS | set(CodexOptions.model_fields)
@@ -31,8 +34,9 @@ class CodexPlanner(AgentPlanner):
         refuse_prefix("codex", options.model)
         access = self.access(options)
         access.validate(needs_key=options.api_key_env is not None)
-        own = options.group(CodexOptions)
-        window, limit = own.codex_model_context_window, own.codex_auto_compact_token_limit
+        codex_options = options.group(CodexOptions)
+        window = codex_options.codex_model_context_window
+        limit = codex_options.codex_auto_compact_token_limit
         if window and limit and limit >= window:
             raise ConfigError(
                 f"The compaction limit, {limit} (CODEX_AUTO_COMPACT_TOKEN_LIMIT), must be below "

@@ -12,10 +12,13 @@ from rpent_nb.planners.codex import home
 from rpent_nb.planners.codex.options import CodexOptions
 from rpent_nb.planners.common.llm_defaults import DEFAULT_URLS, Json
 
-KEY_VARIABLE, TOKEN_VARIABLE = "RPENT_CODEX_KEY", "RPENT_MCP_TOKEN"
+KEY_VARIABLE = "RPENT_CODEX_KEY"
+"""The environment variable that gives Codex the provider's API key."""
+TOKEN_VARIABLE = "RPENT_MCP_TOKEN"
+"""The environment variable that gives Codex the token for our loopback server."""
 
 _PROVIDER = "rpent"
-_UNKNOWN_MODELS_WINDOW = 272_000  # Tokens.
+_DEFAULT_WINDOW_TOKENS = 272_000  # What Codex assumes for a model that is not in its catalogue.
 _FEATURES_OFF = (
     "api_key_model_discovery",
     "apps",
@@ -32,7 +35,7 @@ _FEATURES_OFF = (
     "unbounded_connection_retries",
     "view_image",
 )
-_BARE: Json = {
+_MINIMAL_CONFIG: Json = {
     "analytics": {"enabled": False},
     "check_for_update_on_startup": False,
     "cli_auth_credentials_store": "file",
@@ -51,9 +54,9 @@ _BARE: Json = {
     },
     "web_search": "disabled",
 }
-# The catalogue decides per model whether tools hide behind a search or a code tool, and which
-# tools of Codex's own come with them.
-_DIRECT: Json = {
+# Overrides for every catalogue entry. An entry decides whether its model reaches tools only through
+# a search or code tool, and which built-in tools it gets.
+_DIRECT_TOOL_ACCESS: Json = {
     "apply_patch_tool_type": None,
     "experimental_supported_tools": [],
     "multi_agent_version": None,
@@ -63,14 +66,19 @@ _DIRECT: Json = {
 
 
 def versioned(url: str) -> str:
-    """A base URL that was given with or without its `/v1`."""
+    """Return a base URL with `/v1` appended, unless its path already has a version."""
     parts = urlsplit(url)
     versions = (part for part in parts.path.split("/") if part[:1] == "v" and part[1:2].isdigit())
     return url if any(versions) else parts._replace(path=f"{parts.path}/v1").geturl()
 
 
 def read_catalogue(binary: Path, folder: Path) -> list[Json]:
-    """The models that this Codex knows, changed so that each gets our tools directly."""
+    """Return the models that a Codex binary knows, edited so that each gets our tools directly.
+
+    Args:
+        binary: The Codex program.
+        folder: A private folder to use as its home.
+    """
     listing = subprocess.run(
         [binary, "debug", "models", "--bundled"],
         env={"CODEX_HOME": str(folder), "HOME": str(folder)},
@@ -80,41 +88,51 @@ def read_catalogue(binary: Path, folder: Path) -> list[Json]:
         timeout=60,
         check=True,
     )
-    return [model | _DIRECT for model in json.loads(listing.stdout)["models"]]
+    return [model | _DIRECT_TOOL_ACCESS for model in json.loads(listing.stdout)["models"]]
 
 
 def catalogue_entry(model: str, catalogue: list[Json]) -> Json | None:
-    """What Codex knows of a model, by its own rule: a dated name or a gateway's prefix will do."""
+    """Return a model's entry in the catalogue, or None if Codex does not know it.
+
+    As in Codex itself, a name with a date suffix or a gateway's prefix still matches.
+    """
     found = (entry for entry in catalogue if model.rpartition("/")[2].startswith(entry["slug"]))
     return max(found, key=lambda entry: len(entry["slug"]), default=None)
 
 
 def configuration(access: ModelEndpoint, options: Options, catalogue: Path) -> Json:
-    """The contents of the run's `config.toml`."""
+    """Return the contents of a run's `config.toml`.
+
+    Args:
+        access: The model, URL and key.
+        options: The run's options, which override the user's own Codex settings.
+        catalogue: The JSON file that holds the models from `read_catalogue`.
+    """
+    codex_options = options.group(CodexOptions)
     given = {
         "model": access.model,
         "model_reasoning_effort": options.reasoning_effort,
-        "service_tier": options.group(CodexOptions).codex_service_tier,
-        "model_context_window": options.group(CodexOptions).codex_model_context_window,
-        "model_auto_compact_token_limit": options.group(
-            CodexOptions
-        ).codex_auto_compact_token_limit,
+        "service_tier": codex_options.codex_service_tier,
+        "model_context_window": codex_options.codex_model_context_window,
+        "model_auto_compact_token_limit": codex_options.codex_auto_compact_token_limit,
         "model_catalog_json": str(catalogue),
     }
-    settings: Json = home.user_settings(options) | _BARE
+    settings: Json = home.user_settings(options) | _MINIMAL_CONFIG
     settings |= {key: value for key, value in given.items() if value is not None}
     name = settings.get("model_provider", "openai")
     providers = settings.pop("model_providers", {})
     provider: Json
     if not home.uses_login(access):
         provider = {"name": _PROVIDER, "base_url": versioned(access.url or DEFAULT_URLS["openai"])}
-        provider |= {"env_key": KEY_VARIABLE} if access.key else {}
+        if access.key:
+            provider["env_key"] = KEY_VARIABLE
     elif name in providers:
         provider = providers[name]
     elif name == "openai" and "max_retries" in options.model_fields_set:
-        # The built-in provider can't be given a number of retries. This is the same over HTTP.
+        # The built-in provider's retries can't be set, so define an equivalent one over HTTP.
         provider = {"name": "OpenAI", "requires_openai_auth": True}
-        provider |= {"base_url": url} if (url := settings.get("openai_base_url")) else {}
+        if url := settings.get("openai_base_url"):
+            provider["base_url"] = url
     else:
         return settings | {"model_providers": providers}
     # Codex retries in two nested loops. The outer one covers every fault, and heeds Retry-After.
@@ -126,29 +144,35 @@ def configuration(access: ModelEndpoint, options: Options, catalogue: Path) -> J
 
 
 def context(config: Json, entry: Json | None) -> Json:
-    """The settings that decide when Codex summarises, as it applies them.
+    """Return the context window and compaction limit that Codex will actually apply.
 
     Args:
-        config: Its configuration.
-        entry: The model's entry in its catalogue, if it has one.
+        config: Codex's configuration.
+        entry: The model's entry in the catalogue, if it has one.
 
     Returns:
-        The window and the compaction limit in tokens. None leaves one to the model's default.
+        Both values in tokens, under their configuration keys. None means the model's default.
     """
-    window, limit = config.get("model_context_window"), config.get("model_auto_compact_token_limit")
+    window = config.get("model_context_window")
+    limit = config.get("model_auto_compact_token_limit")
     if window and entry:
         window = min(window, entry.get("max_context_window") or window)
     if limit:
-        usual = entry["context_window"] if entry else _UNKNOWN_MODELS_WINDOW
-        limit = min(limit, (window or usual) * 9 // 10)
+        default_window = entry["context_window"] if entry else _DEFAULT_WINDOW_TOKENS
+        limit = min(limit, (window or default_window) * 9 // 10)
     return {"model_context_window": window, "model_auto_compact_token_limit": limit}
 
 
 def overrides(config: Json, prefix: str = "") -> Iterator[str]:
-    """The settings again, for the command line, without the providers, which may hold secrets.
+    """Yield the settings as `key=value` command-line overrides.
 
-    If loading its file fails at the start, as it can while a token is refreshed, Codex goes on
-    with its defaults, plugins and analytics included. These still apply then.
+    If Codex fails to load its file at startup, as it can while a token is refreshed, it continues
+    with its defaults, which enable plugins and analytics. These overrides still apply then. The
+    providers are left out, because they may hold secrets.
+
+    Args:
+        config: The configuration, or one of its tables.
+        prefix: That table's dotted key, with a trailing dot.
     """
     for key, value in config.items():
         if key in ("model_provider", "model_providers", "openai_base_url"):
@@ -159,7 +183,7 @@ def overrides(config: Json, prefix: str = "") -> Iterator[str]:
             yield f"{prefix}{key}={json.dumps(value, ensure_ascii=False, default=str)}"
 
 
-def rerouted(url: str) -> Json:
-    """A thread's settings that send its requests to our relay."""
+def relay_settings(url: str) -> Json:
+    """Return the thread settings that send Codex's model requests to our relay, at `url`."""
     changes = {"base_url": url, "env_key": TOKEN_VARIABLE}
     return {f"model_providers.{_PROVIDER}.{key}": value for key, value in changes.items()}

@@ -1,1 +1,1 @@
-"""What all planners that ask a model share: its history, its replies and its faults."""
+"""Code shared by the planners that use a language model: protocols, history, retries and usage."""

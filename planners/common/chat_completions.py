@@ -1,4 +1,4 @@
-"""Chat Completions, as OpenAI and the many servers that copy it speak it."""
+"""A client for the Chat Completions API of OpenAI and the many servers compatible with it."""
 
 import dataclasses
 import json
@@ -19,16 +19,16 @@ from rpent_nb.planners.common.responses_api import text_of
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 _INLINE_REASONING = re.compile(r"\s*<(think|thought)>(.*?)(?:</\1>|\Z)\s*", re.DOTALL)
-_BROKE_OFF = ("error", "abort", "insufficient_system_resource")
-_FILTERED = ("content_filter", "safety", "prohibited_content", "recitation", "refusal")
+_ABORTED_REASONS = ("error", "abort", "insufficient_system_resource")
+_FILTERED_REASONS = ("content_filter", "safety", "prohibited_content", "recitation", "refusal")
 
 
 class ChatCompletionsClient(ModelClient):
-    """Sends each reply back with every field that it came with.
+    """Sends Chat Completions requests, echoing each past reply with all its original fields.
 
     Attributes:
-        tool_choice: `auto` or `required`.
-        extra_body: Merged into every request. A null removes its field.
+        tool_choice: `auto`, or `required` to force a tool call in every reply.
+        extra_body: Fields that are merged into every request. A value of None removes its field.
     """
 
     provider = "openai"
@@ -49,7 +49,8 @@ class ChatCompletionsClient(ModelClient):
     def _write(self, conversation: Conversation) -> Json:
         self._fit_sampling()
         system = [{"role": "system", "content": conversation.system}] if conversation.system else []
-        messages = [*system, *(one for turn in conversation.turns for one in _messages(turn))]
+        history = [message for turn in conversation.turns for message in _messages(turn)]
+        messages = [*system, *history]
         body: Json = {
             "model": self.model,
             "messages": self._dialect.apply(messages),
@@ -58,8 +59,8 @@ class ChatCompletionsClient(ModelClient):
             "reasoning_effort": self.sampling.reasoning_effort,
         }
         if conversation.tools:
-            functions = map(dataclasses.asdict, conversation.tools)
-            body["tools"] = [{"type": "function", "function": one} for one in functions]
+            schemas = map(dataclasses.asdict, conversation.tools)
+            body["tools"] = [{"type": "function", "function": schema} for schema in schemas]
             body["tool_choice"] = self.tool_choice
         if self._dialect.is_deepseek and self.sampling.reasoning_effort == "none":
             body |= {"reasoning_effort": None, "thinking": {"type": "disabled"}}
@@ -68,44 +69,49 @@ class ChatCompletionsClient(ModelClient):
 
     def _fit_sampling(self) -> None:
         if self.extra_body.keys() & {"reasoning_effort", "thinking"}:
-            return  # The user has said whether it reasons, in the provider's own terms.
+            return  # The user has set reasoning explicitly, in the provider's own fields.
         limit_openai_sampling(self.sampling, responses=False)
         if self._dialect.is_deepseek and self.sampling.reasoning_effort != "none":
             self.sampling.replace("temperature", None, "ignores it while it thinks")
 
     def _read(self, body: Json, conversation: Conversation) -> ModelReply:
         choice = body["choices"][0]
-        stop = str(choice.get("finish_reason")).lower()
-        if choice.get("error") or stop in _BROKE_OFF:
-            raise RequestFailedError(classify(None, choice.get("error") or f"it ended as {stop}"))
+        finish_reason = str(choice.get("finish_reason")).lower()
+        if choice.get("error") or finish_reason in _ABORTED_REASONS:
+            raise RequestFailedError(
+                classify(None, choice.get("error") or f"it ended as {finish_reason}")
+            )
         message = {**(choice.get("message") or {}), "role": "assistant"}
-        calls = _take_calls(message, conversation)
-        text, reasoning = _words_and_reasoning(message)
+        calls = _normalize_calls(message, conversation)
+        text, reasoning = _text_and_reasoning(message)
         ending = None
-        if message.get("refusal") or stop.startswith(_FILTERED):
-            ending = refusal(message.get("refusal") or f"the reply ended as {stop}")
-        elif stop == "model_length":
+        if message.get("refusal") or finish_reason.startswith(_FILTERED_REASONS):
+            ending = refusal(message.get("refusal") or f"the reply ended as {finish_reason}")
+        elif finish_reason == "model_length":
             ending = ProviderFailure("context_window", "the reply reached its end.")
-        model, cut_off = self._served_model(body), stop in ("length", "max_tokens")
+        model = self._served_model(body)
+        cut_off = finish_reason in ("length", "max_tokens")
         return ModelReply(text, reasoning, calls, [message], model, cut_off=cut_off, ending=ending)
 
 
-def _take_calls(message: Json, conversation: Conversation) -> list[ModelCall]:
-    """Read a message's calls, and leave them in it in a form that the server will take back."""
-    given = message.pop("tool_calls", None) or []
-    if not given and message.get("function_call"):
-        given = [{"function": message.pop("function_call")}]
+def _normalize_calls(message: Json, conversation: Conversation) -> list[ModelCall]:
+    """Return a message's tool calls, and rewrite them in place so the server accepts them back."""
+    entries = message.pop("tool_calls", None) or []
+    if not entries and message.get("function_call"):
+        entries = [{"function": message.pop("function_call")}]
     calls = []
-    for one in given:
-        function, call_id = one["function"], conversation.unique_id(one.get("id"))
+    for entry in entries:
+        function = entry["function"]
+        call_id = conversation.unique_id(entry.get("id"))
         call = ModelCall.read(call_id, function.get("name"), function.get("arguments"))
         function.update(name=portable_name(call.tool), arguments=valid_arguments(call.arguments))
-        message.setdefault("tool_calls", []).append(one | {"id": call.id, "type": "function"})
+        message.setdefault("tool_calls", []).append(entry | {"id": call.id, "type": "function"})
         calls.append(call)
     return calls
 
 
-def _words_and_reasoning(message: Json) -> tuple[str, str]:
+def _text_and_reasoning(message: Json) -> tuple[str, str]:
+    """Return a message's text and its reasoning, which servers put in different places."""
     content = message.get("content")
     text = text_of(content)
     details = message.get("reasoning_details") or ()
@@ -114,12 +120,12 @@ def _words_and_reasoning(message: Json) -> tuple[str, str]:
         message.get("reasoning_content"),
         message.get("reasoning"),
         text_of(details) or text_of(details, "summary"),
-        "".join(text_of(chunk.get("thinking")) for chunk in chunks),  # Mistral's.
+        "".join(text_of(chunk.get("thinking")) for chunk in chunks),  # Mistral's format.
     ]
-    if inline := _INLINE_REASONING.match(text):  # The server has no parser for reasoning.
+    if inline := _INLINE_REASONING.match(text):  # The server left the reasoning in the text.
         text = text[inline.end() :]
         candidates.append(inline[2].strip())
-    return text, next((one for one in candidates if one and isinstance(one, str)), "")
+    return text, next((found for found in candidates if found and isinstance(found, str)), "")
 
 
 def _write_call(call: AnsweredCall) -> Json:
@@ -127,7 +133,7 @@ def _write_call(call: AnsweredCall) -> Json:
     return {"id": call.id, "type": "function", "function": function}
 
 
-def _reply(turn: Turn) -> Json:
+def _assistant_message(turn: Turn) -> Json:
     plain = {"role": "assistant", "content": turn.text if turn.text.strip() else None}
     message: Json = dict(turn.native.parts[0] if turn.native else plain)
     if calls := turn.with_answered_calls(message.pop("tool_calls", ()), _write_call):
@@ -137,7 +143,7 @@ def _reply(turn: Turn) -> Json:
     return message
 
 
-def _user(content: Content) -> Json:
+def _user_message(content: Content) -> Json:
     parts: list[Json] = [{"type": "text", "text": content.caption}]
     for image in content.images:
         parts.append({"type": "text", "text": f"{image.camera}:"})
@@ -146,8 +152,9 @@ def _user(content: Content) -> Json:
 
 
 def _messages(turn: Turn) -> Iterator[Json]:
+    """Yield a turn's messages: the reply, its tool results, then any user messages."""
     if turn.has_reply:
-        yield _reply(turn)
+        yield _assistant_message(turn)
     for call in turn.calls:
         yield {"role": "tool", "tool_call_id": call.id, "content": call.result.text}
-    yield from map(_user, turn.user_messages())
+    yield from map(_user_message, turn.user_messages())

@@ -1,4 +1,4 @@
-"""Where servers that speak Chat Completions disagree with each other."""
+"""Workarounds for the differences between servers that implement Chat Completions."""
 
 import re
 from collections.abc import Sequence
@@ -8,14 +8,14 @@ from urllib.parse import urlsplit
 
 from rpent_nb.planners.common.llm_defaults import Json
 
-_BRIDGE = "Results received."
-_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+_FILLER_REPLY = "Results received."
+_PLACEHOLDER_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _DEEPSEEK_MAX_BYTES = 48 * 2**20
 _OPENAI_REASONING_MODEL = re.compile(r"gpt-[5-9]|o\d")
 _MISTRAL_MODEL = re.compile(r"(mi[sx]|pix|minis|magis|devs|codes)tral")
 _DEEPSEEK_HOSTED_MODEL = re.compile(r"deepseek-(flash|pro|reasoner|v[4-9])[^:]*$")
-# For each rule: how a server complains when it is broken, and what we then do.
-_LESSONS = {
+# For each flag of `ChatDialect`: the error that calls for it, and the change as it is logged.
+_WORKAROUNDS = {
     "bridges_roles": (
         re.compile(r"user.{0,30}(after|follow).{0,30}tool|roles must alternate", re.I),
         "putting an assistant message between tool results and a user message",
@@ -35,15 +35,18 @@ _LESSONS = {
 
 @dataclass
 class ChatDialect:
-    """One server's rules: expected from its address and model, or learnt from its complaints.
+    """One server's quirks, guessed from its URL and model name, or learned from its errors.
 
     Attributes:
-        cap_field: The name of the token cap. OpenAI's reasoning models refuse `max_tokens`, and
-            most other servers ignore or refuse anything else.
-        bridges_roles: No user message may follow a tool result, as with Mistral.
-        signs_calls: Every earlier reply's first call needs a signature, as with Gemini.
-        needs_reasoning_field: Every earlier reply needs `reasoning_content`, as with DeepSeek.
-        is_deepseek: Whether it is DeepSeek's own service.
+        cap_field: The request field that limits output tokens. OpenAI's reasoning models reject
+            `max_tokens`, and most other servers ignore or reject any other name.
+        bridges_roles: Whether to insert an assistant message between a tool result and a user
+            message, as Mistral requires.
+        signs_calls: Whether the first call of each past reply needs a thought signature, as Gemini
+            requires.
+        needs_reasoning_field: Whether each past reply needs `reasoning_content`, as DeepSeek
+            requires.
+        is_deepseek: Whether the server is DeepSeek's own service.
     """
 
     cap_field: str
@@ -54,8 +57,9 @@ class ChatDialect:
 
     @classmethod
     def expected_of(cls, url: str, model: str) -> Self:
-        """The rules that a server probably has."""
-        host, name = urlsplit(url).hostname, model.lower()
+        """Guess a server's dialect from its base URL and the model's name."""
+        host = urlsplit(url).hostname
+        name = model.lower()
         is_openai = host == "api.openai.com" or _OPENAI_REASONING_MODEL.match(name)
         is_deepseek = host == "api.deepseek.com" or bool(_DEEPSEEK_HOSTED_MODEL.match(name))
         return cls(
@@ -68,33 +72,47 @@ class ChatDialect:
 
     @property
     def max_request_bytes(self) -> int | None:
-        """The size of the largest request, where it is known."""
+        """The largest request that the server accepts, in bytes, or None if that is unknown."""
         return _DEEPSEEK_MAX_BYTES if self.is_deepseek else None
 
-    def learn(self, complaint: str) -> str | None:
-        """Take up the rule that a complaint names. Returns the change in words, or None."""
-        for rule, (pattern, change) in _LESSONS.items():
-            if pattern.search(complaint) and not getattr(self, rule):
+    def learn(self, error_message: str) -> str | None:
+        """Turn on the workaround that a server's error message calls for.
+
+        Args:
+            error_message: What the server said when it rejected a request.
+
+        Returns:
+            A description of the change for the log, or None if no new workaround applies.
+        """
+        for rule, (pattern, change) in _WORKAROUNDS.items():
+            if pattern.search(error_message) and not getattr(self, rule):
                 setattr(self, rule, True)
                 return change
-        if self.cap_field == "max_tokens" and "max_completion_tokens' instead" in complaint:
+        if self.cap_field == "max_tokens" and "max_completion_tokens' instead" in error_message:
             self.cap_field = "max_completion_tokens"
             return "sending max_completion_tokens"
         return None
 
     def apply(self, messages: Sequence[Json]) -> list[Json]:
-        """The messages, with what this server needs added. Nothing is taken away."""
+        """Return all the messages, plus the fields and filler replies that this server needs."""
         fitted: list[Json] = []
         for message in messages:
             follows_result = bool(fitted) and fitted[-1]["role"] == "tool"
             if self.bridges_roles and follows_result and message["role"] == "user":
-                fitted.append(self._complete({"role": "assistant", "content": _BRIDGE}))
-            fitted.append(self._complete(message) if message["role"] == "assistant" else message)
+                fitted.append(
+                    self._add_required_fields({"role": "assistant", "content": _FILLER_REPLY})
+                )
+            fitted.append(
+                self._add_required_fields(message) if message["role"] == "assistant" else message
+            )
         return fitted
 
-    def _complete(self, reply: Json) -> Json:
+    def _add_required_fields(self, reply: Json) -> Json:
+        """Return an assistant message with the placeholder fields that this server needs."""
         if self.needs_reasoning_field and reply.get("reasoning_content") is None:
             reply = reply | {"reasoning_content": ""}
         if self.signs_calls and (calls := reply.get("tool_calls")):
-            reply = reply | {"tool_calls": [{"extra_content": _UNSIGNED} | calls[0], *calls[1:]]}
+            reply = reply | {
+                "tool_calls": [{"extra_content": _PLACEHOLDER_SIGNATURE} | calls[0], *calls[1:]]
+            }
         return reply

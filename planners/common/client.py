@@ -1,4 +1,4 @@
-"""The part of asking a model that is the same in all three protocols."""
+"""The base of the Messages, Responses and Chat Completions clients: HTTP, errors and usage."""
 
 import abc
 import importlib
@@ -25,15 +25,25 @@ from rpent_nb.planners.common.ollama import TRUNCATION_WARNING, TruncationDetect
 from rpent_nb.planners.common.replies import ModelReply
 from rpent_nb.planners.common.usage import read_usage
 
-_CONNECT_S = 30
+_CONNECT_TIMEOUT_S = 30
 _SHORTEST_TIMEOUT_S = 600
 _SECONDS_PER_TOKEN = 3600 / 128_000  # The slowest pace that Anthropic's SDK allows for.
-_NOT_TAKEN = r"(unsupported|not supported|does not support|deprecated|not permitted|unknown)"
-_SETTING_NAMES = {"temperature": "temperature", "reasoning_effort": "reasoning.effort|thinking"}
+_UNSUPPORTED_PATTERN = (
+    r"(unsupported|not supported|does not support|deprecated|not permitted|unknown)"
+)
+_SETTING_PATTERNS = {"temperature": "temperature", "reasoning_effort": "reasoning.effort|thinking"}
 
 
 def http_transport(url: str, **settings: Any) -> httpx2.AsyncHTTPTransport:
-    """A transport that goes through the environment's proxy, unless `url` is on this machine."""
+    """Return an HTTP transport that uses the environment's proxy, unless `url` is local.
+
+    Args:
+        url: The server that the transport will connect to.
+        **settings: Passed on to `httpx2.AsyncHTTPTransport`.
+
+    Raises:
+        ConfigError: If the proxy's address is not usable.
+    """
     try:
         return httpx2.AsyncHTTPTransport(proxy=proxy_for(url), **settings)
     except (ValueError, httpx2.InvalidURL) as error:
@@ -44,22 +54,34 @@ def http_transport(url: str, **settings: Any) -> httpx2.AsyncHTTPTransport:
 
 
 class ModelClient(abc.ABC):
-    """Asks one model, through its provider's SDK. A subclass writes and reads one protocol.
+    """Sends requests to one model through its provider's SDK. Use it with `async with`.
 
-    Requests and replies are plain JSON, so that a reply goes back with every field it came with.
+    A subclass serializes and parses one protocol. Requests and replies stay plain JSON, so that a
+    reply can be sent back with every field that it came with.
+
+    Args:
+        url: The server's base URL.
+        key: The API key, or None if the server needs none.
+        model: The model's name, without a provider prefix.
+        options: The run's options.
 
     Attributes:
-        provider: Whose SDK and price list apply.
-        path: That of the endpoint, after the base URL.
-        sampling: The effort and the temperature that are sent.
-        warnings: What the replies so far show to be wrong with the server.
+        provider: The name of the SDK module, which also selects the price list.
+        path: The endpoint's path, relative to the base URL.
+        sampling: The reasoning effort and temperature that are sent.
+        max_tokens: The most output tokens in one reply.
+        timeout_s: How long one request may take.
+        warnings: Problems with the server that the replies so far have revealed.
     """
 
     provider: ClassVar[str]
     path: ClassVar[str]
 
     def __init__(self, url: str, key: str | None, model: str, options: Options) -> None:
-        self.url, self.model, self._key, self._options = url, model, key, options
+        self.url = url
+        self.model = model
+        self._key = key
+        self._options = options
         self.sampling = Sampling(model, options.reasoning_effort, options.temperature)
         self.max_tokens = options.max_tokens
         self.timeout_s = max(_SHORTEST_TIMEOUT_S, options.max_tokens * _SECONDS_PER_TOKEN)
@@ -67,14 +89,14 @@ class ModelClient(abc.ABC):
         self._truncation = TruncationDetector()
 
     def limits(self) -> RequestLimits:
-        """What is known beforehand of the most that one request may hold."""
+        """Return the limits on a request's size that are known before any is sent."""
         return RequestLimits()
 
     async def ask(self, conversation: Conversation) -> ModelReply:
-        """Send a conversation once, and read the reply.
+        """Send the conversation once, with no retry, and return the parsed reply.
 
         Raises:
-            RequestFailedError: If no usable reply came.
+            RequestFailedError: If the request failed, or the reply is malformed.
         """
         body = await self._post(self._write(conversation))
         if body.get("error"):
@@ -94,26 +116,26 @@ class ModelClient(abc.ABC):
         return reply
 
     def adapt(self, failure: ProviderFailure) -> str | None:
-        """Learn a server's rule from its complaint.
+        """Change later requests to avoid the error that the server reported, if possible.
 
         Returns:
-            What will be done differently, or None if sending the request again would not help.
+            A description of the change for the log, or None if no change would help.
         """
         text = failure.message.lower()
-        for option, name in _SETTING_NAMES.items():
-            is_named = re.search(name, text) and re.search(_NOT_TAKEN, text)
-            if is_named and getattr(self.sampling, option) is not None:
+        for option, pattern in _SETTING_PATTERNS.items():
+            is_rejected = re.search(pattern, text) and re.search(_UNSUPPORTED_PATTERN, text)
+            if is_rejected and getattr(self.sampling, option) is not None:
                 self.sampling.replace(option, None, f"refused it: {failure.message.rstrip('.')}")
                 return f"leaving out {option}"
         return None
 
     @abc.abstractmethod
     def _write(self, conversation: Conversation) -> Json:
-        """The request's body."""
+        """Return the request body for a conversation."""
 
     @abc.abstractmethod
     def _read(self, body: Json, conversation: Conversation) -> ModelReply:
-        """Read a reply's body. Its usage is read elsewhere."""
+        """Parse a response body, except for its usage, which `ask` fills in."""
 
     def _headers(self) -> dict[str, str]:
         return {}
@@ -127,8 +149,8 @@ class ModelClient(abc.ABC):
                 self.path, body=body, cast_to=httpx2.Response, options={"headers": self._headers()}
             )
         except self._sdk.APIStatusError as error:
-            refused = error.response
-            failure = classify(refused.status_code, refused.text, refused.headers)
+            rejection = error.response
+            failure = classify(rejection.status_code, rejection.text, rejection.headers)
             raise RequestFailedError(failure) from error
         except self._sdk.APIConnectionError as error:
             cause = str(error.__cause__ or "") or error
@@ -143,12 +165,16 @@ class ModelClient(abc.ABC):
 
     async def __aenter__(self) -> Self:
         self._sdk: Any = importlib.import_module(self.provider)
-        kind = self._sdk.AsyncAnthropic if self.provider == "anthropic" else self._sdk.AsyncOpenAI
-        self._client = kind(
+        client_class = (
+            self._sdk.AsyncAnthropic if self.provider == "anthropic" else self._sdk.AsyncOpenAI
+        )
+        self._client = client_class(
             api_key=self._key or "EMPTY",
             base_url=self.url,
-            timeout=httpx2.Timeout(self.timeout_s, connect=min(self.timeout_s, _CONNECT_S)),
-            max_retries=0,  # The SDK would wait on the run's clock, and retry a spent quota.
+            timeout=httpx2.Timeout(self.timeout_s, connect=min(self.timeout_s, _CONNECT_TIMEOUT_S)),
+            # The SDK's own retries would count against the run's time limit, and would retry an
+            # exhausted quota.
+            max_retries=0,
             http_client=httpx2.AsyncClient(
                 transport=http_transport(self.url), follow_redirects=True
             ),

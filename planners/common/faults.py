@@ -1,4 +1,4 @@
-"""Decide what kind of fault a provider has reported, whatever status or shape it came in."""
+"""Classify a model provider's errors, whatever HTTP status or body format they arrive in."""
 
 import contextlib
 import json
@@ -12,11 +12,15 @@ from rpent_nb.errors import PlannerError, QuotaError
 FaultKind = Literal[
     "passing", "rate_limit", "quota", "context_window", "too_large", "refusal", "fatal"
 ]
-"""`passing` and `rate_limit` go away by themselves. `too_large` is too many images or bytes."""
+"""The category of a failed request.
+
+`passing` (a transient fault) and `rate_limit` are worth retrying. `too_large` means that the
+request has too many images or bytes.
+"""
 
 _MAX_MESSAGE_LENGTH = 1000
-_PASSING_STATUSES = (408, 409, 425)
-# For an error that comes inside HTTP 200: the status that it has when it comes alone.
+_TRANSIENT_STATUSES = (408, 409, 425)  # Request Timeout, Conflict, Too Early.
+# For an error inside an HTTP 200 response: the status that each error label normally has.
 _STATUS_OF_LABEL = {
     "invalid_request": 400,
     "invalid_argument": 400,
@@ -35,8 +39,9 @@ _QUOTA = re.compile(
     r"|(spend|spending|usage)[_ ](limit|cap)|exceeded[_ ](your )?current[_ ]quota|quota exceeded"
     r"|hit your [\w ]*limit"
 )
-# Gemini words its per-minute and daily limits alike. Only the quota's id tells them apart.
-_PER_DAY, _PER_MINUTE = re.compile("perday|per-day"), re.compile("perminute|per minute")
+# Gemini uses the same message for its per-minute and daily limits. Only the quota's id differs.
+_PER_DAY = re.compile("perday|per-day")
+_PER_MINUTE = re.compile("perminute|per minute")
 _CONTEXT_WINDOW = re.compile(
     r"context[_ ](length|window|size)|(prompt|input) is too long|number of tokens allowed"
     r"|maximum model length|reduce the length of the messages"
@@ -53,14 +58,15 @@ _REFUSAL = re.compile(
 
 @dataclass(frozen=True)
 class ProviderFailure:
-    """One request that gave no usable reply.
+    """Describes a model request that produced no usable reply.
 
     Attributes:
-        kind: What is to be done about it.
-        message: The server's own words.
-        status: The HTTP status that it came with, or would have alone. None if it is unknown.
-        answered: False if the connection failed, so that the words are not the server's.
-        retry_after_s: How long the server asks us to wait, if it says.
+        kind: The category, which decides whether to retry, change the request or end the run.
+        message: The server's error message, or the network error if `answered` is False.
+        status: The HTTP status, or None if it is unknown. For an error inside a successful
+            response, this is the status that the error implies.
+        answered: False if the connection failed, so that the server said nothing.
+        retry_after_s: How long the server asked us to wait, if it did.
     """
 
     kind: FaultKind
@@ -70,7 +76,11 @@ class ProviderFailure:
     retry_after_s: float | None = None
 
     def as_error(self, server: str) -> PlannerError:
-        """The error to end a run or a connection check with: one sentence that quotes `server`."""
+        """Return the exception that ends a run or a connection check because of this failure.
+
+        Args:
+            server: The provider's name or URL, for the message.
+        """
         error_type = QuotaError if self.kind == "quota" else PlannerError
         if not self.answered:
             return error_type.from_network(server, self.message)
@@ -80,7 +90,11 @@ class ProviderFailure:
 
 
 class RequestFailedError(Exception):
-    """Carries a `ProviderFailure` from a client to the loop that decides about it."""
+    """Carries a `ProviderFailure` from a client to the loop that handles it.
+
+    Attributes:
+        failure: Why the request failed.
+    """
 
     def __init__(self, failure: ProviderFailure) -> None:
         super().__init__(failure.message)
@@ -88,19 +102,19 @@ class RequestFailedError(Exception):
 
 
 def network_failure(cause: object) -> ProviderFailure:
-    """A connection that was refused, lost or timed out."""
+    """Return a transient failure for a connection that was refused, lost or timed out."""
     return ProviderFailure("passing", str(cause), answered=False)
 
 
 def classify(
     status: int | None, body: Any, headers: Mapping[str, str] | None = None
 ) -> ProviderFailure:
-    """Sort an error by its codes and words first, and by its status last.
+    """Classify a provider's error by its codes and message first, and its HTTP status last.
 
     Args:
-        status: The HTTP status. None, or 200, for an error inside a reply or a stream.
-        body: The error as JSON, or as text that may hold some.
-        headers: The response's, for `Retry-After`.
+        status: The HTTP status. It is None or 200 for an error inside a reply or a stream.
+        body: The error as parsed JSON, or as text that may contain JSON.
+        headers: The response headers, which may include `Retry-After`.
     """
     error = _error_object(body)
     message = _message_of(error)[:_MAX_MESSAGE_LENGTH] or "(no message)"
@@ -124,13 +138,13 @@ def _kind_of(status: int | None, evidence: str) -> FaultKind:
         return "too_large"
     if _REFUSAL.search(evidence):
         return "refusal"
-    if status is None or status >= 500 or status in _PASSING_STATUSES:
+    if status is None or status >= 500 or status in _TRANSIENT_STATUSES:
         return "passing"
     return "fatal"
 
 
 def _error_object(body: Any) -> dict[str, Any]:
-    """Take an error out of its envelopes: text, a list, an `error` field."""
+    """Unwrap an error from the text, list or `error` field that it is nested in."""
     if isinstance(body, str):
         if start := re.search(r'(\[\s*)?\{\s*"', body):
             with contextlib.suppress(ValueError, RecursionError):
@@ -151,7 +165,7 @@ def _error_object(body: Any) -> dict[str, Any]:
 
 
 def _message_of(error: Any) -> str:
-    """The words in an error. A validation error gives one phrase for each field."""
+    """Return an error's message on one line. A validation error gives a phrase for each field."""
     if isinstance(error, list):
         return "; ".join(filter(None, map(_message_of, error)))
     if not isinstance(error, dict):
@@ -174,6 +188,7 @@ def _implied_status(error: Mapping[str, Any], labels: str) -> int | None:
 
 
 def _retry_after_s(headers: Mapping[str, str] | None, labels: str) -> float | None:
+    """Return the wait that the `Retry-After` header or the body's `retryDelay` asks for."""
     in_body = re.search(r'"retrydelay": "([\d.]+)s"', labels)
     given = (headers or {}).get("retry-after") or (in_body[1] if in_body else "")
     return float(given) if re.fullmatch(r"\d+(\.\d+)?", given.strip()) else None

@@ -1,4 +1,4 @@
-"""What the planners that ask a model have in common, so that they behave alike."""
+"""Constants and checks shared by the language-model planners, so that they behave alike."""
 
 from typing import Any
 
@@ -10,21 +10,32 @@ ONLINE_OPTIONS = frozenset(
     {"model", "base_url", "api_key", "api_key_env", "replay"}
     | {"max_turns", "max_retries", "reasoning_effort"}
 )
+"""The options that every language-model planner reads. `chat` leaves out `reasoning_effort`."""
 
 PROVIDERS = {"anthropic": "anthropic", "openai": "openai", "openai-chat": "openai"}
-"""The `api` planner's prefixes, and whose SDK speaks each one's protocol."""
+"""Maps each model prefix of the `api` planner to the SDK that implements its protocol."""
 DEFAULT_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 
 NUDGE = "Your reply made no tool call. Go on by calling a tool, or call finish."
+"""The reminder that is sent after a reply with no tool call."""
 NUDGES = 2
-"""How many replies in a row may make no call."""
+"""How many consecutive replies with no tool call get a reminder. The next one ends the run."""
 
 PING = "Reply with the word OK."
-PING_TOKENS = 1024  # A reasoning model may refuse a cap that leaves it no room to think.
+"""The prompt of a connection check."""
+PING_TOKENS = 1024  # A reasoning model may reject a limit that leaves it no room to think.
 
 
 def refuse_prefix(planner: str, model: str | None) -> None:
-    """Raise if a model is named the way that only `api` names them. Other colons are fine."""
+    """Reject a model name with a provider prefix, such as `openai:`, which only `api` takes.
+
+    Args:
+        planner: The planner's name, for the error message.
+        model: The `--model` option. Other colons, as in `qwen3:8b`, are allowed.
+
+    Raises:
+        ConfigError: If the name begins with one of `PROVIDERS` and a colon.
+    """
     prefix, colon, name = (model or "").partition(":")
     if colon and prefix.lower() in PROVIDERS:
         raise ConfigError(

@@ -1,4 +1,4 @@
-"""The loop of requests and tool calls that `api` and `chat` share."""
+"""The loop of model requests and tool calls that the `api` and `chat` planners share."""
 
 import asyncio
 import re
@@ -24,14 +24,14 @@ _STALE_REASONING = re.compile(
 
 
 class ToolLoop:
-    """Takes turns with a model until the run ends.
+    """Alternates between asking a model and running its tool calls, until the run ends.
 
     Args:
-        client: Asks the model.
-        toolkit: The run's.
-        prefix: What goes before the model's name in the record, such as `anthropic:`.
-        retries: Decides about faults.
-        nudges: Decides about replies that make no call.
+        client: Sends the requests.
+        toolkit: The run's toolkit.
+        prefix: Put before the model's name in the transcript, such as `anthropic:`.
+        retries: Decides whether a failed request is sent again.
+        nudges: Decides what follows a reply with no tool call.
     """
 
     def __init__(
@@ -42,14 +42,23 @@ class ToolLoop:
         retries: Retries,
         nudges: Nudges,
     ) -> None:
-        self._client, self._toolkit, self._prefix = client, toolkit, prefix
-        self._retries, self._nudges = retries, nudges
+        self._client = client
+        self._toolkit = toolkit
+        self._prefix = prefix
+        self._retries = retries
+        self._nudges = nudges
         self._source = f"{toolkit.options.planner} {toolkit.options.model}"
-        self._window = context_window(client.model, client.provider, client.url)
+        self._context_window = context_window(client.model, client.provider, client.url)
 
     async def run(self, prompts: PromptBundle) -> None:
-        """Go on from the prompts, or from their history. It ends by raising."""
-        toolkit, conversation = self._toolkit, self._open(prompts)
+        """Run the loop from the opening prompt, or from a fork's history. It ends only by raising.
+
+        Raises:
+            RunEnded: When the model finishes, or the run reaches a limit or is stopped.
+            PlannerError: If the provider fails, and retrying does not help.
+        """
+        toolkit = self._toolkit
+        conversation = self._start_conversation(prompts)
         async with self._client:
             while True:
                 conversation.turns[-1].then += map(Content, toolkit.inbox())
@@ -57,8 +66,9 @@ class ToolLoop:
                 conversation.turns.append(await self._act_on(reply, conversation))
                 self._keep_within_window(reply, conversation)
 
-    def _open(self, prompts: PromptBundle) -> Conversation:
-        toolkit, limits = self._toolkit, self._client.limits()
+    def _start_conversation(self, prompts: PromptBundle) -> Conversation:
+        toolkit = self._toolkit
+        limits = self._client.limits()
         turns = read_turns(prompts.history, self._source, toolkit)
         if not prompts.history:
             turns[0].then.append(Content(prompts.user, toolkit.encode_images(prompts.images)))
@@ -69,6 +79,7 @@ class ToolLoop:
         )
 
     async def _ask(self, conversation: Conversation) -> ModelReply:
+        """Request the next reply, adapting or retrying the request until it succeeds."""
         self._retries.reset()
         while True:
             conversation.prepare_request()
@@ -82,7 +93,7 @@ class ToolLoop:
                 self._report_warnings()
 
     def _adapt(self, failure: ProviderFailure, conversation: Conversation) -> bool:
-        """Change the request so that it meets the rule that it broke, if we can."""
+        """Change the next request to avoid this failure, and return whether that was possible."""
         if failure.kind == "too_large" and conversation.image_count > 1:
             conversation.limits.images = conversation.image_count - 1
             change: str | None = "sending fewer images"
@@ -97,32 +108,35 @@ class ToolLoop:
         return change is not None
 
     def _report_warnings(self) -> None:
-        for option, (used, text) in self._client.sampling.changes.items():
-            self._toolkit.warn(text, **{option: used})
+        for option, (value, text) in self._client.sampling.changes.items():
+            self._toolkit.warn(text, **{option: value})
         for text in self._client.warnings:
             self._toolkit.warn(text)
 
     async def _act_on(self, reply: ModelReply, conversation: Conversation) -> Turn:
-        """Record a reply, make its calls, and return the turn that they add."""
+        """Record a reply, run its calls, and return the resulting turn."""
         toolkit = self._toolkit
-        # The last call of a cut reply may be cut too, and so may its reasoning.
-        is_whole = not (reply.cut_off or reply.ending)
-        native = conversation.native(self._source, reply.parts) if is_whole else None
-        calls, model = reply.calls if is_whole else [], self._prefix + reply.model
+        # In a truncated reply, the last call and the reasoning may be incomplete too.
+        is_complete = not (reply.cut_off or reply.ending)
+        native = conversation.native(self._source, reply.parts) if is_complete else None
+        calls = reply.calls if is_complete else []
+        model = self._prefix + reply.model
         toolkit.report_turn(reply.text, reply.usage, native, reasoning=reply.reasoning, model=model)
         if reply.ending:
             self._retries.end(reply.ending)
-        said = reply.reasoning + reply.text
-        nudge = self._nudges.after(said, made_calls=bool(calls), cut_off=reply.cut_off)
+        full_text = reply.reasoning + reply.text
+        nudge = self._nudges.after(full_text, made_calls=bool(calls), cut_off=reply.cut_off)
         results = [
             await asyncio.to_thread(toolkit.dispatch_raw, call.tool, call.arguments, call.id)
             for call in calls
         ]
-        toolkit.begin_turn()  # Before images are drawn for a request that may never be sent.
+        # Check the turn limit now, to avoid rendering images for a request that is never sent.
+        toolkit.begin_turn()
         turn = Turn(reply.text, native)
         for call, result in zip(calls, results, strict=True):
             content = Content(result.text, toolkit.encode_images(result.images))
-            tool, failed = portable_name(call.tool), result.error is not None
+            tool = portable_name(call.tool)
+            failed = result.error is not None
             turn.calls.append(AnsweredCall(call.id, tool, call.parsed, content, failed))
         if nudge:
             toolkit.report_prompt(nudge)
@@ -130,14 +144,21 @@ class ToolLoop:
         return turn
 
     def _keep_within_window(self, reply: ModelReply, conversation: Conversation) -> None:
-        used = reply.usage.tokens.input + reply.usage.tokens.output
-        if self._window and used > self._window * _FULL_WINDOW_FRACTION:
-            why = f"the context holds {self._window:,} tokens, and {used:,} are used"
-            conversation.prune(why, conversation.image_count)
+        """Prune images if the last request and its reply nearly filled the context window."""
+        used_tokens = reply.usage.tokens.input + reply.usage.tokens.output
+        if self._context_window and used_tokens > self._context_window * _FULL_WINDOW_FRACTION:
+            reason = (
+                f"the context holds {self._context_window:,} tokens, and {used_tokens:,} are used"
+            )
+            conversation.prune(reason, conversation.image_count)
 
 
 async def ping(client: ModelClient) -> str:
-    """The model's answer to the smallest request. Raises `PlannerError` if there is none."""
+    """Send a minimal request to check the connection, and return the reply's text.
+
+    Raises:
+        PlannerError: If the request fails.
+    """
     turns = [Turn(then=[Content(PING)])]
     conversation = Conversation("", [], turns, RequestLimits(), binds_reasoning=False, log=print)
     async with client:

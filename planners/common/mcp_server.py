@@ -1,4 +1,4 @@
-"""The toolkit in the terms of the Model Context Protocol."""
+"""Expose the tools and their results through the Model Context Protocol (MCP)."""
 
 import base64
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -15,9 +15,10 @@ from rpent_nb.tools.schema import ToolSchema
 
 NAME = "rpent"
 NAMESPACE = f"mcp__{NAME}"
-"""What Claude Code and Codex put before the tools' names."""
+"""The prefix that Claude Code and Codex add to the names of this server's tools."""
 
-# Claude Code would replace a long result with the path of a file that its model can't read.
+# Without this, Claude Code replaces a long result with the path of a file that its model can't
+# read.
 _META = {"anthropic/maxResultSizeChars": 500_000}
 
 Part = types.TextContent | types.ImageContent
@@ -25,12 +26,23 @@ OnCall = Callable[[types.CallToolRequestParams], Awaitable[types.CallToolResult]
 
 
 def make_server(schemas: Iterable[ToolSchema], on_call: OnCall, **settings: Any) -> Server[Any]:
-    """A server that checks no arguments, so that a bad call reaches the gate like any other."""
+    """Return an MCP server that lists these tools and passes every call to `on_call`.
+
+    The server validates no arguments, so a bad call reaches the dispatcher like any other.
+
+    Args:
+        schemas: The tools to list.
+        on_call: Answers a call.
+        **settings: Passed on to `mcp.server.Server`.
+    """
     tools = [
         types.Tool(
-            name=one.name, description=one.description, input_schema=one.parameters, _meta=_META
+            name=schema.name,
+            description=schema.description,
+            input_schema=schema.parameters,
+            _meta=_META,
         )
-        for one in schemas
+        for schema in schemas
     ]
 
     async def list_tools(_context: object, _request: object) -> types.ListToolsResult:
@@ -45,7 +57,7 @@ def make_server(schemas: Iterable[ToolSchema], on_call: OnCall, **settings: Any)
 
 
 def parts(toolkit: PlannerToolkit, text: str, images: Mapping[str, Image]) -> list[Part]:
-    """Text, then each image after its camera's name. This renders, so it may block."""
+    """Return MCP content: the text, then each camera's name and image. Rendering may block."""
     content: list[Part] = [types.TextContent(text=text)]
     for image in toolkit.encode_images(images):
         data = base64.b64encode(image.data).decode()
@@ -55,11 +67,14 @@ def parts(toolkit: PlannerToolkit, text: str, images: Mapping[str, Image]) -> li
 
 
 def answer(toolkit: PlannerToolkit, result: ToolResult) -> types.CallToolResult:
-    """A call's result. It has no structured content, because with that Codex drops the images."""
+    """Convert a tool result to an MCP result. Rendering its images may block.
+
+    The result has no structured content, because Codex drops the images of one that does.
+    """
     content = parts(toolkit, result.text, result.images)
     return types.CallToolResult(content=list(content), is_error=result.error is not None)
 
 
 def refusal(text: str) -> types.CallToolResult:
-    """The answer to a call that is not made."""
+    """Return the MCP error result for a call that was not run, with `text` as the reason."""
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)

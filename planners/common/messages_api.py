@@ -1,4 +1,4 @@
-"""Anthropic's Messages API."""
+"""A client for Anthropic's Messages API, and the conversion of turns to its content blocks."""
 
 import base64
 from collections.abc import Iterable, Iterator
@@ -13,16 +13,16 @@ from rpent_nb.planners.common.replies import ModelCall, ModelReply, refusal
 from rpent_nb.planners.common.usage import context_window
 
 MANY_IMAGES_MAX_SIDE = 2000
-"""The most pixels on a side, once a request has over 20 images."""
+"""The longest image side, in pixels, that the API accepts in a request with over 20 images."""
 
 _MAX_REQUEST_BYTES = 32_000_000
-_THINKING = ("thinking", "redacted_thinking")
+_THINKING_TYPES = ("thinking", "redacted_thinking")
 _CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 _VERSION_WITH_TEMPERATURE = "2023-06-01"  # Later versions of the API refuse the field.
 
 
 def content_blocks(content: Content) -> list[Json]:
-    """Text, then each image after its camera's name."""
+    """Return a message's content blocks: the text, then each camera's name and image."""
     blocks: list[Json] = [{"type": "text", "text": content.caption}]
     for image in content.images:
         data = base64.b64encode(image.data).decode()
@@ -35,12 +35,14 @@ def content_blocks(content: Content) -> list[Json]:
 
 
 def reply_blocks(turn: Turn, native: Iterable[Json], tool_prefix: str = "") -> list[Json]:
-    """A past reply, without what the API refuses: blank text, and thinking that is stale or last.
+    """Return a past reply's content blocks, without those that the API rejects.
+
+    The API rejects blank text, stale thinking, and thinking at the end of a reply.
 
     Args:
-        turn: The reply.
-        native: Its own blocks, if it has any.
-        tool_prefix: What goes before the name of a call that has to be written anew.
+        turn: The turn that holds the reply.
+        native: The reply's original blocks. If there are none, they are built from `turn`.
+        tool_prefix: Put before the tool name of each call that is not among `native`.
     """
 
     def write(call: AnsweredCall) -> Json:
@@ -50,14 +52,18 @@ def reply_blocks(turn: Turn, native: Iterable[Json], tool_prefix: str = "") -> l
     blocks = turn.with_answered_calls(list(native) or [{"type": "text", "text": turn.text}], write)
     blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
     if not turn.keeps_reasoning:
-        blocks = [block for block in blocks if block["type"] not in _THINKING]
-    while blocks and blocks[-1]["type"] in _THINKING:
+        blocks = [block for block in blocks if block["type"] not in _THINKING_TYPES]
+    while blocks and blocks[-1]["type"] in _THINKING_TYPES:
         blocks.pop()
     return blocks
 
 
 def read_ending(stop: Json) -> ProviderFailure | None:
-    """The refusal or overflow that a message, or a stream's last delta, ends with."""
+    """Return the refusal or context overflow that a reply stopped with, or None.
+
+    Args:
+        stop: A response body, or the last delta of a stream.
+    """
     if stop.get("stop_reason") == "refusal":
         details = stop.get("stop_details") or {}
         return refusal(details.get("explanation") or details.get("category"))
@@ -67,7 +73,7 @@ def read_ending(stop: Json) -> ProviderFailure | None:
 
 
 class MessagesClient(ModelClient):
-    """Asks with prompt caching on, and with thinking shown."""
+    """Sends Messages API requests, with prompt caching on and thinking summaries requested."""
 
     provider = "anthropic"
     path = "/v1/messages"
@@ -91,7 +97,7 @@ class MessagesClient(ModelClient):
         body |= claude_fields(self.sampling, self.max_tokens)
         if self.sampling.temperature is not None:
             body["temperature"] = self.sampling.temperature
-        # Marks go on the blocks themselves, because gateways reject a top-level `cache_control`.
+        # Cache marks go on the blocks, because gateways reject a top-level `cache_control`.
         if conversation.system:
             body["system"] = [{"type": "text", "text": conversation.system, **_CACHE_MARK}]
         tools: list[Json] = [
@@ -118,8 +124,8 @@ class MessagesClient(ModelClient):
                 block.update(id=call.id, name=portable_name(call.tool), input=call.parsed)
                 calls.append(call)
         return ModelReply(
-            text=_joined(blocks, "text"),
-            reasoning=_joined(blocks, "thinking"),
+            text=_join_blocks(blocks, "text"),
+            reasoning=_join_blocks(blocks, "thinking"),
             calls=calls,
             parts=blocks,
             model=self._served_model(body),
@@ -128,19 +134,20 @@ class MessagesClient(ModelClient):
         )
 
 
-def _joined(blocks: Iterable[Json], kind: str) -> str:
+def _join_blocks(blocks: Iterable[Json], kind: str) -> str:
     return "\n\n".join(block[kind] for block in blocks if block["type"] == kind and block.get(kind))
 
 
 def _messages(turn: Turn) -> Iterator[Json]:
+    """Yield a turn's messages: the reply, then one user message with all that followed it."""
     if turn.has_reply:
         blocks = reply_blocks(turn, turn.native.parts if turn.native else ())
         yield {"role": "assistant", "content": blocks}
-    answer: list[Json] = [
+    user_blocks: list[Json] = [
         {"type": "tool_result", "tool_use_id": call.id, "content": call.result.text}
         | {"is_error": call.failed}
         for call in turn.calls
     ]
-    answer += [block for content in turn.user_messages() for block in content_blocks(content)]
-    if answer:
-        yield {"role": "user", "content": answer}
+    user_blocks += [block for content in turn.user_messages() for block in content_blocks(content)]
+    if user_blocks:
+        yield {"role": "user", "content": user_blocks}

@@ -1,6 +1,7 @@
-"""Which settings each Claude and OpenAI model takes. The facts come from pydantic-ai's profiles.
+"""Fit the reasoning effort and temperature to what each Claude or OpenAI model accepts.
 
-Importing pydantic-ai takes seconds, so that is done only for a model that it could know.
+The facts come from pydantic-ai's model profiles. Importing pydantic-ai takes seconds, so it is
+imported only for a model name that it could know.
 """
 
 import re
@@ -18,10 +19,10 @@ _SMALLEST_THINKING_BUDGET = 1024  # Anthropic's minimum, in tokens.
 
 @dataclass
 class Sampling:
-    """The effort and temperature that a model will really get.
+    """The reasoning effort and temperature that are actually sent to a model.
 
     Attributes:
-        changes: For each option that could not take effect: the value in its place, and a warning.
+        changes: Maps each option that could not take effect to its replacement and a warning.
     """
 
     model: str
@@ -30,7 +31,13 @@ class Sampling:
     changes: dict[str, tuple[Any, str]] = field(default_factory=dict)
 
     def replace(self, option: str, value: Any, why: str) -> None:
-        """Use `value` in place of an option's, if that differs. `why` follows the model's name."""
+        """Override an option and record a warning, unless it is unset or already has that value.
+
+        Args:
+            option: `reasoning_effort` or `temperature`.
+            value: The value to send instead, or None to send none.
+            why: The end of the warning, after the model's name, such as "takes no temperature".
+        """
         if (given := getattr(self, option)) not in (None, value):
             outcome = "is not sent" if value is None else f"is sent as {value}"
             flag = f"--{option.replace('_', '-')}"
@@ -38,7 +45,11 @@ class Sampling:
             setattr(self, option, value)
 
     def limit_effort(self, accepted: Sequence[str]) -> None:
-        """Use the lowest accepted effort that is not below the given one, or else the highest."""
+        """Round the effort up to the nearest accepted level, or else down to the highest.
+
+        Args:
+            accepted: The levels that the model accepts. If there are none, no effort is sent.
+        """
         if self.reasoning_effort is None:
             return
         ordered = [effort for effort in _EFFORTS if effort in accepted]
@@ -49,13 +60,13 @@ class Sampling:
 
 
 def load_profile(model: str) -> None:
-    """Do the slow imports for a model, before the run's clock starts."""
+    """Import a model's profile ahead of time, so that the slow import is not timed in the run."""
     claude_profile(model)
     openai_profile(model)
 
 
 def claude_profile(model: str) -> Mapping[str, Any]:
-    """What is known of a Claude model, under a gateway's name for it too. Empty for any other."""
+    """Return a Claude model's profile, even under a gateway's name. It is empty for others."""
     if not (found := re.search(r"claude-.*", model.lower())):
         return {}
     from pydantic_ai.profiles.anthropic import anthropic_model_profile
@@ -64,22 +75,28 @@ def claude_profile(model: str) -> Mapping[str, Any]:
 
 
 def binds_reasoning(model: str) -> bool:
-    """Whether a model refuses its earlier reasoning once anything before it has changed."""
+    """Return whether a model rejects its past reasoning once anything before it has changed."""
     return bool(claude_profile(model).get("anthropic_binds_thinking_blocks"))
 
 
 def limit_claude_effort(sampling: Sampling) -> None:
-    """Fit the effort to a Claude model that has effort levels."""
+    """Fit the effort in `sampling` to a Claude model, if that model has effort levels."""
     profile = claude_profile(sampling.model)
     if profile.get("anthropic_supports_adaptive_thinking"):
         accepted = ["low", "medium", "high"]
-        accepted += [] if profile.get("thinking_always_enabled") else ["none"]
+        if not profile.get("thinking_always_enabled"):
+            accepted.append("none")
         accepted += [e for e in ("xhigh", "max") if profile.get(f"anthropic_supports_{e}_effort")]
         sampling.limit_effort(accepted)
 
 
 def claude_fields(sampling: Sampling, max_tokens: int) -> Json:
-    """The Messages API's fields for thinking and temperature. `sampling` is fitted to the model."""
+    """Return the Messages API's thinking and effort fields, and fit `sampling` to the model.
+
+    Args:
+        sampling: The requested settings, which are changed in place.
+        max_tokens: The most output tokens in a reply, which bounds the thinking budget.
+    """
     profile = claude_profile(sampling.model)
     limit_claude_effort(sampling)
     fields = _claude_thinking(sampling, profile, max_tokens)
@@ -92,11 +109,9 @@ def claude_fields(sampling: Sampling, max_tokens: int) -> Json:
 
 
 def _claude_thinking(sampling: Sampling, profile: Mapping[str, Any], max_tokens: int) -> Json:
-    effort, thinks_by_default = (
-        sampling.reasoning_effort,
-        profile.get("thinking_enabled_by_default"),
-    )
-    # Without `display`, the thinking blocks come empty, and the model's notes with them.
+    effort = sampling.reasoning_effort
+    thinks_by_default = profile.get("thinking_enabled_by_default")
+    # Without `display`, thinking blocks arrive empty, and the model's notes between calls are lost.
     adaptive = {"thinking": {"type": "adaptive", "display": "summarized"}}
     if effort is None:
         return adaptive if thinks_by_default else {}
@@ -112,13 +127,16 @@ def _claude_thinking(sampling: Sampling, profile: Mapping[str, Any], max_tokens:
         return {}
     from pydantic_ai.profiles.anthropic import ANTHROPIC_THINKING_BUDGET_MAP
 
-    usual = {str(level): tokens for level, tokens in ANTHROPIC_THINKING_BUDGET_MAP.items()}[effort]
-    budget = max(min(usual, max_tokens * 3 // 4), _SMALLEST_THINKING_BUDGET)  # Room to answer.
+    default_budget = {
+        str(level): tokens for level, tokens in ANTHROPIC_THINKING_BUDGET_MAP.items()
+    }[effort]
+    # Leave a quarter of the tokens for the answer.
+    budget = max(min(default_budget, max_tokens * 3 // 4), _SMALLEST_THINKING_BUDGET)
     return {"thinking": {"type": "enabled", "budget_tokens": budget}}
 
 
 def openai_profile(model: str) -> Mapping[str, Any]:
-    """What is known of one of OpenAI's hosted models. Empty for any other."""
+    """Return the profile of a model that OpenAI hosts. It is empty for any other model."""
     if not _OPENAI_NAME.match(model):
         return {}
     from pydantic_ai.providers.openai import OpenAIProvider
@@ -127,30 +145,40 @@ def openai_profile(model: str) -> Mapping[str, Any]:
 
 
 def limit_openai_sampling(sampling: Sampling, *, responses: bool) -> None:
-    """Fit the effort and temperature to an OpenAI model, in Responses or Chat Completions."""
+    """Fit the effort and temperature to an OpenAI model. Other models are left alone.
+
+    Args:
+        sampling: The requested settings, which are changed in place.
+        responses: True for the Responses API, and False for Chat Completions.
+    """
     if not (profile := openai_profile(sampling.model)):
         return
     if profile.get("openai_supports_reasoning"):
         accepted = set(profile.get("openai_reasoning_efforts") or _EFFORTS)
-        takes = {
+        supported = {
             "none": profile.get("openai_supports_reasoning_effort_none"),
             "minimal": "openai_reasoning_efforts" in profile,
             "max": responses and profile.get("openai_responses_supports_max_reasoning_effort"),
         }
-        sampling.limit_effort([effort for effort in accepted if takes.get(effort, True)])
-    elif re.match(r"gpt-[345]", sampling.model):  # A later model may only be new to the profiles.
+        sampling.limit_effort([effort for effort in accepted if supported.get(effort, True)])
+    # A later model may reason, and just be missing from the profiles.
+    elif re.match(r"gpt-[345]", sampling.model):
         sampling.limit_effort([])
-    if _reasons(sampling, profile):
+    if _is_reasoning_on(sampling, profile):
         sampling.replace("temperature", None, "takes no temperature while it reasons")
 
 
 def require_chat_tools(model: str, effort: str | None) -> None:
-    """Raise `ConfigError` for a model that calls tools only through the Responses API."""
-    sampling, profile = Sampling(model, effort, None), openai_profile(model)
+    """Check that a model can call tools through Chat Completions at this reasoning effort.
+
+    Raises:
+        ConfigError: If it can do so only through the Responses API.
+    """
+    sampling = Sampling(model, effort, None)
+    profile = openai_profile(model)
     limit_openai_sampling(sampling, responses=False)
-    if profile.get("openai_chat_function_tools_require_reasoning_off") and _reasons(
-        sampling, profile
-    ):
+    needs_reasoning_off = profile.get("openai_chat_function_tools_require_reasoning_off")
+    if needs_reasoning_off and _is_reasoning_on(sampling, profile):
         raise ConfigError(
             f"{model} can't call tools through Chat Completions while it reasons. It needs the "
             f"Responses API: use --planner api --model openai:{model}.",
@@ -158,7 +186,7 @@ def require_chat_tools(model: str, effort: str | None) -> None:
         )
 
 
-def _reasons(sampling: Sampling, profile: Mapping[str, Any]) -> bool:
+def _is_reasoning_on(sampling: Sampling, profile: Mapping[str, Any]) -> bool:
     if sampling.reasoning_effort is None:
         return bool(profile.get("thinking_enabled_by_default"))
     return sampling.reasoning_effort != "none"

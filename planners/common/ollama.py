@@ -1,4 +1,4 @@
-"""Notice when Ollama cuts a prompt to fit its context. Only its token counts show that it did."""
+"""Detect when Ollama truncates a prompt to fit its context, which only its token counts reveal."""
 
 from urllib.parse import urlsplit
 
@@ -15,7 +15,7 @@ _MOST_CHARACTERS_PER_TOKEN = 6  # No tokenizer packs our prompts and schemas mor
 
 
 def is_ollama(url: str, reply_body: Json) -> bool:
-    """Whether a reply came from Ollama.
+    """Return whether a reply came from Ollama.
 
     Only its Chat Completions replies name it, so in the other protocols its port is the only sign.
     """
@@ -31,10 +31,14 @@ class TruncationDetector:
         self._last_input_tokens = 0
 
     def check(self, conversation: Conversation, tokens: Tokens) -> bool:
-        """Return whether this prompt was cut, and remember its size for the next one.
+        """Return whether this prompt was truncated, and remember its size for the next check.
 
-        It was cut if it has too few tokens for its text, or fewer than the last prompt though
-        it has at least as many images.
+        It was truncated if it has too few tokens for its text, or fewer than the last prompt
+        although it has at least as many images.
+
+        Args:
+            conversation: What was sent.
+            tokens: The counts that the server reported for it.
         """
         if not (tokens.input or tokens.output):  # The server gave no counts.
             return False
@@ -44,5 +48,6 @@ class TruncationDetector:
         )
         kept_images = conversation.image_count >= self._last_image_count
         shrank = kept_images and tokens.input < self._last_input_tokens
-        self._last_image_count, self._last_input_tokens = conversation.image_count, tokens.input
+        self._last_image_count = conversation.image_count
+        self._last_input_tokens = tokens.input
         return shrank or tokens.input < characters / _MOST_CHARACTERS_PER_TOKEN

@@ -1,4 +1,4 @@
-"""A model's reply in no protocol's form, and what to say to one that made no call."""
+"""A model's reply in a protocol-neutral form, and the reminders for replies with no tool call."""
 
 import json
 import re
@@ -17,7 +17,7 @@ CUT_OFF_NUDGE = (
     "on by calling a tool, or call finish."
 )
 
-# How open models write a call before their server's parser takes it out of the text.
+# The markup in which open models write a call, which the server's tool parser should extract.
 _CALL_MARKUP = re.compile(
     r"<tool_call>|<function[= ]|<invoke name=|\[TOOL_CALLS\]|to=functions\."
     r"|<[|\uff5c](tool.call|python_tag|DSML)"
@@ -32,7 +32,13 @@ _NO_PARSER = (
 
 @dataclass(frozen=True)
 class ModelCall:
-    """A call in a reply. `arguments` is JSON text, which may be broken."""
+    """A tool call that a model asked for.
+
+    Attributes:
+        id: The call's id.
+        tool: The tool's name, which may not exist.
+        arguments: JSON text, which may be malformed.
+    """
 
     id: str
     tool: str
@@ -40,18 +46,28 @@ class ModelCall:
 
     @classmethod
     def read(cls, call_id: str, name: Any, arguments: Any) -> "ModelCall":
-        """Accept arguments as text or as an object, and a name with OpenAI's inner prefix."""
+        """Build a call from the raw fields of a reply.
+
+        Args:
+            call_id: The call's id.
+            name: The tool's name. OpenAI's internal `functions.` prefix is removed.
+            arguments: JSON text, or an object that is already parsed.
+        """
         text = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
         return cls(call_id, str(name or "").strip().removeprefix("functions."), text)
 
     @property
     def parsed(self) -> Json:
-        """The arguments as an object, which is empty if they are broken."""
+        """The arguments as a dict, which is empty if they can't be parsed."""
         return parse_arguments(self.arguments) or {}
 
 
 def valid_arguments(text: str) -> str:
-    """A past call's arguments as a server can parse them: unchanged, if they are a JSON object."""
+    """Return a past call's arguments as JSON that a server can parse.
+
+    A JSON object is returned unchanged, one that was encoded twice is decoded once, and anything
+    else becomes `{}`.
+    """
     try:
         if isinstance(json.loads(text), dict):
             return text
@@ -62,13 +78,17 @@ def valid_arguments(text: str) -> str:
 
 @dataclass
 class ModelReply:
-    """One reply.
+    """One parsed reply from a model.
 
     Attributes:
-        parts: As the provider sent it, with only the changes that it needs to take it back.
-        model: The model that the server names.
-        cut_off: Whether it ended at the token cap.
-        ending: A refusal, or an overflow of the context, which ends the run.
+        text: The reply's message.
+        reasoning: As much of the model's reasoning as the provider shows.
+        calls: The tool calls, in order.
+        parts: The reply in the provider's format, changed only as needed to send it back.
+        model: The model that replied, as the server names it.
+        usage: The tokens and cost of the request.
+        cut_off: Whether the reply was truncated at the token limit.
+        ending: A refusal or a context overflow, either of which ends the run.
     """
 
     text: str
@@ -82,42 +102,49 @@ class ModelReply:
 
 
 def refusal(reason: object) -> ProviderFailure:
-    """The ending of a reply in which the model, or its provider's filter, declined."""
+    """Return the failure for a reply that the model, or its provider's filter, declined to give."""
     return ProviderFailure("refusal", str(reason or "no reason was given"))
 
 
 class Nudges:
-    """Counts the replies in a row that make no call, and ends the run after `allowed` of them."""
+    """Reminds a model to call a tool, and ends the run if it repeatedly does not.
+
+    Args:
+        toolkit: The run's toolkit.
+        allowed: How many consecutive replies with no call get a reminder. The next ends the run.
+    """
 
     def __init__(self, toolkit: PlannerToolkit, allowed: int) -> None:
-        self._toolkit, self._allowed = toolkit, allowed
-        self._silent: list[str] = []
+        self._toolkit = toolkit
+        self._allowed = allowed
+        self._texts_without_calls: list[str] = []
 
     def after(self, text: str, *, made_calls: bool, cut_off: bool) -> str | None:
-        """What to say after a reply, or None if it needs no nudge.
+        """Count a reply, and return the reminder to send, or None if it needs none.
 
         Args:
-            text: The reply's words and reasoning.
-            made_calls: Whether any of its calls is made.
-            cut_off: Whether it ended at the token cap.
+            text: The reply's message and reasoning.
+            made_calls: Whether any of its calls will be run.
+            cut_off: Whether it was truncated at the token limit.
 
         Raises:
-            RunEnded: If no nudge is left.
+            RunEnded: If no reminder is left.
         """
         if made_calls:
-            self._silent.clear()
+            self._texts_without_calls.clear()
             return None
-        self._silent.append(text)
+        self._texts_without_calls.append(text)
         has_tools = bool(self._toolkit.tools)
-        is_spent = len(self._silent) > self._allowed
-        if cut_off and (is_spent or not has_tools):
+        is_over_limit = len(self._texts_without_calls) > self._allowed
+        if cut_off and (is_over_limit or not has_tools):
             self._end("max_tokens", None)
-        elif is_spent and has_tools:
-            has_call = any(map(self._holds_a_call, self._silent))
+        elif is_over_limit and has_tools:
+            has_call = any(map(self._has_unparsed_call, self._texts_without_calls))
             self._end("no_tool_call", _NO_PARSER if has_call else None)
         return CUT_OFF_NUDGE if cut_off else NUDGE
 
-    def _holds_a_call(self, text: str) -> bool:
+    def _has_unparsed_call(self, text: str) -> bool:
+        """Return whether the text contains a tool call that the server failed to parse."""
         names = (name.rpartition("__")[2] for name in _CALL_AS_JSON.findall(text))
         return bool(_CALL_MARKUP.search(text)) or any(name in self._toolkit.tools for name in names)
 

@@ -1,4 +1,4 @@
-"""OpenAI's Responses API."""
+"""A client for OpenAI's Responses API, and the conversion of turns to its input items."""
 
 import dataclasses
 import json
@@ -19,7 +19,12 @@ OPENAI_MAX_IMAGES = 1500
 
 
 def input_parts(content: Content, **image_fields: str) -> list[Json]:
-    """Text, then each image after its camera's name."""
+    """Return a message's input parts: the text, then each camera's name and image.
+
+    Args:
+        content: The message or tool result.
+        **image_fields: Extra fields for each image, such as `detail`.
+    """
     parts: list[Json] = [{"type": "input_text", "text": content.caption}]
     for image in content.images:
         parts.append({"type": "input_text", "text": f"{image.camera}:"})
@@ -28,11 +33,13 @@ def input_parts(content: Content, **image_fields: str) -> list[Json]:
 
 
 def complete_item(item: Json, position: int) -> Json:
-    """Give a past output item what local servers insist on. Any other item is left as it is.
+    """Return a past output item with the fields that local servers require.
+
+    Any other item is returned unchanged.
 
     Args:
         item: An item of a request's `input`.
-        position: Its place there, from which a missing id is made.
+        position: Its index in `input`, from which a missing id is made.
     """
     if item.get("type") == "function_call":
         return item | {"arguments": valid_arguments(item["arguments"])}
@@ -43,18 +50,24 @@ def complete_item(item: Json, position: int) -> Json:
 
 
 def reply_items(turn: Turn, **call_fields: str) -> list[Json]:
-    """A past reply, without reasoning that is stale or has no item after it."""
+    """Return a past reply's items, without reasoning that is stale or has no item after it.
+
+    Args:
+        turn: The turn that holds the reply.
+        **call_fields: Extra fields for each call that has no native form, such as `namespace`.
+    """
 
     def write(call: AnsweredCall) -> Json:
         function = {"name": call.tool, "arguments": json.dumps(call.arguments)}
         return {"type": "function_call", "call_id": call.id, **call_fields, **function}
 
-    words = [{"type": "output_text", "text": turn.text}]
-    said: list[Json] = [{"type": "message", "role": "assistant", "content": words}]
+    text_parts = [{"type": "output_text", "text": turn.text}]
+    text_items: list[Json] = [{"type": "message", "role": "assistant", "content": text_parts}]
     if not turn.text.strip():
-        said = []
-    items = turn.with_answered_calls(turn.native.parts if turn.native else said, write)
-    if not turn.keeps_reasoning:  # An item's id would refer to the reasoning before it.
+        text_items = []
+    items = turn.with_answered_calls(turn.native.parts if turn.native else text_items, write)
+    # Drop the ids too, because an id refers to the reasoning before its item.
+    if not turn.keeps_reasoning:
         items = [item for item in items if item["type"] != "reasoning"]
         items = [{key: value for key, value in item.items() if key != "id"} for item in items]
     while items and items[-1]["type"] == "reasoning":
@@ -63,20 +76,28 @@ def reply_items(turn: Turn, **call_fields: str) -> list[Json]:
 
 
 def text_of(parts: Any, key: str = "text") -> str:
-    """The text in an item's `content`, `summary` or `output`."""
+    """Return the joined text of an item's `content`, `summary` or `output`.
+
+    Args:
+        parts: A string, a list of parts, or None.
+        key: The field to read from each part. A plain string counts only as `text`.
+    """
     if isinstance(parts, str):
         return parts if key == "text" else ""
     return "".join(part.get(key) or "" for part in parts or ())
 
 
 def reasoning_of(item: Json) -> str:
-    """What a reasoning item shows: the reasoning itself, or else its summary."""
+    """Return the text of a reasoning item: the full reasoning if present, or else its summary."""
     summaries = (text_of([part]) for part in item.get("summary") or ())
     return text_of(item.get("content")) or "\n\n".join(summaries)
 
 
 class ResponsesClient(ModelClient):
-    """Asks for reasoning in encrypted form, to send back, and as a summary, to show."""
+    """Sends Responses API requests.
+
+    It asks for reasoning both in encrypted form, to send back, and as a summary, to show.
+    """
 
     provider = "openai"
     path = "/responses"
@@ -86,14 +107,16 @@ class ResponsesClient(ModelClient):
         limit_openai_sampling(self.sampling, responses=True)
         self._profile = openai_profile(model)
         self._asks_for_summary = bool(self._profile.get("openai_supports_reasoning"))
-        # OpenAI caches by itself. A key sends a run's requests to the machine that has its prefix.
+        # OpenAI caches prompts automatically. A key routes all of a run's requests to the machine
+        # that has their prefix cached.
         self._cache_key = f"rpent-{uuid.uuid4().hex}"
 
     def limits(self) -> RequestLimits:
         return RequestLimits(OPENAI_MAX_IMAGES if self._profile else None)
 
     def adapt(self, failure: ProviderFailure) -> str | None:
-        if self._asks_for_summary and "summar" in failure.message:  # It needs a verified account.
+        # Reasoning summaries need a verified account.
+        if self._asks_for_summary and "summar" in failure.message:
             self._asks_for_summary = False
             return "asking for no summary of the reasoning"
         return super().adapt(failure)
@@ -112,8 +135,8 @@ class ResponsesClient(ModelClient):
         if self._profile.get("openai_supports_encrypted_reasoning_content"):
             body["include"] = ["reasoning.encrypted_content"]
         if conversation.tools:
-            functions = map(dataclasses.asdict, conversation.tools)
-            body["tools"] = [{"type": "function", **one, "strict": False} for one in functions]
+            schemas = map(dataclasses.asdict, conversation.tools)
+            body["tools"] = [{"type": "function", **schema, "strict": False} for schema in schemas]
             body["tool_choice"] = "auto"
         return {name: value for name, value in body.items() if value not in (None, "", {})}
 
@@ -122,7 +145,8 @@ class ResponsesClient(ModelClient):
         settings: Json = {"effort": effort} if effort else {}
         if self._asks_for_summary and effort != "none":
             settings["summary"] = "auto"
-        # By default, a user message (each of our images) makes the model drop earlier reasoning.
+        # By default, a user message makes the model drop its earlier reasoning, and our images are
+        # sent as user messages.
         if self._profile.get("openai_responses_supports_reasoning_context"):
             settings["context"] = "all_turns"
         return settings
@@ -130,7 +154,8 @@ class ResponsesClient(ModelClient):
     def _read(self, body: Json, conversation: Conversation) -> ModelReply:
         if body.get("status") in ("failed", "cancelled"):
             raise RequestFailedError(ProviderFailure("passing", f"its reply is {body['status']}"))
-        items, calls = body["output"] or [], []
+        items = body["output"] or []
+        calls = []
         for item in _of_type(items, "function_call"):
             call_id = conversation.unique_id(item.get("call_id") or item.get("id"))
             call = ModelCall.read(call_id, item.get("name"), item.get("arguments"))

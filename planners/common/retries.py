@@ -1,4 +1,4 @@
-"""What every planner does about a failed request: wait and ask again, or end the run."""
+"""The retry policy for failed model requests: wait and send again, or end the run."""
 
 import asyncio
 from typing import NoReturn
@@ -8,56 +8,59 @@ from rpent_nb.planners.common.faults import ProviderFailure
 from rpent_nb.runner.planner_toolkit import PlannerToolkit
 
 _SHORTEST_WAIT_S = 0.5
-_LONGEST_GUESS_S = 30
-_LONGEST_RETRY_AFTER_S = 60  # For a retry. A rate limit's allowance may be waited out whole.
+_LONGEST_BACKOFF_S = 30
+_LONGEST_RETRY_AFTER_S = 60  # Caps `Retry-After`, except while the allowance for rate limits lasts.
 
 
 def backoff_s(attempt: int) -> float:
-    """How long to wait before the first, second or a later retry, if the server does not say."""
-    return min(_SHORTEST_WAIT_S * 2 ** min(attempt - 1, 10), _LONGEST_GUESS_S)
+    """Return the exponential backoff before a retry, in seconds. `attempt` counts from 1."""
+    return min(_SHORTEST_WAIT_S * 2 ** min(attempt - 1, 10), _LONGEST_BACKOFF_S)
 
 
 class Retries:
-    """Counts one run's retries. Waits are off its clock, so that no fault becomes a timeout.
+    """Decides whether one run's failed requests are retried, and waits between attempts.
 
-    A rate limit is waited out first, for `rate_limit_wait_s` in all. Then it is retried
-    `max_retries` times in a row, like any other passing fault.
+    The run's clock is stopped during a wait, so that a provider's fault does not become a timeout.
+    Rate limits are first waited out, for up to `rate_limit_wait_s` in total. After that they are
+    retried `max_retries` times in a row, like any other transient fault.
 
     Args:
-        toolkit: The run's.
-        server: What to call the provider in an error.
-        always_waits: Wait out rate limits by default in any policy mode, not only in code mode.
+        toolkit: The run's toolkit.
+        server: The provider's name or URL, for error messages.
+        always_waits: Whether to wait out rate limits by default in the `tools` policy mode too.
     """
 
     def __init__(self, toolkit: PlannerToolkit, server: str, *, always_waits: bool = False) -> None:
-        options, self._toolkit, self._server = toolkit.options, toolkit, server
+        self._toolkit = toolkit
+        self._server = server
+        options = toolkit.options
         waits = always_waits or options.policy_mode != "tools"
-        self._allowance_s = options.planner_timeout_s if waits else 0
+        self._rate_limit_allowance_s = options.planner_timeout_s if waits else 0
         if options.rate_limit_wait_s is not None:
-            self._allowance_s = options.rate_limit_wait_s
+            self._rate_limit_allowance_s = options.rate_limit_wait_s
         self._waits = self._retries = 0
 
     def reset(self) -> None:
-        """A reply has come, so the next fault starts the count afresh."""
+        """Reset the count of consecutive failures."""
         self._waits = self._retries = 0
 
     async def wait_or_end(self, failure: ProviderFailure, *, was_retried: bool = False) -> None:
-        """Return once the request is to be sent again.
+        """Wait until a failed request should be sent again, or end the run.
 
         Args:
-            failure: Why it failed.
-            was_retried: Whether an agent has already used up the retries for it.
+            failure: Why the request failed.
+            was_retried: Whether an agent SDK has already used up the retries for it.
 
         Raises:
-            RunEnded: For a refusal or an overflow.
-            PlannerError: For any other fault that won't pass.
+            RunEnded: For a refusal or a context overflow.
+            PlannerError: For any other fault that is permanent, or has no retry left.
         """
         self._waits += 1
         seconds = max(failure.retry_after_s or backoff_s(self._waits), _SHORTEST_WAIT_S)
         may_retry = not was_retried and self._retries < self._toolkit.options.max_retries
-        if failure.kind == "rate_limit" and self._allowance_s > 0:
-            seconds = min(seconds, self._allowance_s)
-            self._allowance_s -= seconds
+        if failure.kind == "rate_limit" and self._rate_limit_allowance_s > 0:
+            seconds = min(seconds, self._rate_limit_allowance_s)
+            self._rate_limit_allowance_s -= seconds
         elif failure.kind in ("passing", "rate_limit") and may_retry:
             self._retries += 1
             seconds = min(seconds, _LONGEST_RETRY_AFTER_S)
@@ -66,16 +69,31 @@ class Retries:
         await self._sleep(seconds, failure)
 
     async def follow_agent(self, failure: ProviderFailure, seconds: float = 0) -> None:
-        """An agent will retry by itself after `seconds`. End the run if that can't succeed."""
+        """Account for a retry that an agent SDK makes itself, or end the run if it can't succeed.
+
+        Args:
+            failure: Why the request failed.
+            seconds: How long the agent will wait before it retries.
+
+        Raises:
+            RunEnded: For a refusal or a context overflow.
+            QuotaError: If the account's quota is exhausted.
+        """
         if failure.kind in ("quota", "context_window", "refusal"):
             self.end(failure)
         self._retries += 1
         if failure.kind == "rate_limit":
-            self._allowance_s -= seconds
-        await self._sleep(min(seconds, max(self._allowance_s, _LONGEST_RETRY_AFTER_S)), failure)
+            self._rate_limit_allowance_s -= seconds
+        longest_s = max(self._rate_limit_allowance_s, _LONGEST_RETRY_AFTER_S)
+        await self._sleep(min(seconds, longest_s), failure)
 
     def end(self, failure: ProviderFailure) -> NoReturn:
-        """End the run: at a limit if the model met one, and otherwise as the provider's error."""
+        """End the run because of a failure.
+
+        Raises:
+            RunEnded: For a refusal or a context overflow, which is recorded as a limit.
+            PlannerError: For any other failure, which is the provider's.
+        """
         if failure.kind == "refusal":
             self._toolkit.report_limit("refusal", f"The model declined: {failure.message}")
         elif failure.kind == "context_window":

@@ -1,4 +1,4 @@
-"""Count a reply's tokens alike in every protocol, and price them."""
+"""Read a reply's token counts the same way in every protocol, and compute their cost."""
 
 import contextlib
 import math
@@ -21,18 +21,18 @@ def read_tokens(usage: Any) -> Tokens | None:
     def count(*paths: str) -> int:
         return max(int(_number(usage, path) or 0) for path in paths)
 
-    cached = ("prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens")
-    cache_read = count(*cached, "prompt_cache_hit_tokens", "cache_read_input_tokens")
+    cached_paths = ("prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens")
+    cache_read = count(*cached_paths, "prompt_cache_hit_tokens", "cache_read_input_tokens")
     cache_write = count(
         "cache_creation_input_tokens",
         "prompt_tokens_details.cache_write_tokens",
         "input_tokens_details.cache_write_tokens",
     )
     # Only the Messages API leaves cached tokens out of its input.
-    left_out = count("cache_read_input_tokens") + count("cache_creation_input_tokens")
-    prompt = count("prompt_tokens") or count("input_tokens") + left_out
+    cached_apart = count("cache_read_input_tokens") + count("cache_creation_input_tokens")
+    prompt = count("prompt_tokens") or count("input_tokens") + cached_apart
     output = count("completion_tokens", "output_tokens")
-    if prompt:  # Gemini counts its thinking in the total alone.
+    if prompt:  # Gemini includes its thinking tokens only in the total.
         output = max(output, count("total_tokens") - prompt)
     if not prompt + output:
         return None
@@ -40,29 +40,36 @@ def read_tokens(usage: Any) -> Tokens | None:
 
 
 def read_usage(usage: Any, model: str, provider: str, url: str | None = None) -> Usage:
-    """A reply's tokens, with what OpenRouter says it charged, or else their list price.
+    """Return a reply's tokens and cost.
 
     Args:
-        usage: The reply's field of that name.
+        usage: The reply's `usage` field.
         model: The model that replied.
-        provider: Whose price list applies if `url` is not that of a known provider.
-        url: The server's address.
+        provider: Whose price list applies if `url` does not belong to a known provider.
+        url: The server's base URL.
+
+    Returns:
+        The usage. Its cost is what the server says it charged, as OpenRouter does, or else the list
+            price, or None if the model has no listed price.
     """
     if (tokens := read_tokens(usage)) is None:
         return Usage()
     if (charged := _number(usage, "cost")) is not None:
         return Usage(tokens=tokens, cost=charged)
-    listed = _look_up(tokens, model, provider, url)
+    listed = _look_up_price(tokens, model, provider, url)
     return Usage(tokens=tokens, cost=float(listed.total_price) if listed else None)
 
 
 def context_window(model: str, provider: str, url: str | None = None) -> int | None:
-    """How many tokens a model's context holds, where the price list says."""
-    listed = _look_up(Tokens(), model, provider, url)
+    """Return a model's context window in tokens, or None if the price list does not give it."""
+    listed = _look_up_price(Tokens(), model, provider, url)
     return listed.model.context_window if listed else None
 
 
-def _look_up(tokens: Tokens, model: str, provider: str, url: str | None) -> PriceCalculation | None:
+def _look_up_price(
+    tokens: Tokens, model: str, provider: str, url: str | None
+) -> PriceCalculation | None:
+    """Price the tokens by the server's URL if it is known, and otherwise by `provider`."""
     used = genai_prices.Usage(
         input_tokens=tokens.input,
         output_tokens=tokens.output,
@@ -78,7 +85,7 @@ def _look_up(tokens: Tokens, model: str, provider: str, url: str | None) -> Pric
 
 
 def _number(value: Any, path: str) -> float | None:
-    """The number at a dotted path, if it is there and can be a count or a price."""
+    """Return the number at a dotted path, or None unless it is finite and not negative."""
     for name in path.split("."):
         value = value.get(name) if isinstance(value, dict) else None
     with contextlib.suppress(TypeError, ValueError, OverflowError):
