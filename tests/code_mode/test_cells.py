@@ -13,6 +13,7 @@ from rpent_nb.record.cell_result import CellResult
 from rpent_nb.sandbox import wire, workspace
 from tests.helpers import (
     FINISH,
+    STUB,
     cell,
     coder,
     interrupt,
@@ -199,9 +200,10 @@ def test_a_programs_run_is_called_once(session, ending):
     assert (result.error, result.data["calls"]) == (None, 1)
 
 
-def test_ground_truth_in_a_cell_marks_the_run(table):
-    assert not table.run(**coder("1")).privileged
-    assert table.run(**coder("robo.list_objects()"), image_size=64).privileged
+def test_ground_truth_in_a_cell_marks_the_run():
+    with rp.Session(**STUB, perception="sim") as session:
+        assert not session.run(**coder("1")).privileged
+        assert session.run(**coder("robo.list_objects()"), image_size=64).privileged
 
 
 def test_the_runs_limits_hold_inside_a_cell(session):

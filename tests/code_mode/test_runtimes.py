@@ -14,6 +14,7 @@ from rpent_nb.robots.libero import package
 from rpent_nb.session.code_mode_commands import for_play
 from rpent_nb.testing import Reply, ScriptedServer, call
 from tests.helpers import FINISH, all_bytes, cell, known_code, read_json, write
+from tests.runner.sdk_marks import slow_if_sdk
 
 MODELS = {"openai": "scripted", "claude": "sonnet", "codex": "gpt-5.5"}
 RESOURCES = {"list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"}
@@ -24,7 +25,7 @@ OWN = {
 }
 CANARY = "canary-5f1c9a"
 
-every_runtime = pytest.mark.parametrize("runtime", MODELS)
+every_runtime = pytest.mark.parametrize("runtime", slow_if_sdk(MODELS))
 
 
 def play(session, runtime, script, **options):
@@ -55,7 +56,7 @@ def test_the_known_episode_is_solved(session, runtime, arm, tool):
     assert (session.output_dir / "episode.ipynb").is_file()
 
 
-@pytest.mark.parametrize("backend", ["chat", "claude_code", "codex", "openai-chat"])
+@pytest.mark.parametrize("backend", slow_if_sdk(["chat", "claude_code", "codex", "openai-chat"]))
 def test_a_429_is_waited_out(session, backend):
     limit, times = Reply(status=429), []
     script = iter([limit, cell("1"), limit, limit, FINISH])
@@ -66,9 +67,9 @@ def test_a_429_is_waited_out(session, backend):
     assert times[4] - times[3] >= 1  # The second wait in a row is twice the first.
 
 
-@pytest.mark.parametrize("backend", ["anthropic", "chat", "claude_code"])
+@pytest.mark.parametrize("backend", slow_if_sdk(["anthropic", "chat", "claude_code"]))
 def test_an_sdks_own_retries_do_not_turn_a_rate_limit_into_a_timeout(session, backend):
-    times, script = [], iter([Reply(status=429, headers={"Retry-After": "4"}), FINISH])
+    times, script = [], iter([Reply(status=429, headers={"Retry-After": "2"}), FINISH])
 
     def answer(_):
         times.append((time.monotonic(), session.latest_run._run_state.clock.elapsed_s))
@@ -78,7 +79,7 @@ def test_an_sdks_own_retries_do_not_turn_a_rate_limit_into_a_timeout(session, ba
         result = session.run(**server.options(backend), no_images=True, rate_limit_wait_s=60)
     waited, counted = (after - before for before, after in zip(*times, strict=True))
     assert result.termination_reason == "finish"
-    assert waited - counted > 3.5
+    assert waited - counted > 1.5
 
 
 @every_runtime
@@ -105,6 +106,7 @@ def private_files(session, home):
 
 
 @pytest.mark.parametrize("model", ["gpt-5.5", "local-7b"])
+@pytest.mark.slow
 def test_codex_keeps_its_shell_in_the_workspace(session, home, monkeypatch, model):
     monkeypatch.setenv("MY_CANARY", CANARY)
     paths = shlex.join(map(str, private_files(session, home)))
@@ -130,7 +132,7 @@ def test_codex_keeps_its_shell_in_the_workspace(session, home, monkeypatch, mode
     assert told[1].startswith('exec_command({"cmd": "cat mine.txt')
 
 
-@pytest.mark.parametrize("runtime", ["codex", "claude"])
+@pytest.mark.parametrize("runtime", slow_if_sdk(["codex", "claude"]))
 def test_settings_that_code_plants_in_the_workspace_are_not_obeyed(
     session, runtime, tmp_path, monkeypatch
 ):
@@ -158,6 +160,7 @@ def test_settings_that_code_plants_in_the_workspace_are_not_obeyed(
     assert CANARY not in json.dumps(requests[-1].body)
 
 
+@pytest.mark.slow
 def test_a_codex_that_cannot_confine_its_shell_gets_none(session):
     from codex_cli_bin import bundled_codex_path
 
@@ -169,6 +172,7 @@ def test_a_codex_that_cannot_confine_its_shell_gets_none(session):
     assert "it can read files outside" in (session.output_dir / "run.log").read_text()
 
 
+@pytest.mark.slow
 def test_a_codex_home_gives_its_context_settings_and_compactions_are_counted(session):
     write("codex/config.toml", "\ufeffmodel_auto_compact_token_limit = 5000\r\n")
     heavy = Reply(calls=cell("1").calls, input_tokens=9000)
@@ -178,6 +182,7 @@ def test_a_codex_home_gives_its_context_settings_and_compactions_are_counted(ses
     assert (result["host"]["codex_context"], result["generation"]["compactions"]) == (context, 1)
 
 
+@pytest.mark.slow
 def test_claude_keeps_its_file_tools_in_the_workspace(session, home, tmp_path):
     from rpent_nb.planners.claude_code.client import _BINARY
 

@@ -12,7 +12,7 @@ from rpent_nb.cli import main
 from rpent_nb.config.options import Options
 from rpent_nb.session import option_inheritance
 from rpent_nb.sweeps.spec import SweepSpec
-from tests.helpers import KNOWN, KNOWN_FLAGS, read_json, scripted, write
+from tests.helpers import STUB, STUB_FLAGS, read_json, scripted, write
 
 SWEEP = {"suite": "libero_object", "tasks": 0, "model": "anthropic:a", "api_key": "sk-key"}
 
@@ -63,7 +63,7 @@ def test_a_bad_endpoint_is_explained_and_not_quoted(given, message):
 def test_what_is_missing_shows_before_anything_starts(keywords, message, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(rp.UsageError, match=message):
-        rp.Session(**KNOWN, **keywords)
+        rp.Session(**STUB, **keywords)
     with pytest.raises(rp.UsageError, match=message):
         rp.sweep(**SWEEP, **keywords)
     assert not Path("runs").exists()
@@ -71,7 +71,7 @@ def test_what_is_missing_shows_before_anything_starts(keywords, message, monkeyp
 
 def test_a_missing_extra_stops_a_command_and_a_run(session, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "torch", None)
-    assert main([*KNOWN_FLAGS, "--planner", "flash", "--perception", "sam2"]) == 2
+    assert main([*STUB_FLAGS, "--planner", "flash", "--perception", "sam2"]) == 2
     assert 'pip install ".[sam]"' in capsys.readouterr().err
     with pytest.raises(rp.UsageError, match="pip install"):
         session.run(planner=scripted(), perception="sam2")

@@ -9,9 +9,9 @@ import pytest
 import rpent_nb as rp
 from rpent_nb._util import files
 from rpent_nb.episode import memory_files
-from tests.helpers import KNOWN, coder, planner, scripted, write
+from tests.helpers import STUB, coder, planner, scripted, write
 
-NOTE = "memory/task-specific/libero_object_swap_t2.md"
+NOTE = "memory/task-specific/stub_basket_t0.md"
 
 # The real tools, on as much of an episode as they need, so that a process starts in a moment.
 WRITER = """
@@ -52,7 +52,7 @@ def call(session):
 
 def test_a_lesson_reaches_the_next_run(session):
     first = session.prompts(memory_dir="new/memory").system
-    assert all(place in first for place in (NOTE, "task-family/libero_object_swap.md", "append"))
+    assert all(place in first for place in (NOTE, "task-family/stub_basket.md", "append"))
     assert not Path("new").exists()
 
     def learn(toolkit):
@@ -64,7 +64,7 @@ def test_a_lesson_reaches_the_next_run(session):
 
     assert session.run(planner=planner(learn), memory_dir="new/memory").planner_error is None
     write("new/memory/global/arm.md", "")
-    write("new/memory/task-specific/libero_object_swap_t3.md", "")
+    write("new/memory/task-specific/stub_basket_t3.md", "")
     second = session.prompts(memory_dir="new/memory", memory_access="read").system
     assert f"- `{NOTE}`\n- `memory/global/arm.md`\n\nWrite nothing there" in second
     assert second.endswith("\n\n- Bottles tip over.")
@@ -149,6 +149,6 @@ def test_a_sweeps_workers_share_a_new_memory_and_get_a_python_vla():
 
     options = {"planner": Learner, "vla": lambda observation: [[0] * 7] * 2, "no_images": True}
     memory = {"memory_dir": "memory", "memory_access": "write"}
-    sweep = rp.sweep(**KNOWN | {"seed": "0-2"}, workers=2, quiet=True, **options, **memory)
+    sweep = rp.sweep(**STUB | {"seed": "0-2"}, workers=2, quiet=True, **options, **memory)
     assert Path(NOTE).read_text().splitlines() == ["2 steps"] * 3
     assert sweep.records[0].result.options["vla"].endswith("<lambda>")

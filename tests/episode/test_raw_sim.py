@@ -1,9 +1,13 @@
+"""Writes to MuJoCo's model and data. tests/testing/test_stub.py has those to the stub's."""
+
 import numpy as np
 import pytest
 
 import rpent_nb as rp
 from rpent_nb.cli import main
 from tests.helpers import grip, move_object, play_known, scripted, snapshot
+
+pytestmark = pytest.mark.on_libero
 
 
 def test_a_moved_object_is_kept_on_its_branch(session):

@@ -13,6 +13,7 @@ from tests.helpers import move_object, planner, snapshot, write
 HOSTILE = "Hm.\rraise SystemExit\n%%bash\x00\u2028 # coding: rot13"
 
 
+@pytest.mark.on_libero
 def test_a_script_reproduces_every_kind_of_call_in_its_place(session):
     def body(toolkit):
         toolkit.report_turn(HOSTILE)
@@ -51,6 +52,7 @@ def test_a_script_reproduces_every_kind_of_call_in_its_place(session):
         assert (again.result.privileged, again.result.replayable) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_notebook_of_another_branch_solves_the_task_again(solved):
     solved.rewind(2)
     assert main(["export", str(solved.output_dir), "again.IPYNB", "--branch", "main"]) == 0

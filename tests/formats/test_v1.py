@@ -10,9 +10,11 @@ import pytest
 import rpent_nb as rp
 from rpent_nb.cli import main
 from rpent_nb.testing import ScriptedServer
-from tests.helpers import FINISH, model_output, snapshot
+from tests.helpers import FINISH, KNOWN, model_output, snapshot
 
 LIFT = {"robot": "robosuite", "suite": "Lift"}
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)
@@ -57,6 +59,13 @@ def test_a_run_goes_on_with_its_states_edits_and_conversation():
         assert all(words in sent for words in ("Pondering.", "First the fingers.", "Gently."))
         s.checkout("branch-2")
         assert s.sim.model.body("milk_1_main").mass == 2
+
+
+def test_a_run_is_replayed():
+    with rp.Session(**KNOWN) as s:
+        result = s.run(replay="run", policy_mode="tools")
+    assert result.planner.replayed_turns == 1
+    assert "call 1, pinch: error is" in result.planner_error  # It had a user-defined tool.
 
 
 def reply_sent_back(protocol):

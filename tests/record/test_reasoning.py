@@ -1,4 +1,4 @@
-"""A model's words and visible reasoning reach every place that shows its run."""
+"""A model's messages and visible reasoning reach every place that shows its run."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ import nbformat
 import rpent_nb as rp
 from rpent_nb.cli import main
 from rpent_nb.testing import Reply
-from tests.helpers import FINISH, KNOWN_FLAGS, cell, grip, run_strictly, strict_server
+from tests.helpers import FINISH, STUB_FLAGS, cell, grip, run_strictly, strict_server
 
 NOTE = "The hand is <b>open</b>.\nimport os"
 
@@ -41,15 +41,15 @@ def test_the_episodes_notebook_quotes_it_as_text(session):
     script = [Reply("Closing.", cell("robo.release()").calls, thinking=NOTE), FINISH]
     run_strictly(session, script, "anthropic", policy_mode="code", image_size=32)
     cells = nbformat.read(session.output_dir / "episode.ipynb", 4).cells
-    [words] = [one.source for one in cells if "Reasoning" in one.source]
-    assert words.startswith("> Reasoning: The hand is ")
-    assert words.endswith("\n> import os\n\nClosing.")
-    assert "<b>" not in words
+    [quoted] = [one.source for one in cells if "Reasoning" in one.source]
+    assert quoted.startswith("> Reasoning: The hand is ")
+    assert quoted.endswith("\n> import os\n\nClosing.")
+    assert "<b>" not in quoted
 
 
 def test_the_terminal_shows_it(capsys):
     with strict_server([Reply("Done.", FINISH.calls, thinking="It is far.")], "vllm") as server:
         access = ["--base-url", server.url, "--api-key", server.api_key, "--model", "openai-chat:m"]
-        assert main([*KNOWN_FLAGS, *access, "--no-images", "--out", "run"]) == 0
+        assert main([*STUB_FLAGS, *access, "--no-images", "--out", "run"]) == 0
     assert "It is far." in "".join(capsys.readouterr())
     assert "It is far." in Path("run/transcript.json").read_text()

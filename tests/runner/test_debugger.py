@@ -9,13 +9,13 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.testing import ToolCall
+from tests.episode.stub_helpers import move_stub_object
 from tests.helpers import (
-    KNOWN,
     KNOWN_CALLS,
     SLOW,
+    STUB,
     grip,
     interrupt,
-    move_object,
     planner,
     read_json,
     scripted,
@@ -60,7 +60,7 @@ def test_a_persons_look_is_not_passed_on(session):
         (lambda s, run: run.say("Hello."), "Hello."),
         (lambda s, run: s.robo.release(), "moved the robot with release()"),
         (lambda s, run: s.sim.step([0] * 7), "moved the robot by hand for 1 step."),
-        (lambda s, run: move_object(s, "milk_1", dx=0.0123), "changed the scene"),
+        (lambda s, run: move_stub_object(s, "milk_1", dx=0.0123), "changed the scene"),
         (lambda s, run: s.rewind(0), "rewound the world to how it was at the start"),
     ],
 )
@@ -114,12 +114,12 @@ def test_a_rejected_call_takes_a_place_and_a_rejected_finish_ends_nothing(sessio
 
 
 def test_a_pause_is_not_timed(session):
-    run = paused(session, grip(1), planner_timeout_s=2)
+    run = paused(session, grip(1), planner_timeout_s=1)
     run.next(60)
-    time.sleep(2.5)
+    time.sleep(1.25)
     run.resume()
     result = run.wait(60)
-    assert (result.termination_reason, result.elapsed_s < 2) == ("finish", True)
+    assert (result.termination_reason, result.elapsed_s < 1) == ("finish", True)
 
 
 def test_the_time_limit_goes_on_after_a_pause(session):
@@ -225,7 +225,7 @@ def test_timeouts_and_interrupts_leave_the_run_controllable(session):
 
 def test_closing_or_dropping_a_session_ends_its_paused_run():
     before = set(threading.enumerate())
-    with rp.Session(**KNOWN, output_dir="closed") as session:
+    with rp.Session(**STUB, output_dir="closed") as session:
         run = paused(session, grip(1))
         run.next(60)
     assert (run.next(), run.wait().termination_reason) == (None, "stopped")
@@ -242,7 +242,7 @@ def test_closing_or_dropping_a_session_ends_its_paused_run():
         with pytest.raises(rp.UsageError, match="session is closed"):
             use()
 
-    paused(rp.Session(**KNOWN, output_dir="dropped"), grip(1)).next(60)
+    paused(rp.Session(**STUB, output_dir="dropped"), grip(1)).next(60)
     gc.collect()
     wait_until(lambda: set(threading.enumerate()) <= before)
     assert read_json("dropped/result.json")["termination_reason"] == "stopped"

@@ -6,7 +6,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb._util import plugins
-from tests.helpers import KNOWN_FLAGS, RPENT, planner, read_json, run_process, write
+from tests.helpers import RPENT, STUB_FLAGS, planner, read_json, run_process, write
 
 SOURCE = """
 import asyncio, time
@@ -82,11 +82,11 @@ def test_a_run_directory_cannot_name_code_to_import(session):
 
 def test_a_blocked_planner_does_not_keep_the_command_from_ending():
     flags = ["--cerebrum", "mine:Blocker", "--cerebrum-timeout-s", "0.2", "--output-dir", "run"]
-    assert run_process(RPENT, *KNOWN_FLAGS, *flags).returncode == 0
+    assert run_process(RPENT, *STUB_FLAGS, *flags).returncode == 0
     assert rp.load("run").result.termination_reason == "timeout"
 
 
-def test_a_persons_words_join_a_result_until_the_inbox_is_read(session):
+def test_a_persons_message_joins_a_result_until_the_inbox_is_read(session):
     turn, heard = threading.Barrier(2, timeout=60), []
 
     def body(toolkit):

@@ -4,14 +4,14 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.cli import main
-from tests.helpers import FINISH, KNOWN_FLAGS, run
+from tests.helpers import FINISH, STUB_FLAGS, run
 
 
 def test_prompts_can_be_read_without_a_run(session, capsys):
     prompts = session.prompts(max_turns=7)
     assert "You have 7 replies" in prompts.system
     assert (len(session.trace), session.result.planner) == (0, None)
-    assert main(["prompts", *KNOWN_FLAGS, "--max-turns", "7"]) == 0
+    assert main(["prompts", *STUB_FLAGS, "--max-turns", "7"]) == 0
     printed = capsys.readouterr().out
     assert prompts.system in printed
     assert session.instruction in printed

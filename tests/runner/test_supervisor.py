@@ -1,9 +1,11 @@
 import asyncio
 import threading
 
+import numpy as np
 import pytest
 
 import rpent_nb as rp
+from tests.episode.stub_helpers import slow_down
 from tests.helpers import KNOWN_CALLS, SLOW, planner, read_json, scripted, wait_until
 
 
@@ -12,7 +14,7 @@ def look_forever(toolkit):
         toolkit.dispatch("view_env_state")
 
 
-def test_a_planner_of_ones_own(session):
+def test_a_user_defined_planner(session):
     class Mine(rp.Planner):
         async def run(self, *, prompt_bundle, toolkit, output_dir):
             assert session.instruction in prompt_bundle.user
@@ -30,7 +32,7 @@ def test_a_planner_of_ones_own(session):
     assert (result.planner.name, result.planner.turns, result.intervened) == ("mine", 8, False)
     assert {call.author for call in session.trace} == {"planner"}
     assert set(result.hashes) == {"prompts", "tools"}
-    assert result.versions["mujoco"] == "3.3.0"
+    assert result.versions["numpy"] == np.__version__
     assert rp.load(result.output_dir).result.model_dump() == result.model_dump()
     assert (result.output_dir / "after").exists()
     assert set(threading.enumerate()) <= threads
@@ -111,7 +113,8 @@ def test_a_second_run_goes_on_from_the_first(session):
     assert [message.run for message in rp.load(session.output_dir).transcript] == [1] * 3 + [2] * 3
 
 
-def test_a_busy_session_refuses_and_a_stop_halts_the_arm(session):
+def test_a_busy_session_refuses_and_a_stop_halts_the_arm(session, monkeypatch):
+    slow_down(session, monkeypatch)
     run = session.start(planner=scripted(SLOW))
     wait_until(lambda: session._episode.states.steps > 3)
     for attempt in (session.reset, lambda: session.rewind(0)):

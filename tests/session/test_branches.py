@@ -8,7 +8,7 @@ import rpent_nb as rp
 from rpent_nb.cli import main
 from rpent_nb.episode import scratch_files
 from rpent_nb.record.writer import RunWriter
-from tests.helpers import KNOWN_CALLS, all_bytes, play_known, snapshot
+from tests.helpers import KNOWN_CALLS, STUB, all_bytes, play_known, snapshot
 
 
 def test_what_is_undone_is_kept_named_compared_and_saved(solved):
@@ -122,9 +122,11 @@ def test_a_preview_solves_nothing(session):
     assert (session.success, session.result.environment_success) == (False, False)
 
 
-def test_a_preview_of_ground_truth_is_privileged(table):
-    table.preview("list_objects")
-    assert (table.result.privileged, table.result.intervened, len(table.trace)) == (True, False, 0)
+def test_a_preview_of_ground_truth_is_privileged():
+    with rp.Session(**STUB, perception="sim") as session:
+        session.preview("list_objects")
+        result = session.result
+        assert (result.privileged, result.intervened, len(session.trace)) == (True, False, 0)
 
 
 def random_call(rng):

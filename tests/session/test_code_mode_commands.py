@@ -13,7 +13,7 @@ from rpent_nb.magics.steering import Steering
 from rpent_nb.session import option_inheritance
 from rpent_nb.session.code_mode_commands import for_play
 from rpent_nb.testing import Reply, ScriptedServer, call
-from tests.helpers import FINISH, KNOWN_FLAGS, cell, known_code, read_json, run, write
+from tests.helpers import FINISH, STUB_FLAGS, cell, known_code, read_json, run, write
 
 POLICY = f"def run(robo):\n{textwrap.indent(known_code(), '    ')}\n"
 SHORT = "def run(robo):\n    pass\n"
@@ -57,7 +57,7 @@ def test_play_is_run_with_other_defaults_and_spellings():
 def test_bad_usage_is_refused_before_anything_starts(capsys, words, message):
     write("syntax.py", "def run(:"), write("main.py", "def main(): 0"), write("big.py", "#" * 10**6)
     write("mine/policy.py", SHORT), write("workspace/thesis.tex", "")
-    assert main([*words.split(), *KNOWN_FLAGS]) == 2
+    assert main([*words.split(), *STUB_FLAGS]) == 2
     assert message in capsys.readouterr().err
     assert not Path("runs").exists()
 
@@ -67,7 +67,7 @@ def test_play_shows_cells_in_a_terminal(capsys, monkeypatch):
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         monkeypatch.setenv("OPENAI_API_KEY", server.api_key)
         flags = ["--runtime", "openai", "--model", "a", "--images", "none", "--out", "a"]
-        assert main(["play", *KNOWN_FLAGS, *flags]) == 0
+        assert main(["play", *STUB_FLAGS, *flags]) == 0
     printed = capsys.readouterr().out
     for words in ("1. python\n   | robo.move_to(", "\n8. set_gripper(", "| ?[2Jdone", "Solved"):
         assert words in printed
@@ -88,7 +88,7 @@ def test_a_generated_policy_solves_the_task(session, capsys):
     with ScriptedServer([reply]) as server:
         flags = ["--runtime", "openai", "--model", "a", "--base-url", server.url, "--transfer"]
         flags += ["--api-key", server.api_key, "--images", "none", "--out", "a"]
-        assert main(["generate", *KNOWN_FLAGS, *flags]) == 0
+        assert main(["generate", *STUB_FLAGS, *flags]) == 0
     (request,) = server.requests
     assert ("other seeds" in request.system, "tools" in request.body) == (True, False)
     assert (capsys.readouterr().out, Path("a/policy.py").read_text()) == ("a/policy.py\n", POLICY)

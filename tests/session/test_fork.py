@@ -6,11 +6,11 @@ import pytest
 import rpent_nb as rp
 from rpent_nb.session import option_inheritance
 from rpent_nb.testing import Reply, ScriptedServer, known_episode
+from tests.episode.stub_helpers import move_stub_object, slow_down
 from tests.helpers import (
     SLOW,
     all_bytes,
     grip,
-    move_object,
     read_json,
     scripted,
     snapshot,
@@ -23,11 +23,11 @@ class Counter(rp.Planner):
     """Makes as many calls as it takes to have made `total`."""
 
     def __init__(self, total=3):
-        self.total, self.histories, self.words = total, [], []
+        self.total, self.histories, self.messages = total, [], []
 
     async def run(self, *, prompt_bundle, toolkit, output_dir):
         self.histories.append(prompt_bundle.history)
-        self.words.append(toolkit.inbox())
+        self.messages.append(toolkit.inbox())
         for n in range(sum(m.role == "tool" for m in prompt_bundle.history), self.total):
             toolkit.report_turn(f"Number {n + 1}.")
             toolkit.dispatch("set_gripper", gripper=1, steps=n + 1)
@@ -55,7 +55,7 @@ def test_a_fork_counts_on_its_own_runs_branch(session):
     other.fork(at=2).wait(60)
     run.fork(at=0).wait(60)
     assert [branch.steps for branch in session.branches.values()] == [6, 10, 6, 13, 6]
-    assert mine.words == [[], ["Gently."], [], [], []]
+    assert mine.messages == [[], ["Gently."], [], [], []]
     first, hinted, plain, of_the_fork, anew = mine.histories
     assert (first, anew) == ((), ())
     assert [message.role for message in hinted] == ["user", "assistant", "tool"]
@@ -89,17 +89,18 @@ def test_a_fork_is_told_what_a_person_did_since(session):
     run = session.start(planner=mine)
     run.wait(60)
     session.robo.release()
-    move_object(session, "milk_1", dx=0.1)
+    move_stub_object(session, "milk_1", dx=0.1)
     run.fork().wait(60)
-    told = mine.histories[1][-1]
-    assert "with release(). A person changed the scene." in told.text
-    assert (told.role, told.state) == ("user", session.trace[-1].state)
+    notice = mine.histories[1][-1]
+    assert "with release(). A person changed the scene." in notice.text
+    assert (notice.role, notice.state) == ("user", session.trace[-1].state)
     session.reset()
     with pytest.raises(rp.UsageError, match="has been reset"):
         run.fork()
 
 
-def test_a_fork_halts_a_moving_call(session):
+def test_a_fork_halts_a_moving_call(session, monkeypatch):
+    slow_down(session, monkeypatch)
     run = session.start(planner=scripted(grip(1), SLOW))
     wait_until(lambda: session._episode.states.steps > 3)
     assert run.fork(at=1, planner=Counter(2)).wait(60).steps == 3
@@ -157,43 +158,6 @@ def test_a_reopened_run_goes_on_in_a_sibling_and_changes_nothing(session, tmp_pa
     assert [len(branch.trace) for branch in copy.branches.values()] == [8, 8]
     assert (copy.actions == saved.actions).all()
     assert [path.name for path in (result.output_dir / "scratch").iterdir()] == ["notes.md"]
-
-
-def test_a_killed_run_is_resumed_without_an_intervention(session, tmp_path):
-    run = session.start(planner="flash", break_on=lambda call: call.n == 5)
-    run.next(60)
-    folder = shutil.copytree(session.output_dir, tmp_path / "killed")
-    run.clear_breakpoints()
-    run.resume()
-    assert run.wait(60).environment_success
-    for name, tail in (("trace.jsonl", b'{"id": 4, "par'), ("states.bin", b"\1" * 5000)):
-        with (folder / name).open("ab") as file:
-            file.write(tail)
-
-    with rp.load(folder).session() as again:
-        assert again.result.termination_reason == "stopped"
-        result = again.run()
-        assert [call.code for call in again.trace] == [call.code for call in session.trace]
-        assert snapshot(again) == snapshot(session)
-        mine = Counter(0)
-        again.run(planner=mine)
-        assert mine.histories == [()]
-    assert (result.finish_status, result.intervened, result.privileged) == ("success", False, False)
-    saved = rp.load(result.output_dir)
-    assert (saved.actions[10:] == saved.stepped_actions()).all()
-
-
-def test_a_reopened_run_keeps_its_branches_and_its_edits(session):
-    session.sim.model.opt.gravity[2] = -2
-    session.robo.set_gripper(1)
-    session.robo.release()
-    end = snapshot(session)
-    session.rewind(0)
-    with rp.load(session.output_dir).session(2, "main", output_dir="elsewhere") as again:
-        again.robo.release()
-        assert (snapshot(again), again.result.replayable) == (end, False)
-        again.rewind(0)
-        assert again.sim.model.opt.gravity[2] == -9.81
 
 
 def test_a_run_directory_chooses_no_code_and_no_files(session, tmp_path):

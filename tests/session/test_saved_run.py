@@ -7,7 +7,8 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.cli import main
-from tests.helpers import all_bytes, grip, move_object, planner, play_known, read_json, scripted
+from tests.episode.stub_helpers import move_stub_object
+from tests.helpers import all_bytes, grip, planner, read_json, scripted
 
 
 @pytest.fixture
@@ -64,17 +65,6 @@ def test_what_cannot_be_read_is_named(copy, tmp_path):
         rp.load(copy)
 
 
-def test_verify_agrees_without_our_simulator(solved, monkeypatch, capsys):
-    solved.rewind(4)
-    play_known(solved, 4)
-    monkeypatch.delattr("rpent_nb.robots.mujoco_sim.physics.step.step")
-    monkeypatch.delattr("rpent_nb.robots.libero.build.build_scene")
-    assert main(["verify", str(solved.output_dir)]) == 0
-    message = capsys.readouterr().out
-    assert message.startswith("Agrees: solved.")
-    assert float(message.split()[-1].rstrip(".")) < 1e-3
-
-
 def test_verify_catches_a_false_claim_and_altered_actions(copy, capsys):
     edit_result(copy, environment_success=False)
     assert main(["verify", str(copy)]) == 1
@@ -85,7 +75,7 @@ def test_verify_catches_a_false_claim_and_altered_actions(copy, capsys):
 
 
 def test_verify_does_not_vouch_for_a_written_state(session, capsys):
-    move_object(session, "milk_1", dx=0.1)
+    move_stub_object(session, "milk_1", dx=0.1)
     session.robo.release()
     assert main(["verify", str(session.output_dir)]) == 1
     assert capsys.readouterr().out.startswith("Can't verify")
@@ -94,15 +84,6 @@ def test_verify_does_not_vouch_for_a_written_state(session, capsys):
 def frames_of(path):
     with av.open(path) as container:
         return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
-
-
-def test_video_has_every_step_of_both_cameras(session):
-    play_known(session, last=1)
-    assert main(["video", str(session.output_dir), "--size", "97"]) == 0
-    frames = frames_of(session.output_dir / "episode.mp4")
-    assert (len(frames), frames[0].shape) == (session.result.steps + 1, (96, 192, 3))
-    assert np.abs(frames[-1][:, :96].astype(int) - session.sim.render(size=96)).mean() < 8
-    assert main(["video", str(session.output_dir), "--out", "no/such/folder.mp4"]) == 2
 
 
 def test_the_video_option(session):

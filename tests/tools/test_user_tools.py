@@ -1,4 +1,4 @@
-"""A user's own tools. planners/conformance has them called by each online backend."""
+"""User-defined tools. planners/conformance has them called by each online backend."""
 
 import dataclasses
 import enum
@@ -68,6 +68,7 @@ def test_a_tool_that_moves_is_one_call_that_previews_rewinds_and_verifies(s):
     assert snapshot(s) == before
 
 
+@pytest.mark.on_libero
 def test_a_tool_may_use_the_session_that_it_closes_over(s):
     @s.tool
     def wave(steps: int):
@@ -86,6 +87,7 @@ def test_a_tool_may_use_the_session_that_it_closes_over(s):
     assert (result.steps, result.intervened, result.replayable, len(s.trace)) == (4, False, True, 2)
 
 
+@pytest.mark.on_libero
 def test_a_tool_that_writes_to_the_simulator_is_on_record(s):
     @s.tool
     def shove():
@@ -102,6 +104,7 @@ def test_a_tool_that_writes_to_the_simulator_is_on_record(s):
     assert (snapshot(s), s.result.replayable) == (before, True)
 
 
+@pytest.mark.on_libero
 def test_a_tools_edits_of_the_model_are_saved(s):
     @s.tool
     def weigh(sim, kg: float):

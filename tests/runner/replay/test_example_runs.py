@@ -22,6 +22,7 @@ def test_there_are_four_and_one_has_a_mistake():
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.slow
 def test_it_replays_without_drift_and_is_left_as_it_was(name):
     """On Linux with OSMesa, since the runs were made, and the tutorials are tested, with EGL."""
     before = all_bytes(EXAMPLES[name])

@@ -7,24 +7,24 @@ import pytest
 import rpent_nb as rp
 from rpent_nb.cli import main
 from rpent_nb.testing import Reply, ScriptedServer, ToolCall, call, known_episode
+from tests.episode.stub_helpers import move_stub_object
 from tests.helpers import (
     BACKENDS,
     FINISH,
     LOOK,
     PROFILE_OF,
-    ROOT,
     cell,
     ending,
     grip,
     known_code,
     model_output,
-    move_object,
     run_strictly,
     scripted,
     snapshot,
     strict_server,
     write,
 )
+from tests.runner.sdk_marks import slow_if_sdk
 
 OBJECTS = call("list_objects")
 SCRIPT = [
@@ -55,7 +55,7 @@ def rewrite_results(folder, change):
     write(folder / "trace.jsonl", "".join(f"{json.dumps(one)}\n" for one in calls))
 
 
-@pytest.mark.parametrize("name", ["anthropic", "chat", "claude_code", "codex"])
+@pytest.mark.parametrize("name", slow_if_sdk(["anthropic", "chat", "claude_code", "codex"]))
 def test_any_backends_run_is_played_again_for_nothing(session, name):
     slips = Reply(calls=[ToolCall("fly"), ToolCall("move_to", {"xyz": [9, 9, 9]})])
     folder = record(session, [slips, *SCRIPT], PROFILE_OF[name], *BACKENDS[name])
@@ -88,7 +88,7 @@ def test_broken_arguments_and_a_limit_are_repeated(session):
 
 def test_the_first_difference_ends_it_and_is_named(session):
     folder = record(session)
-    move_object(session, "milk_1", dx=0.05)
+    move_stub_object(session, "milk_1", dx=0.05)
     result = session.run(replay=folder)
     assert (*ending(result), len(session.trace)) == ("drift", None, 4)
     assert result.planner_error.startswith("The replay drifted at call 4, list_objects: objects[")
@@ -117,9 +117,10 @@ def test_numbers_have_a_tolerance_and_new_keys_are_ignored(session, change, diff
 def test_a_cell_drifts_by_its_calls_or_by_what_it_prints(session):
     script = [cell("print(robo.release().data)"), cell("_ = robo.list_objects()"), FINISH]
     folder = record(session, script, policy_mode="code")
-    move_object(session, "milk_1", dx=0.05)
+    move_stub_object(session, "milk_1", dx=0.05)
     assert "python: in its robo call 1, list_objects," in session.run(replay=folder).planner_error
-    for old, new, reason in (("'roll': 0.0568, ", "", "finish"), ("'open'", "'shut'", "drift")):
+    for old, new, reason in (("'roll': 0.0, ", "", "finish"), ("'open'", "'shut'", "drift")):
+        assert old in rp.load(folder).trace[0].result.data["output"]
         rewrite_results(
             folder,
             lambda data: (
@@ -153,14 +154,14 @@ def test_it_is_stepped_and_forked(session):
     assert "Step 0." in json.dumps(server.requests[0].messages)
 
 
-@pytest.mark.parametrize("name", ["anthropic", "claude_code", "codex"])
+@pytest.mark.parametrize("name", slow_if_sdk(["anthropic", "claude_code", "codex"]))
 def test_a_model_takes_over_at_the_first_difference(session, name):
     folder = record(session)
     with strict_server([LOOK, FINISH], PROFILE_OF[name]) as server:
         options = {"replay": folder, **server.options(*BACKENDS[name])}
         assert (session.run(**options).planner.cost, server.requests) == (0, [])
         session.reset()
-        move_object(session, "milk_1", dx=0.05)
+        move_stub_object(session, "milk_1", dx=0.05)
         session.rewind(1)
         result = session.run(**options)
     stats, first = result.planner, server.requests[0]
@@ -191,16 +192,11 @@ def test_the_help_that_the_saved_run_had_is_marked(session):
     assert result.verdict == "not solved, finish(stuck), privileged, intervened, replayed"
 
 
-def test_a_run_that_was_cut_short_or_had_another_task_drifts(session, table):
+def test_a_run_that_was_cut_short_or_had_another_task_drifts(session):
     folder = record(session, [LOOK, Reply(status=401)])
     assert session.run(replay=folder).planner_error == "The saved run has no more replies."
-    assert "another instruction" in table.run(replay=folder).planner_error
-
-
-def test_a_run_of_format_1_is_replayed(session):
-    result = session.run(replay=ROOT / "tests/formats/v1/run", policy_mode="tools")
-    assert result.planner.replayed_turns == 1
-    assert "call 1, pinch: error is" in result.planner_error  # It had a tool of its own.
+    session.reset(task=1)
+    assert "another instruction" in session.run(replay=folder).planner_error
 
 
 def test_a_bad_folder_is_one_line_before_the_simulator_starts(session, monkeypatch, capsys):
