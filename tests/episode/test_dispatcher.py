@@ -79,14 +79,19 @@ VALUES = st.recursive(
 
 
 @pytest.mark.parametrize("name", TOOLS)
-@given(data=st.data())
-def test_any_arguments_either_fit_the_schema_or_give_one_line(name, data):
+def test_any_arguments_either_fit_the_schema_or_give_one_line(name):
     schema = TOOLS[name].schema.parameters
-    arguments = data.draw(st.dictionaries(st.sampled_from(list(schema["properties"])), VALUES))
-    try:
-        jsonschema.validate(TOOLS[name].validate(to_jsonable(arguments)), schema)
-    except rp.ToolError as error:
-        assert len(str(error).splitlines()) == 1  # noqa: PT017
+    jsonschema.Draft202012Validator.check_schema(schema)
+    validator = jsonschema.Draft202012Validator(schema)
+
+    @given(st.dictionaries(st.sampled_from(list(schema["properties"])), VALUES))
+    def check(arguments):
+        try:
+            validator.validate(TOOLS[name].validate(to_jsonable(arguments)))
+        except rp.ToolError as error:
+            assert len(str(error).splitlines()) == 1  # noqa: PT017
+
+    check()
 
 
 def test_every_argument_is_described():

@@ -22,7 +22,7 @@ def read(session):
     return notebook
 
 
-@pytest.mark.on_libero
+@pytest.mark.slow
 def test_it_holds_the_episode_and_solves_the_task_again_in_a_kernel(session):
     words = "I <img src=x> see ![it](http://127.0.0.1/a.png)."
     script = [

@@ -25,7 +25,7 @@ def test_a_script_is_silent_and_leaves_the_home_folder_alone(tmp_path):
 
 
 def test_a_lazy_image_is_right_after_rewind_reset_and_close(tmp_path):
-    with rp.Session(suite="libero_goal", task=0, image_size=128, output_dir="run") as session:
+    with rp.Session(suite="libero_goal", task=7, image_size=128, output_dir="run") as session:
         results, seen = [], []
         for y in (0.1, -0.1, 0.2):
             results.append(session.robo.move_to([-0.2, y, 1.2]))
