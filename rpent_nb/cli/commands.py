@@ -13,8 +13,6 @@ from typing import TYPE_CHECKING, Any
 from rpent_nb._util.files import relative_to_cwd
 from rpent_nb._util.sanitize import printable
 from rpent_nb.config.options import Options
-from rpent_nb.env.registry import robot_registry
-from rpent_nb.env.task_lookup import find_suite, find_task
 from rpent_nb.runner.registry import planner_registry, register_planner
 from rpent_nb.session.code_mode_commands import for_play
 
@@ -124,6 +122,7 @@ def check(as_json: bool = False, **keywords: Any) -> int:
 
 def prompts(**keywords: Any) -> int:
     """Print the prompts that a planner gets."""
+    from rpent_nb.env.task_lookup import find_task
     from rpent_nb.runner.prompts import render_prompts
 
     options = Options.build(**keywords)
@@ -133,6 +132,9 @@ def prompts(**keywords: Any) -> int:
 
 def tasks(**keywords: Any) -> int:
     """List the suites, or the tasks of one."""
+    from rpent_nb.env.registry import robot_registry
+    from rpent_nb.env.task_lookup import find_suite, find_task
+
     options = Options.build(**keywords)
     robot = robot_registry.make(options.robot)
     if options.bddl:
@@ -149,6 +151,7 @@ def tasks(**keywords: Any) -> int:
 def tools(as_json: bool = False, **keywords: Any) -> int:
     """Describe the tools that a planner gets."""
     from rpent_nb.cli.reference import tool_reference
+    from rpent_nb.env.registry import robot_registry
     from rpent_nb.episode.tool_table import model_visible_tools
 
     options = Options.build(**keywords)
@@ -163,6 +166,7 @@ def tools(as_json: bool = False, **keywords: Any) -> int:
 
 def doctor(**keywords: Any) -> int:
     """Say what is wrong with this machine, if anything."""
+    from rpent_nb.env.registry import robot_registry
     from rpent_nb.env.robot import Diagnostic
     from rpent_nb.sandbox import backends
 

@@ -8,7 +8,7 @@ from typing import Any, NoReturn, get_args
 
 from rpent_nb.cli import commands
 from rpent_nb.config.options import CATALOG, CHECKED_OPTIONS, ENDPOINTS, TERMINAL_ONLY, Options
-from rpent_nb.env.interface import Quality
+from rpent_nb.config.types import Quality
 from rpent_nb.errors import UsageError, unknown_name_message
 from rpent_nb.session.code_mode_commands import PLAY
 from rpent_nb.session.flash_plans import MEMORY_DIR
