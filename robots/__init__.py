@@ -1,1 +1,1 @@
-"""Robots, and what they share: arm control, cameras, motion and perception tools."""
+"""The robot plug-ins and their shared code: arm control, cameras, motion and perception."""

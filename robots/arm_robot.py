@@ -1,4 +1,4 @@
-"""A robot that is one arm with two fingers. It gives a `Scene`, and gets all the rest."""
+"""`ArmRobot`: the base class for a MuJoCo robot with one arm and a two-finger gripper."""
 
 import abc
 import dataclasses
@@ -9,7 +9,7 @@ from rpent_nb.env.robot import Diagnostic, ReplayResult, Task
 from rpent_nb.env.simulator import Simulator
 from rpent_nb.errors import RPentError
 from rpent_nb.robots.base_arm_robot import BaseArmRobot
-from rpent_nb.robots.mujoco_sim import setup as machine
+from rpent_nb.robots.mujoco_sim import setup
 from rpent_nb.robots.mujoco_sim.render import gl_backend
 from rpent_nb.robots.mujoco_sim.scene import Scene
 from rpent_nb.robots.privileged.locate_tools import GroundTruthLocateTools
@@ -18,17 +18,35 @@ from rpent_nb.robots.privileged.segmentation_tools import GroundTruthSegmentatio
 from rpent_nb.robots.tools.waypoints import WaypointTools
 from rpent_nb.tools.definition import ToolGroup
 
-_BLANK = 5
+_BLANK_IMAGE_STD = 5  # An image whose values have a smaller standard deviation shows nothing.
 
 
 class ArmRobot(BaseArmRobot):
-    """It has the compiled step, the cameras, and the tools that move, look and grasp."""
+    """A robot with one arm and a two-finger gripper, simulated in MuJoCo.
+
+    A subclass defines `suites`, `tasks` and `scene`. It inherits the compiled physics step, the
+    cameras, snapshots, and the tools that move, look and grasp. For another simulator or for
+    hardware, subclass `BaseArmRobot` instead.
+
+    Attributes:
+        packages: The distributions whose versions are recorded with each run.
+    """
 
     packages: tuple[str, ...] = ("mujoco", "numpy", "numba")
 
     @abc.abstractmethod
     def scene(self, task: Task) -> Scene:
-        """Build a task's scene, or read it from the cache. Import `mujoco` here, and no sooner."""
+        """Build a task's scene, or read it from the cache.
+
+        Import `mujoco` inside this method and not at the top of the module, because `load` must set
+        MuJoCo up first.
+
+        Args:
+            task: One of the tasks that `tasks` returns.
+
+        Returns:
+            The compiled model, with its arm, cameras, initial layouts and success check.
+        """
 
     def ground_truth_tools(self) -> Sequence[type[ToolGroup]]:
         return (
@@ -39,7 +57,7 @@ class ArmRobot(BaseArmRobot):
         )
 
     def load(self, task: Task) -> Simulator:
-        machine.prepare()
+        setup.prepare()
         from rpent_nb.robots.mujoco_sim.simulator import MujocoArmSimulator
 
         return MujocoArmSimulator(self.scene(task))
@@ -56,8 +74,8 @@ class ArmRobot(BaseArmRobot):
         return state[1 : 1 + size]
 
     def diagnose(self) -> Sequence[Diagnostic]:
-        problem = machine.version_problem()
-        checks = [Diagnostic("MuJoCo", not problem, problem or machine.MUJOCO_VERSION)]
+        problem = setup.version_problem()
+        checks = [Diagnostic("MuJoCo", not problem, problem or setup.MUJOCO_VERSION)]
         try:
             checks.append(Diagnostic("OpenGL", True, gl_backend.select()))
         except RPentError as error:
@@ -71,7 +89,7 @@ class ArmRobot(BaseArmRobot):
             simulator.close()
         except RPentError as error:
             return [*checks, Diagnostic("Scenes", False, str(error))]
-        if image.std() < _BLANK:
+        if image.std() < _BLANK_IMAGE_STD:
             return [
                 *checks,
                 Diagnostic("Scenes", False, f"Images come out blank. {gl_backend.INSTALL_HINT}"),

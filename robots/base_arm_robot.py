@@ -21,7 +21,7 @@ _SHARED_GUIDES = Path(__file__).with_name("guides")
 
 
 class BaseArmRobot(Robot):
-    """A robot that gets every tool that moves, looks and grasps from its `Env` and its arms.
+    """A robot with arms, which inherits the tools that move, look and grasp.
 
     A subclass defines `suites`, `tasks` and `load`. The environment that `load` returns offers each
     arm through `arm(name)`: see `rpent_nb.robots.arm.ArmEnv`.

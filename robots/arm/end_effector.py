@@ -1,8 +1,8 @@
-"""The hand's pose, in the angles that tools take and report.
+"""The end effector's pose, and the Euler angles that tools take and report.
 
-With all angles zero the fingers point down and close along the world's y axis. The hand is then
-turned by `yaw` about z, by `roll` about y and by `pitch` about x, all world axes, in that order.
-Pitch is about x because it is in RPent, whose prompts and plans carry over.
+With all angles zero, the fingers point down and close along the world's y axis. The end effector is
+then rotated by `yaw` about z, by `roll` about y and by `pitch` about x. All three are world axes,
+applied in that order. Pitch is about x to match RPent, so that its prompts and plans carry over.
 """
 
 import math
@@ -13,14 +13,19 @@ import numpy as np
 
 from rpent_nb._util.arrays import Floats
 
-EMPTY = 0.002
-"""The largest opening that closed fingers have with nothing between them."""
+EMPTY_OPENING_M = 0.002
+"""The largest opening of a closed gripper that holds nothing."""
 
-_DOWN = np.diag([1.0, -1.0, -1.0])
+_DOWN = np.diag([1.0, -1.0, -1.0])  # The end effector's orientation when all angles are zero.
 
 
 def axis_rotation(axis: int, angle: float) -> Floats:
-    """The matrix of a turn about x, y or z, given as 0, 1 or 2."""
+    """Return the (3, 3) matrix of a rotation about a coordinate axis.
+
+    Args:
+        axis: 0, 1 or 2, for x, y or z.
+        angle: The angle in radians, by the right-hand rule.
+    """
     i, j = (axis + 1) % 3, (axis + 2) % 3
     matrix = np.eye(3)
     matrix[i, i] = matrix[j, j] = math.cos(angle)
@@ -29,14 +34,14 @@ def axis_rotation(axis: int, angle: float) -> Floats:
 
 
 class Angles(NamedTuple):
-    """An orientation of the hand, in radians."""
+    """An orientation of the end effector, in radians. The module describes the convention."""
 
     yaw: float
     pitch: float
     roll: float
 
     def matrix(self) -> Floats:
-        """The hand's axes as columns, in the world frame."""
+        """Return the (3, 3) matrix whose columns are the end effector's axes in the world."""
         return (
             axis_rotation(0, self.pitch)
             @ axis_rotation(1, self.roll)
@@ -47,13 +52,13 @@ class Angles(NamedTuple):
 
 @dataclass(frozen=True)
 class EndEffectorState:
-    """What the robot's own sensors say.
+    """The end effector's pose and the gripper's state, from the robot's own sensors.
 
     Attributes:
-        position: The point between the fingertips, in metres, world frame.
-        rotation: The hand's axes as columns. Its z axis is where the fingers point.
+        position: The point between the fingertips, in world metres. Shape (3,).
+        rotation: The end effector's axes as columns. The fingers point along z. Shape (3, 3).
         opening: How much further apart the fingers are than when they are shut, in metres.
-        grip: The last gripper command.
+        grip: The last gripper command: -1 opens, +1 closes and 0 holds.
     """
 
     position: Floats
@@ -64,21 +69,22 @@ class EndEffectorState:
     @property
     def angles(self) -> Angles:
         """The orientation as yaw, pitch and roll."""
-        turn = self.rotation @ _DOWN
+        relative = self.rotation @ _DOWN
         return Angles(
-            yaw=math.atan2(-turn[0, 1], turn[0, 0]),
-            pitch=math.atan2(-turn[1, 2], turn[2, 2]),
-            roll=math.asin(min(max(turn[0, 2], -1.0), 1.0)),
+            yaw=math.atan2(-relative[0, 1], relative[0, 0]),
+            pitch=math.atan2(-relative[1, 2], relative[2, 2]),
+            roll=math.asin(min(max(relative[0, 2], -1.0), 1.0)),
         )
 
 
 def rotation_vector(matrix: Floats) -> Floats:
-    """The axis of a rotation, times its angle in [0, pi]."""
+    """Convert a (3, 3) rotation matrix to its unit axis times its angle, which is in [0, pi]."""
     skew = 0.5 * (matrix - matrix.T)[[2, 0, 1], [1, 2, 0]]
     sine, cosine = math.hypot(*skew), (np.trace(matrix) - 1) / 2
     if sine > 1e-6:
         return skew * (math.atan2(sine, cosine) / sine)
     if cosine > 0:
         return skew
-    axis = (matrix + np.eye(3))[np.argmax(np.diag(matrix))]  # Half a turn has no skew part.
+    # A rotation by pi has no skew-symmetric part, so its axis comes from the symmetric part.
+    axis = (matrix + np.eye(3))[np.argmax(np.diag(matrix))]
     return axis * (math.pi / math.hypot(*axis))

@@ -21,16 +21,16 @@ _WORKSPACE_ABOVE_M = 1.4
 
 @dataclass(frozen=True, eq=False)
 class ArmSpec:
-    """What stays the same about an arm for as long as its scene is loaded.
+    """The properties of an arm that stay fixed while its scene is loaded.
 
     Attributes:
         base_position: Where the arm is mounted, in world metres. Shape (3,).
         surface_z: The height of the table or floor that objects stand on, in metres.
-        max_opening: The metres between fingers that are fully open, or a little less.
+        max_opening: The distance between fully open fingers, or a little less, in metres.
         base_yaw: The direction that the arm faces, in radians from +x toward +y.
         workspace: The box in which tools accept targets. By default, a wide one around the base.
-        translation_scale: The metres that a `dpos` of 1 stands for.
-        rotation_scale: The radians that a `drot` of 1 stands for.
+        translation_scale: The translation that a `dpos` of 1 commands, in metres.
+        rotation_scale: The rotation that a `drot` of 1 commands, in radians.
     """
 
     base_position: Floats
@@ -58,7 +58,7 @@ class ArmSpec:
 
 
 class ArmInterface(Protocol):
-    """One arm, as its own sensors and its controller present it. It tells nothing about objects."""
+    """One arm's own sensors and its controller. It exposes nothing about objects."""
 
     @property
     def spec(self) -> ArmSpec:
@@ -124,7 +124,13 @@ class MasksItself(Protocol):
     """
 
     def own_depth(self, state: Floats, camera: str, size: int) -> Floats:
-        """Return the depth image of the robot alone, with NaN in every other pixel."""
+        """Return the depth image of the robot alone, with NaN in every other pixel.
+
+        Args:
+            state: A state from `Env.reset` or `Env.step`.
+            camera: A name in `EnvSpec.cameras`.
+            size: The image's longer side, in pixels.
+        """
 
 
 @runtime_checkable

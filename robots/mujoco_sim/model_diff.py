@@ -48,7 +48,7 @@ def differences(name: str, old: Any, new: Any) -> dict[str, float]:
     return {f"{name}{i.tolist() or ''}": new[tuple(i)].item() for i in changed}
 
 
-def only_looks(paths: Iterable[str]) -> bool:
+def only_affects_appearance(paths: Iterable[str]) -> bool:
     """Return whether edits at these paths change only the images, and not the physics."""
     return all(map(_VISUAL_PATHS.match, paths))
 

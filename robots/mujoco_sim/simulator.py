@@ -1,4 +1,4 @@
-"""One arm in one scene: stepping and snapshots."""
+"""The MuJoCo simulator for one arm in one scene: stepping, snapshots and model edits."""
 
 import copy
 import dataclasses
@@ -16,7 +16,7 @@ from rpent_nb.env.simulator import Start
 from rpent_nb.errors import SimulatorError, UsageError
 from rpent_nb.robots.arm.end_effector import EndEffectorState
 from rpent_nb.robots.arm.interface import ArmInterface, ArmSpec
-from rpent_nb.robots.mujoco_sim.model_diff import differences, only_looks
+from rpent_nb.robots.mujoco_sim.model_diff import differences, only_affects_appearance
 from rpent_nb.robots.mujoco_sim.physics.controller import OscController
 from rpent_nb.robots.mujoco_sim.scene import Scene
 from rpent_nb.robots.mujoco_sim.state_renderer import PHYSICS, MujocoStateRenderer
@@ -25,7 +25,7 @@ _STATE_FIELDS = (
     *("time", "qpos", "qvel", "act", "ctrl", "qfrc_applied", "xfrc_applied", "eq_active"),
     *("mocap_pos", "mocap_quat", "userdata", "plugin_state"),
 )
-"""Those of `PHYSICS`, apart from the solver's warm start, which even `mj_forward` rewrites."""
+"""The `MjData` fields in `PHYSICS`, except the solver's warm start, which `mj_forward` rewrites."""
 
 
 class MujocoArm:
@@ -50,7 +50,11 @@ class MujocoArm:
 
 
 class MujocoArmSimulator(MujocoStateRenderer):
-    """Implements `Simulator`, `HasArms`, `MasksItself`, `VlaSensors` and `GroundTruthMasks`."""
+    """Simulates one arm in a MuJoCo scene, under operational-space control.
+
+    It implements `Simulator`, `HasArms`, `MasksItself`, `VlaSensors` and `GroundTruthMasks`. An
+    action is a translation (3), a rotation vector (3) and a gripper command, each in [-1, 1].
+    """
 
     action_size = 7
 
@@ -60,30 +64,38 @@ class MujocoArmSimulator(MujocoStateRenderer):
         self.cameras = tuple(scene.cameras)
         self.steps_per_second = round(1 / (scene.arm.substeps * self.model.opt.timestep))
         self._controller = OscController(self.model, self.data, scene.arm)
-        self._grip, self._copying_s = -1.0, 0.0
-        self._memory = slice(self._physics.stop, self._physics.stop + len(self._controller.memory))
+        self._grip = -1.0
+        self._copying_s = 0.0
+        start = self._physics.stop
+        self._controller_state = slice(start, start + len(self._controller.state))
 
     @property
     def loading_s(self) -> float:
-        """Seconds spent setting the renderer up, and copying the scene for a twin."""
+        """The seconds spent setting up the renderer, and copying the scene for a render copy."""
         return self._renderer.loading_s + self._copying_s
 
     def reset(self, seed: int) -> Start:
-        """Set the seed's layout and let it settle."""
+        """Put the scene in the seed's initial layout, and run the actions that let it settle."""
         layout = self.scene.rules.layout(seed)
         self._edits.restore({})
         self._place_fixtures(layout.fixture_poses)
         self._controller.reset(self.scene.arm.home if layout.home is None else layout.home)
-        self.data.time, self.data.qpos[:], self.data.qvel[:] = layout.time, layout.qpos, layout.qvel
+        self.data.time = layout.time
+        self.data.qpos[:] = layout.qpos
+        self.data.qvel[:] = layout.qvel
         verdicts = [self.step(action) for action in self.scene.settling]
         return Start(self.scene.settling, any(verdicts))
 
     def step(self, action: Floats) -> bool:
-        """Advance one control step, and say whether the goal holds."""
-        due = self.data.time + 1 / self.steps_per_second
+        """Advance by one control step, and return whether the goal holds.
+
+        Raises:
+            SimulatorError: If the physics diverges.
+        """
+        expected_time = self.data.time + 1 / self.steps_per_second
         self._controller.step(action)
-        if abs(self.data.time - due) > self.model.opt.timestep / 2:
-            # MuJoCo's only answer to a diverging state is to reset it, clock included.
+        if abs(self.data.time - expected_time) > self.model.opt.timestep / 2:
+            # MuJoCo resets a diverging state, including its clock, so a wrong time reveals it.
             raise SimulatorError("The physics diverged, so the step was undone.")
         self._grip = float(action[6])
         # robosuite judges on the poses from before the last substep's integration. They are
@@ -93,32 +105,37 @@ class MujocoArmSimulator(MujocoStateRenderer):
         return solved
 
     def snapshot(self) -> Floats:
-        """The whole state, as a new vector."""
-        state = np.empty(self._memory.stop - self._fixtures.start)
+        """Return the full state as a new vector. `MujocoStateRenderer` describes its layout."""
+        state = np.empty(self._controller_state.stop - self._fixtures.start)
         mujoco.mj_getState(self.model, self.data, state[self._physics], PHYSICS)
-        state[self._memory] = self._controller.memory
+        state[self._controller_state] = self._controller.state
         state[self._fixtures] = self._fixture_poses().ravel()
         state[-1] = self._grip
         return state
 
     def model_edits(self) -> Edits:
-        """How the model differs from the scene as it was built."""
+        """Return the model's values that differ from the scene as it was built."""
         return self._edits.read()
 
     def restore(self, state: Floats, edits: Edits) -> None:
-        """Return to a snapshot and a model."""
+        """Restore a vector from `snapshot()`, and the model edits from `model_edits()`."""
         self._edits.restore(edits)
         self._place_fixtures(state[self._fixtures])
         mujoco.mj_setState(self.model, self.data, state[self._physics], PHYSICS)
-        self._controller.memory[:] = state[self._memory]
+        self._controller.state[:] = state[self._controller_state]
         self._grip = float(state[-1])
         # Not mj_forward: it would overwrite the solver's warm start.
         mujoco.mj_fwdPosition(self.model, self.data)
         mujoco.mj_fwdVelocity(self.model, self.data)
 
     def writes_since(self, state: Floats, edits: Edits) -> StateDiff:
-        """What differs from a snapshot and a model."""
-        live, values = self.snapshot(), self._edits.since(edits)
+        """Return the writes to the model and the data since a snapshot and its model edits.
+
+        Raises:
+            UsageError: If NaN or infinity was written.
+        """
+        live = self.snapshot()
+        values = self._edits.since(edits)
         if not np.isfinite([*live, *values.values()]).all():
             raise UsageError("NaN or infinity was written to the simulator.")
         poses = {name: getattr(self.model, name).copy() for name in ("body_pos", "body_quat")}
@@ -130,27 +147,32 @@ class MujocoArmSimulator(MujocoStateRenderer):
             warm_start = differences(
                 "data.qacc_warmstart", old.qacc_warmstart, self.data.qacc_warmstart
             )
-        physical = not only_looks(values)
+        physical = not only_affects_appearance(values)
         self.restore(live if physical else state, self._edits.read())
         return StateDiff(values | warm_start if physical else values, physical)
 
     def leads_to(self, start: Floats, edits: Edits, actions: Floats, end: Floats) -> bool:
-        """Whether actions alone lead from one snapshot to another, tried on data of its own."""
-        if not only_looks(place for place, _ in edits.items() ^ self._edits.read().items()):
+        """Return whether `actions` alone lead from `start` to `end`. The live state is kept."""
+        changed_paths = (path for path, _ in edits.items() ^ self._edits.read().items())
+        if not only_affects_appearance(changed_paths):
             return False
-        data, controller = self._double
+        data, controller = self._replay_copy
         mujoco.mj_setState(self.model, data, start[self._physics], PHYSICS)
-        controller.memory[:] = start[self._memory]
+        controller.state[:] = start[self._controller_state]
         for action in actions:
             controller.step(action)
         reached = start.copy()
         mujoco.mj_getState(self.model, data, reached[self._physics], PHYSICS)
-        reached[self._memory] = controller.memory
+        reached[self._controller_state] = controller.state
         return np.array_equal(reached[:-1], end[:-1])
 
     def hand(self, state: Floats | None = None) -> EndEffectorState:
-        """The hand now, or in a snapshot."""
-        return self._read_hand(self.data, self._grip) if state is None else self._hand_in(state)
+        """Return the end effector's state in a snapshot, or now if `state` is None."""
+        return (
+            self._read_end_effector(self.data, self._grip)
+            if state is None
+            else self._end_effector_in(state)
+        )
 
     def arm(self, name: str) -> ArmInterface:
         """Return the scene's only arm."""
@@ -178,7 +200,10 @@ class MujocoArmSimulator(MujocoStateRenderer):
         return np.array([*self.hand().position, *rotation, *fingers])
 
     def twin(self) -> Callable[[], MujocoStateRenderer]:
-        """Copy the scene as it was built. The slow part is left to the function returned."""
+        """Copy the unedited scene, and return a function that builds a render copy from it.
+
+        The slow part, setting up the renderer, is left to that function.
+        """
         began = time.monotonic()
         with self._edits.borrowed({}):
             scene = dataclasses.replace(self.scene, model=copy.copy(self.model))
@@ -186,6 +211,6 @@ class MujocoArmSimulator(MujocoStateRenderer):
         return lambda: MujocoStateRenderer(scene, eager=True)
 
     @functools.cached_property
-    def _double(self) -> tuple[mujoco.MjData, OscController]:
+    def _replay_copy(self) -> tuple[mujoco.MjData, OscController]:
         data = mujoco.MjData(self.model)
         return data, OscController(self.model, data, self.scene.arm)

@@ -1,4 +1,4 @@
-"""Look at any snapshot of a scene: pictures, depth, calibration and the hand."""
+"""Render any snapshot of a MuJoCo scene: colour, depth, calibration and the end effector."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -17,23 +17,25 @@ from rpent_nb.robots.mujoco_sim.scene import Scene
 
 PHYSICS = mujoco.mjtState.mjSTATE_INTEGRATION
 
-_REACH = 0.5  # How far in front of the base a free camera looks.
-_ABOVE = 0.15
+# The free camera's default target: in front of the arm's base, and above the surface.
+_ORBIT_AHEAD_M = 0.5
+_ORBIT_ABOVE_M = 0.15
 
 
 class MujocoStateRenderer:
-    """Implements `rpent_nb.robot.Observer`.
+    """Renders and measures snapshots of one scene, without touching the live state.
 
-    A snapshot is MuJoCo's integration state (time and `qpos` first), the controller's memory, the
-    fixtures' poses and the last gripper command.
+    A snapshot holds MuJoCo's integration state (time and `qpos` first), the controller's state, the
+    fixtures' poses and the last gripper command, in that order.
 
     Args:
-        scene: What is looked at.
-        eager: Whether to get ready for drawing at once.
+        scene: The scene that the snapshots belong to.
+        eager: Whether to set up the renderer now, instead of on first use.
     """
 
     def __init__(self, scene: Scene, *, eager: bool = False) -> None:
-        self.scene, self.model = scene, scene.model
+        self.scene = scene
+        self.model = scene.model
         self._renderer = Renderer(self.model, eager=eager)
         self._scratch = mujoco.MjData(self.model)
         self._edits = ModelDiffTracker(self.model, scene.fixtures)
@@ -41,73 +43,74 @@ class MujocoStateRenderer:
         self._fixtures = slice(-1 - 7 * len(scene.fixtures), -1)
 
     def hand_position(self, state: Floats) -> Floats:
-        """Where the hand is in a snapshot."""
-        return self._hand_in(state).position
+        """Return the point between the fingertips in a snapshot, in world metres. Shape (3,)."""
+        return self._end_effector_in(state).position
 
     def gripper(self, state: Floats) -> tuple[float, float]:
-        """The metres between the fingers in a snapshot, and their last command."""
-        hand = self._hand_in(state)
-        return hand.opening, hand.grip
+        """Return the gripper's opening in a snapshot, in metres, and its last command."""
+        end_effector = self._end_effector_in(state)
+        return end_effector.opening, end_effector.grip
 
     def camera(
         self, state: Floats, camera: str | Orbit, size: int, edits: Edits | None = None
     ) -> PinholeCamera:
-        """A camera's calibration in a snapshot, for square images of `size` pixels."""
-        lens = self._lens(camera)
-        if isinstance(lens, Orbit):
-            return lens.calibration(self.model.vis.global_.fovy, size)
+        """Return a camera's calibration in a snapshot, for square images of `size` pixels."""
+        resolved = self._resolve_camera(camera)
+        if isinstance(resolved, Orbit):
+            return resolved.calibration(self.model.vis.global_.fovy, size)
         with self._posed(state, edits) as data:
-            position, axes = data.cam_xpos[lens], data.cam_xmat[lens].reshape(3, 3)
-            return PinholeCamera.from_mujoco(position, axes, self.model.cam_fovy[lens], size)
+            position, axes = data.cam_xpos[resolved], data.cam_xmat[resolved].reshape(3, 3)
+            return PinholeCamera.from_mujoco(position, axes, self.model.cam_fovy[resolved], size)
 
     def render(
         self, state: Floats, edits: Edits | None, camera: str | Orbit, size: int, quality: Quality
     ) -> Image:
-        """The colour image of a snapshot."""
+        """Return the RGB image of a snapshot, shape (size, size, 3)."""
         with self._posed(state, edits) as data:
-            return self._renderer.colour(data, self._lens(camera), size, quality)
+            return self._renderer.colour(data, self._resolve_camera(camera), size, quality)
 
     def depth(
         self, state: Floats, camera: str | Orbit, size: int, edits: Edits | None = None
     ) -> Floats:
-        """Metres along the optical axis for each pixel; NaN where nothing is seen."""
+        """Return each pixel's depth along the optical axis in metres, or NaN for empty space."""
         with self._posed(state, edits) as data:
-            return self._renderer.depth(data, self._lens(camera), size)
+            return self._renderer.depth(data, self._resolve_camera(camera), size)
 
     def own_depth(self, state: Floats, camera: str, size: int) -> Floats:
-        """The depth of the robot alone, which follows from its joints and its links' shapes."""
+        """Return the depth image of the robot alone, which follows from its joints and links."""
         with self._posed(state) as data:
             robot = self.model.body_rootid[self.scene.gripper.body]
-            return self._renderer.depth_of(robot, data, self._lens(camera), size)
+            return self._renderer.depth_of(robot, data, self._resolve_camera(camera), size)
 
     def bodies(self, state: Floats, camera: str, size: int) -> tuple[NDArray[np.int32], Floats]:
-        """The body that each pixel shows, or -1, and its depth. The bodies are ground truth."""
+        """Return the ground-truth id of the body that each pixel shows (or -1), and the depth."""
         with self._posed(state) as data:
-            return self._renderer.bodies(data, self._lens(camera), size)
+            return self._renderer.segmentation(data, self._resolve_camera(camera), size)
 
     def close(self) -> None:
         """Free the GL context."""
         self._renderer.close()
 
-    def _lens(self, camera: str | Orbit) -> int | Orbit:
+    def _resolve_camera(self, camera: str | Orbit) -> int | Orbit:
+        """Return a named camera's MuJoCo id, or a free camera with its default target set."""
         if not isinstance(camera, Orbit):
             return self.scene.cameras[camera]
         x, y, _ = self.scene.base
-        return camera.around((x + _REACH, y, self.scene.surface_z + _ABOVE))
+        return camera.around((x + _ORBIT_AHEAD_M, y, self.scene.surface_z + _ORBIT_ABOVE_M))
 
-    def _hand_in(self, state: Floats) -> EndEffectorState:
+    def _end_effector_in(self, state: Floats) -> EndEffectorState:
         with self._posed(state) as data:
-            return self._read_hand(data, float(state[-1]))
+            return self._read_end_effector(data, float(state[-1]))
 
-    def _read_hand(self, data: mujoco.MjData, grip: float) -> EndEffectorState:
+    def _read_end_effector(self, data: mujoco.MjData, grip: float) -> EndEffectorState:
         gripper = self.scene.gripper
         rotation = data.xmat[gripper.body].reshape(3, 3).copy()
-        one, other = gripper.pads
-        apart = abs((data.geom_xpos[one] - data.geom_xpos[other]) @ rotation[:, 1])
+        pad, other_pad = gripper.pads
+        gap = abs((data.geom_xpos[pad] - data.geom_xpos[other_pad]) @ rotation[:, 1])
         return EndEffectorState(
             position=data.site_xpos[self.scene.arm.site].copy(),
             rotation=rotation,
-            opening=max(float(apart) - gripper.shut, 0.0),
+            opening=max(float(gap) - gripper.shut, 0.0),
             grip=grip,
         )
 
@@ -122,10 +125,12 @@ class MujocoStateRenderer:
 
     @contextmanager
     def _posed(self, state: Floats, edits: Edits | None = None) -> Iterator[mujoco.MjData]:
-        """Scratch data in the pose of a snapshot. What lives in the model is put back after."""
-        model, data = self.model, self._scratch
+        """Yield scratch data posed as in a snapshot, and undo the changes to the model after."""
+        model = self.model
+        data = self._scratch
         with nullcontext() if edits is None else self._edits.borrowed(edits):
-            fixtures, colours = self._fixture_poses(), model.site_rgba.copy()
+            fixtures = self._fixture_poses()
+            colours = model.site_rgba.copy()
             try:
                 self._place_fixtures(state[self._fixtures])
                 mujoco.mj_setState(model, data, state[self._physics], PHYSICS)

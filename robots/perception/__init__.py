@@ -1,1 +1,1 @@
-"""Finding things in camera images, with no more than a `View`; and, in `vla`, asking a policy."""
+"""Object segmentation and template matching, from nothing but a `CameraView`."""

@@ -1,4 +1,4 @@
-"""Find a remembered object again: align its points with what the cameras see, and judge the fit."""
+"""Find an object by its template: align it to the cameras' points by ICP, and score the fit."""
 
 import math
 from collections.abc import Sequence
@@ -11,33 +11,56 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from rpent_nb._util.arrays import Floats
-from rpent_nb.robots.perception.hough_voting import pose_hypotheses, tones
-from rpent_nb.robots.perception.point_cloud import VOXEL, PointCloud
+from rpent_nb.robots.perception.hough_voting import log_colours, pose_hypotheses
+from rpent_nb.robots.perception.point_cloud import VOXEL_M, PointCloud
 from rpent_nb.robots.perception.view import CameraView, Pixels
 
-LEAST_SCORE = 0.25
+MIN_SCORE = 0.25  # Matches with a lower score are dropped.
 
-_GUESSES, _FINALISTS, _FEW_POINTS = 24, 5, 110
-_ROUGH, _FINE = (0.045, 0.035, 0.025, 0.02, 0.016), (0.015, 0.012, 0.009, 0.008)
-"""How far a point may be from its partner, in each round of alignment."""
-_FACING, _SLACK, _ON_SURFACE = 0.2, 0.006, 0.0025
-_SLIDING = 0.05
-"""How much a partner pulls along the surface, beside its pull across it."""
-_LIGHT, _HUE, _MOST_GAIN = 0.45, 0.16, 0.5
-_THROUGH, _HIDDEN, _DOUBT = 2.0, 0.08, 0.02
-"""What counts against a fit: each point that is seen through, each hidden one, and a constant."""
-_OVERHANG = 2.0
-_APART, _STEADY = 0.03, 0.04
+_HYPOTHESES = 24  # The pose hypotheses that voting provides.
+_FINALISTS = 5  # The poses that go on to fine alignment.
+_COARSE_POINTS = 110  # The template points that coarse alignment uses.
+
+# How far a point may be from its correspondence, in each ICP iteration.
+_COARSE_DISTANCES_M = (0.045, 0.035, 0.025, 0.02, 0.016)
+_FINE_DISTANCES_M = (0.015, 0.012, 0.009, 0.008)
+
+_MIN_FACING_COS = (
+    0.2  # The least cosine between a visible point's normal and the direction to the camera.
+)
+_DEPTH_TOL_M = 0.006  # The depth difference beyond which a point is occluded or seen through.
+_SURFACE_SIGMA_M = 0.0025  # The scale of the point-to-plane distance in the score.
+_POINT_TO_POINT_WEIGHT = 0.05  # The weight of the point-to-point error, relative to point-to-plane.
+
+# Colour terms of the score, in the units of `log_colours`.
+_BRIGHTNESS_SIGMA = 0.45
+_HUE_SIGMA = 0.16
+_MAX_GAIN = 0.5  # The largest overall change of brightness that is compensated.
+
+# Each point's weight in the score's denominator. A visible point weighs 1.
+_SEEN_THROUGH_WEIGHT = 2.0  # The camera sees something behind the point.
+_OCCLUDED_WEIGHT = 0.08  # The point faces a camera, but is occluded or outside the image.
+_BASE_WEIGHT = 0.02  # Added for every point.
+_OVERHANG_WEIGHT = 2.0  # A point of the fringe lies on an observed surface.
+
+_MIN_SEPARATION_M = 0.03  # Poses that are closer than this are at the same position.
+_YAW_PRIOR_WEIGHT = 0.04  # The ranking bonus for keeping the expected yaw.
 
 Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
 class Match:
-    """Where a look's origin is now, how far it has turned about z, and a score from 0 to 1."""
+    """One pose at which a template fits.
+
+    Attributes:
+        position: The position of the template's origin, in world metres. Shape (3,).
+        yaw: The rotation about z since the template was captured, in radians.
+        score: The quality of the fit, from 0 to 1.
+    """
 
     position: Floats
-    turn: float
+    yaw: float
     score: float
 
 
@@ -46,78 +69,89 @@ class _Poses:
     rotations: Floats
     positions: Floats
 
-    def apply(self, look: PointCloud) -> tuple[Floats, Floats]:
-        """The look's points and normals in each pose, shape (poses, n, 3)."""
-        turned = self.rotations.transpose(0, 2, 1)
-        return look.points @ turned + self.positions[:, None], look.normals @ turned
+    def apply(self, template: PointCloud) -> tuple[Floats, Floats]:
+        """Return the template's points and normals in each pose, shape (poses, n, 3)."""
+        transposed = self.rotations.transpose(0, 2, 1)
+        return template.points @ transposed + self.positions[:, None], template.normals @ transposed
 
 
 class _Index:
-    """Finds partners in a cloud. A unit of difference between normals counts as `weight` metres."""
+    """A nearest-neighbour index over points and normals. Normals are scaled by `weight` metres."""
 
     def __init__(self, cloud: PointCloud, weight: float) -> None:
         self.cloud, self._weight = cloud, weight
         self._tree = KDTree(np.hstack([cloud.points, weight * cloud.normals]), balanced_tree=False)
 
-    def partners(
-        self, points: Floats, normals: Floats, asked: Flags, reach: float
+    def neighbours(
+        self, points: Floats, normals: Floats, queried: Flags, max_distance: float
     ) -> tuple[Flags, NDArray[np.intp]]:
-        """Which of the `asked` points have a partner within reach, and its index."""
-        keys = np.hstack([points[asked], self._weight * normals[asked]])
-        partners = np.full(asked.shape, len(self.cloud))
-        partners[asked] = self._tree.query(keys, distance_upper_bound=reach, eps=0.3)[1]
-        paired = partners < len(self.cloud)
-        return paired, partners * paired
+        """Return which queried points have a neighbour within `max_distance`, and its index."""
+        keys = np.hstack([points[queried], self._weight * normals[queried]])
+        neighbours = np.full(queried.shape, len(self.cloud))
+        neighbours[queried] = self._tree.query(keys, distance_upper_bound=max_distance, eps=0.3)[1]
+        paired = neighbours < len(self.cloud)
+        return paired, neighbours * paired
 
 
 class TemplateMatcher:
-    """Some views of one moment, of which only the chosen pixels may be part of an object."""
+    """Finds templates in several camera views of one state.
 
-    def __init__(self, parts: Sequence[tuple[CameraView, Pixels]]) -> None:
-        self._views = [view for view, _ in parts]
+    Args:
+        masked_views: Each view, with the mask of the pixels that may belong to an object.
+    """
+
+    def __init__(self, masked_views: Sequence[tuple[CameraView, Pixels]]) -> None:
+        self._views = [view for view, _ in masked_views]
         depths = (np.nan_to_num(view.depth, nan=np.inf) for view in self._views)
         self._nearest = [ndimage.minimum_filter(depth, 3) for depth in depths]
-        self._cloud = cloud = PointCloud.seen(parts)
-        self._tones = tones(cloud.colours)
-        self._dense, self._sparse = _Index(cloud, 0.008), _Index(cloud.spaced(2.5 * VOXEL), 0.035)
+        self._cloud = cloud = PointCloud.from_views(masked_views)
+        self._log_colours = log_colours(cloud.colours)
+        self._dense, self._sparse = (
+            _Index(cloud, 0.008),
+            _Index(cloud.downsampled(2.5 * VOXEL_M), 0.035),
+        )
 
-    def find(self, look: PointCloud, near: Sequence[float] | None, *, search: bool) -> list[Match]:
-        """Each place where a look fits, the best first.
+    def find(
+        self, template: PointCloud, near: Sequence[float] | None, *, search: bool
+    ) -> list[Match]:
+        """Return each pose at which a template fits, best first.
 
         Args:
-            look: The object's points, about its origin.
-            near: A pose to try: x, y, z and turn.
-            search: Whether to try everywhere else too.
+            template: The object's points, relative to its origin.
+            near: A pose to try first: x, y, z and yaw.
+            search: Whether to search the whole scene too.
         """
         if not len(self._cloud):
             return []
         starts = np.array([near] if near else [], dtype=float).reshape(-1, 4)
         if search:
-            found = pose_hypotheses(look, self._sparse.cloud, _GUESSES)
+            found = pose_hypotheses(template, self._sparse.cloud, _HYPOTHESES)
             starts = np.vstack([starts, found, found[:_FINALISTS] * [1, 1, 1, 0]])
         if not len(starts):
             return []
         poses = _Poses(Rotation.from_rotvec(starts[:, 3:] * [0, 0, 1]).as_matrix(), starts[:, :3])
-        few = look[:_FEW_POINTS]
-        poses = self._align(few, poses, rough=True)
-        scores = self._judge(few, poses)
-        best = _distinct(poses.positions, scores, _APART, 2)[:_FINALISTS]
+        subset = template[:_COARSE_POINTS]
+        poses = self._align(subset, poses, coarse=True)
+        scores = self._score(subset, poses)
+        best = _distinct(poses.positions, scores, _MIN_SEPARATION_M, 2)[:_FINALISTS]
         best = sorted({*best, 0}) if near else best
-        poses = self._align(look, _Poses(poses.rotations[best], poses.positions[best]), rough=False)
-        scores = self._judge(look, poses, _fringe(look))
-        turns = np.array([_turn(rotation) for rotation in poses.rotations])
-        # Of two fits that are about as good, the one that has turned less is the likelier.
-        merits = scores + _STEADY * np.cos(turns - (near[3] if near else 0))
-        width = np.ptp(look.points[:, :2], axis=0).min()
-        order = _distinct(poses.positions, merits, max(_APART, 0.7 * width), 1)
-        matches = (Match(poses.positions[i], turns[i], float(scores[i])) for i in order)
-        return [match for match in matches if match.score >= LEAST_SCORE]
+        poses = self._align(
+            template, _Poses(poses.rotations[best], poses.positions[best]), coarse=False
+        )
+        scores = self._score(template, poses, _fringe(template))
+        yaws = np.array([_yaw_of(rotation) for rotation in poses.rotations])
+        # Between two similar fits, prefer the one whose yaw has changed less.
+        ranks = scores + _YAW_PRIOR_WEIGHT * np.cos(yaws - (near[3] if near else 0))
+        width = np.ptp(template.points[:, :2], axis=0).min()
+        order = _distinct(poses.positions, ranks, max(_MIN_SEPARATION_M, 0.7 * width), 1)
+        matches = (Match(poses.positions[i], yaws[i], float(scores[i])) for i in order)
+        return [match for match in matches if match.score >= MIN_SCORE]
 
-    def _expected(
+    def _visibility(
         self, points: Floats, normals: Floats, slack: float
     ) -> tuple[Flags, Flags, Flags]:
-        """Which points face a camera, which of those nothing hides, and which are seen through."""
-        facing, bare, through = np.zeros((3, *points.shape[:2]), bool)
+        """Return masks of the points that face a camera, are unoccluded, and are seen through."""
+        facing, visible, through = np.zeros((3, *points.shape[:2]), bool)
         for view, nearest in zip(self._views, self._nearest, strict=True):
             rays = points - view.camera.position
             last = np.array(view.camera.shape) - 1
@@ -125,81 +159,98 @@ class TemplateMatcher:
             inside = ((pixels >= 0) & (pixels <= last)).all(axis=2)
             rows, cols = np.moveaxis(pixels.clip(0, last).astype(int), 2, 0)
             depth = rays @ view.camera.rotation[:, 2]
-            toward = -(rays * normals).sum(axis=2) > _FACING * np.linalg.norm(rays, axis=2)
+            toward = -(rays * normals).sum(axis=2) > _MIN_FACING_COS * np.linalg.norm(rays, axis=2)
             facing |= toward
-            bare |= toward & inside & ~(view.depth[rows, cols] < depth - slack)
+            visible |= toward & inside & ~(view.depth[rows, cols] < depth - slack)
             through |= toward & inside & (nearest[rows, cols] > depth + slack)
-        return facing, bare, through
+        return facing, visible, through
 
-    def _align(self, look: PointCloud, poses: _Poses, *, rough: bool) -> _Poses:
-        """Iterated closest points, from point to plane, for all poses at once."""
-        size = float(np.linalg.norm(look.points.std(axis=0))) + VOXEL
-        # Things mostly stand upright, so a tilt must earn its place.
-        tilt, index = (300, self._sparse) if rough else (3, self._dense)
+    def _align(self, template: PointCloud, poses: _Poses, *, coarse: bool) -> _Poses:
+        """Refine all poses at once, by point-to-plane ICP."""
+        size = float(np.linalg.norm(template.points.std(axis=0))) + VOXEL_M
+        # Objects mostly stand upright, so tilting is damped more than other motion.
+        tilt, index = (300, self._sparse) if coarse else (3, self._dense)
         damping = np.diag([*[0.3] * 3, tilt * size**2, tilt * size**2, 0.1 * size**2])
-        for reach in _ROUGH if rough else _FINE:
-            points, normals = poses.apply(look)
-            bare = self._expected(points, normals, 2 * reach if rough else reach)[1]
-            paired, partners = index.partners(points, normals, bare, reach)
-            gaps = index.cloud.points[partners] - points
-            across = (gaps * normals).sum(axis=2)
-            weights = paired / (1 + ((2 if rough else 4) * across / reach) ** 2)
+        for max_distance in _COARSE_DISTANCES_M if coarse else _FINE_DISTANCES_M:
+            points, normals = poses.apply(template)
+            visible = self._visibility(
+                points, normals, 2 * max_distance if coarse else max_distance
+            )[1]
+            paired, neighbours = index.neighbours(points, normals, visible, max_distance)
+            errors = index.cloud.points[neighbours] - points
+            plane_errors = (errors * normals).sum(axis=2)
+            weights = paired / (1 + ((2 if coarse else 4) * plane_errors / max_distance) ** 2)
             centres = points.mean(axis=1)
-            arms = points - centres[:, None]
-            rows = np.concatenate([normals, np.cross(arms, normals)], axis=2)
-            weighted = (rows * weights[..., None]).transpose(0, 2, 1)
+            levers = points - centres[:, None]
+            jacobian = np.concatenate([normals, np.cross(levers, normals)], axis=2)
+            weighted = (jacobian * weights[..., None]).transpose(0, 2, 1)
             stiffness = (
-                _SLIDING * weights.sum(axis=1)[:, None, None] * np.diag([1] * 3 + [size**2] * 3)
+                _POINT_TO_POINT_WEIGHT
+                * weights.sum(axis=1)[:, None, None]
+                * np.diag([1] * 3 + [size**2] * 3)
             )
-            pulls = np.concatenate([gaps, np.cross(arms, gaps)], axis=2) * weights[..., None]
-            wanted = weighted @ across[..., None] + _SLIDING * pulls.sum(axis=1)[..., None]
-            steps = np.linalg.solve(weighted @ rows + stiffness + damping, wanted)[..., 0]
-            turns = Rotation.from_rotvec(steps[:, 3:]).as_matrix()
-            offsets = (turns @ (poses.positions - centres)[..., None])[..., 0]
-            poses = _Poses(turns @ poses.rotations, centres + offsets + steps[:, :3])
+            pulls = np.concatenate([errors, np.cross(levers, errors)], axis=2) * weights[..., None]
+            right_side = (
+                weighted @ plane_errors[..., None]
+                + _POINT_TO_POINT_WEIGHT * pulls.sum(axis=1)[..., None]
+            )
+            steps = np.linalg.solve(weighted @ jacobian + stiffness + damping, right_side)[..., 0]
+            rotations = Rotation.from_rotvec(steps[:, 3:]).as_matrix()
+            offsets = (rotations @ (poses.positions - centres)[..., None])[..., 0]
+            poses = _Poses(rotations @ poses.rotations, centres + offsets + steps[:, :3])
         return poses
 
-    def _fits(self, look: PointCloud, poses: _Poses) -> tuple[Floats, NDArray[np.intp], Floats]:
-        """For each point: how well it lies on a surface, its partner there, and its stake."""
-        points, normals = poses.apply(look)
-        facing, bare, through = self._expected(points, normals, _SLACK)
-        paired, partners = self._dense.partners(points, normals, bare, _FINE[-1])
-        across = ((self._cloud.points[partners] - points) * normals).sum(axis=2)
-        stakes = np.select([through, bare, facing], [_THROUGH, 1, _HIDDEN]) + _DOUBT
-        return paired * np.exp(-((across / _ON_SURFACE) ** 2) / 2), partners, stakes
+    def _fits(self, template: PointCloud, poses: _Poses) -> tuple[Floats, NDArray[np.intp], Floats]:
+        """Return each point's fit to an observed surface, its correspondence, and its weight."""
+        points, normals = poses.apply(template)
+        facing, visible, through = self._visibility(points, normals, _DEPTH_TOL_M)
+        paired, neighbours = self._dense.neighbours(points, normals, visible, _FINE_DISTANCES_M[-1])
+        across = ((self._cloud.points[neighbours] - points) * normals).sum(axis=2)
+        weights = (
+            np.select([through, visible, facing], [_SEEN_THROUGH_WEIGHT, 1, _OCCLUDED_WEIGHT])
+            + _BASE_WEIGHT
+        )
+        return paired * np.exp(-((across / _SURFACE_SIGMA_M) ** 2) / 2), neighbours, weights
 
-    def _judge(self, look: PointCloud, poses: _Poses, fringe: PointCloud | None = None) -> Floats:
-        """The share of the points that should show which do, in the right colour.
+    def _score(
+        self, template: PointCloud, poses: _Poses, fringe: PointCloud | None = None
+    ) -> Floats:
+        """Score each pose by the fraction of its expected points that are seen in the right colour.
 
-        A surface that goes on into the `fringe` belongs to something larger.
+        A surface that continues into the `fringe` belongs to something larger, and lowers the
+        score.
         """
-        fits, partners, stakes = self._fits(look, poses)
-        overhang = _OVERHANG * self._fits(fringe, poses)[0].sum(axis=1) if fringe else 0
-        light, *hues = np.moveaxis(self._tones[partners] - tones(look.colours), 2, 0)
+        fits, neighbours, weights = self._fits(template, poses)
+        overhang = _OVERHANG_WEIGHT * self._fits(fringe, poses)[0].sum(axis=1) if fringe else 0
+        light, *hues = np.moveaxis(
+            self._log_colours[neighbours] - log_colours(template.colours), 2, 0
+        )
         gain = (fits * light).sum(axis=1) / (fits.sum(axis=1) + 1e-9)
-        light = light - gain.clip(-_MOST_GAIN, _MOST_GAIN)[:, None]
-        alike = np.exp(-((light / _LIGHT) ** 2 + (hues[0] ** 2 + hues[1] ** 2) / _HUE**2) / 2)
-        return (fits * alike).sum(axis=1) / (stakes.sum(axis=1) + overhang)
+        light = light - gain.clip(-_MAX_GAIN, _MAX_GAIN)[:, None]
+        alike = np.exp(
+            -((light / _BRIGHTNESS_SIGMA) ** 2 + (hues[0] ** 2 + hues[1] ** 2) / _HUE_SIGMA**2) / 2
+        )
+        return (fits * alike).sum(axis=1) / (weights.sum(axis=1) + overhang)
 
 
-def _fringe(look: PointCloud) -> PointCloud:
-    """Where a look's surface would go on, if it did not end or bend."""
-    tree = KDTree(look.points)
-    spacing = np.median(tree.query(look.points, k=2)[0][:, 1].clip(max=_APART))
-    reach = max(2.5 * spacing, 3 * VOXEL)
-    outward = look.points - look.points.mean(axis=0)
-    along = outward - look.normals * (outward * look.normals).sum(axis=1, keepdims=True)
+def _fringe(template: PointCloud) -> PointCloud:
+    """Return the points where a template's surface would continue, if it did not end or bend."""
+    tree = KDTree(template.points)
+    spacing = np.median(tree.query(template.points, k=2)[0][:, 1].clip(max=_MIN_SEPARATION_M))
+    reach = max(2.5 * spacing, 3 * VOXEL_M)
+    outward = template.points - template.points.mean(axis=0)
+    along = outward - template.normals * (outward * template.normals).sum(axis=1, keepdims=True)
     along /= np.maximum(np.linalg.norm(along, axis=1, keepdims=True), 1e-9)
-    beyond = look.moved(reach * along)
+    beyond = template.translated(reach * along)
     return beyond[tree.query(beyond.points)[0] > 0.7 * reach]
 
 
-def _turn(rotation: Floats) -> float:
+def _yaw_of(rotation: Floats) -> float:
     return math.atan2(rotation[1, 0] - rotation[0, 1], rotation[0, 0] + rotation[1, 1])
 
 
 def _distinct(positions: Floats, scores: Floats, apart: float, per_place: int) -> list[int]:
-    """Indices from the best score down, with only so many at any one place."""
+    """Return indices by falling score, keeping at most `per_place` within `apart` metres."""
     kept: list[int] = []
     for index in np.argsort(-scores, kind="stable").tolist():
         if sum(math.dist(positions[index], positions[k]) < apart for k in kept) < per_place:

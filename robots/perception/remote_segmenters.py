@@ -1,4 +1,4 @@
-"""Segmenters that ask RPent's SAM 3 and Molmo services."""
+"""Segmenters that call RPent's SAM 3 and Molmo services."""
 
 import base64
 import io
@@ -24,19 +24,19 @@ _Pair = Annotated[
 ]
 
 
-class _Segmented(BaseModel):
+class _Sam3Reply(BaseModel):
     found: bool
     score: FiniteFloat | None = None
     mask_png_base64: str | None = None
 
 
-class _Grounded(BaseModel):
+class _MolmoReply(BaseModel):
     point_xy: _Pair | None = None
     image_size: _Pair | None = None
 
 
 def colour_of(view: CameraView, model: str) -> Image:
-    """A view's colour image, which this model can't do without."""
+    """Return a view's colour image. If it has none, raise a `ToolError` that names `model`."""
     if view.colour is None:
         raise ToolError(f"{model} needs a colour image, and --no-images renders none.")
     return view.colour
@@ -48,17 +48,17 @@ def _png(image: Image) -> str:
     return base64.b64encode(buffer.getvalue()).decode()
 
 
-def _checked(kind: type[Model], result: Any, service: RpcClient) -> Model:
+def _parse_reply(kind: type[Model], result: Any, service: RpcClient) -> Model:
     try:
         return kind.model_validate(result)
     except ValidationError as error:
         problem = format_validation_error(error, hidden=tuple(kind.model_fields))
-        raise service.fault("sent a malformed result", problem) from None
+        raise service.error("sent a malformed result", problem) from None
 
 
 @dataclass(frozen=True)
 class Sam3Segmenter:
-    """Implements `Segmenter`, by point and by words."""
+    """A `Segmenter` that calls a SAM 3 service, with either a point or text."""
 
     service: RpcClient
 
@@ -68,52 +68,52 @@ class Sam3Segmenter:
     def named(self, view: CameraView, prompt: str, min_score: float) -> Mask | None:
         return self._segment(view, min_score, text_prompt=prompt)
 
-    def _segment(self, view: CameraView, min_score: float, **question: object) -> Mask | None:
+    def _segment(self, view: CameraView, min_score: float, **query: object) -> Mask | None:
         image, methods = _png(colour_of(view, "SAM 3")), ("sam3.segment", "segment")
-        result = self.service.call(methods, image_base64=image, min_score=min_score, **question)
-        answer = _checked(_Segmented, result, self.service)
+        result = self.service.call(methods, image_base64=image, min_score=min_score, **query)
+        answer = _parse_reply(_Sam3Reply, result, self.service)
         if not answer.found:
             return None
         if answer.score is None or not answer.mask_png_base64:
-            raise self.service.fault("sent a malformed result", "it lacks a score or a mask")
-        pixels = self._pixels(answer.mask_png_base64, view.depth.shape)
+            raise self.service.error("sent a malformed result", "it lacks a score or a mask")
+        pixels = self._decode_mask(answer.mask_png_base64, view.depth.shape)
         if answer.score < min_score or not pixels.any():
             return None
         return Mask(pixels, min(answer.score, 1.0))
 
-    def _pixels(self, png: str, shape: tuple[int, ...]) -> Pixels:
+    def _decode_mask(self, png: str, shape: tuple[int, ...]) -> Pixels:
         try:
             with PIL.Image.open(io.BytesIO(base64.b64decode(png)), formats=["png"]) as image:
                 found = (image.height, image.width)
                 if found == shape:  # Checked before decoding: a small file can be a huge image.
                     return np.asarray(image.convert("L")) > 0
         except (ValueError, OSError, SyntaxError, PIL.Image.DecompressionBombError) as error:
-            raise self.service.fault("sent a mask that is no PNG", format_error(error)) from None
-        raise self.service.fault("sent a mask of the wrong shape", f"{found}, not {shape}")
+            raise self.service.error("sent a mask that is no PNG", format_error(error)) from None
+        raise self.service.error("sent a mask of the wrong shape", f"{found}, not {shape}")
 
 
 @dataclass(frozen=True)
 class MolmoSegmenter:
-    """Implements `Segmenter`. Molmo gives only a point, from which `grower` makes the mask."""
+    """A `Segmenter` that asks Molmo for a point, which `point_segmenter` turns into a mask."""
 
     service: RpcClient
-    grower: Segmenter
+    point_segmenter: Segmenter
 
     def at(self, view: CameraView, row: int, col: int, min_score: float) -> Mask | None:
-        return self.grower.at(view, row, col, min_score)
+        return self.point_segmenter.at(view, row, col, min_score)
 
     def named(self, view: CameraView, prompt: str, min_score: float) -> Mask | None:
         image, (height, width) = _png(colour_of(view, "Molmo")), view.depth.shape
         result = self.service.call(("molmo.ground", "ground"), image_base64=image, query=prompt)
-        answer = _checked(_Grounded, result, self.service)
+        answer = _parse_reply(_MolmoReply, result, self.service)
         if answer.point_xy is None:
             return None
         x, y = answer.point_xy
         if answer.image_size not in (None, [width, height]):
             detail = f"{answer.image_size}, not {[width, height]}"
-            raise self.service.fault("answered for another image size", detail)
+            raise self.service.error("answered for another image size", detail)
         # Molmo counts in thousandths of a side, so the far edge itself can come back.
         if not (0 <= x <= width and 0 <= y <= height):
             detail = f"point_xy is {answer.point_xy}, in {width} x {height} pixels"
-            raise self.service.fault("pointed outside the image", detail)
+            raise self.service.error("pointed outside the image", detail)
         return self.at(view, min(int(y), height - 1), min(int(x), width - 1), min_score)

@@ -1,10 +1,10 @@
-"""Tell things apart by depth and calibration alone."""
+"""Segment objects from depth and calibration alone, with no learned model."""
 
 import numpy as np
 from scipy import ndimage
 
 from rpent_nb.errors import ToolError
-from rpent_nb.robots.perception.depth_patches import Labels, Relief
+from rpent_nb.robots.perception.depth_patches import DepthSurface, Labels
 from rpent_nb.robots.perception.patch_merging import (
     Footprint,
     Piece,
@@ -14,30 +14,38 @@ from rpent_nb.robots.perception.patch_merging import (
 )
 from rpent_nb.robots.perception.view import CameraView, Mask
 
-_CLEAR_M = 0.002
-_FAR_M = 2.0
-_MIN_AREA_M2 = 1e-4
-_MIN_TOP_M = 0.006
-_LOW_M = 0.015
-_MAX_LENGTH_M = 0.8
-_OVERHANG_M = 0.2
+_CLEAR_M = 0.002  # A point must be this far above the table or floor to belong to an object.
+_FAR_M = 2.0  # Pixels at a greater depth are ignored.
+_MIN_AREA_M2 = 1e-4  # Smaller objects are dropped.
+_MIN_TOP_M = 0.006  # A piece whose top is lower belongs to the table.
+_LOW_M = 0.015  # The greatest height of the table's raised edge, and the least drop beyond it.
+_MAX_LENGTH_M = 0.8  # A longer piece is a wall or furniture.
+_OVERHANG_M = 0.2  # A piece that is further beyond the table's outline is background.
 
 
 def propose(view: CameraView) -> Labels:
-    """Number the things on the table or floor from 1, left to right in the image."""
-    relief, heights = Relief(view), view.points[..., 2] - view.surface_z
-    labels = join_touching(relief, relief.patches((heights > _CLEAR_M) & (view.depth < _FAR_M)))
-    room = _Room(view)
-    pieces = [piece for piece in pieces_of(relief, labels).values() if not room.includes(piece)]
-    things = [thing for thing in join_parts(pieces) if thing.area > _MIN_AREA_M2]
-    numbers = np.zeros(view.depth.shape, np.int32)
-    for number, thing in enumerate(sorted(things, key=lambda one: one.places[:, 1].mean()), 1):
-        numbers.flat[thing.pixels] = number
-    return numbers
+    """Return a label image of the objects on the table or floor, from 1, left to right."""
+    depth_surface, heights = DepthSurface(view), view.points[..., 2] - view.surface_z
+    labels = join_touching(
+        depth_surface, depth_surface.patches((heights > _CLEAR_M) & (view.depth < _FAR_M))
+    )
+    background = _Background(view)
+    pieces = [
+        piece
+        for piece in pieces_of(depth_surface, labels).values()
+        if not background.includes(piece)
+    ]
+    objects = [piece for piece in join_parts(pieces) if piece.area > _MIN_AREA_M2]
+    object_labels = np.zeros(view.depth.shape, np.int32)
+    for number, piece in enumerate(
+        sorted(objects, key=lambda piece: piece.pixel_coordinates[:, 1].mean()), 1
+    ):
+        object_labels.flat[piece.pixels] = number
+    return object_labels
 
 
-class _Room:
-    """Tells walls, furniture beyond the table, and the table's own raised edge, from things."""
+class _Background:
+    """Recognises the background: walls, furniture beyond the table, and the table's raised edge."""
 
     def __init__(self, view: CameraView) -> None:
         self._surface_z, self._stride = view.surface_z, max(view.camera.shape) // 128 + 1
@@ -54,25 +62,26 @@ class _Room:
             self._table = Footprint.around(surface[largest.outside(surface) < 2 * _OVERHANG_M])
 
     def includes(self, piece: Piece) -> bool:
+        """Return whether a piece belongs to the background."""
         height = piece.top - self._surface_z
         if height < _MIN_TOP_M or piece.footprint.length > _MAX_LENGTH_M:
             return True
-        rows, cols = piece.places.T.astype(int) // self._stride
+        rows, cols = piece.pixel_coordinates.T.astype(int) // self._stride
         if height < _LOW_M and self._past_edge[rows, cols].mean() > 0.5:
             return True
         return bool(self._table and self._table.outside(piece.points[:, :2]).min() > _OVERHANG_M)
 
 
 class RgbdSegmenter:
-    """Implements `Segmenter`, by point only."""
+    """A `Segmenter` that uses depth alone, so it takes only points."""
 
     def at(self, view: CameraView, row: int, col: int, min_score: float) -> Mask | None:
-        """The proposal at a pixel. Its score is always 1."""
+        """Return the mask that `propose` gives at a pixel, or None. Its score is always 1."""
         labels = propose(view)
         return Mask(labels == labels[row, col], 1.0) if labels[row, col] else None
 
     def named(self, view: CameraView, prompt: str, min_score: float) -> Mask | None:
-        """Depth knows no words."""
+        """Raise `ToolError`, because depth alone can't match text."""
         raise ToolError(
             "Nothing in this run can find a thing by words. Give point=[row, col], such as one "
             "from list_objects. Words need --sam3-endpoint or --molmo-endpoint."

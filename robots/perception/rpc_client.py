@@ -19,19 +19,31 @@ from rpent_nb.config.model_endpoint import is_local
 from rpent_nb.errors import ToolError, format_error
 
 T = TypeVar("T")
-Halted: TypeAlias = Callable[[], bool]
+ShouldStop: TypeAlias = Callable[[], bool]
+"""A callback that returns true when a wait should be abandoned."""
 
 MAX_REPLY_BYTES = 2**23
-_MAX_QUOTE = 300
+_MAX_QUOTE_CHARS = 300  # How much of a server's text an error message quotes.
 _POLL_S = 0.02
 
 
 class CallInterrupted(ToolError):  # noqa: N818 - it is a signal, not a fault
-    """The call was interrupted while it waited for an answer."""
+    """The tool call was interrupted while it waited for a model's answer."""
 
 
-def wait_for(work: Callable[[], T], who: str, timeout_s: float, halted: Halted) -> T:
-    """Do slow work on another thread, so that a time limit or an interrupt can leave it behind."""
+def wait_for(work: Callable[[], T], label: str, timeout_s: float, should_stop: ShouldStop) -> T:
+    """Run slow work on another thread, so that a timeout or an interrupt can abandon it.
+
+    Args:
+        work: The function to run. Its result is returned, and its exceptions are raised here.
+        label: What error messages call the thing that is awaited.
+        timeout_s: The longest time to wait.
+        should_stop: Polled during the wait.
+
+    Raises:
+        CallInterrupted: If `should_stop` returns true.
+        ToolError: If the time runs out.
+    """
     outcome: futures.Future[T] = futures.Future()
 
     def attempt() -> None:
@@ -43,19 +55,19 @@ def wait_for(work: Callable[[], T], who: str, timeout_s: float, halted: Halted) 
     deadline = time.monotonic() + timeout_s
     threading.Thread(target=attempt, name="model-call", daemon=True).start()
     while not futures.wait([outcome], _POLL_S).done:
-        if halted():
-            raise CallInterrupted(f"{who} had not answered when the call was interrupted.")
+        if should_stop():
+            raise CallInterrupted(f"{label} had not answered when the call was interrupted.")
         if time.monotonic() > deadline:
-            raise ToolError(f"{who} gave no answer in {timeout_s:g} s (--service-timeout-s).")
+            raise ToolError(f"{label} gave no answer in {timeout_s:g} s (--service-timeout-s).")
     return outcome.result()
 
 
-def _pack(array: np.ndarray) -> dict[str, Any]:
+def _encode_array(array: np.ndarray) -> dict[str, Any]:
     data = base64.b64encode(array.tobytes()).decode()
     return {"__ndarray__": data, "dtype": str(array.dtype), "shape": array.shape}
 
 
-def _unpack(value: dict[str, Any]) -> Any:
+def _decode_array(value: dict[str, Any]) -> Any:
     if "__ndarray__" not in value:
         return value
     kind = np.dtype(str(value.get("dtype")))
@@ -66,49 +78,56 @@ def _unpack(value: dict[str, Any]) -> Any:
 
 
 class RpcClient:
-    """One server. Whatever goes wrong raises `ToolError`, which names it and quotes no credential.
+    """A client for one model server.
+
+    Every failure raises a `ToolError` that names the server and contains no credentials.
 
     Args:
-        name: What messages call the model.
-        url: A user and password in it are sent as basic authentication.
-        halted: Says when to stop waiting.
+        name: What error messages call the model.
+        url: The server's address. A user and password in it are sent as basic authentication.
+        timeout_s: The longest time to wait for each reply.
+        should_stop: Returns true when the wait for a reply should be abandoned.
     """
 
-    def __init__(self, name: str, url: str, timeout_s: float, halted: Halted) -> None:
-        self._url, self._timeout_s, self._halted = url, timeout_s, halted
-        self._who = f"The {name} service at {redaction.public_url(url)}"
+    def __init__(self, name: str, url: str, timeout_s: float, should_stop: ShouldStop) -> None:
+        self._url = url
+        self._timeout_s = timeout_s
+        self._should_stop = should_stop
+        self._label = f"The {name} service at {redaction.public_url(url)}"
 
     def call(self, methods: Sequence[str], /, *args: Any, **kwargs: Any) -> Any:
-        """The result of the first of these methods that the server knows."""
+        """Call the first of `methods` that the server knows, and return its result."""
         errors = []
         for method in methods:
-            reply = self._ask({"method": method, "args": args, "kwargs": kwargs})
+            reply = self._request({"method": method, "args": args, "kwargs": kwargs})
             if reply["ok"]:
                 return reply.get("result")
             errors.append(error := str(reply.get("error") or "it gave no reason"))
             if "method" not in error.lower() and method not in error:
                 break
-        raise self.fault("failed", "; then ".join(errors))
+        raise self.error("failed", "; then ".join(errors))
 
-    def fault(self, deed: str, detail: object) -> ToolError:
-        """The error for something that the service did."""
+    def error(self, problem: str, detail: object) -> ToolError:
+        """Build an error that names the service and the problem, and quotes `detail` redacted."""
         text = printable(redaction.redact(str(detail), redaction.credentials_in(self._url)))
-        text = text if len(text) <= _MAX_QUOTE else f"{text[:_MAX_QUOTE]}..."
-        return ToolError(f"{self._who} {deed}: {text.removesuffix('.')}.")
+        text = text if len(text) <= _MAX_QUOTE_CHARS else f"{text[:_MAX_QUOTE_CHARS]}..."
+        return ToolError(f"{self._label} {problem}: {text.removesuffix('.')}.")
 
-    def _ask(self, request: dict[str, Any]) -> dict[str, Any]:
-        body = json.dumps(request, default=_pack).encode()
-        status, raw = wait_for(lambda: self._post(body), self._who, self._timeout_s, self._halted)
+    def _request(self, request: dict[str, Any]) -> dict[str, Any]:
+        body = json.dumps(request, default=_encode_array).encode()
+        status, raw = wait_for(
+            lambda: self._post(body), self._label, self._timeout_s, self._should_stop
+        )
         try:
-            reply, problem = json.loads(raw, object_hook=_unpack), "it has no field ok"
+            reply, problem = json.loads(raw, object_hook=_decode_array), "it has no field ok"
         except (ValueError, TypeError, SyntaxError, OverflowError, RecursionError) as error:
             reply, problem = None, format_error(error)
         ok = reply.get("ok") if isinstance(reply, dict) else None
         if status != 200 and ok is not False:
             text = raw.decode(errors="replace").strip() or "it sent no text"
-            raise self.fault(f"answered HTTP {status} to POST /call", text)
+            raise self.error(f"answered HTTP {status} to POST /call", text)
         if not isinstance(ok, bool):
-            raise self.fault("sent a malformed reply", problem)
+            raise self.error("sent a malformed reply", problem)
         return reply
 
     def _post(self, body: bytes) -> tuple[int, bytes]:
@@ -131,7 +150,7 @@ class RpcClient:
                 status, raw = response.status, response.read(MAX_REPLY_BYTES + 1)
         except (OSError, http.client.HTTPException) as error:
             reason = getattr(error, "reason", None) or format_error(error)
-            raise self.fault("can't be reached", reason) from None
+            raise self.error("can't be reached", reason) from None
         if len(raw) > MAX_REPLY_BYTES:
-            raise self.fault("sent too much", f"the limit is {MAX_REPLY_BYTES:,} bytes")
+            raise self.error("sent too much", f"the limit is {MAX_REPLY_BYTES:,} bytes")
         return status, raw

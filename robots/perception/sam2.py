@@ -1,4 +1,4 @@
-"""SAM 2.1 by point, in this process. Torch is imported with the first question."""
+"""Segmentation by point with SAM 2.1, in this process. Torch is imported on first use."""
 
 import functools
 import threading
@@ -14,9 +14,10 @@ from rpent_nb.robots.perception.view import CameraView, Mask
 MODEL = "facebook/sam2.1-hiera-tiny"
 
 # The model's own preprocessing, done here because transformers' processor needs torchvision.
-_SIDE = 1024
-_MEAN, _SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_in_use = threading.Lock()
+_INPUT_SIZE_PX = 1024
+_MEAN = (0.485, 0.456, 0.406)
+_STD = (0.229, 0.224, 0.225)
+_model_lock = threading.Lock()
 
 
 @functools.cache
@@ -26,7 +27,7 @@ def _model() -> Any:
         from transformers import Sam2Model, logging
     except ImportError as error:
         raise ToolError(f"Can't import SAM 2: {format_error(error)}. Run: {SAM_INSTALL}") from error
-    # The checkpoint also serves the video model, which draws a warning that means nothing here.
+    # The checkpoint also serves the video model, which causes an irrelevant warning.
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
     try:
@@ -46,24 +47,24 @@ def _resized(images: Any, size: tuple[int, ...]) -> Any:
 
 @functools.lru_cache(maxsize=2)
 def _embeddings(pixels: bytes, shape: tuple[int, ...]) -> Any:
-    """The slow part. It is kept for both cameras, so that more points on an image are cheap."""
+    """Encode an image. This is slow, so one result for each of two cameras is cached."""
     import torch
 
-    image = (np.frombuffer(pixels, np.uint8).reshape(shape) / 255 - _MEAN) / _SPREAD
+    image = (np.frombuffer(pixels, np.uint8).reshape(shape) / 255 - _MEAN) / _STD
     batch = torch.from_numpy(image).float().permute(2, 0, 1)[None].to(_model().device)
-    return _model().get_image_embeddings(_resized(batch, (_SIDE, _SIDE)))
+    return _model().get_image_embeddings(_resized(batch, (_INPUT_SIZE_PX, _INPUT_SIZE_PX)))
 
 
 class Sam2Segmenter:
-    """Implements `Segmenter`. Of the model's three masks it takes the one that it rates best."""
+    """A `Segmenter` for points only. It returns the best-scoring of SAM 2's three masks."""
 
     def at(self, view: CameraView, row: int, col: int, min_score: float) -> Mask | None:
         colour, (height, width) = colour_of(view, "SAM 2"), view.depth.shape
-        with _in_use:
+        with _model_lock:
             model = _model()
             import torch
 
-            point = [[[[col * _SIDE / width, row * _SIDE / height]]]]
+            point = [[[[col * _INPUT_SIZE_PX / width, row * _INPUT_SIZE_PX / height]]]]
             with torch.inference_mode():
                 output = model(
                     image_embeddings=_embeddings(colour.tobytes(), colour.shape),

@@ -1,4 +1,4 @@
-"""What one camera saw, and the interface that every way of segmenting it has."""
+"""`CameraView`, the input of all perception, and the `Segmenter` interface."""
 
 import functools
 from dataclasses import dataclass
@@ -11,16 +11,18 @@ from rpent_nb._util.arrays import Floats, Image
 from rpent_nb.env.camera import PinholeCamera
 
 Pixels: TypeAlias = NDArray[np.bool_]
+"""A mask over an image, shape (rows, columns)."""
 
 
 @dataclass(frozen=True, eq=False)
 class CameraView:
-    """Plain arrays, with no way back to the simulator.
+    """One camera's colour, depth and calibration, with no reference to the simulator.
 
     Attributes:
-        colour: Upright. None under `--no-images`.
-        depth: Metres along the optical axis; NaN where nothing is seen.
-        surface_z: The height of the table or floor, which is part of the calibration.
+        colour: The upright RGB image, shape (rows, columns, 3). None under `--no-images`.
+        depth: Metres along the optical axis, shape (rows, columns). NaN where nothing is seen.
+        camera: The camera's intrinsics and pose.
+        surface_z: The height of the table or floor in metres, which is part of the calibration.
     """
 
     colour: Image | None
@@ -36,7 +38,10 @@ class CameraView:
 
     @functools.cached_property
     def normals(self) -> Floats:
-        """The unit normal at each pixel, toward the camera. At an edge it is the nearer side's."""
+        """The unit normal at each pixel, facing the camera. Shape (rows, columns, 3).
+
+        At a depth edge, it is computed from the neighbour that is closer to the pixel's own point.
+        """
         tangents = []
         for axis in (0, 1):
             ahead = np.diff(self.points, axis=axis, append=np.nan)
@@ -49,21 +54,21 @@ class CameraView:
 
 @dataclass(frozen=True, eq=False)
 class Mask:
-    """The pixels of one thing, and how sure the segmenter is of them, from 0 to 1."""
+    """The pixels of one object, and the segmenter's confidence in them, from 0 to 1."""
 
     pixels: Pixels
     score: float
 
 
 class Segmenter(Protocol):
-    """Picks one thing out of a view. None means that it is not there.
+    """Finds one object's mask in a view, from a pixel or from text.
 
-    A question that it can't answer, such as words to a model that takes only points, raises
-    `ToolError`, as does a service that fails.
+    Both methods return None if no mask scores at least `min_score`. They raise `ToolError` if a
+    service fails or the query is unsupported, such as text for a model that takes only points.
     """
 
     def at(self, view: CameraView, row: int, col: int, min_score: float) -> Mask | None:
-        """The thing at a pixel."""
+        """Return the mask of the object at a pixel, or None."""
 
     def named(self, view: CameraView, prompt: str, min_score: float) -> Mask | None:
-        """The thing that some words describe."""
+        """Return the mask of the object that a text prompt describes, or None."""

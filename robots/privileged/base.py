@@ -1,4 +1,4 @@
-"""What the tools that read ground-truth segmentation masks share."""
+"""The simulator interface for the tools that read ground-truth segmentation masks."""
 
 from collections.abc import Mapping, Sequence
 from typing import Protocol

@@ -8,7 +8,7 @@ import numpy as np
 from rpent_nb.robots.perception.point_cloud import PointCloud
 from rpent_nb.robots.perception.view import CameraView
 from rpent_nb.robots.privileged.base import GroundTruthMasks
-from rpent_nb.robots.tools.locate import Jobs, LocateTools, search_size
+from rpent_nb.robots.tools.locate import LocateTools, MatchJobs, search_size
 
 
 class GroundTruthLocateTools(LocateTools):
@@ -17,24 +17,25 @@ class GroundTruthLocateTools(LocateTools):
     tools = {"locate": replace(LocateTools.tools["locate"], privileged=True)}  # noqa: RUF012
 
     def candidates(
-        self, clouds: Mapping[str, PointCloud], cameras: Sequence[str], step: int
-    ) -> Jobs:
+        self, templates: Mapping[str, PointCloud], cameras: Sequence[str], step: int
+    ) -> MatchJobs:
         from rpent_nb.robots.perception.icp import TemplateMatcher
 
         simulator: GroundTruthMasks = self.simulator
         state = self.state(step)
-        if not clouds.keys() <= simulator.object_bodies.keys():
-            return super().candidates(clouds, cameras, step)
+        if not templates.keys() <= simulator.object_bodies.keys():
+            return super().candidates(templates, cameras, step)
         views = []
         for camera in cameras:
             size = search_size(camera)
             bodies, depth = simulator.bodies(state, camera, size)
             calibration = self.images(step, size).calibration(camera)
+            # The image and the templates are both made black, so that only shape is matched.
             black = np.zeros((*depth.shape, 3), np.uint8)
             views.append((CameraView(black, depth, calibration, self.arm.spec.surface_z), bodies))
         jobs = []
-        for name, cloud in clouds.items():
-            own = simulator.object_bodies[name]
-            matcher = TemplateMatcher([(view, np.isin(bodies, own)) for view, bodies in views])
-            jobs.append((name, replace(cloud, colours=0 * cloud.colours), matcher))
+        for name, template in templates.items():
+            body_ids = simulator.object_bodies[name]
+            matcher = TemplateMatcher([(view, np.isin(bodies, body_ids)) for view, bodies in views])
+            jobs.append((name, replace(template, colours=0 * template.colours), matcher))
         return jobs

@@ -18,12 +18,15 @@ from rpent_nb.robots.tools.segmentation_base import (
 )
 from rpent_nb.tools.definition import Number, ToolOutput, tool_method
 
-_MIN_PIXELS = 4
-_FILLERS = {"a", "an", "of", "the"}
+_MIN_PIXELS = 4  # An object that covers fewer pixels counts as not visible.
+_STOP_WORDS = {"a", "an", "of", "the"}
 _PART_NAMES = {"drawer": "cabinet", "knob": "button", "door": "microdoorroot"}
+"""Everyday words for parts, mapped to the words in the scenes' body names."""
 
 
 class NamedSegment(Segment):
+    """The output of the ground-truth `segment`: a segment, its name, and the other matches."""
+
     name: str
     also_matching: list[str] | None = None
 
@@ -32,6 +35,8 @@ class NamedSegment(Segment):
 
 
 class NameNotFound(ToolOutput):
+    """The output of the ground-truth `segment` when nothing matches: the visible names."""
+
     found: bool = False
     visible: list[str]
 
@@ -40,38 +45,45 @@ class NameNotFound(ToolOutput):
 
 
 class Sighting(ToolOutput):
+    """One visible object or part: its name, the centre of its top, and its pixel box."""
+
     name: str
     top_center: list[Number]
     box: list[int]
 
 
 class Sightings(ToolOutput):
+    """The output of the ground-truth `list_objects`."""
+
     objects: list[Sighting]
 
     def summary_line(self) -> str:
         return pluralize(len(self.objects), "object")
 
 
-def _words(text: str) -> set[str]:
+def _keywords(text: str) -> set[str]:
     words = {word.removesuffix("s") for word in re.findall(r"[^\W_]+", text.lower())}
-    return {_PART_NAMES.get(word, word) for word in words - _FILLERS if word}
+    return {_PART_NAMES.get(word, word) for word in words - _STOP_WORDS if word}
 
 
 def match(prompt: str, name: str) -> float:
-    """How well a phrase names an object, from 0 to 1. A full name matches only itself."""
+    """Score how well a prompt matches an object's name, from 0 to 1, by their shared words.
+
+    A prompt that is a full name, such as `bowl_1`, matches only that name.
+    """
     if re.fullmatch(r"\w+_\d+\w*", prompt.strip()):
         return float(prompt.strip().lower() == name)
-    asked, own = _words(prompt), _words(name)
-    if not any(word.isdigit() for word in asked):
-        own = {word for word in own if not word.isdigit()}
-    shared = asked & own
+    prompt_words, name_words = _keywords(prompt), _keywords(name)
+    if not any(word.isdigit() for word in prompt_words):
+        name_words = {word for word in name_words if not word.isdigit()}
+    shared = prompt_words & name_words
     if all(word.isdigit() for word in shared):
         return 0.0
-    return 2 * len(shared) / (len(asked) + len(own))
+    return 2 * len(shared) / (len(prompt_words) + len(name_words))
 
 
 class GroundTruthSegmentationTools(SegmentationToolBase):
-    """Positions still come from depth; only the masks and the names are ground truth."""
+    """Segmentation with ground-truth masks and names. Positions still come from depth."""
 
     @tool_method(privileged=True)
     def segment(
@@ -94,13 +106,13 @@ class GroundTruthSegmentationTools(SegmentationToolBase):
             step: Use the image from after this many calls; -1 is now.
             min_score: The weakest match to accept.
         """
-        self.check_question(camera, prompt, point)
+        self.check_query(camera, prompt, point)
         masks, view = self._masks(step, camera)
         scores = {
             name: float(mask[point[0], point[1]]) if point else match(prompt or "", name)
             for name, mask in masks.items()
         }
-        # Of equal matches the smallest wins for a pixel (a part), the largest for a phrase.
+        # Ties go to the smallest mask for a pixel (a part), and the largest for a prompt.
         ranked = sorted(
             (name for name, score in scores.items() if score > 0 and score >= min_score),
             key=lambda name: (-scores[name], masks[name].sum() * (1 if point else -1)),
@@ -136,7 +148,9 @@ class GroundTruthSegmentationTools(SegmentationToolBase):
         simulator: GroundTruthMasks = self.simulator
         images = self.images(step)
         bodies, depth = simulator.bodies(self.state(step), camera, images.size)
-        masks = {name: np.isin(bodies, own) for name, own in simulator.object_bodies.items()}
+        masks = {
+            name: np.isin(bodies, body_ids) for name, body_ids in simulator.object_bodies.items()
+        }
         view = CameraView(None, depth, images.calibration(camera), self.arm.spec.surface_z)
         return {name: mask for name, mask in masks.items() if mask.sum() >= _MIN_PIXELS}, view
 

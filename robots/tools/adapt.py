@@ -21,7 +21,7 @@ def adapt_tools(
     that returns an `ArmStatus` gets an `arm` argument, which selects `ArmTools.arm`.
 
     Args:
-        group: The tools as they are written. A group that is not an `ArmTools` is left alone.
+        group: The tools to adapt. A group that is not an `ArmTools` is returned unchanged.
         cameras: The cameras' names, with the default first.
         arms: The arms' names, with the default first.
 
@@ -56,7 +56,7 @@ def _adapt_function(
     if len(cameras) != len(DEFAULT_CAMERAS):
         doc = doc.replace("both cameras", "the cameras")
     if camera := parameters.get("camera"):
-        hints["camera"] = _one_of(cameras)
+        hints["camera"] = _literal_type(cameras)
         if camera.default is None:
             hints["camera"] |= None
         elif camera.default is not camera.empty and camera.default not in cameras:
@@ -67,7 +67,7 @@ def _adapt_function(
     returned = hints.get("return")
     takes_arm = len(arms) > 1 and inspect.isclass(returned) and issubclass(returned, ArmStatus)
     if takes_arm:
-        hints["arm"] = _one_of(arms)
+        hints["arm"] = _literal_type(arms)
         parameters["arm"] = inspect.Parameter(
             "arm", inspect.Parameter.KEYWORD_ONLY, default=arms[0], annotation=hints["arm"]
         )
@@ -88,5 +88,5 @@ def _adapt_function(
     return adapted
 
 
-def _one_of(names: tuple[str, ...]) -> Any:
+def _literal_type(names: tuple[str, ...]) -> Any:
     return cast(Any, Literal)[names]

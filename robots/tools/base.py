@@ -1,4 +1,4 @@
-"""What the tools of any arm share. Importing this loads no simulator."""
+"""The base class and argument types of the arm tools. Importing this loads no simulator."""
 
 import functools
 from collections.abc import Sequence
@@ -19,18 +19,22 @@ CameraName = Literal["agentview", "wrist"]
 DEFAULT_CAMERAS: tuple[str, ...] = get_args(CameraName)
 
 Step = Annotated[int, Field(ge=-1)]
+"""A point in the episode, as a number of calls: 0 is the start, and -1 is now."""
 Pair = Annotated[list[int], Field(min_length=2, max_length=2)]
+"""Two pixel coordinates: a row and a column, or the ends of a range."""
 Xyz = Annotated[list[float], Field(min_length=3, max_length=3)]
+"""A position in world metres."""
 Angle = Annotated[float, Field(ge=-6.3, le=6.3)]
+"""An angle in radians, up to one revolution either way."""
 
 
 def simulator_of(context: ToolContext) -> Any:
-    """Return what `Robot.load` gave for the episode that a call runs on."""
+    """Return the object that `Robot.load` created for the episode that a call runs on."""
     return context.episode.simulator
 
 
 class _OneOfSeveralArms:
-    """An arm whose actions are the whole robot's: the others hold still and keep their grip."""
+    """An `ArmInterface` whose actions also hold the other arms still, with their grip kept."""
 
     def __init__(self, arms: Sequence[ArmInterface], index: int) -> None:
         self._arms = arms
@@ -51,7 +55,19 @@ class _OneOfSeveralArms:
 
 
 class ArmStatus(ToolOutput):
-    """The robot's own readings, and the simulator's verdict."""
+    """A tool output with the end effector's state and the task's success flag.
+
+    Subclass it for a tool that moves the arm, and fill these fields from `ArmTools.hand_state()`.
+
+    Attributes:
+        hand_xyz: The point between the fingertips, in world metres.
+        yaw: The rotation about the world's z axis, in radians.
+        pitch: The rotation about the world's x axis, in radians.
+        roll: The rotation about the world's y axis, in radians.
+        gripper: The last gripper command.
+        opening: The gap between the fingers, in metres.
+        success: Whether the task has been solved by this point of the episode.
+    """
 
     hand_xyz: list[Number]
     yaw: Number
@@ -63,22 +79,25 @@ class ArmStatus(ToolOutput):
 
 
 class ArmTools(ToolGroup):
-    """The base class of tools that work on an environment with arms.
+    """The base class of tool groups that work on an environment with arms.
+
+    Mark each tool with `@tool_method`. A tool reads the arm with `self.arm.end_effector()`, and
+    moves it with `self.context.step(self.arm.action(dpos, drot, grip))`.
 
     Attributes:
-        arm_name: The arm that the call's `arm` argument names. None means the first.
+        arm_name: The value of the call's `arm` argument. None means the first arm.
     """
 
     arm_name: str | None = None
 
     @property
     def simulator(self) -> Any:
-        """What `Robot.load` returned. A tool that works on any robot uses `arm` instead."""
+        """The object that `Robot.load` returned. To work on any robot, use `arm` instead."""
         return simulator_of(self.context)
 
     @functools.cached_property
     def arm(self) -> ArmInterface:
-        """The arm that this call works with. Its `action` is a whole one, for `context.step`."""
+        """The arm that this call controls. Its `action` gives a full action for `context.step`."""
         env: HasArms = self.simulator
         names = self.context.episode.spec.arms
         if len(names) == 1:
@@ -87,11 +106,23 @@ class ArmTools(ToolGroup):
         return _OneOfSeveralArms([env.arm(name) for name in names], index)
 
     def state(self, step: int) -> Floats:
-        """The snapshot that a tool's `step` argument names."""
+        """Return the recorded state vector that a tool's `step` argument refers to.
+
+        Args:
+            step: A number of calls. 0 is the start of the episode, and -1 is now.
+        """
         return self.context.episode.state(step)
 
     def position(self, xyz: list[float], name: str = "xyz") -> Floats:
-        """A target as an array. One that is far out of reach is refused."""
+        """Check that a target is within the workspace, and return it as an array of shape (3,).
+
+        Args:
+            xyz: The target, in world metres.
+            name: The argument's name, for the error message.
+
+        Raises:
+            ToolError: If the target is outside `ArmSpec.target_bounds()`.
+        """
         box = dict(zip("xyz", self.arm.spec.target_bounds(), strict=True))
         if not all(low <= v <= high for v, (low, high) in zip(xyz, box.values(), strict=True)):
             limits = ", ".join(
@@ -101,12 +132,22 @@ class ArmTools(ToolGroup):
         return np.array(xyz)
 
     def hand_state(self, step: int = -1) -> dict[str, Any]:
-        """The fields of `ArmStatus`."""
-        hand = self.arm.end_effector(None if step == -1 else self.state(step))
+        """Return the fields of `ArmStatus`, as keywords for a tool's output.
+
+        Args:
+            step: Read the state after this many calls. -1 is now.
+        """
+        end_effector = self.arm.end_effector(None if step == -1 else self.state(step))
+        if end_effector.grip > 0:
+            command = "close"
+        elif end_effector.grip < 0:
+            command = "open"
+        else:
+            command = "hold"
         return {
-            "hand_xyz": hand.position.tolist(),
-            **hand.angles._asdict(),
-            "gripper": "close" if hand.grip > 0 else "open" if hand.grip < 0 else "hold",
-            "opening": hand.opening,
+            "hand_xyz": end_effector.position.tolist(),
+            **end_effector.angles._asdict(),
+            "gripper": command,
+            "opening": end_effector.opening,
             "success": self.context.episode.progress(step)[1] is not None,
         }

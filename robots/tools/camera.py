@@ -1,4 +1,4 @@
-"""Tools that look: images, calibration, and world positions from depth. None reads ground truth."""
+"""Camera tools: images, calibration, and world positions from depth. None reads ground truth."""
 
 import math
 from dataclasses import replace
@@ -15,10 +15,12 @@ from rpent_nb.robots.perception.view import CameraView
 from rpent_nb.robots.tools.base import ArmStatus, ArmTools, CameraName, Pair, Step
 from rpent_nb.tools.definition import Number, ToolOutput, tool_method
 
-_SAME_M = 0.0005
+_SAME_DEPTH_M = 0.0005  # Two depths that differ by less than this show the same surface.
 
 
 class EnvState(ArmStatus):
+    """The output of `view_env_state`: the arm's status, its base and the surface's height."""
+
     step: int
     episode_steps: int
     base_xyz: list[Number]
@@ -29,27 +31,38 @@ class EnvState(ArmStatus):
 
 
 class Calibration(ToolOutput):
+    """One camera's (3, 3) intrinsic matrix and (4, 4) camera-to-world transform."""
+
     intrinsics: list[list[float]]
     camera_to_world: list[list[float]]
 
 
 class Calibrations(ToolOutput):
+    """The output of `view_camera_meta`: the image size, and each camera's calibration."""
+
     image_size: int
     cameras: dict[str, Calibration]
 
 
 class Point(ToolOutput):
+    """The output of `back_project` for one pixel: its world position and depth, in metres."""
+
     xyz: list[Number]
     depth: Number
 
 
 def without(view: CameraView, depth: Floats) -> CameraView:
-    """A view with no depth where it shows something whose own depth is known."""
-    return replace(view, depth=np.where(view.depth > depth - _SAME_M, np.nan, view.depth))
+    """Return a copy of a view with one object, such as the robot, masked out of its depth.
+
+    Args:
+        view: The camera's view of the whole scene.
+        depth: The depth image of the object alone, with NaN in every other pixel.
+    """
+    return replace(view, depth=np.where(view.depth > depth - _SAME_DEPTH_M, np.nan, view.depth))
 
 
 class CameraToolBase(ArmTools):
-    """Tools that take pixels."""
+    """The base class of tool groups that read camera images or take pixel coordinates."""
 
     def images(self, step: int, size: int | None = None) -> CameraImages:
         """Return the images after `step` calls, by default at the size that pixels refer to."""
@@ -71,7 +84,7 @@ class CameraToolBase(ArmTools):
             **coordinates: Rows, whose names begin with "row", and columns.
 
         Raises:
-            ToolError: If one is outside.
+            ToolError: If a coordinate is outside the image.
         """
         rows, cols = self.image_shape(camera)
         for name, value in coordinates.items():
@@ -113,7 +126,7 @@ class CameraToolBase(ArmTools):
 
 
 class CameraTools(CameraToolBase):
-    """What the cameras and the robot's own sensors give."""
+    """Tools that report camera images, calibration, depth and the arm's own readings."""
 
     @tool_method
     def view_env_state(self, step: Step = -1) -> EnvState:
@@ -142,10 +155,10 @@ class CameraTools(CameraToolBase):
         images = self.images(step)
         cameras = {}
         for name in [camera] if camera else list(images):
-            view = images.calibration(name)
+            calibration = images.calibration(name)
             cameras[name] = Calibration(
-                intrinsics=view.intrinsics.round(3).tolist(),
-                camera_to_world=view.pose.round(6).tolist(),
+                intrinsics=calibration.intrinsics.round(3).tolist(),
+                camera_to_world=calibration.pose.round(6).tolist(),
             )
         return Calibrations(image_size=images.size, cameras=cameras)
 
@@ -181,23 +194,27 @@ class CameraTools(CameraToolBase):
             xyz = self.points_at(step, camera, row, col)
             if np.isnan(xyz).any():
                 raise ToolError(f"Pixel ({row}, {col}) of {camera} shows only empty space.")
-            view = self.images(step).calibration(camera)
-            return Point(xyz=xyz.tolist(), depth=float((xyz - view.position) @ view.rotation[:, 2]))
+            calibration = self.images(step).calibration(camera)
+            return Point(
+                xyz=xyz.tolist(),
+                depth=float((xyz - calibration.position) @ calibration.rotation[:, 2]),
+            )
         if not (row_range and col_range and row is None and col is None):
             raise ToolError("back_project takes either row and col, or row_range and col_range.")
         height, width = self.image_shape(camera)
-        rows = self._span(camera, "row_range", row_range, height)
-        cols = self._span(camera, "col_range", col_range, width)
+        rows = self._pixel_range(camera, "row_range", row_range, height)
+        cols = self._pixel_range(camera, "col_range", col_range, width)
         points = self.points_at(step, camera, *np.meshgrid(rows, cols)).reshape(-1, 3)
-        low, high = -math.inf if z_min is None else z_min, math.inf if z_max is None else z_max
+        low = -math.inf if z_min is None else z_min
+        high = math.inf if z_max is None else z_max
         kept = points[(points[:, 2] >= low) & (points[:, 2] <= high)]
         if not len(kept):
             raise ToolError(f"That region shows nothing with z between {low} and {high}.")
         return measure(kept)
 
-    def _span(self, camera: str, name: str, ends: list[int], side: int) -> range:
+    def _pixel_range(self, camera: str, name: str, ends: list[int], side: int) -> range:
         first, last = sorted(ends)
-        if last == side:  # As in a slice that runs to the edge.
+        if last == side:  # Accept an exclusive end at the image's edge, as in a slice.
             last -= 1
         self.check_pixels(camera, **{f"{name}[0]": first, f"{name}[1]": last})
         return range(first, last + 1)

@@ -1,4 +1,4 @@
-"""Drive the hand to a pose, closed-loop on the robot's own sensors."""
+"""A Cartesian servo that drives the end effector to a pose, using the robot's own sensors."""
 
 import math
 from dataclasses import dataclass
@@ -12,26 +12,35 @@ from rpent_nb.robots.arm.interface import ArmInterface
 from rpent_nb.tools.context import StopReason, ToolContext
 
 Stop = Literal["arrived", "stalled", "max_steps", StopReason]
+"""Why a motion ended."""
 
-# A move has stalled when neither error has shrunk by this much: within a few steps if the hand has
-# also come to rest, and within many if it still swings or slides.
-_LEAST_METRES, _LEAST_RADIANS = 0.0008, 0.004
-_FEW_STEPS, _MANY_STEPS = 6, 20
-_AT_REST = 5
-"""A hand that moves less than this many times the least progress is at rest."""
+# A motion has stalled when neither error has shrunk by its minimum progress: over the short window
+# if the end effector is also at rest, and over the long window if it still swings or slides.
+_MIN_PROGRESS_M = 0.0008
+_MIN_PROGRESS_RAD = 0.004
+_SHORT_WINDOW_STEPS = 6
+_LONG_WINDOW_STEPS = 20
+_AT_REST_FACTOR = 5
+"""The end effector is at rest if it moves less than this many times the minimum progress."""
 _PROGRESS_PER_STEP = 0.25
-"""The share of the way to its goal that the controller covers in one step."""
+"""The fraction of the distance to its goal that the controller covers in one step."""
 
 
 @dataclass(frozen=True)
 class Target:
-    """Where the hand should go, and how.
+    """A goal pose for the end effector, with the tolerances and speed limits of the motion.
 
     Attributes:
-        rotation: None leaves the controller holding the orientation that it has.
-        step_clip: How far ahead of the hand, on any axis, the controller's goal may be.
-        turn_rate: About how many radians the hand may turn in a step.
-        along: The direction of a line to keep to. Straying from it is corrected at full strength.
+        position: The goal position, in world metres. Shape (3,).
+        rotation: The goal orientation, shape (3, 3). With None, the controller holds the present
+            one.
+        tol: The position error that counts as arrived, in metres.
+        ori_tol: The orientation error that counts as arrived, in radians.
+        step_clip: How far the controller's goal may lead the end effector on any axis, in metres.
+        action_scale: The position error that gives an action of 1, in metres.
+        rotation_rate: The approximate limit on rotation, in radians per step.
+        along: The unit direction of a line to follow. Sideways error is corrected without the
+            `step_clip` limit.
     """
 
     position: Floats
@@ -40,19 +49,19 @@ class Target:
     ori_tol: float
     step_clip: float
     action_scale: float
-    turn_rate: float
+    rotation_rate: float
     along: Floats | None = None
 
-    def errors(self, hand: EndEffectorState) -> Floats:
-        """What is left to do, in the world frame: a translation over a rotation vector."""
+    def errors(self, end_effector: EndEffectorState) -> Floats:
+        """Return the remaining translation and rotation vector in the world frame, shape (2, 3)."""
         errors = np.zeros((2, 3))
-        errors[0] = self.position - hand.position
+        errors[0] = self.position - end_effector.position
         if self.rotation is not None:
-            errors[1] = rotation_vector(self.rotation @ hand.rotation.T)
+            errors[1] = rotation_vector(self.rotation @ end_effector.rotation.T)
         return errors
 
     def reached(self, errors: Floats) -> bool:
-        """Whether such errors count as being there."""
+        """Return whether a result of `errors()` is within both tolerances."""
         return math.hypot(*errors[0]) <= self.tol and math.hypot(*errors[1]) <= self.ori_tol
 
 
@@ -60,45 +69,61 @@ def _capped(vector: Floats, size: float, limit: float) -> Floats:
     return vector * (limit / size) if size > limit else vector
 
 
-def _stalled(errors: list[Floats], least: Floats) -> bool:
-    """Judge a history of errors, each a translation over a rotation vector."""
+def _stalled(errors: list[Floats], min_progress: Floats) -> bool:
+    """Return whether a history of `Target.errors()` shows that the motion has stalled."""
 
     def no_progress(steps: int) -> bool:
         if len(errors) <= steps + 1:
             return False
         then, now = np.linalg.norm([errors[-1 - steps], errors[-1]], axis=2)
-        return bool((then - now < least).all())
+        return bool((then - now < min_progress).all())
 
-    if not no_progress(_FEW_STEPS):
+    if not no_progress(_SHORT_WINDOW_STEPS):
         return False
-    moved = np.linalg.norm(errors[-1] - errors[-1 - _FEW_STEPS], axis=1)
-    return bool((moved < _AT_REST * least).all()) or no_progress(_MANY_STEPS)
+    moved = np.linalg.norm(errors[-1] - errors[-1 - _SHORT_WINDOW_STEPS], axis=1)
+    return bool((moved < _AT_REST_FACTOR * min_progress).all()) or no_progress(_LONG_WINDOW_STEPS)
 
 
 def servo(
     context: ToolContext, arm: ArmInterface, target: Target, grip: float, max_steps: int
 ) -> Stop:
-    """Move along a straight line until the hand is there or stops getting closer."""
-    shift_scale, turn_scale = arm.spec.translation_scale, arm.spec.rotation_scale
-    reach = min(target.step_clip, target.action_scale)
-    lead = min(target.turn_rate / _PROGRESS_PER_STEP, turn_scale)
-    # Slow moves get a lower bar, so that they are not taken for stalled ones.
-    pace = _PROGRESS_PER_STEP * shift_scale / target.action_scale * min(reach, target.tol)
-    least = np.minimum([_LEAST_METRES, _LEAST_RADIANS], [pace, target.turn_rate])
+    """Move the end effector along a straight line until it arrives or stops getting closer.
+
+    Args:
+        context: The running call, which steps the environment.
+        arm: The arm to move.
+        target: The goal pose and the limits of the motion.
+        grip: The gripper command to send with every step.
+        max_steps: The most control steps to take.
+
+    Returns:
+        Why the motion ended.
+    """
+    translation_scale = arm.spec.translation_scale
+    rotation_scale = arm.spec.rotation_scale
+    max_lead_m = min(target.step_clip, target.action_scale)
+    max_lead_rad = min(target.rotation_rate / _PROGRESS_PER_STEP, rotation_scale)
+    # Slow moves need less progress, so that they are not mistaken for stalled ones.
+    pace = (
+        _PROGRESS_PER_STEP * translation_scale / target.action_scale * min(max_lead_m, target.tol)
+    )
+    min_progress = np.minimum([_MIN_PROGRESS_M, _MIN_PROGRESS_RAD], [pace, target.rotation_rate])
 
     errors = [target.errors(arm.end_effector())]
     for index in context.steps(max_steps):
         # A new gripper command needs a step to take effect, even with nowhere to go.
         if index == 0 and target.reached(errors[0]) and grip == arm.end_effector().grip:
             return "arrived"
-        shift, turn = errors[-1]
-        ahead = shift if target.along is None else target.along * (shift @ target.along)
-        push = (_capped(ahead, np.abs(ahead).max(), reach) + (shift - ahead)) / target.action_scale
-        twist = _capped(turn, math.hypot(*turn), lead) / turn_scale
-        context.step(arm.action(push.clip(-1, 1), twist, grip))
+        offset, rotation = errors[-1]
+        ahead = offset if target.along is None else target.along * (offset @ target.along)
+        dpos = (
+            _capped(ahead, np.abs(ahead).max(), max_lead_m) + (offset - ahead)
+        ) / target.action_scale
+        drot = _capped(rotation, math.hypot(*rotation), max_lead_rad) / rotation_scale
+        context.step(arm.action(dpos.clip(-1, 1), drot, grip))
         errors.append(target.errors(arm.end_effector()))
         if target.reached(errors[-1]):
             return "arrived"
-        if _stalled(errors, least):
+        if _stalled(errors, min_progress):
             return "stalled"
     return context.cut_short or "max_steps"

@@ -1,4 +1,4 @@
-"""The tool that finds an object again by its look. Plans use it; no model is told of it."""
+"""The `locate` tool, which finds objects by template. Plans call it; models are not offered it."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -17,16 +17,27 @@ from rpent_nb.tools.definition import Number, ToolOutput, tool_method
 if TYPE_CHECKING:
     from rpent_nb.robots.perception.icp import TemplateMatcher
 
-Jobs = list[tuple[str, PointCloud, "TemplateMatcher"]]
+MatchJobs = list[tuple[str, PointCloud, "TemplateMatcher"]]
+"""For each object to find: its name, its template, and the matcher that searches for it."""
 Pose = Annotated[list[Annotated[float, Field(ge=-10, le=10)]], Field(min_length=4, max_length=4)]
+"""x, y and z in world metres, then yaw in radians."""
 
-_SCENE_SIZE = 384
-_WRIST_SIZE = 224
-_ABOVE, _HIGHEST, _FURTHEST = 0.003, 0.5, 1.05
+_SCENE_SIZE_PX = 384
+_WRIST_SIZE_PX = 224
+# Only points in this region are searched. Heights are above the table or floor.
+_MIN_HEIGHT_M = 0.003
+_MAX_HEIGHT_M = 0.5
+_MAX_BASE_DISTANCE_M = 1.05
 
 
 class PoseMatch(ToolOutput):
-    """Where a look fits, and how far it has turned since it was taken."""
+    """One pose at which a template fits the scene.
+
+    Attributes:
+        xyz: The position of the template's origin, in world metres.
+        turn: The yaw since the template was captured, in radians.
+        score: The quality of the fit, from 0 to 1.
+    """
 
     xyz: list[Number]
     turn: Number
@@ -34,11 +45,13 @@ class PoseMatch(ToolOutput):
 
 
 class PoseMatches(ToolOutput):
+    """The output of `locate`: each template's matches by name, best first."""
+
     places: dict[str, list[PoseMatch]]
 
 
 class LocateTools(CameraToolBase):
-    """From colour, depth and calibration alone."""
+    """Template matching from colour, depth and calibration alone."""
 
     @tool_method(listed=False)
     def locate(
@@ -58,43 +71,53 @@ class LocateTools(CameraToolBase):
             camera: Use only this camera.
             step: Use the images from after this many calls; -1 is now.
         """
-        clouds = {name: _read(name, text) for name, text in looks.items()}
-        found = self.candidates(clouds, [camera] if camera else self.depth_cameras(), step)
+        templates = {name: _decode_template(name, text) for name, text in looks.items()}
+        jobs = self.candidates(templates, [camera] if camera else self.depth_cameras(), step)
         return PoseMatches(
             places={
                 name: [
-                    PoseMatch(xyz=match.position.tolist(), turn=match.turn, score=match.score)
-                    for match in sight.find(cloud, (near or {}).get(name), search=search)
+                    PoseMatch(xyz=match.position.tolist(), turn=match.yaw, score=match.score)
+                    for match in matcher.find(template, (near or {}).get(name), search=search)
                 ]
-                for name, cloud, sight in found
+                for name, template, matcher in jobs
             }
         )
 
     def candidates(
-        self, clouds: Mapping[str, PointCloud], cameras: Sequence[str], step: int
-    ) -> Jobs:
-        """For each name, the look and what it is to be looked for in."""
+        self, templates: Mapping[str, PointCloud], cameras: Sequence[str], step: int
+    ) -> MatchJobs:
+        """Pair each named template with a matcher for the given cameras' images at `step`.
+
+        Raises:
+            ToolError: If `--no-images` is set, or a camera gives no depth.
+        """
         from rpent_nb.robots.perception.icp import TemplateMatcher
 
         if self.context.options.no_images:
             raise ToolError("locate needs colour, which --no-images rules out.")
         views = [self.view(step, camera, search_size(camera)) for camera in cameras]
-        sight = TemplateMatcher([(view, self._in_reach(view)) for view in views])
-        return [(name, cloud, sight) for name, cloud in clouds.items()]
+        matcher = TemplateMatcher([(view, self._in_reach(view)) for view in views])
+        return [(name, template, matcher) for name, template in templates.items()]
 
     def _in_reach(self, view: CameraView) -> Pixels:
+        """Return the mask of pixels that are above the surface, ahead of the arm and in reach."""
         arm = self.arm.spec
         x, y, z = np.moveaxis(view.points - [*arm.base_position[:2], view.surface_z], 2, 0)
         ahead = x * math.cos(arm.base_yaw) + y * math.sin(arm.base_yaw)
-        return (z > _ABOVE) & (z < _HIGHEST) & (ahead > 0) & (np.hypot(x, y) < _FURTHEST)
+        return (
+            (z > _MIN_HEIGHT_M)
+            & (z < _MAX_HEIGHT_M)
+            & (ahead > 0)
+            & (np.hypot(x, y) < _MAX_BASE_DISTANCE_M)
+        )
 
 
 def search_size(camera: str) -> int:
     """Return the longer side, in pixels, of the image in which a camera's view is searched."""
-    return _WRIST_SIZE if camera == "wrist" else _SCENE_SIZE
+    return _WRIST_SIZE_PX if camera == "wrist" else _SCENE_SIZE_PX
 
 
-def _read(name: str, text: str) -> PointCloud:
+def _decode_template(name: str, text: str) -> PointCloud:
     try:
         return PointCloud.from_text(text)
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""Tools that move the hand and the fingers."""
+"""Tools that move the end effector and the gripper."""
 
 import math
 from typing import Annotated
@@ -15,14 +15,26 @@ from rpent_nb.tools.definition import Number, tool_method
 Grip = Annotated[float, Field(ge=-1, le=1)]
 Steps = Annotated[int, Field(ge=1, le=1000)]
 Length = Annotated[float, Field(ge=0.0005, le=0.5)]
-Turn = Annotated[float, Field(ge=0.001, le=1)]
+SmallAngle = Annotated[float, Field(ge=0.001, le=1)]
 
-_TOL, _STEP_CLIP, _ACTION_SCALE, _TURN_RATE = 0.012, 0.025, 0.05, 0.1
-_TURN_TOL = 0.02
+# The defaults of `move_to`. The other motion tools use them too.
+_TOL_M = 0.012
+_STEP_CLIP_M = 0.025
+_ACTION_SCALE_M = 0.05
+_ROTATION_RAD_PER_STEP = 0.1
+_ROTATION_TOL_RAD = 0.02
 
 
 class Motion(ArmStatus):
-    """How a motion ended."""
+    """The output of a motion tool: how the motion ended.
+
+    Attributes:
+        arrived: Whether the target was reached. None if only the gripper was commanded.
+        stopped_by: Why the motion ended early, if it did.
+        error_m: The remaining distance to the target.
+        error_rad: The remaining rotation, if the target has an orientation.
+        steps: The number of control steps taken.
+    """
 
     arrived: bool | None = None
     stopped_by: Stop | None = None
@@ -38,19 +50,19 @@ class Motion(ArmStatus):
 
 
 class MotionTools(ArmTools):
-    """Metres and radians, in the world frame."""
+    """Tools that move the end effector and the gripper, in world metres and radians."""
 
     @tool_method
     def move_to(
         self,
         xyz: Xyz,
         gripper: Grip | None = None,
-        tol: Length = _TOL,
-        step_clip: Length = _STEP_CLIP,
+        tol: Length = _TOL_M,
+        step_clip: Length = _STEP_CLIP_M,
         max_steps: Steps = 80,
-        action_scale: Length = _ACTION_SCALE,
+        action_scale: Length = _ACTION_SCALE_M,
         target_yaw: Angle | None = None,
-        yaw_step_clip: Turn = _TURN_RATE,
+        yaw_step_clip: SmallAngle = _ROTATION_RAD_PER_STEP,
     ) -> Motion:
         """Move the point between the fingertips along a straight line, avoiding nothing.
 
@@ -67,8 +79,10 @@ class MotionTools(ArmTools):
             yaw_step_clip: About how many radians to turn in a step.
         """
         position, rotation = self.position(xyz), self._rotation(yaw=target_yaw)
-        target = Target(position, rotation, tol, _TURN_TOL, step_clip, action_scale, yaw_step_clip)
-        return self._go(target, gripper, max_steps)
+        target = Target(
+            position, rotation, tol, _ROTATION_TOL_RAD, step_clip, action_scale, yaw_step_clip
+        )
+        return self._servo_to(target, gripper, max_steps)
 
     @tool_method
     def move_pose(
@@ -78,9 +92,9 @@ class MotionTools(ArmTools):
         target_yaw: Angle | None = None,
         gripper: Grip | None = None,
         max_steps: Steps = 150,
-        ori_tol: Turn = 0.05,
+        ori_tol: SmallAngle = 0.05,
         target_roll: Angle | None = None,
-        tol: Length = _TOL,
+        tol: Length = _TOL_M,
     ) -> Motion:
         """Move and turn the hand at once. An angle that is left out stays as it is.
 
@@ -95,7 +109,7 @@ class MotionTools(ArmTools):
             tol: How close the position must come, in metres.
         """
         rotation = self._rotation(yaw=target_yaw, pitch=target_pitch, roll=target_roll)
-        return self._pose(self.position(xyz), rotation, tol, ori_tol, gripper, max_steps)
+        return self._move_to_pose(self.position(xyz), rotation, tol, ori_tol, gripper, max_steps)
 
     @tool_method
     def rotate_wrist(
@@ -113,7 +127,7 @@ class MotionTools(ArmTools):
             gripper: -1 opens, +1 closes, during the turn. Leave it out to keep the last command.
             max_steps: The most control steps.
         """
-        return self._turn("yaw", target_yaw, delta_yaw, gripper, max_steps)
+        return self._rotate_in_place("yaw", target_yaw, delta_yaw, gripper, max_steps)
 
     @tool_method
     def rotate_pitch(
@@ -131,7 +145,7 @@ class MotionTools(ArmTools):
             gripper: -1 opens, +1 closes, during the tilt. Leave it out to keep the last command.
             max_steps: The most control steps.
         """
-        return self._turn("pitch", target_pitch, delta_pitch, gripper, max_steps)
+        return self._rotate_in_place("pitch", target_pitch, delta_pitch, gripper, max_steps)
 
     @tool_method
     def set_gripper(self, gripper: Grip, steps: Annotated[int, Field(ge=1, le=200)] = 5) -> Motion:
@@ -141,7 +155,7 @@ class MotionTools(ArmTools):
             gripper: -1 opens, +1 closes, 0 leaves the fingers where they are.
             steps: Control steps to wait, at 20 Hz. A firm grasp takes about 12.
         """
-        return self._work_fingers(gripper, steps, until=math.inf)
+        return self._drive_gripper(gripper, steps, until=math.inf)
 
     @tool_method
     def release(self, max_steps: Steps = 20) -> Motion:
@@ -150,24 +164,27 @@ class MotionTools(ArmTools):
         Args:
             max_steps: The most control steps.
         """
-        return self._work_fingers(-1, max_steps, until=self.arm.spec.max_opening)
+        return self._drive_gripper(-1, max_steps, until=self.arm.spec.max_opening)
 
     def _rotation(self, **angles: float | None) -> Floats | None:
+        """Return the present orientation with the given angles replaced, or None without any."""
         given = {name: angle for name, angle in angles.items() if angle is not None}
         return self.arm.end_effector().angles._replace(**given).matrix() if given else None
 
-    def _turn(
+    def _rotate_in_place(
         self, name: str, angle: float | None, delta: float | None, grip: float | None, steps: int
     ) -> Motion:
         if (angle is None) == (delta is None):
             raise ToolError(f"Give exactly one of target_{name} and delta_{name}.")
-        hand = self.arm.end_effector()
+        end_effector = self.arm.end_effector()
         rotation = self._rotation(
-            **{name: angle if delta is None else getattr(hand.angles, name) + delta}
+            **{name: angle if delta is None else getattr(end_effector.angles, name) + delta}
         )
-        return self._pose(hand.position, rotation, _TOL, _TURN_TOL, grip, steps)
+        return self._move_to_pose(
+            end_effector.position, rotation, _TOL_M, _ROTATION_TOL_RAD, grip, steps
+        )
 
-    def _pose(
+    def _move_to_pose(
         self,
         position: Floats,
         rotation: Floats | None,
@@ -176,29 +193,33 @@ class MotionTools(ArmTools):
         grip: float | None,
         max_steps: int,
     ) -> Motion:
-        target = Target(position, rotation, tol, ori_tol, _STEP_CLIP, _ACTION_SCALE, _TURN_RATE)
-        return self._go(target, grip, max_steps)
+        target = Target(
+            position, rotation, tol, ori_tol, _STEP_CLIP_M, _ACTION_SCALE_M, _ROTATION_RAD_PER_STEP
+        )
+        return self._servo_to(target, grip, max_steps)
 
-    def _go(self, target: Target, grip: float | None, max_steps: int) -> Motion:
-        before = self.context.episode.steps
+    def _servo_to(self, target: Target, grip: float | None, max_steps: int) -> Motion:
+        first_step = self.context.episode.steps
         grip = self.arm.end_effector().grip if grip is None else grip
         stop = servo(self.context, self.arm, target, grip, max_steps)
-        shift, turn = target.errors(self.arm.end_effector())
+        position_error, rotation_error = target.errors(self.arm.end_effector())
         return Motion(
             arrived=stop == "arrived",
             stopped_by=None if stop == "arrived" else stop,
-            error_m=math.hypot(*shift),
-            error_rad=None if target.rotation is None else math.hypot(*turn),
-            steps=self.context.episode.steps - before,
+            error_m=math.hypot(*position_error),
+            error_rad=None if target.rotation is None else math.hypot(*rotation_error),
+            steps=self.context.episode.steps - first_step,
             **self.hand_state(),
         )
 
-    def _work_fingers(self, grip: float, steps: int, until: float) -> Motion:
-        before, place = self.context.episode.steps, self.arm.end_effector().position
+    def _drive_gripper(self, grip: float, steps: int, until: float) -> Motion:
+        """Command the gripper in place, for `steps` or until the opening is `until`."""
+        first_step = self.context.episode.steps
+        hold_position = self.arm.end_effector().position
         for _ in self.context.steps(steps):
-            drift = place - self.arm.end_effector().position
-            self.context.step(self.arm.action(drift / _ACTION_SCALE, np.zeros(3), grip))
+            drift = hold_position - self.arm.end_effector().position
+            self.context.step(self.arm.action(drift / _ACTION_SCALE_M, np.zeros(3), grip))
             if self.arm.end_effector().opening >= until:
                 break
-        taken = self.context.episode.steps - before
+        taken = self.context.episode.steps - first_step
         return Motion(stopped_by=self.context.cut_short, steps=taken, **self.hand_state())

@@ -17,10 +17,12 @@ from rpent_nb.robots.tools.segmentation_base import (
 from rpent_nb.tools.definition import Number, ToolOutput, tool_method
 from rpent_nb.tools.result import ImageLabel
 
-_CLEAR_M = 0.002
+_MIN_HEIGHT_M = 0.002  # A point must be this far above the table or floor to belong to an object.
 
 
 class NotFound(ToolOutput):
+    """The output of `segment` when nothing matches, with the reason."""
+
     found: bool = False
     reason: str
 
@@ -29,6 +31,8 @@ class NotFound(ToolOutput):
 
 
 class Detection(ToolOutput):
+    """One object that `list_objects` found. That tool's docstring describes the fields."""
+
     number: int
     point: list[int]
     box: list[int]
@@ -40,6 +44,8 @@ class Detection(ToolOutput):
 
 
 class Detections(ToolOutput):
+    """The output of `list_objects`: the objects in one camera's image, labelled by number."""
+
     camera: str
     step: int
     objects: list[Detection]
@@ -48,14 +54,16 @@ class Detections(ToolOutput):
         return self.step
 
     def tags(self) -> dict[str, list[ImageLabel]]:
-        return {self.camera: [ImageLabel(str(one.number), *one.point) for one in self.objects]}
+        return {
+            self.camera: [ImageLabel(str(found.number), *found.point) for found in self.objects]
+        }
 
     def summary_line(self) -> str:
         return pluralize(len(self.objects), "object")
 
 
 class SegmentationTools(SegmentationToolBase):
-    """They are given a `CameraView`, less the pixels in which the robot sees itself."""
+    """Tools that segment objects in a `CameraView` from which the robot has been masked out."""
 
     @tool_method(service_argument="prompt")
     def segment(
@@ -78,7 +86,7 @@ class SegmentationTools(SegmentationToolBase):
             step: Use the image from after this many calls; -1 is now.
             min_score: The weakest match to accept.
         """
-        self.check_question(camera, prompt, point)
+        self.check_query(camera, prompt, point)
         segmenter = segmenter_for(self.context.options, self.context.interrupted)
         view = self.view_past_robot(step, camera)
         if point is None:
@@ -114,9 +122,9 @@ class SegmentationTools(SegmentationToolBase):
 
 
 def _measurable(view: CameraView, mask: Pixels) -> Pixels:
-    """A model's mask may spill onto the robot, or onto the surface that the object stands on."""
+    """Drop the pixels of a model's mask that spill onto the robot or the supporting surface."""
     seen = mask & np.isfinite(view.depth)
-    raised = seen & (view.points[..., 2] > view.surface_z + _CLEAR_M)
+    raised = seen & (view.points[..., 2] > view.surface_z + _MIN_HEIGHT_M)
     return raised if 2 * raised.sum() > seen.sum() else seen
 
 
@@ -124,6 +132,7 @@ def _describe(view: CameraView, mask: Pixels, number: int) -> Detection:
     from scipy import ndimage
 
     top, left, bottom, right = box = box_of(mask)
+    # Report the pixel that is deepest inside the mask, because the centroid may be outside it.
     inset = ndimage.distance_transform_cdt(np.pad(mask[top : bottom + 1, left : right + 1], 1))
     row, col = np.unravel_index(inset.argmax(), inset.shape)
     shape = measure(view.points[mask])

@@ -1,4 +1,4 @@
-"""What `segment` and `list_objects` share, whether they use the cameras or ground truth."""
+"""Code shared by the camera-based and ground-truth versions of `segment` and `list_objects`."""
 
 from typing import Annotated
 
@@ -16,7 +16,13 @@ MinScore = Annotated[float, Field(ge=0, le=1)]
 
 
 class Segment(SurfaceStats):
-    """An object that was found. `box` is its first row, first column, last row and last column."""
+    """The output of `segment` when it finds an object.
+
+    Attributes:
+        found: Always true.
+        score: The confidence of the match, from 0 to 1.
+        box: The object's first row, first column, last row and last column.
+    """
 
     found: bool = True
     score: Number
@@ -27,16 +33,21 @@ class Segment(SurfaceStats):
 
 
 def box_of(mask: Pixels) -> list[int]:
-    """The first row, first column, last row and last column of some pixels."""
+    """Return the first row, first column, last row and last column of a non-empty mask."""
     rows, cols = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
     return [int(rows[0]), int(cols[0]), int(rows[-1]), int(cols[-1])]
 
 
 class SegmentationToolBase(CameraToolBase):
-    """Tools among which is a `segment`."""
+    """The base class of tool groups that have a `segment` tool."""
 
-    def check_question(self, camera: str, prompt: str | None, point: list[int] | None) -> None:
-        """Refuse both or neither, and a point outside the image."""
+    def check_query(self, camera: str, prompt: str | None, point: list[int] | None) -> None:
+        """Validate the arguments of `segment`.
+
+        Raises:
+            ToolError: Unless exactly one of `prompt` and `point` is given, or if the point is
+                outside the image.
+        """
         if (prompt is None) == (point is None):
             raise ToolError("segment takes either prompt or point.")
         if point:

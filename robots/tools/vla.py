@@ -1,4 +1,4 @@
-"""Tools that hand the arm to a learned policy for a while."""
+"""Tools that let a vision-language-action (VLA) policy control the arm for a while."""
 
 import sys
 from collections.abc import Iterator
@@ -21,7 +21,15 @@ Metres = Annotated[float, Field(ge=0, le=1)]
 
 
 class Rollout(ArmStatus):
-    """How a policy's turn at the controls ended."""
+    """The output of a VLA tool: how the policy's rollout ended.
+
+    Attributes:
+        picked: For `pi0_pick`, whether the arm went down and came up with the fingers closed.
+        peak_lift_m: For `pi0_pick`, the greatest rise since the lowest point.
+        stopped_by: Why the rollout ended, unless it picked something up or solved the task.
+        chunks_used: The number of action chunks that the policy returned.
+        steps: The number of control steps taken.
+    """
 
     picked: bool | None = None
     peak_lift_m: Number | None = None
@@ -34,7 +42,7 @@ class Rollout(ArmStatus):
 
 
 class VlaTools(ArmTools):
-    """The policy is asked for a chunk of actions, all of them run, and it is asked again."""
+    """Tools that ask a VLA for a chunk of actions, execute the whole chunk, and repeat."""
 
     @tool_method(deterministic=False)
     def pi0_pick(
@@ -61,12 +69,13 @@ class VlaTools(ArmTools):
             descent_thresh: The metres that the hand must go down first.
         """
         start = lowest = self.arm.end_effector().position[2]
-        lift, picked = 0.0, False
-        for hand in self._chunks(prompt, max_chunks):
-            height = hand.position[2]
+        lift = 0.0
+        picked = False
+        for end_effector in self._run_chunks(prompt, max_chunks):
+            height = end_effector.position[2]
             lift = 0.0 if height < lowest else max(lift, height - lowest)
             lowest = min(lowest, height)
-            closed = gripper_open_thresh <= hand.opening < gripper_closed_thresh
+            closed = gripper_open_thresh <= end_effector.opening < gripper_closed_thresh
             if picked := bool(closed and start - lowest >= descent_thresh and lift >= lift_thresh):
                 break
         return self._report(picked=picked, peak_lift_m=lift)
@@ -82,17 +91,18 @@ class VlaTools(ArmTools):
             prompt: What the policy is told, such as "turn on the stove".
             max_chunks: How often the policy may be asked. Each answer is a few control steps.
         """
-        for _ in self._chunks(prompt, max_chunks):
+        for _ in self._run_chunks(prompt, max_chunks):
             pass
         return self._report()
 
-    def _chunks(self, prompt: str, most: int) -> Iterator[EndEffectorState]:
-        """Run chunks until the task is solved, and give the hand after each."""
+    def _run_chunks(self, prompt: str, max_chunks: int) -> Iterator[EndEffectorState]:
+        """Run action chunks until the task is solved, yielding the end effector after each."""
         context = self.context
-        self._used, self._first_step = 0, context.episode.steps
-        allowed = context.steps(sys.maxsize)
-        may_step = next(allowed, None) is not None
-        while may_step and self._used < most:
+        self._chunks_used = 0
+        self._first_step = context.episode.steps
+        step_budget = context.steps(sys.maxsize)
+        may_step = next(step_budget, None) is not None
+        while may_step and self._chunks_used < max_chunks:
             try:
                 observation = vla_client.observe(self._sensors(), prompt)
                 actions = vla_client.predict(context.options, observation, context.interrupted)
@@ -100,16 +110,16 @@ class VlaTools(ArmTools):
                 context.cut_short = "interrupted"
                 return
             except ToolError as error:
-                if not self._used:
+                if not self._chunks_used:
                     raise
                 steps = context.episode.steps - self._first_step
                 message = f"{error} The arm has moved: earlier chunks took {steps} steps."
                 raise ToolError(message) from error
-            self._used += 1
+            self._chunks_used += 1
             for action in actions:
                 if may_step:
                     context.step(self.arm.action(action[:3], action[3:6], action[6]))
-                    may_step = next(allowed, None) is not None
+                    may_step = next(step_budget, None) is not None
             yield self.arm.end_effector()
             if context.episode.success:
                 return
@@ -124,7 +134,7 @@ class VlaTools(ArmTools):
         done = findings.get("picked") or episode.success
         return Rollout(
             stopped_by=self.context.cut_short or (None if done else "max_chunks"),
-            chunks_used=self._used,
+            chunks_used=self._chunks_used,
             steps=episode.steps - self._first_step,
             **findings,
             **self.hand_state(),

@@ -1,4 +1,4 @@
-"""Ask a vision-language-action policy what to do: RPent's service, or a Python function."""
+"""Get actions from a vision-language-action policy: RPent's service, or a Python function."""
 
 import math
 from typing import Any
@@ -13,12 +13,12 @@ from rpent_nb.config.types import function_name
 from rpent_nb.errors import ToolError, format_error, short_repr
 from rpent_nb.robots.arm.end_effector import rotation_vector
 from rpent_nb.robots.arm.interface import ArmInterface, VlaSensors
-from rpent_nb.robots.perception.rpc_client import Halted, RpcClient, wait_for
+from rpent_nb.robots.perception.rpc_client import RpcClient, ShouldStop, wait_for
 from rpent_nb.tools.context import EpisodeAccess
 
-_SIDE = 256
-_ACTION_SIZE = 7
-_MAX_CHUNK = 1000
+_IMAGE_SIZE_PX = 256
+_ACTION_SIZE = 7  # Translation (3), rotation (3) and the gripper command.
+_MAX_CHUNK = 1000  # The most actions that one answer may hold.
 
 
 class DefaultVlaSensors:
@@ -31,9 +31,9 @@ class DefaultVlaSensors:
     def vla_images(self, size: int) -> tuple[Image, Image]:
         images = self._episode.images(-1, size)
         cameras = images.cameras[:2]  # A robot with one camera gives its image twice.
-        return images.render(cameras[0], quality="exact"), images.render(
-            cameras[-1], quality="exact"
-        )
+        main = images.render(cameras[0], quality="exact")
+        wrist = images.render(cameras[-1], quality="exact")
+        return main, wrist
 
     def vla_state(self) -> Floats:
         end_effector = self._arm.end_effector()
@@ -48,7 +48,7 @@ class DefaultVlaSensors:
 
 def observe(sensors: VlaSensors, prompt: str) -> dict[str, Any]:
     """Return the present state as policies trained on LIBERO take it, in a batch of one."""
-    main, wrist = sensors.vla_images(_SIDE)
+    main, wrist = sensors.vla_images(_IMAGE_SIZE_PX)
     # LIBERO's pixels come bottom-up, so rotating them by 180 degrees mirrors the upright ones.
     return {
         "main_images": main[None, :, ::-1].copy(),
@@ -59,11 +59,11 @@ def observe(sensors: VlaSensors, prompt: str) -> dict[str, Any]:
     }
 
 
-def _chunk(answer: Any, *, batched: bool) -> Floats:
-    """Raises `ValueError` unless the whole answer is fit to run."""
+def _parse_actions(answer: Any, *, batched: bool) -> Floats:
+    """Convert a policy's answer to actions. Raise `ValueError` unless all of them are valid."""
     try:
         actions = np.asarray(answer)
-    except (ValueError, TypeError, RuntimeError) as error:  # The last two are a GPU tensor's.
+    except (ValueError, TypeError, RuntimeError) as error:  # A GPU tensor raises the last two.
         raise ValueError(f"they are no array of numbers ({format_error(error)})") from None
     if actions.dtype.kind not in "iuf":
         raise ValueError(f"{short_repr(answer)} is no array of numbers")
@@ -78,28 +78,42 @@ def _chunk(answer: Any, *, batched: bool) -> Floats:
     return actions.reshape(-1, _ACTION_SIZE).clip(-1, 1).astype(np.float64)
 
 
-def predict(options: Options, observation: dict[str, Any], halted: Halted) -> Floats:
-    """The next actions, shape (chunk, 7), from the policy that options name. Raises `ToolError`."""
+def predict(options: Options, observation: dict[str, Any], should_stop: ShouldStop) -> Floats:
+    """Ask the configured policy for its next chunk of actions.
+
+    Args:
+        options: Names the policy, by `vla_endpoint` or `vla`.
+        observation: The policy's input, from `observe`.
+        should_stop: Returns true when the wait for an answer should be abandoned.
+
+    Returns:
+        The actions, clipped to [-1, 1]. Shape (chunk, 7).
+
+    Raises:
+        ToolError: If the policy fails, times out or returns invalid actions.
+        CallInterrupted: If the wait was abandoned.
+    """
     if options.vla_endpoint:
-        service = RpcClient("VLA", options.vla_endpoint, options.service_timeout_s, halted)
+        service = RpcClient("VLA", options.vla_endpoint, options.service_timeout_s, should_stop)
         answer = service.call(("vla.predict",), observation, {"mode": "eval"})
         try:
-            return _chunk(answer, batched=True)
+            return _parse_actions(answer, batched=True)
         except ValueError as error:
-            raise service.fault("sent bad actions", error) from None
+            raise service.error("sent bad actions", error) from None
 
-    function, who = preflight.vla_function(options.vla), f"The VLA {function_name(options.vla)}"
+    function = preflight.vla_function(options.vla)
+    label = f"The VLA {function_name(options.vla)}"
 
     def ask() -> Any:
         try:
             return function(observation)
-        except (Exception, SystemExit) as error:  # Somebody else's code.
+        except (Exception, SystemExit) as error:  # The user's function may raise anything.
             raise ToolError(
-                f"{who} raised {redact(format_error(error), options.secrets)}"
+                f"{label} raised {redact(format_error(error), options.secrets)}"
             ) from error
 
-    answer = wait_for(ask, who, options.service_timeout_s, halted)
+    answer = wait_for(ask, label, options.service_timeout_s, should_stop)
     try:
-        return _chunk(answer, batched=False)
+        return _parse_actions(answer, batched=False)
     except ValueError as error:
-        raise ToolError(f"{who} returned bad actions: {error}.") from None
+        raise ToolError(f"{label} returned bad actions: {error}.") from None

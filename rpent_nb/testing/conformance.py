@@ -1,4 +1,4 @@
-"""What every robot must do, as tests that its author can import."""
+"""`RobotConformance`: the tests that every robot plug-in must pass, for its author to import."""
 
 from __future__ import annotations
 
@@ -24,20 +24,22 @@ from rpent_nb.session.session import Session
 from rpent_nb.testing.script import call
 from rpent_nb.testing.server import ScriptedServer
 
-_SIDE = 64  # The longer side of the test images, in pixels.
-_BLANK = 2  # An image whose values have a smaller standard deviation shows nothing.
+_IMAGE_SIZE_PX = 64  # The longer side of the test images, in pixels.
+_BLANK_IMAGE_STD = 2  # An image whose values have a smaller standard deviation shows nothing.
 _LIFT_M = 0.05  # How far each arm is raised.
 _STILL_M = 0.005  # How far an arm that holds still may drift.
 
 
 class RobotConformance:
-    """Subclass this under a name that begins with `Test`, and pytest runs it.
+    """A pytest suite that checks a robot plug-in against the robot interface.
 
-    Where the robot lacks a capability, a test checks instead that the action is refused, and that
-    nothing has moved or been written.
+    Subclass it under a name that begins with `Test`, set `options`, and define `solve`. Where the
+    robot lacks a capability, a test checks instead that the action is refused, and that nothing has
+    moved or been written.
 
     Attributes:
         options: The keywords of `Session` that open one of the robot's tasks.
+        session: The session that the tests share. It is reset to seed 0 before each test.
     """
 
     options: ClassVar[Mapping[str, Any]]
@@ -45,23 +47,31 @@ class RobotConformance:
     _folder: ClassVar[Path]
 
     def solve(self, session: Session) -> None:
-        """Solve seed 0, by calls or with a planner."""
+        """Solve the task, by tool calls or with a planner. A subclass must define this.
+
+        Args:
+            session: The shared session, just reset to seed 0.
+        """
         raise NotImplementedError("Define solve(self, session), which solves seed 0.")
 
     @classmethod
     def setup_class(cls) -> None:
+        """Open the shared session, with its output in a temporary folder."""
         cls._folder = Path(tempfile.mkdtemp(prefix="conformance-"))
         cls.session = Session(**cls.options, output_dir=cls._folder / "run")
 
     @classmethod
     def teardown_class(cls) -> None:
+        """Close the shared session, and delete its folder."""
         cls.session.close()
         shutil.rmtree(cls._folder)
 
     def setup_method(self) -> None:
+        """Reset the shared session to seed 0."""
         self.session.reset(seed=0)
 
     def test_every_listed_task_can_be_looked_up(self) -> None:
+        """Check that `task` finds every listed task, and raises `UsageError` for an unknown one."""
         robot = robot_registry.make(self.session.result.robot)
         assert robot.suites(), "The robot has no suite."
         for suite in robot.suites():
@@ -76,21 +86,23 @@ class RobotConformance:
         raise AssertionError("An unknown task must raise UsageError.")
 
     def test_a_seed_gives_the_same_start_whatever_ran_before(self) -> None:
+        """Check that a reset gives an unsolved state that doesn't depend on earlier episodes."""
         first = self._state()
         assert not self.session.success, "Seed 0 is solved from the start."
-        self._wander(1)
+        self._step_randomly(1)
         self.session.reset(seed=1)
-        self._wander(2)
+        self._step_randomly(2)
         self.session.reset(seed=0)
         assert self._state().shape == first.shape, "A state's length must never change."
         if self._has("restorable"):  # Hardware never starts in exactly the same state.
             assert np.array_equal(self._state(), first), "The start depends on what ran before."
 
     def test_a_rewind_brings_back_the_same_future(self) -> None:
-        self._wander(1)
+        """Check that the same actions after a rewind lead to exactly the same state."""
+        self._step_randomly(1)
         self.session.rewind(-1)
         middle = self._state()
-        self._wander(2)
+        self._step_randomly(2)
         end = self._state()
         assert not np.array_equal(middle, end), "Actions change nothing."
         if not self._has("restorable"):
@@ -98,22 +110,23 @@ class RobotConformance:
             return
         self.session.rewind(1)
         assert np.array_equal(self._state(), middle), "restore does not bring a snapshot back."
-        self._wander(2)
+        self._step_randomly(2)
         assert np.array_equal(self._state(), end), "A snapshot leaves out something that matters."
 
     def test_each_camera_gives_colour_depth_and_calibration(self) -> None:
+        """Check each camera's colour image, depth and calibration against its `CameraSpec`."""
         sim_thread = self.session._sim_thread
         robot, spec = sim_thread.robot, sim_thread.spec
         assert spec.cameras, "There must be a camera."
         if isinstance(robot, BaseArmRobot) and not isinstance(sim_thread.env, SimulatorAdapter):
             assert tuple(robot.cameras) == tuple(spec.cameras), "Robot.cameras must match the spec."
             assert tuple(robot.arms) == tuple(spec.arms), "Robot.arms must match the spec."
-        frame = self.session._episode.states.images(0, _SIDE)
+        frame = self.session._episode.states.images(0, _IMAGE_SIZE_PX)
         for camera, camera_spec in spec.cameras.items():
-            image, shape = frame[camera], camera_spec.shape(_SIDE)
+            image, shape = frame[camera], camera_spec.shape(_IMAGE_SIZE_PX)
             assert image.shape[:2] == shape, f"{camera} does not have the shape in its CameraSpec."
             assert (image.shape[2:], image.dtype.name) == ((3,), "uint8"), "Give uint8 RGB."
-            assert image.std() > _BLANK, f"{camera} shows nothing."
+            assert image.std() > _BLANK_IMAGE_STD, f"{camera} shows nothing."
             if not camera_spec.has_depth:
                 continue
             depth = frame.depth(camera)
@@ -126,7 +139,8 @@ class RobotConformance:
             self._assert_refused("The free camera", lambda: frame.render(Orbit()))
 
     def test_looking_and_previewing_change_nothing(self) -> None:
-        self._wander(1)
+        """Check that rendering a past state and previewing a call leave the state unchanged."""
+        self._step_randomly(1)
         before = self._state()
         for image in self.session.call("view_env_state", step=0).images.values():
             assert image.size
@@ -139,6 +153,7 @@ class RobotConformance:
         assert np.array_equal(self._state(), before), "Looking moved the simulator."
 
     def test_each_arm_moves_while_the_others_hold_still(self) -> None:
+        """Check that `move_to` moves only the arm that it names. A one-armed robot skips this."""
         arms = self.session._sim_thread.spec.arms
         if len(arms) < 2 or "move_to" not in self.session.tools:
             raise unittest.SkipTest("The robot does not have several arms under the arm tools.")
@@ -154,14 +169,16 @@ class RobotConformance:
                 assert after["gripper"] == before[arm]["gripper"], f"{arm} did not keep its grip."
 
     def test_a_model_is_told_of_the_tools_and_can_call_them(self) -> None:
+        """Check that a scripted model gets the instruction, and can call an unprivileged tool."""
         with ScriptedServer([call("view_env_state"), call("finish", status="stuck")]) as server:
-            result = self.session.run(**server.options("anthropic"), image_size=_SIDE)
+            result = self.session.run(**server.options("anthropic"), image_size=_IMAGE_SIZE_PX)
         assert result.termination_reason == "finish", result.planner_error
         assert not self.session.trace[0].result.error, self.session.trace[0].result.error
         assert not result.privileged, "view_env_state may not hand out ground truth."
         assert self.session.instruction in " ".join(server.requests[0].user_texts)
 
     def test_a_solved_run_is_saved_reopened_and_verified(self) -> None:
+        """Check that a run solved by `solve` can be loaded, verified, reopened and rewound."""
         self.solve(self.session)
         assert self.session.result.environment_success, "solve did not solve seed 0."
         saved = load(self.session.output_dir)
@@ -190,7 +207,9 @@ class RobotConformance:
     def _assert_refused(self, what: str, action: Callable[[], object]) -> None:
         """Check that an action raises `UsageError`, and changes neither the state nor any file."""
         self.session._sim_thread.executor.call(self.session._episode.save)
-        state, result, files = self._state(), self.session.result, self._files()
+        state = self._state()
+        result = self.session.result
+        files = self._files()
         try:
             action()
         except UsageError:
@@ -203,7 +222,8 @@ class RobotConformance:
     def _files(self) -> dict[Path, bytes]:
         return {path: path.read_bytes() for path in self._folder.rglob("*") if path.is_file()}
 
-    def _wander(self, seed: int) -> None:
+    def _step_randomly(self, seed: int) -> None:
+        """Take a few random actions, which are the same for the same seed."""
         size = self.session.result.storage.action_size
         for action in np.random.default_rng(seed).uniform(-0.5, 0.5, (8, size)):
             self.session.sim.step(action)

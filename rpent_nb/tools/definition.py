@@ -1,4 +1,4 @@
-"""A tool is a typed function. Its schema, `robo` method and reference entry derive from it."""
+"""Declare tools as typed functions, from which their schemas and `robo` methods are derived."""
 
 from __future__ import annotations
 
@@ -36,25 +36,37 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., "ToolOutput"])
 
-GIVEN = ("robo", "sim")
-"""The parameters through which a user's function is handed the robot. No caller gives them."""
-_NOT_BOOL = ("number", "integer", "string")
+INJECTED_PARAMETERS = ("robo", "sim")
+"""The parameters of a user-defined tool that the session fills in. Callers never pass them."""
+_NOT_BOOL = ("number", "integer", "string")  # The JSON types that must not accept a boolean.
 
 Number = Annotated[float, PlainSerializer(lambda value: round(value, 4) + 0.0)]
-"""A float that is reported to a tenth of a millimetre, or of a milliradian."""
+"""A float that is serialized to four decimals: a tenth of a millimetre or milliradian."""
 
 
 class ToolOutput(BaseModel):
-    """What a tool returns. Fields that are None are left out."""
+    """The base class of a tool's return value: a frozen pydantic model.
+
+    Declare the output as fields. Those whose value is None are left out of the result. Override the
+    methods to attach camera images, or to summarize the output in the trace.
+    """
 
     model_config = ConfigDict(frozen=True)
 
     def pictured_step(self) -> int | None:
-        """The step whose camera images go with this reply (-1 is now), or None for no images."""
+        """Return which state's camera images go with this output.
+
+        Returns:
+            A number of calls (0 is the start, and -1 is now), or None for no images.
+        """
         return None
 
     def tags(self) -> Mapping[str, Sequence[ImageLabel]]:
-        """What to draw on those images, by camera. If it names any camera, no other is shown."""
+        """Return the labels to draw on this output's images.
+
+        Returns:
+            The labels, by camera name. If any camera is named, only the named cameras are shown.
+        """
         return {}
 
     def summary_line(self) -> str:
@@ -67,15 +79,17 @@ class ToolOutput(BaseModel):
 
 @dataclass(frozen=True)
 class Tool:
-    """One tool's definition.
+    """One tool's definition: its function, and the schema and validation derived from it.
 
     Attributes:
-        listed: If not, it can be called, but no model is told of it.
-        group: The class whose method it is. A user's own function has none.
-        deterministic: Whether the same call from the same state moves the robot alike. If not, an
-            exported script has its recorded actions in place of the call.
-        service_argument: An argument that, if it is given, has a model service answer the call.
-            An exported script leaves such calls out.
+        function: The implementation. Its docstring and annotations are the model's prompt.
+        privileged: Whether the tool exposes ground truth, so that calling it marks the result.
+        listed: Whether models are offered the tool. An unlisted tool can still be called.
+        group: The `ToolGroup` that has the function as a method. None for a user-defined tool.
+        deterministic: Whether the same call from the same state always gives the same motion. If
+            not, an exported script replays the recorded actions instead of the call.
+        service_argument: The name of an argument that, when given, sends the call to a model
+            service. An exported script leaves such calls out.
     """
 
     function: Callable[..., Any]
@@ -87,35 +101,37 @@ class Tool:
 
     @property
     def name(self) -> str:
+        """The name by which the tool is called, which is its function's name."""
         return self.function.__name__
 
     @property
     def is_user_defined(self) -> bool:
-        """Whether it is a user's function."""
+        """Whether the tool is a user's plain function, and not a method of a `ToolGroup`."""
         return self.group is None
 
     is_own = is_user_defined  # The first release's name.
 
     @functools.cached_property
     def signature(self) -> inspect.Signature:
-        """That of its arguments."""
+        """The signature that callers see, without `self` or the injected `robo` and `sim`."""
         signature = inspect.signature(self.function)
         parameters = list(signature.parameters.values())
-        kept = (
-            [p for p in parameters if p.name not in GIVEN]
-            if self.is_user_defined
-            else parameters[1:]
-        )
+        if self.is_user_defined:
+            kept = [
+                parameter for parameter in parameters if parameter.name not in INJECTED_PARAMETERS
+            ]
+        else:
+            kept = parameters[1:]
         return signature.replace(parameters=kept)
 
     @property
     def method(self) -> Method:
-        """What `robo` shows of it."""
+        """The name, signature and docstring of the tool's method on `robo`."""
         return Method(self.name, self.signature, inspect.getdoc(self.function))
 
     @functools.cached_property
     def replies(self) -> list[list[str]]:
-        """The keys of each kind of reply, where its return type tells them."""
+        """The field names of each output class in the return annotation, if it names any."""
         returned = self._hints.get("return")
         is_union = get_origin(returned) in (Union, UnionType)
         kinds: Sequence[Any] = get_args(returned) if is_union else [returned]
@@ -123,12 +139,25 @@ class Tool:
 
     @functools.cached_property
     def schema(self) -> ToolSchema:
-        """The schema, in the plain form that strict and local servers both take."""
-        words = " ".join((self._doc.description or self.name.replace("_", " ")).split())
-        return ToolSchema(self.name, words, plain_schema(self._arguments.model_json_schema()))
+        """The tool's schema for a model, in a form that both strict and local servers accept."""
+        description = " ".join((self._doc.description or self.name.replace("_", " ")).split())
+        return ToolSchema(self.name, description, plain_schema(self._arguments.model_json_schema()))
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """Check plain arguments, accepting the unambiguous slips that models make."""
+        """Validate a call's arguments, correcting the unambiguous mistakes that models make.
+
+        An array or object may be given as a JSON string, and None counts as leaving an argument
+        out.
+
+        Args:
+            arguments: JSON-compatible values, by name.
+
+        Returns:
+            The arguments that were given, as validated JSON-compatible values.
+
+        Raises:
+            ToolError: If an argument is unknown, missing or invalid.
+        """
         properties = self.schema.parameters["properties"]
         values = {}
         for name, value in arguments.items():
@@ -154,7 +183,14 @@ class Tool:
         return checked.model_dump(mode="json", by_alias=True, exclude_unset=True)
 
     def typed(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """Valid arguments as the function's own types, with the defaults of the rest."""
+        """Convert validated arguments to the function's annotated types, and fill in defaults.
+
+        Args:
+            arguments: A result of `validate`.
+
+        Returns:
+            A keyword argument for every parameter in `signature`.
+        """
         values = self._arguments.model_validate(arguments)
         return dict(zip(self.signature.parameters, (value for _, value in values), strict=True))
 
@@ -171,14 +207,18 @@ class Tool:
 
     @functools.cached_property
     def _arguments(self) -> type[BaseModel]:
-        notes = {p.arg_name: " ".join((p.description or "").split()) for p in self._doc.params}
+        descriptions = {
+            p.arg_name: " ".join((p.description or "").split()) for p in self._doc.params
+        }
         fields: dict[str, Any] = {}
-        # By alias, because an argument may have a name that pydantic keeps for itself.
-        for index, (name, one) in enumerate(self.signature.parameters.items()):
-            facts: dict[str, Any] = {"description": notes[name]} if name in notes else {}
-            default = ... if one.default is one.empty else one.default
+        # Fields get numbered names and an alias, because pydantic reserves some names.
+        for index, (name, parameter) in enumerate(self.signature.parameters.items()):
+            field_options: dict[str, Any] = (
+                {"description": descriptions[name]} if name in descriptions else {}
+            )
+            default = ... if parameter.default is parameter.empty else parameter.default
             fields[f"argument_{index}"] = (
-                Annotated[self._hints[name], Field(alias=name, **facts)],
+                Annotated[self._hints[name], Field(alias=name, **field_options)],
                 default,
             )
         config = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -211,10 +251,13 @@ def tool_method(
 
     Args:
         function: A method that returns a `ToolOutput`.
-        privileged: Whether it hands out ground truth. Calling it then marks the result.
-        listed: If false, it can be called, but no model is told of it.
+        privileged: Whether it exposes ground truth. Calling it then marks the result.
+        listed: Whether models are offered it. An unlisted tool can still be called.
         deterministic: False if the same call may move the robot differently, as a VLA's does.
-        service_argument: An argument that, if it is given, has a model service answer the call.
+        service_argument: An argument that, when given, sends the call to a model service.
+
+    Returns:
+        The method, marked as a tool, or a decorator if no method was given.
     """
 
     def mark(function: F) -> F:
@@ -227,13 +270,23 @@ def tool_method(
 
 
 class ToolGroup:
-    """Tools with one job. An instance is made for each call, on the simulator's thread."""
+    """The base class of a set of related tools, which a robot lists in `Robot.tools`.
+
+    Each method that is marked with `@tool_method` is a tool. A new instance is created for each
+    call, on the simulator thread, so an instance keeps nothing between calls.
+
+    Attributes:
+        tools: The group's tools by name, including inherited ones. It is filled in automatically.
+        context: The running call's access to the episode and the options.
+    """
 
     tools: ClassVar[dict[str, Tool]] = {}
 
     def __init_subclass__(cls) -> None:
-        own = {name: value.tool for name, value in vars(cls).items() if hasattr(value, "tool")}
-        cls.tools = {name: replace(one, group=cls) for name, one in (cls.tools | own).items()}
+        declared = {name: value.tool for name, value in vars(cls).items() if hasattr(value, "tool")}
+        cls.tools = {
+            name: replace(tool, group=cls) for name, tool in (cls.tools | declared).items()
+        }
 
     def __init__(self, context: ToolContext) -> None:
         self.context = context

@@ -1,4 +1,4 @@
-"""A tool as a model is told of it."""
+"""The JSON schema that describes a tool to a model."""
 
 import json
 from collections.abc import Mapping
@@ -8,7 +8,13 @@ from typing import Any
 
 @dataclass(frozen=True)
 class ToolSchema:
-    """`parameters` is a JSON schema."""
+    """A tool as it is described to a model.
+
+    Attributes:
+        name: The name by which the model calls the tool.
+        description: What the tool does, from its docstring.
+        parameters: The JSON schema of its arguments.
+    """
 
     name: str
     description: str
@@ -16,24 +22,29 @@ class ToolSchema:
 
 
 def plain_schema(schema: Mapping[str, Any]) -> dict[str, Any]:
-    """Pydantic's schema of some arguments, in the form that strict and local servers both take."""
-    parameters: dict[str, Any] = _plain(schema, schema.get("$defs", {}))
+    """Simplify pydantic's schema of a tool's arguments, for both strict and local servers.
+
+    Each argument's bounds and default are also appended to its description.
+    """
+    parameters: dict[str, Any] = _simplify(schema, schema.get("$defs", {}))
     for field in parameters["properties"].values():
-        field["description"] = f"{field.get('description') or ''} {_in_words(field)}".strip()
+        field["description"] = (
+            f"{field.get('description') or ''} {_describe_constraints(field)}".strip()
+        )
     return parameters
 
 
-def _plain(schema: Any, definitions: Mapping[str, Any]) -> Any:
-    """With no references, titles, nulls or tuples. A type that holds itself never ends."""
+def _simplify(schema: Any, definitions: Mapping[str, Any]) -> Any:
+    """Remove references, titles, nulls and tuples. A recursive type raises `RecursionError`."""
     if not isinstance(schema, dict):
         return schema
     field = {key: value for key, value in schema.items() if key not in ("title", "$defs")}
     if reference := field.pop("$ref", None):
-        return _plain(definitions[reference.rpartition("/")[2]] | field, definitions)
+        return _simplify(definitions[reference.rpartition("/")[2]] | field, definitions)
     choices = [choice for choice in field.get("anyOf", ()) if choice != {"type": "null"}]
     if len(choices) == 1:  # Optional already means that it can be left out.
         del field["anyOf"]
-        return _plain(field | choices[0] | field, definitions)
+        return _simplify(field | choices[0] | field, definitions)
     if field.get("default", ...) is None:
         del field["default"]
     if "const" in field:
@@ -41,16 +52,16 @@ def _plain(schema: Any, definitions: Mapping[str, Any]) -> Any:
     if parts := field.pop("prefixItems", None):
         field["items"] = parts[0] if parts.count(parts[0]) == len(parts) else {"anyOf": parts}
     for key in field.keys() & {"items", "additionalProperties"}:
-        field[key] = _plain(field[key], definitions)
+        field[key] = _simplify(field[key], definitions)
     for key in field.keys() & {"anyOf", "oneOf"}:
-        field[key] = [_plain(choice, definitions) for choice in field[key]]
+        field[key] = [_simplify(choice, definitions) for choice in field[key]]
     if "properties" in field:
-        field["properties"] = {k: _plain(v, definitions) for k, v in field["properties"].items()}
+        field["properties"] = {k: _simplify(v, definitions) for k, v in field["properties"].items()}
     return field
 
 
-def _in_words(field: Mapping[str, Any]) -> str:
-    """A field's bounds and default. Codex drops those keywords, and its model must know as much."""
+def _describe_constraints(field: Mapping[str, Any]) -> str:
+    """Describe a field's bounds and default in text, because Codex drops those keywords."""
     facts = []
     if "minimum" in field and "maximum" in field:
         facts.append(f"{field['minimum']:g} to {field['maximum']:g}")
@@ -59,7 +70,8 @@ def _in_words(field: Mapping[str, Any]) -> str:
     elif "maximum" in field:
         facts.append(f"at most {field['maximum']:g}")
     for key, word in (("exclusiveMinimum", "over"), ("exclusiveMaximum", "under")):
-        facts += [f"{word} {field[key]:g}"] if key in field else []
+        if key in field:
+            facts.append(f"{word} {field[key]:g}")
     if "maxItems" in field:
         exact = field.get("minItems") == field["maxItems"]
         facts.append(f"{'' if exact else 'up to '}{field['maxItems']} items")

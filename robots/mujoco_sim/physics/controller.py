@@ -14,14 +14,14 @@ class OscController:
     """Steps the physics under operational-space control, with the Euler integrator.
 
     Attributes:
-        memory: The controller's state as one vector, which a snapshot must include: the goal
+        state: The controller's state as one vector, which a snapshot must include: the goal
             position (3) and rotation (9), each finger's accumulated command, and the home posture.
     """
 
     def __init__(self, model: mujoco.MjModel, data: mujoco.MjData, arm: Arm) -> None:
         joints = len(arm.dofs)
-        self.memory = np.zeros(12 + len(arm.finger_motors) + joints)
-        pos, mat, fingers, home = np.split(self.memory, [3, 12, -joints])
+        self.state = np.zeros(12 + len(arm.finger_motors) + joints)
+        pos, mat, fingers, home = np.split(self.state, [3, 12, -joints])
         self._model = model
         self._data = data
         self._arm = arm._replace(home=home)

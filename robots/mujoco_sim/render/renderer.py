@@ -70,7 +70,7 @@ class Renderer:
         with self._hidden(others, np.arange(model.nsite)):
             return self.depth(data, camera, size)
 
-    def bodies(
+    def segmentation(
         self, data: mujoco.MjData, camera: int | Orbit, size: int
     ) -> tuple[NDArray[np.int32], Floats]:
         """Return a segmentation image and a depth image, both from one drawing.

@@ -1,1 +1,1 @@
-"""Tools that do a whole act, such as a grasp, from geometry and the robot's own sensors."""
+"""Skills: tools that do a whole manipulation, such as a grasp, from the arm's own sensors."""

@@ -1,4 +1,4 @@
-"""Skills that slide and turn things: drawers, knobs, doors, and whatever is pushed along."""
+"""Skills that slide and rotate things: drawers, knobs, doors, and objects that are pushed."""
 
 import math
 from typing import Annotated
@@ -11,54 +11,68 @@ from rpent_nb.errors import ToolError
 from rpent_nb.robots.arm.end_effector import axis_rotation, rotation_vector
 from rpent_nb.robots.tools.base import Angle, Xyz
 from rpent_nb.robots.tools.skills.base import (
-    CAREFUL,
-    CLEARANCE,
-    OFF_TARGET,
-    OPEN,
-    STANDOFF,
+    CAREFUL_SPEED,
+    CLEARANCE_M,
+    OFF_TARGET_M,
+    OPEN_WIDTH_M,
+    STANDOFF_M,
     Distance,
     SkillResult,
     SkillTools,
     Tilt,
     Width,
-    come_in,
+    approach,
 )
 from rpent_nb.robots.tools.skills.geometry import orientation
-from rpent_nb.robots.tools.skills.primitives import CLOSE, EXACT, PASSING, MotionPrimitives
+from rpent_nb.robots.tools.skills.primitives import (
+    APPROACH_TOL_M,
+    CONTACT_TOL_M,
+    WAYPOINT_TOL_M,
+    MotionPrimitives,
+)
 from rpent_nb.tools.definition import tool_method
 
 Sweep = Annotated[float, Field(ge=-2.8, le=2.8)]
 Speed = Annotated[float, Field(ge=0.1, le=1)]
 
-_ENOUGH = 0.5
-"""The share of the way that counts as done. Targets are often set past an end stop."""
-_ARC_STEP = 0.04
-_SMALLEST_DOOR = 0.03
+_MIN_DONE_FRACTION = 0.5
+"""The fraction of a motion that counts as done. Targets are often set past an end stop."""
+_ARC_STEP_M = 0.04  # The spacing of the waypoints along a door's arc.
+_MIN_DOOR_RADIUS_M = 0.03  # The least distance from the hinge to the point of contact.
 
 
-def _short(done: float, asked: float, unit: str) -> str | None:
-    if abs(done) >= _ENOUGH * abs(asked):
+def _shortfall(done: float, asked: float, unit: str) -> str | None:
+    """Return a problem message if too little of a motion was achieved, and otherwise None."""
+    if abs(done) >= _MIN_DONE_FRACTION * abs(asked):
         return None
     return f"It gave only {abs(done):.3f} of the {abs(asked):.3f} {unit}."
 
 
-def _back_off(mover: MotionPrimitives, distance: float) -> None:
-    mover.go(
-        mover.hand.position - distance * mover.rotation[:, 2], min(PASSING, distance / 2 + EXACT)
+def _back_off(primitives: MotionPrimitives, distance: float) -> None:
+    primitives.move_line(
+        primitives.end_effector.position - distance * primitives.rotation[:, 2],
+        min(WAYPOINT_TOL_M, distance / 2 + CONTACT_TOL_M),
     )
 
 
-def _slide(mover: MotionPrimitives, end: Floats, speed: float) -> tuple[float, str | None]:
-    start = mover.hand.position
-    mover.go(end, EXACT, speed)
-    moved = math.dist(start, mover.hand.position)
-    return moved, _short(moved, math.dist(start, end), "m")
+def _slide(primitives: MotionPrimitives, end: Floats, speed: float) -> tuple[float, str | None]:
+    """Move in a line to `end`. Return the metres moved, and a problem message or None."""
+    start = primitives.end_effector.position
+    primitives.move_line(end, CONTACT_TOL_M, speed)
+    moved = math.dist(start, primitives.end_effector.position)
+    return moved, _shortfall(moved, math.dist(start, end), "m")
 
 
 class MechanismTools(SkillTools):
+    """Skills for drawers, knobs and doors, and for pushing objects."""
+
     @tool_method
     def pull(
-        self, to: Xyz, speed: Speed = CAREFUL, width: Width = OPEN, standoff: Distance = 0.04
+        self,
+        to: Xyz,
+        speed: Speed = CAREFUL_SPEED,
+        width: Width = OPEN_WIDTH_M,
+        standoff: Distance = 0.04,
     ) -> SkillResult:
         """Draw what is held, such as a drawer's handle, along a line, then let go and back off.
 
@@ -70,14 +84,15 @@ class MechanismTools(SkillTools):
             width: How wide to open afterwards.
             standoff: How far to back off.
         """
-        end, mover = self.position(to, "to"), MotionPrimitives(self.context, self.arm)
-        if not mover.holding:
+        end = self.position(to, "to")
+        primitives = MotionPrimitives(self.context, self.arm)
+        if not primitives.holding:
             raise ToolError("pull needs something in the hand, and the fingers hold nothing.")
-        moved, problem = _slide(mover, end, speed)
-        problem = problem if mover.holding else "It slipped out of the fingers."
-        mover.spread(width)
-        _back_off(mover, standoff)
-        return self.outcome(mover, problem, moved_m=moved)
+        moved, problem = _slide(primitives, end, speed)
+        problem = problem if primitives.holding else "It slipped out of the fingers."
+        primitives.set_opening(width)
+        _back_off(primitives, standoff)
+        return self.outcome(primitives, problem, moved_m=moved)
 
     @tool_method
     def push(
@@ -87,9 +102,9 @@ class MechanismTools(SkillTools):
         heading: Angle = 0,
         tilt: Tilt = 0,
         width: Width = 0,
-        speed: Speed = CAREFUL,
-        standoff: Distance = STANDOFF,
-        clearance: Distance = CLEARANCE,
+        speed: Speed = CAREFUL_SPEED,
+        standoff: Distance = STANDOFF_M,
+        clearance: Distance = CLEARANCE_M,
     ) -> SkillResult:
         """Put the fingertips at a point, push along a line as far as it goes, and back off.
 
@@ -105,17 +120,16 @@ class MechanismTools(SkillTools):
             standoff: The length of the straight way in, and out again.
             clearance: How far above xyz to cross over.
         """
-        start, end, mover = (
-            self.position(xyz),
-            self.position(to, "to"),
-            MotionPrimitives(self.context, self.arm),
-        )
-        mover.spread(width)
-        moved, problem = 0.0, come_in(mover, start, orientation(heading, tilt), standoff, clearance)
+        start = self.position(xyz)
+        end = self.position(to, "to")
+        primitives = MotionPrimitives(self.context, self.arm)
+        primitives.set_opening(width)
+        moved = 0.0
+        problem = approach(primitives, start, orientation(heading, tilt), standoff, clearance)
         if not problem:
-            moved, problem = _slide(mover, end, speed)
-        _back_off(mover, standoff)
-        return self.outcome(mover, problem, moved_m=moved)
+            moved, problem = _slide(primitives, end, speed)
+        _back_off(primitives, standoff)
+        return self.outcome(primitives, problem, moved_m=moved)
 
     @tool_method
     def turn_knob(
@@ -124,9 +138,9 @@ class MechanismTools(SkillTools):
         angle: Sweep,
         heading: Angle = 0,
         tilt: Tilt = 0,
-        width: Width = OPEN,
-        standoff: Distance = STANDOFF,
-        clearance: Distance = CLEARANCE,
+        width: Width = OPEN_WIDTH_M,
+        standoff: Distance = STANDOFF_M,
+        clearance: Distance = CLEARANCE_M,
     ) -> SkillResult:
         """Grasp a knob, turn it about the fingers' own direction, let go and back off.
 
@@ -139,22 +153,26 @@ class MechanismTools(SkillTools):
             standoff: The length of the straight way in, and out again.
             clearance: How far above xyz to cross over.
         """
-        point, mover = self.position(xyz), MotionPrimitives(self.context, self.arm)
-        mover.spread(width)
-        rotation = orientation(heading, tilt, then_turn=angle)
-        turned, problem = 0.0, come_in(mover, point, rotation, standoff, clearance)
+        point = self.position(xyz)
+        primitives = MotionPrimitives(self.context, self.arm)
+        primitives.set_opening(width)
+        rotation = orientation(heading, tilt, later_rotation=angle)
+        rotated = 0.0
+        problem = approach(primitives, point, rotation, standoff, clearance)
         if not problem:
-            mover.squeeze()
-            problem = None if mover.holding else "The fingers closed on nothing."
+            primitives.squeeze()
+            problem = None if primitives.holding else "The fingers closed on nothing."
         if not problem:
-            mover.rotation = rotation @ axis_rotation(2, -angle)
-            mover.go(mover.hand.position, CLOSE, turned=True)
-            mover.rotation = mover.hand.rotation
-            turned = -rotation_vector(rotation.T @ mover.rotation)[2]
-            problem = _short(turned, angle, "rad")
-        mover.spread(width)
-        _back_off(mover, standoff)
-        return self.outcome(mover, problem, turned_rad=turned)
+            primitives.rotation = rotation @ axis_rotation(2, -angle)
+            primitives.move_line(
+                primitives.end_effector.position, APPROACH_TOL_M, wait_for_rotation=True
+            )
+            primitives.rotation = primitives.end_effector.rotation
+            rotated = -rotation_vector(rotation.T @ primitives.rotation)[2]
+            problem = _shortfall(rotated, angle, "rad")
+        primitives.set_opening(width)
+        _back_off(primitives, standoff)
+        return self.outcome(primitives, problem, turned_rad=rotated)
 
     @tool_method
     def swing_door(
@@ -164,8 +182,8 @@ class MechanismTools(SkillTools):
         xyz: Xyz | None = None,
         heading: Angle = 0,
         tilt: Tilt = 0,
-        standoff: Distance = STANDOFF,
-        clearance: Distance = CLEARANCE,
+        standoff: Distance = STANDOFF_M,
+        clearance: Distance = CLEARANCE_M,
     ) -> SkillResult:
         """Move a door round its upright hinge as far as it goes, then let go and back off.
 
@@ -181,29 +199,38 @@ class MechanismTools(SkillTools):
             standoff: The length of the straight way in, and out again.
             clearance: How far above xyz to cross over.
         """
-        axis, mover = self.position(hinge, "hinge"), MotionPrimitives(self.context, self.arm)
-        if xyz is None and not mover.holding:
+        axis = self.position(hinge, "hinge")
+        primitives = MotionPrimitives(self.context, self.arm)
+        if xyz is None and not primitives.holding:
             raise ToolError("swing_door needs xyz to push at, or a handle in the hand.")
-        start = mover.hand.position if xyz is None else self.position(xyz)
-        if (radius := math.dist(start[:2], axis[:2])) < _SMALLEST_DOOR:
-            raise ToolError(f"hinge={hinge} is under {_SMALLEST_DOOR} m from where the hand acts.")
-        turned, problem = 0.0, None
+        start = primitives.end_effector.position if xyz is None else self.position(xyz)
+        if (radius := math.dist(start[:2], axis[:2])) < _MIN_DOOR_RADIUS_M:
+            raise ToolError(
+                f"hinge={hinge} is under {_MIN_DOOR_RADIUS_M} m from where the hand acts."
+            )
+        rotated = 0.0
+        problem = None
         if xyz is not None:
-            mover.spread(0)
-            problem = come_in(mover, start, orientation(heading, tilt), standoff, clearance)
-        rotation, count = mover.rotation, math.ceil(abs(angle) * radius / _ARC_STEP)
-        for part in () if problem else np.linspace(0, angle, count + 1)[1:]:
-            if xyz is None:
-                mover.rotation = axis_rotation(2, part) @ rotation
-            place = axis + axis_rotation(2, part) @ (start - axis)
-            if mover.go(place, EXACT if part == angle else PASSING) > OFF_TARGET:
-                break
+            primitives.set_opening(0)
+            problem = approach(primitives, start, orientation(heading, tilt), standoff, clearance)
         if not problem:
-            before, after = (complex(*(end - axis)[:2]) for end in (start, mover.hand.position))
-            turned = float(np.angle(after / before))
-            problem = _short(turned, angle, "rad")
+            rotation = primitives.rotation
+            count = math.ceil(abs(angle) * radius / _ARC_STEP_M)
+            for swept in np.linspace(0, angle, count + 1)[1:]:
+                if xyz is None:
+                    primitives.rotation = axis_rotation(2, swept) @ rotation
+                waypoint = axis + axis_rotation(2, swept) @ (start - axis)
+                tol = CONTACT_TOL_M if swept == angle else WAYPOINT_TOL_M
+                if primitives.move_line(waypoint, tol) > OFF_TARGET_M:
+                    break
+            # Dividing the offsets from the hinge, as complex numbers, gives the angle between them.
+            before, after = (
+                complex(*(end - axis)[:2]) for end in (start, primitives.end_effector.position)
+            )
+            rotated = float(np.angle(after / before))
+            problem = _shortfall(rotated, angle, "rad")
         if xyz is None:
-            problem = problem if mover.holding else "It slipped out of the fingers."
-            mover.spread(OPEN)
-        _back_off(mover, standoff)
-        return self.outcome(mover, problem, turned_rad=turned)
+            problem = problem if primitives.holding else "It slipped out of the fingers."
+            primitives.set_opening(OPEN_WIDTH_M)
+        _back_off(primitives, standoff)
+        return self.outcome(primitives, problem, turned_rad=rotated)

@@ -1,4 +1,4 @@
-"""The arguments and the reply that all skills share."""
+"""The base class, argument types, defaults and output that all skills share."""
 
 from typing import Annotated, Any
 
@@ -6,7 +6,7 @@ from pydantic import Field
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.tools.base import ArmStatus, ArmTools
-from rpent_nb.robots.tools.skills.primitives import EXACT, MotionPrimitives
+from rpent_nb.robots.tools.skills.primitives import CONTACT_TOL_M, MotionPrimitives
 from rpent_nb.tools.context import StopReason
 from rpent_nb.tools.definition import Number
 
@@ -14,14 +14,24 @@ Distance = Annotated[float, Field(ge=0, le=0.6)]
 Tilt = Annotated[float, Field(ge=-2, le=2)]
 Width = Annotated[float, Field(ge=0, le=0.08)]
 
-STANDOFF, CLEARANCE, OPEN = 0.08, 0.15, 0.08
-OFF_TARGET = 0.03
-"""A hand that stops further than this from its target was blocked."""
-CAREFUL = 0.7
+STANDOFF_M = 0.08  # The default length of the straight approach and retreat.
+CLEARANCE_M = 0.15  # The default height above the target at which to cross over.
+OPEN_WIDTH_M = 0.08  # The default gripper opening.
+OFF_TARGET_M = 0.03  # An end effector that stops further than this from its target was blocked.
+CAREFUL_SPEED = 0.7  # The fraction of the full speed and force that is used near objects.
 
 
 class SkillResult(ArmStatus):
-    """How a skill ended. `problem` says why it is not `ok`."""
+    """The output of a skill: how it ended.
+
+    Attributes:
+        ok: Whether the skill did what was asked.
+        problem: What went wrong, if `ok` is false.
+        moved_m: For `pull` and `push`, how far the end effector slid.
+        turned_rad: For `turn_knob` and `swing_door`, the rotation achieved.
+        stopped_by: Why the call was cut short, if it was.
+        steps: The number of control steps taken.
+    """
 
     ok: bool
     problem: str | None = None
@@ -35,35 +45,44 @@ class SkillResult(ArmStatus):
 
 
 class SkillTools(ArmTools):
-    """Metres and radians, in the world frame."""
+    """The base class of skill groups. Arguments are in world metres and radians."""
 
     def outcome(
-        self, mover: MotionPrimitives, problem: str | None = None, **figures: Any
+        self, primitives: MotionPrimitives, problem: str | None = None, **measurements: Any
     ) -> SkillResult:
-        """The reply, for a skill that has done all that it will."""
-        if cut := self.context.cut_short:
+        """Build the output of a skill that has finished moving.
+
+        Args:
+            primitives: The object that made the skill's moves.
+            problem: What went wrong, or None.
+            **measurements: More fields of `SkillResult`, such as `moved_m`.
+        """
+        if stop_reason := self.context.cut_short:
             problem = "The motion was cut short."
         return SkillResult(
             ok=problem is None,
             problem=problem,
-            stopped_by=cut,
-            steps=mover.steps,
-            **figures,
+            stopped_by=stop_reason,
+            steps=primitives.steps,
+            **measurements,
             **self.hand_state(),
         )
 
 
-def blocked(left: float) -> str | None:
-    """The problem, if a hand that stopped this far from its target has one."""
-    if left <= OFF_TARGET:
+def blocked_message(remaining_m: float) -> str | None:
+    """Return a problem message if a move stopped too far from its target, and otherwise None."""
+    if remaining_m <= OFF_TARGET_M:
         return None
-    return f"The hand stopped {left:.3f} m short: something is in the way, or it is out of reach."
+    return (
+        f"The hand stopped {remaining_m:.3f} m short: something is in the way, or it is out of "
+        "reach."
+    )
 
 
-def come_in(
-    mover: MotionPrimitives, point: Floats, rotation: Floats, standoff: float, clearance: float
+def approach(
+    primitives: MotionPrimitives, point: Floats, rotation: Floats, standoff: float, clearance: float
 ) -> str | None:
-    """Cross over to a point, and go in along the fingers. Returns any problem."""
-    outside = point - standoff * rotation[:, 2]
-    problem = blocked(mover.travel(outside, rotation, point[2] + clearance))
-    return problem or blocked(mover.go(point, EXACT, CAREFUL))
+    """Cross over to a point and approach it along the fingers. Return a problem message or None."""
+    approach_start = point - standoff * rotation[:, 2]
+    problem = blocked_message(primitives.travel(approach_start, rotation, point[2] + clearance))
+    return problem or blocked_message(primitives.move_line(point, CONTACT_TOL_M, CAREFUL_SPEED))

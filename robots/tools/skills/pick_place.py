@@ -8,38 +8,45 @@ from rpent_nb.errors import ToolError
 from rpent_nb.robots.arm.end_effector import axis_rotation
 from rpent_nb.robots.tools.base import Angle, Xyz
 from rpent_nb.robots.tools.skills.base import (
-    CAREFUL,
-    CLEARANCE,
-    OPEN,
-    STANDOFF,
+    CAREFUL_SPEED,
+    CLEARANCE_M,
+    OPEN_WIDTH_M,
+    STANDOFF_M,
     Distance,
     SkillResult,
     SkillTools,
     Tilt,
     Width,
-    blocked,
-    come_in,
+    approach,
+    blocked_message,
 )
-from rpent_nb.robots.tools.skills.geometry import UP, direction, leaning, orientation
-from rpent_nb.robots.tools.skills.primitives import CLOSE, EXACT, PASSING, MotionPrimitives
+from rpent_nb.robots.tools.skills.geometry import UP, direction, orientation, tilt_rotation
+from rpent_nb.robots.tools.skills.primitives import (
+    APPROACH_TOL_M,
+    CONTACT_TOL_M,
+    WAYPOINT_TOL_M,
+    MotionPrimitives,
+)
 from rpent_nb.tools.definition import tool_method
 
-By = Literal["body", "rim", "handle"]
+GraspKind = Literal["body", "rim", "handle"]
 
-_LIFT = 0.06
+_DEFAULT_LIFT_M = 0.06  # The default rise after a grasp, except of a handle.
 
 
 class PickPlaceTools(SkillTools):
+    """Skills that approach, grasp and place objects."""
+
     @tool_method
     def hover(
         self,
         xyz: Xyz,
-        by: By = "body",
+        by: GraspKind = "body",
         heading: Angle = 0,
         tilt: Tilt = 0,
         radius: Distance = 0,
-        standoff: Distance = STANDOFF,
-        clearance: Distance = CLEARANCE,
+        standoff: Distance = STANDOFF_M,
+        clearance: Distance = CLEARANCE_M,
     ) -> SkillResult:
         """Go to where grasp with the same arguments would begin, for a close look by the wrist.
 
@@ -52,23 +59,25 @@ class PickPlaceTools(SkillTools):
             standoff: How far short of the point to stop.
             clearance: How far above xyz to cross over.
         """
-        point, rotation = self._pinch(xyz, by, heading, tilt, radius)
-        mover = MotionPrimitives(self.context, self.arm)
-        left = mover.travel(point - standoff * rotation[:, 2], rotation, point[2] + clearance)
-        return self.outcome(mover, blocked(left))
+        point, rotation = self._grasp_pose(xyz, by, heading, tilt, radius)
+        primitives = MotionPrimitives(self.context, self.arm)
+        remaining = primitives.travel(
+            point - standoff * rotation[:, 2], rotation, point[2] + clearance
+        )
+        return self.outcome(primitives, blocked_message(remaining))
 
     @tool_method
     def grasp(
         self,
         xyz: Xyz,
-        by: By = "body",
+        by: GraspKind = "body",
         heading: Angle = 0,
         tilt: Tilt = 0,
         radius: Distance = 0,
-        width: Width = OPEN,
+        width: Width = OPEN_WIDTH_M,
         lift: Distance | None = None,
-        standoff: Distance = STANDOFF,
-        clearance: Distance = CLEARANCE,
+        standoff: Distance = STANDOFF_M,
+        clearance: Distance = CLEARANCE_M,
     ) -> SkillResult:
         """Cross over, come in, close the fingers, lift, and check that they hold something.
 
@@ -87,22 +96,27 @@ class PickPlaceTools(SkillTools):
             standoff: The length of the straight way in.
             clearance: How far above xyz to cross over.
         """
-        point, rotation = self._pinch(xyz, by, heading, tilt, radius)
-        mover = MotionPrimitives(self.context, self.arm)
-        mover.spread(width)
-        problem = come_in(mover, point, rotation, standoff, clearance)
+        point, rotation = self._grasp_pose(xyz, by, heading, tilt, radius)
+        primitives = MotionPrimitives(self.context, self.arm)
+        primitives.set_opening(width)
+        problem = approach(primitives, point, rotation, standoff, clearance)
         if not problem:
-            mover.squeeze()
-            rise = _LIFT * (by != "handle") if lift is None else lift
-            if not mover.holding:
+            primitives.squeeze()
+            default_lift = 0.0 if by == "handle" else _DEFAULT_LIFT_M
+            rise = default_lift if lift is None else lift
+            if not primitives.holding:
                 problem = "The fingers closed on nothing."
             elif rise:
-                mover.go(mover.hand.position + rise * UP, min(PASSING, rise / 3))
-                problem = None if mover.holding else "It slipped out as the hand rose."
+                primitives.move_line(
+                    primitives.end_effector.position + rise * UP, min(WAYPOINT_TOL_M, rise / 3)
+                )
+                problem = None if primitives.holding else "It slipped out as the hand rose."
         if problem:
-            mover.spread(width)
-            mover.go(mover.hand.position - standoff * rotation[:, 2], CLOSE)
-        return self.outcome(mover, problem)
+            primitives.set_opening(width)
+            primitives.move_line(
+                primitives.end_effector.position - standoff * rotation[:, 2], APPROACH_TOL_M
+            )
+        return self.outcome(primitives, problem)
 
     @tool_method
     def place(
@@ -112,9 +126,9 @@ class PickPlaceTools(SkillTools):
         heading: Angle = 0,
         tip: Tilt = 0,
         tilt: Tilt = 0,
-        width: Width = OPEN,
-        standoff: Distance = STANDOFF,
-        clearance: Distance = CLEARANCE,
+        width: Width = OPEN_WIDTH_M,
+        standoff: Distance = STANDOFF_M,
+        clearance: Distance = CLEARANCE_M,
     ) -> SkillResult:
         """Carry what is held over, lower it until it arrives or touches, let go, and back off.
 
@@ -130,24 +144,28 @@ class PickPlaceTools(SkillTools):
             standoff: The length of the straight way in, and out again.
             clearance: How far above xyz to cross over.
         """
-        point, mover = self.position(xyz), MotionPrimitives(self.context, self.arm)
-        if not mover.holding:
+        point = self.position(xyz)
+        primitives = MotionPrimitives(self.context, self.arm)
+        if not primitives.holding:
             raise ToolError("place needs something in the hand, and the fingers hold nothing.")
-        rotation = leaning(heading, tip) @ axis_rotation(2, turn) @ mover.rotation
-        way_in = standoff * direction(heading, tilt)
-        problem = blocked(mover.travel(point - way_in, rotation, point[2] + clearance))
-        if mover.holding and not problem:
-            problem = blocked(mover.go(point, EXACT, CAREFUL))
-        elif not mover.holding:
+        rotation = tilt_rotation(heading, tip) @ axis_rotation(2, turn) @ primitives.rotation
+        approach_offset = standoff * direction(heading, tilt)
+        problem = blocked_message(
+            primitives.travel(point - approach_offset, rotation, point[2] + clearance)
+        )
+        if primitives.holding and not problem:
+            problem = blocked_message(primitives.move_line(point, CONTACT_TOL_M, CAREFUL_SPEED))
+        elif not primitives.holding:
             problem = "It fell on the way."
         if not problem:
-            mover.spread(width)
-            mover.go(mover.hand.position - way_in, PASSING)
-        return self.outcome(mover, problem)
+            primitives.set_opening(width)
+            primitives.move_line(primitives.end_effector.position - approach_offset, WAYPOINT_TOL_M)
+        return self.outcome(primitives, problem)
 
-    def _pinch(
-        self, xyz: list[float], by: By, heading: float, tilt: float, radius: float
+    def _grasp_pose(
+        self, xyz: list[float], by: GraspKind, heading: float, tilt: float, radius: float
     ) -> tuple[Floats, Floats]:
+        """Return the point at which the fingers meet, and the end effector's rotation matrix."""
         if (by == "rim") != (radius > 0):
             raise ToolError(f'radius={radius} and by="{by}": a rim needs a radius, and only a rim.')
         point = self.position(xyz) - radius * direction(heading)

@@ -1,4 +1,4 @@
-"""The moves that skills are made of. They read the hand's pose and opening, and nothing else."""
+"""The motion primitives that skills are built from. They read only the end effector's state."""
 
 import math
 from collections.abc import Iterator
@@ -6,32 +6,38 @@ from collections.abc import Iterator
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
-from rpent_nb.robots.arm.end_effector import EMPTY, EndEffectorState
+from rpent_nb.robots.arm.end_effector import EMPTY_OPENING_M, EndEffectorState
 from rpent_nb.robots.arm.interface import ArmInterface
 from rpent_nb.robots.tools.cartesian_servo import Target, servo
 from rpent_nb.robots.tools.skills.geometry import UP
 from rpent_nb.tools.context import ToolContext
 
-PASSING, CLOSE, EXACT = 0.025, 0.008, 0.003
-"""How near counts as arrived: at a corner of a path, before going in, and at the object."""
+WAYPOINT_TOL_M = 0.025  # The position tolerance at a corner of a path.
+APPROACH_TOL_M = 0.008  # The position tolerance just before the final approach.
+CONTACT_TOL_M = 0.003  # The position tolerance at the object.
 
-_FULL_PUSH = 0.032
-"""The error that gives the strongest action. Any less, and the hand overshoots."""
-_TURN_RATE, _TURNED, _ANY_TURN = 0.125, 0.04, math.pi
-_MAX_STEPS, _MAX_FINGER_STEPS = 150, 25
-_FINGERS_STILL = 0.0005
-_FINGER_LAG = 2.0
-"""After the command stops changing, the fingers go on for about this many steps' travel."""
-_FINGER_START = 4
-"""The steps in which a command that was squeezing hard may not yet move the fingers."""
+_SATURATION_ERROR_M = 0.032
+"""The position error that gives the strongest action. With a smaller value, the arm overshoots."""
+_ROTATION_RAD_PER_STEP = 0.125
+_ROTATION_TOL_RAD = 0.04  # The orientation tolerance of a move that waits for its rotation.
+_ANY_ROTATION_RAD = math.pi  # A tolerance that every orientation meets.
+_MAX_STEPS = 150
+_MAX_FINGER_STEPS = 25
+_FINGERS_STILL_M = 0.0005  # Fingers whose opening changes less than this in a step have stopped.
+_FINGER_LAG_STEPS = 2.0
+"""After the command stops changing, the fingers coast for about this many steps' travel."""
+_FINGER_START_STEPS = 4
+"""After a hard squeeze, a new command may take this many steps to start moving the fingers."""
 
 
 class MotionPrimitives:
-    """Moves the hand during one call. Once the call is cut short, its methods do nothing.
+    """Moves the end effector and the gripper during one tool call.
+
+    Once the call is cut short, its methods no longer move anything.
 
     Attributes:
-        rotation: The orientation that moves hold.
-        grip: The gripper command that moves keep.
+        rotation: The orientation to hold during moves. Shape (3, 3).
+        grip: The gripper command to keep during moves.
     """
 
     def __init__(self, context: ToolContext, arm: ArmInterface) -> None:
@@ -39,79 +45,109 @@ class MotionPrimitives:
         self._context = context
         self._arm = arm
         self._first_step = context.episode.steps
-        self.rotation, self.grip = self.hand.rotation, self.hand.grip
+        self.rotation = self.end_effector.rotation
+        self.grip = self.end_effector.grip
 
     @property
-    def hand(self) -> EndEffectorState:
+    def end_effector(self) -> EndEffectorState:
+        """The end effector's present state."""
         return self._arm.end_effector()
 
     @property
     def steps(self) -> int:
-        """How many it has taken."""
+        """The number of control steps taken since this object was created."""
         return self._context.episode.steps - self._first_step
 
     @property
     def holding(self) -> bool:
-        """Whether something keeps the closing fingers apart."""
-        return self.grip > 0 and self.hand.opening > EMPTY
+        """Whether the gripper is commanded to close and an object keeps the fingers apart."""
+        return self.grip > 0 and self.end_effector.opening > EMPTY_OPENING_M
 
-    def go(self, place: Floats, tol: float, speed: float = 1.0, *, turned: bool = False) -> float:
-        """Follow a straight line, and return the metres that are left when the hand stops.
+    def move_line(
+        self, position: Floats, tol: float, speed: float = 1.0, *, wait_for_rotation: bool = False
+    ) -> float:
+        """Move along a straight line, and return the distance that remains, in metres.
 
         Args:
-            place: The line's end.
-            tol: How near counts as arrived.
-            speed: The share of the full speed and force.
-            turned: Whether to wait for the orientation too.
+            position: The end of the line, in world metres.
+            tol: The distance that counts as arrived, in metres.
+            speed: The fraction of the full speed and force.
+            wait_for_rotation: Whether the orientation must be reached too.
         """
-        line = place - self.hand.position
-        along = line / length if (length := math.hypot(*line)) > PASSING else None
-        turn_tol, clip = _TURNED if turned else _ANY_TURN, speed * _FULL_PUSH
-        target = Target(place, self.rotation, tol, turn_tol, clip, _FULL_PUSH, _TURN_RATE, along)
+        line = position - self.end_effector.position
+        along = line / length if (length := math.hypot(*line)) > WAYPOINT_TOL_M else None
+        rotation_tol = _ROTATION_TOL_RAD if wait_for_rotation else _ANY_ROTATION_RAD
+        clip = speed * _SATURATION_ERROR_M
+        target = Target(
+            position,
+            self.rotation,
+            tol,
+            rotation_tol,
+            clip,
+            _SATURATION_ERROR_M,
+            _ROTATION_RAD_PER_STEP,
+            along,
+        )
         if self._may_move():
             servo(self._context, self._arm, target, self.grip, _MAX_STEPS)
-        return math.dist(place, self.hand.position)
+        return math.dist(position, self.end_effector.position)
 
-    def travel(self, place: Floats, rotation: Floats, height: float) -> float:
-        """Go up to a height, across while turning, and down. Returns the metres that are left."""
-        here, height = self.hand.position, max(height, place[2])
-        if math.dist(here[:2], place[:2]) > PASSING:
-            if here[2] < height - PASSING:
-                self.go(here + UP * (height - here[2]), PASSING)
+    def travel(self, position: Floats, rotation: Floats, height: float) -> float:
+        """Rise to `height`, cross over while rotating, and descend to `position`.
+
+        Returns:
+            The distance that remains, in metres.
+        """
+        here = self.end_effector.position
+        height = max(height, position[2])
+        if math.dist(here[:2], position[:2]) > WAYPOINT_TOL_M:
+            if here[2] < height - WAYPOINT_TOL_M:
+                self.move_line(here + UP * (height - here[2]), WAYPOINT_TOL_M)
             self.rotation = rotation
-            if height > place[2] + PASSING:
-                self.go(place + UP * (height - place[2]), 2 * CLOSE, turned=True)
+            if height > position[2] + WAYPOINT_TOL_M:
+                self.move_line(
+                    position + UP * (height - position[2]),
+                    2 * APPROACH_TOL_M,
+                    wait_for_rotation=True,
+                )
         self.rotation = rotation
-        return self.go(place, CLOSE, turned=True)
+        return self.move_line(position, APPROACH_TOL_M, wait_for_rotation=True)
 
     def squeeze(self) -> None:
         """Close the fingers until they stop."""
-        for index, (opening, change) in enumerate(self._work_fingers(1)):
-            may_be_empty = EMPTY - _FINGERS_STILL / 5 < opening < 2 * EMPTY  # The pads meet slowly.
-            if index >= _FINGER_START and abs(change) < _FINGERS_STILL and not may_be_empty:
+        for index, (opening, change) in enumerate(self._drive_gripper(1)):
+            # The pads meet slowly, so nearly shut fingers may look still while they are closing.
+            may_be_empty = EMPTY_OPENING_M - _FINGERS_STILL_M / 5 < opening < 2 * EMPTY_OPENING_M
+            if index >= _FINGER_START_STEPS and abs(change) < _FINGERS_STILL_M and not may_be_empty:
                 return
 
-    def spread(self, width: float) -> None:
-        """Bring the fingers to about a width, and leave them there."""
+    def set_opening(self, width: float) -> None:
+        """Open or close the fingers to about `width` metres, and hold them there."""
         widest = self._arm.spec.max_opening
-        gap, grip = min(width, widest) - self.hand.opening, 0.0
-        if width >= widest or width <= EMPTY:
-            grip = -1.0 if width > EMPTY else 1.0
-        if abs(gap) > CLOSE / 2:
-            for index, (opening, change) in enumerate(self._work_fingers(-math.copysign(1, gap))):
-                left = (width - opening - _FINGER_LAG * change) * math.copysign(1, gap)
-                if left < CLOSE / 2 or (index > 2 * _FINGER_START and abs(change) < _FINGERS_STILL):
+        gap = min(width, widest) - self.end_effector.opening
+        grip = 0.0
+        if width >= widest or width <= EMPTY_OPENING_M:
+            grip = -1.0 if width > EMPTY_OPENING_M else 1.0
+        if abs(gap) > APPROACH_TOL_M / 2:
+            for index, (opening, change) in enumerate(self._drive_gripper(-math.copysign(1, gap))):
+                remaining = (width - opening - _FINGER_LAG_STEPS * change) * math.copysign(1, gap)
+                if remaining < APPROACH_TOL_M / 2 or (
+                    index > 2 * _FINGER_START_STEPS and abs(change) < _FINGERS_STILL_M
+                ):
                     break
         self.grip = grip
 
-    def _work_fingers(self, grip: float) -> Iterator[tuple[float, float]]:
-        """Hold the hand still, and give the opening and its change after each step."""
-        self.grip, before = grip, self.hand
-        place = before.position
-        for _ in self._context.steps(_MAX_FINGER_STEPS) if self._may_move() else ():
-            drift = np.clip((place - before.position) / _FULL_PUSH, -1, 1)
+    def _drive_gripper(self, grip: float) -> Iterator[tuple[float, float]]:
+        """Command the gripper in place, yielding the opening and its change after each step."""
+        self.grip = grip
+        before = self.end_effector
+        position = before.position
+        if not self._may_move():
+            return
+        for _ in self._context.steps(_MAX_FINGER_STEPS):
+            drift = np.clip((position - before.position) / _SATURATION_ERROR_M, -1, 1)
             self._context.step(self._arm.action(drift, np.zeros(3), grip))
-            now = self.hand
+            now = self.end_effector
             yield now.opening, now.opening - before.opening
             before = now
 
