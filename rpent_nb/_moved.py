@@ -7,7 +7,7 @@ are looked up in the new place on first use. New code imports from the new place
 import importlib
 import sys
 from collections.abc import Callable
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
@@ -134,13 +134,19 @@ def forward(module_name: str) -> Callable[[str], Any]:
         if name == "__all__":
             return _public_names(old)
         module, _, new_name = MOVED.get(f"{old}:{name}", MOVED[old]).partition(":")
-        if not name.startswith("__"):
+        if not name.startswith("__") and not _is_submodule(module_name, name):
             members = vars(importlib.import_module(_PACKAGE + module))
             if (new_name or name) in members:
                 return members[new_name or name]
         raise AttributeError(f"module {module_name!r} has no attribute {name!r}")
 
     return get_attribute
+
+
+def _is_submodule(module_name: str, name: str) -> bool:
+    """Return whether a package has such a module. `from package import name` then imports it."""
+    folders = vars(sys.modules[module_name]).get("__path__")
+    return bool(folders and PathFinder.find_spec(name, folders))
 
 
 def _public_names(old: str) -> list[str]:

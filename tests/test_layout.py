@@ -75,3 +75,9 @@ def test_the_lock_names_no_registry():
     assert not re.search(
         r"https?://|--index|--find-links", (ROOT / "requirements.lock").read_text()
     )
+
+
+@pytest.mark.parametrize("name", ["Run", "SavedRun", "Planner", "Robot", "Robo", "sweep"])
+def test_any_public_name_can_be_the_first_that_is_imported(name):
+    done = run_process(sys.executable, "-c", f"from rpent_nb import {name}")
+    assert done.returncode == 0, done.stderr

@@ -10,10 +10,9 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Protocol, TypeAlias, runtime_checkable
 
 from rpent_nb._util.arrays import Floats, Image
+from rpent_nb.config.types import Quality as Quality
 from rpent_nb.env.camera import Orbit, PinholeCamera, RgbdImage, scaled_shape
 
-Quality: TypeAlias = Literal["fast", "exact", "draft"]
-"""How to draw: `exact` gives the benchmark's pixels, `fast` is lighter, and `draft` more so."""
 Edits: TypeAlias = Mapping[str, float]
 """Edited numbers by their path, which is written as in Python: `model.geom_friction[12, 0]`."""
 EDIT_PATH = re.compile(
