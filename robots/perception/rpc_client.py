@@ -1,11 +1,9 @@
 """A client for RPent's model services: JSON by `POST /call`, with arrays in base64."""
 
 import base64
-import http.client
 import json
 import threading
 import time
-import urllib.request
 from collections.abc import Callable, Sequence
 from concurrent import futures
 from typing import Any, TypeAlias, TypeVar
@@ -15,7 +13,7 @@ import numpy as np
 
 from rpent_nb._util import redaction
 from rpent_nb._util.sanitize import printable
-from rpent_nb.config.model_endpoint import is_local
+from rpent_nb.config.model_endpoint import proxy_for
 from rpent_nb.errors import ToolError, format_error
 
 T = TypeVar("T")
@@ -131,26 +129,30 @@ class RpcClient:
         return reply
 
     def _post(self, body: bytes) -> tuple[int, bytes]:
+        """Send a request, and return the reply's status and body."""
+        import httpx2  # It is slow to import, and most runs use no service.
+
         parts = urlsplit(self._url)
         address = parts._replace(netloc=parts.netloc.rpartition("@")[2], path=f"{parts.path}/call")
-        request = urllib.request.Request(address.geturl(), body)
-        request.add_header("Content-Type", "application/json")
+        # Uncompressed, so that the limit on a reply's size holds for what is kept in memory.
+        headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
         if token := redaction.basic_token(self._url):
-            request.add_header("Authorization", f"Basic {token}")
-        # No handler for redirects: images and credentials go only where the user said.
-        opener = urllib.request.OpenerDirector()
-        opener.add_handler(urllib.request.ProxyHandler({} if is_local(self._url) else None))
-        opener.add_handler(urllib.request.HTTPHandler())
-        if parts.scheme == "https":
-            opener.add_handler(urllib.request.HTTPSHandler())
-        opener.add_handler(urllib.request.UnknownHandler())
+            headers["Authorization"] = f"Basic {token}"
+        raw = bytearray()
         try:
-            # `wait_for` gives up first. This limit ends the thread that it leaves behind.
-            with opener.open(request, timeout=self._timeout_s + 1) as response:
-                status, raw = response.status, response.read(MAX_REPLY_BYTES + 1)
-        except (OSError, http.client.HTTPException) as error:
-            reason = getattr(error, "reason", None) or format_error(error)
-            raise self.error("can't be reached", reason) from None
+            transport = httpx2.HTTPTransport(proxy=proxy_for(self._url))
+            # `wait_for` gives up first, and this timeout ends the thread that it leaves behind.
+            # Redirects are not followed: images and credentials go only where the user said.
+            with (
+                httpx2.Client(transport=transport, timeout=self._timeout_s + 1) as client,
+                client.stream("POST", address.geturl(), content=body, headers=headers) as response,
+            ):
+                for chunk in response.iter_raw():
+                    raw += chunk
+                    if len(raw) > MAX_REPLY_BYTES:
+                        break
+        except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
+            raise self.error("can't be reached", str(error) or format_error(error)) from None
         if len(raw) > MAX_REPLY_BYTES:
             raise self.error("sent too much", f"the limit is {MAX_REPLY_BYTES:,} bytes")
-        return status, raw
+        return response.status_code, bytes(raw)

@@ -18,7 +18,7 @@ from rpent_nb.errors import UsageError, unknown_name_message
 SandboxLevel = Literal["bubblewrap", "landlock", "seatbelt", "none"]
 """The ways to confine code, strongest first."""
 Quality = Literal["fast", "exact", "draft"]
-"""The levels of rendering quality, which `rpent video --quality` chooses from."""
+"""How to draw: `exact` gives the benchmark's pixels, `fast` is lighter, and `draft` more so."""
 MIN_IMAGE_SIZE = 32  # Pixels a side.
 MAX_IMAGE_SIZE = 2048  # Pixels a side.
 IN_A_FILE = re.compile(r"\.py(:\w+)?$")

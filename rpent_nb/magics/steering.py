@@ -49,7 +49,7 @@ class Steering:
         return result
 
     def play(self, session: str | None = None, **keywords: Any) -> Result:
-        """The same, in code mode: the model writes Python against `robo`."""
+        """Run a planner in code mode: the model writes Python against `robo`."""
         given = (
             {}
             if self._opens_new_session(session, keywords)
