@@ -77,7 +77,8 @@ def test_the_step_limit_cuts_a_motion(session):
     assert session.trace[-1].result.data["stopped_by"] == "episode_steps"
 
 
-def test_a_blocked_planner_times_out_and_can_call_no_more(session):
+def test_a_blocked_planner_times_out_and_can_call_no_more(session, monkeypatch):
+    monkeypatch.setattr("rpent_nb.runner.supervisor._GRACE_S", 0.1)
     free, seen = threading.Event(), []
 
     def body(toolkit):
