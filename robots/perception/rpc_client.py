@@ -1,7 +1,9 @@
 """A client for RPent's model services: JSON by `POST /call`, with arrays in base64."""
 
 import base64
+import functools
 import json
+import ssl
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -75,6 +77,12 @@ def _decode_array(value: dict[str, Any]) -> Any:
     return np.frombuffer(data, kind).reshape(value.get("shape", -1))
 
 
+@functools.cache
+def _tls_context() -> ssl.SSLContext:
+    """Load the system's certificates once. A VLA is asked many times a second."""
+    return ssl.create_default_context()
+
+
 class RpcClient:
     """A client for one model server.
 
@@ -140,7 +148,7 @@ class RpcClient:
             headers["Authorization"] = f"Basic {token}"
         raw = bytearray()
         try:
-            transport = httpx2.HTTPTransport(proxy=proxy_for(self._url))
+            transport = httpx2.HTTPTransport(verify=_tls_context(), proxy=proxy_for(self._url))
             # `wait_for` gives up first, and this timeout ends the thread that it leaves behind.
             # Redirects are not followed: images and credentials go only where the user said.
             with (

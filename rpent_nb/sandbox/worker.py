@@ -92,6 +92,7 @@ class Printer(io.TextIOBase):
         return len(text)
 
     def fileno(self) -> int:
+        """Return the descriptor of standard output, for libraries that ask for one."""
         return 1
 
 
