@@ -10,11 +10,12 @@ import rpent_nb as rp
 from rpent_nb._util.sanitize import printable
 from rpent_nb.cli import main
 from rpent_nb.testing import Reply, ScriptedServer, known_episode
-from tests.helpers import KNOWN_FLAGS, RPENT, all_bytes, run_process, server_flags, wait_until
+from tests.helpers import KNOWN_FLAGS, RPENT, STUB_FLAGS, all_bytes, run_process, server_flags, wait_until
 
 FLASH = ["--planner", "flash"]
 
 
+@pytest.mark.slow
 def test_the_demo():
     done = run_process(RPENT, *FLASH, *KNOWN_FLAGS)
     assert (done.returncode, done.stderr) == (0, "")
@@ -31,8 +32,8 @@ def test_the_demo():
         ("api", "anthropic:x", "ANTHROPIC"),
         ("api", "openai:x", "OPENAI"),
         ("api", "openai-chat:x", "OPENAI"),
-        ("claude_code", "sonnet", "ANTHROPIC"),
-        ("codex", "gpt-5.5", "CODEX"),
+        pytest.param("claude_code", "sonnet", "ANTHROPIC", marks=pytest.mark.slow),
+        pytest.param("codex", "gpt-5.5", "CODEX", marks=pytest.mark.slow),
     ],
 )
 def test_each_online_planner_solves_the_task(planner, model, provider, monkeypatch, capfd):
@@ -40,7 +41,7 @@ def test_each_online_planner_solves_the_task(planner, model, provider, monkeypat
         monkeypatch.setenv(f"{provider}_BASE_URL", server.url)
         monkeypatch.setenv(f"{provider}_API_KEY", server.api_key)
         flags = ["--planner", planner, "--model", model, "--output-dir", "run"]
-        status = main([*flags, *KNOWN_FLAGS])
+        status = main([*flags, *STUB_FLAGS])
     assert (status, capfd.readouterr().err) == (0, "")
     assert rp.load("run").result.environment_success
     assert [len(request.images) for request in server.requests] == list(range(2, 18, 2))
@@ -48,7 +49,7 @@ def test_each_online_planner_solves_the_task(planner, model, provider, monkeypat
 
 
 @pytest.mark.parametrize(
-    ("words", "message"),
+    ("arguments", "message"),
     [
         (["--suite", "libero_objet"], "Did you mean libero_object? Choose from: libero_10,"),
         (["--suite", "libero_goal", "--task", "12"], "No task 12 in libero_goal: tasks are 0-9."),
@@ -72,12 +73,12 @@ def test_each_online_planner_solves_the_task(planner, model, provider, monkeypat
         (["verify", "nowhere"], "not a run directory"),
     ],
 )
-def test_bad_usage_is_one_line_before_the_scene_loads(words, message, capsys, monkeypatch):
+def test_bad_usage_is_one_line_before_the_scene_loads(arguments, message, capsys, monkeypatch):
     monkeypatch.delattr("rpent_nb.robots.arm_robot.ArmRobot.load")
     Path("file").touch()
     Path("taken").mkdir()
     Path("taken/result.json").write_text("kept")
-    assert main(words) == 2
+    assert main(arguments) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert "sk-secret" not in line
@@ -87,7 +88,7 @@ def test_bad_usage_is_one_line_before_the_scene_loads(words, message, capsys, mo
 
 def test_a_provider_error_exits_1_and_leaves_a_run(capsys):
     with ScriptedServer([*known_episode()[:2], Reply("No such model.", status=404)]) as server:
-        status = main([*KNOWN_FLAGS, *server_flags(server), "--output-dir", "run", "--plan", "p"])
+        status = main([*STUB_FLAGS, *server_flags(server), "--output-dir", "run", "--plan", "p"])
     warning, error = capsys.readouterr().err.splitlines()
     assert warning == "rpent: warning: The api planner ignores --plan."
     assert "HTTP 404" in error
@@ -98,11 +99,18 @@ def test_a_provider_error_exits_1_and_leaves_a_run(capsys):
 @pytest.mark.parametrize(
     ("kill", "status", "reason"), [(signal.SIGINT, 130, "stopped"), (signal.SIGKILL, -9, None)]
 )
-@pytest.mark.parametrize("calls", [0, 3], ids=["while loading", "in mid-run"])
-def test_a_signal_leaves_a_run_that_opens(kill, status, reason, calls):
+@pytest.mark.parametrize(
+    ("episode", "calls"),
+    [
+        # The stub loads too quickly for a signal to arrive meanwhile.
+        pytest.param(KNOWN_FLAGS, 0, id="while loading", marks=pytest.mark.slow),
+        pytest.param(STUB_FLAGS, 3, id="in mid-run"),
+    ],
+)
+def test_a_signal_leaves_a_run_that_opens(kill, status, reason, episode, calls):
     with ScriptedServer([*known_episode()[:3], Reply(delay_s=120)]) as server:
-        words = [RPENT, *KNOWN_FLAGS, *server_flags(server), "--output-dir", "run"]
-        with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        arguments = [RPENT, *episode, *server_flags(server), "--output-dir", "run"]
+        with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
             wait_until(
                 lambda: len(server.requests) == 4 if calls else Path("run/result.json").exists()
             )
@@ -120,8 +128,8 @@ def test_a_signal_leaves_a_run_that_opens(kill, status, reason, calls):
 def test_tasks_and_tools(capsys):
     assert main(["tasks"]) == 0
     assert "libero_object_swap" in capsys.readouterr().out
-    for words in (["libero_goal"], ["--suite", "libero_goal"]):
-        assert main(["tasks", *words]) == 0
+    for arguments in (["libero_goal"], ["--suite", "libero_goal"]):
+        assert main(["tasks", *arguments]) == 0
         assert " 7  turn on the stove" in capsys.readouterr().out
     assert main(["tools", "--json"]) == 0
     names = [schema["name"] for schema in json.loads(capsys.readouterr().out)]
@@ -137,12 +145,12 @@ def test_help_lists_the_commands_and_the_flags():
     assert "--cerebrum-timeout-s" in done.stdout
 
 
-def test_a_models_words_cannot_drive_the_terminal():
+def test_a_models_message_cannot_drive_the_terminal():
     assert printable("a\x1b[2Jb\nc\x07") == "a?[2Jb c?"
 
 
 def test_text_that_the_locale_lacks_is_escaped():
     done = run_process(
-        RPENT, "prompts", *KNOWN_FLAGS, "--user-prompt", "Zo\u00eb", PYTHONIOENCODING="ascii"
+        RPENT, "prompts", *STUB_FLAGS, "--user-prompt", "Zo\u00eb", PYTHONIOENCODING="ascii"
     )
     assert done.stdout.endswith("Zo\\xeb\n")

@@ -4,9 +4,9 @@ import pexpect
 
 import rpent_nb as rp
 from rpent_nb.testing import Reply, ScriptedServer
-from tests.helpers import FINISH, KNOWN_FLAGS, LOOK, RPENT, server_flags, wait_until
+from tests.helpers import FINISH, STUB_FLAGS, LOOK, RPENT, server_flags, wait_until
 
-WORDS = [*KNOWN_FLAGS, "--interactive", "--no-images", "--output-dir", "run"]
+FLAGS = [*STUB_FLAGS, "--interactive", "--no-images", "--output-dir", "run"]
 
 
 def test_typing_in_a_terminal_steers_and_no_time_limit_applies():
@@ -14,8 +14,8 @@ def test_typing_in_a_terminal_steers_and_no_time_limit_applies():
         return FINISH if "go lëft" in request.user_texts else Reply(calls=LOOK.calls, delay_s=0.3)
 
     with ScriptedServer(script) as server:
-        words = [*WORDS, *server_flags(server), "--planner-timeout-s", "0.01"]
-        with pexpect.spawn(RPENT, words, encoding="utf-8", timeout=120) as terminal:
+        arguments = [*FLAGS, *server_flags(server), "--planner-timeout-s", "0.01"]
+        with pexpect.spawn(RPENT, arguments, encoding="utf-8", timeout=120) as terminal:
             terminal.expect("view_env_state")
             terminal.sendline("/hlep")
             terminal.expect("Type a line")
@@ -28,8 +28,8 @@ def test_typing_in_a_terminal_steers_and_no_time_limit_applies():
 
 def test_a_pipe_steers_and_stops():
     with ScriptedServer(lambda _: Reply(calls=LOOK.calls, delay_s=0.3)) as server:
-        words = [RPENT, *WORDS, *server_flags(server)]
-        with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        arguments = [RPENT, *FLAGS, *server_flags(server)]
+        with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
             process.stdin.write(b"\xef\xbb\xbfgo left\r\n\r\n")
             process.stdin.flush()
             wait_until(lambda: server.requests and "go left" in server.requests[-1].user_texts)

@@ -17,6 +17,8 @@ import pytest
 from tests.helpers import ROOT, read_json, run_process, wait_until, write
 from tests.install import ways
 
+pytestmark = pytest.mark.slow
+
 FIRST = "01_quickstart.ipynb"
 PARTS = ("notebooks", "planners", "robots", "widgets")
 LEFT_BY_USE = [

@@ -9,10 +9,11 @@ from jupyter_client.manager import run_kernel
 from rpent_nb.magics.line import split
 from rpent_nb.testing import Reply, ScriptedServer, known_episode
 from tests import helpers
-from tests.helpers import KNOWN_FLAGS
+from tests.helpers import KNOWN_FLAGS, STUB_FLAGS
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
-EPISODE = " ".join(KNOWN_FLAGS)
+LIBERO_EPISODE = " ".join(KNOWN_FLAGS)
+STUB_EPISODE = " ".join(STUB_FLAGS)
 
 
 def execute(*sources):
@@ -30,6 +31,7 @@ def printed(cell):
     return "".join(output.get("text", "") for output in cell.outputs)
 
 
+@pytest.mark.slow
 def test_run_and_check_in_a_real_kernel(monkeypatch):
     coded = [helpers.cell("x = 6"), helpers.cell(helpers.known_code()), helpers.FINISH]
     with ScriptedServer([*[Reply("OK"), *known_episode()] * 3, *coded]) as server:
@@ -38,7 +40,7 @@ def test_run_and_check_in_a_real_kernel(monkeypatch):
         runs = [
             f"planner, model = {choice}\n"
             f"found = %rpent check {flags}\n"
-            f"result = %rpent run {EPISODE} {flags}\n"
+            f"result = %rpent run {STUB_EPISODE} {flags}\n"
             "print(found.reply, result.verdict, len(rpent_session.trace))"
             for choice in [("api", "openai-chat:x"), ("claude_code", "x"), ("codex", "gpt-5.5")]
         ]
@@ -64,6 +66,7 @@ def test_run_and_check_in_a_real_kernel(monkeypatch):
     assert server.api_key not in json.dumps(cells)
 
 
+@pytest.mark.slow
 def test_bad_usage_is_one_line_and_the_kernel_lives():
     lines = [
         "run --suite libero_goal --task 12",
@@ -92,10 +95,11 @@ def test_bad_usage_is_one_line_and_the_kernel_lives():
     assert len(raised.outputs[0]["traceback"]) == 1
 
 
+@pytest.mark.slow
 def test_a_run_is_stepped_by_magics():
     notebook = execute_notebook(
         f"folder = 'my runs/it\\'s'\n"
-        f"%rpent start {EPISODE} --planner flash --paused --output-dir $folder",
+        f"%rpent start {LIBERO_EPISODE} --planner flash --paused --output-dir $folder",
         "%rpent step",
         "n = 2\n%rpent step $n",
         "%rpent say don't drop it, {n} times\n"
@@ -125,7 +129,7 @@ VARIABLES = {"n": 3, "text": 'it\'s "a b" $n', "flags": "--task 1 --seed '2'", "
 
 
 @pytest.mark.parametrize(
-    ("line", "words"),
+    ("line", "arguments"),
     [
         ("step $n", ["step", "3"]),
         ("run --output-dir runs/${n}x-{n + 1}", ["run", "--output-dir", "runs/3x-4"]),
@@ -140,10 +144,11 @@ VARIABLES = {"n": 3, "text": 'it\'s "a b" $n', "flags": "--task 1 --seed '2'", "
         ("say --help", ["say", "--help"]),
     ],
 )
-def test_a_variable_stays_what_it_is(line, words):
-    assert split(line, VARIABLES) == words
+def test_a_variable_stays_what_it_is(line, arguments):
+    assert split(line, VARIABLES) == arguments
 
 
+@pytest.mark.slow
 def test_tab_completes_commands_flags_and_values():
     cases = {
         "%rpent st": ["start", "step", "stop"],

@@ -45,6 +45,7 @@ Some output.
 """
 
 
+@pytest.mark.slow
 def test_steps_share_their_state_and_each_failure_is_found(tmp_path_factory, monkeypatch):
     with pytest.warns(UserWarning, match="Not run. It needs a GPU"):
         problems = follow(write("a.md", PAGE), tmp_path_factory.mktemp("steps"), monkeypatch)

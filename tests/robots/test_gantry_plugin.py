@@ -3,11 +3,14 @@
 import os
 import sys
 
+import pytest
+
 from tests.helpers import ROOT, RPENT, read_json, run_process, write
 from tests.install import ways
 from tests.manual.blocks import steps
 
 
+@pytest.mark.slow
 def test_a_small_package_adds_a_robot_and_a_planner(tmp_path, monkeypatch):
     page = (ROOT / "docs/add-a-robot.md").read_text()
     files = {step.name: step.text for step in steps(page) if step.kind == "file"}

@@ -24,13 +24,13 @@ def made(session, tmp_path):
     source = run(session, [FINISH], model="claude-opus-4-8", no_images=True)[0].output_dir
 
     def make(**letters):
-        suite, store = "libero_object_swap", Store(tmp_path / "made")
+        suite, store = "stub_basket", Store(tmp_path / "made")
         configs = {
-            name: Configuration(options={}, episodes={suite: {2: list(range(len(endings)))}})
+            name: Configuration(options={}, episodes={suite: {0: list(range(len(endings)))}})
             for name, endings in letters.items()
         }
         store.path.mkdir()
-        (manifest := Manifest(robot="libero", configs=configs)).write(store.path)
+        (manifest := Manifest(robot="stub", configs=configs)).write(store.path)
         for entry, letter in zip(manifest.entries(), "".join(letters.values()), strict=True):
             if letter in ENDINGS:
                 result = shutil.copytree(source, store.place(entry)) / "result.json"

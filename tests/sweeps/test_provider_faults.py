@@ -9,7 +9,7 @@ import rpent_nb as rp
 from rpent_nb.testing import Reply, ScriptedServer, call
 from tests.helpers import FINISH, run
 
-TASK = {"suite": "libero_object_swap", "task": 2, "no_images": True, "workers": 1}
+TASK = {"robot": "stub", "suite": "stub_basket", "task": 0, "no_images": True, "workers": 1}
 # By the model's name: its replies in order. The last is repeated.
 SCRIPTS = {
     "refuses": [Reply(calls=FINISH.calls, refusal="No robots.")],
@@ -79,7 +79,7 @@ def test_a_server_that_never_answered_is_shown_apart(swept, tmp_path):
     sweep = swept[0]
     assert "2 never answered" in repr(sweep)
     assert "2 (2 never answered)" in sweep.report(tmp_path / "report.html").read_text()
-    silent = sweep.load("libero_object_swap", 2, 0, config="silent").result
+    silent = sweep.load("stub_basket", 0, 0, config="silent").result
     assert silent.verdict == "not solved, timeout, no answer"
 
 

@@ -62,10 +62,10 @@ def test_errors_stay_in_the_denominator_and_marks_in_every_table(made):
         assert (c.difference, c.errors_a, c.privileged_a, c.intervened_b) == (0.2, 1, 1, 1)
     assert not sweep.complete
     assert "6 of 13 solved, 1 in error, 2 not run, privileged, intervened" in repr(sweep)
-    assert sweep.load("libero_object_swap", 2, 3, "b").result.intervened
+    assert sweep.load("stub_basket", 0, 3, "b").result.intervened
 
 
-def test_a_models_words_stay_text_in_the_csv_and_the_report(made, capsys):
+def test_a_models_message_stays_text_in_the_csv_and_the_report(made, capsys):
     sweep = made(a="FP", b="E-", c="--")
     with sweep.to_csv("table.csv").open(newline="") as file:
         first, *rest = csv.DictReader(file)
@@ -74,7 +74,7 @@ def test_a_models_words_stay_text_in_the_csv_and_the_report(made, capsys):
     assert sweep.to_dataframe().finish_summary[0] == made.markup
 
     assert main(["report", "made"]) == 0
-    assert re.search(r"a +libero_object_swap +1/2 +50.0% .* 1 privileged", capsys.readouterr().out)
+    assert re.search(r"a +stub_basket +1/2 +50.0% .* 1 privileged", capsys.readouterr().out)
     page = (sweep.output_dir / "report.html").read_text()
     assert "&lt;img src=x" in page
     assert not re.search(r"<script|<img src=x|(src|href)=\"(?!data:)", page)
@@ -89,28 +89,28 @@ def test_plots_and_the_grid(made):
     ax = plot_cost(sweep, ax=Figure().add_subplot())
     assert list(ax.lines[0].get_xydata()[0]) == [sweep.to_dataframe().cost_usd[0], 0.5]
     grid = Grid(sweep)
-    grid.show("libero_object_swap", 2, 1, "a")
-    assert repr(grid.panel) == "<Panel of libero_object_swap task 2 seed 1>"
+    grid.show("stub_basket", 0, 1, "a")
+    assert repr(grid.panel) == "<Panel of stub_basket task 0 seed 1>"
     grid.close()
 
 
 def test_what_is_wrong_is_named(made):
     sweep = made(a="S-", b="S")
-    for wrong, words in [
+    for wrong, message in [
         (lambda: sweep.summary("seed"), "Choose from: config, suite, task"),
         (lambda: sweep.compare("a", "z"), "No configuration 'z'. Choose from: a, b"),
-        (lambda: sweep.load("libero_object_swap", 2, 0), "Say which config: a, b"),
-        (lambda: sweep.load("libero_object_swap", 2, 1, "a"), "no run of a: .* seed 1"),
+        (lambda: sweep.load("stub_basket", 0, 0), "Say which config: a, b"),
+        (lambda: sweep.load("stub_basket", 0, 1, "a"), "no run of a: .* seed 1"),
         (lambda: sweep.to_csv("no/such.csv"), "Can't write no/such.csv"),
         (lambda: rp.load("made"), "rp.load_sweep"),
         (lambda: rp.load_sweep("."), "is not a sweep"),
     ]:
-        with pytest.raises(rp.UsageError, match=words):
+        with pytest.raises(rp.UsageError, match=message):
             wrong()
     text = (sweep.output_dir / "sweep.json").read_text()
-    for old, new, words in [('"a"', '"../a"', "damaged"), (":1,", ":2,", "Upgrade rpent-nb")]:
+    for old, new, message in [('"a"', '"../a"', "damaged"), (":1,", ":2,", "Upgrade rpent-nb")]:
         write("made/sweep.json", text.replace(old, new, 1))
-        with pytest.raises(rp.UsageError, match=words):
+        with pytest.raises(rp.UsageError, match=message):
             rp.load_sweep("made")
 
 

@@ -1,5 +1,7 @@
+import json
 import os
 import secrets
+import shutil
 import signal
 import socket
 import sys
@@ -19,6 +21,7 @@ from rpent_nb.testing import Reply, ScriptedServer
 from tests.browser import started
 from tests.helpers import (
     FINISH,
+    KNOWN_CALLS,
     RPENT,
     all_bytes,
     read_json,
@@ -28,14 +31,21 @@ from tests.helpers import (
     write,
 )
 
-TASK = {"suite": "libero_object_swap", "task": 2}
-OWN = """import rpent_nb as rp
+TASK = {"robot": "stub", "suite": "stub_basket", "task": 0}
+LIBERO_SWEEP = ["sweep", "--suite", "libero_object_swap", "--tasks", "2", "--seeds", "1-2"]
+LIBERO_SWEEP += ["--planner", "flash", "--perception", "sim"]
+READER = """import asyncio, json, os, pathlib
+import rpent_nb as rp
 class Reader(rp.Planner):
     async def run(self, *, prompt_bundle, toolkit, output_dir):
         note = toolkit.dispatch("read_text_file", path="memory/a/note.md").data["content"]
         toolkit.dispatch("write_text_file", path="scratch/copy.md", content=note)
         refusal = toolkit.dispatch("write_text_file", path="memory/b.md", content="").error
         toolkit.dispatch("pinch")
+        seed = json.loads((output_dir / "result.json").read_text())["seed"]
+        if os.environ.get("HOLD_SEED") == str(seed):  # Wait here for the test's signal.
+            pathlib.Path(os.environ["HOLD_MARKER"]).touch()
+            await asyncio.sleep(600)
         toolkit.dispatch("finish", status="stuck", summary=f"{note} {refusal}")
 """
 CONFIGS = """[flash]
@@ -52,22 +62,34 @@ policy = "policy.py"
 
 
 @pytest.fixture(scope="module")
-def words(tmp_path_factory):
-    """A sweep that needs each kind of file, and the command that ran it in `first`."""
+def arguments(tmp_path_factory):
+    """The arguments of a sweep that needs each kind of file. It has been run once, in `first`."""
     folder = tmp_path_factory.mktemp("inputs")
-    write(folder / "plan.json", (BUNDLED / "libero_object_swap/2.json").read_text())
-    write(folder / "own_reader.py", OWN)
+    steps = [{"tool": one.name, "arguments": one.arguments} for one in KNOWN_CALLS]
+    plan = read_json(BUNDLED / "libero_object_swap/2.json") | TASK | {"steps": steps, "anchors": {}}
+    write(folder / "plan.json", json.dumps(plan))
+    write(folder / "own_reader.py", READER)
     write(folder / "own_pinch.py", "def pinch(robo):\n    robo.set_gripper(1, 2)\n")
     write(folder / "memory/a/note.md", "A note.")
     write(folder / "policy.py", "def run(robo):\n    robo.set_gripper(1)\n")
-    words = ["sweep", "--suite", TASK["suite"], "--tasks", "2", "--seeds", "0-2"]
-    words += ["--config", str(write(folder / "c.toml", CONFIGS))]
-    assert main([*words, "--workers", "1", "--out", str(folder / "first")]) == 0
-    return words
+    arguments = ["sweep", "--robot", "stub", "--suite", TASK["suite"], "--tasks", "0"]
+    arguments += ["--seeds", "0-2", "--config", str(write(folder / "c.toml", CONFIGS))]
+    assert main([*arguments, "--workers", "1", "--out", str(folder / "first")]) == 0
+    return arguments
 
 
-def first(words):
-    return rp.load_sweep(Path(words[-1]).with_name("first"))
+def first(arguments):
+    return rp.load_sweep(Path(arguments[-1]).with_name("first"))
+
+
+@pytest.fixture(scope="module")
+def libero_sweep(tmp_path_factory):
+    """A sweep of Flash on LIBERO, in which one worker ran both seeds on the same scene."""
+    folder = tmp_path_factory.mktemp("libero")
+    shutil.copy(BUNDLED / "libero_object_swap/2.json", folder / "plan.json")
+    flags = ["--plan", str(folder / "plan.json"), "--workers", "1", "--out", str(folder / "first")]
+    assert main([*LIBERO_SWEEP, *flags]) == 0
+    return rp.load_sweep(folder / "first")
 
 
 def assert_same(one, other):
@@ -85,34 +107,30 @@ def assert_same(one, other):
     assert len(list(other.output_dir.rglob("result.json"))) == len(one.records)
 
 
-def test_an_episode_of_a_sweep_is_that_of_a_session(words, session):
-    sweep = first(words)
+def test_each_configuration_gets_its_files(arguments):
+    sweep = first(arguments)
     assert list(sweep.summary().solved) == [3, 0, 0]
     assert sweep.complete
-    session.reset(seed=2)
-    session.run(planner="flash", perception="sim")
-    saved = sweep.load(**TASK, seed=2, config="flash")
-    assert saved.rows.tobytes() == rp.load(session.output_dir).rows.tobytes()
-    reader = sweep.load(**TASK, seed=1, config="own").result
+    reader = sweep.load("stub_basket", 0, seed=1, config="own").result
     assert reader.finish_summary.startswith("A note. The path 'memory/b.md' is out of bounds")
     assert reader.options["memory_dir"] == str(sweep.output_dir.with_name("memory"))
     assert (sweep.output_dir / "results.csv").read_text().count("\n") == 10
 
 
-def test_a_killed_sweep_resumes_to_the_same_table(words, tmp_path, capsys):
+def test_a_killed_sweep_resumes_to_the_same_table(arguments, tmp_path, capsys):
     def finished():
         return {p: p.stat().st_mtime_ns for p in Path("out").rglob("seed-00?/*")}
 
-    command, kept = [*words, "--out", "out", "--workers", "1"], {}
+    command, kept = [*arguments, "--out", "out", "--workers", "1"], {}
     for number, how in [(1, signal.SIGINT), (2, signal.SIGKILL)]:
         temporary = tmp_path / f"temporary-{number}"
         temporary.mkdir()
-        with started(RPENT, *command, log="log", TMPDIR=str(temporary)) as driver:
-            wait_until(lambda: list(Path("out").glob("episodes/*/*/*/*attempt*/result.json")))
+        held = tmp_path / f"held-{number}"
+        variables = {"TMPDIR": str(temporary), "HOLD_SEED": str(number), "HOLD_MARKER": str(held)}
+        with started(RPENT, *command, log="log", **variables) as driver:
+            wait_until(held.exists)
             assert main(command) == 2
             assert "Another sweep is writing to out" in capsys.readouterr().err
-            seed = f"episodes/flash/*/*/seed-00{number}.attempt*/result.json"
-            wait_until(lambda seed=seed: list(Path("out").glob(seed)))
             workers = driver.children()
             driver.send_signal(how)
             assert driver.wait(60) == (130 if how == signal.SIGINT else -9)
@@ -124,7 +142,7 @@ def test_a_killed_sweep_resumes_to_the_same_table(words, tmp_path, capsys):
 
     assert main(command) == 0
     assert kept.items() < finished().items()
-    assert_same(first(words), sweep := rp.load_sweep("out"))
+    assert_same(first(arguments), sweep := rp.load_sweep("out"))
     assert {a.termination_reason for r in sweep.records for a in r.attempts} == {"stopped"}
     kept = finished()
     assert main([*command, "--image-size", "64"]) == 2
@@ -138,7 +156,8 @@ def is_alive(process):
         return False
 
 
-def test_ray_gives_the_same_results(words, home):
+@pytest.mark.slow
+def test_ray_gives_the_same_results(arguments, libero_sweep, home):
     # With this file, Ray's head does not ask which cloud it is in.
     write(home / "ray_bootstrap_config.yaml", "provider: {type: local}")
     variables = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
@@ -162,15 +181,22 @@ def test_ray_gives_the_same_results(words, home):
     ):
         wait_until(lambda: "Ray runtime started" in Path("head.log").read_text())
         address = ["--ray-address", f"127.0.0.1:{port}"]
-        done = run_process(RPENT, *words, *address, "--out", "out", **variables)
+        done = run_process(RPENT, *arguments, *address, "--out", "out", **variables)
+        plan = ["--plan", libero_sweep.output_dir.with_name("plan.json"), "--workers", "1"]
+        real = run_process(RPENT, *LIBERO_SWEEP, *plan, *address, "--out", "real", **variables)
     assert done.returncode == 0, done.stderr
-    assert_same(first(words), rp.load_sweep("out"))
-    done = run_process(RPENT, *words, *address, "--out", "other", **variables)
+    assert_same(first(arguments), rp.load_sweep("out"))
+    assert real.returncode == 0, real.stderr
+    assert_same(libero_sweep, rp.load_sweep("real"))
+    done = run_process(RPENT, *arguments, *address, "--out", "other", **variables)
     assert (done.returncode, "Can't join the Ray cluster" in done.stderr) == (1, True)
 
 
+@pytest.mark.slow  # It waits out the hang timeout three times.
 def test_a_crashed_or_hung_worker_costs_one_attempt(tmp_path):
     class Faulty(rp.Planner):
+        wind_down_s = 0.5
+
         async def run(self, *, prompt_bundle, toolkit, output_dir):
             seed = read_json(output_dir / "result.json")["seed"]
             with (tmp_path / "calls").open("a") as calls:
@@ -191,7 +217,7 @@ def test_a_crashed_or_hung_worker_costs_one_attempt(tmp_path):
             toolkit.dispatch("finish", status="stuck")
 
     sweep = rp.sweep(
-        **TASK, seeds=range(5), planner=Faulty, workers=1, hang_timeout_s=8, no_images=True
+        **TASK, seeds=range(5), planner=Faulty, workers=1, hang_timeout_s=3, no_images=True
     )
     frame = sweep.to_dataframe()
     assert list(frame.outcome) == ["error", "failed", "failed", "failed", "failed"]
@@ -199,7 +225,7 @@ def test_a_crashed_or_hung_worker_costs_one_attempt(tmp_path):
     assert (sweep.summary().episodes[0], sweep.summary().cost_usd[0]) == (5, 10)
     crashed, frozen, stuck = (record.attempts[0] for record in sweep.records[2:])
     assert crashed.planner_error == "The worker was ended by signal 9. last words"
-    assert frozen.planner_error == stuck.planner_error == "The worker gave no sign of life for 8 s."
+    assert frozen.planner_error == stuck.planner_error == "The worker gave no sign of life for 3 s."
     assert (crashed.error_kind, rp.load(crashed.output_dir).result) == ("machine", crashed)
     pids = Counter(line.split()[1] for line in (tmp_path / "calls").read_text().splitlines())
     assert list(pids.values()) == [5, 2, 2, 1]
@@ -232,11 +258,22 @@ def test_a_sweep_stops_at_an_unknown_price_and_gives_up_on_endless_errors():
             toolkit.report_turn(usage={"tokens": {"input": 5}})
             raise rp.PlannerError("The key is wrong.", "auth_failed")
 
-    options = {"suite": TASK["suite"], "tasks": [1, 2], "planner": Unpriced, "no_images": True}
-    options |= {"workers": 1, "episode_retries": 0, "output_dir": "out"}
+    options = {"robot": "stub", "suite": TASK["suite"], "tasks": [1, 2], "planner": Unpriced}
+    options |= {"no_images": True, "workers": 1, "episode_retries": 0, "output_dir": "out"}
     with pytest.raises(rp.UsageError, match="has no known price"):
         rp.sweep(**options, max_cost_usd=100)
     assert rp.load_sweep("out").summary().episodes[0] == 1
     with pytest.warns(UserWarning, match="Gave up on default.*The key is wrong"):
         summary = rp.sweep(**options).summary()
     assert (summary.errors[0], summary.not_run[0]) == (11, 9)
+
+
+# This is last, so that its scene is not in memory beside Ray.
+@pytest.mark.on_libero
+def test_an_episode_of_a_sweep_is_that_of_a_session(libero_sweep, session):
+    assert list(libero_sweep.summary().solved) == [2]
+    assert libero_sweep.complete
+    session.reset(seed=2)
+    session.run(planner="flash", perception="sim")
+    saved = libero_sweep.load("libero_object_swap", 2, seed=2)
+    assert saved.rows.tobytes() == rp.load(session.output_dir).rows.tobytes()

@@ -1,10 +1,10 @@
-"""A user's own tools, from a file."""
+"""User-defined tools, from a file."""
 
 import pytest
 
 import rpent_nb as rp
 from rpent_nb.cli import main
-from tests.helpers import KNOWN, write
+from tests.helpers import STUB, scripted, write
 
 MODULE = """
 import rpent_nb as rp
@@ -29,7 +29,7 @@ class Riser(rp.Planner):
 
 
 def test_a_module_serves_the_cli_and_sweeps(capsys):
-    module = write("kit/rising.py", MODULE)
+    module = write("inputs/rising.py", MODULE)
     assert main(["tools", "--tools", str(module), "--disabled-tools", "grasp,place"]) == 0
     listed = capsys.readouterr().out
     assert ["### rise" in listed, "### helper" in listed, "### place" in listed] == [
@@ -40,12 +40,12 @@ def test_a_module_serves_the_cli_and_sweeps(capsys):
     assert main(["tools", "--tools", "nowhere"]) == 2
     assert "Can't load the tools 'nowhere'" in capsys.readouterr().err
 
-    write("kit/riser.py", PLANNER)
+    write("inputs/riser.py", PLANNER)
     toml = "planner = 'riser.py:Riser'\ntools = 'rising.py'\n[with]\n"
     toml += "[without]\ndisabled_tools = 'rise'"
     options = {
-        **KNOWN,
-        "config": write("kit/ablation.toml", toml),
+        **STUB,
+        "config": write("inputs/ablation.toml", toml),
         "output_dir": "s",
         "quiet": True,
     }
@@ -62,4 +62,4 @@ def test_a_sweep_refuses_a_tool_that_holds_a_session(session):
         return session.success
 
     with pytest.raises(rp.UsageError, match="take `robo` or `sim` as a parameter"):
-        rp.sweep(**KNOWN, planner="flash", tools=[mine])
+        rp.sweep(**STUB, planner=scripted(), tools=[mine])
