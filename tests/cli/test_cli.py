@@ -10,7 +10,15 @@ import rpent_nb as rp
 from rpent_nb._util.sanitize import printable
 from rpent_nb.cli import main
 from rpent_nb.testing import Reply, ScriptedServer, known_episode
-from tests.helpers import KNOWN_FLAGS, RPENT, STUB_FLAGS, all_bytes, run_process, server_flags, wait_until
+from tests.helpers import (
+    KNOWN_FLAGS,
+    RPENT,
+    STUB_FLAGS,
+    all_bytes,
+    run_process,
+    server_flags,
+    wait_until,
+)
 
 FLASH = ["--planner", "flash"]
 
@@ -55,7 +63,7 @@ def test_each_online_planner_solves_the_task(planner, model, provider, monkeypat
         (["--suite", "libero_goal", "--task", "12"], "No task 12 in libero_goal: tasks are 0-9."),
         (["--suite", "libero_goal", "--task", "two"], "task='two'"),
         (["--task", "1"], "No suite was given. Choose from:"),
-        ([*KNOWN_FLAGS, "--robot", "ur5"], "No robot 'ur5'. Choose from: libero, robosuite."),
+        ([*KNOWN_FLAGS, "--robot", "ur5"], "No robot 'ur5'. Choose from: libero, robosuite, stub."),
         (KNOWN_FLAGS, "needs --model"),
         ([*KNOWN_FLAGS, "--model", "gpt-5.5"], "anthropic:NAME, openai:NAME, openai-chat:NAME"),
         ([*KNOWN_FLAGS, "--model", "openai:x"], "set OPENAI_API_KEY"),

@@ -4,7 +4,7 @@ import pexpect
 
 import rpent_nb as rp
 from rpent_nb.testing import Reply, ScriptedServer
-from tests.helpers import FINISH, STUB_FLAGS, LOOK, RPENT, server_flags, wait_until
+from tests.helpers import FINISH, LOOK, RPENT, STUB_FLAGS, server_flags, wait_until
 
 FLAGS = [*STUB_FLAGS, "--interactive", "--no-images", "--output-dir", "run"]
 

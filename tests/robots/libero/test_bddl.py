@@ -1,4 +1,4 @@
-"""A user's own task file."""
+"""A custom task's BDDL file."""
 
 import contextlib
 import shutil
@@ -15,17 +15,26 @@ from rpent_nb.config.options import Options
 from rpent_nb.env.task_lookup import find_task
 from rpent_nb.robots.libero import bddl, bddl_validation, catalog, reference_env
 from rpent_nb.testing import RobotConformance
-from tests.helpers import write
+from tests.helpers import KNOWN, write
+from tests.robots.memory import free_closed_scenes
 
 FILE = Path(__file__).with_name("task.bddl")
 TEXT = FILE.read_text()
+
+
+@pytest.fixture(autouse=True)
+def _closed_scenes_are_freed(request):
+    yield
+    if request.node.get_closest_marker("slow"):
+        free_closed_scenes()
 
 
 def read(path):
     return find_task(Options.build(bddl=path))[1]
 
 
-class TestOwnTask(RobotConformance):
+@pytest.mark.slow
+class TestCustomTask(RobotConformance):
     options = {"bddl": FILE, "perception": "sim"}  # noqa: RUF012
 
     def solve(self, session):
@@ -44,6 +53,8 @@ class TestOwnTask(RobotConformance):
             assert np.allclose(ours.fixture_poses[:, :3], env.sim.model.body_pos[rules.fixtures])
             starts.append(ours.qpos)
             env.close()
+            del env
+            free_closed_scenes()
         assert np.abs(starts[0] - starts[1]).max() > 0.005
 
     def test_a_plan_is_recorded_and_swept(self):
@@ -58,16 +69,16 @@ class TestOwnTask(RobotConformance):
             rp.sweep(bddl=mine, seeds="3", **options)
 
 
-def test_a_run_outlives_its_file(session):
+@pytest.mark.slow
+def test_a_run_outlives_its_file():
     path = write("My Task (2).BDDL", TEXT)
-    try:
+    with rp.Session(**KNOWN) as session:
         session.reset(bddl=path)
         path.unlink()
         session.reset(seed=2)
         seen = session.robo.release().images.render("agentview", 32)
         folder = session.output_dir
         assert (session.result.suite, session.result.task) == ("bddl_my_task_2", 0)
-    finally:
         session.reset(suite="libero_object_swap", task=2)
     saved = rp.load(shutil.move(folder, "moved"))
     assert saved.result.instruction == "put the butter on the plate"
@@ -150,6 +161,7 @@ def test_no_edit_crashes_the_reader(start, length, put):
         assert bddl.write(bddl.parse(bddl.write(problem))) == bddl.write(problem)
 
 
+@pytest.mark.slow
 def test_objects_that_do_not_fit_are_named():
     crowded = TEXT.replace("(On bowl_2 cabinet_1_top_side)", "(In bowl_2 cabinet_1_top_region)")
     with pytest.raises(rp.UsageError, match="With seed 0 there is no room for bowl_2"):

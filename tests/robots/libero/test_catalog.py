@@ -2,7 +2,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.robots.libero import Libero, catalog, package
-from rpent_nb.robots.mujoco_sim import setup as machine
+from rpent_nb.robots.mujoco_sim import setup
 
 
 def test_the_instruction_comes_from_the_task_file():
@@ -49,6 +49,6 @@ def test_a_seed_without_an_initial_state_is_refused():
 
 
 def test_another_mujoco_is_warned_of(monkeypatch):
-    monkeypatch.setattr(machine, "MUJOCO_VERSION", "1.0")
+    monkeypatch.setattr(setup, "MUJOCO_VERSION", "1.0")
     with pytest.warns(UserWarning, match="only 1.0 matches"):
-        machine.prepare.__wrapped__()
+        setup.prepare.__wrapped__()

@@ -6,6 +6,9 @@ import pytest
 import rpent_nb as rp
 from rpent_nb.robots.libero import reference_env
 from rpent_nb.robots.tools import vla_client
+from tests.robots.memory import free_closed_scenes
+
+pytestmark = pytest.mark.slow
 
 SEED, SIZE = 53, 256
 SCENES = {
@@ -19,6 +22,7 @@ SCENES = {
 
 @pytest.fixture(scope="module", params=SCENES)
 def pair(request, tmp_path_factory):
+    free_closed_scenes()
     suite, task = SCENES[request.param]
     with rp.Session(
         suite=suite, task=task, seed=1, output_dir=tmp_path_factory.mktemp("a") / "run"
@@ -26,6 +30,7 @@ def pair(request, tmp_path_factory):
         ours.robo.set_gripper(1, 12)  # What ran before must not matter.
         ours.reset(seed=SEED)
         env = reference_env.start(suite, task, SEED, camera_size=SIZE)
+        free_closed_scenes()  # Its reset has built the model a second time.
         for name in ("agentview_image", "robot0_eye_in_hand_image"):
             env.env.modify_observable(name, "enabled", False)
         for _ in range(10):
@@ -109,17 +114,3 @@ def test_goals_are_judged_as_in_stock(pair):
         verdicts.append(bool(env._check_success()))
         assert rules.solved(data._data) == verdicts[-1]
     assert 0 < sum(verdicts) < 200
-
-
-def test_a_resting_object_wakes_when_it_is_pushed(session):
-    masks = session.sim.model.geom_contype.copy()
-    start = session.sim.data.body("milk_1_main").xpos.copy()
-    session.robo.move_to([0.07, 0.03, 0.26], gripper=1)
-    session.robo.move_to([0.07, 0.03, 0.12])
-    assert session._sim_thread.simulator._controller._sleeping.still.all()
-    session.robo.move_to([0.135, 0.03, 0.12], step_clip=0.01)
-    assert np.linalg.norm(session.sim.data.body("milk_1_main").xpos - start) > 0.003
-    assert np.array_equal(session.sim.model.geom_contype, masks)
-    assert not session.sim.data.qfrc_applied.any()
-    replay = (saved := rp.load(session.output_dir)).robot.replay(saved.task, 0, saved.actions)
-    assert np.abs(session.sim.data.qpos - replay.qpos).max() < 1e-6

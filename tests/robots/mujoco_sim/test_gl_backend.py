@@ -5,7 +5,10 @@ import pytest
 
 from tests.helpers import KNOWN_FLAGS, RPENT, run_process
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has a choice.")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has a choice."),
+]
 
 NO_EGL_DRIVER = {"__EGL_VENDOR_LIBRARY_FILENAMES": "none.json", "MUJOCO_GL": "", "DISPLAY": ""}
 

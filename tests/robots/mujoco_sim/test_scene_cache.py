@@ -7,16 +7,18 @@ import pytest
 
 from rpent_nb._util.disk_cache import DiskCache, content_hash
 from rpent_nb.robots.libero import Libero
-from rpent_nb.robots.mujoco_sim import setup as machine
+from rpent_nb.robots.mujoco_sim import setup
 from tests.helpers import KNOWN
 
-machine.prepare()
+setup.prepare()
 
 import mujoco  # noqa: E402
 
 from rpent_nb.robots.libero import build  # noqa: E402
 from rpent_nb.robots.mujoco_sim import model_cache  # noqa: E402
 from rpent_nb.robots.mujoco_sim.render.level_of_detail import reduced_detail  # noqa: E402
+
+pytestmark = pytest.mark.on_libero
 
 TASK = Libero().task("libero_10", 2)  # It has fixtures, a lamp, and a goal of several kinds.
 
@@ -47,7 +49,10 @@ def built():
 
 @pytest.fixture
 def builds(built, tmp_path, monkeypatch):
-    """An empty cache, and a list that grows at each build. All builds give the one real scene."""
+    """An empty cache, and a list that grows at each build. All builds give the one real scene.
+
+    List `session` before this fixture, or it would be given that scene too.
+    """
     calls = []
     monkeypatch.setenv("RPENT_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(build, "build_scene", lambda task: calls.append(task) or built)
@@ -77,13 +82,13 @@ def test_an_edited_task_is_built_again_and_shares_its_meshes(builds, tmp_path):
     assert len(set(DiskCache().folder.iterdir()) - before) == 1
 
 
-def test_different_scenes_share_the_robots_meshes(built, builds, session):
+def test_different_scenes_share_the_robots_meshes(session, built, builds):
     ours, theirs = (model_cache.store(m, DiskCache()) for m in (built.model, session.sim.model))
     assert len(dict(ours).keys() & dict(theirs).keys()) > 50
 
 
 @pytest.mark.parametrize("quality", ["fast", "draft"])
-def test_lightening_is_undone_and_gives_the_same_from_the_cache(quality, session, builds):
+def test_mesh_decimation_is_undone_and_gives_the_same_from_the_cache(quality, session, builds):
     model, light = session.sim.model, []
     before, faces = digest(model), model.mesh_facenum.sum()
     for _ in range(2):

@@ -65,6 +65,7 @@ def test_molmos_point_is_grown_from_depth(view, method):
     assert math.dist(view.points[mask.pixels].mean(0), BOTTLE) < 0.04
 
 
+@pytest.mark.on_libero
 def test_the_segment_tool_asks_the_service(session, view):
     row, col = bottle_pixel(view)
     with serving({"molmo.ground": lambda **_: {"point_xy": [col, row]}}) as server:

@@ -5,6 +5,9 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.robots.robosuite import reference_env
+from tests.robots.memory import free_closed_scenes
+
+pytestmark = pytest.mark.slow
 
 SEED = 3
 # Between them, every suite and every arm. The Robotiq 85's links rub on each other, which makes
@@ -20,6 +23,7 @@ SCENES = {
 
 @pytest.fixture(scope="module", params=SCENES, ids="-".join)
 def pair(request, tmp_path_factory):
+    free_closed_scenes()
     suite, arm = request.param
     folder = tmp_path_factory.mktemp("a") / "run"
     with rp.Session(robot="robosuite", suite=suite, robot_model=arm, output_dir=folder) as ours:

@@ -11,6 +11,7 @@ from rpent_nb.testing import RobotConformance, call
 from tests.helpers import run
 
 
+@pytest.mark.slow
 class TestStack(RobotConformance):
     options = {"robot": "robosuite", "suite": "Stack", "robot_model": "Sawyer"}  # noqa: RUF012
 
@@ -31,6 +32,7 @@ def see_and_lift(request):
 
 
 @pytest.mark.parametrize("arm", Robosuite.models)
+@pytest.mark.slow
 def test_a_scripted_model_lifts_the_cube_with_each_arm(arm):
     with rp.Session(robot="robosuite", suite="lift", robot_model=arm.upper(), seed=1) as s:
         result, requests = run(s, see_and_lift, image_size=256)
@@ -39,6 +41,7 @@ def test_a_scripted_model_lifts_the_cube_with_each_arm(arm):
     assert f"A {arm} arm" in requests[0].system
 
 
+@pytest.mark.slow
 def test_flash_solves_lift_and_stack_from_the_cameras_in_a_sweep():
     sweep = rp.sweep(robot="robosuite", suites="lift,STACK", planner="flash", workers=1, quiet=True)
     frame = sweep.to_dataframe()
@@ -48,11 +51,13 @@ def test_flash_solves_lift_and_stack_from_the_cameras_in_a_sweep():
 
 
 @pytest.mark.parametrize("suite", ["PickPlaceCan", "NutAssemblySquare", "Door"])
+@pytest.mark.slow
 def test_flash_solves_the_other_suites(suite):
     with rp.Session(robot="robosuite", suite=suite, seed=1) as s:
         assert s.run(planner="flash").environment_success
 
 
+@pytest.mark.slow
 def test_a_session_changes_its_arm_and_old_pictures_keep_theirs():
     state = np.random.get_state()[1].copy()
     with rp.Session(robot="robosuite", suite="Lift", image_size=64, output_dir="a") as s:

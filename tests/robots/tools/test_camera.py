@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 import rpent_nb as rp
-from rpent_nb.robots.privileged.segmentation_tools import match
 from rpent_nb.session.episode_view import EpisodeView
 from tests.helpers import planner
+
+pytestmark = pytest.mark.on_libero
 
 
 def pixel_of(meta, point):
@@ -90,14 +91,7 @@ def test_segment_by_name_and_by_point(table):
     assert table.result.privileged  # What was seen can't be unseen.
 
 
-def test_a_full_name_matches_only_itself():
-    assert match("akita_black_bowl_2", "akita_black_bowl_2") == 1
-    assert match("akita_black_bowl_2", "akita_black_bowl_1") == 0
-    assert match("bowl 2", "akita_black_bowl_2") > match("bowl 2", "akita_black_bowl_1")
-    assert match("plate 1", "basket_1") == 0
-
-
-def test_a_twin_draws_the_same_pixels_and_a_draft_nearly_so(table):
+def test_a_render_copy_draws_the_same_pixels_and_a_draft_nearly_so(table):
     table.robo.move_to([-0.1, 0.1, 1.1])
     table.sim.model.geom_rgba[:, 0] *= 0.5
     frame, aside = table.images, EpisodeView(table).frame(EpisodeView(table).state_index)

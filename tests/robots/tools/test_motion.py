@@ -3,6 +3,8 @@ import pytest
 
 from tests.helpers import play_known
 
+pytestmark = pytest.mark.on_libero
+
 
 def test_a_result_has_the_hand_and_no_object(session):
     data = session.robo.move_to([0, 0.1, 0.2], tol=0.003).data

@@ -11,6 +11,8 @@ from rpent_nb.widgets.html import render
 from rpent_nb.widgets.html.tile_images import data_url
 from tests.helpers import move_object, planner, python
 
+pytestmark = pytest.mark.on_libero
+
 BOTTLE = (-0.2, -0.08)
 
 

@@ -2,11 +2,10 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import rpent_nb as rp
-from rpent_nb.robots.tools.skills.geometry import direction, orientation
+
+pytestmark = pytest.mark.on_libero
 
 BOTTLE = [-0.2, -0.08, 0.12]
 
@@ -19,12 +18,14 @@ def joint(session, name):
     return session.sim.data.joint(name).qpos[0]
 
 
-@given(st.floats(-6.3, 6.3), st.floats(-2, 2), st.booleans())
-def test_the_fingers_point_along_the_heading_and_close_as_asked(heading, tilt, along):
-    axes = orientation(heading, tilt, along=along)
-    assert axes[:, 2] == pytest.approx(direction(heading, tilt), abs=1e-9)
-    across = axes[:, 1] @ direction(heading + math.pi / 2)
-    assert abs(across) == pytest.approx(0 if along else 1, abs=1e-9)
+# This is first, so that its scene is freed before the two shared ones are loaded.
+def test_a_door_is_swung_shut():
+    with rp.Session(suite="libero_10_swap", task=9) as session:
+        assert joint(session, "microwave_1_microjoint") < -1.2
+        assert session.run(planner="flash").environment_success
+        swung = next(call.result.data for call in session.trace if call.tool == "swing_door")
+        assert swung["turned_rad"] > 1.2
+        assert joint(session, "microwave_1_microjoint") > -0.02
 
 
 def test_a_body_is_grasped_and_placed(session):
@@ -98,12 +99,3 @@ def test_a_knob_is_turned(table):
     knob = table.call("survey").data["objects"]["flat_stove_1_button"]["xyz"]
     turned = table.robo.turn_knob([*knob[:2], 0.937], 0.9, width=0.06, clearance=0.2).data
     assert (turned["success"], turned["turned_rad"]) == (True, pytest.approx(0.9, abs=0.1))
-
-
-def test_a_door_is_swung_shut():
-    with rp.Session(suite="libero_10_swap", task=9) as session:
-        assert joint(session, "microwave_1_microjoint") < -1.2
-        assert session.run(planner="flash").environment_success
-        swung = next(call.result.data for call in session.trace if call.tool == "swing_door")
-        assert swung["turned_rad"] > 1.2
-        assert joint(session, "microwave_1_microjoint") > -0.02

@@ -22,6 +22,8 @@ from tests.helpers import (
 )
 from tests.services import serving
 
+pytestmark = pytest.mark.on_libero
+
 UP = np.tile(np.float32([0, 0, 0.2, 0, 0, 0, -1]), (1, 5, 1))
 PUSH = ToolCall("pi0_doubled", {"prompt": "push", "max_chunks": 2})
 
