@@ -15,6 +15,7 @@ def _no_provider_is_contacted():
     """In place of the usual trap, which would keep the model from being downloaded."""
 
 
+@pytest.mark.on_libero
 def test_each_object_is_found_from_a_point_on_it(session):
     simulator = session._sim_thread.simulator
     tools = CameraTools(tool_context(session))
