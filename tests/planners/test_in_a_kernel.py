@@ -68,7 +68,16 @@ def kernel(request, tmp_path, monkeypatch):
         manager.shutdown_kernel(now=True)
 
 
-def test_the_kernel_sensitive_conformance_tests_pass(kernel, tmp_path):
+def test_the_planners_work_in_a_kernel(kernel, tmp_path):
+    """One kernel serves all three checks, because importing the SDKs takes it several seconds."""
+    kernel.execute("import threading, time, rpent_nb as rp")
+    kernel.execute(f"s = rp.Session(**{STUB}, no_images=True)")
+    check_a_cells_tool_and_interrupts(kernel)
+    check_the_kernel_sensitive_conformance_tests(kernel, tmp_path)
+    check_that_sdk_processes_die_with_the_kernel(kernel)
+
+
+def check_the_kernel_sensitive_conformance_tests(kernel, tmp_path):
     suite = ROOT / "tests/planners/conformance"
     source = "".join(path.read_text() for path in suite.glob("test_*.py"))
     assert [name for name in KERNEL_SENSITIVE if f"def {name}(" not in source] == []
@@ -79,9 +88,7 @@ def test_the_kernel_sensitive_conformance_tests_pass(kernel, tmp_path):
     kernel.execute(f"import pytest\nassert pytest.main({flags}) == 0")
 
 
-def test_a_cells_tool_interrupts_and_the_kernels_death(kernel):
-    kernel.execute("import pathlib, threading, time, rpent_nb as rp")
-    kernel.execute(f"s = rp.Session(**{STUB}, no_images=True)")
+def check_a_cells_tool_and_interrupts(kernel):
     kernel.execute("@s.tool\ndef double(number: int):\n    return 2 * number")
     for name in PLANNERS:
         with ScriptedServer([call("double", number=21), FINISH]) as server:
@@ -104,6 +111,8 @@ def test_a_cells_tool_interrupts_and_the_kernels_death(kernel):
                 "assert run.wait(60).termination_reason == 'finish', s.result.planner_error"
             )
 
+
+def check_that_sdk_processes_die_with_the_kernel(kernel):
     with ScriptedServer([Reply(delay_s=120)] * 2) as server:
         kernel.execute(
             f"threading.Thread(target=rp.check_llm, kwargs={server.options('codex')}).start()\n"
