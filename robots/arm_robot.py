@@ -85,7 +85,7 @@ class ArmRobot(BaseArmRobot):
             task = self.tasks(suites[0])[0]
             simulator = self.load(dataclasses.replace(task, model=next(iter(self.models), None)))
             simulator.reset(0)
-            image = simulator.render(simulator.snapshot(), {}, self.cameras[0], 64, "fast")
+            image = simulator.render(simulator.snapshot(), {}, self.spec_cameras[0], 64, "fast")
             simulator.close()
         except RPentError as error:
             return [*checks, Diagnostic("Scenes", False, str(error))]

@@ -27,27 +27,27 @@ class BaseArmRobot(Robot):
     arm through `arm(name)`: see `rpent_nb.robots.arm.ArmEnv`.
 
     Attributes:
-        cameras: The names in the environment's `spec.cameras`, in order. They are stated here too,
-            because tools are described before any scene is loaded.
-        arms: The names in its `spec.arms`, in order. With several, tools take an `arm` argument.
+        spec_cameras: The names in the environment's `spec.cameras`, in order. They are stated here
+            too, because tools are described before any scene is loaded.
+        spec_arms: The names in its `spec.arms`, in order. With several, tools take an `arm`.
     """
 
     guides = _SHARED_GUIDES
-    cameras: tuple[str, ...] = DEFAULT_CAMERAS
-    arms: tuple[str, ...] = ("arm",)
+    spec_cameras: tuple[str, ...] = DEFAULT_CAMERAS
+    spec_arms: tuple[str, ...] = ("arm",)
     optional_tools = MappingProxyType({VlaTools: "runs a VLA, so it needs vla_endpoint or vla"})
 
     def guide(self, task: Task) -> str:
         parts = [super().guide(task)]
-        if tuple(self.cameras) != DEFAULT_CAMERAS:
+        if tuple(self.spec_cameras) != DEFAULT_CAMERAS:
             parts.append(
-                f"The cameras are {_quoted(self.cameras)}. Below, `agentview` stands for "
-                f"`{self.cameras[0]}`, and `wrist` for a camera on the hand, if there is one."
+                f"The cameras are {_quoted(self.spec_cameras)}. Below, `agentview` stands for "
+                f"`{self.spec_cameras[0]}`, and `wrist` for a camera on the hand, if there is one."
             )
-        if len(self.arms) > 1:
+        if len(self.spec_arms) > 1:
             parts.append(
-                f"The arms are {_quoted(self.arms)}. A tool moves the one that its `arm` argument "
-                "names, while the others hold still."
+                f"The arms are {_quoted(self.spec_arms)}. A tool moves the one that its `arm` "
+                "argument names, while the others hold still."
             )
         parts.append((_SHARED_GUIDES / "arm.md").read_text(encoding="utf-8").strip())
         return "\n\n".join(parts)
@@ -60,7 +60,9 @@ class BaseArmRobot(Robot):
             groups += [LocateTools, SegmentationTools]
         if options.vla_endpoint or options.vla is not None:
             groups.append(VlaTools)
-        return tuple(adapt_tools(group, tuple(self.cameras), tuple(self.arms)) for group in groups)
+        return tuple(
+            adapt_tools(group, tuple(self.spec_cameras), tuple(self.spec_arms)) for group in groups
+        )
 
     def ground_truth_tools(self) -> Sequence[type[ToolGroup]]:
         """Return the groups that replace `locate`, `segment` and `list_objects` with ground truth.

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import httpx2
 
 from rpent_nb._util.sanitize import to_jsonable
+from rpent_nb._util.tls import tls_context
 from rpent_nb.config.model_endpoint import proxy_for
 from rpent_nb.config.options import Options
 from rpent_nb.errors import ConfigError, format_error
@@ -45,7 +46,7 @@ def http_transport(url: str, **settings: Any) -> httpx2.AsyncHTTPTransport:
         ConfigError: If the proxy's address is not usable.
     """
     try:
-        return httpx2.AsyncHTTPTransport(proxy=proxy_for(url), **settings)
+        return httpx2.AsyncHTTPTransport(verify=tls_context(), proxy=proxy_for(url), **settings)
     except (ValueError, httpx2.InvalidURL) as error:
         raise ConfigError(
             "The proxy in http_proxy, https_proxy or all_proxy can't be used: its address must "

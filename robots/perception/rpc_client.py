@@ -1,9 +1,7 @@
 """A client for RPent's model services: JSON by `POST /call`, with arrays in base64."""
 
 import base64
-import functools
 import json
-import ssl
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -15,6 +13,7 @@ import numpy as np
 
 from rpent_nb._util import redaction
 from rpent_nb._util.sanitize import printable
+from rpent_nb._util.tls import tls_context
 from rpent_nb.config.model_endpoint import proxy_for
 from rpent_nb.errors import ToolError, format_error
 
@@ -75,12 +74,6 @@ def _decode_array(value: dict[str, Any]) -> Any:
         raise ValueError(f"an array holds {kind}, not numbers")
     data = base64.b64decode(value["__ndarray__"], validate=True)
     return np.frombuffer(data, kind).reshape(value.get("shape", -1))
-
-
-@functools.cache
-def _tls_context() -> ssl.SSLContext:
-    """Load the system's certificates once. A VLA is asked many times a second."""
-    return ssl.create_default_context()
 
 
 class RpcClient:
@@ -148,7 +141,7 @@ class RpcClient:
             headers["Authorization"] = f"Basic {token}"
         raw = bytearray()
         try:
-            transport = httpx2.HTTPTransport(verify=_tls_context(), proxy=proxy_for(self._url))
+            transport = httpx2.HTTPTransport(verify=tls_context(), proxy=proxy_for(self._url))
             # `wait_for` gives up first, and this timeout ends the thread that it leaves behind.
             # Redirects are not followed: images and credentials go only where the user said.
             with (

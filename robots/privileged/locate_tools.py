@@ -32,7 +32,9 @@ class GroundTruthLocateTools(LocateTools):
             calibration = self.images(step, size).calibration(camera)
             # The image and the templates are both made black, so that only shape is matched.
             black = np.zeros((*depth.shape, 3), np.uint8)
-            views.append((CameraView(black, depth, calibration, self.arm.spec.surface_z), bodies))
+            views.append(
+                (CameraView(black, depth, calibration, self.selected_arm.spec.surface_z), bodies)
+            )
         jobs = []
         for name, template in templates.items():
             body_ids = simulator.object_bodies[name]

@@ -18,7 +18,7 @@ def adapt_tools(
     """Return a tool group whose schemas name a robot's cameras and arms.
 
     Each `camera` argument gets the cameras as its choices. If there are several arms, each tool
-    that returns an `ArmStatus` gets an `arm` argument, which selects `ArmTools.arm`.
+    that returns an `ArmStatus` gets an `arm` argument, which sets `selected_arm`.
 
     Args:
         group: The tools to adapt. A group that is not an `ArmTools` is returned unchanged.

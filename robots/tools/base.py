@@ -81,8 +81,8 @@ class ArmStatus(ToolOutput):
 class ArmTools(ToolGroup):
     """The base class of tool groups that work on an environment with arms.
 
-    Mark each tool with `@tool_method`. A tool reads the arm with `self.arm.end_effector()`, and
-    moves it with `self.context.step(self.arm.action(dpos, drot, grip))`.
+    Mark each tool with `@tool_method`. A tool reads the arm with `self.selected_arm.end_effector()`,
+    and moves it with `self.context.step(self.selected_arm.action(dpos, drot, grip))`.
 
     Attributes:
         arm_name: The value of the call's `arm` argument. None means the first arm.
@@ -92,11 +92,11 @@ class ArmTools(ToolGroup):
 
     @property
     def simulator(self) -> Any:
-        """The object that `Robot.load` returned. To work on any robot, use `arm` instead."""
+        """The object that `Robot.load` returned. To work on any robot, use `selected_arm`."""
         return simulator_of(self.context)
 
     @functools.cached_property
-    def arm(self) -> ArmInterface:
+    def selected_arm(self) -> ArmInterface:
         """The arm that this call controls. Its `action` gives a full action for `context.step`."""
         env: HasArms = self.simulator
         names = self.context.episode.spec.arms
@@ -123,7 +123,7 @@ class ArmTools(ToolGroup):
         Raises:
             ToolError: If the target is outside `ArmSpec.target_bounds()`.
         """
-        box = dict(zip("xyz", self.arm.spec.target_bounds(), strict=True))
+        box = dict(zip("xyz", self.selected_arm.spec.target_bounds(), strict=True))
         if not all(low <= v <= high for v, (low, high) in zip(xyz, box.values(), strict=True)):
             limits = ", ".join(
                 f"{axis} {low:.2f} to {high:.2f}" for axis, (low, high) in box.items()
@@ -137,7 +137,7 @@ class ArmTools(ToolGroup):
         Args:
             step: Read the state after this many calls. -1 is now.
         """
-        end_effector = self.arm.end_effector(None if step == -1 else self.state(step))
+        end_effector = self.selected_arm.end_effector(None if step == -1 else self.state(step))
         if end_effector.grip > 0:
             command = "close"
         elif end_effector.grip < 0:

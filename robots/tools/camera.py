@@ -98,7 +98,10 @@ class CameraToolBase(ArmTools):
         images = self.images(step, side)
         colour = None if self.context.options.no_images else images.render(camera)
         return CameraView(
-            colour, images.depth(camera), images.calibration(camera), self.arm.spec.surface_z
+            colour,
+            images.depth(camera),
+            images.calibration(camera),
+            self.selected_arm.spec.surface_z,
         )
 
     def view_past_robot(self, step: int, camera: str, side: int | None = None) -> CameraView:
@@ -139,8 +142,8 @@ class CameraTools(CameraToolBase):
         return EnvState(
             step=episode.count(step),
             episode_steps=episode.progress(step)[0],
-            base_xyz=self.arm.spec.base_position.tolist(),
-            surface_z=self.arm.spec.surface_z,
+            base_xyz=self.selected_arm.spec.base_position.tolist(),
+            surface_z=self.selected_arm.spec.surface_z,
             **self.hand_state(step),
         )
 

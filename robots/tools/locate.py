@@ -101,7 +101,7 @@ class LocateTools(CameraToolBase):
 
     def _in_reach(self, view: CameraView) -> Pixels:
         """Return the mask of pixels that are above the surface, ahead of the arm and in reach."""
-        arm = self.arm.spec
+        arm = self.selected_arm.spec
         x, y, z = np.moveaxis(view.points - [*arm.base_position[:2], view.surface_z], 2, 0)
         ahead = x * math.cos(arm.base_yaw) + y * math.sin(arm.base_yaw)
         return (

@@ -164,19 +164,19 @@ class MotionTools(ArmTools):
         Args:
             max_steps: The most control steps.
         """
-        return self._drive_gripper(-1, max_steps, until=self.arm.spec.max_opening)
+        return self._drive_gripper(-1, max_steps, until=self.selected_arm.spec.max_opening)
 
     def _rotation(self, **angles: float | None) -> Floats | None:
         """Return the present orientation with the given angles replaced, or None without any."""
         given = {name: angle for name, angle in angles.items() if angle is not None}
-        return self.arm.end_effector().angles._replace(**given).matrix() if given else None
+        return self.selected_arm.end_effector().angles._replace(**given).matrix() if given else None
 
     def _rotate_in_place(
         self, name: str, angle: float | None, delta: float | None, grip: float | None, steps: int
     ) -> Motion:
         if (angle is None) == (delta is None):
             raise ToolError(f"Give exactly one of target_{name} and delta_{name}.")
-        end_effector = self.arm.end_effector()
+        end_effector = self.selected_arm.end_effector()
         rotation = self._rotation(
             **{name: angle if delta is None else getattr(end_effector.angles, name) + delta}
         )
@@ -200,9 +200,9 @@ class MotionTools(ArmTools):
 
     def _servo_to(self, target: Target, grip: float | None, max_steps: int) -> Motion:
         first_step = self.context.episode.steps
-        grip = self.arm.end_effector().grip if grip is None else grip
-        stop = servo(self.context, self.arm, target, grip, max_steps)
-        position_error, rotation_error = target.errors(self.arm.end_effector())
+        grip = self.selected_arm.end_effector().grip if grip is None else grip
+        stop = servo(self.context, self.selected_arm, target, grip, max_steps)
+        position_error, rotation_error = target.errors(self.selected_arm.end_effector())
         return Motion(
             arrived=stop == "arrived",
             stopped_by=None if stop == "arrived" else stop,
@@ -215,11 +215,11 @@ class MotionTools(ArmTools):
     def _drive_gripper(self, grip: float, steps: int, until: float) -> Motion:
         """Command the gripper in place, for `steps` or until the opening is `until`."""
         first_step = self.context.episode.steps
-        hold_position = self.arm.end_effector().position
+        hold_position = self.selected_arm.end_effector().position
         for _ in self.context.steps(steps):
-            drift = hold_position - self.arm.end_effector().position
-            self.context.step(self.arm.action(drift / _ACTION_SCALE_M, np.zeros(3), grip))
-            if self.arm.end_effector().opening >= until:
+            drift = hold_position - self.selected_arm.end_effector().position
+            self.context.step(self.selected_arm.action(drift / _ACTION_SCALE_M, np.zeros(3), grip))
+            if self.selected_arm.end_effector().opening >= until:
                 break
         taken = self.context.episode.steps - first_step
         return Motion(stopped_by=self.context.cut_short, steps=taken, **self.hand_state())

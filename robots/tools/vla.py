@@ -68,7 +68,7 @@ class VlaTools(ArmTools):
             gripper_open_thresh: The least opening that counts as holding something.
             descent_thresh: The metres that the hand must go down first.
         """
-        start = lowest = self.arm.end_effector().position[2]
+        start = lowest = self.selected_arm.end_effector().position[2]
         lift = 0.0
         picked = False
         for end_effector in self._run_chunks(prompt, max_chunks):
@@ -118,16 +118,16 @@ class VlaTools(ArmTools):
             self._chunks_used += 1
             for action in actions:
                 if may_step:
-                    context.step(self.arm.action(action[:3], action[3:6], action[6]))
+                    context.step(self.selected_arm.action(action[:3], action[3:6], action[6]))
                     may_step = next(step_budget, None) is not None
-            yield self.arm.end_effector()
+            yield self.selected_arm.end_effector()
             if context.episode.success:
                 return
 
     def _sensors(self) -> VlaSensors:
         if isinstance(self.simulator, VlaSensors):
             return self.simulator
-        return vla_client.DefaultVlaSensors(self.context.episode, self.arm)
+        return vla_client.DefaultVlaSensors(self.context.episode, self.selected_arm)
 
     def _report(self, **findings: Any) -> Rollout:
         episode = self.context.episode

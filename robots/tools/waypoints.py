@@ -40,7 +40,9 @@ class WaypointTools(ArmTools):
         Args:
             step: The call's number in the trace.
         """
-        samples = [self.arm.end_effector(state) for state in self.context.episode.states_of(step)]
+        samples = [
+            self.selected_arm.end_effector(state) for state in self.context.episode.states_of(step)
+        ]
         return Moves(calls=list(_moves(samples)))
 
 

@@ -77,6 +77,11 @@ class OptionSpec:
         return _mentions(self.field.annotation, SecretStr)
 
     @property
+    def may_hold_keys(self) -> bool:
+        """Whether its value is a key or may contain one, so that no message may quote it."""
+        return self.is_secret or self.info.holds_keys or self.info.refers_to == "address"
+
+    @property
     def is_table(self) -> bool:
         """Whether its value is a JSON object, which a TOML file writes as a table."""
         return _mentions(self.field.annotation, dict)

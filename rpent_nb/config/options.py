@@ -1,7 +1,7 @@
 """Every option, declared once for the CLI, the magics, Python keywords and the reference page."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
@@ -225,6 +225,12 @@ class Options(BaseModel):
                     raise
                 return CATALOG[name].default
 
+    def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
+        for name, value in super().__repr_args__():
+            spec = CATALOG.get(name or "")
+            if not (spec and spec.group and (spec.may_hold_keys or not spec.field.repr)):
+                yield name, value
+
     def group(self, declaration: type[_Group]) -> _Group:
         """Return the values of one plug-in's options, with their types.
 
@@ -307,7 +313,8 @@ class Options(BaseModel):
         for name, variable in (*variables, *common):
             if name not in values and (text := os.environ.get(variable or "", "").strip()):
                 values[name] = text
-                note += f" ({variable} sets {name} to {short_repr(text)}.)"
+                shown = "" if CATALOG[name].may_hold_keys else f" to {short_repr(text)}"
+                note += f" ({variable} sets {name}{shown}.)"
         try:
             return cls(**values)
         except ValidationError as error:

@@ -64,6 +64,7 @@ class CameraImages(Mapping[str, Image]):
     # The first release's names.
     row = property(lambda self: self.state_index)
     tags = property(lambda self: self.labels)
+    state = property(lambda self: self.source.state)
 
     def _check(self, camera: str | Orbit, size: int | None) -> tuple[str | Orbit, int]:
         if not isinstance(camera, Orbit) and camera not in self.cameras:

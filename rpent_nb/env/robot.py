@@ -40,6 +40,9 @@ class Task:
         default_factory=dict, kw_only=True, repr=False, hash=False
     )
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"episode_options": {}, **state})  # The first release pickled none.
+
 
 @dataclass(frozen=True)
 class ReplayResult:

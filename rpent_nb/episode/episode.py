@@ -20,7 +20,7 @@ from rpent_nb.env.sim_thread import SimThread
 from rpent_nb.episode import scratch_files
 from rpent_nb.episode.saver import EpisodeSaver
 from rpent_nb.episode.state_log import StateLog
-from rpent_nb.errors import RPentError, UsageError, format_error
+from rpent_nb.errors import UsageError
 from rpent_nb.record.call_tree import CallTree, last_id
 from rpent_nb.record.events import BranchChanged, CallEnded, CellBegan, EventBus
 from rpent_nb.record.frame_store import FrameStore
@@ -56,7 +56,7 @@ class Episode:
         self.sim_thread, self.writer, self.result, self.events = sim_thread, writer, result, events
         spec, start = sim_thread.spec, sim_thread.env.reset(result.seed)
         frames = FrameStore(writer.path / FRAMES, tuple(spec.cameras))
-        self.states = StateLog(sim_thread, start, CallTree(StorageInfo()), frames)
+        self.states = StateLog(sim_thread, start, CallTree(StorageInfo()), frames, writer)
         self.states.on_step = events.notify_changed
         self.states.capture()
         settling = start.settling_actions
@@ -332,10 +332,7 @@ class Episode:
 
     def _append(self, began: float, **fields: Any) -> CallRecord:
         states = self.states
-        try:
-            states.capture()
-        except RPentError as error:  # The robot has moved, so the call is recorded regardless.
-            self.writer.log(f"The cameras could not be read: {format_error(error)}")
+        states.capture()
         fields = {"parent": self.tree.head, "arguments": {}, "author": "person", **fields}
         fields.setdefault("cell", None)
         fields.setdefault("duration_s", round(time.monotonic() - began, 6))

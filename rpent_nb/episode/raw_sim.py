@@ -71,7 +71,8 @@ class Sim:
         """Draw the present state, with any write that has not been recorded yet.
 
         Args:
-            camera: The name of one of the robot's cameras, or an `Orbit`.
+            camera: The name of one of the robot's cameras, or an `Orbit`. On a robot with no
+                `agentview`, that name stands for its first camera.
             size: The image's longer side in pixels. By default, the session's.
             quality: `exact` gives the benchmark's pixels; `fast` is lighter, and `draft` more so.
 
@@ -84,6 +85,8 @@ class Sim:
         states = self._states()
         thread, cameras = states.sim_thread, states.spec.cameras
         side = self._options().image_side if size is None else check_size(size)
+        if camera == "agentview" and camera not in cameras:
+            camera = next(iter(cameras))
         if not isinstance(camera, Orbit) and camera not in cameras:
             raise UsageError(unknown_name_message("camera", camera, cameras))
         if quality not in get_args(Quality):

@@ -15,10 +15,11 @@ from rpent_nb.errors import SimulatorError, ToolError, UsageError, format_error
 from rpent_nb.record.call_tree import CallTree, check_call_index
 from rpent_nb.record.frame_store import FrameStore
 from rpent_nb.record.trace import CallRecord
+from rpent_nb.record.writer import RunWriter
 
 
 class StateLog:
-    """The states of all branches, and which of them the robot is in. It writes no file.
+    """The states of all branches, and which of them the robot is in. It saves none of them.
 
     It implements `EpisodeAccess`, which describes the members that tools use. Whatever changes it
     runs on the simulator thread. A state's `index` is its place in `rows`. A method's `n` means
@@ -29,6 +30,7 @@ class StateLog:
         start: What `Env.reset` gave.
         tree: The calls that led to the states.
         frames: The captured images, which stay empty for a `Redrawable` robot.
+        directory: The run directory, for its log.
         rows: Each state, after the action that led to it. That action is NaN for the first state
             and for one that a direct write made.
         edits: How the model was edited in each state. Most are the same object.
@@ -41,8 +43,14 @@ class StateLog:
     """
 
     def __init__(
-        self, sim_thread: SimThread, start: ResetInfo, tree: CallTree, frames: FrameStore
+        self,
+        sim_thread: SimThread,
+        start: ResetInfo,
+        tree: CallTree,
+        frames: FrameStore,
+        directory: RunWriter,
     ) -> None:
+        self.directory = directory
         self.sim_thread, self.start, self.tree, self.frames = sim_thread, start, tree, frames
         self.scene = SceneHandle(sim_thread.robot, sim_thread.task).on(sim_thread)
         self.is_dry_run = False
@@ -119,10 +127,18 @@ class StateLog:
         return CameraImages(source, kept_index, tuple(self.spec.cameras), size)
 
     def capture(self) -> None:
-        """Store what the cameras see now, unless that is stored already or can be redrawn."""
-        if "redrawable" not in self.sim_thread.capabilities and self.index not in self.frames:
-            env = self.sim_thread.env
-            self.frames.add(self.index, {name: env.capture(name) for name in self.spec.cameras})
+        """Store what the cameras see now, unless that is stored already or can be redrawn.
+
+        A camera's failure is logged and not raised, so that a move is recorded regardless.
+        """
+        if "redrawable" in self.sim_thread.capabilities or self.index in self.frames:
+            return
+        try:
+            captures = {name: self.sim_thread.env.capture(name) for name in self.spec.cameras}
+        except Exception as error:  # A camera's driver may raise anything.
+            self.directory.log(f"The cameras could not be read: {format_error(error)}")
+            captures = {}
+        self.frames.add(self.index, captures)
 
     def require_steps(self, max_steps: int) -> None:
         if self.steps >= max_steps:
@@ -225,7 +241,9 @@ class StateLog:
             UsageError: If the robot could not be put back. It has not moved then.
         """
         self.restore_or_refuse(self.index, "preview")
-        log = type(self)(self.sim_thread, self.start, self.tree, self.frames.scratch_copy())
+        log = type(self)(
+            self.sim_thread, self.start, self.tree, self.frames.scratch_copy(), self.directory
+        )
         log.rows, log.edits, log.is_dry_run = list(self.rows), list(self.edits), True
         try:
             yield log

@@ -35,6 +35,7 @@ from rpent_nb.errors import (
     format_error,
     unknown_name_message,
 )
+from rpent_nb.record.first_release import first_release_summary
 from rpent_nb.tools import user_tools
 from rpent_nb.tools.context import ToolContext
 from rpent_nb.tools.definition import Tool
@@ -115,12 +116,13 @@ class ToolRunner:
         self._mark_episode(tool)
         data = to_jsonable(reply.model_dump(exclude_none=True))
         step = reply.pictured_step()
+        summary = reply.summary_line() or first_release_summary(data)
         if step is None or self.options.no_images:
-            return ToolResult(data, summary=reply.summary_line())
+            return ToolResult(data, summary=summary)
         images = self.frame(step)
         if labels := reply.tags():
             images = dataclasses.replace(images, cameras=tuple(labels), labels=labels)
-        return ToolResult(data, images, summary=reply.summary_line())
+        return ToolResult(data, images, summary=summary)
 
     def call(self, name: str, /, **arguments: Any) -> ToolResult:
         """Call another tool from inside a user-defined tool."""
@@ -221,4 +223,4 @@ def _as_result(value: Any) -> ToolResult:
     data = to_jsonable(value if isinstance(value, Mapping) else {"result": value})
     if error := data.pop("error", None):
         raise ToolError(str(error))
-    return ToolResult(data)
+    return ToolResult(data, summary=first_release_summary(data))

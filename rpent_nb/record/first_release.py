@@ -1,4 +1,4 @@
-"""Fill in what the first release did not store in a run directory."""
+"""Fill in what the first release's run directories and tools do not give."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ from rpent_nb.errors import pluralize
 
 
 def first_release_summary(data: Mapping[str, Any]) -> str:
-    """Return the `summary` of a trace line that has none, from the keys of that release's tools."""
+    """Return the `summary` of a call that has none, from the keys that this release summed up."""
     if data.get("arrived") is False:
         return f"did not arrive ({data.get('stopped_by')})"
     if "found" in data:

@@ -13,14 +13,14 @@ import numpy as np
 from rpent_nb._util.files import relative_to_cwd, write_atomically
 from rpent_nb.env.camera import PinholeCamera, RgbdImage
 from rpent_nb.env.image_sources import StoredImages
-from rpent_nb.errors import UsageError, format_error
+from rpent_nb.errors import SimulatorError, UsageError, format_error
 
 
 class FrameStore:
     """One `.npz` file for each captured state, named for the state's index.
 
     For camera number `i` it has the arrays `colour{i}`, `position{i}`, `rotation{i}`, `focal{i}`
-    and, if the camera gives it, `depth{i}`.
+    and, if the camera gives it, `depth{i}`. It is empty if the cameras could not be read.
 
     Args:
         folder: Where the files are. It is made when the first one is written.
@@ -30,6 +30,7 @@ class FrameStore:
     def __init__(self, folder: Path, cameras: Sequence[str]) -> None:
         self._folder, self._cameras = folder, tuple(cameras)
         self._unsaved: dict[int, Mapping[str, RgbdImage]] = {}
+        self._failed: set[int] = set()
         self.rescan()
 
     def rescan(self) -> None:
@@ -42,8 +43,15 @@ class FrameStore:
         return type(self)(self._folder, self._cameras)
 
     def add(self, index: int, captures: Mapping[str, RgbdImage]) -> None:
-        """Keep what each camera saw in a state. It stays in memory until `save`."""
+        """Keep what each camera saw in a state. It stays in memory until `save`.
+
+        Args:
+            index: The state's index.
+            captures: By camera. Empty if the cameras could not be read, which is recorded too, so
+                that no other state's images stand in for this one's.
+        """
         self._unsaved = {**self._unsaved, index: captures}
+        self._failed = self._failed - {index} if captures else self._failed | {index}
 
     def discard(self, index: int) -> None:
         """Forget a state's images, unless they have been saved."""
@@ -69,15 +77,15 @@ class FrameStore:
         return StoredImages(lambda camera: self._load(index, camera))
 
     def __contains__(self, index: int) -> bool:
-        return index in self._unsaved or index in self._saved
+        return (index in self._unsaved or index in self._saved) and index not in self._failed
 
     def _path(self, index: int) -> Path:
         return self._folder / f"{index:06}.npz"
 
     def _encode(self, captures: Mapping[str, RgbdImage]) -> bytes:
         arrays: dict[str, Any] = {}
-        for number, camera in enumerate(self._cameras):
-            image = captures[camera]
+        for camera, image in captures.items():
+            number = self._cameras.index(camera)
             arrays[f"colour{number}"] = image.colour
             arrays[f"position{number}"] = image.camera.position
             arrays[f"rotation{number}"] = image.camera.rotation
@@ -92,11 +100,16 @@ class FrameStore:
         unsaved = self._unsaved  # Another thread may replace it, but never changes it.
         captured = sorted({*unsaved, *self._saved}) or [index]
         nearest = captured[min(bisect.bisect_left(captured, index), len(captured) - 1)]
+        not_captured = SimulatorError("The cameras could not be read then. See run.log.")
         if nearest in unsaved:
+            if not unsaved[nearest]:
+                raise not_captured
             return unsaved[nearest][camera]
         path, number = self._path(nearest), self._cameras.index(camera)
         try:
             with np.load(path, allow_pickle=False) as arrays:
+                if not arrays.files:
+                    raise not_captured
                 colour, depth = arrays[f"colour{number}"], arrays.get(f"depth{number}")
                 height, width, _ = colour.shape
                 pose = arrays[f"position{number}"], arrays[f"rotation{number}"]

@@ -207,6 +207,7 @@ class EpisodeController:
 
         def job() -> None:
             self.episode.record_external_writes()
+            self.episode.states.capture()  # In case the cameras failed when it was reached.
             self.episode.save()
 
         sim_thread = self.episode.sim_thread

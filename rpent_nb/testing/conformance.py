@@ -119,8 +119,10 @@ class RobotConformance:
         robot, spec = sim_thread.robot, sim_thread.spec
         assert spec.cameras, "There must be a camera."
         if isinstance(robot, BaseArmRobot) and not isinstance(sim_thread.env, SimulatorAdapter):
-            assert tuple(robot.cameras) == tuple(spec.cameras), "Robot.cameras must match the spec."
-            assert tuple(robot.arms) == tuple(spec.arms), "Robot.arms must match the spec."
+            assert tuple(robot.spec_cameras) == tuple(spec.cameras), (
+                "spec_cameras must match the spec."
+            )
+            assert tuple(robot.spec_arms) == tuple(spec.arms), "spec_arms must match the spec."
         frame = self.session._episode.states.images(0, _IMAGE_SIZE_PX)
         for camera, camera_spec in spec.cameras.items():
             image, shape = frame[camera], camera_spec.shape(_IMAGE_SIZE_PX)

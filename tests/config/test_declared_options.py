@@ -5,6 +5,7 @@ import sys
 from typing import Annotated
 
 import pytest
+from pydantic import SecretStr
 
 import rpent_nb as rp
 from rpent_nb.cli import main
@@ -15,7 +16,9 @@ from rpent_nb.config.options import CATALOG, CHECKED_OPTIONS, Options
 from rpent_nb.magics.completion import _choices
 from rpent_nb.magics.steering import Steering, grammar_of
 from rpent_nb.sweeps.spec import SweepSpec
+from rpent_nb.testing import StubRobot
 from tests.config.acme_plugins import Dice, DiceOptions, Idle, Rig
+from tests.env.plugins import registered
 from tests.helpers import ROOT, read_json, run_process
 
 DICE = "tests.config.acme_plugins:Dice"
@@ -266,3 +269,19 @@ def test_a_planner_says_whether_a_model_drives_it():
         is_model_driven = False
 
     assert [kind().is_model_driven for kind in (Idle, Talker, Scripted)] == [False, True, False]
+
+
+def test_a_declared_key_or_address_is_in_no_message_and_no_repr(monkeypatch):
+    class VaultOptions(OptionGroup):
+        vault_key: Annotated[SecretStr | None, OptionInfo(variable="VAULT_KEY")] = None
+        vault_url: Annotated[str | None, OptionInfo(refers_to="address")] = None
+
+    class Vault(StubRobot):
+        declared_options = VaultOptions
+
+    monkeypatch.setenv("VAULT_KEY", "fake-key-00")
+    with registered(vault=Vault):
+        with pytest.raises(rp.UsageError, match=r"VAULT_KEY sets vault_key\.") as error:
+            Options.build(robot="vault", seed=-1)
+        options = Options.build(robot="vault", vault_url="http://me:fake-key-01@localhost")
+    assert "fake-key" not in f"{error.value} {options!r} {options}"

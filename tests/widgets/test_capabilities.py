@@ -51,7 +51,7 @@ class FewerCameras(BareStubRobot):
     def load(self, task):
         names = ["front"] if task.index else ["front", "gripper"]
         cameras = {name: self.camera_mounts[name] for name in names}
-        return BareStubEnv(lambda *_: False, cameras, self.arms)
+        return BareStubEnv(lambda *_: False, cameras, self.spec_arms)
 
 
 @pytest.fixture

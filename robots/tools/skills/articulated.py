@@ -85,7 +85,7 @@ class MechanismTools(SkillTools):
             standoff: How far to back off.
         """
         end = self.position(to, "to")
-        primitives = MotionPrimitives(self.context, self.arm)
+        primitives = MotionPrimitives(self.context, self.selected_arm)
         if not primitives.holding:
             raise ToolError("pull needs something in the hand, and the fingers hold nothing.")
         moved, problem = _slide(primitives, end, speed)
@@ -122,7 +122,7 @@ class MechanismTools(SkillTools):
         """
         start = self.position(xyz)
         end = self.position(to, "to")
-        primitives = MotionPrimitives(self.context, self.arm)
+        primitives = MotionPrimitives(self.context, self.selected_arm)
         primitives.set_opening(width)
         moved = 0.0
         problem = approach(primitives, start, orientation(heading, tilt), standoff, clearance)
@@ -154,7 +154,7 @@ class MechanismTools(SkillTools):
             clearance: How far above xyz to cross over.
         """
         point = self.position(xyz)
-        primitives = MotionPrimitives(self.context, self.arm)
+        primitives = MotionPrimitives(self.context, self.selected_arm)
         primitives.set_opening(width)
         rotation = orientation(heading, tilt, later_rotation=angle)
         rotated = 0.0
@@ -200,7 +200,7 @@ class MechanismTools(SkillTools):
             clearance: How far above xyz to cross over.
         """
         axis = self.position(hinge, "hinge")
-        primitives = MotionPrimitives(self.context, self.arm)
+        primitives = MotionPrimitives(self.context, self.selected_arm)
         if xyz is None and not primitives.holding:
             raise ToolError("swing_door needs xyz to push at, or a handle in the hand.")
         start = primitives.end_effector.position if xyz is None else self.position(xyz)

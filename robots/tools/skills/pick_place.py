@@ -60,7 +60,7 @@ class PickPlaceTools(SkillTools):
             clearance: How far above xyz to cross over.
         """
         point, rotation = self._grasp_pose(xyz, by, heading, tilt, radius)
-        primitives = MotionPrimitives(self.context, self.arm)
+        primitives = MotionPrimitives(self.context, self.selected_arm)
         remaining = primitives.travel(
             point - standoff * rotation[:, 2], rotation, point[2] + clearance
         )
@@ -97,7 +97,7 @@ class PickPlaceTools(SkillTools):
             clearance: How far above xyz to cross over.
         """
         point, rotation = self._grasp_pose(xyz, by, heading, tilt, radius)
-        primitives = MotionPrimitives(self.context, self.arm)
+        primitives = MotionPrimitives(self.context, self.selected_arm)
         primitives.set_opening(width)
         problem = approach(primitives, point, rotation, standoff, clearance)
         if not problem:
@@ -145,7 +145,7 @@ class PickPlaceTools(SkillTools):
             clearance: How far above xyz to cross over.
         """
         point = self.position(xyz)
-        primitives = MotionPrimitives(self.context, self.arm)
+        primitives = MotionPrimitives(self.context, self.selected_arm)
         if not primitives.holding:
             raise ToolError("place needs something in the hand, and the fingers hold nothing.")
         rotation = tilt_rotation(heading, tip) @ axis_rotation(2, turn) @ primitives.rotation

@@ -33,7 +33,7 @@ class StubRobot(BaseArmRobot):
 
     Attributes:
         env_class: The environment that `load` makes. A test may put a subclass here.
-        camera_mounts: The resolution and viewpoint of each of `cameras`.
+        camera_mounts: The resolution and viewpoint of each of `spec_cameras`.
     """
 
     packages = ("numpy",)
@@ -58,7 +58,7 @@ class StubRobot(BaseArmRobot):
     def load(self, task: Task) -> Env:
         goal = world.is_in_basket if task.suite == "stub_basket" else _is_lifted
         return self.env_class(
-            functools.partial(goal, index=task.index), self.camera_mounts, self.arms
+            functools.partial(goal, index=task.index), self.camera_mounts, self.spec_arms
         )
 
     def ground_truth_tools(self) -> Sequence[type[ToolGroup]]:
@@ -79,7 +79,7 @@ class BareStubRobot(StubRobot):
             "overhead": StubCamera(CameraSpec(64, 48, has_depth=False), _OVERHEAD),
         }
     )
-    cameras = tuple(camera_mounts)
+    spec_cameras = tuple(camera_mounts)
 
     def ground_truth_tools(self) -> Sequence[type[ToolGroup]]:
         return ()
@@ -88,7 +88,7 @@ class BareStubRobot(StubRobot):
 class TwoArmStubRobot(StubRobot):
     """The stub with two arms, and 14 numbers in an action. Name it with `rp.register_robot`."""
 
-    arms = ("left", "right")
+    spec_arms = ("left", "right")
 
 
 def _is_lifted(model: StubModel, data: StubData, index: int) -> bool:
