@@ -39,6 +39,21 @@ def pair(request, tmp_path_factory):
         env.close()
 
 
+@pytest.fixture(scope="module")
+def stock_images(pair):
+    """Stock's pixels by camera, bottom row first. No test may step between two that use them.
+
+    Stock's renderer is freed afterwards, because its textures and ours take 0.7 GB each.
+    """
+    _, env = pair
+    env.sim.forward()
+    names = ("agentview", "robot0_eye_in_hand")
+    images = {name: env.sim.render(SIZE, SIZE, camera_name=name) for name in names}
+    env.sim._render_context_offscreen = None
+    free_closed_scenes()
+    return images
+
+
 def test_the_episode_starts_as_in_stock_and_at_rest(pair):
     ours, env = pair
     assert np.array_equal(ours.sim.model.body_pos, env.sim.model.body_pos)
@@ -58,7 +73,7 @@ def test_qpos_follows_stock_over_100_random_actions(pair):
         assert np.abs(ours.sim.data.qpos - env.sim.data.qpos).max() < 1e-9
 
 
-def test_a_vla_gets_stocks_state_and_stocks_pixels_turned_by_180_degrees(pair):
+def test_a_vla_gets_stocks_state_and_stocks_pixels_turned_by_180_degrees(pair, stock_images):
     from robosuite.utils.transform_utils import quat2axisangle
 
     ours, env = pair
@@ -72,16 +87,15 @@ def test_a_vla_gets_stocks_state_and_stocks_pixels_turned_by_180_degrees(pair):
     assert (sent["states"].shape, sent["states"].dtype) == ((1, 8), np.float32)
     assert np.allclose(sent["states"][0], state, atol=1e-6)
     for key, name in [("main_images", "agentview"), ("wrist_images", "robot0_eye_in_hand")]:
-        theirs = env.sim.render(SIZE, SIZE, camera_name=name)[::-1, ::-1]
+        theirs = stock_images[name][::-1, ::-1]
         assert (sent[key].shape, sent[key].dtype) == ((1, SIZE, SIZE, 3), np.uint8)
         assert np.abs(sent[key][0] - theirs.astype(int)).mean() < 0.1
 
 
 @pytest.mark.parametrize(("camera", "name"), [("agentview",) * 2, ("wrist", "robot0_eye_in_hand")])
-def test_exact_pixels_are_stocks_and_fast_ones_are_close(pair, camera, name):
-    ours, env = pair
-    env.sim.forward()
-    theirs = env.sim.render(SIZE, SIZE, camera_name=name)[::-1]
+def test_exact_pixels_are_stocks_and_fast_ones_are_close(pair, stock_images, camera, name):
+    ours, _ = pair
+    theirs = stock_images[name][::-1]
     vertices = ours.sim.model.mesh_vert.copy()
     # The median, because `fast` leaves out the reflection that turns a stove's top white.
     assert np.median(np.abs(ours.sim.render(camera, SIZE, "fast").astype(int) - theirs)) <= 2
