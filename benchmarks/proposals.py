@@ -88,7 +88,7 @@ def capture(suite: str, task: int, seed: int, size: int) -> Iterator[dict[str, o
     for _ in range(20):
         simulator.step(np.r_[np.zeros(6), -1])
     for state, camera in itertools.product([*states, simulator.snapshot()], scene.cameras):
-        bodies, depth = simulator.bodies(state, camera, size)
+        bodies, depth = simulator.segmentation(state, camera, size)
         lens = simulator.camera(state, camera, size)
         yield {
             "camera": camera,

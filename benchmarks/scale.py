@@ -26,7 +26,7 @@ def new_seed(label: str, folder: Path) -> None:
     """Time both resets in turn, and check ours against a new session's whole snapshot."""
     suite, task = SCENES[label]
     env = reference_env.start(suite, task, 0, camera_size=256)
-    states = package.stock_suite(suite).get_task_init_states(task)
+    states = package.reference_suite(suite).get_task_init_states(task)
 
     def stock_reset(seed: int) -> None:
         env.seed(seed)

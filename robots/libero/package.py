@@ -108,7 +108,7 @@ def make_env(file: Path | str, camera_size: int | None = None) -> Any:
         )
 
 
-def stock_suite(name: str) -> Any:
+def reference_suite(name: str) -> Any:
     """Return LIBERO's own benchmark object for a suite."""
     from libero.libero import benchmark
 

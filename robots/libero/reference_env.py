@@ -19,7 +19,7 @@ def start(suite: str, task: int, seed: int, camera_size: int | None = None) -> A
         seed: The episode's seed.
         camera_size: The side of the cameras' images, in pixels. If None, it renders nothing.
     """
-    benchmark = package.stock_suite(suite)
+    benchmark = package.reference_suite(suite)
     env = package.make_env(benchmark.get_task_bddl_file_path(task), camera_size)
     with seeded(seed):
         env.reset()

@@ -82,7 +82,9 @@ class MujocoStateRenderer:
             robot = self.model.body_rootid[self.scene.gripper.body]
             return self._renderer.depth_of(robot, data, self._resolve_camera(camera), size)
 
-    def bodies(self, state: Floats, camera: str, size: int) -> tuple[NDArray[np.int32], Floats]:
+    def segmentation(
+        self, state: Floats, camera: str, size: int
+    ) -> tuple[NDArray[np.int32], Floats]:
         """Return the ground-truth id of the body that each pixel shows (or -1), and the depth."""
         with self._posed(state) as data:
             return self._renderer.segmentation(data, self._resolve_camera(camera), size)

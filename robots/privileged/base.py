@@ -16,5 +16,7 @@ class GroundTruthMasks(Protocol):
     def object_bodies(self) -> Mapping[str, Sequence[int]]:
         """The ids of the bodies of each object, and of each moving part of one, by name."""
 
-    def bodies(self, state: Floats, camera: str, size: int) -> tuple[NDArray[np.int32], Floats]:
+    def segmentation(
+        self, state: Floats, camera: str, size: int
+    ) -> tuple[NDArray[np.int32], Floats]:
         """Return the id of the body that each pixel shows (or -1), and the depth image."""

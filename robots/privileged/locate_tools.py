@@ -28,7 +28,7 @@ class GroundTruthLocateTools(LocateTools):
         views = []
         for camera in cameras:
             size = search_size(camera)
-            bodies, depth = simulator.bodies(state, camera, size)
+            bodies, depth = simulator.segmentation(state, camera, size)
             calibration = self.images(step, size).calibration(camera)
             # The image and the templates are both made black, so that only shape is matched.
             black = np.zeros((*depth.shape, 3), np.uint8)

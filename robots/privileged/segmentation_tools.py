@@ -147,7 +147,7 @@ class GroundTruthSegmentationTools(SegmentationToolBase):
     def _masks(self, step: int, camera: str) -> tuple[dict[str, Pixels], CameraView]:
         simulator: GroundTruthMasks = self.simulator
         images = self.images(step)
-        bodies, depth = simulator.bodies(self.state(step), camera, images.size)
+        bodies, depth = simulator.segmentation(self.state(step), camera, images.size)
         masks = {
             name: np.isin(bodies, body_ids) for name, body_ids in simulator.object_bodies.items()
         }

@@ -81,7 +81,7 @@ class ArmStatus(ToolOutput):
 class ArmTools(ToolGroup):
     """The base class of tool groups that work on an environment with arms.
 
-    Mark each tool with `@tool_method`. A tool reads the arm with `self.selected_arm.end_effector()`,
+    Mark each tool with `@tool_method`. It reads the arm with `self.selected_arm.end_effector()`,
     and moves it with `self.context.step(self.selected_arm.action(dpos, drot, grip))`.
 
     Attributes:

@@ -14,7 +14,7 @@ from rpent_nb.robots.libero import package
 from rpent_nb.session.code_mode_commands import for_play
 from rpent_nb.testing import Reply, ScriptedServer, call
 from tests.helpers import FINISH, all_bytes, cell, known_code, read_json, write
-from tests.runner.sdk_marks import slow_if_sdk
+from tests.sdk_marks import sdks_slow
 
 MODELS = {"openai": "scripted", "claude": "sonnet", "codex": "gpt-5.5"}
 RESOURCES = {"list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"}
@@ -25,7 +25,7 @@ OWN = {
 }
 CANARY = "canary-5f1c9a"
 
-every_runtime = pytest.mark.parametrize("runtime", slow_if_sdk(MODELS))
+every_runtime = pytest.mark.parametrize("runtime", sdks_slow(MODELS))
 
 
 def play(session, runtime, script, **options):
@@ -56,7 +56,7 @@ def test_the_known_episode_is_solved(session, runtime, arm, tool):
     assert (session.output_dir / "episode.ipynb").is_file()
 
 
-@pytest.mark.parametrize("backend", slow_if_sdk(["chat", "claude_code", "codex", "openai-chat"]))
+@pytest.mark.parametrize("backend", sdks_slow(["chat", "claude_code", "codex", "openai-chat"]))
 def test_a_429_is_waited_out(session, backend):
     limit, times = Reply(status=429), []
     script = iter([limit, cell("1"), limit, limit, FINISH])
@@ -67,7 +67,7 @@ def test_a_429_is_waited_out(session, backend):
     assert times[4] - times[3] >= 1  # The second wait in a row is twice the first.
 
 
-@pytest.mark.parametrize("backend", slow_if_sdk(["anthropic", "chat", "claude_code"]))
+@pytest.mark.parametrize("backend", sdks_slow(["anthropic", "chat", "claude_code"]))
 def test_an_sdks_own_retries_do_not_turn_a_rate_limit_into_a_timeout(session, backend):
     times, script = [], iter([Reply(status=429, headers={"Retry-After": "2"}), FINISH])
 
@@ -132,7 +132,7 @@ def test_codex_keeps_its_shell_in_the_workspace(session, home, monkeypatch, mode
     assert told[1].startswith('exec_command({"cmd": "cat mine.txt')
 
 
-@pytest.mark.parametrize("runtime", slow_if_sdk(["codex", "claude"]))
+@pytest.mark.parametrize("runtime", sdks_slow(["codex", "claude"]))
 def test_settings_that_code_plants_in_the_workspace_are_not_obeyed(
     session, runtime, tmp_path, monkeypatch
 ):

@@ -7,7 +7,7 @@ import pytest
 import rpent_nb as rp
 from rpent_nb.testing import ScriptedServer
 from tests.helpers import FINISH, cell, coder, known_code, python, snapshot, wait_until
-from tests.runner.sdk_marks import slow_if_sdk
+from tests.sdk_marks import sdks_slow
 
 THREE = "log = []\nfor n in (1, 2, 3):\n    log.append(robo.set_gripper(1, n).data['steps'])\nlog"
 
@@ -110,7 +110,7 @@ def test_code_that_goes_otherwise_the_second_time_is_named(session):
     assert result.data["notice"].endswith("went otherwise: <cell 1>, <cell 2>.")
 
 
-@pytest.mark.parametrize("backend", slow_if_sdk(["chat", "claude_code", "codex"]))
+@pytest.mark.parametrize("backend", sdks_slow(["chat", "claude_code", "codex"]))
 def test_a_fork_has_the_variables_and_hears_nothing_of_its_future(session, backend):
     script = [cell("base = 10"), cell(THREE), FINISH, cell("base, log"), FINISH]
     with ScriptedServer(script) as server:

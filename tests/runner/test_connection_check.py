@@ -7,7 +7,7 @@ import rpent_nb as rp
 from rpent_nb.cli import main
 from rpent_nb.testing import Reply, ScriptedServer
 from tests.helpers import BACKENDS, RPENT, refusing_url, run_process, sdk_processes
-from tests.runner.sdk_marks import slow_if_sdk
+from tests.sdk_marks import sdks_slow
 
 KEYS = [
     "ok",
@@ -19,7 +19,7 @@ KEYS = [
     "base_url",
     "base_url_env",
 ]
-every_planner = pytest.mark.parametrize("name", slow_if_sdk(["anthropic", "claude_code", "codex"]))
+every_planner = pytest.mark.parametrize("name", sdks_slow(["anthropic", "claude_code", "codex"]))
 
 
 def check(script, name, **options):
@@ -30,7 +30,7 @@ def check(script, name, **options):
     return found, server.requests
 
 
-@pytest.mark.parametrize("name", slow_if_sdk(BACKENDS))
+@pytest.mark.parametrize("name", sdks_slow(BACKENDS))
 @pytest.mark.parametrize("cut_off", [False, True])
 def test_a_pass_takes_one_small_request(name, cut_off):
     found, requests = check([Reply("OK", cut_off=cut_off), Reply(delay_s=60)], name)
@@ -74,7 +74,7 @@ def test_a_missing_key(name):
     assert found.credential_env in found.detail
 
 
-@pytest.mark.parametrize("name", slow_if_sdk(["claude_code", "codex"]))
+@pytest.mark.parametrize("name", sdks_slow(["claude_code", "codex"]))
 def test_a_killed_sdk(name):
     def script(_):
         sdk_processes()[0].kill()

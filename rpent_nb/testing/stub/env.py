@@ -205,7 +205,9 @@ class StubEnv(BareStubEnv, ArmEnv):
     def object_bodies(self) -> Mapping[str, Sequence[int]]:
         return {item.name: (body,) for body, item in enumerate(world.OBJECTS)}
 
-    def bodies(self, state: Floats, camera: str, size: int) -> tuple[NDArray[np.int32], Floats]:
+    def segmentation(
+        self, state: Floats, camera: str, size: int
+    ) -> tuple[NDArray[np.int32], Floats]:
         image = self._draw(self._model, self._data_in(state), camera, size)
         return image.bodies(), image.depth()
 

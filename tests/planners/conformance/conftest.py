@@ -9,7 +9,7 @@ import pytest
 
 from tests import helpers
 from tests.helpers import BACKENDS, PROFILE_OF
-from tests.planners.backends import sdks_slow
+from tests.sdk_marks import sdks_slow
 
 
 @pytest.fixture(params=sdks_slow(BACKENDS))

@@ -24,7 +24,7 @@ from tests.helpers import (
     ending,
     refusing_url,
 )
-from tests.planners.backends import sdks_slow
+from tests.sdk_marks import sdks_slow
 
 # Codex drops these from every schema. Each description gives the same facts in words.
 DROPPED_BY_CODEX = {"default", "minimum", "maximum", "maxItems", "minLength", "maxLength"}

@@ -13,7 +13,7 @@ from rpent_nb.record.transcript import EncodedImage
 from rpent_nb.runner.planner_toolkit import PlannerToolkit
 from rpent_nb.testing import Reply
 from tests.helpers import FINISH, LOOK, run, run_log, run_strictly, strict_server
-from tests.planners.backends import sdks_slow
+from tests.sdk_marks import sdks_slow
 
 THINKS = Reply(calls=LOOK.calls, thinking="Thought.")
 

@@ -8,7 +8,7 @@ import pytest
 import rpent_nb as rp
 from rpent_nb.testing import PROFILES, Reply
 from tests.helpers import FINISH, LOOK, grip, model_output, run_log, strict_server
-from tests.planners.backends import sdks_slow
+from tests.sdk_marks import sdks_slow
 
 BACKENDS_OF = {
     "anthropic": ("anthropic", "claude_code"),

@@ -16,7 +16,7 @@ import rpent_nb as rp
 from rpent_nb.planners.common import ollama
 from rpent_nb.testing import Reply, ScriptedServer
 from tests.helpers import FINISH, LOOK, run, run_strictly, strict_server
-from tests.planners.backends import sdks_slow
+from tests.sdk_marks import sdks_slow
 
 
 def effort_in(body):

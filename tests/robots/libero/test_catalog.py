@@ -6,7 +6,7 @@ from rpent_nb.robots.mujoco_sim import setup
 
 
 def test_the_instruction_comes_from_the_task_file():
-    assert "bowl" in package.stock_suite("libero_goal_task").get_task(1).language
+    assert "bowl" in package.reference_suite("libero_goal_task").get_task(1).language
     assert Libero().task("libero_goal_task", 1).instruction == "put the plate on the stove"
 
 
@@ -19,7 +19,7 @@ def test_the_standard_and_the_pro_suites_are_whole():
 
 def test_tasks_keep_liberos_numbers():
     for suite in catalog.suites():
-        stock = package.stock_suite(suite)
+        stock = package.reference_suite(suite)
         for task in catalog.tasks(suite):
             assert task.task_file.samefile(stock.get_task_bddl_file_path(task.index))
 

@@ -21,7 +21,9 @@ def test_each_object_is_found_from_a_point_on_it(session):
     tools = CameraTools(tool_context(session))
 
     def look():
-        return tools.view(-1, "agentview"), simulator.bodies(tools.state(-1), "agentview", 512)[0]
+        return tools.view(-1, "agentview"), simulator.segmentation(
+            tools.state(-1), "agentview", 512
+        )[0]
 
     view, bodies = session._sim_thread.executor.call(look)
     sam2 = segmenter_for(Options.build(perception="sam2"))

@@ -24,7 +24,7 @@ from tests.helpers import (
     strict_server,
     write,
 )
-from tests.runner.sdk_marks import slow_if_sdk
+from tests.sdk_marks import sdks_slow
 
 OBJECTS = call("list_objects")
 SCRIPT = [
@@ -55,7 +55,7 @@ def rewrite_results(folder, change):
     write(folder / "trace.jsonl", "".join(f"{json.dumps(one)}\n" for one in calls))
 
 
-@pytest.mark.parametrize("name", slow_if_sdk(["anthropic", "chat", "claude_code", "codex"]))
+@pytest.mark.parametrize("name", sdks_slow(["anthropic", "chat", "claude_code", "codex"]))
 def test_any_backends_run_is_played_again_for_nothing(session, name):
     slips = Reply(calls=[ToolCall("fly"), ToolCall("move_to", {"xyz": [9, 9, 9]})])
     folder = record(session, [slips, *SCRIPT], PROFILE_OF[name], *BACKENDS[name])
@@ -154,7 +154,7 @@ def test_it_is_stepped_and_forked(session):
     assert "Step 0." in json.dumps(server.requests[0].messages)
 
 
-@pytest.mark.parametrize("name", slow_if_sdk(["anthropic", "claude_code", "codex"]))
+@pytest.mark.parametrize("name", sdks_slow(["anthropic", "claude_code", "codex"]))
 def test_a_model_takes_over_at_the_first_difference(session, name):
     folder = record(session)
     with strict_server([LOOK, FINISH], PROFILE_OF[name]) as server:

@@ -2,7 +2,7 @@
 
 import pytest
 
-SDK_BACKENDS = ("claude_code", "codex", "codex-relayed")
+SDK_BACKENDS = ("claude", "claude_code", "codex", "codex-relayed")
 
 
 def sdks_slow(cases):
