@@ -2,9 +2,13 @@ BIN := .venv/bin
 SAM := .venv-sam
 UV := $(or $(shell command -v uv),.uv/bin/uv)
 
-.PHONY: setup lab demo test test-quick test-docs test-install test-sam lint lock docs bench
+.PHONY: setup bytecode lab demo test test-quick test-docs test-install test-sam lint lock docs bench
 
 setup: .venv/.installed
+
+# Many tests start Python anew. Where it may not write bytecode, each would compile edited files again.
+bytecode: setup
+	$(BIN)/python -m compileall -q rpent_nb robots planners widgets
 
 lab: setup
 	$(BIN)/rpent lab notebooks
@@ -14,11 +18,11 @@ demo: setup
 
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-test: setup
+test: bytecode
 	$(PYTEST)
 
 # Everything that needs no MuJoCo, SDK binary, kernel or browser. Most of it runs on the stub robot.
-test-quick: setup
+test-quick: bytecode
 	$(PYTEST) tests -m "not slow and not slow_install"
 
 # Runs the blocks of the README and the docs. PAGES=sweeps chooses pages, as pytest's -k does.
@@ -41,7 +45,7 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-bench: setup
+bench: bytecode
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/startup.py
 	$(BIN)/python benchmarks/scale.py

@@ -16,6 +16,17 @@ from tests.helpers import KNOWN, STUB, play_known
 
 CACHE = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
 
+# These files start large processes, so they run first, while pytest's own are still small.
+FIRST = (
+    "tests/planners/test_in_a_kernel.py",
+    "notebooks/",
+    "tests/widgets/test_in_jupyterlab.py",
+    "tests/widgets/test_ipython_cleanup.py",
+    "tests/install/",
+    "tests/sweeps/test_running.py",
+    "tests/robots/",
+)
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 
@@ -24,6 +35,8 @@ def pytest_configure(config):
     # One cache of scenes for all the tests, which lasts between runs and is not the user's.
     os.environ["RPENT_CACHE_DIR"] = str(config.rootpath / ".pytest_cache" / "scenes")
     os.environ.pop("RPENT_CACHE_MB", None)
+    # Tests run side by side, so idle BLAS threads and each thread's own heap are only a cost.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", MALLOC_ARENA_MAX="2")
     # No test, and no process or kernel that one starts, may see a real key or endpoint.
     for name in list(os.environ):
         if re.match(r"ANTHROPIC_|OPENAI_|CLAUDE|CODEX_|CELL_TIMEOUT_S$|MAX_BUDGET_USD$", name):
@@ -39,6 +52,13 @@ def pytest_collection_modifyitems(items):
         uses_a_scene = {"_floor", "_table"} & set(getattr(item, "fixturenames", ()))
         if uses_a_scene or item.get_closest_marker("on_libero"):
             item.add_marker(pytest.mark.slow)
+    items.sort(key=lambda item: [not item.nodeid.startswith(path) for path in FIRST])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    with heap.gc_paused():
+        return (yield)
 
 
 @pytest.fixture(autouse=True)
@@ -96,6 +116,7 @@ def _spare_scenes_are_freed():
     yield
     scene_pool.close()
     gc.collect()
+    gc.freeze()  # What is left is imported modules. Scanning them again took a fifth of the time.
     heap.malloc_trim()
 
 

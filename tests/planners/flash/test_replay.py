@@ -61,7 +61,7 @@ def test_replay_reaches_no_pose_or_mask_and_follows_an_object_moved_10_cm(sessio
 
     moved = true_xy(session, BOTTLE) + np.array([0.1, 0])
     move_object(session, BOTTLE, dx=0.1)
-    monkeypatch.setattr(MujocoStateRenderer, "bodies", forbidden)
+    monkeypatch.setattr(MujocoStateRenderer, "segmentation", forbidden)
     monkeypatch.setattr(GroundTruthScene, "__init__", forbidden)
     monkeypatch.setattr(Scene, "objects", property(forbidden), raising=False)
     result = session.run(planner="flash")

@@ -34,7 +34,7 @@ def overlap(one, other):
 
 @pytest.mark.parametrize("size", [256, 512, 1024])
 def test_each_object_is_listed_once_and_neither_the_robot_nor_the_room(session, size, monkeypatch):
-    monkeypatch.delattr(MujocoStateRenderer, "bodies")
+    monkeypatch.delattr(MujocoStateRenderer, "segmentation")
     objects = by_camera(session, image_size=size).dispatch("list_objects").data["objects"]
     assert [one["number"] for one in objects] == list(range(1, 8))
     assert len(near(objects, BOTTLE)) == len(near(objects, (0.005, 0.258))) == 1
