@@ -12,20 +12,12 @@ import rpent_nb as rp
 from rpent_nb._util import heap
 from rpent_nb.env.scene_pool import scene_pool
 from rpent_nb.robots.arm_robot import ArmRobot
+from tests import scheduling
 from tests.helpers import KNOWN, STUB, play_known
 
 CACHE = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
 
-# These files start large processes, so they run first, while pytest's own are still small.
-FIRST = (
-    "tests/planners/test_in_a_kernel.py",
-    "notebooks/",
-    "tests/widgets/test_in_jupyterlab.py",
-    "tests/widgets/test_ipython_cleanup.py",
-    "tests/install/",
-    "tests/sweeps/test_running.py",
-    "tests/robots/",
-)
+_open_scenes = {}  # The shared LIBERO sessions that this process holds, by fixture name.
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
@@ -35,8 +27,8 @@ def pytest_configure(config):
     # One cache of scenes for all the tests, which lasts between runs and is not the user's.
     os.environ["RPENT_CACHE_DIR"] = str(config.rootpath / ".pytest_cache" / "scenes")
     os.environ.pop("RPENT_CACHE_MB", None)
-    # Tests run side by side, so idle BLAS threads and each thread's own heap are only a cost.
-    os.environ.update(OPENBLAS_NUM_THREADS="1", MALLOC_ARENA_MAX="2")
+    # Tests run side by side, so threads for BLAS and rendering, each with a heap, only cost.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", LP_NUM_THREADS="0", MALLOC_ARENA_MAX="2")
     # No test, and no process or kernel that one starts, may see a real key or endpoint.
     for name in list(os.environ):
         if re.match(r"ANTHROPIC_|OPENAI_|CLAUDE|CODEX_|CELL_TIMEOUT_S$|MAX_BUDGET_USD$", name):
@@ -49,10 +41,30 @@ def pytest_configure(config):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        uses_a_scene = {"_floor", "_table"} & set(getattr(item, "fixturenames", ()))
-        if uses_a_scene or item.get_closest_marker("on_libero"):
+        if scheduling.shared_scenes(item) or item.get_closest_marker("on_libero"):
             item.add_marker(pytest.mark.slow)
-    items.sort(key=lambda item: [not item.nodeid.startswith(path) for path in FIRST])
+    scheduling.arrange(items)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(nextitem):
+    """Close each shared scene after its last test."""
+    try:
+        return (yield)
+    finally:
+        needed = scheduling.shared_scenes(nextitem) if nextitem else set()
+        if unneeded := _open_scenes.keys() - needed:
+            for name in unneeded:
+                _open_scenes.pop(name).close()
+            gc.unfreeze()
+            _free_memory()
+
+
+def _free_memory():
+    scene_pool.close()
+    gc.collect()
+    gc.freeze()  # Most of what is left is modules. Scanning them again took a fifth of the time.
+    heap.malloc_trim()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -114,23 +126,24 @@ def _no_provider_is_contacted(_trap, monkeypatch):
 def _spare_scenes_are_freed():
     """Free the scenes after each test file. Each takes most of a gigabyte."""
     yield
-    scene_pool.close()
-    gc.collect()
-    gc.freeze()  # What is left is imported modules. Scanning them again took a fifth of the time.
-    heap.malloc_trim()
+    _free_memory()
+
+
+def _shared_scene(name, tmp_path_factory, **options):
+    if name not in _open_scenes:
+        folder = tmp_path_factory.mktemp("scene") / "run"
+        _open_scenes[name] = rp.Session(**options, output_dir=folder)
+    return _open_scenes[name]
 
 
 @pytest.fixture(scope="module")
 def _floor(tmp_path_factory):
-    with rp.Session(**KNOWN, output_dir=tmp_path_factory.mktemp("floor") / "run") as session:
-        yield session
+    return _shared_scene("_floor", tmp_path_factory, **KNOWN)
 
 
 @pytest.fixture(scope="module")
 def _table(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("table") / "run"
-    with rp.Session(suite="libero_goal", task=7, perception="sim", output_dir=folder) as session:
-        yield session
+    return _shared_scene("_table", tmp_path_factory, suite="libero_goal", task=7, perception="sim")
 
 
 @pytest.fixture

@@ -205,6 +205,6 @@ def warn_of_ignored(planner: Planner, options: Options) -> None:
     for name in sorted(options.model_fields_set):
         if not planner.uses(name):
             flag = f"--{name.replace('_', '-')}"
-            warnings.warn(f"The {options.planner} planner ignores {flag}.", stacklevel=6)
+            warnings.warn(f"The {options.planner} planner ignores {flag}.", stacklevel=5)
     if options.memory_dir and not options.memory_dir.exists() and not planner.is_model_driven:
-        warnings.warn(f"There is no memory in {options.memory_dir} yet.", stacklevel=6)
+        warnings.warn(f"There is no memory in {options.memory_dir} yet.", stacklevel=5)
