@@ -58,8 +58,7 @@ def report_clicks(page: Any, panel: Any, label: str, targets: list[Any], stock_s
         )
     median = statistics.median(waits)
     print(
-        f"  {label:10} median {median:3.0f} ms, worst {max(waits):3.0f} ms, "
-        f"{sum(wait <= 150 for wait in waits)} of {len(waits)} within the aim; "
+        f"  {label:10} median {median:3.0f} ms, worst {max(waits):3.0f} ms; "
         f"{median / 1e3 / stock_s:.2f} of a stock frame"
     )
 
@@ -69,7 +68,7 @@ def report_responsiveness(page: Any, panel: Any) -> None:
     stock_s = printed(page, "stock")
     print(f"A stock frame, of two cameras at 224 px, takes {stock_s * 1e3:.0f} ms in the kernel.")
     settle(page, panel)
-    print("From a click to the first new frame (aim: 150 ms):")
+    print("From a click to the first new frame:")
     step = panel.get_by_role("button", name="Step", exact=True)
     report_clicks(page, panel, "Step", [step] * CLICKS, stock_s)
     browser.press(panel, "Jog")
@@ -87,7 +86,7 @@ def report_responsiveness(page: Any, panel: Any) -> None:
         rates.append(panel.evaluate("panel => scrub(panel, 4000)"))
     median = statistics.median(rates)
     print(
-        f"Scrubbing states that were never drawn (aim: 15): {median:.1f} frames a second "
+        f"Scrubbing states that were never drawn: {median:.1f} frames a second "
         f"({min(rates):.1f} to {max(rates):.1f}), {median * stock_s:.1f} times stock quality's most"
     )
     browser.press(panel, "Live")
@@ -131,9 +130,7 @@ def main() -> None:
         page.keyboard.press("Control+s")
         expect(page.locator(".lm-TabBar-tab.jp-mod-dirty")).to_have_count(0)
         size = Path(folder, "a.ipynb").stat().st_size
-        print(
-            f"The saved notebook, with four panels and the long trace: {size / 1e6:.2f} MB (aim: 5)"
-        )
+        print(f"The saved notebook, with four panels and the long trace: {size / 1e6:.2f} MB")
 
 
 if __name__ == "__main__":
