@@ -7,7 +7,7 @@ from rpent_nb.errors import pluralize
 
 
 def first_release_summary(data: Mapping[str, Any]) -> str:
-    """Return the `summary` of a call that has none, from the keys that this release summed up."""
+    """Return a `summary` for a call that has none, worded as the first release worded it."""
     if data.get("arrived") is False:
         return f"did not arrive ({data.get('stopped_by')})"
     if "found" in data:

@@ -190,11 +190,13 @@ def resolve_planner(keywords: Mapping[str, Any]) -> tuple[Planner, Options]:
 def without_ignored(planner: Planner, options: Options) -> Options:
     """Reset the options that a planner ignores, so that only those in effect are recorded."""
     ignored = (name for name in options.model_fields_set if not planner.uses(name))
-    defaults = {name: CATALOG[name].default for name in ignored if not _may_hold_key(name)}
+    defaults = {
+        name: CATALOG[name].default for name in ignored if not _is_needed_for_redaction(name)
+    }
     return options.model_copy(update=defaults)
 
 
-def _may_hold_key(option: str) -> bool:
+def _is_needed_for_redaction(option: str) -> bool:
     """Return whether redaction needs an option's value, whether or not the planner uses it."""
     spec = CATALOG[option]
     return option == "api_key_env" or spec.is_secret or spec.info.holds_keys

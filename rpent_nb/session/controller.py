@@ -48,7 +48,8 @@ class Destination:
             UsageError: If there is no such branch, or it has fewer calls.
         """
         end = tree.head if branch is None else tree.find(branch)
-        head = last_id(tree.path_to(end), n) if branch else last_id(tree.path, n)
+        # The current branch's calls are at hand, so a rewind need not walk a long trace.
+        head = last_id(tree.path if branch is None else tree.path_to(end), n)
         return cls(head, branch if head == end else None)
 
 
