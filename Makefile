@@ -16,7 +16,7 @@ lab: setup
 demo: setup
 	$(BIN)/rpent --planner flash --suite libero_object_swap --task 2 --seed 0
 
-PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
+PYTEST := $(BIN)/pytest --numprocesses auto --dist loadgroup --no-loadscope-reorder
 
 test: bytecode
 	$(PYTEST)

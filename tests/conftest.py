@@ -38,6 +38,22 @@ def pytest_configure(config):
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """A process for each core, up to four, and one more for the tests that wait."""
+    cores = yield
+    return min(cores, 4) + 1
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return scheduling.Scheduler(config, log) if config.getvalue("dist") == "loadgroup" else None
+
+
+def pytest_testnodedown(node):
+    """End a process that has finished. pytest-xdist would keep it, and its memory, to the end."""
+    node.ensure_teardown()
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:

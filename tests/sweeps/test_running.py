@@ -61,7 +61,9 @@ policy = "policy.py"
 """
 
 
-@pytest.fixture(scope="module")
+# Not for each module: a process can load `own_reader.py` from only one folder, and
+# tests/scheduling.py may have it leave this file and come back.
+@pytest.fixture(scope="session")
 def arguments(tmp_path_factory):
     """The arguments of a sweep that needs each kind of file. It has been run once, in `first`."""
     folder = tmp_path_factory.mktemp("inputs")
@@ -82,7 +84,7 @@ def first(arguments):
     return rp.load_sweep(Path(arguments[-1]).with_name("first"))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def libero_sweep(tmp_path_factory):
     """A sweep of Flash on LIBERO, in which one worker ran both seeds on the same scene."""
     folder = tmp_path_factory.mktemp("libero")
@@ -268,7 +270,6 @@ def test_a_sweep_stops_at_an_unknown_price_and_gives_up_on_endless_errors():
     assert (summary.errors[0], summary.not_run[0]) == (11, 9)
 
 
-# This is last, so that its scene is not in memory beside Ray.
 @pytest.mark.on_libero
 def test_an_episode_of_a_sweep_is_that_of_a_session(libero_sweep, session):
     assert list(libero_sweep.summary().solved) == [2]
