@@ -36,7 +36,7 @@ test-install: setup
 # Torch and the model are too big for `make test`, so this has an environment of its own.
 test-sam: | $(UV)
 	test -x $(SAM)/bin/python || $(UV) venv --quiet --python ">=3.11,<3.14" $(SAM)
-	$(UV) pip install --quiet --python $(SAM)/bin/python --editable ".[sam]" pytest hypothesis nbval
+	$(UV) pip install --quiet --python $(SAM)/bin/python --editable ".[sam]" pytest pytest-xdist hypothesis nbval
 	$(SAM)/bin/pytest tests/robots/perception/real_sam2.py
 
 lint: setup

@@ -1,6 +1,9 @@
 """Segmentation by point with SAM 2.1, in this process. Torch is imported on first use."""
 
 import functools
+import importlib.util
+import os
+import sys
 import threading
 from typing import Any
 
@@ -20,10 +23,28 @@ _STD = (0.229, 0.224, 0.225)
 _model_lock = threading.Lock()
 
 
+def _import_triton_with_its_own_llvm() -> None:
+    """Import triton, which comes with torch on Linux, so that it does not crash the process.
+
+    Mesa, the software renderer, has by now made its LLVM visible to every library. A plain import,
+    which transformers would do, binds triton to that version instead of the one inside it.
+    """
+    if importlib.util.find_spec("triton") is None:
+        return
+    flags = sys.getdlopenflags()
+    sys.setdlopenflags(flags | os.RTLD_DEEPBIND)
+    try:
+        importlib.import_module("triton")
+    finally:
+        sys.setdlopenflags(flags)
+
+
 @functools.cache
 def _model() -> Any:
     try:
         import torch
+
+        _import_triton_with_its_own_llvm()
         from transformers import Sam2Model, logging
     except ImportError as error:
         raise ToolError(f"Can't import SAM 2: {format_error(error)}. Run: {SAM_INSTALL}") from error
