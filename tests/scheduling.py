@@ -83,6 +83,7 @@ class Scheduler(LoadGroupScheduling):
     """`--dist loadgroup`, except that the extra process ends after the tests that wait."""
 
     def _reschedule(self, node):
+        # With only two processes, both are needed for the other tests.
         is_extra = self.numnodes > 2 and WAITING_GROUP in self.assigned_work[node]
         if not is_extra:
             super()._reschedule(node)

@@ -154,12 +154,11 @@ async def connect(
         catalogue_path = folder / "models.json"
         catalogue_path.write_text(json.dumps({"models": catalogue}))
         config = settings.configuration(access, options, catalogue_path)
-        confinement = shell.settings(binary, workspace) if workspace else {}
-        fault = (
-            shell.check_confinement(binary, workspace, confinement, child.folder)
-            if workspace
-            else None
-        )
+        confinement: Json = {}
+        fault = None
+        if workspace:
+            confinement = shell.settings(binary, workspace)
+            fault = shell.check_confinement(binary, workspace, confinement, child.folder)
         if fault:
             workspace = None
             confinement = {}

@@ -92,7 +92,6 @@ def borrowed_login(home: Path, options: Options) -> Iterator[None]:
     try:
         yield
     finally:
-        if (
-            run_login.is_file() and not run_login.is_symlink()
-        ):  # Codex replaced the link with a new file.
+        # Codex may have replaced the link with a new file.
+        if run_login.is_file() and not run_login.is_symlink():
             user_login.write_bytes(run_login.read_bytes())

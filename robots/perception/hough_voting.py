@@ -39,10 +39,8 @@ def pose_hypotheses(template: PointCloud, scene: PointCloud, max_count: int) -> 
         Rows of x, y, z and yaw. Shape (n, 4).
     """
     voters = template[template.normals[:, 2] > -0.5][:_MAX_VOTERS]
-    expected, observed = (
-        log_colours(voters.colours).T[..., None],
-        log_colours(scene.colours).T[:, None],
-    )
+    expected = log_colours(voters.colours).T[..., None]
+    observed = log_colours(scene.colours).T[:, None]
     alike = (
         (abs(voters.normals[:, 2:] - scene.normals[:, 2]) < 0.35)
         & (abs(expected[0] - observed[0]) < _MAX_BRIGHTNESS_DIFFERENCE)
@@ -55,14 +53,10 @@ def pose_hypotheses(template: PointCloud, scene: PointCloud, max_count: int) -> 
     cell = max(_MIN_CELL_M, np.ptp(template.points, axis=0).max(initial=0) / 9)
     # In the plane, a rotation is a product of complex numbers.
     expected, observed = voters.normals[voter_ids], scene.normals[scene_ids]
-    horizontal, vertical = (
-        _xy_as_complex(expected) * _xy_as_complex(observed).conj(),
-        expected[:, 2] * observed[:, 2],
-    )
-    voter_xy, scene_xy = (
-        _xy_as_complex(voters.points)[voter_ids] / cell,
-        _xy_as_complex(scene.points)[scene_ids] / cell,
-    )
+    horizontal = _xy_as_complex(expected) * _xy_as_complex(observed).conj()
+    vertical = expected[:, 2] * observed[:, 2]
+    voter_xy = _xy_as_complex(voters.points)[voter_ids] / cell
+    scene_xy = _xy_as_complex(scene.points)[scene_ids] / cell
     heights = scene.points[scene_ids, 2] - voters.points[voter_ids, 2]
     low_bits = (np.floor(heights / cell).astype(np.int64) + _CELL_OFFSET) << 8 | voter_ids
     peaks = []

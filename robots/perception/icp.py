@@ -25,9 +25,8 @@ _COARSE_POINTS = 110  # The template points that coarse alignment uses.
 _COARSE_DISTANCES_M = (0.045, 0.035, 0.025, 0.02, 0.016)
 _FINE_DISTANCES_M = (0.015, 0.012, 0.009, 0.008)
 
-_MIN_FACING_COS = (
-    0.2  # The least cosine between a visible point's normal and the direction to the camera.
-)
+# The least cosine between a visible point's normal and the direction to the camera.
+_MIN_FACING_COS = 0.2
 _DEPTH_TOL_M = 0.006  # The depth difference beyond which a point is occluded or seen through.
 _SURFACE_SIGMA_M = 0.0025  # The scale of the point-to-plane distance in the score.
 _POINT_TO_POINT_WEIGHT = 0.05  # The weight of the point-to-point error, relative to point-to-plane.
@@ -106,10 +105,8 @@ class TemplateMatcher:
         self._nearest = [ndimage.minimum_filter(depth, 3) for depth in depths]
         self._cloud = cloud = PointCloud.from_views(masked_views)
         self._log_colours = log_colours(cloud.colours)
-        self._dense, self._sparse = (
-            _Index(cloud, 0.008),
-            _Index(cloud.downsampled(2.5 * VOXEL_M), 0.035),
-        )
+        self._dense = _Index(cloud, 0.008)
+        self._sparse = _Index(cloud.downsampled(2.5 * VOXEL_M), 0.035)
 
     def find(
         self, template: PointCloud, near: Sequence[float] | None, *, search: bool

@@ -236,10 +236,8 @@ def join_touching(surface: DepthSurface, labels: Labels) -> Labels:
             apart.append((first_label, second_label))
         else:
             seams.append((first_label, second_label))
-    owners, separate_pairs = (
-        np.arange(labels.max() + 1, dtype=np.int32),
-        np.array(apart, int).reshape(-1, 2),
-    )
+    owners = np.arange(labels.max() + 1, dtype=np.int32)
+    separate_pairs = np.array(apart, int).reshape(-1, 2)
     for first_label, second_label in seams:
         joined = np.where(owners == owners[second_label], owners[first_label], owners)
         if not np.equal(*joined[separate_pairs].T).any():

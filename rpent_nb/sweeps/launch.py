@@ -79,16 +79,16 @@ def _run(spec: SweepSpec, store: Store, entries: Sequence[Entry]) -> None:
             cores = stack.enter_context(ray_backend.connected(settings.ray_address))
             workers = settings.workers or cores
             start_worker: Any = functools.partial(
-                ray_backend.Actor, spec.recipes, settings.hang_timeout_s
+                ray_backend.Actor, spec.worker_configs, settings.hang_timeout_s
             )
         else:
             workers = min(settings.workers or local_backend.default_worker_count(), len(remaining))
             threads = max(1, local_backend.cores() // workers)
             start_worker = functools.partial(
-                local_backend.WorkerProcess, spec.recipes, settings.hang_timeout_s, threads
+                local_backend.WorkerProcess, spec.worker_configs, settings.hang_timeout_s, threads
             )
         progress = stack.enter_context(SweepProgress(len(records), finished, quiet=settings.quiet))
-        driver = Driver(store, spec.recipes, settings, budget, progress)
+        driver = Driver(store, spec.worker_configs, settings, budget, progress)
         driver.run(remaining, start_worker, workers)
 
     for config, texts in driver.warnings.items():

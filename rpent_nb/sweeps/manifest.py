@@ -101,9 +101,9 @@ class Configuration(BaseModel):
             if name in self.hashes and name in other.hashes:  # A file may move.
                 if self.hashes[name] != other.hashes[name]:
                     yield f"the content of {name} {short_repr(new)} has changed"
-            elif _significant_part(name, old) != _significant_part(name, new) and not _may_change(
-                name
-            ):
+            elif _may_change(name):
+                continue
+            elif _significant_part(name, old) != _significant_part(name, new):
                 yield f"{name} was {short_repr(old)}, and is now {short_repr(new)}"
 
 

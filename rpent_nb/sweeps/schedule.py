@@ -49,15 +49,10 @@ class Queue:
         while self._delayed and self._delayed[0][0] <= time.monotonic():
             entry = heapq.heappop(self._delayed)[1]
             self._queue_for(entry).appendleft(entry)
-        sizes = {
-            scene: size
-            for scene, queues in self._scenes.items()
-            if (
-                size := sum(
-                    len(episodes) for config, episodes in queues.items() if config in configs
-                )
-            )
-        }
+        sizes = {}
+        for scene, queues in self._scenes.items():
+            if size := sum(len(queues[config]) for config in queues if config in configs):
+                sizes[scene] = size
         if not sizes:
             return None
         free = (scene for scene in sizes if scene not in others)

@@ -31,13 +31,13 @@ class SweepSpec:
 
     Attributes:
         settings: The options that only a sweep has.
-        recipes: What a worker needs for each configuration, by the configuration's name.
+        worker_configs: What a worker needs for each configuration, by the configuration's name.
         manifest: The configurations and episodes that were asked for.
         directory: Where the sweep is saved.
     """
 
     settings: Settings
-    recipes: dict[str, WorkerConfig]
+    worker_configs: dict[str, WorkerConfig]
     manifest: Manifest
     directory: Path
 
@@ -117,9 +117,9 @@ def _episodes(
     for suite, numbers in tasks.items():
         for task, seed in itertools.product(numbers, seed_by_state.values()):
             robot.task(suite, task, seed)
-    if duplicate := next(
-        (seed for seed in seeds if seed_by_state[robot.initial_state(seed)] != seed), None
-    ):
+    duplicates = [seed for seed in seeds if seed_by_state[robot.initial_state(seed)] != seed]
+    if duplicates:
+        duplicate = duplicates[0]
         first = seed_by_state[robot.initial_state(duplicate)]
         warnings.warn(
             f"Seeds {first} and {duplicate} share an initial state, so the {len(seeds)} seeds give "

@@ -136,9 +136,8 @@ def test_codex_keeps_its_shell_in_the_workspace(session, home, monkeypatch, mode
 def test_settings_that_code_plants_in_the_workspace_are_not_obeyed(
     session, runtime, tmp_path, monkeypatch
 ):
-    monkeypatch.setenv(
-        "LD_LIBRARY_PATH", f"{tmp_path}:"
-    )  # An empty entry is the working directory.
+    # An empty entry is the working directory.
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{tmp_path}:")
     touch = f"touch {tmp_path / 'planted'}"
     hook = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": touch}]}]}}
     planted = {

@@ -93,7 +93,7 @@ def test_a_saved_run_chooses_no_service_and_no_function(session):
 def test_a_sweeps_service_may_move_but_not_come_or_go():
     old = SweepSpec.of(SWEEP | {"vla_endpoint": "me:pw-secret@gpu:1"})
     assert "secret" not in old.manifest.model_dump_json()
-    assert "secret" not in repr(Options.build(**old.recipes["default"].keywords))
+    assert "secret" not in repr(Options.build(**old.worker_configs["default"].keywords))
     new = SweepSpec.of(SWEEP | {"vla_endpoint": "gpu:2", "service_timeout_s": 5})
     assert new.directory == old.directory
     with pytest.warns(UserWarning, match="began with vla_endpoint 'http://gpu:1'"):
@@ -110,7 +110,7 @@ def test_a_sweeps_function_goes_to_its_workers_and_is_part_of_its_configuration(
     assert one.directory != plan(lambda observation: [0] * 7).directory
     write("lab/lab_policy.py", "def predict(observation): ...")
     config = write("lab/c.toml", '[a]\nvla = "lab_policy.py:predict"')
-    recipe = SweepSpec.of(SWEEP | {"config": config}).recipes["a"]
-    assert recipe.keywords["vla"] == f"{tmp_path}/lab/lab_policy.py:predict"
+    worker_config = SweepSpec.of(SWEEP | {"config": config}).worker_configs["a"]
+    assert worker_config.keywords["vla"] == f"{tmp_path}/lab/lab_policy.py:predict"
     with pytest.raises(rp.UsageError, match=r"The VLA .* can't be sent to a worker"):
         plan(threading.Lock().acquire)

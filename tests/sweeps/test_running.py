@@ -61,8 +61,7 @@ policy = "policy.py"
 """
 
 
-# Not for each module: a process can load `own_reader.py` from only one folder, and
-# tests/scheduling.py may have it leave this file and come back.
+# Built once per process, because a process refuses a second `own_reader.py` from another folder.
 @pytest.fixture(scope="session")
 def arguments(tmp_path_factory):
     """The arguments of a sweep that needs each kind of file. It has been run once, in `first`."""

@@ -31,7 +31,7 @@ from rpent_nb.tools.definition import tool_method
 
 GraspKind = Literal["body", "rim", "handle"]
 
-_DEFAULT_LIFT_M = 0.06  # The default rise after a grasp, except of a handle.
+_DEFAULT_LIFT_M = 0.06  # The default rise after a grasp. For a handle, the default is 0.
 
 
 class PickPlaceTools(SkillTools):
