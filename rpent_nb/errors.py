@@ -59,6 +59,14 @@ class SimulatorError(RPentError):
     """The physics simulation failed."""
 
 
+class StorageError(RPentError, OSError):
+    """A write to a run directory failed, as it does when the disk is full.
+
+    What is on disk is right up to an earlier call. The session keeps the rest, and saves it as soon
+    as it can.
+    """
+
+
 class PlannerError(RPentError):
     """A planner could not continue, for example because its provider refused a request.
 

@@ -106,6 +106,7 @@ class Episode:
             **fields: Fields of `CallRecord`. `tool` and `result` are required.
         """
         call = self._append(began, **fields)
+        self._write_pictures(call)
         self.save()
         self.writer.log(f"{call.author}: {call.code} {call.outcome}")
         self.events.emit((CellBegan if call.is_cell else CallEnded)(len(self.branch), call))
@@ -113,9 +114,7 @@ class Episode:
 
     def complete(self, cell: CallRecord) -> None:
         """Replace the latest cell's record with one that has its code's result."""
-        if isinstance(images := cell.result.images, CellImages):
-            for number, data in enumerate(images.pictures, 1):
-                self.writer.write_image(file_name(cell.id, number), data)
+        self._write_pictures(cell)
         self.tree.replace(cell)
         self.writer.rewrite_cell(cell, self.tree.parent(cell))
         self.save()
@@ -319,6 +318,11 @@ class Episode:
         if result != self.result:  # The panel takes a new object for a change.
             self.result = result
         self.events.notify_changed()
+
+    def _write_pictures(self, call: CallRecord) -> None:
+        if isinstance(images := call.result.images, CellImages):
+            for number, data in enumerate(images.pictures, 1):
+                self.writer.write_image(file_name(call.id, number), data)
 
     def _state_after(self, head: int | None) -> int:
         return 0 if head is None else self.tree.calls[head].state

@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import PIL.Image
 from pydantic import BaseModel
@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from rpent_nb._util.arrays import Image
 from rpent_nb._util.files import write_atomically
 from rpent_nb._util.images import read_picture
+from rpent_nb._util.sanitize import parse_arguments, to_jsonable
 from rpent_nb.env.cell_images import SHOWN
 from rpent_nb.env.frame import CameraImages
 from rpent_nb.record.result import SCHEMA_VERSION, Usage
@@ -42,6 +43,30 @@ class ProviderReply(BaseModel):
     pruned_images: int | None = None
 
 
+class RequestedCall(BaseModel):
+    """A call that a model's reply asks for, in the same form for every backend.
+
+    Attributes:
+        tool: The tool's name.
+        arguments: Its arguments, or None if they were not a JSON object.
+        unparsed_arguments: The model's text for them, in that case.
+        call_id: The model's own id for the call. The `tool` message that answers it has the same.
+    """
+
+    tool: str
+    arguments: dict[str, Any] | None = None
+    unparsed_arguments: str | None = None
+    call_id: str | None = None
+
+    @classmethod
+    def of(cls, tool: str, arguments: Mapping[str, Any] | str, call_id: str | None = None) -> Self:
+        """Return a call whose arguments are a mapping, or JSON text just as a model sent it."""
+        parsed = parse_arguments(arguments) if isinstance(arguments, str) else arguments
+        if parsed is None:
+            return cls(tool=tool, unparsed_arguments=str(arguments), call_id=call_id)
+        return cls(tool=tool, arguments=to_jsonable(parsed), call_id=call_id)
+
+
 class Message(BaseModel):
     """One message of the transcript: a prompt, a model's reply, or a call with its result.
 
@@ -65,6 +90,7 @@ class Message(BaseModel):
         reasoning: For a reply, as much of the model's reasoning as its provider shows.
         model: For a reply, the model that gave it.
         usage: For a reply, its tokens and cost.
+        calls: For a reply, the calls that it asks for, including any that never ran.
         native: The message in its provider's own format.
         author: `person`, for what a person said to the planner.
     """
@@ -86,6 +112,7 @@ class Message(BaseModel):
     reasoning: str | None = None
     model: str | None = None
     usage: Usage | None = None
+    calls: list[RequestedCall] | None = None
     native: ProviderReply | None = None
     author: Literal["person"] | None = None
 

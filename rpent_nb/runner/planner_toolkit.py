@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -15,7 +15,7 @@ from rpent_nb.episode.dispatcher import ValidatedCall
 from rpent_nb.episode.episode import Episode
 from rpent_nb.record.result import Limit, Usage
 from rpent_nb.record.trace import Author
-from rpent_nb.record.transcript import EncodedImage, Message, ProviderReply
+from rpent_nb.record.transcript import EncodedImage, Message, ProviderReply, RequestedCall
 from rpent_nb.runner.planner_dispatcher import PlannerDispatcher
 from rpent_nb.runner.run_state import RunState
 from rpent_nb.tools.definition import Tool
@@ -158,6 +158,7 @@ class PlannerToolkit:
         *,
         reasoning: str = "",
         model: str | None = None,
+        calls: Sequence[RequestedCall] | None = None,
     ) -> None:
         """Report one model reply, before making its calls. Without this, each call is a turn.
 
@@ -167,13 +168,17 @@ class PlannerToolkit:
             native: The reply in the provider's own format. It comes back in a fork's `history`.
             reasoning: As much of the model's reasoning as its provider shows.
             model: The model that replied, as the reply names it.
+            calls: The calls that the reply asks for. By default, those that are made before the
+                next reply are recorded as its calls.
 
         Raises:
             RunEnded: If the run is over, or this reply is one more than `max_turns` allows.
         """
         used = None if usage is None else Usage.model_validate(usage)
         reply = None if native is None else ProviderReply.model_validate(native)
-        self._executor.call(lambda: self._run_state.add_turn(text, used, reply, reasoning, model))
+        self._executor.call(
+            lambda: self._run_state.add_turn(text, used, reply, reasoning, model, calls)
+        )
 
     def report_total(self, usage: Usage | Mapping[str, Any]) -> None:
         """Replace the run's usage so far, for a planner that used more than its turns report.

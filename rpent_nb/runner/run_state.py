@@ -3,6 +3,7 @@
 import json
 import threading
 import traceback
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -33,7 +34,7 @@ from rpent_nb.record.result import (
     Usage,
 )
 from rpent_nb.record.trace import CallRecord
-from rpent_nb.record.transcript import Message, ProviderReply
+from rpent_nb.record.transcript import Message, ProviderReply, RequestedCall
 
 _MAX_ERROR_LENGTH = 2000
 
@@ -157,6 +158,7 @@ class RunState:
         native: ProviderReply | None,
         reasoning: str = "",
         model: str | None = None,
+        calls: Sequence[RequestedCall] | None = None,
     ) -> None:
         """Record a model reply, as `PlannerToolkit.report_turn` describes it.
 
@@ -181,6 +183,7 @@ class RunState:
             reasoning=self.reasoning or None,
             model=self._model if model else None,
             usage=usage,
+            calls=calls,
             native=self._savable(native),
         )
         self._save()
