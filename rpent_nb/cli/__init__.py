@@ -1,55 +1,66 @@
 """The `rpent` command."""
 
+import contextlib
 import io
-import os
-import signal
 import sys
 import warnings
 from collections.abc import Sequence
 
+from rpent_nb._util.signals import flush_or_discard_output, stop_on_signals
 from rpent_nb.errors import RPentError, UsageError
 
 __all__ = ["check_main", "main"]
 
 
+def _say(message: str) -> None:
+    with contextlib.suppress(OSError):  # The terminal may have closed, or the log's disk be full.
+        print(f"rpent: {message}", file=sys.stderr)
+
+
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"rpent: warning: {message}", file=sys.stderr)
+    _say(f"warning: {message}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run an `rpent` command line. SIGTERM stops it as Ctrl-C does.
+    """Run an `rpent` command line. SIGTERM and SIGHUP stop it as Ctrl-C does.
 
     Args:
         argv: The arguments after the program's name. By default, `sys.argv[1:]`.
 
     Returns:
-        The exit status: 0 for success, 1 for a failure, 2 for bad usage, or 130 if interrupted.
+        The exit status: 0 for success, 1 for a failure, 2 for bad usage, or 130 after Ctrl-C.
+
+    Raises:
+        SystemExit: With 143 after SIGTERM, or 129 after SIGHUP.
     """
     if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may not encode a model's text.
         sys.stdout.reconfigure(errors="backslashreplace")
-    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        from rpent_nb._util.sanitize import printable
-        from rpent_nb.cli.parser import parse
-
+    with stop_on_signals():
         try:
-            with warnings.catch_warnings():
-                warnings.showwarning = _show_warning
-                command, arguments = parse(sys.argv[1:] if argv is None else argv)
-                status = command(**arguments)
-            sys.stdout.flush()
-            return status
-        except BrokenPipeError:  # As in `rpent tasks | head`.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 1
-        except (RPentError, OSError) as error:
-            print(f"rpent: {printable(str(error))}", file=sys.stderr)
-            return 2 if isinstance(error, UsageError) else 1
-    except KeyboardInterrupt:
-        print("rpent: stopped", file=sys.stderr)
-        return 130
-    finally:
-        signal.signal(signal.SIGTERM, previous_handler)
+            return _run_command(sys.argv[1:] if argv is None else argv)
+        except KeyboardInterrupt:
+            _say("stopped")
+            return 130
+        finally:
+            flush_or_discard_output()
+
+
+def _run_command(argv: Sequence[str]) -> int:
+    from rpent_nb._util.sanitize import printable
+    from rpent_nb.cli.parser import parse
+
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            command, arguments = parse(argv)
+            status: int = command(**arguments)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # As in `rpent tasks | head`.
+        return 1
+    except (RPentError, OSError) as error:
+        _say(printable(str(error)))
+        return 2 if isinstance(error, UsageError) else 1
 
 
 def check_main() -> int:

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from rpent_nb._util.signals import stop_on_signals
 from rpent_nb.errors import UsageError
 from rpent_nb.record.writer import SWEEP
 from rpent_nb.sweeps import local_backend, ray_backend
@@ -37,8 +38,11 @@ def sweep(**options: Any) -> Sweep:
             known price.
         SetupError: If workers don't start, or the Ray cluster can't be joined.
         KeyboardInterrupt: On Ctrl-C. Running episodes are set aside, and run again next time.
+        SystemExit: After the same clean-up, on a SIGTERM or SIGHUP that the program does not
+            handle or ignore.
     """
-    return run_sweep(SweepSpec.of(options))
+    with stop_on_signals():
+        return run_sweep(SweepSpec.of(options))
 
 
 def run_sweep(spec: SweepSpec) -> Sweep:

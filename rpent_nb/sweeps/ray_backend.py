@@ -4,12 +4,14 @@ import contextlib
 import logging
 import os
 import shutil
+import signal
 import socket
 import time
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from rpent_nb._util.signals import keeping_handler
 from rpent_nb.errors import SetupError, UsageError, format_error, short_repr
 from rpent_nb.sweeps.local_backend import WorkerProcess
 from rpent_nb.sweeps.manifest import Entry
@@ -62,7 +64,8 @@ def connected(address: str) -> Iterator[int]:
                     socket.create_connection(
                         (host.strip("[]"), int(port)), _CONNECT_TIMEOUT_S
                     ).close()
-                ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+                with keeping_handler(signal.SIGTERM):
+                    ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
             except (OSError, OverflowError, RuntimeError, ray.exceptions.RayError) as error:
                 message = (
                     f"Can't join the Ray cluster at {short_repr(address)}: {format_error(error)}"

@@ -31,6 +31,7 @@ from rpent_nb.sweeps.protocol import HEARTBEAT_S, WorkerConfigs, WorkerMessage
 
 _LOAD_TIMEOUT_S = 600  # Heartbeats stop if an episode takes longer than this to open.
 _VIDEO_S_PER_STEP = 2  # The time allowed for writing the video, for each simulator step.
+_SIGNAL_DELAY_S = 2  # How long a worker waits before it obeys SIGTERM or SIGHUP.
 
 
 class SweepWorker:
@@ -152,7 +153,20 @@ def _serve(connection: Connection, folder: str) -> NoReturn:
             send(WorkerMessage(kind="done"))
 
 
+def _end_after_the_driver(number: int, _frame: object) -> None:
+    """Obey a signal late, so that the driver records a stop, and not a crash, if it got one too.
+
+    A scheduler such as SLURM signals every process of a job at once.
+    """
+    time.sleep(_SIGNAL_DELAY_S)
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+
+
 if __name__ == "__main__":
+    for stop_signal in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop_signal) is signal.SIG_DFL:
+            signal.signal(stop_signal, _end_after_the_driver)
     warnings.simplefilter("ignore")  # The driver reports each warning once.
     os.set_inheritable(int(sys.argv[1]), False)
     _serve(Connection(int(sys.argv[1])), sys.argv[2])

@@ -1,0 +1,88 @@
+"""Make SIGTERM and SIGHUP end the program as tidily as Ctrl-C does."""
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+
+# A closing terminal sends SIGHUP more than once. A repeat this soon must not cut the clean-up off.
+_IGNORE_REPEATS_S = 5.0
+
+
+@contextlib.contextmanager
+def stop_on_signals() -> Iterator[None]:
+    """Raise `KeyboardInterrupt` in the block on SIGTERM or SIGHUP, and exit once it has cleaned up.
+
+    It leaves alone a signal that is ignored, as SIGHUP is under `nohup`, or that has a handler
+    already. So it can be nested. It does nothing off the main thread.
+
+    Raises:
+        SystemExit: With 128 plus the signal's number, however the block ended after the signal.
+    """
+    numbers = []
+    if threading.current_thread() is threading.main_thread():
+        numbers = [
+            n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) is signal.SIG_DFL
+        ]
+    process_id = os.getpid()
+    received: int | None = None
+    ignore_until = 0.0
+
+    def interrupt(number: int, _frame: object) -> None:
+        nonlocal received, ignore_until
+        if os.getpid() != process_id:  # A forked child has inherited this handler.
+            _die_of(number)
+        if time.monotonic() >= ignore_until:
+            received = received or number
+            ignore_until = time.monotonic() + _IGNORE_REPEATS_S
+            raise KeyboardInterrupt
+
+    try:
+        for number in numbers:
+            signal.signal(number, interrupt)
+        yield
+    finally:
+        for number in numbers:
+            if signal.getsignal(number) is interrupt:
+                signal.signal(number, signal.SIG_DFL)
+        if received:
+            flush_or_discard_output()
+            if _in_ipython():  # It would catch `SystemExit`, and outlive the signal.
+                _die_of(received)
+            raise SystemExit(128 + received) from None
+
+
+@contextlib.contextmanager
+def keeping_handler(number: int) -> Iterator[None]:
+    """Put a signal's handler back after the block, in which a library installs its own."""
+    handler = signal.getsignal(number)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(number, handler)
+
+
+def flush_or_discard_output() -> None:
+    """Flush stdout and stderr. One that fails, such as a closed terminal, goes to the null device.
+
+    Otherwise Python's own last flush would fail too, and change the exit status to 120.
+    """
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            with open(os.devnull, "wb") as null:
+                os.dup2(null.fileno(), stream.fileno())
+
+
+def _in_ipython() -> bool:
+    return "IPython" in sys.modules and sys.modules["IPython"].get_ipython() is not None
+
+
+def _die_of(number: int) -> None:
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
