@@ -188,12 +188,14 @@ def verify(directory: Path) -> int:
     return 0 if verdict.agrees else 1
 
 
-def video(directory: Path, **settings: Any) -> int:
+def video(directory: Path, path: Path | None = None, **settings: Any) -> int:
     """Write a run's mp4."""
     from rpent_nb.export.video import write_video
+    from rpent_nb.session.output_location import video_location
     from rpent_nb.session.saved_run import load
 
-    print(relative_to_cwd(write_video(load(directory), **settings)))
+    saved = load(directory)
+    print(relative_to_cwd(write_video(saved, path or video_location(saved.output_dir), **settings)))
     return 0
 
 

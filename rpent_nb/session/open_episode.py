@@ -22,6 +22,7 @@ from rpent_nb.record.events import EventBus
 from rpent_nb.record.reader import RunReader
 from rpent_nb.record.result import Result
 from rpent_nb.record.writer import TASK_SUFFIX, RunWriter
+from rpent_nb.session.output_location import RUNS, copy_location
 
 
 @dataclass(frozen=True)
@@ -118,8 +119,8 @@ def _claim_directory(
     if options.output_dir:
         return RunWriter(options.output_dir)
     if resume:
-        return RunWriter.first_free(resume.saved.output_dir.resolve())
-    return RunWriter.first_free(Path("runs", default_name(task)).absolute())
+        return RunWriter.first_free(copy_location(resume.saved.output_dir, default_name(task)))
+    return RunWriter.first_free(Path(RUNS, default_name(task)).absolute())
 
 
 def _first_result(robot: Robot, task: Task, options: Options, directory: Path) -> Result:

@@ -37,7 +37,8 @@ class SavedRun(RunReader, LiveDisplay):
     ) -> Session:
         """Open a session on a copy of this run, in a numbered sibling of its directory.
 
-        The session's first run continues the conversation that led to that point.
+        The copy of a sweep's episode, of an example or of a run in a read-only folder goes under
+        `runs/` instead. The session's first run continues the conversation that led to that point.
 
         Args:
             step: Start after this many calls. By default, after all of them.
