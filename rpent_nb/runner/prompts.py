@@ -16,21 +16,19 @@ from rpent_nb.env.robot import Robot, Task
 from rpent_nb.episode import memory_files
 from rpent_nb.episode.builtin_tools import MAX_FILE_BYTES
 from rpent_nb.episode.tool_table import listed, tool_table
-from rpent_nb.errors import UsageError, unknown_name_message
+from rpent_nb.errors import UsageError
 from rpent_nb.record.transcript import Message
+from rpent_nb.runner import placeholders
 from rpent_nb.sandbox.wire import MAX_TEXT
 from rpent_nb.tools.result import ToolResult
 
 _MAX_NOTES = 20
 _ROLES = ("system", "user")
-_SLOT = re.compile(r"\{\{ *([A-Za-z_]\w*) *\}\}")
 _BUDGET = re.compile(
     r"(You have|The episode has) \d+ (replies|simulator steps)( and \d+ simulator steps)?\."
 )
 _MEMORY_HEADING = "\n# Memory\n"
 SYSTEM_UPDATE = "From here on, this replaces what the system prompt says."
-SLOTS = ("default", "instruction", "state", "guide", "api", "memory")
-"""The placeholders that a user's prompt may hold, written as `{{ name }}`."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,12 +90,8 @@ def read_overrides(options: Options) -> dict[str, str]:
             raise UsageError(f"Give --{role}-prompt or --{role}-prompt-file, not both.")
         if path and not (text := files.read_text(path, MAX_FILE_BYTES).strip()):
             raise UsageError(f"{files.relative_to_cwd(path)} is empty.")
-        for slot in _SLOT.findall(text or ""):
-            if slot.lower() not in SLOTS:
-                raise UsageError(
-                    f"In the {role} prompt: {unknown_name_message('placeholder', slot, SLOTS)}"
-                )
         if text:
+            placeholders.check(text, f"In the {role} prompt")
             overrides[role] = replace_surrogates(text)
     return overrides
 
@@ -120,11 +114,6 @@ def system_update(earlier: str, now: str) -> str | None:
     if memory != old_memory:
         changes.append(_MEMORY_HEADING + memory)
     return " ".join([SYSTEM_UPDATE, *changes])
-
-
-def _fill(text: str, values: Mapping[str, object]) -> str:
-    # Not Jinja: apart from its placeholders, a user's text stays text.
-    return _SLOT.sub(lambda slot: str(values[slot[1].lower()]), text).strip()
 
 
 def render_prompts(
@@ -151,5 +140,6 @@ def render_prompts(
     texts = {}
     for role in _ROLES:
         default = _templates.get_template(f"{role}.md").render(values).strip()
-        texts[role] = _fill(overrides.get(role, "{{ default }}"), {**values, "default": default})
+        text = overrides.get(role, "{{ default }}")
+        texts[role] = placeholders.fill(text, {**values, "default": default})
     return PromptBundle(texts["system"], texts["user"], state.images if state else {})
