@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rpent_nb.config.spelling import name_key
 from rpent_nb.env.robot import Task
 from rpent_nb.robots.libero import package
 
@@ -16,6 +17,21 @@ LEADERBOARD = tuple(
     for change in ("swap", "task")
 )
 """The eight LIBERO-PRO suites that the group `libero_pro` stands for."""
+GROUPS = {"libero_pro": LEADERBOARD, "libero_100": ("libero_90", "libero_10")}
+"""The names that stand for several suites in a sweep."""
+# The papers' words for LIBERO's base suites and LIBERO-PRO's changes, where the files differ.
+_BASES = {"long": "10", "long10": "10", "longhorizon": "10"}
+_CHANGES = {
+    "position": "swap",
+    "pos": "swap",
+    "semantic": "lan",
+    "sem": "lan",
+    "language": "lan",
+    "obj": "object",
+}
+_PAPER_NAME = re.compile(
+    r"libero(?P<pro>pro)?(?P<base>spatial|object|goal|10|long(?:10|horizon)?)(?P<change>.*)"
+)
 _LANGUAGE = re.compile(r"\(\s*:language\s+([^()]*)\)", re.IGNORECASE)
 
 
@@ -65,6 +81,26 @@ def _read(suite: str, index: int) -> LiberoTask | None:
 def has(suite: str) -> bool:
     """Return whether a suite has at least one task with all its files."""
     return any(_read(suite, index) for index in range(len(package.task_files().get(suite, ()))))
+
+
+def find(name: str) -> str | None:
+    """Return the suite that a name stands for, or None. It reads no other suite's files.
+
+    Papers' names count too: `LIBERO-Long` is `libero_10`, and `LIBERO-PRO Goal-Pos` is
+    `libero_goal_swap`.
+    """
+    key = name_key(name)
+    if parts := _PAPER_NAME.fullmatch(key):
+        if parts["pro"] and not parts["change"]:  # LIBERO-PRO has several suites for each base.
+            return None
+        base, change = parts["base"], parts["change"]
+        key = f"libero{_BASES.get(base, base)}{_CHANGES.get(change, change)}"
+    suite = _suites_by_key().get(key)
+    return suite if suite and has(suite) else None
+
+
+def _suites_by_key() -> dict[str, str]:
+    return {suite.replace("_", ""): suite for suite in package.task_files()}
 
 
 def suites() -> list[str]:

@@ -2,19 +2,28 @@
 
 import argparse
 import itertools
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, get_args
 
 from rpent_nb.cli import commands
 from rpent_nb.config.options import CATALOG, CHECKED_OPTIONS, ENDPOINTS, TERMINAL_ONLY, Options
+from rpent_nb.config.spelling import DASHES, INVISIBLE, typed_path
 from rpent_nb.config.types import Quality
-from rpent_nb.errors import UsageError, unknown_name_message
+from rpent_nb.errors import UsageError, short_repr, unknown_name_message
 from rpent_nb.session.code_mode_commands import PLAY
 from rpent_nb.session.flash_plans import MEMORY_DIR
 from rpent_nb.sweeps.settings import ALIASES, DEFAULTS, RUN_OPTIONS, Settings
 
 Command = Callable[..., Any]
+
+# A long flag, perhaps as a web page shows it: with other dashes, or a no-break space after it.
+_LONG_FLAG = re.compile(
+    rf"[{INVISIBLE}]*(?:--|-?[{DASHES}][-{DASHES}]?)(?P<name>[A-Za-z][\w{DASHES}-]*)"
+    r"(?:(?:=|[^\S\t\n ]+)(?P<value>.*))?",
+    re.DOTALL,
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -25,6 +34,13 @@ class _Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
+
+
+class _AppendJoined(argparse.Action):
+    """Append the words after a flag as one text, so that `0 1 2` means the same as `"0 1 2"`."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, flag: str | None = None) -> None:
+        setattr(namespace, self.dest, [*getattr(namespace, self.dest, []), " ".join(values)])
 
 
 def flags_of(name: str) -> list[str]:
@@ -56,16 +72,22 @@ def add_options(
             text += f" Default: {default}."
         spellings = Options.flag(name).spellings
         flags = (flag for flag in flags_of(name) if flag[2:] not in spellings)
-        parser.add_argument(*flags, action=_action_of(name), help=text.replace("%", "%%"))
+        parser.add_argument(*flags, help=text.replace("%", "%%"), **_action_of(name))
         for alias in spellings:
             parser.add_argument(f"--{alias}", help=spellings_of(name, alias))
 
 
-def _action_of(name: str) -> Any:
+def _action_of(name: str) -> dict[str, Any]:
+    """Return argparse's keywords for how many values an option's flag takes."""
     spec = CATALOG[name]
     if spec.field.annotation is bool:
-        return argparse.BooleanOptionalAction if spec.default else "store_true"
-    return "append" if spec.default in ([], ()) else "store"
+        return {"action": argparse.BooleanOptionalAction if spec.default else "store_true"}
+    return {"action": "extend", "nargs": "+"} if spec.default in ([], ()) else {}
+
+
+def _plain_name(flag: re.Match[str]) -> str:
+    """Return the name in a match of `_LONG_FLAG`, in lower case and with plain hyphens."""
+    return re.sub(f"[_{DASHES}]", "-", flag["name"].lower())
 
 
 def discover_flags(argv: Sequence[str]) -> None:
@@ -79,9 +101,9 @@ def discover_flags(argv: Sequence[str]) -> None:
     for word, following in itertools.pairwise([*words, ""]):
         if word == "--":
             break
-        if word.startswith("--"):
-            flag, equals, value = word[2:].partition("=")
-            keywords[flag.replace("-", "_")] = value if equals else following
+        if flag := _LONG_FLAG.fullmatch(word):
+            keyword = _plain_name(flag).replace("-", "_")
+            keywords[keyword] = following if flag["value"] is None else flag["value"]
     CATALOG.discover(keywords)
 
 
@@ -112,6 +134,7 @@ class Grammar:
             epilog=f"Try: {prog} --planner flash --suite libero_object_swap --task 2",
         )
         self._subparsers = self._parser.add_subparsers(title="commands", metavar="COMMAND")
+        self._leaves: list[argparse.ArgumentParser] = []  # The parsers of subcommands too.
         self.commands: Mapping[str, argparse.ArgumentParser] = self._subparsers.choices
 
     def add(self, name: str, command: Command, under: Any = None) -> argparse.ArgumentParser:
@@ -125,6 +148,7 @@ class Grammar:
         text = command.__doc__
         subparser = (under or self._subparsers).add_parser(name, help=text, description=text)
         subparser.set_defaults(command=command, parser=subparser)
+        self._leaves.append(subparser)
         return subparser
 
     def add_group(self, name: str, text: str) -> Any:
@@ -138,7 +162,7 @@ class Grammar:
             UsageError: If the command or a flag is unknown, or an argument is malformed.
             SystemExit: After printing the help for `--help`.
         """
-        words = list(argv) or ["--help"]
+        words = self._with_plain_flags(argv) or ["--help"]
         if words[0] in ("-h", "--help"):
             self._parser.print_help()
             print()
@@ -150,12 +174,27 @@ class Grammar:
         namespace, extra = self._parser.parse_known_args(words)
         arguments = vars(namespace)
         subparser = arguments.pop("parser")
+        if extra and not extra[0].startswith(("-", *DASHES)):
+            raise UsageError(
+                f"{short_repr(extra[0])} is not expected here. Put quotes around a value with "
+                f"spaces. See {subparser.prog} --help."
+            )
         if extra:
             # Only the first word is quoted: what follows a misspelt flag may be a key.
             raise UsageError(
                 unknown_name_message("flag", extra[0].partition("=")[0], flags_in(subparser))
             )
         return arguments.pop("command"), arguments
+
+    def _with_plain_flags(self, argv: Sequence[str]) -> list[str]:
+        """Respell known flags that have underscores, capitals, or a web page's dashes."""
+        known = {flag for parser in self._leaves for flag in flags_in(parser)}
+        words = list(argv)
+        for index, word in enumerate(itertools.takewhile(lambda word: word != "--", argv)):
+            typed = _LONG_FLAG.fullmatch(word)
+            if typed and (flag := f"--{_plain_name(typed)}") in known:
+                words[index] = flag if typed["value"] is None else f"{flag}={typed['value']}"
+        return words
 
 
 def flags_in(parser: argparse.ArgumentParser) -> dict[str, argparse.Action]:
@@ -169,7 +208,7 @@ def add_common_commands(grammar: Grammar) -> None:
 
     def add_for_run(name: str, command: Command, under: Any = None) -> argparse.ArgumentParser:
         subparser = add(name, command, under)
-        subparser.add_argument("directory", type=Path, help="A run directory.")
+        subparser.add_argument("directory", type=typed_path, help="A run directory.")
         return subparser
 
     generate_options = (name for name in CATALOG if name not in (*TERMINAL_ONLY, "policy"))
@@ -178,8 +217,10 @@ def add_common_commands(grammar: Grammar) -> None:
     )
     _add_sweep_options(add("sweep", commands.sweep))
     report = add("report", commands.report)
-    report.add_argument("directory", type=Path, help="A sweep's directory.")
-    report.add_argument("--out", dest="path", type=Path, help="Default: report.html in the sweep.")
+    report.add_argument("directory", type=typed_path, help="A sweep's directory.")
+    report.add_argument(
+        "--out", dest="path", type=typed_path, help="Default: report.html in the sweep."
+    )
     check = add("check", commands.check)
     add_options(check, CHECKED_OPTIONS)
     check.add_argument(
@@ -201,11 +242,15 @@ def add_common_commands(grammar: Grammar) -> None:
     add_options(add("doctor", commands.doctor), ("robot",))
     add_for_run("verify", commands.verify)
     video = add_for_run("video", commands.video)
-    video.add_argument("--out", dest="path", type=Path, help="Default: episode.mp4 in the run.")
+    video.add_argument(
+        "--out", dest="path", type=typed_path, help="Default: episode.mp4 in the run."
+    )
     video.add_argument("--size", type=int, help="Pixels for each camera. Default: the run's.")
-    video.add_argument("--quality", choices=get_args(Quality), help="Default: fast.")
+    video.add_argument(
+        "--quality", type=str.lower, choices=get_args(Quality), help="Default: fast."
+    )
     export = add_for_run("export", commands.export)
-    export.add_argument("path", type=Path, help="A new .py or .ipynb file.")
+    export.add_argument("path", type=typed_path, help="A new .py or .ipynb file.")
     export.add_argument("--branch", help="Default: the current one.")
 
     flash = grammar.add_group("flash", "Work with the flash planner's plans.")
@@ -215,13 +260,13 @@ def add_common_commands(grammar: Grammar) -> None:
     convert.add_argument(
         "sources",
         nargs="+",
-        type=Path,
+        type=typed_path,
         metavar="SOURCE",
         help="A *_plan.json, or a folder of them.",
     )
     for subparser in (record, convert):
         help_text = "Where plans go. Default: %(default)s."
-        subparser.add_argument("--memory-dir", type=Path, default=MEMORY_DIR, help=help_text)
+        subparser.add_argument("--memory-dir", type=typed_path, default=MEMORY_DIR, help=help_text)
         subparser.add_argument(
             "--force", action="store_true", default=False, help="Replace a plan."
         )
@@ -236,12 +281,13 @@ def sweep_flags_of(name: str) -> list[str]:
 def _add_sweep_options(parser: argparse.ArgumentParser) -> None:
     for name, field in Settings.model_fields.items():
         default = f" Default: {field.default}." if field.default else ""
-        action = "append" if name in ALIASES.values() else "store"
+        action: dict[str, Any] = {}
+        if name in ALIASES.values():
+            action = {"action": _AppendJoined, "nargs": "+"}
+        elif field.annotation is bool:
+            action = {"action": "store_true"}
         parser.add_argument(
-            *sweep_flags_of(name),
-            dest=name,
-            action="store_true" if field.annotation is bool else action,
-            help=f"{field.description}{default}",
+            *sweep_flags_of(name), dest=name, help=f"{field.description}{default}", **action
         )
     add_options(parser, RUN_OPTIONS, DEFAULTS)
 
@@ -263,7 +309,9 @@ def parse(argv: Sequence[str]) -> tuple[Command, dict[str, Any]]:
     add_options(grammar.add("run", commands.run), CATALOG)
     add_options(grammar.add("play", commands.play), CATALOG, PLAY)
     lab = grammar.add("lab", commands.lab)
-    lab.add_argument("folder", nargs="?", type=Path, default=Path(), help="Default: this one.")
+    lab.add_argument(
+        "folder", nargs="?", type=typed_path, default=Path(), help="Default: this one."
+    )
     lab.add_argument("--port", type=int, help="Default: 8888, or the next that is free.")
     lab.add_argument("--no-browser", action="store_true", help="Only print the address.")
     add_options(grammar.add("mcp", commands.mcp), _options_without_planner("interactive"))

@@ -19,6 +19,7 @@ from pydantic import BaseModel, SecretStr
 from pydantic.fields import FieldInfo
 
 from rpent_nb._util.plugins import Registry
+from rpent_nb.config.spelling import find_name, unquoted
 from rpent_nb.config.types import OptionGroup, OptionInfo
 from rpent_nb.errors import RPentError, UsageError
 
@@ -70,6 +71,11 @@ class OptionSpec:
         if self.group is None:
             return self.default
         return self.group.model_construct().model_dump(mode="json").get(self.name)
+
+    @property
+    def choices(self) -> list[str]:
+        """The words that its type lists in a `Literal`, if any."""
+        return _literals(self.field.annotation)
 
     @property
     def is_secret(self) -> bool:
@@ -187,7 +193,7 @@ class OptionCatalog(Mapping[str, OptionSpec]):
             return
         for kind in REGISTRIES:
             name = chosen.get(kind)
-            name = name.strip() if isinstance(name, str) else ""
+            name = plugin_name(kind, name) if isinstance(name, str) else ""
             if name in self._loadable(kind) or (kind == "planner" and ":" in name):
                 self.load(kind, name)
         if all(self.main_name(keyword) or keyword in RESERVED_NAMES for keyword in keywords):
@@ -273,6 +279,17 @@ class OptionNames:
 
     def __iter__(self) -> Iterator[str]:
         return (name for name, spec in self.catalog.items() if self.test(spec))
+
+
+def plugin_name(kind: PluginKind, typed: str) -> str:
+    """Return a plug-in's own spelling of its name, or what was typed if no plug-in has the name."""
+    return find_name(typed, REGISTRIES[kind].names) or unquoted(typed)
+
+
+def _literals(annotation: Any) -> list[str]:
+    if get_origin(annotation) is Literal:
+        return [value for value in get_args(annotation) if isinstance(value, str)]
+    return [value for part in get_args(annotation) for value in _literals(part)]
 
 
 def _main_names(specs: Iterable[OptionSpec]) -> dict[str, str]:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, m
 
 from rpent_nb._util import redaction
 from rpent_nb._util.sanitize import format_validation_error
+from rpent_nb.config.canonical_names import canonical_choice, canonical_episode
 from rpent_nb.config.option_catalog import OptionCatalog, OptionNames
 from rpent_nb.config.types import (
     MAX_IMAGE_SIZE,
@@ -87,7 +88,7 @@ class Options(BaseModel):
     robot_model: Annotated[Name | None, _EPISODE] = None
     """The arm. For `robosuite`: `Panda`, `Sawyer`, `UR5e`, `IIWA` or `Kinova3`."""
     suite: Annotated[Name | None, _EPISODE] = None
-    """The suite of tasks. `rpent tasks` lists them."""
+    """The suite of tasks, such as `libero_goal` or `LIBERO-Goal`. `rpent tasks` lists them."""
     task: Annotated[int, _EPISODE] = 0
     """The task's number in its suite."""
     seed: Annotated[int, _EPISODE, Field(ge=0, lt=2**32)] = 0
@@ -261,7 +262,9 @@ class Options(BaseModel):
         """Normalize keywords to the options' main names, without validating their values.
 
         An option that implies another adds it, so that both override earlier values when the result
-        is merged: `policy` sets `planner` and `policy_mode`, and `images` sets `no_images`.
+        is merged: `policy` sets `planner` and `policy_mode`, and `images` sets `no_images`. The
+        names of robots, planners and other choices get their own spelling: `Claude Code` becomes
+        `claude_code`.
 
         Args:
             keywords: Values by option name or alias. None and blank strings count as not given.
@@ -283,6 +286,7 @@ class Options(BaseModel):
             for keyword, value in keywords.items()
             if value is not None and not (isinstance(value, str) and not value.strip())
         }
+        values = {name: canonical_choice(CATALOG[name], value) for name, value in values.items()}
         if "images" in values:
             images_off = str(values["images"]).strip().lower() == "none"
             values.setdefault("no_images", images_off)
@@ -315,6 +319,7 @@ class Options(BaseModel):
                 values[name] = text
                 shown = "" if CATALOG[name].may_hold_keys else f" to {short_repr(text)}"
                 note += f" ({variable} sets {name}{shown}.)"
+        values |= canonical_episode(values.get("robot", CATALOG["robot"].default), values)
         try:
             return cls(**values)
         except ValidationError as error:

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from rpent_nb.config.example_runs import resolve_example
+from rpent_nb.config.spelling import IN_A_FILE, find_name, split_references, typed_path, unquoted
 from rpent_nb.errors import UsageError, unknown_name_message
 
 SandboxLevel = Literal["bubblewrap", "landlock", "seatbelt", "none"]
@@ -21,8 +22,6 @@ Quality = Literal["fast", "exact", "draft"]
 """How to draw: `exact` gives the benchmark's pixels, `fast` is lighter, and `draft` more so."""
 MIN_IMAGE_SIZE = 32  # Pixels a side.
 MAX_IMAGE_SIZE = 2048  # Pixels a side.
-IN_A_FILE = re.compile(r"\.py(:\w+)?$")
-"""Matches a reference to a file (`file.py` or `file.py:name`), but not a module's name."""
 
 _HOST = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[\da-f]*:[\da-f:.]+")
 
@@ -68,8 +67,9 @@ class OptionInfo:
         """
         if keyword not in self.spellings:
             return value
-        meanings, spelling = self.spellings[keyword], str(value).strip().lower()
-        if spelling not in (*meanings, *meanings.values()):
+        meanings = self.spellings[keyword]
+        spelling = find_name(str(value), (*meanings, *meanings.values()))
+        if spelling is None:
             raise UsageError(unknown_name_message(keyword, value, meanings))
         return meanings.get(spelling, spelling)
 
@@ -83,6 +83,10 @@ class OptionGroup(BaseModel):
     """
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+def _as_typed(given: Any) -> Any:
+    return typed_path(given) if isinstance(given, str | os.PathLike) else given
 
 
 def _existing_folder(path: Path) -> Path:
@@ -100,7 +104,7 @@ def _possible_folder(path: Path) -> Path:
 
 
 def _find_program(path: Any) -> Any:
-    if not (found := shutil.which(os.path.expanduser(str(path)))):
+    if not (found := shutil.which(os.path.expanduser(unquoted(str(path))))):
         raise ValueError("no such program")
     return found
 
@@ -134,19 +138,34 @@ def _service_url(given: Any) -> str:
 
 def _function_or_reference(given: Any) -> Any:
     if isinstance(given, str) and all(part.strip() for part in given.rpartition(":")):
-        return given.strip()
+        return unquoted(given)
     if not callable(given):
         raise ValueError("give a Python function, module:function or file.py:function")
     return given
 
 
-def flattened(given: Any) -> Iterator[Any]:
-    """Yield the items of nested collections, splitting strings at commas. Sets are sorted."""
+def _split_at_commas(text: str) -> Iterable[str]:
+    return filter(None, map(str.strip, text.split(",")))
+
+
+def flattened(
+    given: Any, split: Callable[[str], Iterable[str]] = _split_at_commas
+) -> Iterator[Any]:
+    """Yield the items of nested collections, such as lists, ranges and arrays. Sets are sorted.
+
+    Args:
+        given: A collection, or one item.
+        split: Splits a string into items. By default, at commas.
+    """
+    if hasattr(given, "tolist"):  # An array, which may have no dimensions to iterate over.
+        given = given.tolist()
     if isinstance(given, str):
-        yield from filter(None, map(str.strip, given.split(",")))
-    elif isinstance(given, list | tuple | set | frozenset):
-        for item in sorted(given, key=str) if isinstance(given, set | frozenset) else given:
-            yield from flattened(item)
+        yield from split(given)
+    elif callable(given):
+        yield given
+    elif isinstance(given, Collection) and not isinstance(given, Mapping | bytes):
+        for item in sorted(given, key=str) if isinstance(given, Set) else given:
+            yield from flattened(item, split)
     else:
         yield given
 
@@ -160,7 +179,7 @@ def _sorted_names(given: Any) -> list[str]:
 def _tool_sources(given: Any) -> list[Any]:
     """Normalize the `tools` option to module names, absolute file paths and functions."""
     sources: list[Any] = []
-    for item in flattened(given):
+    for item in flattened(given, split_references):
         source = item.__name__ if isinstance(item, ModuleType) else item
         if isinstance(source, str | os.PathLike):
             source = os.fspath(source)
@@ -185,7 +204,7 @@ def function_name(function: Any) -> str:
 Folded = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 """Strips and lower-cases a string before it is validated."""
 Name = Annotated[str, Folded]
-FullPath = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())]
+FullPath = Annotated[Path, BeforeValidator(_as_typed), AfterValidator(lambda p: p.absolute())]
 Folder = Annotated[FullPath, AfterValidator(_existing_folder)]
 RunFolder = Annotated[Folder, BeforeValidator(resolve_example)]
 NewOrOldFolder = Annotated[FullPath, AfterValidator(_possible_folder)]

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.config.options import Options
+from rpent_nb.config.spelling import find_name
 from rpent_nb.config.types import OptionGroup
 from rpent_nb.env.interface import Env
 from rpent_nb.env.simulator import Simulator, as_env
@@ -145,22 +146,29 @@ class Robot(abc.ABC):
         return state[:size]
 
     def suite(self, name: str) -> str:
-        """Return the robot's own spelling of a suite's name, which may be given in any case.
+        """Return the robot's own spelling of a suite's name.
+
+        Letter case, spaces, dashes and underscores make no difference. Override this to accept
+        other names too.
 
         Raises:
             UsageError: If there is no such suite.
         """
-        suites = {suite.lower(): suite for suite in self.suites()}
-        if name.lower() not in suites:
-            problem = unknown_name_message("suite", name, suites.values())
-            raise UsageError(f"{problem} See rpent tasks.")
-        return suites[name.lower()]
+        suites = self.suites()
+        if suite := find_name(name, suites):
+            return suite
+        if group := find_name(name, self.groups):
+            raise UsageError(
+                f"{group} stands for several suites, so it is for a sweep. "
+                f"Choose one of: {', '.join(self.groups[group])}."
+            )
+        raise UsageError(f"{unknown_name_message('suite', name, suites)} See rpent tasks.")
 
     def task(self, suite: str, index: int, seed: int) -> Task:
         """Look a task up.
 
         Args:
-            suite: The suite's name, in any case.
+            suite: The suite's name, in any spelling that `suite` accepts.
             index: The task's number.
             seed: The episode's seed, for a robot that has only some.
 

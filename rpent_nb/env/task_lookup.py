@@ -8,6 +8,7 @@ from typing import Any
 
 from rpent_nb._util import files
 from rpent_nb.config.options import CATALOG, Options
+from rpent_nb.config.spelling import find_name
 from rpent_nb.env.registry import robot_registry
 from rpent_nb.env.robot import Robot, Task
 from rpent_nb.errors import RPentError, UsageError, short_repr, unknown_name_message
@@ -15,6 +16,7 @@ from rpent_nb.errors import RPentError, UsageError, short_repr, unknown_name_mes
 MAX_TASK_BYTES = 100_000
 
 _CUSTOM_SUITE_PREFIX = "bddl_"
+_MAX_WORDS_IN_A_NAME = 6  # As in "LIBERO Object Not Matched Two Episodes".
 _MAX_STEM_CHARS = 48  # How much of a task file's name goes into its suite's name.
 
 
@@ -57,6 +59,44 @@ def find_suite(robot: Robot, name: str) -> str:
         raise
 
 
+def find_suites(robot: Robot, text: str) -> list[str]:
+    """Return the canonical names of the suites and groups of suites in a text.
+
+    Spaces may lie between names or inside them: `LIBERO Goal libero_10` names two suites.
+
+    Raises:
+        UsageError: If the robot has no such suite.
+    """
+
+    def lookup(name: str) -> list[str]:
+        if group := find_name(name, robot.groups):
+            return [robot.suite(suite) for suite in robot.groups[group]]
+        return [robot.suite(name)]
+
+    words = text.split()
+    with contextlib.suppress(UsageError):
+        return [suite for word in words for suite in lookup(word)]
+    suites: list[str] = []
+    while words:
+        for count in range(min(len(words), _MAX_WORDS_IN_A_NAME), 0, -1):  # The longest name wins.
+            with contextlib.suppress(UsageError):
+                suites += lookup(" ".join(words[:count]))
+                break
+        else:
+            count = len(words)
+            suites.append(find_suite(robot, " ".join(words)))
+        words = words[count:]
+    return suites
+
+
+def canonical_suite(name: str) -> str:
+    """Return a suite's canonical name, whichever robot has it. An unknown name is unchanged."""
+    for robot in robot_registry.names:
+        with contextlib.suppress(RPentError):
+            return robot_registry.make(robot).suite(name)
+    return name
+
+
 def custom_suite_name(path: Path) -> str:
     """Return the suite name for a custom task file. Results, plans and notes are filed under it."""
     words = re.findall(r"[a-z0-9]+", path.stem.lower().removeprefix(_CUSTOM_SUITE_PREFIX))
@@ -65,7 +105,7 @@ def custom_suite_name(path: Path) -> str:
 
 def _custom_task(robot: Robot, path: Path, options: Options) -> Task:
     suite, name = custom_suite_name(path), files.relative_to_cwd(path)
-    if options.suite not in (None, suite):
+    if options.suite is not None and not find_name(options.suite, [suite]):
         raise UsageError(f"Give --suite or --bddl, not both. {name} is a suite of its own.")
     if options.task:
         raise UsageError(f"No task {options.task} in {name}: a task file has only task 0.")

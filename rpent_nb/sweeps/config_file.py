@@ -1,7 +1,7 @@
 """Read the named planner configurations of a sweep."""
 
 import contextlib
-import os
+import functools
 import re
 import tomllib
 from collections.abc import Mapping
@@ -10,8 +10,10 @@ from typing import Any
 
 from rpent_nb._util import files
 from rpent_nb.config.example_runs import is_example
+from rpent_nb.config.option_catalog import plugin_name
 from rpent_nb.config.options import CATALOG, Options
-from rpent_nb.config.types import IN_A_FILE, flattened
+from rpent_nb.config.spelling import IN_A_FILE, split_references, typed_path
+from rpent_nb.config.types import flattened
 from rpent_nb.errors import UsageError, short_repr
 from rpent_nb.sweeps.manifest import NAME
 from rpent_nb.sweeps.settings import ALIASES, Settings, run_options
@@ -103,7 +105,8 @@ def _load_planner(table: object, folder: Path) -> None:
         if CATALOG.main_name(_option_name(key)) == "planner":
             with contextlib.suppress(UsageError):  # Checking the configuration reports it.
                 if isinstance(value, str):
-                    CATALOG.load("planner", str(_resolve_code_path(folder, value)).strip())
+                    name = plugin_name("planner", value)
+                    CATALOG.load("planner", str(_resolve_code_path(folder, name)))
                 else:
                     CATALOG.discover({"planner": value})
 
@@ -111,7 +114,7 @@ def _load_planner(table: object, folder: Path) -> None:
 def _resolve_code_path(folder: Path, code: object) -> object:
     """If a reference to code names a file, resolve that file relative to `folder`."""
     in_file = isinstance(code, str) and IN_A_FILE.search(code)
-    return str(folder / os.path.expanduser(str(code))) if in_file else code
+    return str(typed_path(str(code), folder)) if in_file else code
 
 
 def _options(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -129,10 +132,11 @@ def _options(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     for name, value in options.items():
         is_path = name in INPUTS or CATALOG[name].info.refers_to == "path"
         if isinstance(value, str) and is_path and not is_example(value):
-            options[name] = folder / os.path.expanduser(value)
+            options[name] = typed_path(value, folder)
         elif name in ("planner", "vla"):
             options[name] = _resolve_code_path(folder, value)
         elif name == "tools":
-            options[name] = [_resolve_code_path(folder, source) for source in flattened(value)]
+            sources = flattened(value, functools.partial(split_references, folder=folder))
+            options[name] = [_resolve_code_path(folder, source) for source in sources]
     Options.build(**{name: value for name, value in options.items() if name != "planner"})
     return options

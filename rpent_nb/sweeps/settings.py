@@ -1,7 +1,7 @@
 """The options that only a sweep has, such as its suites, seeds and workers."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Integral
 from typing import Annotated, Any, Self
 
@@ -10,7 +10,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from rpent_nb._util.sanitize import format_validation_error
 from rpent_nb.config.option_catalog import OptionNames
 from rpent_nb.config.options import CATALOG, TERMINAL_ONLY, Options
-from rpent_nb.config.types import FullPath
+from rpent_nb.config.spelling import DASHES, INVISIBLE, unquoted
+from rpent_nb.config.types import FullPath, flattened
 from rpent_nb.errors import UsageError, short_repr, unknown_name_message
 
 MAX_EPISODES = 100_000
@@ -21,15 +22,21 @@ DEFAULTS = {"memory_access": "read"}
 """A sweep's defaults, where they differ from a single run's."""
 
 _RANGE = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10}))?")
+_RANGE_SIGN = re.compile(rf" ?(?:[-{DASHES}]|\.\.) ?")
+_LIST_SIGNS = re.compile(rf"[,;()\[\]{{}}{INVISIBLE}]")
 
 
-def _items(given: Any) -> Iterable[Any]:
-    return given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+def _items(given: Any) -> Iterator[Any]:
+    """Yield the items of an iterable, which may hold others, such as `[range(5), 7]`."""
+    is_iterable = isinstance(given, Iterable) and not isinstance(given, str)
+    for item in given if is_iterable and getattr(given, "ndim", None) != 0 else [given]:
+        yield from flattened(item, lambda text: [unquoted(text)])
 
 
 def _names(given: Any) -> list[str]:
-    words = (word for item in _items(given) for word in str(item).lower().replace(",", " ").split())
-    return list(dict.fromkeys(words))
+    """Split names at commas. Only the robot can tell if a space lies inside a name or after it."""
+    names = (name for item in _items(given) for name in _LIST_SIGNS.split(str(item).lower()))
+    return list(dict.fromkeys(filter(None, map(unquoted, names))))
 
 
 def _numbers(given: Any) -> list[int]:
@@ -38,8 +45,8 @@ def _numbers(given: Any) -> list[int]:
     for item in _items(given):
         if isinstance(item, bool) or not isinstance(item, str | Integral):
             raise ValueError("give whole numbers, such as 0-9,15")
-        text = re.sub(r"\s*[-\u2013]\s*", "-", str(item))
-        for word in text.replace(",", " ").split():
+        text = _RANGE_SIGN.sub("-", " ".join(str(item).split()))
+        for word in _LIST_SIGNS.sub(" ", text).split():
             if not (match := _RANGE.fullmatch(word)) or int(match[2] or match[1]) < int(match[1]):
                 raise ValueError(f"{short_repr(word)} is no number or rising range, as in 0-9,15")
             numbers = range(int(match[1]), int(match[2] or match[1]) + 1)
@@ -60,11 +67,11 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
     suites: Annotated[list[str], BeforeValidator(_names)] = []
-    """A suite; give it again for more. `libero_pro` stands for the leaderboard's 8."""
+    """One or more suites. `libero_pro` stands for the leaderboard's 8."""
     tasks: _Numbers | None = None
-    """Task numbers, such as `0-4,7`. By default, all of each suite."""
+    """Task numbers, such as `0-4,7` or `0 1 2`. By default, all of each suite."""
     seeds: _Numbers = Field(default="0-9", validate_default=True)
-    """Seeds, such as `0-9,15`."""
+    """Seeds, such as `0-9,15` or `0 1 2`."""
     config: FullPath | None = None
     """A TOML file with a table of options for each planner configuration."""
     workers: Annotated[int, Field(ge=1, le=4096)] | None = None

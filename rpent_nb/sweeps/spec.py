@@ -12,7 +12,7 @@ from typing import Any, Self
 from rpent_nb._util import files
 from rpent_nb.config.options import Options
 from rpent_nb.env.registry import robot_registry
-from rpent_nb.env.task_lookup import custom_suite_name, find_suite, find_task
+from rpent_nb.env.task_lookup import custom_suite_name, find_suites, find_task
 from rpent_nb.episode.tool_table import tool_table
 from rpent_nb.errors import UsageError
 from rpent_nb.runner.planner import find_planner, resolve_planner
@@ -109,8 +109,7 @@ def _episodes(
     if not settings.suites:
         choices = ", ".join([*robot.groups, *robot.suites()])
         raise UsageError(f"No suite was given. Choose from: {choices}.")
-    names = (suite for name in settings.suites for suite in robot.groups.get(name, [name]))
-    suites = dict.fromkeys(find_suite(robot, name) for name in names)
+    suites = dict.fromkeys(suite for text in settings.suites for suite in find_suites(robot, text))
     tasks = {s: settings.tasks or [task.index for task in robot.tasks(s)] for s in suites}
     _check_episode_count(config_count * sum(map(len, tasks.values())) * len(seeds))
     seed_by_state = {robot.initial_state(seed): seed for seed in reversed(seeds)}
