@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import re
 from collections.abc import Iterable
-from typing import Any, Literal, get_args, get_origin
 
 from IPython.core.completer import (
     CompletionContext,
@@ -15,6 +14,7 @@ from IPython.core.completer import (
 from IPython.core.getipython import get_ipython
 
 from rpent_nb.cli.parser import discover_flags, flags_in
+from rpent_nb.config.option_catalog import plugin_name
 from rpent_nb.config.options import CATALOG, Options
 from rpent_nb.env.registry import robot_registry
 from rpent_nb.env.robot import Robot
@@ -61,7 +61,7 @@ def _choices(steering: Steering, words: list[str], prefix: str) -> Iterable[str]
 def _robot(words: list[str]) -> Robot:
     """Return the robot that the line names, or else the default one."""
     parts = (part for word in words for part in word.split("=", 1))
-    name = dict(itertools.pairwise(parts)).get("--robot", "")
+    name = plugin_name("robot", dict(itertools.pairwise(parts)).get("--robot", ""))
     return robot_registry.make(name if name in robot_registry.names else Options().robot)
 
 
@@ -84,10 +84,4 @@ def _values(steering: Steering, name: str, typed: list[str]) -> Iterable[str]:
     for option in CATALOG:
         if words := Options.flag(option).spellings.get(name):
             return words
-    return _literals(CATALOG[name].field.annotation) if name in CATALOG else ()
-
-
-def _literals(annotation: Any) -> list[str]:
-    if get_origin(annotation) is Literal:
-        return list(get_args(annotation))
-    return [value for part in get_args(annotation) for value in _literals(part)]
+    return CATALOG[name].choices if name in CATALOG else ()

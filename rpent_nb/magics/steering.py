@@ -2,13 +2,13 @@
 
 import argparse
 from collections.abc import MutableMapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from IPython.display import DisplayHandle
 
 from rpent_nb.cli.parser import Grammar, add_common_commands, add_options
 from rpent_nb.config.options import CATALOG, TERMINAL_ONLY, Options
+from rpent_nb.config.spelling import typed_path
 from rpent_nb.errors import UsageError, unknown_name_message
 from rpent_nb.record.result import Result
 from rpent_nb.record.writer import SWEEP
@@ -111,7 +111,8 @@ class Steering:
         """Show the panel of the session or of a run directory, or a sweep's grid."""
         if what is None or what in self.sessions:
             return self.session(what or session)
-        return load_sweep(what) if Path(what, SWEEP).expanduser().is_file() else load(Path(what))
+        directory = typed_path(what)
+        return load_sweep(directory) if (directory / SWEEP).is_file() else load(directory)
 
     def session(self, name: str | None) -> Session:
         """Return the session in the variable `name`, or else `rpent_session` or the only one.
@@ -176,7 +177,11 @@ def grammar_of(steering: Steering) -> Grammar:
     start = parsers["start"]
     start.add_argument("--paused", action="store_true", help="Hold each call.")
     start.add_argument(
-        "--break-on", action="append", metavar="TOOL", help="Pause before it, or after an `error`."
+        "--break-on",
+        action="extend",
+        nargs="+",
+        metavar="TOOL",
+        help="Pause before it, or after an `error`.",
     )
     start.add_argument("--say", metavar="TEXT", help="Words to hear before the first turn.")
     options = [name for name in CATALOG if name not in TERMINAL_ONLY]
