@@ -8,7 +8,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from rpent_nb._util.sanitize import parse_arguments, replace_surrogates, to_jsonable
+from rpent_nb._util.sanitize import (
+    MAX_CHARS,
+    OVERSIZED_MESSAGE,
+    is_oversized,
+    parse_arguments,
+    replace_surrogates,
+    to_jsonable,
+    was_cut,
+)
 from rpent_nb.code_mode import api_reference
 from rpent_nb.code_mode.namespace import CellConfig
 from rpent_nb.config.options import Options
@@ -21,6 +29,7 @@ from rpent_nb.errors import ToolError, UsageError, format_error, short_repr, unk
 from rpent_nb.record.cell_result import CellResult
 from rpent_nb.record.trace import Author, CallRecord
 from rpent_nb.sandbox import backends
+from rpent_nb.tools.argument_limit import cut_arguments, cut_name, has_cut_argument
 from rpent_nb.tools.definition import Tool
 from rpent_nb.tools.result import Preview, ToolResult
 
@@ -42,6 +51,8 @@ class ValidatedCall:
         proposed: If a person edited it, the arguments that the planner gave.
         rejected: Whether `error` is a person's refusal.
         cell: If code makes it, the id of that cell.
+        error_is_privileged: Whether `error` came from a privileged tool's check of its arguments,
+            and so may quote ground truth, such as the names of objects.
     """
 
     tool: str
@@ -50,6 +61,7 @@ class ValidatedCall:
     proposed: dict[str, Any] | None = None
     rejected: bool = False
     cell: int | None = None
+    error_is_privileged: bool = False
 
     @property
     def is_cell(self) -> bool:
@@ -110,13 +122,24 @@ class ToolDispatcher:
             given: Its arguments: a mapping, or JSON text just as a model sent it.
             cell: If code makes the call, the id of that cell.
         """
-        name, arguments = replace_surrogates(str(name)), {}
+        name = replace_surrogates(cut_name(str(name)))
+        arguments: dict[str, Any] = {}
+        is_privileged = False
         try:
-            arguments = to_jsonable(_parse(given) if isinstance(given, str) else given)
+            parsed = _parse(given) if isinstance(given, str) else given
+            if self._has_size_limit(name, cell) and is_oversized(parsed):
+                arguments = cut_arguments(parsed)
+                raise ToolError(OVERSIZED_MESSAGE)
+            arguments = to_jsonable(parsed)
+            if has_cut_argument(arguments):
+                raise ToolError(OVERSIZED_MESSAGE)
             tool = self._find(name, self._callable if cell is None else self.tools)
+            is_privileged = tool.privileged
             return ValidatedCall(name, tool.validate(arguments), cell=cell)
         except Exception as error:  # A value's own `__str__` may raise anything.
-            return ValidatedCall(name, arguments, error, cell=cell)
+            return ValidatedCall(
+                name, arguments, error, cell=cell, error_is_privileged=is_privileged
+            )
 
     def execute(
         self, call: ValidatedCall, halt: Halt, before_recording: Callable[[], None] = lambda: None
@@ -254,6 +277,8 @@ class ToolDispatcher:
         self, states: StateLog, call: ValidatedCall, halt: Halt
     ) -> tuple[ToolResult, Exception | None]:
         error = call.error
+        if call.error_is_privileged and not call.rejected:
+            self._episode.mark_privileged()
         if error is None:
             try:
                 runner = ToolRunner(self._episode, states, self.options, halt)
@@ -288,6 +313,11 @@ class ToolDispatcher:
             cell=call.cell,
         )
 
+    def _has_size_limit(self, name: str, cell: int | None) -> bool:
+        """Whether a call is limited in size. A person may hand their own tool any amount."""
+        is_user_defined = name in self.tools and self.tools[name].is_user_defined
+        return not (is_user_defined and self._author == "person" and cell is None)
+
     def _find(self, name: str, table: ToolTable) -> Tool:
         if name in table:
             return table[name]
@@ -307,6 +337,8 @@ class ToolDispatcher:
 
 
 def _parse(text: str) -> dict[str, Any]:
-    if (arguments := parse_arguments(text)) is None:
-        raise ToolError(f"The arguments must be one JSON object, not {short_repr(text)}.")
-    return arguments
+    if (arguments := parse_arguments(text)) is not None:
+        return arguments
+    if len(text) > MAX_CHARS or was_cut(text):
+        raise ToolError(OVERSIZED_MESSAGE)
+    raise ToolError(f"The arguments must be one JSON object, not {short_repr(text)}.")

@@ -102,8 +102,8 @@ class ToolRunner:
 
     def run(self, tool: Tool, arguments: Mapping[str, Any]) -> ToolResult:
         """Run a tool with validated arguments, and return its result. Errors propagate."""
+        self._mark_episode(tool)  # First, because an error may expose ground truth too.
         if tool.group is None:
-            self._mark_episode(tool)  # First, because an error may expose ground truth too.
             return self._run_user_tool(tool, arguments)
         context = ToolContext(
             self.states,
@@ -113,7 +113,6 @@ class ToolRunner:
             output_dir=self.episode.writer.path,
         )
         reply = tool.function(tool.group(context), **arguments)
-        self._mark_episode(tool)
         data = to_jsonable(reply.model_dump(exclude_none=True))
         step = reply.pictured_step()
         summary = reply.summary_line() or first_release_summary(data)
@@ -129,6 +128,7 @@ class ToolRunner:
         self._prepare_nested_use()
         if name not in (table := self.table):
             raise ToolError(unknown_name_message("tool", name, table))
+        self._mark_episode(table[name])  # Its check of the arguments may expose ground truth.
         return self.run(table[name], table[name].validate(to_jsonable(arguments)))
 
     def step(self, action: Floats) -> bool:

@@ -18,6 +18,7 @@ from rpent_nb.record.trace import CallRecord
 from rpent_nb.runner import intervention_messages
 from rpent_nb.runner.debugger import CallDebugger, PendingCall
 from rpent_nb.runner.run_state import RunState
+from rpent_nb.tools.argument_limit import MAX_CALL_ID_CHARS, text_within_limit
 from rpent_nb.tools.reserved_names import PROGRAM
 from rpent_nb.tools.result import ToolResult
 
@@ -58,11 +59,13 @@ class PlannerDispatcher:
     ) -> ToolResult:
         """Make a call, as `PlannerToolkit.dispatch_raw` describes."""
         call = self.dispatcher.check(name, arguments)
+        if isinstance(call_id, str):
+            call_id = call_id[:MAX_CALL_ID_CHARS]
         if call.is_cell and name == PROGRAM and self._programs_run >= self._max_programs:
             problem = f"No program is left: the limit is {self._max_programs}. Call finish."
             call = dataclasses.replace(call, error=ToolError(problem))
         is_unparsed = isinstance(arguments, str) and parse_arguments(arguments) is None
-        unparsed = str(arguments) if is_unparsed else None
+        unparsed = text_within_limit(str(arguments)) if is_unparsed else None
         try:
             with self._debugger.admit(call) as pending:
                 if pending.request.is_cell:

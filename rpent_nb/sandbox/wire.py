@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 HEADER = struct.Struct("<II")
 """The byte lengths of a message's JSON part and of its raw part."""
-MAX_JSON_BYTES = 2**20
+MAX_JSON_BYTES = 2**24
+"""Room for any call that is not oversized: an escaped character takes up to 12 bytes."""
 MAX_SHOWN = 4
 """The most images that one cell or program may show."""
 MAX_SHOWN_SIDE = 2048

@@ -23,7 +23,7 @@ import numpy as np
 import numpy.random.bit_generator
 from numpy.typing import ArrayLike, NDArray
 
-from rpent_nb._util.sanitize import to_jsonable
+from rpent_nb._util.sanitize import OVERSIZED_MESSAGE, is_oversized, to_jsonable
 from rpent_nb.errors import ToolError, unknown_name_message
 from rpent_nb.sandbox import lockdown, wire
 from rpent_nb.sandbox.evaluate import evaluate, explain
@@ -139,8 +139,6 @@ class SandboxWorker:
         if threading.current_thread() is not threading.main_thread():
             raise ToolError("The robot takes calls from the main thread only.")
         packed = wire.pack(request, data)
-        if len(packed) - len(data) > wire.MAX_JSON_BYTES:
-            raise ToolError(f"A call's arguments may take {wire.MAX_JSON_BYTES:,} bytes.")
         self._set_time_limit(None)
         self._channel.sendall(packed)
         answer, data = self._receive()
@@ -175,6 +173,8 @@ class SandboxWorker:
         self.ask(colour.round().astype(np.uint8).tobytes(), kind="show", rows=rows, cols=cols)
 
     def _call(self, tool: str, /, **arguments: Any) -> ToolResult:
+        if is_oversized(arguments):
+            raise ToolError(OVERSIZED_MESSAGE)
         answer, _ = self.ask(kind="call", tool=tool, arguments=to_jsonable(arguments))
         return ToolResult(answer["data"], Pictures(self, answer["call"], answer["cameras"]))
 
