@@ -9,6 +9,7 @@ from typing import Any
 
 from mcp import types
 
+from rpent_nb._util.sanitize import clip_oversized
 from rpent_nb.errors import RunEnded
 from rpent_nb.planners.common import mcp_server
 from rpent_nb.planners.common.faults import ProviderFailure
@@ -16,7 +17,7 @@ from rpent_nb.planners.common.llm_defaults import NUDGE, NUDGES, Json
 from rpent_nb.planners.common.replies import CUT_OFF_NUDGE, Nudges
 from rpent_nb.planners.common.retries import Retries
 from rpent_nb.record.result import Usage
-from rpent_nb.record.transcript import ProviderReply
+from rpent_nb.record.transcript import ProviderReply, RequestedCall
 from rpent_nb.runner.planner_toolkit import PlannerToolkit
 from rpent_nb.tools.result import ToolResult
 
@@ -52,6 +53,7 @@ class _Reply:
     """The model reply that is currently streaming in.
 
     Attributes:
+        calls: Every call that it asks for, including those that the agent answers itself.
         early_results: Callbacks that record the results which the agent produced before the reply
             ended. They run once the reply is counted, to keep the transcript in order.
         is_counted: Whether the reply has been reported as a turn.
@@ -60,6 +62,7 @@ class _Reply:
     texts: list[str] = field(default_factory=list)
     reasoning: list[str] = field(default_factory=list)
     parts: list[Json] = field(default_factory=list)
+    calls: list[RequestedCall] = field(default_factory=list)
     early_results: list[Callable[[], None]] = field(default_factory=list)
     has_calls: bool = False
     is_counted: bool = False
@@ -145,6 +148,17 @@ class Turns:
         """Record a piece of the current reply's reasoning, or a note between its calls."""
         self._reply.reasoning.append(text)
 
+    def add_request(self, call_id: str, name: str, arguments: Arguments | str) -> None:
+        """Record for the transcript that the current reply asks for a call, whoever answers it.
+
+        Args:
+            call_id: The model's id for the call.
+            name: The tool's name. The agent's prefix for our tools is removed.
+            arguments: A mapping, or JSON text just as the model sent it.
+        """
+        tool = name.removeprefix(f"{mcp_server.NAMESPACE}__")
+        self._reply.calls.append(RequestedCall.of(tool, arguments, call_id))
+
     def add_call(self, call_id: str, name: str | None, arguments: Arguments | None = None) -> None:
         """Record a tool call in the current reply.
 
@@ -177,8 +191,9 @@ class Turns:
         if call_id not in self._result_prefixes:
             return
         self._open = [call for call in self._open if call.id != call_id or call.is_claimed]
-        text = self._result_prefixes.pop(call_id) + text
-        kept = ProviderReply(source=self.source, parts=[native])
+        # The agent's answer to a bad call may quote all of it.
+        text = self._result_prefixes.pop(call_id) + clip_oversized(text)
+        kept = ProviderReply(source=self.source, parts=[clip_oversized(native)])
         report = functools.partial(self._toolkit.report_prompt, text, call_id=call_id, native=kept)
         if self._reply.has_calls and not self._reply.is_counted:
             self._reply.early_results.append(report)
@@ -335,6 +350,7 @@ class Turns:
             ProviderReply(source=self.source, parts=reply.parts, prefix=self.prefix),
             reasoning="\n\n".join(filter(None, reply.reasoning)),
             model=self.model,
+            calls=reply.calls,
         )
         for report in reply.early_results:
             report()

@@ -42,6 +42,7 @@ from rpent_nb.planners.common.usage import read_tokens, read_usage
 from rpent_nb.record.result import Tokens, Usage
 from rpent_nb.runner.planner_toolkit import PlannerToolkit
 from rpent_nb.runner.prompts import PromptBundle
+from rpent_nb.tools.argument_limit import cut_name, within_limit
 
 _PATIENCE_S = 60  # Only a safeguard: Claude Code ends every reply, even a broken one.
 _TOTAL_USAGE_TIMEOUT_S = 1.0
@@ -189,6 +190,10 @@ class _ClaudeCodeConversation:
         if message.error:
             return
         for block in message.content:
+            if isinstance(block, ToolUseBlock):
+                arguments = dict(within_limit(block.input))
+                block = dataclasses.replace(block, name=cut_name(block.name), input=arguments)
+                self._turns.add_request(block.id, block.name, block.input)
             if kind := _BLOCK_TYPES.get(type(block)):
                 native = {"type": kind, **dataclasses.asdict(block)}
                 self._turns.add_part({"model": message.model, "block": native})

@@ -27,7 +27,7 @@ from rpent_nb.planners.common.history import read_turns
 from rpent_nb.planners.common.llm_defaults import DEFAULT_URLS, PING, Json
 from rpent_nb.planners.common.model_rules import Sampling
 from rpent_nb.planners.common.replies import refusal
-from rpent_nb.planners.common.responses_api import reasoning_of, text_of
+from rpent_nb.planners.common.responses_api import call_within_limit, reasoning_of, text_of
 from rpent_nb.planners.common.retries import Retries
 from rpent_nb.planners.common.usage import read_usage
 from rpent_nb.record.result import Usage
@@ -211,6 +211,9 @@ class _CodexConversation:
         self._turns.end_reply(self._usage(used), ending=ending)
 
     def _on_item(self, item: Json) -> None:
+        if item["type"] == "function_call":
+            item = call_within_limit(item)
+            self._turns.add_request(item["call_id"], item["name"], item["arguments"])
         if item.get("role") == "assistant" or item["type"] in ("reasoning", "function_call"):
             self._turns.add_part(item)
         if item.get("role") == "assistant":

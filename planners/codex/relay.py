@@ -24,7 +24,8 @@ from rpent_nb.planners.common.client import http_transport
 from rpent_nb.planners.common.faults import ProviderFailure, classify, network_failure
 from rpent_nb.planners.common.llm_defaults import Json
 from rpent_nb.planners.common.mcp_server import NAMESPACE
-from rpent_nb.planners.common.responses_api import complete_item, text_of
+from rpent_nb.planners.common.responses_api import call_within_limit, complete_item, text_of
+from rpent_nb.tools.argument_limit import MAX_CALL_ID_CHARS
 
 _TIMEOUT = httpx2.Timeout(None, connect=30)
 _PER_HOP_HEADERS = (
@@ -174,19 +175,25 @@ class Relay:
         )
 
     async def _stream(self, reply: httpx2.Response) -> AsyncIterator[bytes]:
-        partial_line = b""
+        unsent = bytearray()
         try:
             async for chunk in reply.aiter_bytes():
-                *lines, partial_line = (partial_line + chunk).split(b"\n")
-                yield b"".join(self._process_line(line) + b"\n" for line in lines)
-            yield partial_line
+                unsent += chunk
+                if b"\n" in chunk:
+                    *lines, partial_line = bytes(unsent).split(b"\n")
+                    unsent = bytearray(partial_line)
+                    yield b"".join(self._process_line(line) + b"\n" for line in lines)
+            yield bytes(unsent)
         except httpx2.HTTPError:
             pass  # Codex sees that the stream ended early, and asks again.
         finally:
             await reply.aclose()
 
     def _process_line(self, line: bytes) -> bytes:
-        """Record a stream line's model, error or refusal, and make sure a call's id is unique."""
+        """Record a stream line's model, error or refusal, and fit a call to be sent back.
+
+        The call gets a unique id, and is cut if it is oversized, so that Codex never has it all.
+        """
         if self.is_plain:
             line = namespaced_line(line, self._names)
         try:
@@ -203,7 +210,9 @@ class Relay:
             return line  # It is not an event, or is a malformed one that Codex will report.
         if item.get("type") != "function_call":
             return line
-        if not item.get("call_id") or item["call_id"] in self._call_ids:
+        item.update(call_within_limit(item))
+        call_id = str(item.get("call_id") or "")
+        if not 0 < len(call_id) <= MAX_CALL_ID_CHARS or call_id in self._call_ids:
             item["call_id"] = f"call_{uuid.uuid4().hex[:24]}"
         self._call_ids.add(item["call_id"])
         return b"data: " + json.dumps(event).encode()

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import httpx2
 
-from rpent_nb._util.sanitize import to_jsonable
+from rpent_nb._util.sanitize import MAX_REPLY_DEPTH, to_jsonable
 from rpent_nb._util.tls import tls_context
 from rpent_nb.config.model_endpoint import proxy_for
 from rpent_nb.config.options import Options
@@ -157,7 +157,7 @@ class ModelClient(abc.ABC):
             cause = str(error.__cause__ or "") or error
             raise RequestFailedError(network_failure(cause)) from error
         try:
-            reply = to_jsonable(json.loads(response.content))
+            reply = to_jsonable(json.loads(response.content), MAX_REPLY_DEPTH)
         except (ValueError, RecursionError):
             reply = None
         if not isinstance(reply, dict):

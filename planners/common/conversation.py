@@ -11,6 +11,7 @@ import xxhash
 from rpent_nb.planners.common.history import Content, Turn, portable_id
 from rpent_nb.planners.common.llm_defaults import Json
 from rpent_nb.record.transcript import ProviderReply
+from rpent_nb.tools.argument_limit import MAX_CALL_ID_CHARS
 from rpent_nb.tools.schema import ToolSchema
 
 _BASE64_GROWTH = 4 / 3
@@ -84,10 +85,11 @@ class Conversation:
         return sum(len(content.images) for content in self._contents(self.turns))
 
     def unique_id(self, given: object) -> str:
-        """Reserve and return a call id: the server's, or a new one if it is missing or reused."""
+        """Reserve and return a call id: the server's if it is usable and unique, or a new one."""
         # Start above any message id, because `read_turns` makes call ids from those.
         fresh_ids = map(portable_id, itertools.count(9_000_000))
-        candidates = itertools.chain([str(given)] if given else [], fresh_ids)
+        is_usable = given and len(str(given)) <= MAX_CALL_ID_CHARS
+        candidates = itertools.chain([str(given)] if is_usable else [], fresh_ids)
         call_id = next(candidate for candidate in candidates if candidate not in self._call_ids)
         self._call_ids.add(call_id)
         return call_id

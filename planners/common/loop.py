@@ -12,6 +12,7 @@ from rpent_nb.planners.common.model_rules import binds_reasoning
 from rpent_nb.planners.common.replies import ModelReply, Nudges
 from rpent_nb.planners.common.retries import Retries
 from rpent_nb.planners.common.usage import context_window
+from rpent_nb.record.transcript import RequestedCall
 from rpent_nb.runner.planner_toolkit import PlannerToolkit
 from rpent_nb.runner.prompts import PromptBundle
 
@@ -121,7 +122,10 @@ class ToolLoop:
         native = conversation.native(self._source, reply.parts) if is_complete else None
         calls = reply.calls if is_complete else []
         model = self._prefix + reply.model
-        toolkit.report_turn(reply.text, reply.usage, native, reasoning=reply.reasoning, model=model)
+        requested = [RequestedCall.of(call.tool, call.arguments, call.id) for call in reply.calls]
+        toolkit.report_turn(
+            reply.text, reply.usage, native, reasoning=reply.reasoning, model=model, calls=requested
+        )
         if reply.ending:
             self._retries.end(reply.ending)
         full_text = reply.reasoning + reply.text

@@ -11,6 +11,7 @@ from rpent_nb.planners.common.faults import ProviderFailure
 from rpent_nb.planners.common.llm_defaults import NUDGE, Json
 from rpent_nb.record.result import Limit, Usage
 from rpent_nb.runner.planner_toolkit import PlannerToolkit
+from rpent_nb.tools.argument_limit import cut_name, text_within_limit, within_limit
 
 CUT_OFF_NUDGE = (
     "Your reply was cut off at the token limit, so none of its calls was made. Think less, and go "
@@ -37,7 +38,8 @@ class ModelCall:
     Attributes:
         id: The call's id.
         tool: The tool's name, which may not exist.
-        arguments: JSON text, which may be malformed.
+        arguments: JSON text, which may be malformed. If it was oversized it has been cut, and the
+            dispatcher will refuse it.
     """
 
     id: str
@@ -53,13 +55,20 @@ class ModelCall:
             name: The tool's name. OpenAI's internal `functions.` prefix is removed.
             arguments: JSON text, or an object that is already parsed.
         """
-        text = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
-        return cls(call_id, str(name or "").strip().removeprefix("functions."), text)
+        text = arguments if isinstance(arguments, str) else _as_json(arguments or {})
+        tool = str(name or "").strip().removeprefix("functions.")
+        return cls(call_id, cut_name(tool), text_within_limit(text))
 
     @property
     def parsed(self) -> Json:
         """The arguments as a dict, which is empty if they can't be parsed."""
         return parse_arguments(self.arguments) or {}
+
+
+def _as_json(arguments: Any) -> str:
+    if isinstance(arguments, dict):
+        arguments = within_limit(arguments)
+    return json.dumps(arguments)
 
 
 def valid_arguments(text: str) -> str:

@@ -14,6 +14,7 @@ from rpent_nb.planners.common.history import AnsweredCall, Content, Turn, portab
 from rpent_nb.planners.common.llm_defaults import Json
 from rpent_nb.planners.common.model_rules import limit_openai_sampling, openai_profile
 from rpent_nb.planners.common.replies import ModelCall, ModelReply, refusal, valid_arguments
+from rpent_nb.tools.argument_limit import cut_name, text_within_limit
 
 OPENAI_MAX_IMAGES = 1500
 
@@ -47,6 +48,16 @@ def complete_item(item: Json, position: int) -> Json:
         return item
     parts = [{"annotations": [], **part} for part in item["content"]]
     return {"id": f"msg_rpent_{position}", "status": "completed", **item, "content": parts}
+
+
+def call_within_limit(item: Json) -> Json:
+    """Return a `function_call` item with its name and its arguments cut, if they are oversized."""
+    cut = dict(item)
+    if isinstance(item.get("name"), str):
+        cut["name"] = cut_name(item["name"])
+    if isinstance(item.get("arguments"), str):
+        cut["arguments"] = text_within_limit(item["arguments"])
+    return cut
 
 
 def reply_items(turn: Turn, **call_fields: str) -> list[Json]:

@@ -40,6 +40,12 @@ def roles(session):
     return [message.role for message in rp.load(session.output_dir).transcript]
 
 
+def requested(session):
+    """The calls of each saved reply, as (tool, arguments)."""
+    replies = [m for m in rp.load(session.output_dir).transcript if m.role == "assistant"]
+    return [[(call.tool, call.arguments) for call in reply.calls] for reply in replies]
+
+
 def without(keys, schema):
     fields = schema["properties"].items()
     kept = {name: {k: v for k, v in field.items() if k not in keys} for name, field in fields}
@@ -100,6 +106,9 @@ def test_a_replys_calls_run_in_order_and_bad_ones_go_back(session, run, monkeypa
     transcript = rp.load(session.output_dir).transcript
     assert transcript[2].text == "Many."
     assert any("fly" in message.text for message in transcript)
+    assert requested(session)[0] == [(call.name, call.arguments) for call in calls]
+    answered = [message.call_id for message in transcript[3:13]]
+    assert sorted(call.call_id for call in transcript[2].calls) == sorted(answered)
 
 
 def test_a_user_defined_tool_is_called(session, run):
@@ -142,6 +151,7 @@ def test_a_refusal_makes_no_call_and_gives_its_reason(session, run):
     result, _ = run([LOOK, Reply("Well.", [ToolCall("release")], refusal="No robots."), HANG])
     assert (*ending(result), result.error_kind) == ("refusal", "stuck", None)
     assert (result.planner_error, len(session.trace)) == ("The model declined: No robots.", 1)
+    assert requested(session) == [[("view_env_state", {})], [("release", {})]]
 
 
 @pytest.mark.parametrize("in_band", [False, True])
@@ -187,6 +197,7 @@ def test_repeated_ids_and_missing_counts_do_no_harm(session, run):
 def test_no_call_follows_finish(session, run):
     result, requests = run([Reply(calls=[*FINISH.calls, ToolCall("release")])])
     assert (result.termination_reason, len(requests), len(session.trace)) == ("finish", 1, 1)
+    assert requested(session) == [[("finish", {"status": "stuck"}), ("release", {})]]
 
 
 def test_a_server_that_never_answers_is_stuck_at_the_timeout(session, run):
