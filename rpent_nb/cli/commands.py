@@ -5,6 +5,7 @@ Commands import what they need when they run, so that `rpent --help` stays quick
 
 import dataclasses
 import json
+import os
 import platform
 import sys
 from pathlib import Path
@@ -59,15 +60,16 @@ def sweep(**keywords: Any) -> int:
     results = run_sweep(spec)
     requested = set(spec.manifest.entries())
     print_results(results)
-    return int(any(r.outcome == "error" and r.entry in requested for r in results.records))
+    outcomes = {record.outcome for record in results.records if record.entry in requested}
+    return 1 if outcomes & {"error", "damaged"} else 0
 
 
 def report(directory: Path, path: Path | None = None) -> int:
     """Print a sweep's tables, and write them as one self-contained HTML page."""
     from rpent_nb.cli.tables import print_results
-    from rpent_nb.sweeps.results import load_sweep
+    from rpent_nb.sweeps.results import Sweep
 
-    results = load_sweep(directory)
+    results = Sweep(Path(os.path.expanduser(directory)).absolute())
     written = results.report(path)
     print_results(results)
     print(f"Wrote {relative_to_cwd(written)}")

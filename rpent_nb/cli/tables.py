@@ -1,11 +1,11 @@
 """A sweep's tables in a terminal."""
 
 from rpent_nb.sweeps import formatting
-from rpent_nb.sweeps.results import Sweep
+from rpent_nb.sweeps.results import Sweep, describe_damage
 
 
 def print_results(sweep: Sweep) -> None:
-    """Print a sweep's success by suite, and any comparisons between its configurations.
+    """Print a sweep's success by suite, any comparisons of configurations, and any damage.
 
     Lines are never cut to the terminal's width, because marks such as `privileged` come last.
     """
@@ -15,3 +15,5 @@ def print_results(sweep: Sweep) -> None:
         print()
         for line in lines:
             print("  ".join(map(str.ljust, line, widths)).rstrip())
+    if damage := describe_damage(sweep):
+        print(f"\n{damage}")

@@ -4,11 +4,19 @@ from pathlib import Path
 from typing import Any
 
 from rpent_nb._util.sanitize import replace_surrogates
+from rpent_nb.errors import UsageError
+from rpent_nb.record.integrity import require_whole
 from rpent_nb.record.result import Result, StorageInfo
 from rpent_nb.record.writer import TRACE, write_result
-from rpent_nb.sweeps.manifest import Entry
-from rpent_nb.sweeps.store import read_result
+from rpent_nb.sweeps.manifest import Configuration, Entry
+from rpent_nb.sweeps.store import is_finished, read_result
 from rpent_nb.sweeps.worker_config import INPUTS, WorkerConfig
+
+
+def original_inputs(config: Configuration) -> dict[str, Any]:
+    """Return the options that a worker runs on copies of, with the values that the user gave."""
+    names = (*INPUTS, "vla", "tools")
+    return {name: config.options[name] for name in names if name in config.options}
 
 
 def conclude(
@@ -26,9 +34,13 @@ def conclude(
     """
     saved = read_result(directory)
     result = saved or _placeholder_result(directory, entry, config, last)
-    # The worker ran on copies of these, so record the originals' names.
-    originals = {name: config.record.options[name] for name in (*INPUTS, "vla", "tools")}
-    changes: dict[str, Any] = {"options": {**result.options, **originals}}
+    changes: dict[str, Any] = {"options": result.options | original_inputs(config.record)}
+    if is_finished(result):
+        try:
+            require_whole(directory, result)
+        except UsageError as damage:  # Not all of it was written, so it must not count.
+            fault = fault and f"The run was not saved whole: {damage}"
+            result = result.model_copy(update={"termination_reason": None, "finish_status": None})
     if result.termination_reason is None and fault is None:
         changes["termination_reason"] = "stopped"
     elif result.termination_reason is None:

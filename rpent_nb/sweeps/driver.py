@@ -93,11 +93,14 @@ class Driver:
 
         Raises:
             SetupError: If workers don't start, or have another version of rpent-nb.
+            StorageError: If the sweep's directory vanishes.
+            OSError: If one of the driver's own writes fails.
         """
         self._queue = Queue(entries)
         last_poll = time.monotonic()
         try:
             while self._busy() or self._runnable_configs():
+                self._store.require_in_place()
                 while self._runnable_configs() and len(self._slots) < min(workers, len(entries)):
                     self._slots.append(_Slot(start()))
                 # Count at most 1 s a poll, so that workers don't look hung after a suspend.
@@ -113,9 +116,14 @@ class Driver:
         finally:
             with contextlib.ExitStack() as stack:
                 for slot in self._busy():
-                    stack.callback(self._finish_attempt, slot, None)
+                    stack.callback(self._stop_attempt, slot)
                 for slot in self._slots:
                     stack.callback(slot.worker.close)
+
+    def _stop_attempt(self, slot: _Slot) -> None:
+        """Record that a slot's attempt was stopped. If that can't be written, a resume does it."""
+        with contextlib.suppress(OSError):
+            self._finish_attempt(slot, None)
 
     def _busy(self) -> list[_Slot]:
         return [slot for slot in self._slots if slot.entry]
@@ -137,7 +145,7 @@ class Driver:
             entry = self._queue.take(slot.scene, [s.scene for s in self._slots], configs)
             if entry is None:
                 return
-            slot.directory = self._store.new_attempt(entry)
+            slot.directory = self._store.begin_attempt(entry)
             slot.scene = entry.scene
             slot.entry = entry
             slot.last = None
@@ -173,8 +181,10 @@ class Driver:
     def _drop_worker(self, slot: _Slot, why: str) -> None:
         """Close a worker, and record `why` as the error of any episode that it was running."""
         slot.worker.close()
-        if slot.entry:
-            self._finish_attempt(slot, why)
+        if entry := slot.entry:
+            result = self._finish_attempt(slot, why)
+            if is_finished(result):  # Such as a video that could not be written.
+                self.warnings[entry.config].add(f"After a run had ended: {self._redact(why)}")
         self._slots.remove(slot)
         if not slot.ready:
             self._failed_starts += 1
@@ -195,6 +205,7 @@ class Driver:
         If the run has no termination reason, it gets the error `fault`, or with None is `stopped`.
         """
         assert slot.entry
+        self._store.require_in_place()
         entry, slot.entry = slot.entry, None
         config = self._configs[entry.config]
         fault = fault and self._redact(fault)

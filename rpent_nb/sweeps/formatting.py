@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import pandas as pd
+
 from rpent_nb.sweeps.results import Sweep
 from rpent_nb.sweeps.tables import LEVELS, MARKS
 
@@ -18,6 +20,7 @@ def summary(sweep: Sweep, by: str) -> Rows:
         positions = [n for n, row in enumerate(rows) if row["config"] == total["config"]]
         if len(positions) > 1:
             rows.insert(positions[-1] + 1, {**total, "suite": "all"})
+    has_damage = bool(sweep.damaged)
     return [
         {
             **{key.capitalize(): str(row[key]) for key in LEVELS[by]},
@@ -25,6 +28,7 @@ def summary(sweep: Sweep, by: str) -> Rows:
             "Rate": _number(row["success_rate"], "{:.1%}"),
             "95% interval": _interval(row, "{:.1%}"),
             "Errors": _errors(row),
+            **({"Damaged": str(row["damaged"])} if has_damage else {}),
             "Not run": str(row["not_run"]),
             "Cost": _number(row["cost_usd"], "${:.2f}") or "unknown",
             "Marks": marks(row),
@@ -40,6 +44,7 @@ def comparisons(sweep: Sweep) -> Rows:
     for other in others:
         *suites, total = sweep.compare(other, first).to_dict("records")
         rows += [*suites, total] if len(suites) > 1 else suites
+    has_damage = bool(sweep.damaged)
     return [
         {
             "A": row["a"],
@@ -52,6 +57,7 @@ def comparisons(sweep: Sweep) -> Rows:
             "95% interval": _interval(row, "{:+.1%}"),
             "p": _number(row["p_value"], "{:.2g}"),
             "Errors": f"{row['errors_a']}, {row['errors_b']}",
+            **({"Damaged": f"{row['damaged_a']}, {row['damaged_b']}"} if has_damage else {}),
             "Marks": "; ".join(
                 f"{side.upper()}: {text}"
                 for side in "ab"
@@ -60,6 +66,17 @@ def comparisons(sweep: Sweep) -> Rows:
         }
         for row in rows
     ]
+
+
+def verdict(episodes: pd.DataFrame) -> str:
+    """Sum up a table of episodes on one line, such as `8 of 10 solved, 1 in error, 2 replayed`."""
+    counts = episodes.outcome.value_counts()
+    parts = [f"{counts.get('solved', 0)} of {len(episodes)} solved"]
+    for outcome, label in (("error", "in error"), ("damaged", "damaged"), ("not_run", "not run")):
+        if outcome in counts:
+            parts.append(f"{counts[outcome]} {label}")
+    parts.append(marks({mark: episodes[mark].sum() for mark in MARKS}))
+    return ", ".join(filter(None, parts))
 
 
 def marks(row: dict[str, Any]) -> str:

@@ -2,21 +2,26 @@
 
 import contextlib
 import functools
+import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
+from rpent_nb._util import files
+from rpent_nb._util.sanitize import printable
 from rpent_nb._util.signals import stop_on_signals
-from rpent_nb.errors import UsageError
+from rpent_nb.errors import RPentError, StorageError, UsageError
 from rpent_nb.record.writer import SWEEP
 from rpent_nb.sweeps import local_backend, ray_backend
+from rpent_nb.sweeps.attempt import original_inputs
 from rpent_nb.sweeps.driver import Driver
 from rpent_nb.sweeps.manifest import Entry, Manifest
 from rpent_nb.sweeps.progress import SweepProgress
 from rpent_nb.sweeps.results import Sweep
 from rpent_nb.sweeps.schedule import Budget
 from rpent_nb.sweeps.spec import SweepSpec
-from rpent_nb.sweeps.store import TABLE, Store, is_finished
+from rpent_nb.sweeps.store import TABLE, Record, Store, is_finished
 
 
 def sweep(**options: Any) -> Sweep:
@@ -30,13 +35,15 @@ def sweep(**options: Any) -> Sweep:
 
     Returns:
         The results of every episode in the directory, including those of earlier calls. An episode
-        that ends in an error is recorded there, and raises nothing.
+        that ends in an error is recorded there, and raises nothing. One whose files are damaged is
+        set aside with a warning, and run again.
 
     Raises:
         UsageError: If an option is invalid, a configuration has changed since the directory was
             begun, another sweep is writing there, or `max_cost_usd` is given for a model with no
             known price.
         SetupError: If workers don't start, or the Ray cluster can't be joined.
+        StorageError: If the directory vanishes, or the sweep's own files can't be written.
         KeyboardInterrupt: On Ctrl-C. Running episodes are set aside, and run again next time.
         SystemExit: After the same clean-up, on a SIGTERM or SIGHUP that the program does not
             handle or ignore.
@@ -53,14 +60,56 @@ def run_sweep(spec: SweepSpec) -> Sweep:
         if (store.path / SWEEP).exists():
             manifest = Manifest.read(store.path)
             manifest.take_in(spec.manifest, store.path)
-        manifest.write(store.path)
-        store.recover(manifest.entries())
-        try:
-            _run(spec, store, manifest.entries())
-        finally:
-            results = Sweep(store.path)
-            results.to_csv(store.path / TABLE)
+        with _explaining_failed_writes(store):
+            store.write_manifest(manifest)
+            originals = {name: original_inputs(one) for name, one in manifest.configs.items()}
+            store.recover(manifest.entries(), originals)
+            try:
+                _run(spec, store, manifest.entries())
+            except BaseException:
+                with contextlib.suppress(OSError, UsageError):  # The first fault says the most.
+                    _write_table(store)
+                raise
+            return _write_table(store)
+
+
+@contextlib.contextmanager
+def _explaining_failed_writes(store: Store) -> Iterator[None]:
+    """Turn an `OSError` into a `StorageError` that says how to go on."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        store.require_in_place()
+        if isinstance(error, RPentError):
+            reason = str(error)
+        else:
+            path = Path(os.fsdecode(error.filename)) if error.filename else store.path
+            reason = f"Can't write {files.relative_to_cwd(path)}: {error.strerror or error}."
+        raise StorageError(f"{reason} The sweep has stopped. Run it again to resume.") from error
+
+
+def _write_table(store: Store) -> Sweep:
+    """Write `results.csv`, and return the results that it holds."""
+    from rpent_nb.sweeps import tables
+
+    store.require_in_place()
+    results = Sweep(store.path)
+    text = tables.csv(results.to_dataframe())
+    files.write_atomically(store.path / TABLE, text.encode(errors="replace"))
     return results
+
+
+def _set_damaged_aside(store: Store, records: Sequence[Record]) -> None:
+    for record in records:
+        if record.damage:
+            kept = files.relative_to_cwd(store.set_episode_aside(record.entry))
+            warnings.warn(
+                f"The episode {record.entry} is damaged, and is run again. "
+                f"{printable(record.damage)} Its files are now in {kept}.",
+                stacklevel=5,
+            )
 
 
 def _run(spec: SweepSpec, store: Store, entries: Sequence[Entry]) -> None:
@@ -73,9 +122,11 @@ def _run(spec: SweepSpec, store: Store, entries: Sequence[Entry]) -> None:
         for result in (record.result, *record.attempts):
             budget.add(record.entry.config, result)
     records = [record for record in records if record.entry in wanted]
-    finished = [r.result for r in records if r.result and is_finished(r.result)]
+    _set_damaged_aside(store, records)
+    finished = [r.result for r in records if r.result and r.outcome in ("solved", "failed")]
     # Episodes that ended in an error before go last, so that they can't hold the rest up again.
-    remaining = [r.entry for kind in ("not_run", "error") for r in records if r.outcome == kind]
+    order = ("damaged", "not_run", "error")
+    remaining = [r.entry for kind in order for r in records if r.outcome == kind]
     if not remaining:
         return
     with contextlib.ExitStack() as stack:

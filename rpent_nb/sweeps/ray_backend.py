@@ -11,8 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from rpent_nb._util.files import write_atomically
 from rpent_nb._util.signals import keeping_handler
 from rpent_nb.errors import SetupError, UsageError, format_error, short_repr
+from rpent_nb.record.writer import RESULT
 from rpent_nb.sweeps.local_backend import WorkerProcess
 from rpent_nb.sweeps.manifest import Entry
 from rpent_nb.sweeps.protocol import HEARTBEAT_S, WorkerConfigs, WorkerMessage
@@ -138,10 +140,11 @@ class Actor:
         except self._ray.exceptions.RayError as error:
             return [WorkerMessage(kind="lost", text=f"Ray lost the worker: {format_error(error)}")]
         self._started = True
-        for name, content in files.items():
+        # The result goes last, so that all that it refers to is on disk by then.
+        for name in sorted(files, key=lambda name: name == RESULT):
             if not PurePosixPath(name).is_absolute() and ".." not in PurePosixPath(name).parts:
                 (self._directory / name).parent.mkdir(parents=True, exist_ok=True)
-                (self._directory / name).write_bytes(content)
+                write_atomically(self._directory / name, files[name])
         idle = any(message.kind != "beat" for message in messages)
         self._pending_receive = None if idle else self._actor.receive.remote()
         return list(messages)

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import functools
 import os
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rpent_nb._util import display, files
-from rpent_nb.errors import UsageError, unknown_name_message
+from rpent_nb._util.sanitize import printable
+from rpent_nb.errors import UsageError, pluralize, unknown_name_message
 from rpent_nb.record.result import MARKS
 from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.sweeps.manifest import Entry, Manifest
-from rpent_nb.sweeps.store import Store
+from rpent_nb.sweeps.store import Record, Store
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _REPORT = "report.html"
+_MOST_NAMED = 10  # The most damaged episodes that a message names.
 
 
 class Sweep(display.RichDisplay):
@@ -52,8 +55,13 @@ class Sweep(display.RichDisplay):
 
     @property
     def complete(self) -> bool:
-        """Whether every episode has run, and none ended in an error."""
+        """Whether every episode has run, and none ended in an error or is damaged."""
         return all(record.outcome in ("solved", "failed") for record in self.records)
+
+    @property
+    def damaged(self) -> list[Record]:
+        """The records of the episodes whose files are missing, cut short or unreadable."""
+        return [record for record in self.records if record.damage]
 
     @functools.cached_property
     def _episodes(self) -> pd.DataFrame:
@@ -66,7 +74,8 @@ class Sweep(display.RichDisplay):
 
         Returns:
             The columns begin with `config`, `suite`, `task`, `seed` and `outcome`, which is
-            `solved`, `failed`, `error` or `not_run`. Others give the steps, time, tokens and cost.
+            `solved`, `failed`, `error`, `damaged` or `not_run`. Others give the steps, time, tokens
+            and cost, and `damage` says what is wrong with a damaged episode.
         """
         return self._episodes.copy()
 
@@ -78,7 +87,7 @@ class Sweep(display.RichDisplay):
 
         Returns:
             A table of counts, `success_rate` from 0 to 1, and its interval `low` to `high`. Errors
-            count as unsolved, and episodes that have not run are left out of the rate.
+            count as unsolved, and episodes that are damaged or have not run are in no rate.
 
         Raises:
             UsageError: If `by` is none of these.
@@ -151,12 +160,14 @@ class Sweep(display.RichDisplay):
             The run, as `rp.load` would return it.
 
         Raises:
-            UsageError: If `config` is missing or unknown, or the episode has no run.
+            UsageError: If `config` is missing or unknown, or the episode has no run or is damaged.
         """
         if config is None and len(self.configs) > 1:
             raise UsageError(f"Say which config: {', '.join(self.configs)}.")
         entry = Entry(self._check_config(config or self.configs[0]), suite, task, seed)
         record = next((record for record in self.records if record.entry == entry), None)
+        if record and record.damage:
+            raise UsageError(f"The episode {entry} is damaged. {printable(record.damage)}")
         if record is None or record.result is None:
             raise UsageError(f"The sweep has no run of {entry}. See to_dataframe().")
         return SavedRun(record.directory)
@@ -175,11 +186,29 @@ class Sweep(display.RichDisplay):
         for outcome, label in (("error", "in error"), ("not_run", "not run")):
             if outcome in outcomes:
                 parts.append(f"{outcomes.count(outcome)} {label}")
-        results = [record.result for record in self.records if record.result]
+        if damaged := self.damaged:
+            others = ", ..." if len(damaged) > 1 else ""
+            parts.append(f"{len(damaged)} damaged ({damaged[0].entry}{others})")
+        results = [r.result for r in self.records if r.result and not r.damage]
         if unanswered := sum(result.provider_fault == "no_answer" for result in results):
             parts.append(f"{unanswered} never answered")
         parts += [mark for mark in MARKS if any(getattr(result, mark) for result in results)]
         return f"<Sweep of {', '.join(self.configs)}: {', '.join(parts)}>"
+
+
+def describe_damage(sweep: Sweep) -> str:
+    """Return a message that names a sweep's damaged episodes, a line each. It is empty if none."""
+    if not (damaged := sweep.damaged):
+        return ""
+    lines = [
+        f"{files.relative_to_cwd(sweep.output_dir)} has "
+        f"{pluralize(len(damaged), 'damaged episode')}, which no rate counts. "
+        "Resuming the sweep runs such episodes again."
+    ]
+    lines += [f"  {r.entry}: {printable(r.damage or '')}" for r in damaged[:_MOST_NAMED]]
+    if more := len(damaged[_MOST_NAMED:]):
+        lines.append(f"  And {more} more: see the column `damage` of to_dataframe().")
+    return "\n".join(lines)
 
 
 def _group_columns(by: str) -> list[str]:
@@ -208,9 +237,12 @@ def load_sweep(directory: str | os.PathLike[str]) -> Sweep:
         directory: The sweep's directory, which holds `sweep.json`.
 
     Returns:
-        The results as they are on disk now.
+        The results as they are on disk now. A warning names any episodes that are damaged.
 
     Raises:
         UsageError: If the directory is not a sweep's, or is damaged.
     """
-    return Sweep(Path(os.path.expanduser(directory)).absolute())
+    sweep = Sweep(Path(os.path.expanduser(directory)).absolute())
+    if message := describe_damage(sweep):
+        warnings.warn(message, stacklevel=2)
+    return sweep

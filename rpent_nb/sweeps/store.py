@@ -4,23 +4,25 @@ import contextlib
 import fcntl
 import os
 import re
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from rpent_nb._util import files
-from rpent_nb.errors import UsageError
+from rpent_nb.errors import StorageError, UsageError
+from rpent_nb.record.integrity import require_whole
 from rpent_nb.record.result import Result
 from rpent_nb.record.writer import ATTEMPT, RESULT, SWEEP, write_result
+from rpent_nb.session.output_location import EPISODES
 from rpent_nb.session.saved_run import SavedRun
-from rpent_nb.sweeps.manifest import Entry
+from rpent_nb.sweeps.manifest import Entry, Manifest
 
-Outcome = Literal["solved", "failed", "error", "not_run"]
+Outcome = Literal["solved", "failed", "error", "damaged", "not_run"]
 
 TABLE = "results.csv"
-_EPISODES = "episodes"
-_LOCK = ".lock"
+LOCK = ".lock"
 _ATTEMPT = re.compile(r"(seed-\d+)\.attempt-([0-9]{1,9})")
 
 
@@ -55,16 +57,20 @@ class Record:
         directory: Its run directory, which may not exist yet.
         result: Its result, or None if it has none that can be read.
         attempts: The results of the attempts that were set aside, or are still running.
+        damage: What is wrong with its run directory, if that exists and is not whole.
     """
 
     entry: Entry
     directory: Path
     result: Result | None
     attempts: tuple[Result | None, ...]
+    damage: str | None = None
 
     @property
     def outcome(self) -> Outcome:
         """How the episode ended. A run cut short by an error is `error` even if the goal held."""
+        if self.damage:
+            return "damaged"
         if self.result and is_finished(self.result):
             return "solved" if self.result.environment_success else "failed"
         return "error" if self.result and _ended_in_error(self.result) else "not_run"
@@ -72,9 +78,34 @@ class Record:
 
 def read_result(directory: Path) -> Result | None:
     """Return a run directory's result, or None if it is missing or unreadable."""
-    with contextlib.suppress(UsageError):
+    with contextlib.suppress(UsageError, OSError):
         return SavedRun(directory).result
     return None
+
+
+def read_episode(directory: Path) -> tuple[Result | None, str | None]:
+    """Read the run directory of an episode that has ended.
+
+    Returns:
+        Its result if that can be read, and what is wrong with the directory if it is not whole.
+        Both are None if there is no such directory.
+    """
+    result = None
+    if not os.path.lexists(directory):
+        return None, None
+    try:
+        result = SavedRun(directory).result
+        if is_finished(result):
+            require_whole(directory, result)
+        elif not _ended_in_error(result):
+            return result, f"{files.relative_to_cwd(directory)} holds a run that did not finish."
+    except UsageError as error:
+        if os.path.lexists(directory):  # Otherwise a running sweep has just set it aside.
+            return result, str(error)
+        return None, None
+    except OSError as error:
+        return None, f"Can't read {files.relative_to_cwd(directory)}: {error.strerror}."
+    return result, None
 
 
 class Store:
@@ -86,6 +117,10 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._name = files.relative_to_cwd(path)  # Now, since the working directory may vanish too.
+        self._lock_stat: os.stat_result | None = None
+        self._has_manifest = False
+        self._running: set[Path] = set()
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -95,16 +130,14 @@ class Store:
             UsageError: If another sweep holds the lock, or the directory can't be written to or
                 holds other results.
         """
-        name = files.relative_to_cwd(self.path)
-        taken = [
-            child for child in (RESULT, TABLE, _EPISODES) if os.path.lexists(self.path / child)
-        ]
+        name = self._name
+        taken = [child for child in (RESULT, TABLE, EPISODES) if os.path.lexists(self.path / child)]
         if taken and not os.path.exists(self.path / SWEEP):
             raise UsageError(f"{name} has its own {taken[0]}. Choose another output directory.")
         with contextlib.ExitStack() as stack:
             try:
                 self.path.mkdir(parents=True, exist_ok=True)
-                lock = stack.enter_context((self.path / _LOCK).open("a"))
+                lock = stack.enter_context((self.path / LOCK).open("a"))
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise UsageError(
@@ -114,23 +147,69 @@ class Store:
             except (OSError, ValueError) as error:
                 reason = getattr(error, "strerror", error)
                 raise UsageError(f"Can't write to {name!r}: {reason}.") from error
+            self._lock_stat = os.fstat(lock.fileno())
+            stack.callback(self._remove_strays)
             yield
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        """Write `sweep.json`. From then on, the directory has vanished if that file has."""
+        manifest.write(self.path)
+        self._has_manifest = True
+
+    @property
+    def has_vanished(self) -> bool:
+        """Whether the directory has been deleted, moved or replaced since it was locked."""
+        assert self._lock_stat
+        try:
+            # The lock file is still open, so no other file can have been given its inode.
+            same_lock = os.path.samestat(self._lock_stat, os.stat(self.path / LOCK))
+            if self._has_manifest:
+                os.stat(self.path / SWEEP)
+        except (FileNotFoundError, NotADirectoryError):
+            return True
+        return not same_lock
+
+    def require_in_place(self) -> None:
+        """Raise `StorageError` if the directory has vanished. Call it before writing there."""
+        if self.has_vanished:
+            raise StorageError(
+                f"{self._name} was deleted, moved or replaced, so the sweep has stopped. "
+                "If you moved it, give its new place as --output-dir to resume."
+            )
+
+    def _remove_strays(self) -> None:
+        """Remove the folders that workers made again in the moment after the directory vanished."""
+        if any(os.path.lexists(self.path / name) for name in (SWEEP, LOCK)):
+            return
+        if not os.path.lexists(self.path / EPISODES):
+            return
+        for attempt in self._running:
+            shutil.rmtree(attempt, ignore_errors=True)
+            for folder in attempt.relative_to(self.path).parents:
+                with contextlib.suppress(OSError):  # Only an empty folder can be removed.
+                    (self.path / folder).rmdir()
 
     def place(self, entry: Entry) -> Path:
         """Return the path of an episode's run directory."""
-        folder = self.path / _EPISODES / entry.config / entry.suite / f"task-{entry.task:02}"
+        folder = self.path / EPISODES / entry.config / entry.suite / f"task-{entry.task:02}"
         return folder / f"seed-{entry.seed:03}"
 
     def records(self, entries: Sequence[Entry]) -> list[Record]:
         """Read these episodes' records from disk, in the same order."""
         places = [self.place(entry) for entry in entries]
         attempts = _attempts_in({place.parent for place in places})
-        return [
-            Record(
-                entry, place, read_result(place), tuple(map(read_result, attempts.get(place, ())))
-            )
-            for entry, place in zip(entries, places, strict=True)
-        ]
+        records = []
+        for entry, place in zip(entries, places, strict=True):
+            result, damage = read_episode(place)
+            earlier = tuple(map(read_result, attempts.get(place, ())))
+            records.append(Record(entry, place, result, earlier, damage))
+        return records
+
+    def begin_attempt(self, entry: Entry) -> Path:
+        """Return `new_attempt`, for a worker to write to until it is kept or set aside."""
+        attempt = self.new_attempt(entry)
+        self._running.add(attempt)
+        return attempt
 
     def new_attempt(self, entry: Entry) -> Path:
         """Return an unused path for an episode's next attempt, without creating it."""
@@ -142,30 +221,50 @@ class Store:
     def keep(self, entry: Entry, attempt: Path) -> None:
         """Make an attempt the episode's run. An earlier, failed run is set aside as an attempt."""
         if os.path.lexists(place := self.place(entry)):
-            self.set_aside(place)
-            place.rename(self.new_attempt(entry))
+            self.set_episode_aside(entry)
         attempt.rename(place)
+        self._running.discard(attempt)
+
+    def set_episode_aside(self, entry: Entry) -> Path:
+        """Make an episode's run directory a discarded attempt, and return its new path."""
+        self.set_aside(place := self.place(entry))
+        return place.rename(self.new_attempt(entry))
 
     def set_aside(self, attempt: Path) -> None:
         """Rename an attempt's result, so that a search for `result.json` finds an episode once."""
-        if (attempt / RESULT).exists():
+        if os.path.exists(attempt / RESULT):
             (attempt / RESULT).replace(attempt / ATTEMPT)
+            self._running.discard(attempt)
 
-    def recover(self, entries: Sequence[Entry]) -> None:
-        """Keep or set aside each attempt that was running when a sweep was killed."""
+    def recover(
+        self, entries: Sequence[Entry], originals: Mapping[str, dict[str, Any]] | None = None
+    ) -> None:
+        """Keep or set aside each attempt that was running when a sweep was killed.
+
+        Args:
+            entries: The sweep's episodes.
+            originals: By configuration, the options to record in place of a worker's own copies.
+        """
         places = {self.place(entry): entry for entry in entries}
         for place, attempts in _attempts_in({place.parent for place in places}).items():
             for attempt in attempts:
-                if place not in places or not (attempt / RESULT).exists():
-                    continue
-                result = read_result(attempt)
-                if is_finished(result) and not is_finished(read_result(place)):
-                    self.keep(places[place], attempt)
-                    continue
-                if result and result.termination_reason is None:
-                    stopped = result.model_copy(update={"termination_reason": "stopped"})
-                    write_result(attempt, stopped)
-                self.set_aside(attempt)
+                if place in places and os.path.exists(attempt / RESULT):
+                    entry = places[place]
+                    self._recover_attempt(entry, attempt, (originals or {}).get(entry.config, {}))
+
+    def _recover_attempt(self, entry: Entry, attempt: Path, originals: dict[str, Any]) -> None:
+        result, damage = read_episode(attempt)
+        if result:
+            changes = {
+                "options": result.options | originals,
+                "termination_reason": result.termination_reason or "stopped",
+            }
+            if (completed := result.model_copy(update=changes)) != result:
+                write_result(attempt, completed)
+        if is_finished(result) and not damage and not is_finished(read_result(self.place(entry))):
+            self.keep(entry, attempt)
+        else:
+            self.set_aside(attempt)
 
 
 def _attempt_number(attempt: Path) -> int:

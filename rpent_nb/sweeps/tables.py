@@ -18,6 +18,7 @@ LEVELS = {"config": ["config"], "suite": ["config", "suite"], "task": ["config",
 MARKS = ["privileged", "intervened", "unconfined", "replayed"]
 """The columns that flag an episode as not comparable with an ordinary one."""
 
+_UNCOUNTED = ["damaged", "not_run"]  # The outcomes that are in no rate.
 _RESULT_COLUMNS = (
     "robot_model",
     "termination_reason",
@@ -45,8 +46,9 @@ def episodes(records: Sequence[Record], root: Path) -> pd.DataFrame:
 
 
 def _row(record: Record, root: Path) -> dict[str, Any]:
-    result = None if record.outcome == "not_run" else record.result
+    result = None if record.outcome in _UNCOUNTED else record.result
     stats = result.planner if result else None
+    directory = record.directory.relative_to(root).as_posix()
     retry_costs = [cost_of(attempt) for attempt in record.attempts]
     return {
         **record.entry._asdict(),
@@ -58,14 +60,15 @@ def _row(record: Record, root: Path) -> dict[str, Any]:
         "replayed": bool(result and result.replayed),
         **{name: getattr(result, name, None) for name in _RESULT_COLUMNS},
         **_planner_columns(stats),
-        "cost_usd": result and cost_of(result),
+        "cost_usd": record.result and cost_of(record.result),
         "retries": len(record.attempts),
         "retry_cost_usd": math.fsum(math.nan if cost is None else cost for cost in retry_costs),
         **{
             name: (text := getattr(result, name, None)) and replace_surrogates(text)
             for name in _TEXT_COLUMNS
         },
-        "directory": result and record.directory.relative_to(root).as_posix(),
+        "directory": directory if result or record.damage else None,
+        "damage": record.damage and replace_surrogates(record.damage),
     }
 
 
@@ -83,7 +86,10 @@ def summary(frame: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """Return a row for each group of episodes by `keys`. Errors stay in the rate's denominator."""
     rows = []
     for values, group in frame.groupby(keys, sort=False):
-        ran = group[group.outcome != "not_run"]
+        ran = group[~group.outcome.isin(_UNCOUNTED)]
+        damaged = group[group.outcome == "damaged"]
+        # A damaged episode's cost counts if its result can still be read.
+        other_usd = group.retry_cost_usd.sum(skipna=False) + damaged.cost_usd.sum()
         counts = group.outcome.value_counts()
         solved, failed = int(counts.get("solved", 0)), int(counts.get("failed", 0))
         low, high = statistics.wilson(solved, len(ran))
@@ -95,14 +101,15 @@ def summary(frame: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
                 "failed": failed,
                 "errors": len(ran) - solved - failed,
                 "no_answer": int((ran.provider_fault == "no_answer").sum()),
-                "not_run": len(group) - len(ran),
+                "not_run": len(group) - len(ran) - len(damaged),
                 "success_rate": solved / len(ran) if len(ran) else math.nan,
                 "low": low,
                 "high": high,
                 **{mark: int(ran[mark].sum()) for mark in MARKS},
                 "mean_steps": ran.steps.astype(float).mean(),
                 "mean_s": ran.elapsed_s.mean(),
-                "cost_usd": ran.cost_usd.sum(skipna=False) + group.retry_cost_usd.sum(skipna=False),
+                "cost_usd": ran.cost_usd.sum(skipna=False) + other_usd,
+                "damaged": len(damaged),
             }
         )
     return pd.DataFrame(rows)
@@ -118,7 +125,7 @@ def comparison(frame: pd.DataFrame, a: str, b: str, keys: list[str]) -> pd.DataF
     rows = []
     for values, group in [*groups, (("all",) * max(len(keys), 1), joined)]:
         outcomes = group[["outcome_a", "outcome_b"]].fillna("not_run")
-        pairs = group[(outcomes != "not_run").all(axis=1)]
+        pairs = group[~outcomes.isin(_UNCOUNTED).any(axis=1)]
         in_a, in_b = pairs.outcome_a == "solved", pairs.outcome_b == "solved"
         sides = (in_a & in_b, in_a & ~in_b, ~in_a & in_b, ~in_a & ~in_b)
         both, only_a, only_b, neither = (int(side.sum()) for side in sides)
@@ -140,6 +147,7 @@ def comparison(frame: pd.DataFrame, a: str, b: str, keys: list[str]) -> pd.DataF
                 "p_value": statistics.mcnemar(only_a, only_b) if len(pairs) else math.nan,
                 **{f"errors_{s}": int((pairs[f"outcome_{s}"] == "error").sum()) for s in "ab"},
                 **{f"{m}_{s}": int(pairs[f"{m}_{s}"].sum()) for m in MARKS for s in "ab"},
+                **{f"damaged_{s}": int((group[f"outcome_{s}"] == "damaged").sum()) for s in "ab"},
             }
         )
     return pd.DataFrame(rows)

@@ -1,5 +1,6 @@
 """The worker process of a sweep, which runs episodes one after another."""
 
+import contextlib
 import json
 import os
 import pickle
@@ -24,6 +25,7 @@ from rpent_nb.env.task_lookup import find_task
 from rpent_nb.episode.episode import Episode
 from rpent_nb.errors import format_error
 from rpent_nb.record.events import EventBus
+from rpent_nb.record.result import Result
 from rpent_nb.session.controller import EpisodeController
 from rpent_nb.session.open_episode import open_episode
 from rpent_nb.sweeps.manifest import Entry
@@ -49,8 +51,8 @@ class SweepWorker:
         self._controller: EpisodeController | None = None
         self._began: float | None = None
 
-    def run(self, entry: Entry, directory: Path) -> None:
-        """Run an episode to its end, and close its directory."""
+    def run(self, entry: Entry, directory: Path) -> Result:
+        """Run an episode to its end, close its directory, and return its result."""
         self._controller = None
         self._began = time.monotonic()
         try:
@@ -60,7 +62,7 @@ class SweepWorker:
             options = Options.build(**keywords)
             with_directory = options.model_copy(update={"output_dir": directory})
             episode = self._open(with_directory)
-            self._run_to_end(episode, options, keywords)
+            return self._run_to_end(episode, options, keywords)
         finally:
             self._began = None
 
@@ -87,12 +89,15 @@ class SweepWorker:
             kind="beat", result=result.model_dump(), waiting=run_state.clock.is_stopped
         )
 
-    def _run_to_end(self, episode: Episode, options: Options, keywords: dict[str, object]) -> None:
+    def _run_to_end(
+        self, episode: Episode, options: Options, keywords: dict[str, object]
+    ) -> Result:
         self._controller = controller = EpisodeController(episode)
         run = controller.create_run(options, keywords)
         controller.begin(self, run, list)
-        run.wait()
+        result = run.wait()
         episode.sim_thread.executor.call(episode.close)
+        return result
 
     def _open(self, options: Options) -> Episode:
         robot, task = find_task(options)
@@ -145,12 +150,15 @@ def _serve(connection: Connection, folder: str) -> NoReturn:
     send(WorkerMessage(kind="ready", text=version("rpent-nb")))
     while True:
         try:
-            worker.run(*pickle.loads(requests.get()))
+            result = worker.run(*pickle.loads(requests.get()))
         except Exception as error:  # A scene that does not load, or a full disk.
-            traceback.print_exc()
+            with contextlib.suppress(OSError):  # The output's disk may be full too.
+                traceback.print_exc()
             send(WorkerMessage(kind="done", text=format_error(error)))
         else:
-            send(WorkerMessage(kind="done"))
+            # After a failed write, the saved result may not say what went wrong.
+            fault = result.planner_error if result.error_kind == "machine" else None
+            send(WorkerMessage(kind="done", text=fault or ""))
 
 
 def _end_after_the_driver(number: int, _frame: object) -> None:

@@ -6,6 +6,7 @@ from rpent_nb.sweeps.results import Sweep
 from rpent_nb.sweeps.store import Record
 
 _MOST_CELLS = 10_000  # Later episodes count in the tables, but get no cell.
+_MOST_DAMAGED = 100  # The most damaged episodes that are listed.
 
 
 def overview(sweep: Sweep) -> dict[str, Any]:
@@ -20,6 +21,11 @@ def overview(sweep: Sweep) -> dict[str, Any]:
     return {
         "summary": formatting.summary(sweep, "suite"),
         "comparisons": formatting.comparisons(sweep),
+        "damaged": [
+            {"Damaged episode": str(record.entry), "What is wrong": record.damage}
+            for record in sweep.damaged[:_MOST_DAMAGED]
+        ],
+        "more_damaged": len(sweep.damaged[_MOST_DAMAGED:]),
         "configs": sweep.configs,
         "grid": grid,
         "left_out": len(sweep.records[_MOST_CELLS:]),
@@ -29,6 +35,8 @@ def overview(sweep: Sweep) -> dict[str, Any]:
 def _cell(index: int, record: Record) -> dict[str, Any]:
     result = record.result
     summary = f"{result.instruction}\n{result.verdict}; {result.effort}" if result else "not run"
+    if record.damage:
+        summary = f"damaged: {record.damage}"
     return {
         "index": index,
         "seed": record.entry.seed,

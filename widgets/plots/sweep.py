@@ -80,7 +80,9 @@ def _labels(sweep: Sweep) -> dict[str, str]:
     labels = {}
     for row in sweep.summary("config").to_dict("records"):
         config = row["config"]
-        labels[config] = f"{config} ({marks(row)})" if marks(row) else config
+        damaged = f"{row['damaged']} damaged" if row["damaged"] else ""
+        notes = ", ".join(filter(None, (marks(row), damaged)))
+        labels[config] = f"{config} ({notes})" if notes else config
     return labels
 
 

@@ -1,0 +1,62 @@
+"""A quick check that a run directory's files are whole, which parses none of them."""
+
+import os
+from pathlib import Path
+
+from rpent_nb._util.files import relative_to_cwd
+from rpent_nb.errors import UsageError
+from rpent_nb.record.result import Result
+from rpent_nb.record.writer import ACTIONS, ROW_TYPE, STATES, TRACE, TRANSCRIPT
+
+_NPY_HEADER_BYTES = 128
+_VERSION_1_TRANSCRIPT = "transcript.json"
+_VERSION_1_TRANSCRIPT_END = b"\n]}\n"
+
+
+def require_whole(directory: Path, result: Result) -> None:
+    """Check that the files of a run that has ended are there, and as long as its result says.
+
+    It takes about as long as reading the result. Bytes that were changed in place are not noticed.
+
+    Raises:
+        UsageError: If a file is missing, unreadable or cut short. The message names it.
+    """
+    storage = result.storage
+    if not storage.state_size:  # The scene never loaded, so nothing else was written.
+        return
+    action_bytes = storage.action_size * ROW_TYPE.itemsize
+    row_bytes = action_bytes + storage.state_size * ROW_TYPE.itemsize
+    actions = storage.settling_steps + result.steps
+    heads = [head for head in (storage.head, *storage.branches.values()) if head is not None]
+    try:
+        size = os.stat(directory / STATES).st_size
+        if size < (result.steps + 1) * row_bytes or size % row_bytes:
+            raise _cut_short(directory / STATES)
+        if os.stat(directory / ACTIONS).st_size < _NPY_HEADER_BYTES + actions * action_bytes:
+            raise _cut_short(directory / ACTIONS)
+        # Calls are numbered from 0, and each has a line.
+        if (directory / TRACE).read_bytes().count(b"\n") <= max(heads, default=-1):
+            raise _cut_short(directory / TRACE)
+        if result.planner:
+            _require_whole_transcript(directory)
+        if result.task_file and not os.stat(directory / result.task_file).st_size:
+            raise _cut_short(directory / result.task_file)
+    except FileNotFoundError as error:
+        raise UsageError(f"{relative_to_cwd(Path(error.filename))} is missing.") from None
+    except OSError as error:
+        name = relative_to_cwd(Path(error.filename or directory))
+        raise UsageError(f"Can't read {name}: {error.strerror}.") from None
+
+
+def _require_whole_transcript(directory: Path) -> None:
+    path, ending = directory / TRANSCRIPT, b"\n"
+    if os.path.exists(directory / _VERSION_1_TRANSCRIPT):
+        path, ending = directory / _VERSION_1_TRANSCRIPT, _VERSION_1_TRANSCRIPT_END
+    with path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - len(ending)))
+        if file.read() != ending:
+            raise _cut_short(path)
+
+
+def _cut_short(path: Path) -> UsageError:
+    return UsageError(f"{relative_to_cwd(path)} is cut short.")
