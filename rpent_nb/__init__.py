@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from rpent_nb.episode.raw_sim import Sim
     from rpent_nb.record.proposal import Proposal
     from rpent_nb.record.result import Result, Usage
+    from rpent_nb.run_list import runs
     from rpent_nb.runner.connection_check import check_llm
     from rpent_nb.runner.planner import Cerebrum, Planner
     from rpent_nb.runner.registry import register_planner
@@ -75,6 +76,7 @@ __all__ = [
     "load_sweep",
     "register_planner",
     "register_robot",
+    "runs",
     "sweep",
     "tool",
 ]
@@ -106,6 +108,7 @@ _MODULES = {
     "load_sweep": "sweeps.results",
     "register_planner": "runner.registry",
     "register_robot": "env.registry",
+    "runs": "run_list",
     "sweep": "sweeps.launch",
     "tool": "tools.user_tools",
 }

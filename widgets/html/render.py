@@ -17,6 +17,7 @@ from rpent_nb.record.proposal import Proposal
 from rpent_nb.record.result import Result
 from rpent_nb.record.trace import Trace
 from rpent_nb.record.transcript import Message, replies_by_call
+from rpent_nb.run_list import RunList
 from rpent_nb.session.episode_view import EpisodeView
 from rpent_nb.session.flash_plans import PlanSummary
 from rpent_nb.session.run import Run
@@ -29,6 +30,7 @@ from rpent_nb.widgets.html.sweep_context import overview
 from rpent_nb.widgets.html.tile_images import THUMBNAIL, data_url
 
 _SHOWN_CALLS = 100  # The most calls that are listed, which keeps a saved notebook small.
+_SHOWN_RUNS = 200  # The most entries of `rp.runs` that are listed.
 _PICTURED_CALLS = 8  # Only this many of the last calls get thumbnails.
 
 _templates = jinja2.Environment(
@@ -154,6 +156,16 @@ def _(comparison: Comparison) -> str:
 @to_html.register
 def _(sweep: Sweep) -> str:
     return render("sweep.html", **overview(sweep))
+
+
+@to_html.register
+def _(runs: RunList) -> str:
+    return render(
+        "runs.html",
+        heading=runs.heading,
+        rows=[entry.cells() for entry in runs[:_SHOWN_RUNS]],
+        left_out=len(runs[_SHOWN_RUNS:]),
+    )
 
 
 @to_html.register
