@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib
-import sys
+import re
 from collections.abc import Callable, Iterator
 from importlib.metadata import EntryPoints, entry_points
-from pathlib import Path
 from types import ModuleType
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
+from rpent_nb._util.user_code.identity import CodeIdentity, require_unedited
+from rpent_nb._util.user_code.loader import user_modules
 from rpent_nb.errors import (
     RPentError,
     SetupError,
@@ -24,31 +24,44 @@ from rpent_nb.errors import (
 T = TypeVar("T")
 
 
+class PinnedReference(str):
+    """A `module:function` that stands, for one run, for the function that it meant at the start.
+
+    Attributes:
+        function: That function.
+        identity: Its code.
+    """
+
+    function: Any
+    identity: CodeIdentity
+
+    def __new__(cls, reference: str) -> Self:
+        pinned = super().__new__(cls, reference)
+        pinned.identity = CodeIdentity(module_of(reference))
+        pinned.function = find_object(str(reference), "function")
+        return pinned
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return str, (str(self),)
+
+
+def module_of(reference: str) -> str:
+    """Return the `module` or `file.py` of a reference, which may end in `:name`."""
+    return re.sub(r":\s*\w*$", "", reference).strip()
+
+
 def find_module(reference: str) -> ModuleType:
     """Import a module, which may also lie in the working directory.
+
+    A module of the user's is loaded again if its file has been edited, or one that it imports.
 
     Args:
         reference: `module` or `folder/file.py`.
 
     Raises:
-        UsageError: If the file is missing, or another module already has its name.
+        UsageError: If the file is missing, or an installed module has its name.
     """
-    folder, path = Path.cwd(), None
-    if reference.endswith(".py"):
-        path = Path(reference).expanduser().absolute()
-        if not path.is_file():
-            raise UsageError(f"No file {short_repr(reference, 200)}.")
-        folder, reference = path.parent, path.stem
-    # The folder stays on the path, because the module may import its neighbours later.
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-    if reference not in sys.modules:
-        importlib.invalidate_caches()
-    module = importlib.import_module(reference)
-    source = getattr(module, "__file__", None) or reference
-    if path and Path(source).resolve() != path.resolve():
-        raise UsageError(f"The module name {reference} is taken by {source}. Rename {path.name}.")
-    return module
+    return user_modules.load(reference)[0]
 
 
 def find_object(reference: str, kind: str = "class") -> Any:
@@ -61,6 +74,9 @@ def find_object(reference: str, kind: str = "class") -> Any:
     Raises:
         UsageError: If the file is missing, or the module has no such name.
     """
+    if isinstance(reference, PinnedReference):
+        reference.identity.prepare_call()
+        return reference.function
     module_name, _, name = (part.strip() for part in reference.rpartition(":"))
     module = find_module(module_name)
     module_name, source = module.__name__, getattr(module, "__file__", None) or module_name
@@ -130,15 +146,21 @@ class Registry(Generic[T]):
         """Return the class or function that creates a plug-in, importing it if needed.
 
         Raises:
-            UsageError: If the name is unknown, or the import fails.
+            UsageError: If the name is unknown, the import fails, or a registered or installed
+                plug-in's file has been edited since it was imported.
         """
         if name in self._registered:
+            require_unedited(self._registered[name])
             return self._registered[name]
         is_reference = self._imports and ":" in name
         if not is_reference and name not in self._installed.names:
             raise UsageError(unknown_name_message(self._kind, name, self.names))
         with self._loading(name):
-            return find_object(name) if is_reference else self._installed[name].load()
+            if is_reference:
+                return find_object(name)
+            factory = self._installed[name].load()
+        require_unedited(factory)
+        return factory
 
     def make(self, name: str) -> T:
         """Return a new instance of a plug-in.

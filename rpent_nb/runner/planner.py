@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from rpent_nb._util.plugins import PinnedReference
+from rpent_nb._util.user_code.identity import CodeIdentity, require_unedited
 from rpent_nb.config import preflight
 from rpent_nb.config.model_endpoint import ModelEndpoint
 from rpent_nb.config.options import CATALOG, Options
@@ -16,6 +18,7 @@ from rpent_nb.errors import UsageError, short_repr
 from rpent_nb.runner.prompts import PromptBundle, read_overrides
 from rpent_nb.runner.registry import planner_registry
 from rpent_nb.sandbox import backends
+from rpent_nb.tools import user_tools
 
 if TYPE_CHECKING:
     from rpent_nb.runner.planner_toolkit import PlannerToolkit
@@ -139,7 +142,8 @@ def find_planner(keywords: Mapping[str, Any]) -> tuple[Planner, str]:
     `replay` without `model` chooses the replay planner.
 
     Raises:
-        UsageError: If the planner can't be loaded, or is not a `Planner`.
+        UsageError: If the planner can't be loaded, is not a `Planner`, or is an object whose file
+            was edited after it was imported.
     """
     given, default = Options.given(keywords), Options.model_fields["planner"].default
     wanted = given.get("planner", default)
@@ -149,6 +153,7 @@ def find_planner(keywords: Mapping[str, Any]) -> tuple[Planner, str]:
         name = wanted.strip()
         planner = planner_registry.make(name)
     else:
+        require_unedited(wanted)
         planner = wanted() if isinstance(wanted, type) else wanted
         name = type(planner).__name__
     if not isinstance(planner, Planner):
@@ -170,6 +175,8 @@ def configure(planner: Planner, keywords: Mapping[str, Any]) -> Options:
 def resolve_planner(keywords: Mapping[str, Any]) -> tuple[Planner, Options]:
     """Return a run's planner and options, having checked that the run could start.
 
+    In these options, `tools` and `vla` keep meaning the code that is loaded now.
+
     Raises:
         UsageError: If the options are invalid, or something that they need is missing.
     """
@@ -181,10 +188,43 @@ def resolve_planner(keywords: Mapping[str, Any]) -> tuple[Planner, Options]:
         planner = ReplayPlanner(successor=planner)
     read_overrides(options)
     preflight.check_requirements(options)
+    options = _with_pinned_code(options)
     planner.check(options)
     if options.runs_code:
         backends.choose(options)
     return planner, options
+
+
+def _with_pinned_code(options: Options) -> Options:
+    pinned: dict[str, Any] = {}
+    if options.tools:
+        pinned["tools"] = user_tools.PinnedTools(options.tools)
+    if isinstance(options.vla, str):
+        pinned["vla"] = PinnedReference(options.vla)
+    else:
+        require_unedited(options.vla)
+    return options.model_copy(update=pinned)
+
+
+def user_code_texts(planner: Planner, options: Options) -> dict[str, str]:
+    """Return a text to hash for each kind of the user's code that a run uses.
+
+    Args:
+        planner: The run's planner. One whose class is defined inside a function has no text.
+        options: The run's options, from `resolve_planner`.
+
+    Returns:
+        The texts, by `user_tools`, `planner` and `vla`. What rpent-nb or an installed package
+        provides has none.
+    """
+    texts = {}
+    if options.tools:
+        texts["user_tools"] = user_tools.source_text(options.tools)
+    if "<locals>" not in type(planner).__qualname__:
+        texts["planner"] = CodeIdentity(planner).text
+    vla = options.vla
+    texts["vla"] = (vla.identity if isinstance(vla, PinnedReference) else CodeIdentity(vla)).text
+    return {name: text for name, text in texts.items() if text}
 
 
 def without_ignored(planner: Planner, options: Options) -> Options:

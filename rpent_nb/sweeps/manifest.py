@@ -76,12 +76,15 @@ class Configuration(BaseModel):
     Attributes:
         options: Its options as JSON, without secrets.
         hashes: By option, the hash of the files or the user's code that the option names.
+        code: For `tools`, `planner`, `vla` and `robot`, the hash of all the user's code behind it,
+            with the files that it imports.
         versions: The package versions that it was first run with.
         episodes: The seeds, by suite and task.
     """
 
     options: dict[str, Any]
     hashes: dict[str, str] = {}
+    code: dict[str, str] = {}
     versions: dict[str, str] = {}
     episodes: dict[_Name, dict[NonNegativeInt, list[NonNegativeInt]]] = {}
 
@@ -96,9 +99,14 @@ class Configuration(BaseModel):
 
     def changes_in(self, other: Self) -> Iterator[str]:
         """Yield a description of each difference in `other` that could change a result."""
+        edited = {name for name, now in other.code.items() if self.code.get(name, now) != now}
+        if "robot" in edited:
+            yield "the code of the robot has changed"
         for name, new in other.options.items():
             old = self.options.get(name, _default(name))
-            if name in self.hashes and name in other.hashes:  # A file may move.
+            if name in edited:
+                yield f"the content of {name} {short_repr(new)} has changed"
+            elif name in self.hashes and name in other.hashes:  # A file may move.
                 if self.hashes[name] != other.hashes[name]:
                     yield f"the content of {name} {short_repr(new)} has changed"
             elif _may_change(name):
@@ -169,6 +177,7 @@ class Manifest(BaseModel):
             if changes := "; ".join(old.changes_in(config)):
                 where = f"The configuration {name} of {files.relative_to_cwd(directory)}"
                 raise UsageError(f"{where} has changed: {changes}. {advice}")
+            old.code = config.code  # A sweep from the first release has none.
             before, now = (
                 side.versions | {key: side.options.get(key) for key in ("base_url", *ENDPOINTS)}
                 for side in (old, config)

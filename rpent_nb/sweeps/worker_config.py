@@ -17,8 +17,11 @@ from typing import Any, Self
 
 import cloudpickle
 
-from rpent_nb._util import files
+from rpent_nb._util import files, plugins
 from rpent_nb._util.sanitize import replace_surrogates
+from rpent_nb._util.user_code.identity import CodeIdentity
+from rpent_nb._util.user_code.loader import user_modules
+from rpent_nb._util.user_code.sources import SourceSnapshot
 from rpent_nb._util.versions import versions
 from rpent_nb.config import preflight
 from rpent_nb.config.options import CATALOG, Options
@@ -58,6 +61,8 @@ class WorkerConfig:
         keywords: The options, including those that environment variables set.
         variables: The environment variables in which the planner looks for its key and address.
         inputs: For each option of `INPUTS`, its files' contents by relative path.
+        sources: The user's source files as they were at the start, which the worker imports in
+            place of those on its disk. They are by reference, or by the name of an object's module.
         code: The robot's and the planner's factories, pickled.
         functions: The options that may hold a user's code, pickled: the VLA, the user-defined
             tools, and the options that the robot and the planner declare. An option in `keywords`
@@ -69,6 +74,7 @@ class WorkerConfig:
     keywords: dict[str, Any]
     variables: dict[str, str]
     inputs: dict[str, dict[str, bytes]]
+    sources: dict[str, SourceSnapshot]
     code: bytes
     functions: bytes
     secrets: list[str]
@@ -122,14 +128,21 @@ class WorkerConfig:
         else:
             given.pop("vla", None)
         if options.tools:
-            hashes["tools"] = files.digest(user_tools.source_text(options.tools))
+            hashes["tools"] = files.digest(replace_surrogates(_tools_source(options.tools)))
         given.pop("tools", None)
         tools = user_tools.functions(options.tools) if remote else options.tools
+        identities = {
+            "tools": user_tools.identity(options.tools),
+            "vla": _identity(options.vla),
+            "planner": CodeIdentity(planner, planner_factory),
+            "robot": CodeIdentity(robot),
+        }
         names = filter(None, (endpoint.key_variable, endpoint.url_variable, options.api_key_env))
         recorded = options.recordable()
         record = Configuration(
             options={k: v for k, v in recorded.items() if k not in _PER_EPISODE_OPTIONS},
             hashes=hashes,
+            code={name: files.digest(one.text) for name, one in identities.items() if one.text},
             versions=versions(("rpent-nb", *robot().packages, *planner.packages)),
         )
         declared = _declared_by_chosen_plugins(given, options)
@@ -148,10 +161,15 @@ class WorkerConfig:
             _pickled(vla, f"The VLA {function_name(vla)}", "when it is first called")
             for tool in tools:
                 _pickled(tool, f"The tool {function_name(tool)}", _TOOL_PICKLING_ADVICE)
-            sources = [(tool, user_tools.code(tool)) for tool in filter(callable, tools)]
-            functions = cloudpickle.dumps(({"vla": vla, "tools": tools, **declared}, sources))
+            functions = cloudpickle.dumps({"vla": vla, "tools": tools, **declared})
+        sent_objects = CodeIdentity(vla, *filter(callable, (*tools, *declared.values())))
+        sources = {
+            reference: snapshot
+            for identity in (sent_objects, *identities.values())
+            for reference, snapshot in identity.snapshots.items()
+        }
         variables = {name: os.environ[name] for name in names if os.environ.get(name)}
-        return cls(given, variables, inputs, code, functions, options.secrets, record)
+        return cls(given, variables, inputs, sources, code, functions, options.secrets, record)
 
     def unpack(self, folder: Path) -> dict[str, Any]:
         """Set up a worker for an episode, and return the run's keywords.
@@ -160,11 +178,9 @@ class WorkerConfig:
         files under `folder`.
         """
         os.environ.update(self.variables)
+        user_modules.freeze(self.sources)
         robot, planner = cloudpickle.loads(self.code)  # Fresh objects for each episode.
-        functions, sources = cloudpickle.loads(self.functions)
-        for function, text in sources:
-            user_tools.attach_code(function, text)
-        keywords: dict[str, Any] = {**functions, **self.keywords}
+        keywords: dict[str, Any] = {**cloudpickle.loads(self.functions), **self.keywords}
         register_robot(keywords["robot"], robot)
         register_planner(keywords["planner"], planner)
         for name, contents in self.inputs.items():
@@ -224,6 +240,27 @@ def _digest(name: str, contents: Mapping[str, bytes]) -> str:
 
 def _factory(planner: Planner | type[Planner]) -> Callable[[], Planner]:
     return planner if isinstance(planner, type) else functools.partial(copy.copy, planner)
+
+
+def _identity(function: Any) -> CodeIdentity:
+    return CodeIdentity(plugins.module_of(function) if isinstance(function, str) else function)
+
+
+def _tools_source(sources: list[Any]) -> str:
+    """Return each tool's name and flag, with the source of its file or else of its function."""
+    parts = []
+    for tool in user_tools.find(sources).values():
+        function = tool.function
+        file = inspect.unwrap(function).__globals__.get("__file__")
+        try:
+            if file and function.__module__ != "__main__":
+                source = "".join(inspect.findsource(inspect.unwrap(function))[0])
+            else:
+                source = inspect.getsource(function)
+        except (OSError, TypeError):
+            source = function_name(function)
+        parts.append(f"{tool.name} {tool.privileged}\n{source}")
+    return "\n".join(sorted(parts))
 
 
 def _planner_source(planner: Planner) -> str:

@@ -1,24 +1,22 @@
 """User-defined tools: how their functions are declared, found and checked."""
 
+import dataclasses
 import functools
 import inspect
 import re
-import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, overload
 
 from rpent_nb._util import plugins
-from rpent_nb._util.sanitize import replace_surrogates
-from rpent_nb.config.types import function_name
+from rpent_nb._util.user_code.identity import CodeIdentity, note_import
+from rpent_nb._util.user_code.staleness import renew_annotations
 from rpent_nb.errors import RPentError, UsageError, format_error, short_repr
 from rpent_nb.tools.definition import Tool
 from rpent_nb.tools.reserved_names import CELL, PROGRAM
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Attributes that this module sets on a user's function.
-_MARK = "rpent_privileged"
-_CODE = "rpent_code"
+_MARK = "rpent_privileged"  # The attribute that `tool` sets on a user's function.
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,47}")  # With an SDK's prefix, providers allow 64.
 _RESERVED = ("finish", "view_env_state", CELL, PROGRAM)
 
@@ -52,13 +50,47 @@ def tool(function: F | None = None, /, *, privileged: bool = True) -> F | Callab
     def mark(function: F) -> F:
         define(function, bool(privileged))
         _attributes(function)[_MARK] = bool(privileged)
+        note_import(function)
         return function
 
     return mark if function is None else mark(function)
 
 
+class PinnedTools(list[Any]):
+    """The `tools` option of one run. It means the same code until the run ends, despite any edit.
+
+    Attributes:
+        identity: That code.
+        by_name: The tools.
+
+    Raises:
+        UsageError: If a tool is invalid, or is a function whose file was edited after its import.
+    """
+
+    def __init__(self, sources: Iterable[Any]) -> None:
+        super().__init__(sources)
+        found = find(list(self))
+        self.identity = identity(list(self))
+        self.by_name = {name: self._guarded(tool) for name, tool in found.items()}
+
+    def __reduce__(self) -> tuple[type, tuple[list[Any]]]:
+        return list, (list(self),)
+
+    def _guarded(self, definition: Tool) -> Tool:
+        prepare_call = self.identity.prepare_call
+
+        @functools.wraps(definition.function)
+        def call(**arguments: Any) -> Any:
+            prepare_call()
+            return definition.function(**arguments)
+
+        return dataclasses.replace(definition, function=call)
+
+
 def find(sources: Iterable[Any]) -> dict[str, Tool]:
     """Return the tools that the `tools` option names, by name. A later one replaces a namesake."""
+    if isinstance(sources, PinnedTools):
+        return dict(sources.by_name)
     tools = (define(function, getattr(function, _MARK, True)) for function in functions(sources))
     return {tool.name: tool for tool in tools}
 
@@ -77,29 +109,21 @@ def functions(sources: Iterable[Any]) -> list[Any]:
     return found
 
 
+def identity(sources: Iterable[Any]) -> CodeIdentity:
+    """Return the user's code behind the `tools` option.
+
+    Raises:
+        UsageError: If a function's file was edited after it was imported.
+    """
+    if isinstance(sources, PinnedTools):
+        return sources.identity
+    return CodeIdentity(*(plugins.module_of(s) if isinstance(s, str) else s for s in sources))
+
+
 def source_text(sources: Iterable[Any]) -> str:
-    """Return the tools' names, `privileged` flags and source as one text, for hashing."""
-    tools = find(sources).values()
-    return replace_surrogates(
-        "\n".join(sorted(f"{t.name} {t.privileged}\n{code(t.function)}" for t in tools))
-    )
-
-
-def code(function: Any) -> str:
-    """Return the source of a function's file, or of the function alone, or else its name."""
-    module = sys.modules.get(function.__module__)
-    in_file = function.__module__ != "__main__" and hasattr(module, "__file__")
-    try:
-        return getattr(function, _CODE, None) or inspect.getsource(
-            module if in_file and module else function
-        )
-    except (OSError, TypeError):
-        return function_name(function)
-
-
-def attach_code(function: Any, text: str) -> None:
-    """Set what `code` returns for a function that reached this process without its source."""
-    _attributes(function)[_CODE] = text
+    """Return the tools' names, `privileged` flags and code as one text, for hashing."""
+    names = sorted(f"{tool.name} {tool.privileged}" for tool in find(sources).values())
+    return "\n".join([*names, identity(sources).text])
 
 
 def _attributes(function: Any) -> dict[str, Any]:
@@ -114,11 +138,15 @@ def define(function: Any, privileged: bool) -> Tool:
     """
     if not inspect.isfunction(function) and not inspect.ismethod(function):
         raise UsageError(f"A tool must be a Python function, not {short_repr(function)}.")
-    return _define(function, privileged)
+    # `%autoreload` swaps a function's code in place. Equal code may still have other annotations.
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return _define(function, privileged, (code, id(code)))
 
 
 @functools.lru_cache(256)
-def _define(function: Any, privileged: bool) -> Tool:
+def _define(function: Any, privileged: bool, _revision: object) -> Tool:
+    if inspect.isfunction(unwrapped := inspect.unwrap(function)):
+        renew_annotations(unwrapped)
     definition = Tool(function, privileged)
     if not _NAME.fullmatch(name := definition.name) or name in _RESERVED:
         raise UsageError(
