@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from rpent_nb.errors import pluralize
-from rpent_nb.sandbox.wire import MAX_TEXT, clip
+from rpent_nb.sandbox.excerpt import Excerpt
+from rpent_nb.sandbox.wire import MAX_TEXT
 from rpent_nb.tools.result import ToolResult
 
 _MAX_PART = MAX_TEXT // 5  # Characters, so that no one part of the text crowds out the others.
@@ -25,16 +26,20 @@ class CellResult(ToolResult):
         if self.running:
             return "[The code has not ended.]"
         counts = [pluralize(data["calls"], "robo call"), pluralize(data["steps"], "step")]
-        parts = [
-            f"{data.get('traceback', '')}{data.get('error', '')}",
+        # These four may have been clipped already.
+        output, value, traceback, error = (
+            Excerpt.of(data.get(key) or "") for key in ("output", "value", "traceback", "error")
+        )
+        notes = [
             f"[{', '.join(counts)}, success: {str(data['success']).lower()}]",
-            data.get("notice"),
+            data.get("notice") or "",
             *(f"A person says: {message}" for message in data.get("person_says", ())),
         ]
-        footer = "\n".join(clip(part, _MAX_PART + 1000) for part in parts if part)
-        body = "\n".join(filter(None, [data["output"].removesuffix("\n"), data.get("value")]))
-        body = clip(body, max(MAX_TEXT - len(footer) - 1, _MAX_PART))
-        return clip(f"{body}\n{footer}" if body else footer, MAX_TEXT)
+        parts = [Excerpt.join("", [traceback, error]), *(Excerpt((note,)) for note in notes)]
+        footer = Excerpt.join("\n", (part.clip(_MAX_PART + 1000) for part in parts))
+        body = Excerpt.join("\n", [output.without_last_newline(), value])
+        body = body.clip(max(MAX_TEXT - len(str(footer)) - 1, _MAX_PART))
+        return str(Excerpt.join("\n", [body, footer]).clip(MAX_TEXT))
 
     def __repr__(self) -> str:
         return self.text

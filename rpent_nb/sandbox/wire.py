@@ -17,6 +17,7 @@ MAX_PRINTED = 1_000_000
 """Code that prints more characters than this is stopped."""
 MAX_TEXT = 20_000
 """The most characters of a cell's result that a model reads."""
+_NOTE_ROOM = 50  # Characters, for the note in a clipped text.
 
 Stop = Literal["timeout", "max_calls", "output", "memory", "disk", "crash", "interrupted", "rewind"]
 """Why code was stopped before its end."""
@@ -32,6 +33,15 @@ def clip(text: str, limit: int) -> str:
     """Shorten a text to `limit` characters, by replacing its middle with a count of what is cut."""
     if len(text) <= limit:
         return text
-    half = max(limit - 50, 0) // 2
-    gap = f"\n[{len(text) - 2 * half:,} characters left out]\n"
-    return f"{text[:half]}{gap}{text[len(text) - half :]}"[:limit]
+    half = kept_at_each_end(limit)
+    return f"{text[:half]}{gap_note(len(text) - 2 * half)}{text[len(text) - half :]}"[:limit]
+
+
+def kept_at_each_end(limit: int) -> int:
+    """Return how many characters a clipped text keeps on either side of its note."""
+    return max(limit - _NOTE_ROOM, 0) // 2
+
+
+def gap_note(left_out: int) -> str:
+    """Return the line that stands for some characters which are left out."""
+    return f"\n[{left_out:,} characters left out]\n"
