@@ -14,6 +14,7 @@ import numpy as np
 import PIL.Image
 
 from rpent_nb._util.images import jpeg
+from rpent_nb.env.cell_images import CellImages
 from rpent_nb.env.frame import CameraImages
 from rpent_nb.errors import pluralize
 from rpent_nb.record.trace import CallRecord, Trace
@@ -172,11 +173,13 @@ class TraceView(AnyWidgetView):
                 self._post({"type": "thumbnails", **fields}, list(images.values()))
 
     def _frame_of(self, episode: EpisodeView, call: CallRecord) -> CameraImages:
-        """Return a call's images, with any labels that its tool drew on them."""
+        """Return a call's images, with any labels that its tool drew, and any pictures it gave."""
         images = call.result.images
         frame = self._frame(episode, getattr(images, "state_index", 0))
         if isinstance(images, CameraImages) and images.labels:
-            return replace(frame, cameras=images.cameras, size=images.size, labels=images.labels)
+            frame = replace(frame, cameras=images.cameras, size=images.size, labels=images.labels)
+        if isinstance(images, CellImages):
+            return CellImages.of(replace(frame, cameras=images.cameras), images.pictures)
         return frame
 
     def _repr_mimebundle_(self, **settings: Any) -> Any:

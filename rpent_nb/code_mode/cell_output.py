@@ -1,17 +1,19 @@
 """Build the result of a cell or a program, data and images, from how its execution ended."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rpent_nb._util import redaction
+from rpent_nb._util.arrays import Image
 from rpent_nb._util.images import png
 from rpent_nb.code_mode.execution import ExecutionOutcome
 from rpent_nb.config.options import Options
-from rpent_nb.env.cell_images import CellImages
+from rpent_nb.env.cell_images import CellImages, split_pictures
 from rpent_nb.env.frame import CameraImages
 from rpent_nb.record.cell_result import CellResult
 from rpent_nb.sandbox import wire, workspace
+from rpent_nb.sandbox.excerpt import Excerpt
 from rpent_nb.tools.result import ToolResult
 
 _VIEW_TOOL = "view_env_state"
@@ -56,15 +58,19 @@ def summarise(
     if undone:
         error = f"{error} Variables are as they were before this cell. Its moves stand."
     texts = {
-        "output": wire.clip(outcome.output, wire.MAX_TEXT),
         "value": outcome.done.value,
         "traceback": outcome.done.traceback or None,
         "error": error,
     }
     secrets = options.secrets
-    data: dict[str, Any] = {
-        name: redaction.redact(text, secrets) for name, text in texts.items() if text is not None
-    }
+
+    def redact(text: str) -> str:
+        return redaction.redact(text, secrets)
+
+    data: dict[str, Any] = {"output": wire.clip(redact(outcome.output), wire.MAX_TEXT)}
+    for name, text in texts.items():
+        if text is not None:  # The sandbox has clipped it.
+            data[name] = str(Excerpt.of(text).map(redact).centred())
     facts = {
         "stopped_by": outcome.stopped_by,
         "undone": undone or None,
@@ -72,22 +78,28 @@ def summarise(
         **facts,
     }
     data |= {name: value for name, value in facts.items() if value is not None}
-    if options.no_images:
-        return CellResult(data)
-    # Send the images of the latest call that the model would want to see.
-    frames = (
-        (tool, result.images)
-        for tool, result in made[::-1]
-        if isinstance(result.images, CameraImages)
-    )
-    always = options.images == "on-motion"
-    frame = next(
-        (images for tool, images in frames if always or tool == _VIEW_TOOL or images.labels), None
-    )
+    return CellResult(data, {} if options.no_images else _images(outcome, options, made, now))
+
+
+def _images(
+    outcome: ExecutionOutcome,
+    options: Options,
+    made: Sequence[tuple[str, ToolResult]],
+    now: CameraImages,
+) -> Mapping[str, Image]:
+    """Return the images that the model would want to see: the latest of each kind."""
+    frame: CameraImages | None = None
+    pictures: Sequence[bytes] = ()
+    for tool, result in made:
+        if isinstance(result.images, CameraImages):
+            cameras, returned = split_pictures(result.images)
+            pictures = returned or pictures
+            if cameras and (options.images == "on-motion" or tool == _VIEW_TOOL or cameras.labels):
+                frame = cameras
     if frame and frame.labels:  # A labelled result has only the camera that was drawn on.
         frame = dataclasses.replace(frame, cameras=now.cameras)
-    if outcome.shown:
-        frame = CellImages.of(
-            frame or dataclasses.replace(now, cameras=()), map(png, outcome.shown)
-        )
-    return CellResult(data, frame or {})
+    if outcome.shown:  # The code has chosen what to show, in place of a tool's own pictures.
+        pictures = [png(image) for image in outcome.shown]
+    if pictures:
+        return CellImages.of(frame or dataclasses.replace(now, cameras=()), pictures)
+    return frame or {}

@@ -13,6 +13,7 @@ import numpy as np
 from rpent_nb._util.arrays import Image
 from rpent_nb.env.clock import PausableClock
 from rpent_nb.env.frame import CameraImages
+from rpent_nb.errors import UsageError
 from rpent_nb.sandbox import wire, workspace
 from rpent_nb.sandbox.messages import Done, GetImage, MakeCall, Show
 from rpent_nb.sandbox.process import Lost, SandboxProcess
@@ -175,7 +176,10 @@ class CodeExecution:
         if not (0 <= message.call < len(frames) and message.camera in frames[message.call]):
             return {"error": "There is no such image."}, b""
         frame = frames[message.call]
-        pixels = frame.depth(message.camera) if message.depth else frame[message.camera]
+        try:
+            pixels = frame.depth(message.camera) if message.depth else frame[message.camera]
+        except UsageError as error:  # A picture has no depth, and neither have some cameras.
+            return {"error": str(error)}, b""
         return {"type": pixels.dtype.str, "shape": pixels.shape}, pixels.tobytes()
 
     def _show(self, message: Show, data: bytes) -> dict[str, Any]:

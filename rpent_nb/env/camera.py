@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rpent_nb._util.arrays import Floats, Image
+from rpent_nb._util.sanitize import to_jsonable
 from rpent_nb.errors import UsageError, short_repr
 
 Point: TypeAlias = tuple[float, float, float]
@@ -144,8 +145,12 @@ class Orbit:
 
     def __post_init__(self) -> None:
         try:
+            for name in ("azimuth", "elevation", "distance"):
+                if not isinstance(number := getattr(self, name), int | float):
+                    object.__setattr__(self, name, to_jsonable(number))  # Such as a 0-d array.
             if self.target is not None:
-                x, y, z = map(float, self.target)
+                target = to_jsonable(self.target)
+                x, y, z = map(float, target if isinstance(target, list) else self.target)
                 object.__setattr__(self, "target", (x, y, z))
             numbers = (self.azimuth, self.elevation, self.distance, *(self.target or ()))
             valid = all(map(math.isfinite, numbers)) and self.distance > 0

@@ -285,7 +285,7 @@ class ToolDispatcher:
                 return runner.run(self.tools[call.tool], call.arguments), None
             except Exception as raised:  # It may have taken steps, so it must be recorded.
                 error = raised
-        return ToolResult({"error": format_error(error)}), error
+        return ToolResult({"error": format_error(error) or type(error).__name__}), error
 
     def _attempt_cell(
         self, dry_run: StateLog, call: ValidatedCall, halt: Halt

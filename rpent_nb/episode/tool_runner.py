@@ -8,15 +8,14 @@ whole.
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import dataclasses
 import inspect
 import threading
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
-
-from pydantic import BaseModel
 
 from rpent_nb._util import redaction
 from rpent_nb._util.arrays import Floats
@@ -26,6 +25,7 @@ from rpent_nb.env.frame import CameraImages
 from rpent_nb.env.sim_thread import SimThread
 from rpent_nb.episode.episode import Episode
 from rpent_nb.episode.raw_sim import Sim
+from rpent_nb.episode.returned_value import ReturnedValueReader
 from rpent_nb.episode.state_log import StateLog
 from rpent_nb.episode.tool_table import ToolTable, builtin_tools
 from rpent_nb.errors import (
@@ -41,9 +41,6 @@ from rpent_nb.tools.context import ToolContext
 from rpent_nb.tools.definition import Tool
 from rpent_nb.tools.result import ToolResult
 from rpent_nb.tools.robo import Robo
-
-MAX_REPLY = 100_000
-"""The most characters that a user-defined tool may return."""
 
 _thread = threading.local()
 
@@ -166,27 +163,31 @@ class ToolRunner:
         outer = getattr(_thread, "call", None)
         _thread.call = inner
         try:
-            value = tool.function(
-                **tool.typed(arguments), **{name: given[name] for name in given if name in wanted}
-            )
-            if inspect.iscoroutine(value):
-                value = asyncio.run(value)
-            result = _as_result(value)
+            with self._reporting_failures(tool):
+                injected = {name: given[name] for name in given if name in wanted}
+                value = tool.function(**tool.typed(arguments), **injected)
+                if inspect.iscoroutine(value):
+                    value = asyncio.run(value)
+        finally:
+            _thread.call = outer
+            self.states.absorb_external_writes()
+        moved = self.states.index != start_index
+        present = None if self.options.no_images else self.frame
+        with self._reporting_failures(tool):  # Reading the value runs its own methods.
+            result = ReturnedValueReader(tool.name, present, moved).read(value)
+        if not moved:
+            return result
+        return dataclasses.replace(result, data={**result.data, "success": self.states.success})
+
+    @contextlib.contextmanager
+    def _reporting_failures(self, tool: Tool) -> Iterator[None]:
+        """Turn whatever a user-defined tool raises into a `ToolError`, unless the robot failed."""
+        try:
+            yield
         except (ToolError, SimulatorError):
             raise
         except (Exception, SystemExit) as error:  # A user's code may raise anything.
             raise self._report_failure(tool, error) from error
-        finally:
-            _thread.call = outer
-            self.states.absorb_external_writes()
-        if len(result.text) > MAX_REPLY:
-            raise ToolError(f"{tool.name} returned over {MAX_REPLY:,} characters. Return less.")
-        if self.states.index == start_index:
-            return result
-        images = {} if self.options.no_images else self.frame()
-        return ToolResult(
-            {**result.data, "success": self.states.success}, images, summary=result.summary
-        )
 
     def _report_failure(self, tool: Tool, error: BaseException) -> ToolError:
         """Log a user-defined tool's traceback, and return a one-line error for its caller."""
@@ -204,23 +205,3 @@ class ToolRunner:
         where = f" at line {lines[-1]}" if lines else ""
         message = redaction.redact(format_error(error), secrets)[:2000]
         return ToolError(f"{tool.name} failed{where}: {message}")
-
-
-def _as_result(value: Any) -> ToolResult:
-    """Convert a user-defined tool's return value. A non-empty `error` key raises `ToolError`."""
-    if isinstance(value, ToolResult):
-        return ToolResult(
-            to_jsonable(value.data),
-            value.images if isinstance(value.images, CameraImages) else {},
-            summary=value.summary,
-        )
-    if isinstance(value, BaseModel):
-        value = value.model_dump(exclude_none=True)
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        value = dataclasses.asdict(value)
-    if value is None:
-        return ToolResult({})
-    data = to_jsonable(value if isinstance(value, Mapping) else {"result": value})
-    if error := data.pop("error", None):
-        raise ToolError(str(error))
-    return ToolResult(data, summary=first_release_summary(data))

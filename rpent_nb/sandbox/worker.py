@@ -23,6 +23,7 @@ import numpy as np
 import numpy.random.bit_generator
 from numpy.typing import ArrayLike, NDArray
 
+from rpent_nb._util.pixels import to_rgb
 from rpent_nb._util.sanitize import OVERSIZED_MESSAGE, is_oversized, to_jsonable
 from rpent_nb.errors import ToolError, unknown_name_message
 from rpent_nb.sandbox import lockdown, wire
@@ -164,13 +165,8 @@ class SandboxWorker:
             raise ToolError('show takes an HxW or HxWx3 array, such as result.images["wrist"].')
         if max(pixels.shape) > wire.MAX_SHOWN_SIDE:
             raise ToolError(f"show takes up to {wire.MAX_SHOWN_SIDE} pixels a side: {pixels.shape}")
-        if pixels.dtype != np.uint8:
-            known = np.isfinite(pixels := pixels.astype(float))
-            low, high = (pixels[known].min(), pixels[known].max()) if known.any() else (0, 0)
-            pixels = np.where(known, pixels - low, 0) * 255 / (high - low or 1)
         rows, cols = pixels.shape[:2]
-        colour = np.broadcast_to(pixels.reshape(rows, cols, -1), (rows, cols, 3))
-        self.ask(colour.round().astype(np.uint8).tobytes(), kind="show", rows=rows, cols=cols)
+        self.ask(to_rgb(pixels).tobytes(), kind="show", rows=rows, cols=cols)
 
     def _call(self, tool: str, /, **arguments: Any) -> ToolResult:
         if is_oversized(arguments):

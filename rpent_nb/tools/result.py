@@ -12,6 +12,8 @@ from rpent_nb._util.display import RichDisplay
 if TYPE_CHECKING:  # The sandbox imports this module, and can't read `arrays`.
     from rpent_nb._util.arrays import Floats, Image
 
+_NOT_MESSAGES = ("", "nan", "inf", "-inf")  # JSON has no such numbers, so they become text.
+
 
 class ImageLabel(NamedTuple):
     """A short text to draw on an image, and the pixel (`row`, `col`) that it points to."""
@@ -28,7 +30,8 @@ class ToolResult(RichDisplay):
     Attributes:
         data: The answer, in JSON types. For a call that failed, it is `{"error": message}`.
         images: Upright RGB images by camera name, uint8 with shape (height, width, 3). Each is
-            rendered on first access. It is empty for a tool that returns no images.
+            rendered on first access. It is empty for a tool that returns no images. Any that a
+            user-defined tool returned follow those of the cameras.
         summary: The tool's own short description of the outcome, for the trace. It may be empty.
     """
 
@@ -43,8 +46,12 @@ class ToolResult(RichDisplay):
 
     @property
     def error(self) -> str | None:
-        """The message that says why the call failed, or None if it did not."""
-        return self.data.get("error")
+        """The message that says why the call failed, or None if it did not.
+
+        Only text is a message. Any other value under the key `error`, such as a distance, is data.
+        """
+        message = self.data.get("error")
+        return message if isinstance(message, str) and message not in _NOT_MESSAGES else None
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.text})"
