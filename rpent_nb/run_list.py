@@ -52,7 +52,7 @@ class ListedRun:
         model: Likewise, the model or models.
         episodes: 1 for a run. For a sweep, how many episodes were asked for.
         solved: How many of those are solved.
-        cost_usd: What all of it cost, or None if a price is unknown.
+        cost_usd: The dollars spent, a sweep's retries included. None if a price is unknown.
         damage: Why it can't be read, if it can't.
     """
 

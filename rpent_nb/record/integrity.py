@@ -35,7 +35,8 @@ def require_whole(directory: Path, result: Result) -> None:
         if os.stat(directory / ACTIONS).st_size < _NPY_HEADER_BYTES + actions * action_bytes:
             raise _cut_short(directory / ACTIONS)
         # Calls are numbered from 0, and each has a line.
-        if (directory / TRACE).read_bytes().count(b"\n") <= max(heads, default=-1):
+        trace = (directory / TRACE).read_bytes()
+        if trace.count(b"\n") <= max(heads, default=-1) or trace[-1:] not in (b"", b"\n"):
             raise _cut_short(directory / TRACE)
         if result.planner:
             _require_whole_transcript(directory)

@@ -5,6 +5,7 @@ import queue
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from rpent_nb._util.signals import stop_on_signals
 from rpent_nb.config.options import Options
 from rpent_nb.env.task_lookup import find_task
 from rpent_nb.record.events import Event
@@ -29,6 +30,7 @@ def check_run_options(keywords: Mapping[str, Any]) -> Options:
     return planners.resolve_planner(keywords)[1]
 
 
+@stop_on_signals()
 def run_with_progress(
     session: Session,
     show: Callable[[list[Event]], None],
