@@ -84,7 +84,7 @@ MOVED = {
     "transcript": "record.transcript",
     "transcript:Native": "record.transcript:ProviderReply",
     "transcript:jpeg": "_util.images",
-    "transcript:mend": "record.transcript:repair_truncated",
+    "transcript:mend": "record.migration:repair_truncated",
     "verify": "export.verify",
     "robots.arm_tools": "robots.tools.base",
     "robots.arm_tools:HandState": "robots.tools.base:ArmStatus",

@@ -20,7 +20,7 @@ from rpent_nb.session.output_location import EPISODES, RUNS
 from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.sweeps.manifest import Manifest
 from rpent_nb.sweeps.results import Sweep, load_sweep
-from rpent_nb.sweeps.store import LOCK, TABLE, cost_of
+from rpent_nb.sweeps.store import LOCK, TABLE
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -222,12 +222,12 @@ def _run_fields(directory: Path) -> dict[str, Any]:
     result = SavedRun(directory).result
     return {
         **result.model_dump(include={"robot", "suite", "task", "seed", "instruction"}),
-        "verdict": result.verdict,
+        "verdict": result.headline,
         "planner": result.planner and result.planner.name,
         "model": result.planner and result.planner.model,
         "episodes": 1,
-        "solved": int(result.environment_success),
-        "cost_usd": cost_of(result),
+        "solved": int(bool(result.environment_success)),
+        "cost_usd": result.total_cost,
     }
 
 

@@ -66,7 +66,7 @@ class Panel(BoxView):
         )
         set_class(self._activity, "rp-held", view_model.status.pending is not None)
         set_text(self._verdict, result.verdict)
-        set_class(self._verdict, "rp-solved", result.environment_success)
+        set_class(self._verdict, "rp-solved", bool(result.environment_success))
         set_text(self._fault, " ".join(filter(None, [result.planner_error, *result.warnings])))
         set_class(self._main, "rp-viewing", not view_model.open)
         set_visible(self._main.children[1], view_model.open)

@@ -54,6 +54,8 @@ class FlashPlanner(Planner):
         self, *, prompt_bundle: PromptBundle, toolkit: PlannerToolkit, output_dir: Path
     ) -> None:
         toolkit.report_source("plan", self._plan.to_text())
+        source = self._plan.source
+        toolkit.report_plan(author=source.author, seed=source.seed, privileged=source.privileged)
         client = ToolClient(lambda *call: toolkit.dispatch_raw(*call).data, prompt_bundle.history)
         status = toolkit.observe().data
         home = toolkit.observe(0).data["hand_xyz"]

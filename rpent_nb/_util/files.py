@@ -95,10 +95,10 @@ def parse_versioned(text: str, name: str, version: int | None) -> dict[str, Any]
     Args:
         text: The JSON text.
         name: What error messages call the file.
-        version: The required version, or None for a format that has no version.
+        version: The newest version that can be read, or None for a format that has no version.
 
     Raises:
-        UsageError: If the text is not a JSON object of that version.
+        UsageError: If the text is not a JSON object of that version or an earlier one.
     """
     try:
         content = json.loads(text)
@@ -107,7 +107,7 @@ def parse_versioned(text: str, name: str, version: int | None) -> dict[str, Any]
     found = content.get("schema_version") if isinstance(content, dict) else None
     if version is None and not isinstance(content, dict):
         raise UsageError(f"{name} holds {short_repr(content)}, not a JSON object.")
-    if version is not None and found != version:
+    if version is not None and found not in range(1, version + 1):
         advice = (
             " Upgrade rpent-nb to read it." if isinstance(found, int) and found > version else ""
         )
@@ -124,7 +124,7 @@ def read_model(
         kind: The model's class.
         path: The file.
         max_bytes: Larger files are refused.
-        version: The required `schema_version`, or None for a format that has none.
+        version: The newest `schema_version` that can be read, or None if the format has none.
         fault: Completes "<file> is ..." in the error for invalid content.
 
     Raises:

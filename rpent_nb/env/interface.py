@@ -63,7 +63,7 @@ class ResetInfo:
 
     Attributes:
         state: The first state. See `StepResult.state`.
-        solved: Whether the goal holds already.
+        solved: Whether the goal holds already, or None if the robot can't tell.
         settling_actions: The actions that `reset` took to let the scene come to rest, shape
             (steps, action_size). They are recorded, and count toward no limit.
         instruction: What the robot is asked to do, if that depends on the seed. By default, the
@@ -75,7 +75,7 @@ class ResetInfo:
 
     state: Floats
     _: KW_ONLY
-    solved: bool = False
+    solved: bool | None = False
     settling_actions: Floats | None = None
     instruction: str | None = None
     scene_key: str | None = None
@@ -89,7 +89,7 @@ class StepResult:
         state: A float64 vector whose length never changes. It is recorded after every step. For a
             `Restorable` robot it is the full state; for others, whatever can be measured.
         solved: Whether the goal holds now, or None if the robot can't tell. An episode counts as
-            solved only once this has been True.
+            solved once this has been True. Until then, its verdict is the latest value.
     """
 
     state: Floats

@@ -127,7 +127,7 @@ class Robot(abc.ABC):
         env = as_env(self.load(task))
         try:
             start = env.reset(seed)
-            state, solved = start.state, start.solved
+            state, solved = start.state, bool(start.solved)
             settling_steps = 0 if start.settling_actions is None else len(start.settling_actions)
             for action in actions[settling_steps:]:
                 step = env.step(action)

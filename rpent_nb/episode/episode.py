@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, get_args
 
 import numpy as np
@@ -13,27 +13,33 @@ from rpent_nb._util.arrays import Floats
 from rpent_nb.code_mode.namespace import Namespace
 from rpent_nb.config.options import Options
 from rpent_nb.config.types import SandboxLevel
-from rpent_nb.env.cell_images import CellImages, file_name
 from rpent_nb.env.frame import CameraImages
 from rpent_nb.env.robot import Task
 from rpent_nb.env.sim_thread import SimThread
 from rpent_nb.episode import scratch_files
+from rpent_nb.episode.provenance import Provenance
 from rpent_nb.episode.saver import EpisodeSaver
 from rpent_nb.episode.state_log import StateLog
-from rpent_nb.errors import UsageError
+from rpent_nb.errors import StorageError, UsageError
+from rpent_nb.record import attribution
 from rpent_nb.record.call_tree import CallTree, last_id
 from rpent_nb.record.events import BranchChanged, CallEnded, CellBegan, EventBus
 from rpent_nb.record.frame_store import FrameStore
 from rpent_nb.record.reader import RunReader
-from rpent_nb.record.result import Result, RunSummary, StorageInfo
+from rpent_nb.record.result import Result, StorageInfo
+from rpent_nb.record.run_record import RunRecord, total_cost
+from rpent_nb.record.tool_log import ToolLog
 from rpent_nb.record.trace import RAW_STEPS, RAW_WRITE, CallRecord
 from rpent_nb.record.transcript import Transcript
-from rpent_nb.record.writer import FRAMES, WORKSPACE, RunWriter
+from rpent_nb.record.writer import FRAMES, WORKSPACE, DirectoryLostError, RunWriter
 from rpent_nb.tools.result import ToolResult
 
 
 class Episode:
     """Resets a robot, and records what happens to it. Call its methods on the simulator thread.
+
+    A write that fails never interrupts a change. The episode keeps what is unsaved, and
+    `require_saved` refuses further changes until that has been written.
 
     Args:
         sim_thread: The thread that owns the robot.
@@ -45,7 +51,10 @@ class Episode:
         states: The recorded states.
         transcript: The conversation of every run.
         namespace: The sandbox that code cells run in.
-        result: The result as it was last saved.
+        tool_log: The schemas of the tools that have been offered or called.
+        result: The result as of the last change.
+        write_error: Why the run directory is behind the episode, or None if it is not.
+        on_write_error: Called with each such error.
         in_call: Whether a tool is running. Any thread may read this.
         checkouts: How often the episode has gone to another place in its call tree.
     """
@@ -63,12 +72,16 @@ class Episode:
         if settling is None:
             settling = np.empty((0, spec.action_size))
         self._saver = EpisodeSaver(writer, self.states, settling)
-        self.transcript = Transcript(writer, events.notify_changed)
+        self.transcript = Transcript(writer, self.save)
+        self.tool_log = ToolLog(writer)
+        self.write_error: StorageError | None = None
+        self.on_write_error: Callable[[StorageError], None] | None = None
+        self._provenance = Provenance()
         self.namespace = Namespace(sim_thread, writer.path.resolve() / WORKSPACE)
         self.in_call, self.checkouts = False, 0
         self._began = time.monotonic()
         self._recorded_states, self._next_call_id = 1, 0
-        self._intervened = self._closed = self._in_raw_series = False
+        self._closed = self._in_raw_series = False
         storage = StorageInfo(
             action_size=spec.action_size,
             state_size=len(start.state),
@@ -77,8 +90,14 @@ class Episode:
             steps_per_second=max(round(spec.control_hz), 1),
             capabilities=sim_thread.capabilities,
             scene_key=start.scene_key,
+            judged_at_start=start.solved is not None,
         )
-        self._save_with(storage=storage, instruction=start.instruction or result.instruction)
+        self._base = result  # The fields of the result that depend on no call, run or mark.
+        self._save_with(
+            storage=storage,
+            instruction=start.instruction or result.instruction,
+            solved_at_start=bool(start.solved),
+        )
         writer.log(f"{result.episode}: {self.result.instruction}")
 
     @property
@@ -106,7 +125,6 @@ class Episode:
             **fields: Fields of `CallRecord`. `tool` and `result` are required.
         """
         call = self._append(began, **fields)
-        self._write_pictures(call)
         self.save()
         self.writer.log(f"{call.author}: {call.code} {call.outcome}")
         self.events.emit((CellBegan if call.is_cell else CallEnded)(len(self.branch), call))
@@ -114,9 +132,8 @@ class Episode:
 
     def complete(self, cell: CallRecord) -> None:
         """Replace the latest cell's record with one that has its code's result."""
-        self._write_pictures(cell)
         self.tree.replace(cell)
-        self.writer.rewrite_cell(cell, self.tree.parent(cell))
+        self._saver.add_call(cell)
         self.save()
         self.writer.log(f"{cell.author}: {cell.tool} ended: {cell.outcome}")
         self.events.emit(CallEnded(self.tree.depth(cell.id), cell))
@@ -144,18 +161,23 @@ class Episode:
     def record_external_writes(self) -> None:
         """Record it as a call if somebody has written to the simulator directly.
 
+        Every change to the episode begins with this.
+
         Raises:
             UsageError: If the write was bad and has been undone, or the episode is closed.
+            StorageError: If the run directory is behind, and still can't be written.
         """
         if self._closed:  # A call from another thread was queued behind `Session.reset`.
             raise UsageError("That episode is over: the session has been reset.")
         if values := self.states.absorb_external_writes():
             self.record(time.monotonic(), tool=RAW_WRITE, arguments=values, result=ToolResult({}))
+        self.require_saved()
 
     def audit_call(self) -> None:
         """Mark the episode if somebody wrote to the simulator during the call that just ran."""
         if self.states.was_written_to_during(range(self._recorded_states, len(self.states.rows))):
-            self.states.replayable, self._intervened = False, True
+            self.states.replayable = False
+            self._provenance.mark(intervened=True)
             self.writer.log("person: wrote to the simulator during a call")
 
     # Branches
@@ -178,18 +200,27 @@ class Episode:
         if not self.in_call:
             self.sim_thread.executor.call(try_restore)
 
-    def checkout(self, head: int | None, branch: str | None = None, action: str = "rewind") -> None:
+    def checkout(
+        self,
+        head: int | None,
+        branch: str | None = None,
+        action: str = "rewind",
+        *,
+        fork: bool = False,
+    ) -> None:
         """Return the robot and the record to just after a call.
 
         Args:
             head: That call's id, or None for the episode's start.
-            branch: The branch that ends there. By default a new one is begun.
+            branch: The branch that ends there. By default a new one is begun, unless the episode
+                is there already.
             action: What the user asked for, for an error.
+            fork: Begin a new branch even then.
 
         Raises:
             UsageError: If the robot can't return there. Nothing has changed then.
         """
-        stays = head == self.tree.head and branch in (None, self.tree.name)
+        stays = not fork and head == self.tree.head and branch in (None, self.tree.name)
         if (target := self._state_after(head)) != self.states.index:
             self.states.restore_or_refuse(target, action)
         self.end_raw_series()
@@ -197,7 +228,9 @@ class Episode:
             self.save()
         if stays:
             return
-        self._intervened |= head != self.tree.head
+        if head != self.tree.head:
+            self._provenance.mark(intervened=True)
+        self._provenance.note_checkout(is_new_branch=branch is None)
         self.checkouts += 1
         old_files = scratch_files.written(self.writer.path, self.branch)
         self.tree.enter(head, branch)
@@ -207,13 +240,17 @@ class Episode:
             self.tree.move(stop)
             self.states.move_to_head()
             self.save()
-        scratch_files.switch(old_files, scratch_files.written(self.writer.path, self.branch))
+        new_files = scratch_files.written(self.writer.path, self.branch)
+        if old_files or new_files:
+            self.writer.add(lambda: scratch_files.switch(old_files, new_files))
+            self.save()
         self.writer.log(f"person: on {self.tree.name}, after call {len(self.branch)}")
         self.events.emit(BranchChanged(self.tree.name, len(self.branch)))
 
     def rename(self, branch: str | None, name: str) -> None:
         """Give a branch another name. None means the current branch."""
-        self.tree.rename(self.tree.name if branch is None else branch, name)
+        old = self.tree.name if branch is None else branch
+        self._provenance.rename_branch(old, self.tree.rename(old, name))
         self.save()
 
     def load_from(self, saved: RunReader) -> None:
@@ -223,12 +260,14 @@ class Episode:
             UsageError: If the saved states are those of another scene, or can't be restored.
         """
         states, old = self.states, saved.result
+        self.require_saved()
         scene = len(states.state()), self.result.storage.scene_key
         try:
             if (old.storage.state_size, old.storage.scene_key) != scene:
                 raise UsageError(f"The states in {saved.output_dir} are not those of this scene.")
             states.rows, states.edits = list(saved.rows), list(saved.row_edits)
             calls = [self._drawn_here(call) for call in saved.tree.calls.values()]
+            messages, tools = saved.transcript, saved.tools
             states.tree = CallTree(old.storage, calls)
             states.move_to_head()
             states.restore_or_refuse(states.index, "reopen this run")
@@ -240,89 +279,116 @@ class Episode:
         self._saver.rewrite_states()
         for call in calls:
             self._saver.add_call(call)
-        # A run that is still going may have written messages since it was loaded.
+        # A version 1 run that is still going may have written messages since it was loaded.
         known = {None, *self.tree.calls}
-        self.transcript.load_from(itertools.takewhile(lambda m: m.call in known, saved.transcript))
+        self.transcript.load_from(itertools.takewhile(lambda m: m.call in known, messages))
+        self.tool_log.add(tools)
+        self._provenance.load_from(old)
         self._recorded_states = len(states.rows)
         self._next_call_id = max(self.tree.calls, default=-1) + 1
         self._began -= max((call.started_s + call.duration_s for call in calls), default=0)
-        self._intervened = old.intervened
         self.writer.log(f"reopened from {saved.output_dir.name}")
-        kept = old.model_dump(include={"privileged", "replayed_from", "sandbox", "user_tools"})
-        if old.planner:
-            kept |= {name: getattr(old, name) for name in RunSummary.model_fields}
-            kept["termination_reason"] = old.termination_reason or "stopped"
-            kept["versions"] = {**old.versions, **self.result.versions}
-        self._save_with(**kept, reopened_from=saved.output_dir.name)
+        self._save_with(user_tools=old.user_tools, reopened_from=saved.output_dir.name)
 
     # The result
 
-    def store_run_summary(self, summary: RunSummary) -> None:
-        """Put the latest run's figures and ending into the result."""
-        self._save_with(**dict(summary))
+    def store_run(self, number: int, run: RunRecord) -> None:
+        """Add or update the run with a number, from 1.
+
+        If the run has ended and the directory is behind, its cost and ending are still written if
+        they fit, so that it does not pass for a run that was killed.
+        """
+        self._provenance.store_run(number, run, self.tree)
+        self.save()
+        saved, runs = self.writer.saved_result, self.result.runs
+        if self.write_error and run.termination_reason and saved:
+            ending = {**attribution.run_fields(run), "runs": runs, "total_cost": total_cost(runs)}
+            self.writer.try_result(saved.model_copy(update=ending))
 
     def mark_privileged(self) -> None:
         """Record that ground truth has been handed out."""
         if not self.result.privileged:
-            self._save_with(privileged=True)
+            self._mark(privileged=True)
 
     def mark_replayed(self, source: str) -> None:
         """Record that replies of the saved run named `source` are being played."""
-        self._save_with(replayed_from=source)
+        self._mark(replayed_from=source)
 
     def note_intervention(self, what: str) -> None:
         """Record that a person did something other than a call, and log what."""
-        self._intervened = True
         self.writer.log(f"person: {what}")
-        self.save()
+        self._mark(intervened=True)
 
     def note_sandbox(self, level: SandboxLevel) -> None:
         """Record the weakest confinement that the episode's code has had."""
         if level != (known := self.result.sandbox):
-            self._save_with(sandbox=max(level, known or level, key=get_args(SandboxLevel).index))
+            self._mark(sandbox=max(level, known or level, key=get_args(SandboxLevel).index))
 
     def note_user_tools(self, names: Iterable[str]) -> None:
         """Record that these names stand for user-defined tools."""
         if (known := sorted({*self.result.user_tools, *names})) != self.result.user_tools:
             self._save_with(user_tools=known)
 
+    # Saving
+
     def save(self) -> None:
-        """Bring the result and the run directory up to date."""
-        self._save_with()
-
-    def close(self) -> None:
-        """End the sandbox, and save for the last time."""
-        try:
-            self.record_external_writes()
-        finally:
-            self._closed = True
-            self.namespace.close()
-            self._save_with(termination_reason=self.result.termination_reason or "closed")
-
-    def _save_with(self, **changes: Any) -> None:
-        tree = self.tree
-        steps, steps_to_success = self.states.progress(len(self.branch))
-        if self.result.planner is None:
-            changes.setdefault("elapsed_s", round(tree.duration_s, 3))
-        place = {"head": tree.head, "branch": tree.name, "branches": dict(tree.heads)}
-        changes.update(
-            environment_success=steps_to_success is not None,
-            steps=steps,
-            steps_to_success=steps_to_success,
-            intervened=self._intervened,
-            replayable=self.states.replayable,
-            storage=changes.get("storage", self.result.storage).model_copy(update=place),
-        )
-        result = self.result.model_copy(update=changes)
-        self._saver.save(result, self._recorded_states)
+        """Bring the result and the run directory up to date. A failure goes to `write_error`."""
+        self._saver.queue_calls(self._recorded_states)
+        storage = self._base.storage.model_copy(update={"lines": self.writer.lines})
+        base = self._base.model_copy(update={"storage": storage})
+        result = self._provenance.result(base, self.tree, closed=self._closed)
         if result != self.result:  # The panel takes a new object for a change.
             self.result = result
+        self._saver.queue_result(self.result)
+        try:
+            self.writer.flush()
+            self.write_error = None
+        except StorageError as error:
+            self.write_error = error
+            if self.on_write_error:
+                self.on_write_error(error)
         self.events.notify_changed()
 
-    def _write_pictures(self, call: CallRecord) -> None:
-        if isinstance(images := call.result.images, CellImages):
-            for number, data in enumerate(images.pictures, 1):
-                self.writer.write_image(file_name(call.id, number), data)
+    def require_saved(self) -> None:
+        """If the run directory is behind, catch up, or else raise `StorageError`."""
+        if self.write_error:
+            self.save()
+        if self.write_error:
+            raise self.write_error
+
+    def end(self) -> None:
+        """Save for the last time.
+
+        Raises:
+            StorageError: If that fails, and could succeed later. The episode then stays open.
+        """
+        if self._closed:
+            return
+        with contextlib.suppress(StorageError):
+            self.record_external_writes()
+        self._closed = True
+        self.save()
+        if self.write_error and not isinstance(self.write_error, DirectoryLostError):
+            self._closed = False
+            raise self.write_error
+
+    def close(self) -> None:
+        """Save for the last time, and end the sandbox. The episode ends even if the save fails."""
+        try:
+            self.end()
+        finally:
+            self.namespace.close()
+            if not self._closed:
+                self._closed = True
+                self.save()
+
+    def _save_with(self, **changes: Any) -> None:
+        self._base = self._base.model_copy(update=changes)
+        self.save()
+
+    def _mark(self, **changes: Any) -> None:
+        self._provenance.mark(**changes)
+        self.save()
 
     def _state_after(self, head: int | None) -> int:
         return 0 if head is None else self.tree.calls[head].state
@@ -349,11 +415,15 @@ class Episode:
             steps_to_success=states.steps_to_success,
             replayable=states.replayable,
             model_edits=states.edits[states.index],
+            run=len(self._provenance.runs) if fields["author"] == "planner" else None,
+            judged=states.judged,
             **fields,
         )
         self._saver.add_call(call)
         self.tree.add(call)
         self._next_call_id, self._recorded_states = call.id + 1, len(states.rows)
-        self._intervened |= call.author == "person" and call.moved
+        self._provenance.note_work()
+        if call.author == "person" and call.moved:
+            self._provenance.mark(intervened=True)
         self._in_raw_series = False
         return call

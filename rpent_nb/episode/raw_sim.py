@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from rpent_nb._util.arrays import Floats, Image
 from rpent_nb.config.options import Options, check_size
+from rpent_nb.env import ground_truth
 from rpent_nb.env.camera import Orbit
 from rpent_nb.env.image_sources import StoredImages
 from rpent_nb.env.interface import Editable, Quality, Redrawable
@@ -18,7 +19,8 @@ from rpent_nb.errors import UsageError, short_repr, unknown_name_message
 class Sim:
     """A session's simulator, as `Session.sim` and a user-defined tool's `sim` give it.
 
-    Steps are recorded, and so is any write to `model` or `data`.
+    Steps are recorded, and so is any write to `model` or `data`. A planner that uses it makes its
+    run `privileged`.
 
     Args:
         states: Returns the current episode's states, which a reset replaces.
@@ -56,6 +58,7 @@ class Sim:
         Raises:
             UsageError: If the action has the wrong length, or a number that is not finite.
         """
+        ground_truth.note_read("stepped the simulator itself")
         size = self._states().spec.action_size
         try:
             values = np.array(action, dtype=np.float64)
@@ -82,6 +85,7 @@ class Sim:
         Raises:
             UsageError: If the camera, the size or the quality is not one of the choices.
         """
+        ground_truth.note_read("drew the scene through sim")
         states = self._states()
         thread, cameras = states.sim_thread, states.spec.cameras
         side = self._options().image_side if size is None else check_size(size)
@@ -104,6 +108,7 @@ class Sim:
         return thread.run(draw)
 
     def _editable(self, action: str) -> Editable:
+        ground_truth.note_read("reached into the simulator")
         thread = self._states().sim_thread
         thread.require("editable", action)
         thread.raw_access_granted = True

@@ -5,21 +5,23 @@ import itertools
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
+from rpent_nb.env.cell_images import CellImages, file_name
 from rpent_nb.episode.state_log import StateLog
 from rpent_nb.record.result import Result
 from rpent_nb.record.trace import CallRecord
-from rpent_nb.record.writer import RunWriter
+from rpent_nb.record.writer import TRACE, RunWriter
 
 
 class EpisodeSaver:
-    """Remembers how much of an episode is on disk, and writes the rest in a safe order.
+    """Remembers how much of an episode has gone to the writer, and queues the rest in a safe order.
 
-    If the process is killed at any point, the result names nothing that the other files lack.
+    Wherever the writes stop, by a kill or a full disk, the result names nothing that the other
+    files lack.
 
     Args:
         writer: The run directory.
         states: The episode's states.
-        settling_actions: The actions that `Env.reset` took. They are written at once.
+        settling_actions: The actions that `Env.reset` took.
     """
 
     def __init__(self, writer: RunWriter, states: StateLog, settling_actions: Floats) -> None:
@@ -28,41 +30,45 @@ class EpisodeSaver:
         self._saved_states = self._saved_steps = 0
         self._saved_result: Result | None = None
         self._unsaved_call: CallRecord | None = None
-        writer.write_actions(0, settling_actions)
+        writer.set_spec(states.spec)
+        writer.set_actions(0, settling_actions)
 
     @property
     def has_unsaved_call(self) -> bool:
-        """Whether a call has been added since the last `save`."""
+        """Whether a call has been added since the last `queue_calls`."""
         return self._unsaved_call is not None
 
     def add_call(self, call: CallRecord) -> None:
-        """Have a call written by the next `save`, in place of an unsaved one with the same id."""
+        """Have `queue_calls` write a call, in place of an unsaved one with the same id."""
         if self._unsaved_call and self._unsaved_call.id != call.id:
             self._write_call()
         self._unsaved_call = call
 
     def rewrite_states(self) -> None:
-        """Have the next `save` write every state anew, because they have been replaced."""
+        """Have `queue_calls` write every state anew, because they have been replaced."""
         self._saved_states = 0
 
-    def save(self, result: Result, recorded_states: int) -> None:
-        """Write whatever is new, and the result last.
+    def queue_calls(self, recorded_states: int) -> None:
+        """Queue the new states, captured images and call.
 
         Args:
-            result: The episode's result now.
             recorded_states: How many states belong to recorded calls. Later ones are not written.
         """
         if new_rows := self._states.rows[self._saved_states : recorded_states]:
-            self._writer.write_rows(self._saved_states, new_rows)
+            self._writer.add_rows(self._saved_states, new_rows)
             self._saved_states = recorded_states
-        self._states.frames.save()
+        if self._states.frames.has_unsaved:
+            self._writer.add(self._states.frames.save)
         self._write_call()
+
+    def queue_result(self, result: Result) -> None:
+        """Queue a result, with the actions of its branch."""
         # Actions are added before the result counts them, and cut only after it has stopped to.
         kept = min(result.steps, self._saved_steps)
         if result.steps > kept:
             self._write_actions(kept, result.steps - kept)
         if result != self._saved_result:
-            self._writer.write_result(result)
+            self._writer.set_result(result)
             self._saved_result = result
         if kept < self._saved_steps:
             self._write_actions(kept, 0)
@@ -70,7 +76,10 @@ class EpisodeSaver:
 
     def _write_call(self) -> None:
         if call := self._unsaved_call:
-            self._writer.write_call(call, self._states.tree.parent(call))
+            if isinstance(images := call.result.images, CellImages):
+                for number, data in enumerate(images.pictures, 1):
+                    self._writer.add_image(file_name(call.id, number), data)
+            self._writer.add_line(TRACE, call.to_json(self._states.tree.parent(call)))
             self._unsaved_call = None
 
     def _write_actions(self, kept: int, added: int) -> None:
@@ -79,4 +88,4 @@ class EpisodeSaver:
         newest_first = (i for call in reversed(states.branch) for i in reversed(range(*call.rows)))
         stepped = (index for index in newest_first if not np.isnan(states.rows[index][0]))
         latest = list(itertools.islice(stepped, added))[::-1]
-        self._writer.write_actions(self._settling_steps + kept, states.actions_at(latest))
+        self._writer.set_actions(self._settling_steps + kept, states.actions_at(latest))

@@ -1,12 +1,12 @@
 """Keep the scratch folder in step with the branch, so that a fork reads no note from its future."""
 
-import contextlib
 from collections.abc import Iterable
 from pathlib import Path
 
 from rpent_nb._util import files
 from rpent_nb.episode import memory_files
 from rpent_nb.record.trace import CallRecord
+from rpent_nb.record.write_queue import is_disk_fault
 from rpent_nb.record.writer import SCRATCH
 
 
@@ -30,7 +30,7 @@ def written(directory: Path, calls: Iterable[CallRecord]) -> dict[Path, bytes]:
 def switch(old: dict[Path, bytes], new: dict[Path, bytes]) -> None:
     """Replace one branch's scratch files with another's, except any that were changed since."""
     for path in [*(old.keys() - new.keys()), *new]:
-        with contextlib.suppress(OSError):  # Such as a folder in its place, which is left alone.
+        try:
             if path.exists() and path.read_bytes() != old.get(path):
                 continue
             if path in new:
@@ -38,3 +38,6 @@ def switch(old: dict[Path, bytes], new: dict[Path, bytes]) -> None:
                 files.write_atomically(path, new[path])
             else:
                 path.unlink()
+        except OSError as error:  # Any other, such as a folder in its place, is left alone.
+            if is_disk_fault(error):
+                raise

@@ -37,6 +37,7 @@ class StateLog:
         index: The state that the robot is in.
         steps: The control steps on this branch, with those of a call in progress.
         steps_to_success: How many of them it took for the goal to hold, or None.
+        judged: Whether the robot could tell, at its latest step, if the goal held.
         replayable: Whether actions alone lead to the present state.
         is_dry_run: Whether this is a preview's log, from which nothing may last.
         on_step: Called after each control step.
@@ -154,6 +155,7 @@ class StateLog:
             raise
         self._add_state(action, result.state, self.edits[self.index])
         self.steps += 1
+        self.judged = result.solved is not None
         if result.solved and not self.success:
             self.steps_to_success = self.steps
         self.on_step()
@@ -231,6 +233,7 @@ class StateLog:
         n = len(self.branch)
         self.index = self.state_index(n)
         self.steps, self.steps_to_success = self.progress(n)
+        self.judged = self.branch[-1].judged if n else self.start.solved is not None
         self.replayable: bool = self.branch[-1].replayable if n else True
 
     @contextlib.contextmanager

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rpent_nb.record.reader import RunReader
+from rpent_nb.record.result import format_success
 from rpent_nb.record.writer import ACTIONS
 
 _QPOS_TOLERANCE = 1e-3  # Final joint positions closer than this count as the same.
@@ -23,10 +24,6 @@ class Verdict:
     message: str
 
 
-def _format_solved(solved: bool) -> str:
-    return "solved" if solved else "not solved"
-
-
 def verify(saved: RunReader) -> Verdict:
     """Replay `actions.npy` in the unmodified benchmark, and compare the verdicts."""
     result = saved.result
@@ -34,6 +31,8 @@ def verify(saved: RunReader) -> Verdict:
         return Verdict(False, "Can't verify: the simulator was written to directly.")
     if "restorable" not in result.storage.capabilities:
         return Verdict(False, "Can't verify: this robot can't repeat an episode exactly.")
+    if result.environment_success is None:
+        return Verdict(False, "Can't verify: this robot gave no verdict.")
     state = saved.state(saved.last_row)
     if not np.array_equal(saved.actions[result.storage.settling_steps :], saved.stepped_actions()):
         return Verdict(False, f"Disagrees: {ACTIONS} does not hold the actions that were recorded.")
@@ -43,8 +42,8 @@ def verify(saved: RunReader) -> Verdict:
     if not replay.independent:
         detail += " This robot has no reference simulator, so its own was used."
     if replay.solved != result.environment_success:
-        claim, truth = _format_solved(result.environment_success), _format_solved(replay.solved)
+        claim, truth = format_success(result.environment_success), format_success(replay.solved)
         return Verdict(False, f"Disagrees: the result says {claim}, the replay {truth}. {detail}")
     if not gap < _QPOS_TOLERANCE:
         detail += " The verdict is the same but the end is not: hard contacts amplify rounding."
-    return Verdict(True, f"Agrees: {_format_solved(replay.solved)}. {detail}")
+    return Verdict(True, f"Agrees: {format_success(replay.solved)}. {detail}")

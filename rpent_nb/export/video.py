@@ -10,8 +10,9 @@ from rpent_nb._util.arrays import Image
 from rpent_nb.config.types import MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
 from rpent_nb.env.frame import CameraImages
 from rpent_nb.env.interface import Quality
-from rpent_nb.errors import UsageError
+from rpent_nb.errors import StorageError, UsageError
 from rpent_nb.record.reader import RunReader
+from rpent_nb.record.write_queue import is_disk_fault
 from rpent_nb.record.writer import VIDEO
 
 
@@ -31,6 +32,7 @@ def write_video(
 
     Raises:
         UsageError: If the size is out of range, or the file can't be written.
+        StorageError: If the disk is full.
     """
     path = Path(os.path.expanduser(path or saved.output_dir / VIDEO))
     if os.path.isdir(path):
@@ -58,7 +60,8 @@ def write_video(
             container.mux(stream.encode())
         partial.replace(path)
     except OSError as error:
-        raise UsageError(f"Can't write {path}: {error.strerror}.") from error
+        kind = StorageError if is_disk_fault(error) else UsageError
+        raise kind(f"Can't write {path}: {error.strerror}.") from error
     finally:
         if partial.exists():
             partial.unlink()

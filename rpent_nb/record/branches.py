@@ -11,8 +11,9 @@ from rpent_nb._util.arrays import Image
 from rpent_nb._util.display import RichDisplay
 from rpent_nb.config.options import Options
 from rpent_nb.errors import UsageError, pluralize, unknown_name_message
+from rpent_nb.record.attribution import branch_result
 from rpent_nb.record.call_tree import CallTree
-from rpent_nb.record.result import Result
+from rpent_nb.record.result import MARKS, PRIVILEGED_PLAN, Result, format_success
 from rpent_nb.record.trace import CallRecord, Trace
 
 if TYPE_CHECKING:
@@ -33,25 +34,32 @@ class Branch(RichDisplay):
         name: The branch's name. The first is `main`.
         current: Whether the episode is on this branch.
         trace: Its calls.
-        success: Whether the simulator found the goal to hold after some step of it.
+        success: Whether the simulator found the goal to hold after some step of it. None if the
+            robot can't tell.
         steps: How many simulator steps it took.
         replayable: Whether its actions alone reproduce it.
         images: What the cameras see at its end, by camera name.
+        result: Its own verdict, runs and marks. Help that another branch had later does not count.
     """
 
     name: str
     current: bool
     trace: Trace
-    success: bool
+    success: bool | None
     steps: int
     replayable: bool
     images: Mapping[str, Image]
+    result: Result | None = None
 
     @property
     def summary(self) -> str:
-        """The branch's length and verdict, such as "8 calls, 120 steps, solved"."""
+        """The branch's length, verdict and marks, such as "8 calls, 120 steps, solved"."""
         parts = [pluralize(len(self.trace), "call"), pluralize(self.steps, "step")]
-        parts.append("solved" if self.success else "not solved")
+        parts.append(format_success(self.success))
+        if self.result:
+            parts += self.result.marks
+            if self.result.privileged_plan:
+                parts.append(PRIVILEGED_PLAN)
         return ", ".join(parts if self.replayable else [*parts, "not replayable"])
 
     def __repr__(self) -> str:
@@ -141,29 +149,50 @@ class Branches(Mapping[str, Branch], RichDisplay):
         return Comparison(first, second, sum(a.id == b.id for a, b in pairs))
 
     def to_dataframe(self) -> pd.DataFrame:
-        """Return a row per branch: `current`, `calls`, `steps`, `success` and `replayable`."""
+        """Return a table with a row per branch.
+
+        Returns:
+            The columns `current`, `calls`, `steps`, `success` and `replayable`; the `planner` and
+            `model` of the branch's latest run; and each of its marks.
+        """
         import pandas as pd
 
-        rows = [(b.current, len(b.trace), b.steps, b.success, b.replayable) for b in self.values()]
-        columns = ["current", "calls", "steps", "success", "replayable"]
-        return pd.DataFrame(rows, pd.Index(list(self), name="branch"), columns)
+        rows = []
+        for name, head in self._heads.items():
+            result = self._result_of(name)
+            rows.append(
+                {
+                    "current": name == self._name,
+                    "calls": self._tree.depth(head),
+                    "steps": result.steps,
+                    "success": result.environment_success,
+                    "replayable": result.replayable,
+                    "planner": result.planner.name if result.planner else None,
+                    "model": result.planner.model if result.planner else None,
+                    **{mark: getattr(result, mark) for mark in (*MARKS, "privileged_plan")},
+                }
+            )
+        return pd.DataFrame(rows, pd.Index(list(self), name="branch"))
+
+    def _result_of(self, name: str) -> Result:
+        return branch_result(self._result, self._tree, name, self._heads[name])
 
     def __getitem__(self, name: str) -> Branch:
         if not isinstance(name, str) or name not in self._heads:
             raise NoSuchBranch(unknown_name_message("branch", name, self._heads))
         calls = self._tree.path_to(self._heads[name])
-        last = calls[-1] if calls else None
-        options = self._result.options
-        side = Options.model_construct(**options).image_side
-        solved = last.steps_to_success is not None if last else self._result.steps_to_success == 0
+        result = self._result_of(name)
+        side = Options.model_construct(**result.options).image_side
+        last_state = calls[-1].state if calls else 0
         return Branch(
             name=name,
             current=name == self._name,
             trace=Trace(calls),
-            success=solved,
-            steps=last.steps if last else 0,
-            replayable=last.replayable if last else True,
-            images={} if options.get("no_images") else self._frame(last.state if last else 0, side),
+            success=result.environment_success,
+            steps=result.steps,
+            replayable=result.replayable,
+            images={} if result.options.get("no_images") else self._frame(last_state, side),
+            result=result,
         )
 
     def __iter__(self) -> Iterator[str]:

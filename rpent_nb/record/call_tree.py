@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,6 +36,30 @@ def last_id(calls: list[CallRecord], n: int = -1) -> int | None:
     return calls[n - 1].id if n else None
 
 
+class RunSpan(NamedTuple):
+    """The calls that one run made on one line of calls.
+
+    Attributes:
+        first: The number of the first, from 1.
+        last: The number of the last.
+        last_id: The last one's id.
+        moved: Whether any of them moved the robot.
+    """
+
+    first: int
+    last: int
+    last_id: int
+    moved: bool
+
+
+class _Totals(NamedTuple):
+    """Running totals over the calls that lead to a head."""
+
+    depth: int
+    duration_s: float
+    spans: Mapping[int, RunSpan]
+
+
 class CallTree:
     """An episode's calls as a tree, with a named branch for each line of calls.
 
@@ -54,24 +79,26 @@ class CallTree:
 
     def __init__(self, storage: StorageInfo, calls: Iterable[CallRecord] = ()) -> None:
         self.calls: dict[int, CallRecord] = {}
-        # By head: the number of calls that lead to it, and their duration in seconds.
-        self._totals: dict[int | None, tuple[int, float]] = {None: (0, 0.0)}
+        self._totals: dict[int | None, _Totals] = {None: _Totals(0, 0.0, {})}
         for call in calls:
             self._index(call)
         self.name = storage.branch
         self.path = self.path_to(storage.head)
         self.heads = dict(storage.branches) or {storage.branch: storage.head}
-        self._unused = False  # Whether the current branch is new, with no call or name of its own.
+        self._unused = False  # Whether the current branch is new, with nothing of its own.
 
     @property
     def head(self) -> int | None:
         """The id of the current branch's last call, or None if it has no calls."""
         return last_id(self.path)
 
-    @property
-    def duration_s(self) -> float:
-        """The time that the current branch's calls took."""
-        return self._totals[self.head][1]
+    def duration_s(self, head: int | None) -> float:
+        """Return the time that the calls that lead to `head` took."""
+        return self._totals[head].duration_s
+
+    def run_spans(self, head: int | None) -> Mapping[int, RunSpan]:
+        """Return each run's part in the calls that lead to `head`, by the run's number."""
+        return self._totals[head].spans
 
     def parent(self, call: CallRecord) -> CallRecord | None:
         """Return the call before `call` on its branch, or None if it is the first."""
@@ -79,7 +106,7 @@ class CallTree:
 
     def depth(self, head: int | None) -> int:
         """Return how many calls lead to `head`, itself included."""
-        return self._totals[head][0]
+        return self._totals[head].depth
 
     def path_to(self, head: int | None, skip: int = 0) -> list[CallRecord]:
         """Return the calls that lead to `head`, in order, without the first `skip`."""
@@ -136,13 +163,21 @@ class CallTree:
             name = next(free for free in names if free not in self.heads)
         self.heads[name], self.name = head, name
 
+    def keep(self) -> None:
+        """Keep the current branch when it is left, even if it has no call of its own."""
+        self._unused = False
+
     def move(self, head: int | None) -> None:
         """Make `path` end in `head`."""
         shared = self.shared(head)
         self.path[shared:] = self.path_to(head, shared)
 
-    def rename(self, old: str, new: object) -> None:
-        """Rename a branch. Raises `UsageError` if `old` is unknown, or `new` invalid or taken."""
+    def rename(self, old: str, new: object) -> str:
+        """Rename a branch, and return its new name, trimmed.
+
+        Raises:
+            UsageError: If `old` is unknown, or `new` is invalid or taken.
+        """
         self.find(old)
         name = new.strip() if isinstance(new, str) else ""
         if not (0 < len(name) <= _MAX_NAME_LENGTH and name.isprintable()):
@@ -155,8 +190,16 @@ class CallTree:
         self.heads = {name if key == old else key: head for key, head in self.heads.items()}
         if old == self.name:
             self.name, self._unused = name, False
+        return name
 
     def _index(self, call: CallRecord) -> None:
-        depth, duration_s = self._totals[call.parent]
-        self._totals[call.id] = depth + 1, duration_s + call.duration_s
+        before = self._totals[call.parent]
+        n, spans = before.depth + 1, before.spans
+        if call.run is not None:
+            so_far = spans.get(call.run, RunSpan(n, n, call.id, False))
+            spans = {
+                **spans,
+                call.run: RunSpan(so_far.first, n, call.id, so_far.moved or call.moved),
+            }
+        self._totals[call.id] = _Totals(n, before.duration_s + call.duration_s, spans)
         self.calls[call.id] = call

@@ -33,10 +33,20 @@ class FrameStore:
         self._failed: set[int] = set()
         self.rescan()
 
+    @property
+    def has_unsaved(self) -> bool:
+        """Whether any images are only in memory."""
+        return bool(self._unsaved)
+
     def rescan(self) -> None:
         """Take note of the files that are in the folder now."""
         stems = (path.stem for path in self._folder.glob("*.npz"))
         self._saved = frozenset(int(stem) for stem in stems if stem.isdecimal())
+
+    def expect(self, index: int) -> None:
+        """Note that a state was captured, so that another can't stand in if its file is missing."""
+        if index not in self._saved:
+            self._saved |= {index}
 
     def scratch_copy(self) -> Self:
         """Return a store for a preview. It reads the same files, and is never saved."""

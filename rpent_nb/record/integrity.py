@@ -6,11 +6,17 @@ from pathlib import Path
 from rpent_nb._util.files import relative_to_cwd
 from rpent_nb.errors import UsageError
 from rpent_nb.record.result import Result
-from rpent_nb.record.writer import ACTIONS, ROW_TYPE, STATES, TRACE, TRANSCRIPT
-
-_NPY_HEADER_BYTES = 128
-_VERSION_1_TRANSCRIPT = "transcript.json"
-_VERSION_1_TRANSCRIPT_END = b"\n]}\n"
+from rpent_nb.record.writer import (
+    ACTIONS,
+    NPY_HEADER_BYTES,
+    ROW_TYPE,
+    SPEC,
+    STATES,
+    TOOLS,
+    TRACE,
+    TRANSCRIPT,
+    V1_TRANSCRIPT,
+)
 
 
 def require_whole(directory: Path, result: Result) -> None:
@@ -32,14 +38,17 @@ def require_whole(directory: Path, result: Result) -> None:
         size = os.stat(directory / STATES).st_size
         if size < (result.steps + 1) * row_bytes or size % row_bytes:
             raise _cut_short(directory / STATES)
-        if os.stat(directory / ACTIONS).st_size < _NPY_HEADER_BYTES + actions * action_bytes:
+        if os.stat(directory / ACTIONS).st_size < NPY_HEADER_BYTES + actions * action_bytes:
             raise _cut_short(directory / ACTIONS)
-        # Calls are numbered from 0, and each has a line.
-        trace = (directory / TRACE).read_bytes()
-        if trace.count(b"\n") <= max(heads, default=-1) or trace[-1:] not in (b"", b"\n"):
-            raise _cut_short(directory / TRACE)
-        if result.planner:
-            _require_whole_transcript(directory)
+        if result.schema_version == 1:
+            # It does not count lines, but calls are numbered from 0, and each has one.
+            _require_lines(directory / TRACE, max(heads, default=-1) + 1)
+            if result.planner:
+                _require_ending(directory / V1_TRANSCRIPT, b"]}")
+        else:
+            for name in (TRACE, TRANSCRIPT, TOOLS):
+                _require_lines(directory / name, storage.lines.get(name, 0))
+            _require_ending(directory / SPEC, b"}")
         if result.task_file and not os.stat(directory / result.task_file).st_size:
             raise _cut_short(directory / result.task_file)
     except FileNotFoundError as error:
@@ -49,14 +58,14 @@ def require_whole(directory: Path, result: Result) -> None:
         raise UsageError(f"Can't read {name}: {error.strerror}.") from None
 
 
-def _require_whole_transcript(directory: Path) -> None:
-    path, ending = directory / TRANSCRIPT, b"\n"
-    if os.path.exists(directory / _VERSION_1_TRANSCRIPT):
-        path, ending = directory / _VERSION_1_TRANSCRIPT, _VERSION_1_TRANSCRIPT_END
-    with path.open("rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - len(ending)))
-        if file.read() != ending:
-            raise _cut_short(path)
+def _require_lines(path: Path, count: int) -> None:
+    if count and path.read_bytes().count(b"\n") < count:
+        raise _cut_short(path)
+
+
+def _require_ending(path: Path, ending: bytes) -> None:
+    if not path.read_bytes().rstrip().endswith(ending):
+        raise _cut_short(path)
 
 
 def _cut_short(path: Path) -> UsageError:

@@ -1,117 +1,53 @@
-"""The models of `result.json`: an episode's outcome, and what its latest run cost."""
+"""The models of `result.json`: an episode's outcome, its runs, and the help that it had."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from rpent_nb._util.display import RichDisplay
 from rpent_nb.config.options import robot_episode_options
 from rpent_nb.config.types import SandboxLevel
 from rpent_nb.env.interface import Capability
 from rpent_nb.errors import pluralize
+from rpent_nb.record.run_record import ErrorKind as ErrorKind
+from rpent_nb.record.run_record import FinishStatus as FinishStatus
+from rpent_nb.record.run_record import Generation as Generation
+from rpent_nb.record.run_record import Limit as Limit
+from rpent_nb.record.run_record import PlannerStats as PlannerStats
+from rpent_nb.record.run_record import PlanSource, RunRecord, format_cost
+from rpent_nb.record.run_record import ProviderFault as ProviderFault
+from rpent_nb.record.run_record import TerminationReason as TerminationReason
+from rpent_nb.record.run_record import Tokens as Tokens
+from rpent_nb.record.run_record import Usage as Usage
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 
-MARKS = ("privileged", "intervened", "replayed")
+MARKS = ("privileged", "intervened", "assisted", "replayed", "solved_at_start")
 """The flags of a `Result` that make it unfair to compare with an unaided run."""
 
-FinishStatus = Literal["success", "failure", "stuck"]
-Limit = Literal[
-    "max_turns",
-    "max_tokens",
-    "budget",
-    "episode_steps",
-    "no_tool_call",
-    "timeout",
-    "refusal",
-    "context_window",
-]
-TerminationReason = Literal["finish", Limit, "drift", "error", "stopped", "closed"]
-ErrorKind = Literal["provider", "machine", "planner"]
-ProviderFault = Literal["no_answer", "quota"]
-"""The provider errors that a sweep handles specially."""
+
+PRIVILEGED_PLAN = "plan written with ground truth"
+"""How a header words `Result.privileged_plan`."""
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True)
+def format_success(success: bool | None) -> str:
+    """Return the simulator's verdict in words. None means that the robot could not tell."""
+    return {True: "solved", False: "not solved", None: "verdict unknown"}[success]
 
 
-class Tokens(_Record):
-    """Token counts, which can be added with `+`.
+class Marks(BaseModel, frozen=True):
+    """The help that an episode or one of its branches has had. `Result` explains each field."""
 
-    Attributes:
-        input: All input tokens, including `cache_read` and `cache_write`.
-        output: Output tokens.
-        cache_read: Input tokens read from the provider's prompt cache.
-        cache_write: Input tokens written to that cache.
-    """
-
-    input: int = 0
-    output: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
-
-    def __add__(self, other: Tokens) -> Tokens:
-        return Tokens(**{name: count + getattr(other, name) for name, count in self})
+    privileged: bool = False
+    intervened: bool = False
+    replayed_from: str | None = None
+    sandbox: SandboxLevel | None = None
 
 
-class Usage(_Record):
-    """The tokens and cost of one model reply, or of several added with `+`.
-
-    Attributes:
-        tokens: The counts `input`, `output`, `cache_read` and `cache_write`. A dict is accepted.
-        cost: US dollars, or None if no price is known. A sum is None if any part is.
-    """
-
-    model_config = ConfigDict(extra="forbid")
-
-    tokens: Tokens = Tokens()
-    cost: float | None = None
-
-    def __add__(self, other: Usage) -> Usage:
-        cost = None if self.cost is None or other.cost is None else self.cost + other.cost
-        return Usage(tokens=self.tokens + other.tokens, cost=cost)
-
-
-class PlannerStats(_Record):
-    """Which planner made the latest run, and what it used.
-
-    Attributes:
-        name: The planner's name.
-        model: The model that gave the latest reply, as its provider names it.
-        models: Every model that replied, in order. A provider may switch during a run.
-        turns: How many replies the model gave. If the planner reports none, each call is a turn.
-        replayed_turns: How many of the turns came from a saved run, at no cost.
-        tokens: The total over all turns.
-        cost: US dollars. None unless every reply had a known price.
-        resumed_at: If the run continued an earlier conversation, how many calls came before it. The
-            other fields count only what came after.
-    """
-
-    name: str
-    model: str | None = None
-    models: list[str] = []
-    turns: int = 0
-    replayed_turns: int = 0
-    tokens: Tokens = Tokens()
-    cost: float | None = None
-    resumed_at: int | None = None
-
-
-class Generation(_Record):
-    """What happened to the latest run's conversation.
-
-    Attributes:
-        compactions: How many times it was summarised to fit the model's context window.
-    """
-
-    compactions: int = 0
-
-
-class StorageInfo(_Record):
+class StorageInfo(BaseModel, frozen=True):
     """How to read the other files of the run directory."""
 
     head: int | None = None
@@ -120,6 +56,12 @@ class StorageInfo(_Record):
     """The current branch's name."""
     branches: dict[str, int | None] = {}
     """The id of each branch's last call, by name, oldest branch first."""
+    branch_marks: dict[str, Marks] = {}
+    """The episode's marks when each branch was last extended. A branch not listed has them all."""
+    lines: dict[str, int] = {}
+    """How many lines of each JSON Lines file belong to this result. Later ones are ignored."""
+    judged_at_start: bool = True
+    """Whether the robot could tell if the goal held in the first state."""
     action_size: int = 0
     """The length of an action."""
     state_size: int = 0
@@ -136,35 +78,11 @@ class StorageInfo(_Record):
     """The scene that the states belong to, if the seed chose one."""
 
 
-class RunSummary(_Record):
-    """The fields of a `Result` that describe its latest run. `Result` explains each one.
-
-    The run produces it, and the episode stores it.
-    """
-
-    model_config = ConfigDict(extra="forbid")
-
-    planner: PlannerStats
-    options: dict[str, Any]
-    versions: dict[str, str]
-    hashes: dict[str, str]
-    host: dict[str, Any]
-    generation: Generation
-    elapsed_s: float
-    warnings: list[str]
-    termination_reason: TerminationReason | None
-    finish_status: FinishStatus | None
-    finish_summary: str | None
-    planner_error: str | None
-    error_kind: ErrorKind | None
-    provider_fault: ProviderFault | None
-
-
-class Result(_Record, RichDisplay):
-    """The outcome of an episode's current branch and of its latest run: `result.json`.
+class Result(BaseModel, RichDisplay, frozen=True):
+    """The outcome of an episode's current branch: `result.json`.
 
     Only `environment_success` says whether the task was solved. `finish_status` is the planner's
-    own claim.
+    own claim. "The run" below is the latest one that worked on this branch.
 
     Attributes:
         schema_version: The format version of the whole run directory.
@@ -176,33 +94,41 @@ class Result(_Record, RichDisplay):
         instruction: The task, in natural language.
         task_file: For a custom task, the name of its file's copy in the run directory.
         environment_success: Whether the simulator found the goal to hold after some step of this
-            branch.
+            branch. None if it never did, and the robot can't tell whether it holds now.
         finish_status: `success`, `failure` or `stuck`, as the planner gave it to `finish`. It is
             also `stuck` at a limit, and otherwise None.
         finish_summary: The summary that the planner gave to `finish`.
         termination_reason: How the run ended: `finish`; a limit (`max_turns`, `max_tokens`,
             `budget`, `episode_steps`, `no_tool_call`, `timeout`, `refusal`, `context_window`);
             `drift`, if a replay stopped matching; `error`; `stopped`, by a person; or `closed`, if
-            no planner ran. None while it runs, or if it was killed.
+            no run ended on this branch. None while it runs, or if it was killed.
         planner_error: The message for an `error`, `drift`, `timeout`, `refusal` or
             `context_window`.
         error_kind: What failed: `provider` (its answer, or the connection), `machine` (the
-            simulator, or a sweep's worker) or `planner` (its own code, or an SDK).
+            simulator, a write, or a sweep's worker) or `planner` (its own code, or an SDK).
         provider_fault: `no_answer` if a silent server caused the timeout, or `quota` if the
             account's quota is spent.
         warnings: What the run warned of, such as an option that could not take effect.
-        privileged: Whether a tool exposed ground truth, or was user-defined and not declared
-            otherwise. Rewinding does not clear it.
+        privileged: Whether a tool that exposes ground truth was called, or a user-defined one that
+            is not declared otherwise, or the planner reached the simulator by another way.
+            Rewinding does not clear it.
         intervened: Whether a person has moved the robot or the world, edited, rejected or rewound a
             call, spoken to the planner, or run code before the planner's. Forks and reopened
             sessions inherit it.
+        assisted: Whether the run began after another planner's run had moved the robot on this
+            branch. Another model, plan or policy counts as another planner.
+        solved_at_start: Whether the goal held before the robot had moved.
+        plan_source: For Flash, the `author` and `seed` of its plan, and whether that was
+            `privileged`.
         user_tools: The names of the user-defined tools that the episode has had.
         replayable: Whether the actions alone reproduce the branch.
         steps: Simulator steps on the branch, without the settling steps.
         steps_to_success: How many steps it took for the goal to hold, or None if it never did.
-        elapsed_s: The latest run's wall time in seconds, without pauses and loading. With no run,
+        elapsed_s: The run's wall time in seconds, without pauses and loading. With no run,
             the time spent in calls.
-        planner: The latest run's planner, model, turns, tokens and cost. None if no planner ran.
+        planner: The run's planner, model, turns, tokens and cost. None if there is no such run.
+        runs: Every run of the episode, in order. A `Branch.result` lists only its branch's.
+        total_cost: US dollars over all the episode's runs and branches. None if any is unknown.
         sandbox: The weakest confinement that the episode's code ran under, or None if no code ran.
         host: How the program that holds the model, such as an agent SDK, was set up.
         generation: How many times the conversation was summarised.
@@ -224,7 +150,7 @@ class Result(_Record, RichDisplay):
     seed: int
     instruction: str
     task_file: str | None = Field(default=None, pattern=r"^\w+\.\w+$")
-    environment_success: bool = False
+    environment_success: bool | None = False
     finish_status: FinishStatus | None = None
     finish_summary: str | None = None
     termination_reason: TerminationReason | None = None
@@ -234,12 +160,17 @@ class Result(_Record, RichDisplay):
     warnings: list[str] = []
     privileged: bool = False
     intervened: bool = False
+    assisted: bool = False
+    solved_at_start: bool = False
+    plan_source: PlanSource | None = None
     user_tools: list[str] = []
     replayable: bool = True
     steps: int = 0
     steps_to_success: int | None = None
     elapsed_s: float = 0.0
     planner: PlannerStats | None = None
+    runs: list[RunRecord] = []
+    total_cost: float | None = 0.0
     sandbox: SandboxLevel | None = None
     host: dict[str, Any] = {}
     generation: Generation = Generation()
@@ -274,19 +205,35 @@ class Result(_Record, RichDisplay):
         return self.replayed_from is not None
 
     @property
+    def privileged_plan(self) -> bool:
+        """Whether Flash followed a plan whose author had ground truth. Flash itself had none."""
+        return bool(self.plan_source and self.plan_source.privileged)
+
+    @property
+    def marks(self) -> list[str]:
+        """The words for those of `MARKS` that apply, and "unconfined" if code ran unconfined."""
+        marks = [mark.replace("_", " ") for mark in MARKS if getattr(self, mark)]
+        return [*marks, "unconfined"] if self.sandbox == "none" else marks
+
+    @property
     def verdict(self) -> str:
         """The outcome on one line, such as "solved, finish(success), privileged"."""
-        parts = ["solved" if self.environment_success else "not solved"]
+        parts = [format_success(self.environment_success)]
         if self.termination_reason == "finish" and self.finish_status:
             parts.append(f"finish({self.finish_status})")
         elif self.termination_reason:
             parts.append(self.termination_reason)
         if self.provider_fault == "no_answer":
             parts.append("no answer")
-        parts += [mark for mark in MARKS if getattr(self, mark)]
-        if self.sandbox == "none":
-            parts.append("unconfined")
-        return ", ".join(parts)
+        return ", ".join([*parts, *self.marks])
+
+    @property
+    def headline(self) -> str:
+        """The `verdict`, and whether the plan was written with ground truth.
+
+        It is for a place that does not show the `byline`, which says the latter too.
+        """
+        return f"{self.verdict}, {PRIVILEGED_PLAN}" if self.privileged_plan else self.verdict
 
     @property
     def effort(self) -> str:
@@ -296,16 +243,20 @@ class Result(_Record, RichDisplay):
             tokens, cost = self.planner.tokens, self.planner.cost
             parts.append(pluralize(self.planner.turns, "turn"))
             parts.append(f"{tokens.input:,} tokens in and {tokens.output:,} out")
-            parts.append("cost unknown" if cost is None else f"${cost:.4f}")
+            parts.append(format_cost(cost))
+        if self.total_cost != (self.planner.cost if self.planner else 0):
+            parts.append(f"{format_cost(self.total_cost)} over all runs")
         return ", ".join(parts)
 
     @property
     def byline(self) -> str:
         """The episode's name, its model or planner, and its `effort`, on one line."""
         author = (self.planner.model or self.planner.name) if self.planner else None
+        if self.privileged_plan:
+            author = f"{author} ({PRIVILEGED_PLAN})"
         return " · ".join(filter(None, [self.episode, author, self.effort]))
 
     def __repr__(self) -> str:
-        return f"<Result {self.episode}: {self.verdict}>"
+        return f"<Result {self.episode}: {self.headline}>"
 
     __str__ = __repr__

@@ -78,6 +78,8 @@ class CallRecord:
         proposed: If a person edited the call, the arguments that the planner gave.
         rejected: Whether a person kept it from running.
         model_edits: How the simulator's model differed from the scene as it was built.
+        run: For a planner's call, which of the episode's runs made it, from 1.
+        judged: Whether the robot could tell if the goal held at the end of the call.
     """
 
     id: int
@@ -98,6 +100,8 @@ class CallRecord:
     proposed: dict[str, Any] | None = None
     rejected: bool = False
     model_edits: Edits = field(default_factory=dict)
+    run: int | None = None
+    judged: bool = True
 
     @property
     def moved(self) -> bool:

@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import io
-import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -13,18 +12,13 @@ import PIL.Image
 from pydantic import BaseModel
 
 from rpent_nb._util.arrays import Image
-from rpent_nb._util.files import write_atomically
 from rpent_nb._util.images import read_picture
 from rpent_nb._util.sanitize import parse_arguments, to_jsonable
 from rpent_nb.env.cell_images import SHOWN
 from rpent_nb.env.frame import CameraImages
-from rpent_nb.record.result import SCHEMA_VERSION, Usage
+from rpent_nb.record.result import Usage
 from rpent_nb.record.trace import CallRecord
 from rpent_nb.record.writer import IMAGES, TRANSCRIPT, RunWriter
-
-# The file has one message a line, between these two.
-_HEAD = f'{{"schema_version": {SCHEMA_VERSION}, "messages": [\n'
-_TAIL = "\n]}\n"
 
 
 class ProviderReply(BaseModel):
@@ -77,6 +71,7 @@ class Message(BaseModel):
         text: What was said or, for a `tool` message, the result as the model read it.
         follows: For the first message of a run that continues an earlier conversation, the id of
             that conversation's last message.
+        tools: For a system prompt, the ids in `tools.jsonl` of the tools that were offered with it.
         images: The images that were sent with it, as paths within the run directory.
         state: The index of the recorded state that its images show, even if they were not sent.
         call: For a `tool` message, the call's `id` in the trace.
@@ -100,6 +95,7 @@ class Message(BaseModel):
     role: Literal["system", "user", "assistant", "tool"]
     text: str
     follows: int | None = None
+    tools: list[int] | None = None
     images: list[str] = []
     state: int | None = None
     call: int | None = None
@@ -189,27 +185,14 @@ def conversation_up_to(messages: Sequence[Message], index: int) -> list[Message]
     return found[::-1]
 
 
-def repair_truncated(text: str) -> str:
-    """Return the text of `transcript.json` without a half-written last message, if it has one."""
-    head, *lines = text.rstrip().split("\n")
-    if head == _HEAD.strip():
-        lines = lines[:-1] if lines[-1:] == [_TAIL.strip()] else lines
-        for kept in (lines, lines[:-1]):
-            whole = f"{head}{''.join(kept).removesuffix(',')}{_TAIL}"
-            with contextlib.suppress(ValueError, RecursionError):
-                json.loads(whole)
-                return whole
-    return text
-
-
 class Transcript:
-    """A live episode's messages, which it keeps saved in `transcript.json`.
+    """A live episode's messages, each of which it queues as a line of `transcript.jsonl`.
 
-    Only the end of the file is rewritten, so a long conversation costs no more than a short one.
+    What is learnt of a message later goes on a further line with the same `id`.
 
     Args:
         directory: The run directory's writer.
-        changed: Called after each write.
+        changed: Called after each change, to save it.
 
     Attributes:
         messages: The messages of every run.
@@ -218,18 +201,27 @@ class Transcript:
     def __init__(self, directory: RunWriter, changed: Callable[[], None]) -> None:
         self._directory, self._changed = directory, changed
         self._offers: dict[int, CameraImages] = {}
-        self.load_from(())
+        self.messages: list[Message] = []
 
     def load_from(self, messages: Iterable[Message]) -> None:
-        """Replace the messages with copies of a saved run's."""
-        self.messages = [message.model_copy() for message in messages]
-        self._save_all()
+        """Begin with copies of a saved run's messages. The caller saves them."""
+        for message in messages:
+            self._append(message.model_copy())
 
-    def begin_run(self, system: str, history: Sequence[Message]) -> None:
-        """Start a new run's messages with its system prompt. The run continues `history`."""
-        run = self.messages[-1].run + 1 if self.messages else 1
+    def begin_run(
+        self, run: int, system: str, tools: list[int], history: Sequence[Message]
+    ) -> None:
+        """Start a new run's messages with its system prompt.
+
+        Args:
+            run: The run's number.
+            system: The system prompt.
+            tools: The ids of the tools that are offered.
+            history: The conversation that the run continues.
+        """
         self._offers.clear()
-        self.add(run=run, role="system", text=system, follows=history[-1].id if history else None)
+        follows = history[-1].id if history else None
+        self.add(run=run, role="system", text=system, tools=tools, follows=follows)
 
     def add(self, offered: Mapping[str, Image] | None = None, **fields: Any) -> Message:
         """Add a message, and return it.
@@ -244,10 +236,13 @@ class Transcript:
             fields["run"] = self.messages[-1].run
         if isinstance(offered, CameraImages):
             self._offers[fields["id"]], fields["state"] = offered, offered.state_index
-        self.messages.append(message := Message(**fields))
-        self._last_offset = self._end_offset
-        self._save_last()
+        self._append(message := Message(**fields))
+        self._changed()
         return message
+
+    def add_call_to(self, reply: Message, call: RequestedCall) -> None:
+        """List a call in the reply that led to it, for a planner that does not report its calls."""
+        self._amend(reply, calls=[*(reply.calls or ()), call])
 
     def history(self, calls: Sequence[CallRecord]) -> list[Message]:
         """Return the conversation up to the last of `calls` whose result a planner received."""
@@ -264,14 +259,12 @@ class Transcript:
     def note_sent(self, index: int, images: list[EncodedImage]) -> None:
         """Save the images sent with message `index`, and list them in it, unless it has some."""
         if not (message := self.messages[index]).images:
-            message.images = [
-                self._directory.write_image(f"{index:04}-{image.camera}.jpg", image.data)
+            paths = [
+                self._directory.add_image(f"{index:04}-{image.camera}.jpg", image.data)
                 for image in images
             ]
-            if message is self.messages[-1]:
-                self._save_last()
-            else:
-                self._save_all()
+            self._amend(message, images=paths)
+            self._changed()
 
     def sent(self, index: int, side: int) -> list[EncodedImage]:
         """Return the images sent with message `index`, if they still exist with this `side`."""
@@ -280,24 +273,12 @@ class Transcript:
         sides = {max(PIL.Image.open(io.BytesIO(image.data)).size) for image in cameras}
         return images if sides <= {side} else []
 
-    def _save_all(self) -> None:
-        lines = [_line(message) for message in self.messages]
-        text = "".join([_HEAD, *lines])
-        write_atomically(self._directory.path / TRANSCRIPT, f"{text}{_TAIL}".encode())
-        self._end_offset = len(text)
-        self._last_offset = self._end_offset - sum(map(len, lines[-1:]))
-        self._changed()
+    def _append(self, message: Message) -> None:
+        self.messages.append(message)
+        self._directory.add_line(TRANSCRIPT, message.model_dump(exclude_none=True))
 
-    def _save_last(self) -> None:
-        line = _line(self.messages[-1])
-        with (self._directory.path / TRANSCRIPT).open("r+b") as file:
-            file.seek(self._last_offset)
-            file.write(f"{line}{_TAIL}".encode())
-        self._end_offset = self._last_offset + len(line)
-        self._changed()
-
-
-def _line(message: Message) -> str:
-    """Return a message as ASCII JSON, after the separator from the previous message."""
-    separator = ",\n" if message.id > 0 else ""
-    return separator + json.dumps(message.model_dump(exclude_none=True))
+    def _amend(self, message: Message, **changes: Any) -> None:
+        for name, value in changes.items():
+            setattr(message, name, value)
+        line = message.model_dump(include={"id", *changes}, exclude_none=True)
+        self._directory.add_line(TRANSCRIPT, line)

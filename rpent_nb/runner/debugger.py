@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from rpent_nb.env import ground_truth
 from rpent_nb.episode.dispatcher import ValidatedCall
 from rpent_nb.episode.episode import Episode
 from rpent_nb.errors import UsageError, format_error
@@ -112,7 +113,8 @@ class CallDebugger:
             with self._run_state.clock.stopped():
                 if self.breakpoints:
                     self._breakpoint_thread = threading.current_thread()
-                    pending.reason = first_hit(self.breakpoints, self.describe(pending))
+                    with ground_truth.as_person():
+                        pending.reason = first_hit(self.breakpoints, self.describe(pending))
                     self._breakpoint_thread = None
                 self._hold(pending)
             yield pending

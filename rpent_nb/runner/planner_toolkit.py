@@ -14,6 +14,7 @@ from rpent_nb.env.frame import CameraImages
 from rpent_nb.episode.dispatcher import ValidatedCall
 from rpent_nb.episode.episode import Episode
 from rpent_nb.record.result import Limit, Usage
+from rpent_nb.record.run_record import PlanSource
 from rpent_nb.record.trace import Author
 from rpent_nb.record.transcript import EncodedImage, Message, ProviderReply, RequestedCall
 from rpent_nb.runner.planner_dispatcher import PlannerDispatcher
@@ -231,6 +232,17 @@ class PlannerToolkit:
         """
         self._executor.call(lambda: self._run_state.add_hash(name, text))
 
+    def report_plan(self, *, author: str, seed: int, privileged: bool) -> None:
+        """Record where the plan that the run follows came from, as the result's `plan_source`.
+
+        Args:
+            author: Who or what chose its calls.
+            seed: The seed of the run that it was recorded from.
+            privileged: Whether its author had ground truth. Headers and tables then say so.
+        """
+        source = PlanSource(author=author, seed=seed, privileged=privileged)
+        self._executor.call(lambda: self._run_state.set_plan_source(source))
+
     def report_host(self, **facts: Any) -> None:
         """Record how the program that holds the model, such as an agent SDK, is set up.
 
@@ -332,4 +344,5 @@ class PlannerToolkit:
     def preview(self, request: ValidatedCall, *, raising: bool) -> Preview:
         """Deprecated: previews are for people, through `Session.preview` and `Run.preview`."""
         warnings.warn("toolkit.preview is deprecated.", DeprecationWarning, stacklevel=2)
+        self._executor.call(lambda: self._run_state.add_ground_truth("previewed a call"))
         return self._calls.dispatcher.preview(request, raising=raising)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from rpent_nb._util import files, redaction
-from rpent_nb._util.sanitize import replace_surrogates
+from rpent_nb._util.sanitize import clip_oversized, replace_surrogates
 from rpent_nb.config.options import Options
 from rpent_nb.env.clock import PausableClock
 from rpent_nb.episode.episode import Episode
@@ -18,23 +18,26 @@ from rpent_nb.errors import (
     RunEnded,
     SetupError,
     SimulatorError,
+    StorageError,
     format_error,
 )
 from rpent_nb.record.events import TurnReported
-from rpent_nb.record.result import (
+from rpent_nb.record.result import Result
+from rpent_nb.record.run_record import (
+    COST_DECIMALS,
     ErrorKind,
     FinishStatus,
     Generation,
     Limit,
-    PlannerStats,
+    PlanSource,
     ProviderFault,
-    Result,
-    RunSummary,
+    RunRecord,
     TerminationReason,
     Usage,
 )
 from rpent_nb.record.trace import CallRecord
 from rpent_nb.record.transcript import Message, ProviderReply, RequestedCall
+from rpent_nb.record.write_queue import is_disk_fault
 
 _MAX_ERROR_LENGTH = 2000
 
@@ -61,7 +64,8 @@ class Termination:
 def _kind_of(error: BaseException) -> ErrorKind:
     if isinstance(error, PlannerError) and error.fault != "sdk_error":
         return "provider"
-    return "machine" if isinstance(error, SimulatorError | SetupError | MemoryError) else "planner"
+    machine_errors = SimulatorError | SetupError | StorageError | MemoryError
+    return "machine" if isinstance(error, machine_errors) or is_disk_fault(error) else "planner"
 
 
 class RunState:
@@ -76,6 +80,7 @@ class RunState:
         has_model: Whether the planner uses a model. If not, `max_turns` does not apply.
 
     Attributes:
+        number: Which of the episode's runs this is, from 1. It is 0 until the run opens.
         ended: An event that is set when the run ends.
         ending: How the run ended, or None while it goes on.
         changed: A condition that is notified when the run ends. The debugger shares it.
@@ -85,6 +90,7 @@ class RunState:
     """
 
     def __init__(self, episode: Episode, options: Options, *, has_model: bool) -> None:
+        self.number = 0
         self.ended = threading.Event()
         self.ending: Termination | None = None
         self._episode, self._options, self._has_model = episode, options, has_model
@@ -105,22 +111,25 @@ class RunState:
         self._host: dict[str, Any] = {}
         self._versions: dict[str, str] = {}
         self._recorded_options: dict[str, Any] = {}
+        self._plan_source: PlanSource | None = None
+        self._reply_without_calls: Message | None = None  # The latest, unless it listed its calls.
         self._compactions = 0
         self._traceback = ""
         self._error_kind: ErrorKind | None = None
         self._provider_fault: ProviderFault | None = None
         self._closed = False
 
-    def open(self, versions: dict[str, str], *, resumed: bool) -> None:
+    def open(self, versions: dict[str, str], hashes: dict[str, str], *, resumed: bool) -> None:
         """Make this the episode's latest run.
 
         Args:
             versions: The versions of the planner's packages.
+            hashes: The hashes of the inputs that determine the run, by name.
             resumed: Whether it continues an earlier conversation.
         """
         self._resumed_at = len(self._episode.branch) if resumed else None
-        if self._options.memory_dir:
-            self._hashes["memory"] = files.digest_folder(self._options.memory_dir)
+        self.number, self._hashes = len(self._episode.result.runs) + 1, dict(hashes)
+        self._episode.on_write_error = self.fail
         self._episode.writer.log(f"run: {self._options.planner} {self._options.model or ''}")
         self._versions = {**self._episode.result.versions, **versions}
         self._recorded_options = self._options.recordable()
@@ -177,16 +186,17 @@ class RunState:
         self.said, self.reasoning = self.redact(text), self.redact(reasoning)
         if model:
             self._note_model(self.redact(model))
-        self._episode.transcript.add(
+        self._save()
+        reply = self._episode.transcript.add(
             role="assistant",
             text=self.said,
             reasoning=self.reasoning or None,
             model=self._model if model else None,
             usage=usage,
-            calls=calls,
+            calls=[self._savable_call(call) for call in calls or ()],
             native=self._savable(native),
         )
-        self._save()
+        self._reply_without_calls = reply if calls is None else None
         self._episode.events.emit(TurnReported(self.said, usage, self.reasoning))
 
     def begin_replay(self, name: str, saved: Result) -> None:
@@ -209,7 +219,8 @@ class RunState:
         self.require_turn()
         self._replayed_turns += 1
         self._replayed_usage += usage
-        self.add_turn(message.text, usage, message.native, message.reasoning or "", message.model)
+        reasoning = message.reasoning or ""
+        self.add_turn(message.text, usage, message.native, reasoning, message.model, message.calls)
 
     def add_call(
         self,
@@ -230,6 +241,12 @@ class RunState:
         """
         if self._closed:
             self.require_running()
+        arguments = call.arguments if call.proposed is None else call.proposed
+        if self._reply_without_calls:
+            requested = RequestedCall.of(call.tool, unparsed or arguments, call_id)
+            self._episode.transcript.add_call_to(
+                self._reply_without_calls, self._savable_call(requested)
+            )
         self._episode.transcript.add(
             call.result.images,
             role="tool",
@@ -239,7 +256,7 @@ class RunState:
             failed=True if call.result.error else None,
             call_id=call_id,
             tool=call.tool,
-            arguments=call.arguments if call.proposed is None else call.proposed,
+            arguments=arguments,
             unparsed_arguments=unparsed and self.redact(unparsed),
         )
         data = last.result.data
@@ -298,6 +315,17 @@ class RunState:
         self._hashes[name] = files.digest(text)
         self._save()
 
+    def set_plan_source(self, source: PlanSource) -> None:
+        """Record where the plan that the run follows came from."""
+        self._plan_source = source
+        self._save()
+
+    def add_ground_truth(self, what: str) -> None:
+        """Mark the episode as privileged, because the planner did `what`, and log that."""
+        if not (self._closed or self._episode.result.privileged):
+            self.add_note(f"It {what}, so the run is privileged.")
+            self._episode.mark_privileged()
+
     def add_host(self, facts: dict[str, Any]) -> None:
         """Record how the program that holds the model is set up."""
         self._host |= facts
@@ -351,21 +379,54 @@ class RunState:
         self.end("error", error=format_error(error))
 
     def close(self) -> None:
-        """Log and save how the run ended. Nothing is saved after this."""
+        """Log and save how the run ended. Only `fail_after_end` saves anything after this."""
         assert self.ending
         ending = self.ending
         self._episode.writer.log(f"end: {ending.reason} {ending.error or ''}\n{self._traceback}")
-        self._save(ending)
-        self._closed = True
+        self._closed, self._episode.on_write_error = True, None
+        self._episode.store_run(self.number, self._record(ending))
+        if self._episode.write_error:
+            self.fail_after_end(self._episode.write_error)
+
+    def fail_after_end(self, error: OSError) -> None:
+        """Turn a closed run's ending into a `machine` error, because its last writes failed.
+
+        An earlier error or a stop stands.
+        """
+        assert self.ending
+        if self.ending.reason not in ("error", "stopped"):
+            message = self.redact(format_error(error))
+            self.ending = Termination("error", None, None, message, self.ending.elapsed_s)
+            self._error_kind, self._provider_fault = "machine", None
+            self._episode.writer.log(f"error: {message}")
+            self._episode.store_run(self.number, self._record(self.ending))
 
     def redact(self, text: str) -> str:
         """Return a text that is safe to save: API keys masked, and lone surrogates replaced."""
         return redaction.redact(replace_surrogates(str(text)), self._options.secrets)
 
     def _savable(self, native: ProviderReply | None) -> ProviderReply | None:
-        """Return a reply, or None if it holds an API key: a provider would refuse it masked."""
-        dump = json.dumps(native.parts, ensure_ascii=False) if native else ""
-        return native if self.redact(dump) == dump else None
+        """Return a reply with what is oversized cut, or None if it holds an API key.
+
+        A provider would refuse it with the key masked.
+        """
+        if native is None:
+            return None
+        parts = clip_oversized(native.parts)
+        dump = json.dumps(parts, ensure_ascii=False)
+        return native.model_copy(update={"parts": parts}) if self.redact(dump) == dump else None
+
+    def _savable_call(self, call: RequestedCall) -> RequestedCall:
+        """Return a reply's call with any API key masked, and cut if it is oversized."""
+
+        def redact(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {self.redact(key): redact(item) for key, item in value.items()}
+            if isinstance(value, list):
+                return [redact(item) for item in value]
+            return self.redact(value) if isinstance(value, str) else value
+
+        return RequestedCall.model_validate(redact(clip_oversized(call.model_dump())))
 
     def _note_model(self, name: str) -> None:
         if self._models and name != self._model:
@@ -374,23 +435,24 @@ class RunState:
             self._models.append(name)
         self._model = name
 
-    def _save(self, ending: Termination | None = None) -> None:
-        if self._closed:
-            return
-        usage = self._usage or Usage(cost=None if self._has_model else 0)
-        stats = PlannerStats(
-            name=self._options.planner,
+    def _save(self) -> None:
+        if self.number and not self._closed:
+            self._episode.store_run(self.number, self._record(None))
+
+    def _record(self, ending: Termination | None) -> RunRecord:
+        is_free = not (self._has_model and self._turns)
+        usage = self._usage or Usage(cost=0 if is_free else None)
+        failed = ending is not None and ending.reason in ("error", "timeout")
+        return RunRecord(
+            planner=self._options.planner,
             model=self._model if self._has_model else None,
             models=list(self._models),
             turns=self._turns,
             replayed_turns=self._replayed_turns,
             tokens=usage.tokens,
-            cost=usage.cost and round(usage.cost, 8),
+            cost=usage.cost and round(usage.cost, COST_DECIMALS),
             resumed_at=self._resumed_at,
-        )
-        failed = ending is not None and ending.reason in ("error", "timeout")
-        summary = RunSummary(
-            planner=stats,
+            plan_source=self._plan_source,
             elapsed_s=round((ending or self.clock).elapsed_s, 3),
             hashes=dict(self._hashes),
             host=dict(self._host),
@@ -405,4 +467,3 @@ class RunState:
             options=self._recorded_options,
             versions=self._versions,
         )
-        self._episode.store_run_summary(summary)

@@ -1,6 +1,8 @@
 """Run a planner on an episode, enforce its time limit, and save the result."""
 
+import contextlib
 import dataclasses
+import functools
 import inspect
 import json
 import threading
@@ -10,10 +12,13 @@ from collections.abc import Mapping, Sequence
 from concurrent import futures
 from typing import Any
 
+from rpent_nb._util import files
 from rpent_nb._util.async_thread import AsyncThread
+from rpent_nb._util.serial_executor import SessionClosedError
 from rpent_nb._util.threads import BackgroundThread
 from rpent_nb._util.versions import versions
 from rpent_nb.config.options import Options
+from rpent_nb.env import ground_truth
 from rpent_nb.episode.episode import Episode
 from rpent_nb.errors import RunEnded
 from rpent_nb.record.events import CallHeld
@@ -24,7 +29,7 @@ from rpent_nb.record.trace import CallRecord
 from rpent_nb.record.transcript import Message
 from rpent_nb.runner import intervention_messages
 from rpent_nb.runner.debugger import CallDebugger
-from rpent_nb.runner.planner import resolve_planner, without_ignored
+from rpent_nb.runner.planner import resolve_planner, user_code_texts, without_ignored
 from rpent_nb.runner.planner_dispatcher import PlannerDispatcher
 from rpent_nb.runner.planner_toolkit import PlannerToolkit
 from rpent_nb.runner.prompts import (
@@ -133,21 +138,15 @@ class RunSupervisor:
         prompts = render_prompts(episode.sim_thread.robot, episode.task, self.options, state)
         history = transcript.history(calls)
         prompts, update = self._keep_bound_system_prompt(prompts, history)
-        run_state.open(versions(self.planner.packages), resumed=bool(history))
-        if self.options.runs_code:
-            episode.note_sandbox(backends.choose(self.options))
-        schemas = [dataclasses.asdict(schema) for schema in self.toolkit.schemas]
-        run_state.add_hash("tools", json.dumps(schemas, sort_keys=True))
-        if self.options.tools:
-            episode.note_user_tools(user_tools.find(self.options.tools))
-            run_state.add_hash("user_tools", user_tools.source_text(self.options.tools))
-        if task_file := episode.sim_thread.task.source:
-            run_state.add_hash("bddl", task_file)
-        # The user prompt is left out: it differs with every episode.
-        run_state.add_hash("prompts", prompts.system)
-        if override := read_overrides(self.options).get("user"):
-            run_state.add_hash("user_prompt", override)
-        transcript.begin_run(prompts.system, history)
+        hashes, tools = self._hash_inputs(prompts), user_tools.find(self.options.tools)
+        sandbox = backends.choose(self.options) if self.options.runs_code else None
+        # All that can be refused has been done by now, so a run that opens will also end.
+        run_state.open(versions(self.planner.packages), hashes, resumed=bool(history))
+        if sandbox:
+            episode.note_sandbox(sandbox)
+        episode.note_user_tools(tools)
+        offered = episode.tool_log.add(self.toolkit.schemas)
+        transcript.begin_run(run_state.number, prompts.system, offered, history)
         if not history:
             self.first = episode.tree.head
             transcript.add(prompts.images, role="user", text=prompts.user)
@@ -157,6 +156,21 @@ class RunSupervisor:
         if update:
             history.append(transcript.add(role="user", text=update).model_copy())
         return dataclasses.replace(prompts, history=tuple(history))
+
+    def _hash_inputs(self, prompts: PromptBundle) -> dict[str, str]:
+        """Return the hash of each input that determines the run, by name."""
+        schemas = [dataclasses.asdict(schema) for schema in self.toolkit.schemas]
+        # The user prompt is left out: it differs with every episode.
+        texts = {"tools": json.dumps(schemas, sort_keys=True), "prompts": prompts.system}
+        texts |= user_code_texts(self.planner, self.options)
+        if task_file := self.episode.sim_thread.task.source:
+            texts["bddl"] = task_file
+        if override := read_overrides(self.options).get("user"):
+            texts["user_prompt"] = override
+        hashes = {name: files.digest(text) for name, text in texts.items()}
+        if self.options.memory_dir:
+            hashes["memory"] = files.digest_folder(self.options.memory_dir)
+        return hashes
 
     def _keep_bound_system_prompt(
         self, prompts: PromptBundle, history: Sequence[Message]
@@ -178,7 +192,7 @@ class RunSupervisor:
     def _supervise(self) -> None:
         try:
             self._outcome.set_result(self._run_to_end())
-        except BaseException as error:  # A full disk, say: `wait` raises it.
+        except BaseException as error:  # `wait` raises it.
             self._outcome.set_exception(error)
         self._session = None
         self.episode.events.notify_changed()
@@ -203,21 +217,38 @@ class RunSupervisor:
         planner_thread.cancel()
         if not planner_thread.join(self.planner.wind_down_s):
             run_state.add_note("It still blocks. Its thread is left behind, and can make no call.")
-        result = self.episode.sim_thread.executor.call(self._close)
+        executor = self.episode.sim_thread.executor
+        result = executor.call(self._close)
+        if self.episode.write_error:
+            return result
+        try:
+            self._write_artifacts()
+        except OSError as error:
+            executor.call(functools.partial(run_state.fail_after_end, error))
+            return self.episode.result
+        return result
+
+    def _write_artifacts(self) -> None:
+        """Write what is made from the saved run: a notebook or a policy, and a video."""
+        assert self.run_state.ending
         if self.options.policy_mode != "tools":
             from rpent_nb.export.artifacts import write_run_artifacts
 
             write_run_artifacts(self.episode.writer, self.options)
-        if self.options.video and run_state.ending.reason != "stopped":
+        if self.options.video and self.run_state.ending.reason != "stopped":
             from rpent_nb.export.video import write_video
 
             write_video(RunReader(self.episode.writer.path, self.episode.sim_thread))
-        return result
 
     def _close(self) -> Result:
         self.last = self.episode.tree.head
         self.run_state.close()
         return self.episode.result
+
+    def _on_ground_truth(self, what: str) -> None:
+        if not self.episode.result.privileged:
+            with contextlib.suppress(SessionClosedError):
+                self.episode.sim_thread.executor.call(lambda: self.run_state.add_ground_truth(what))
 
     async def _run_planner(self) -> None:
         try:
@@ -225,13 +256,15 @@ class RunSupervisor:
             self.run_state.clock.restart()
             self._warmed_up.set()
             self.run_state.require_running()
-            work = self.planner.run(
-                prompt_bundle=self._prompts,
-                toolkit=self.toolkit,
-                output_dir=self.episode.writer.path,
-            )
-            if inspect.isawaitable(work):  # A plain `def run` has done its work by now.
-                await work
+            is_ours = type(self.planner).__module__.startswith("rpent_nb.")
+            with ground_truth.watch(self._on_ground_truth, own_threads=not is_ours):
+                work = self.planner.run(
+                    prompt_bundle=self._prompts,
+                    toolkit=self.toolkit,
+                    output_dir=self.episode.writer.path,
+                )
+                if inspect.isawaitable(work):  # A plain `def run` has done its work by now.
+                    await work
         except RunEnded:
             pass
         except BaseException as error:  # The one boundary that turns a fault into a result.

@@ -11,7 +11,7 @@ from rpent_nb._util.threads import on_background_thread
 from rpent_nb.config.options import CATALOG, Options
 from rpent_nb.episode.episode import Episode
 from rpent_nb.episode.tool_runner import active_user_tool, require_outside_user_tool
-from rpent_nb.errors import UsageError, short_repr
+from rpent_nb.errors import StorageError, UsageError, short_repr
 from rpent_nb.record.call_tree import CallTree, last_id
 from rpent_nb.record.proposal import Breakpoints, check_breakpoints
 from rpent_nb.record.trace import CallRecord
@@ -141,7 +141,7 @@ class EpisodeController:
         new: RunSupervisor,
         destination: Destination | None,
     ) -> None:
-        """Stop a run, go to a place, and begin another run with the conversation that led there.
+        """Stop a run, and begin another on a new branch, with the conversation that led to it.
 
         Args:
             session: As for `begin`.
@@ -161,8 +161,8 @@ class EpisodeController:
             old.wait()
 
         def prepare() -> Sequence[CallRecord]:
-            place = destination or Destination(episode.tree.head)
-            episode.checkout(place.head, place.branch, "fork from there")
+            head = destination.head if destination else episode.tree.head
+            episode.checkout(head, action="fork from there", fork=True)
             tree = episode.tree
             # Calls from before `old` began its own conversation are not part of that one.
             if old and tree.holds(old.first):
@@ -194,6 +194,17 @@ class EpisodeController:
         stale = self.episode.sim_thread.executor.call(job)
         if stale and self.run and not self.run.debugger.depends_on_caller:
             self.run.debugger.settle(stale)
+        self.require_saved()
+
+    def require_saved(self) -> None:
+        """If the run directory is behind, catch up, or else raise `StorageError`."""
+        episode = self.episode
+        if episode.write_error is None:
+            return
+        if episode.sim_thread.closed:  # All that is left to write is in memory.
+            episode.require_saved()
+        else:
+            episode.sim_thread.executor.call(episode.require_saved)
 
     def require_idle(self, action: str) -> None:
         """Raise `UsageError`, which names `action`, unless the latest run is over."""
@@ -204,7 +215,10 @@ class EpisodeController:
             )
 
     def sync(self) -> None:
-        """Record and save whatever has been done directly to the simulator."""
+        """Record and save whatever has been done directly to the simulator.
+
+        A failed write does not raise here, so that the episode can still be looked at.
+        """
 
         def job() -> None:
             self.episode.record_external_writes()
@@ -213,7 +227,7 @@ class EpisodeController:
 
         sim_thread = self.episode.sim_thread
         if active_user_tool(sim_thread) is None:  # What a tool writes is part of its own call.
-            with contextlib.suppress(SessionClosedError):
+            with contextlib.suppress(SessionClosedError, StorageError):
                 sim_thread.executor.call(job)
 
     def close(self) -> None:

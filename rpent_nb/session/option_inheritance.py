@@ -17,6 +17,8 @@ from rpent_nb.config.options import (
     Options,
 )
 from rpent_nb.errors import ConfigError, UsageError, short_repr
+from rpent_nb.record.attribution import branch_result, run_fields
+from rpent_nb.record.reader import RunReader
 from rpent_nb.record.result import Result
 from rpent_nb.runner.planner import Planner, configure, find_planner
 
@@ -62,6 +64,19 @@ def for_fork(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
     if new.keys() & {"api_key", "api_key_env"}:
         kept = _without(kept, "api_key", "api_key_env")
     return {**kept, **new}
+
+
+def saved_setup(saved: RunReader, branch: str | None) -> Result:
+    """Return a saved result with the planner and options that a reopened session inherits.
+
+    They are those of a branch's latest run, by default the current branch's, or else those of the
+    episode's last run. A run whose options are unknown is passed over.
+    """
+    result, tree = saved.result, saved.tree
+    name = tree.name if branch is None else branch
+    own_runs = branch_result(result, tree, name, tree.find(name)).runs
+    known = [run for run in own_runs[-1:] + result.runs[-1:] if run.options]
+    return result.model_copy(update=run_fields(known[0])) if known else result
 
 
 def for_session(saved: Result, changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import dataclasses
 from typing import TYPE_CHECKING, Any
 
 from rpent_nb._util.display import LiveDisplay
+from rpent_nb.env import ground_truth
 from rpent_nb.episode.dispatcher import ValidatedCall
 from rpent_nb.errors import ToolError, UsageError, short_repr
 from rpent_nb.record.call_tree import last_id
@@ -122,6 +123,7 @@ class Run(LiveDisplay):
             UsageError: If the run is not paused or has ended, or the robot can't restore its state.
             ToolError: If the changed arguments are invalid.
         """
+        ground_truth.note_read("previewed a call")
         with self._debugger.holding() as held:
             request = self._merged(held, arguments) if arguments else held.request
         return self._supervisor.calls.dispatcher.preview(request, raising=False)

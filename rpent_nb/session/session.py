@@ -1,6 +1,8 @@
 """`Session`: a loaded scene and its current episode. It is the object that a notebook holds."""
 
 import atexit
+import contextlib
+import warnings
 import weakref
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import Any, Self, overload
 from rpent_nb._util.arrays import Floats, Image
 from rpent_nb._util.display import LiveDisplay, front_end
 from rpent_nb.config.options import Options
+from rpent_nb.env import ground_truth
 from rpent_nb.env.sim_thread import SimThread
 from rpent_nb.env.task_lookup import find_task
 from rpent_nb.episode.dispatcher import ToolDispatcher
@@ -16,12 +19,14 @@ from rpent_nb.episode.episode import Episode
 from rpent_nb.episode.raw_sim import Sim
 from rpent_nb.episode.tool_runner import ToolRunner, active_user_tool
 from rpent_nb.episode.tool_table import ToolTable, tool_table
-from rpent_nb.errors import UsageError, pluralize, unknown_name_message
+from rpent_nb.errors import StorageError, UsageError, pluralize, unknown_name_message
+from rpent_nb.record.attribution import SOLVED_AT_START
 from rpent_nb.record.branches import Branches
 from rpent_nb.record.events import Event, EventBus
 from rpent_nb.record.proposal import Breakpoints
-from rpent_nb.record.result import Result
+from rpent_nb.record.result import PRIVILEGED_PLAN, Result, format_success
 from rpent_nb.record.trace import Trace
+from rpent_nb.record.writer import DirectoryLostError
 from rpent_nb.runner.prompts import PromptBundle, render_prompts
 from rpent_nb.runner.replay.source import ReplaySource, with_replayed_episode
 from rpent_nb.session import option_inheritance
@@ -54,7 +59,7 @@ class Session(LiveDisplay):
     """
 
     def __init__(self, **options: Any) -> None:
-        self._open(options, None)
+        self._open(options)
 
     # The episode
 
@@ -64,14 +69,19 @@ class Session(LiveDisplay):
         return self._episode.result.instruction
 
     @property
-    def success(self) -> bool:
-        """The simulator's verdict: whether the goal has held after any step of this branch."""
-        return (self._calling_tool or self._episode).states.success
+    def success(self) -> bool | None:
+        """The simulator's verdict: whether the goal has held after any step of this branch.
+
+        It is None if the goal never has, and the robot can't tell whether it holds now.
+        """
+        states = (self._calling_tool or self._episode).states
+        return states.success if states.success or states.judged else None
 
     @property
     def trace(self) -> Trace:
         """The calls of the current branch."""
-        if self._sim_thread.raw_access_granted and not self._episode.in_call:
+        may_be_behind = self._sim_thread.raw_access_granted or self._episode.write_error
+        if may_be_behind and not self._episode.in_call:
             self._controller.sync()
         return Trace(self._episode.branch)
 
@@ -121,6 +131,8 @@ class Session(LiveDisplay):
 
         Raises:
             UsageError: If a run is in progress, or there is no such episode.
+            StorageError: If a write fails. The session is then in the old episode or the new one,
+                and goes on once there is space.
         """
         self._controller.require_idle("reset")
         changes = Options.given(
@@ -144,6 +156,8 @@ class Session(LiveDisplay):
             if new is not old:
                 unused = old if self._sim_thread is new else new
                 unused.close()
+        self._warn_if_solved_at_start(stacklevel=3)
+        self._controller.require_saved()
 
     def subscribe(self, listener: Callable[[Event], object]) -> Callable[[], object]:
         """Have a function called with each event, on the simulator thread.
@@ -157,9 +171,16 @@ class Session(LiveDisplay):
         return self._events.subscribe(listener)
 
     def close(self) -> None:
-        """Stop any run, save, and free the simulator. Results and their images stay usable."""
+        """Stop any run, save, and free the simulator. Results and their images stay usable.
+
+        Raises:
+            StorageError: If the record can't be saved. Call this again once there is space.
+        """
         atexit.unregister(self._close)
-        self._close()
+        with contextlib.suppress(StorageError):
+            self._close()
+        with contextlib.suppress(DirectoryLostError):
+            self._controller.require_saved()
 
     # Tools
 
@@ -176,6 +197,7 @@ class Session(LiveDisplay):
     @property
     def sim(self) -> Sim:
         """Direct access to the simulator, below the tools."""
+        ground_truth.note_read("reached the simulator")
         return Sim(lambda: self._episode.states, lambda: self.options, self._raw_step)
 
     def call(self, tool: str, /, **arguments: Any) -> ToolResult:
@@ -187,10 +209,14 @@ class Session(LiveDisplay):
 
         Raises:
             ToolError: If the call is invalid, in which case nothing has moved, or if it fails.
+            StorageError: If the record can't be saved. The call is in the trace if it has run, and
+                is saved once there is space.
         """
         if self._calling_tool:
             return self._calling_tool.call(tool, **arguments)
-        return self._dispatcher().dispatch(tool, **arguments)
+        result = self._dispatcher().dispatch(tool, **arguments)
+        self._controller.require_saved()
+        return result
 
     def preview(self, tool: str, /, **arguments: Any) -> Preview:
         """Try a call out. Nothing is recorded, and the robot is put back.
@@ -206,6 +232,7 @@ class Session(LiveDisplay):
             ToolError: If the call is invalid or would fail.
             UsageError: If the robot can't restore its state. It has not moved then.
         """
+        ground_truth.note_read("previewed a call")
         dispatcher = self._dispatcher()
         return dispatcher.preview(dispatcher.check(tool, arguments), raising=True)
 
@@ -353,7 +380,7 @@ class Session(LiveDisplay):
         break_on: Breakpoints = None,
         **options: Any,
     ) -> Run:
-        """Stop any run, and start another from the world and the conversation at an earlier call.
+        """Stop any run, and start another on a new branch, from a call's world and conversation.
 
         Args:
             at: Go on after this many calls. -1 is the branch's end.
@@ -415,16 +442,17 @@ class Session(LiveDisplay):
             UsageError: If there is no such branch, or the name is taken or not one short line.
         """
         self._sim_thread.executor.call(lambda: self._episode.rename(branch, name))
+        self._controller.require_saved()
 
     def export(self, path: PathName, branch: str | None = None) -> Path:
         """Write a script or a notebook that reproduces a branch. See `SavedRun.export`."""
-        return SavedRun(self.result.output_dir).export(path, branch)
+        return self._saved_run().export(path, branch)
 
     def record_plan(
         self, memory_dir: PathName | None = None, *, author: str | None = None, force: bool = False
     ) -> Path:
         """Make a plan for `flash` from this solved branch. See `SavedRun.record_plan`."""
-        return SavedRun(self.result.output_dir).record_plan(memory_dir, author=author, force=force)
+        return self._saved_run().record_plan(memory_dir, author=author, force=force)
 
     # Internals
 
@@ -433,11 +461,17 @@ class Session(LiveDisplay):
         cls, saved: SavedRun, step: int, branch: str | None, options: Mapping[str, Any]
     ) -> Self:
         session, resume = cls.__new__(cls), ResumePoint.find(saved, step, branch)
-        session._open(option_inheritance.for_session(saved.result, options), resume)
+        setup = option_inheritance.saved_setup(saved, branch)
+        session._open(option_inheritance.for_session(setup, options), resume, setup)
         return session
 
-    def _open(self, options: Mapping[str, Any], resume: ResumePoint | None) -> None:
-        given = RunKeywords(with_replayed_episode(options), resume.saved.result if resume else None)
+    def _open(
+        self,
+        options: Mapping[str, Any],
+        resume: ResumePoint | None = None,
+        setup: Result | None = None,
+    ) -> None:
+        given = RunKeywords(with_replayed_episode(options), setup)
         self.options = Options()
         self.options = self._build_options(given)
         # Paths are kept absolute, since the working directory may change. From now on, only
@@ -454,11 +488,24 @@ class Session(LiveDisplay):
         # Registered after loading, so that it runs before the GL driver's own exit hook.
         atexit.register(self._close)
         try:
+            self._controller.require_saved()
             self._serve_dashboard(self.options)
-        except UsageError:
-            self.close()
+        except (UsageError, StorageError):
+            with contextlib.suppress(StorageError):
+                self.close()
             episode.writer.release()
             raise
+        self._warn_if_solved_at_start(stacklevel=4)
+
+    def _warn_if_solved_at_start(self, stacklevel: int) -> None:
+        if self._episode.result.solved_at_start:
+            warnings.warn(SOLVED_AT_START, stacklevel=stacklevel)
+
+    def _saved_run(self) -> SavedRun:
+        """Return the run directory, once it holds all of the episode."""
+        self._controller.sync()
+        self._controller.require_saved()
+        return SavedRun(self.output_dir)
 
     @property
     def _episode(self) -> Episode:
@@ -512,11 +559,13 @@ class Session(LiveDisplay):
         if self._sim_thread is not old:
             raise UsageError("Another reset has loaded another task meanwhile. Try again.")
         options = self._build_options(given)
-        self._episode.record_external_writes()
+        with contextlib.suppress(DirectoryLostError):  # A reset is the way out of that.
+            self._episode.record_external_writes()
         if new is not old and not options.output_dir:
             self._first_directory = self._first_directory.with_name(default_name(new.task))
 
         def hand_over_scene() -> SimThread:
+            self._episode.end()
             self._episode.close()
             return new
 
@@ -539,7 +588,11 @@ class Session(LiveDisplay):
         self.close()
 
     def __repr__(self) -> str:
-        state = "solved" if self.success else "not solved"
+        result = self._episode.result
+        parts = [format_success(self.success), *result.marks]
+        if result.privileged_plan:
+            parts.append(PRIVILEGED_PLAN)
+        state = ", ".join(parts)
         closed = "" if self._close.alive else ", closed"
         calls = pluralize(len(self._episode.branch), "call")
         return f"<Session {self._episode.result.episode}: {calls}, {state}{closed}>"

@@ -28,7 +28,7 @@ class SweepProgress:
     """
 
     def __init__(self, total: int, finished: Sequence[Result], *, quiet: bool) -> None:
-        self._solved = sum(result.environment_success for result in finished)
+        self._solved = sum(bool(result.environment_success) for result in finished)
         self._errors = 0
         self._privileged = any(result.privileged for result in finished)
         self._done = len(finished)
@@ -53,7 +53,7 @@ class SweepProgress:
         self._done += 1
         self._privileged |= result.privileged
         if is_finished(result):
-            self._solved += result.environment_success
+            self._solved += bool(result.environment_success)
             return
         self._errors += 1
         if not self._bar.disable:

@@ -66,7 +66,9 @@ def test_calls_stand_under_their_cell_in_the_trace_and_on_disk(session):
     assert (result.environment_success, result.intervened, result.planner.turns) == (True, False, 3)
     cells = [None, 0, 0, 0, None, 4, 4, 4, 4, None]
     lines = [json.loads(line) for line in (session.output_dir / "trace.jsonl").open()]
-    assert [line["cell"] for line in lines] == [call.cell for call in session.trace] == cells
+    assert [line["id"] for line in lines] == [0, 1, 2, 3, 0, 4, 5, 6, 7, 8, 4, 9]
+    latest = {line["id"]: line for line in lines}.values()
+    assert [line["cell"] for line in latest] == [call.cell for call in session.trace] == cells
     saved = rp.load(session.output_dir)
     assert [call.result.text for call in saved.trace] == [c.result.text for c in session.trace]
     assert saved.trace[4].result.text.endswith("steps, success: true]")

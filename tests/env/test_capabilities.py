@@ -190,11 +190,13 @@ def test_the_seed_may_choose_the_instruction_and_the_scene(monkeypatch):
     assert files_under(s.output_dir.parent) == files
 
 
-def test_an_episode_without_a_verdict_is_not_solved():
+def test_an_episode_without_a_verdict_is_neither_solved_nor_failed():
     with rp.Session(robot="no_verdict", suite="stub_lift") as s:
         assert s.robo.grasp(xyz=[-0.198, -0.08, 0.11], lift=0.15).data["ok"]
         assert s.sim.step(UP) is False
-    assert rp.load(s.output_dir).result.environment_success is False
+    result = rp.load(s.output_dir).result
+    assert (s.success, result.environment_success, s.branches["main"].success) == (None,) * 3
+    assert result.verdict.startswith("verdict unknown")
 
 
 def test_a_camera_without_depth_shows_but_locates_nothing():

@@ -1,7 +1,7 @@
 import pytest
 
 import rpent_nb as rp
-from tests.helpers import planner, read_json
+from tests.helpers import planner
 
 
 def test_scratch_and_guides(session):
@@ -53,6 +53,6 @@ def test_memory_reaches_the_prompt_and_the_tools(session, tmp_path, encoding):
 
     result = session.run(planner=planner(body), memory_dir=tmp_path)
     assert (tmp_path / "global/copy.md").read_bytes() == "Grasp {{ low }}.\nÉasy.\n".encode()
-    system = read_json(session.output_dir / "transcript.json")["messages"][0]["text"]
+    system = rp.load(session.output_dir).transcript[0].text
     assert system.endswith("\n\nGrasp {{ low }}.\nÉasy.")
     assert len(result.hashes["memory"]) == 64

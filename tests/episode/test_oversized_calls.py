@@ -15,7 +15,7 @@ from tests.helpers import BACKENDS, FINISH, all_bytes, planner, python, run, scr
 
 HUGE = "x" * (MAX_CHARS + 1)
 REFUSAL = "arguments may take 1,000,000 characters as JSON, and be nested 20 deep"
-SMALL = 100_000  # Characters. Far less than any of the calls below.
+SMALL = 200_000  # Characters. Far less than any of the calls below.
 
 
 def nested(depth):

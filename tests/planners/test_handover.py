@@ -61,4 +61,4 @@ def test_a_key_in_a_models_reasoning_is_not_saved(session):
     key = "sk-canary-0123456789"
     with ScriptedServer([Reply(calls=FINISH.calls, thinking=key)], key) as server:
         session.run(**server.options(), no_images=True)
-    assert key not in (session.output_dir / "transcript.json").read_text()
+    assert key not in (session.output_dir / "transcript.jsonl").read_text()

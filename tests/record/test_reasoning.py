@@ -52,4 +52,4 @@ def test_the_terminal_shows_it(capsys):
         access = ["--base-url", server.url, "--api-key", server.api_key, "--model", "openai-chat:m"]
         assert main([*STUB_FLAGS, *access, "--no-images", "--out", "run"]) == 0
     assert "It is far." in "".join(capsys.readouterr())
-    assert "It is far." in Path("run/transcript.json").read_text()
+    assert "It is far." in Path("run/transcript.jsonl").read_text()

@@ -82,16 +82,12 @@ def test_a_kill_at_any_write_of_a_checkout_leaves_a_run_that_opens(session, monk
     session.robo.set_gripper(1, steps=50)
     seen = []
 
-    def checked(write):
-        def wrapper(*arguments):
-            write(*arguments)
-            saved = rp.load(session.output_dir)
-            seen.append(np.array_equal(saved.actions[10:], saved.stepped_actions()))
+    def check():
+        saved = rp.load(session.output_dir)
+        seen.append(np.array_equal(saved.actions[10:], saved.stepped_actions()))
 
-        return wrapper
-
-    for name in ("write_actions", "write_result"):
-        monkeypatch.setattr(RunWriter, name, checked(getattr(RunWriter, name)))
+    add = RunWriter.add
+    monkeypatch.setattr(RunWriter, "add", lambda self, write: (add(self, write), add(self, check)))
     session.checkout("main")
     session.checkout("branch-2")
     assert seen == [True] * 8

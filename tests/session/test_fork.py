@@ -70,7 +70,7 @@ def test_going_on_from_the_end_is_no_intervention(session):
     run.wait(60)
     result = run.fork(planner=Counter(2)).wait(60)
     assert (result.intervened, result.planner.resumed_at, result.steps) == (False, 1, 3)
-    assert list(session.branches) == ["main"]
+    assert list(session.branches) == ["main", "branch-2"]
 
 
 def test_a_second_run_and_its_forks_know_nothing_of_the_first(session):

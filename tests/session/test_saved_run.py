@@ -8,7 +8,7 @@ import pytest
 import rpent_nb as rp
 from rpent_nb.cli import main
 from tests.episode.stub_helpers import move_stub_object
-from tests.helpers import all_bytes, grip, planner, read_json, scripted
+from tests.helpers import all_bytes, planner, read_json
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_a_torn_tail_is_ignored(copy):
 
 
 def test_files_saved_by_an_editor_read_the_same(copy):
-    for name in ("result.json", "trace.jsonl", "transcript.json"):
+    for name in ("result.json", "trace.jsonl", "spec.json"):
         text = (copy / name).read_text().replace("\n", "\r\n\r\n")
         (copy / name).write_bytes(text.encode("utf-8-sig"))
     saved = rp.load(copy)
@@ -60,8 +60,8 @@ def test_what_cannot_be_read_is_named(copy, tmp_path):
     (copy / "trace.jsonl").write_text("")
     with pytest.raises(rp.UsageError, match=r"trace\.jsonl is damaged: call 6"):
         _ = rp.load(copy).trace
-    edit_result(copy, schema_version=2)
-    with pytest.raises(rp.UsageError, match=r"schema_version 2, not 1\. Upgrade"):
+    edit_result(copy, schema_version=3)
+    with pytest.raises(rp.UsageError, match=r"schema_version 3, not 2\. Upgrade"):
         rp.load(copy)
 
 
@@ -90,18 +90,3 @@ def test_the_video_option(session):
     body = planner(lambda toolkit: toolkit.dispatch("set_gripper", gripper=1))
     session.run(planner=body, video=True, image_size=64)
     assert len(frames_of(session.output_dir / "episode.mp4")) == 6
-
-
-def test_a_transcript_that_was_cut_in_its_last_write_opens_without_that_message(session):
-    session.run(planner=scripted(grip(1)))
-    path = session.output_dir / "transcript.json"
-    text = path.read_text()
-    whole = [message["text"] for message in json.loads(text)["messages"]]
-    last = text.rindex(",\n")
-    for cut in (last, last + 1, last + 2, last + 30, len(text) - 5):
-        for rest in ("", "\n]}\n"):
-            path.write_text(text[:cut] + rest)
-            assert [message.text for message in rp.load(path.parent).transcript] == whole[:-1]
-    path.write_text(text.replace('{"id": 1,', "oops"))
-    with pytest.raises(rp.UsageError, match="not valid JSON"):
-        _ = rp.load(path.parent).transcript

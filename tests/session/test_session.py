@@ -1,4 +1,5 @@
 import gc
+import json
 import signal
 import threading
 
@@ -28,7 +29,7 @@ def test_looking_is_no_intervention(session):
 def test_reading_the_result_writes_nothing(session, monkeypatch):
     session.robo.release()
     with monkeypatch.context() as patch:
-        patch.delattr(RunWriter, "write_result")
+        patch.delattr(RunWriter, "add")
         assert session.result.steps > 0
         assert "wrist" in session.images
 
@@ -70,7 +71,8 @@ def test_a_series_of_raw_steps_takes_one_place(session):
     saved = rp.load(session.output_dir)
     assert [call.result.data.get("steps") for call in saved.trace] == [4, None, 1]
     assert saved.actions.tolist() == [[0, 0, 0, 0, 0, 0, -1]] * 10 + [UP] * 5
-    assert len((session.output_dir / "trace.jsonl").read_text().splitlines()) == 3
+    lines = (session.output_dir / "trace.jsonl").read_text().splitlines()
+    assert {json.loads(line)["id"] for line in lines} == {0, 1, 2}
 
 
 @pytest.mark.parametrize("action", [[0] * 6, [np.nan] * 7, "up", None, [[0] * 7]])

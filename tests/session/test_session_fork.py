@@ -53,7 +53,7 @@ PLACES = pytest.mark.parametrize(
 
 
 def check_that_it_went_on_with_5_steps(session, kept, continued):
-    """A branch's end is extended. Any other place begins a new branch, and loses no call."""
+    """The branch `continued` is extended, or else a new one begins. No call is lost."""
     current = session.branches.current.name
     assert current == continued if continued else current not in ("main", "side")
     assert steps_by_branch(session) == {"main": [1, 2, 3], "side": [1, 9], current: [*kept, 5]}
@@ -76,7 +76,7 @@ def test_a_fork_needs_no_earlier_run(session, states, at, branch, kept, continue
     assert snapshot(session) == expected
     run.step()
     run.stop()
-    check_that_it_went_on_with_5_steps(session, kept, continued)
+    check_that_it_went_on_with_5_steps(session, kept, None)
 
 
 @pytest.mark.parametrize(("at", "turns"), [(0, 0), (2, 2), (-1, 3)])
@@ -93,7 +93,7 @@ def test_a_fork_goes_on_with_the_last_runs_planner_and_conversation(session, at,
     assert (planner.messages[1], result.options["max_turns"]) == (["Gently."], 7)
     branches = steps_by_branch(session)
     assert branches[session.branches.current.name] == [1, 2, 3, 4]
-    assert branches["main"] == ([1, 2, 3, 4] if at == -1 else [1, 2, 3])
+    assert branches["main"] == [1, 2, 3]
 
 
 def test_a_fork_stops_the_run_in_progress(session):
@@ -102,7 +102,7 @@ def test_a_fork_stops_the_run_in_progress(session):
     old.next(60)
     new = session.fork(planner=scripted(grip(5)), break_on="finish", max_turns=DEFAULT)
     assert (new.next(60).tool, old.done, session.latest_run) == ("finish", True, new)
-    assert steps_by_branch(session) == {"main": [1, 5]}
+    assert steps_by_branch(session) == {"main": [1], "branch-2": [1, 5]}
     assert new.stop().options["max_turns"] == session.options.max_turns != 7
 
 
@@ -154,4 +154,4 @@ def test_a_robot_that_cannot_go_back_keeps_its_run_and_forks_only_from_the_prese
             session.fork(0)
         assert (run.done, run.pending) == (False, held)
         session.fork(planner=Counter(0)).wait(60)
-        assert (run.done, steps_by_branch(session)) == (True, {"main": [1]})
+        assert (run.done, steps_by_branch(session)) == (True, {"main": [1], "branch-2": [1]})

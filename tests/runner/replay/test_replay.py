@@ -204,7 +204,7 @@ def test_a_bad_folder_is_one_line_before_the_simulator_starts(session, monkeypat
     session.run(planner=scripted(grip(1)))
     problems = {"missing": "no such folder", "example:x": "no example 'x'", ".": "no result.json"}
     problems[str(session.output_dir)] = "has no model's reply"
-    for name, text in (("result.json", "{"), ("transcript.json", "[1"), ("trace.jsonl", "")):
+    for name, text in (("result.json", "{"), ("transcript.jsonl", "[1"), ("trace.jsonl", "")):
         write(shutil.copytree(good, Path(f"bad-{name}")) / name, text)
         problems[f"bad-{name}"] = name
     monkeypatch.setattr("rpent_nb.session.session.open_episode", None)

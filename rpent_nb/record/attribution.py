@@ -1,0 +1,125 @@
+"""Work out each branch's result from the episode's calls and runs, with no other's credit.
+
+A run belongs to a branch if it made any of that branch's calls, or if it ended there.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rpent_nb.record.call_tree import CallTree
+from rpent_nb.record.result import Result
+from rpent_nb.record.run_record import RunRecord, total_cost
+
+SOLVED_AT_START = "The goal holds before the robot has moved, so any run counts as solved."
+
+_ENDING = (
+    "termination_reason",
+    "finish_status",
+    "finish_summary",
+    "planner_error",
+    "error_kind",
+    "provider_fault",
+)
+_SETUP = ("plan_source", "host", "generation", "hashes")
+
+
+def place_run(run: RunRecord, number: int, tree: CallTree, branch: str) -> RunRecord:
+    """Return a run with its `branch`, and the numbers of its first and last call there.
+
+    Args:
+        run: The run.
+        number: Which of the episode's runs it is, from 1.
+        tree: The episode's calls.
+        branch: The branch that it is on, or ended on.
+    """
+    span = tree.run_spans(tree.heads[branch]).get(number)
+    first, last = (span.first, span.last) if span else (None, None)
+    return run.model_copy(update={"branch": branch, "first_call": first, "last_call": last})
+
+
+def run_fields(run: RunRecord) -> dict[str, Any]:
+    """Return the fields of a `Result` that describe this run, by name."""
+    fields = {name: getattr(run, name) for name in (*_ENDING, *_SETUP, "warnings")}
+    known = {name: getattr(run, name) for name in ("options", "versions") if getattr(run, name)}
+    if run.elapsed_s is not None:
+        known["elapsed_s"] = run.elapsed_s
+    return {**fields, **known, "planner": run.stats}
+
+
+def describe(
+    episode: Result, tree: CallTree, branch: str, head: int | None, *, closed: bool
+) -> Result:
+    """Return the episode's result as it is for one branch. Its runs and marks stay the episode's.
+
+    Args:
+        episode: A result with all the runs.
+        tree: The episode's calls.
+        branch: The branch's name.
+        head: The id of its last call, or None if it has none.
+        closed: Whether the episode is over, which is the ending of a branch that has no other.
+    """
+    fields: dict[str, Any] = {
+        name: Result.model_fields[name].default
+        for name in (*_ENDING, *_SETUP, "warnings", "planner", "assisted")
+    }
+    fields["elapsed_s"] = round(tree.duration_s(head), 3)
+    runs = _runs_of(episode.runs, tree, branch, head)
+    if runs:
+        number, run = runs.popitem()
+        fields |= run_fields(run)
+        if not _ended_here(run, number, tree, branch, head):
+            fields |= dict.fromkeys(_ENDING)
+        spans = tree.run_spans(head)
+        movers = (other for n, other in runs.items() if n in spans and spans[n].moved)
+        fields["assisted"] = not all(map(run.has_same_author, movers))
+    if closed and fields["termination_reason"] is None:
+        fields["termination_reason"] = "closed"
+    if episode.solved_at_start:
+        fields["warnings"] = list(dict.fromkeys([SOLVED_AT_START, *fields["warnings"]]))
+    fields["total_cost"] = total_cost(episode.runs)
+    fields["storage"] = episode.storage.model_copy(update={"head": head, "branch": branch})
+    return episode.model_copy(update=fields | _progress(episode, tree, head))
+
+
+def branch_result(episode: Result, tree: CallTree, branch: str, head: int | None) -> Result:
+    """Return what `describe` does, but with only that branch's own runs and marks."""
+    closed = episode.termination_reason == "closed"
+    result = describe(episode, tree, branch, head, closed=closed)
+    runs = list(_runs_of(episode.runs, tree, branch, head).values())
+    return result.model_copy(
+        update={"runs": runs, **dict(episode.storage.branch_marks.get(branch, ()))}
+    )
+
+
+def _runs_of(
+    runs: Sequence[RunRecord], tree: CallTree, branch: str, head: int | None
+) -> dict[int, RunRecord]:
+    """Return the runs that belong to a branch, in order, by their number."""
+    spans = tree.run_spans(head)
+    return {n: run for n, run in enumerate(runs, 1) if n in spans or run.branch == branch}
+
+
+def _ended_here(run: RunRecord, number: int, tree: CallTree, branch: str, head: int | None) -> bool:
+    """Return whether a branch holds all that led to a run's end, and was not rewound out of it."""
+    if run.branch == branch:
+        return True
+    where_it_ended = tree.run_spans(tree.heads.get(run.branch)).get(number)
+    return tree.run_spans(head)[number] == where_it_ended
+
+
+def _progress(episode: Result, tree: CallTree, head: int | None) -> dict[str, Any]:
+    """Return the fields of a `Result` that say how far the robot got by the end of a call."""
+    if head is None:
+        steps, replayable, judged = 0, True, episode.storage.judged_at_start
+        steps_to_success = 0 if episode.solved_at_start else None
+    else:
+        call = tree.calls[head]
+        steps, replayable, judged = call.steps, call.replayable, call.judged
+        steps_to_success = call.steps_to_success
+    solved = steps_to_success is not None
+    return {
+        "environment_success": solved if solved or judged else None,
+        "steps": steps,
+        "steps_to_success": steps_to_success,
+        "replayable": replayable,
+    }

@@ -1,0 +1,176 @@
+"""Read a version 1 run directory as version 2. Nothing here writes to the directory.
+
+Version 1 kept only the latest run in its result. The earlier ones are pieced together from the
+transcript, which has their turns and calls, and from the log, which has their planners and endings.
+"""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from rpent_nb.record import attribution
+from rpent_nb.record.call_tree import CallTree
+from rpent_nb.record.result import Result
+from rpent_nb.record.run_record import Limit, RunRecord, TerminationReason, Usage, total_cost
+from rpent_nb.record.transcript import Message, RequestedCall
+
+# `transcript.json` has one message on each line, between these two.
+_HEAD = '{"schema_version": 1, "messages": [\n'
+_TAIL = "\n]}\n"
+_LOG_ENTRY = re.compile(r"^\S+ (run|end|person): (.*)$", re.MULTILINE)
+_CHECKOUT = re.compile(r"on (.+), after call \d+")
+_WITHOUT_MODEL = ("flash", "policy")
+
+
+def repair_truncated(text: str) -> str:
+    """Return the text of `transcript.json` without a half-written last message, if it has one."""
+    with contextlib.suppress(ValueError, RecursionError):
+        json.loads(text)
+        return text
+    head, *lines = text.rstrip().split("\n")
+    if head == _HEAD.strip():
+        lines = lines[:-1] if lines[-1:] == [_TAIL.strip()] else lines
+        for kept in (lines, lines[:-1]):
+            whole = f"{head}{''.join(kept).removesuffix(',')}{_TAIL}"
+            with contextlib.suppress(ValueError, RecursionError):
+                json.loads(whole)
+                return whole
+    return text
+
+
+def trace_lines(text: str, last_id: int) -> list[dict[str, Any]]:
+    """Parse a version 1 trace up to the call `last_id`.
+
+    Its lines were rewritten in place, so a kill could tear one. Such a line is left out, and the
+    caller finds whether a branch needs it.
+    """
+    lines: dict[int, dict[str, Any]] = {}
+    for line in text.split("\n"):
+        with contextlib.suppress(ValueError, RecursionError, KeyError, TypeError):
+            content = json.loads(line)
+            if content["id"] <= last_id and (
+                content["parent"] is None or content["parent"] in lines
+            ):
+                lines.setdefault(content["id"], content)
+    return list(lines.values())
+
+
+def assign_runs(lines: Iterable[dict[str, Any]], messages: Sequence[Message]) -> None:
+    """Give each planner's call its `run`, which is that of the message with its result."""
+    run_by_call: dict[int | None, int] = {m.call: m.run for m in messages if m.call is not None}
+    latest = messages[-1].run if messages else 1  # A kill may have come before that message.
+    for line in lines:
+        if line.get("author") == "planner":
+            line["run"] = run_by_call.get(line["id"]) or run_by_call.get(line.get("cell")) or latest
+
+
+def list_calls(messages: Iterable[Message]) -> None:
+    """Give each reply its `calls`, which are those whose results follow it."""
+    reply = None
+    for message in messages:
+        if message.role == "assistant":
+            reply, message.calls = message, []
+        elif message.role == "system":
+            reply = None
+        elif message.role == "tool" and reply and reply.calls is not None:
+            arguments = message.unparsed_arguments or message.arguments or {}
+            reply.calls.append(RequestedCall.of(message.tool or "", arguments, message.call_id))
+
+
+def with_runs(result: Result, tree: CallTree, messages: Sequence[Message], log: str) -> Result:
+    """Return a version 1 result with the fields of version 2. Its stored fields do not change.
+
+    Args:
+        result: The stored result.
+        tree: Its calls, after `assign_runs`.
+        messages: Its transcript. It is empty if that is damaged, and costs are then unknown.
+        log: The text of `run.log`.
+    """
+    result = result.model_copy(update={"solved_at_start": result.steps_to_success == 0})
+    if result.planner is None:
+        return result
+    logged = _logged_runs(log)
+    count = messages[-1].run if messages else max(len(logged), 1)
+    if len(logged) < count:
+        logged = [_LoggedRun("unknown") for _ in range(count)]
+    runs = []
+    for number, entry in enumerate(logged[:count], 1):
+        own = [message for message in messages if message.run == number]
+        run = _latest_run(result) if number == count else _earlier_run(entry, own, tree)
+        runs.append(attribution.place_run(run, number, tree, _branch_of(number, entry, tree)))
+    result = result.model_copy(update={"runs": runs, "total_cost": total_cost(runs)})
+    assisted = attribution.describe(result, tree, tree.name, tree.head, closed=False).assisted
+    return result.model_copy(update={"assisted": assisted})
+
+
+@dataclass
+class _LoggedRun:
+    """What `run.log` says of a run. `ending` is empty if the run was killed."""
+
+    planner: str
+    model: str | None = None
+    branch: str | None = None
+    ending: str = ""
+
+
+def _logged_runs(log: str) -> list[_LoggedRun]:
+    runs: list[_LoggedRun] = []
+    branch = "main"
+    for kind, text in _LOG_ENTRY.findall(log):
+        if kind == "run":
+            planner, _, model = text.strip().partition(" ")
+            runs.append(_LoggedRun(planner, model or None, branch))
+        elif kind == "end" and runs:
+            runs[-1].branch, runs[-1].ending = branch, text.strip()
+        elif checkout := _CHECKOUT.fullmatch(text):
+            branch = checkout[1]
+    return runs
+
+
+def _branch_of(number: int, entry: _LoggedRun, tree: CallTree) -> str:
+    """Return the branch that a run ended on. The log does not follow a renamed one."""
+    if entry.branch in tree.heads:
+        return entry.branch
+    last_ids = {
+        name: span.last_id
+        for name, head in tree.heads.items()
+        if (span := tree.run_spans(head).get(number))
+    }
+    return max(last_ids, key=last_ids.__getitem__, default=tree.name)
+
+
+def _latest_run(result: Result) -> RunRecord:
+    assert result.planner
+    stats = dict(result.planner)
+    fields = {name: value for name, value in result if name in RunRecord.model_fields} | stats
+    if not stats["turns"] and stats["cost"] is None:
+        fields["cost"] = 0
+    return RunRecord.model_validate(fields | {"planner": stats["name"]})
+
+
+def _earlier_run(entry: _LoggedRun, messages: Sequence[Message], tree: CallTree) -> RunRecord:
+    replies = [message for message in messages if message.role == "assistant"]
+    results = [message for message in messages if message.role == "tool"]
+    usage = sum((reply.usage or Usage() for reply in replies), Usage(cost=0))
+    if not replies and entry.planner not in _WITHOUT_MODEL and (results or not messages):
+        usage = Usage(cost=None)
+    reason, _, error = entry.ending.partition(" ")
+    known_reasons = (*get_args(TerminationReason), *get_args(Limit))
+    finish = tree.calls.get(results[-1].last_call or 0) if results and reason == "finish" else None
+    claim = finish.result.data if finish else {}
+    return RunRecord.model_validate(
+        {
+            "planner": entry.planner,
+            "model": entry.model,
+            "turns": len(replies or results),
+            "tokens": usage.tokens,
+            "cost": usage.cost,
+            "termination_reason": reason if reason in known_reasons else "stopped",
+            "planner_error": error or None,
+            "finish_status": "stuck" if reason in get_args(Limit) else claim.get("status"),
+            "finish_summary": claim.get("summary"),
+        }
+    )
