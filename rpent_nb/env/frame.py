@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 from rpent_nb._util.arrays import Floats, Image
 from rpent_nb.config.options import check_size
 from rpent_nb.env.camera import Orbit, PinholeCamera
 from rpent_nb.env.image_labels import draw_labels
-from rpent_nb.env.image_sources import ImageSource, RedrawnImages, SceneHandle
+from rpent_nb.env.image_sources import ImageSource, RedrawnImages, SceneHandle, StoredImages
 from rpent_nb.env.interface import Quality
 from rpent_nb.errors import UsageError, unknown_name_message
 from rpent_nb.tools.result import ImageLabel
@@ -20,6 +20,9 @@ class CameraImages(Mapping[str, Image]):
 
     Each method takes a camera's name or an `Orbit`, and a `size`: the image's longer side in
     pixels, by default that of this mapping's images.
+
+    A pickle of it holds the state and not the pixels, so the first image in another process loads
+    the scene there. For a robot that can't redraw, it holds the captured images.
 
     Attributes:
         source: Where the images come from.
@@ -70,6 +73,18 @@ class CameraImages(Mapping[str, Image]):
         if not isinstance(camera, Orbit) and camera not in self.cameras:
             raise UsageError(unknown_name_message("camera", camera, self.cameras))
         return camera, self.size if size is None else check_size(size)
+
+    # It never changes, so it serves as its own copy.
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, _memo: object) -> Self:
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        if isinstance(self.source, StoredImages):
+            return {**vars(self), "source": self.source.detached(self.cameras)}
+        return vars(self)
 
     def __getitem__(self, camera: str) -> Image:
         if camera not in self:

@@ -1,8 +1,9 @@
 """Where the images of one recorded state come from: drawn again, or stored when it was captured."""
 
 import contextlib
+import functools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self, TypeVar
 
@@ -16,8 +17,8 @@ from rpent_nb.env.interface import Edits, Quality
 from rpent_nb.env.render_thread import RenderThread
 from rpent_nb.env.robot import Robot, Task
 from rpent_nb.env.scene_pool import scene_pool
-from rpent_nb.env.sim_thread import require_capability
-from rpent_nb.errors import UsageError
+from rpent_nb.env.sim_thread import find_loaded, require_capability
+from rpent_nb.errors import RPentError, UsageError
 
 T = TypeVar("T")
 
@@ -67,6 +68,13 @@ class SceneHandle:
             raise SessionClosedError
         return scene_pool.use(self.robot, self.task, job)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"robot": self.robot, "task": self.task}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # An unpickled handle uses the scene if this process has it, and otherwise loads it later.
+        vars(self).update(vars(SceneHandle(**state).on(find_loaded(**state))))
+
 
 @dataclass(frozen=True, eq=False)
 class RedrawnImages:
@@ -115,10 +123,26 @@ class StoredImages:
     def calibration(self, camera: str | Orbit, size: int) -> PinholeCamera:
         return self._captured(camera).camera.resized(size)
 
+    def detached(self, cameras: Iterable[str]) -> "StoredImages":
+        """Return a source that holds these cameras' captures, and so needs no run directory."""
+        captures: dict[str, RgbdImage | RPentError] = {}
+        for camera in cameras:
+            try:
+                captures[camera] = self.load(camera)
+            except RPentError as error:  # It is raised when somebody looks, as it would be here.
+                captures[camera] = error
+        return StoredImages(functools.partial(_held_capture, captures))
+
     def _captured(self, camera: str | Orbit) -> RgbdImage:
         if isinstance(camera, Orbit):
             require_capability((), "redrawable", "use the free camera")
         return self.load(str(camera))
+
+
+def _held_capture(captures: Mapping[str, RgbdImage | RPentError], camera: str) -> RgbdImage:
+    if isinstance(capture := captures[camera], RPentError):
+        raise capture
+    return capture
 
 
 def _resize_depth(depth: Floats, shape: tuple[int, int]) -> Floats:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import copy
 import functools
 import inspect
 import io
@@ -61,6 +62,17 @@ class Pictures(Mapping[str, NDArray[Any]]):
         if camera not in self._cache:
             self._cache[camera] = self._fetch(camera, depth=False)
         return self._cache[camera]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Pictures:
+        copied = Pictures(self._worker, self._call, self._cameras)
+        copied._cache = copy.deepcopy(self._cache, memo)
+        return copied
+
+    def __copy__(self) -> Pictures:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
     def __contains__(self, camera: object) -> bool:
         return camera in self._cameras

@@ -2,8 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+from rpent_nb._util.live import LiveObject
 from rpent_nb.errors import ToolError, unknown_name_message
 from rpent_nb.tools.result import ToolResult
 
@@ -36,8 +37,10 @@ def _bind(tool: Method, call: Callable[..., ToolResult]) -> Callable[..., ToolRe
     return method
 
 
-class Robo:
+class Robo(LiveObject):
     """One method for each tool: `robo.move_to([0, 0, 0.3])`. Each returns a `ToolResult`."""
+
+    _send_instead = "Send the results of its calls, or take `robo` as a tool's parameter."
 
     def __init__(self, tools: Iterable[Method], call: Callable[..., ToolResult]) -> None:
         """Give the object a method for each tool. Users get one from `Session.robo`.
@@ -54,6 +57,13 @@ class Robo:
 
     def __getattr__(self, name: str) -> Callable[..., ToolResult]:
         raise NoSuchTool(unknown_name_message("tool", name, vars(self)))
+
+    # An object that holds `robo`, such as a policy, can be copied. The copy drives the same robot.
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, _memo: object) -> Self:
+        return self
 
     def __repr__(self) -> str:
         return f"<robo: {', '.join(vars(self))}>"
