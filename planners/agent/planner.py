@@ -20,7 +20,7 @@ class AgentPlanner(Planner):
 
     Attributes:
         conversation: That module's full name. It must define the coroutines `converse(access,
-            prompts, toolkit)` and `ping(access, options)`.
+            prompts, toolkit)` and `ping(access, options)`, unless their callers are overridden.
     """
 
     conversation: ClassVar[str]

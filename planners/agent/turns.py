@@ -26,6 +26,10 @@ Arguments = Mapping[str, Any]
 _LATE_USAGE_S = 1.5
 
 
+class RestartAgent(Exception):  # noqa: N818 - it is a signal, not a fault
+    """The agent must be started again from the transcript, before it sends another request."""
+
+
 @dataclass(eq=False)
 class _OpenCall:
     """A call to one of our tools that the agent has no answer to yet.
@@ -87,6 +91,9 @@ class Turns:
         prefix: A hash of the prompt, tools and image size, if the model binds its reasoning to
             them.
         model: The model that the latest reply names.
+        total: The run's tokens and cost so far.
+        needs_restart: Set this to have `supervise` raise `RestartAgent` once a reply's calls have
+            all run. The agent never gets the last result, so it sends no further request.
     """
 
     def __init__(
@@ -108,7 +115,8 @@ class Turns:
         self._call_error: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._closed = asyncio.Event()
         self._lock = asyncio.Lock()
-        self._total = Usage(cost=0)
+        self.total = Usage(cost=0)
+        self.needs_restart = False
         self._nudges = Nudges(toolkit, NUDGES)
         self._nudge = NUDGE
         self._reply = _Reply()
@@ -202,8 +210,8 @@ class Turns:
 
     def add_usage(self, usage: Usage) -> None:
         """Add tokens that were spent outside a turn, for example to summarise the conversation."""
-        self._total += usage
-        self._toolkit.report_total(self._total)
+        self.total += usage
+        self._toolkit.report_total(self.total)
 
     def end_reply(
         self, usage: Usage | None, *, cut_off: bool = False, ending: ProviderFailure | None = None
@@ -284,6 +292,8 @@ class Turns:
                 raise RunEnded("The run has ended.")
             result = None if call.is_cut else await self._run_up_to(call, name, arguments)
             self._open.remove(call)
+            if self.needs_restart and not self._open and not self._reply.is_counted:
+                raise RestartAgent
             if not self._open:
                 if not self._reply.is_counted:  # Otherwise the reply is still streaming in.
                     self._toolkit.begin_request()
@@ -343,7 +353,7 @@ class Turns:
         """Report the current reply as a turn."""
         reply = self._reply
         reply.is_counted = True
-        self._total += usage or Usage(cost=0)
+        self.total += usage or Usage(cost=0)
         self._toolkit.report_turn(
             "\n\n".join(reply.texts),
             usage,

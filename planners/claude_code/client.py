@@ -25,6 +25,7 @@ from rpent_nb.planners.common.faults import ProviderFailure, classify, network_f
 from rpent_nb.planners.common.model_rules import Sampling, claude_profile, limit_claude_effort
 
 _BINARY = Path(claude_agent_sdk.__file__).with_name("_bundled") / "claude"
+_SMALLEST_BUDGET_USD = 1e-4  # Claude Code refuses a budget of zero.
 _ERROR_PREFIX = re.compile(r"API Error: (\d{3} |Request rejected \(\d{3}\) \W )?")
 
 # Silence the SDK's log, since it also raises what it logs. Output from our thread would appear in
@@ -40,6 +41,7 @@ async def connect(
     tools: Server[Any] | None,
     past: SessionFile | None = None,
     workspace: Path | None = None,
+    spent_usd: float = 0,
     **variables: str,
 ) -> AsyncIterator[ClaudeSDKClient]:
     """Start Claude Code, yield a client that is connected to it, and stop it on exit.
@@ -51,6 +53,7 @@ async def connect(
         tools: The in-process MCP server with our tools, or None for no tools.
         past: A session to resume, for a fork.
         workspace: The only folder whose files it may read. With None, it can read no files.
+        spent_usd: What earlier processes of this run have used of its budget.
         **variables: Extra environment variables for the process.
 
     Raises:
@@ -63,6 +66,8 @@ async def connect(
         settings.cli_path = child.launcher
         settings.stderr = stderr.append
         settings.env |= variables
+        if spent_usd and settings.max_budget_usd:
+            settings.max_budget_usd = max(settings.max_budget_usd - spent_usd, _SMALLEST_BUDGET_USD)
         if workspace:
             file_tools.enable(settings, workspace, child.folder)
         if past:

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import json
 from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from claude_agent_sdk import (
@@ -25,7 +26,7 @@ from rpent_nb.config.model_endpoint import ModelEndpoint
 from rpent_nb.config.options import Options
 from rpent_nb.errors import PlannerError, RunEnded
 from rpent_nb.planners.agent.child import await_despite_cancel
-from rpent_nb.planners.agent.turns import Turns
+from rpent_nb.planners.agent.turns import RestartAgent, Turns
 from rpent_nb.planners.claude_code import file_tools
 from rpent_nb.planners.claude_code.client import connect, failure, fit_effort
 from rpent_nb.planners.claude_code.session_file import SessionFile, session_file
@@ -39,7 +40,9 @@ from rpent_nb.planners.common.model_rules import binds_reasoning
 from rpent_nb.planners.common.responses_api import text_of
 from rpent_nb.planners.common.retries import Retries
 from rpent_nb.planners.common.usage import read_tokens, read_usage
+from rpent_nb.record.reader import RunReader
 from rpent_nb.record.result import Tokens, Usage
+from rpent_nb.record.transcript import conversation_up_to
 from rpent_nb.runner.planner_toolkit import PlannerToolkit
 from rpent_nb.runner.prompts import PromptBundle
 from rpent_nb.tools.argument_limit import cut_name, within_limit
@@ -72,14 +75,22 @@ async def _message(contents: list[Content]) -> AsyncIterator[dict[str, Any]]:
 
 
 class _ClaudeCodeConversation:
-    """One run's exchange with Claude Code, whose messages it passes on to `Turns`."""
+    """The exchange with one Claude Code process, whose messages it passes on to `Turns`.
 
-    def __init__(self, access: ModelEndpoint, toolkit: PlannerToolkit) -> None:
+    Args:
+        access: The model, URL and key.
+        toolkit: The run's toolkit.
+        spent: What earlier processes of this run have used.
+    """
+
+    def __init__(self, access: ModelEndpoint, toolkit: PlannerToolkit, spent: Usage) -> None:
+        self._spent = spent
         self._access = access
         self._toolkit = toolkit
         self._retries = Retries(toolkit, access.url or "Anthropic")
         self._turns = Turns(toolkit, self._retries, "claudecode/toolUseId", _PATIENCE_S, self._say)
         self._turns.source = f"claude_code {access.model}"
+        self._turns.total = spent
         self._tools_by_mcp_name = {
             f"{mcp_server.NAMESPACE}__{name}": name for name in toolkit.tools
         }
@@ -91,6 +102,11 @@ class _ClaudeCodeConversation:
         self._error: str | None = None
         self._usage: dict[str, Any] = {}
         self._stop: dict[str, Any] = {}
+
+    @property
+    def total(self) -> Usage:
+        """The run's tokens and cost so far."""
+        return self._turns.total
 
     async def run(self, prompts: PromptBundle) -> None:
         """Start Claude Code, and follow it until the run ends."""
@@ -112,7 +128,9 @@ class _ClaudeCodeConversation:
                 "pixels won't be those that the tools take. Give a smaller --image-size."
             )
         options = await self._fitted_options()
-        connection = connect(self._access, options, prompts.system, server, past, workspace)
+        connection = connect(
+            self._access, options, prompts.system, server, past, workspace, self._spent.cost or 0
+        )
         async with connection as self._client:
             try:
                 await self._turns.supervise(self._follow(opening))
@@ -191,8 +209,7 @@ class _ClaudeCodeConversation:
             return
         for block in message.content:
             if isinstance(block, ToolUseBlock):
-                arguments = dict(within_limit(block.input))
-                block = dataclasses.replace(block, name=cut_name(block.name), input=arguments)
+                block = self._within_limit(block)
                 self._turns.add_request(block.id, block.name, block.input)
             if kind := _BLOCK_TYPES.get(type(block)):
                 native = {"type": kind, **dataclasses.asdict(block)}
@@ -205,6 +222,12 @@ class _ClaudeCodeConversation:
                 self._turns.add_builtin_call(block.id, block.name, json.dumps(block.input))
             elif isinstance(block, ToolUseBlock):
                 self._turns.add_call(block.id, self._tools_by_mcp_name.get(block.name))
+
+    def _within_limit(self, call: ToolUseBlock) -> ToolUseBlock:
+        """Return a call cut to the limit. Claude Code would send an oversized one back whole."""
+        arguments = within_limit(call.input)
+        self._turns.needs_restart |= arguments is not call.input
+        return dataclasses.replace(call, name=cut_name(call.name), input=dict(arguments))
 
     def _on_user(self, message: UserMessage) -> None:
         if isinstance(message.content, str):
@@ -235,7 +258,7 @@ class _ClaudeCodeConversation:
     async def _on_result(self, result: ResultMessage) -> list[str]:
         """Handle Claude Code going idle, and return the messages that make it continue."""
         self._busy = False
-        self._toolkit.report_total(_total_usage(result))
+        self._report_total(result)
         if result.subtype == "error_max_budget_usd":
             self._toolkit.report_limit("budget")
             raise RunEnded("budget")
@@ -246,6 +269,10 @@ class _ClaudeCodeConversation:
         self._toolkit.report_prompt(_GO_ON)
         return [_GO_ON]
 
+    def _report_total(self, result: ResultMessage) -> None:
+        self._turns.total = self._spent + _total_usage(result)
+        self._toolkit.report_total(self._turns.total)
+
     async def _report_final_usage(self) -> None:
         """Report Claude Code's own usage total, which includes compactions and newer prices."""
 
@@ -253,7 +280,7 @@ class _ClaudeCodeConversation:
             await self._client.interrupt()
             async for message in self._client.receive_response():
                 if isinstance(message, ResultMessage):
-                    self._toolkit.report_total(_total_usage(message))
+                    self._report_total(message)
 
         if self._busy:
             # The SDK raises bare `Exception`s. After one, the sum of the turns stays the total.
@@ -261,14 +288,28 @@ class _ClaudeCodeConversation:
                 await asyncio.wait_for(ask(), _TOTAL_USAGE_TIMEOUT_S)
 
 
-async def converse(access: ModelEndpoint, prompts: PromptBundle, toolkit: PlannerToolkit) -> None:
+async def converse(
+    access: ModelEndpoint, prompts: PromptBundle, toolkit: PlannerToolkit, output_dir: Path
+) -> None:
     """Run Claude Code on the task until the run ends.
+
+    After an oversized call it is started again from the transcript, which has that call cut.
 
     Raises:
         RunEnded: When the model finishes, or the run reaches a limit or is stopped.
         PlannerError: If Claude Code or its provider fails.
     """
-    await _ClaudeCodeConversation(access, toolkit).run(prompts)
+    spent = Usage(cost=0)
+    while True:
+        conversation = _ClaudeCodeConversation(access, toolkit, spent)
+        try:
+            return await conversation.run(prompts)
+        except RestartAgent:
+            toolkit.log("restarting Claude Code, so that it does not send an oversized call back")
+        spent = conversation.total
+        messages = RunReader(output_dir).transcript
+        history = conversation_up_to(messages, len(messages) - 1)
+        prompts = dataclasses.replace(prompts, history=history)
 
 
 async def ping(access: ModelEndpoint, options: Options) -> str:

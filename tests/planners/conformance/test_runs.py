@@ -124,6 +124,16 @@ def test_a_user_defined_tool_is_called(session, run):
     assert (session.trace[0].tool, result.steps, result.privileged) == ("pinch", 3, False)
 
 
+@on_the_sdks
+def test_an_oversized_call_is_refused_and_not_sent_back(session, run):
+    write = ToolCall("write_text_file", {"path": "scratch/a", "content": "x" * 1_000_000})
+    result, requests = run([LOOK, Reply(calls=[write, *LOOK.calls]), FINISH])
+    assert (result.termination_reason, len(requests), result.planner.turns) == ("finish", 3, 3)
+    assert (result.planner.tokens.input, len(requests[-1].tool_results)) == (3000, 3)
+    assert "arguments may take 1,000,000 characters" in requests[-1].tool_results[1]
+    assert len(json.dumps(requests[-1].body)) + len(all_bytes(session.output_dir)) < 200_000
+
+
 def test_max_turns_is_stuck_and_asks_for_no_reply_too_many(session, run):
     result, requests = run(lambda _: Reply(calls=LOOK.calls * 2), max_turns=3)
     assert (*ending(result), result.planner_error) == ("max_turns", "stuck", None)
