@@ -2,16 +2,17 @@
 
 LIBERO's own parser reports no line numbers, skips what it does not know, and runs `eval` on angles.
 So it is never given a user's text, only the output of `write`.
+A slip that LIBERO passes over is read as LIBERO reads it, and noted in `Problem.slips`.
 """
 
-import math
-import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rpent_nb._util.sanitize import printable
 from rpent_nb.errors import short_repr, unknown_name_message
-from rpent_nb.robots.libero.sexpr import Group, Word, error_at, read
+from rpent_nb.robots.libero.bddl_regions import Region, parse_regions
+from rpent_nb.robots.libero.bddl_slips import Slips
+from rpent_nb.robots.libero.sexpr import Group, Word, checked_name, error_at, read
 
 MAX_OBJECTS = 40
 WORKSPACES = {
@@ -33,30 +34,16 @@ _OPTIONAL_SECTIONS = (
     ":objects",
     ":obj_of_interest",
 )
-# How many numbers are in one row of each region attribute.
-_ROW_LENGTHS = {":ranges": 4, ":yaw_rotation": 2, ":rgba": 4}
-_NAME = re.compile(r"[a-z][a-z0-9_]{0,99}")
-_PI = re.compile(r"(?P<sign>-?)((?P<times>[\d.]+)\*)?(np\.)?pi(/(?P<over>[\d.]+))?")
-_MAX_NUMBER = 100  # No number in a task may be larger in magnitude.
+_SECTIONS = (*_REQUIRED_SECTIONS, *_OPTIONAL_SECTIONS)
+_SINGLE_SECTIONS = ("problem", ":language", ":init")  # LIBERO merges the others, if repeated.
+_MAX_ITEMS = 500  # In a section. Each slip costs a search for a similar name.
+
+JOINT_PREDICATES = ("open", "close", "turnon", "turnoff")
+INIT_PREDICATES = {"on": 2, "in": 2, **dict.fromkeys(JOINT_PREDICATES, 1)}
+"""The predicates that count in `:init`, each with its number of arguments."""
 
 Clause = list[Word]
 """A predicate and its arguments, such as `["on", "bowl_1", "plate_1"]`."""
-
-
-@dataclass(frozen=True)
-class Region:
-    """A rectangle on the table, or a site of an object. Clauses call it `<target>_<name>`.
-
-    Attributes:
-        name: The region's own name.
-        target: The table or object that it belongs to.
-        numbers: The rows of numbers of its `:ranges` (metres), `:yaw_rotation` (radians) and
-            `:rgba`.
-    """
-
-    name: Word
-    target: Word
-    numbers: dict[str, list[list[float]]]
 
 
 @dataclass(frozen=True)
@@ -67,19 +54,23 @@ class Problem:
         name: The BDDL problem, a key of `WORKSPACES`.
         instruction: What the robot is asked to do.
         regions: The regions, by the names that clauses use.
+        surfaces: `workspace`, and any other names that the file declares for the table or floor.
         fixtures: The kind of each fixed object, by name. The table is not among them.
         objects: The kind of each movable object, by name.
         init: The clauses that describe the initial state.
         goal: The clauses that must all hold for the task to be solved.
+        slips: The mistakes found so far that LIBERO passes over.
     """
 
     name: str
     instruction: str
     regions: dict[str, Region]
+    surfaces: list[str]
     fixtures: dict[Word, Word]
     objects: dict[Word, Word]
     init: list[Clause]
     goal: list[Clause]
+    slips: Slips = field(compare=False, repr=False)
 
     @property
     def workspace(self) -> str:
@@ -93,32 +84,9 @@ def parse(text: str) -> Problem:
     Raises:
         UsageError: If the text is malformed. The message names the line.
     """
-    sections = _sections(read(text))
-    name = sections["problem"].words()[-1]
-    if name not in WORKSPACES:
-        raise error_at(name, unknown_name_message("problem", name, WORKSPACES))
-    if not (instruction := printable(" ".join(sections[":language"].words(1)))):
-        raise error_at(sections[":language"], "The instruction is missing.")
-    table, kind = WORKSPACES[name]
-    empty = Group(1)
-    fixtures = _declarations(sections.get(":fixtures", empty))
-    objects = _declarations(sections.get(":objects", empty))
-    for declared in [*fixtures, *objects]:
-        is_table = declared == table and fixtures.get(declared) == kind
-        if not is_table and (table in declared or fixtures.get(declared) == kind):
-            raise error_at(declared, f"{declared} is too like the fixture `{table} - {kind}`.")
-    for declared in objects:
-        if declared in fixtures:
-            raise error_at(declared, f"{declared} is both a fixture and an object.")
-    fixtures = {declared: its_kind for declared, its_kind in fixtures.items() if declared != table}
-    if (count := len(fixtures) + len(objects)) > MAX_OBJECTS:
-        raise error_at(name, f"The task has {count} objects; the limit is {MAX_OBJECTS}.")
-    regions: dict[str, Region] = {}
-    for region in map(_region, sections.get(":regions", empty).groups(1)):
-        if regions.setdefault(f"{region.target}_{region.name}", region) != region:
-            raise error_at(region.name, f"{region.target} has two regions named {region.name}.")
-    init = [_clause(group) for group in sections[":init"].groups(1)]
-    return Problem(name, instruction, regions, fixtures, objects, init, _goal(sections[":goal"]))
+    root, slips = read(text), Slips()
+    with slips.added_to_errors():
+        return _problem(_sections(root, slips), slips)
 
 
 def write(problem: Problem) -> str:
@@ -131,11 +99,11 @@ def write(problem: Problem) -> str:
         )
         for region in problem.regions.values()
     )
-    table, kind = WORKSPACES[problem.name]
+    surfaces = (*problem.surfaces, "-", WORKSPACES[problem.name][1])
     return _format_list(
         f"define (problem {problem.name}) (:domain robosuite) (:language task)",
         _format_list(":regions", *regions),
-        _format_list(":fixtures", table, "-", kind, *_format_declarations(problem.fixtures)),
+        _format_list(":fixtures", *surfaces, *_format_declarations(problem.fixtures)),
         _format_list(":objects", *_format_declarations(problem.objects)),
         _format_list(":init", *(_format_list(*clause) for clause in problem.init)),
         _format_list(
@@ -144,120 +112,189 @@ def write(problem: Problem) -> str:
     )
 
 
-def _sections(root: Group) -> dict[str, Group]:
+def _sections(root: Group, slips: Slips) -> dict[str, list[Group]]:
+    """Return the sections of each name, in the order in which LIBERO reads them: last first."""
     if root.head != "define":
         raise error_at(root, f"The file must begin with (define, not {short_repr(root.head)}.")
-    sections: dict[str, Group] = {}
-    for group in root.groups(1):
-        if group.head not in (*_REQUIRED_SECTIONS, *_OPTIONAL_SECTIONS):
-            raise error_at(
-                group,
-                unknown_name_message(
-                    "section", group.head, (*_REQUIRED_SECTIONS, *_OPTIONAL_SECTIONS)
-                ),
-            )
-        if sections.setdefault(group.head, group) is not group:
-            raise error_at(group, f"This is the second ({group.head}.")
+    sections: dict[str, list[Group]] = {name: [] for name in _SECTIONS}
+    for group in _without_words(root, slips):
+        if group.head in (":init", ":fixtures", ":objects") and len(group) > _MAX_ITEMS:
+            raise error_at(group, f"({group.head} is too long; the limit is {_MAX_ITEMS} items.")
+        if group.head == ":scene_properties" and len(group) > 1:
+            raise error_at(group, "LIBERO fails on (:scene_properties. Leave it out.")
+        if group.head not in sections:
+            problem = unknown_name_message("section", group.head, _SECTIONS)
+            slips.add(group, f"{problem} It is skipped.")
+        elif sections[group.head] and group.head in _SINGLE_SECTIONS:
+            slips.add(group, f"This is the second ({group.head}. It is skipped.")
+        else:
+            if sections[group.head]:
+                slips.add(group, f"This is the second ({group.head}. Both are used.")
+            sections[group.head].insert(0, group)
     for name in _REQUIRED_SECTIONS:
-        if name not in sections:
+        if not sections[name]:
             raise error_at(root, f"The task has no ({name} ...).")
     return sections
 
 
-def _checked_name(word: Word) -> Word:
-    if not _NAME.fullmatch(word):
-        raise error_at(
-            word, f"{short_repr(word)} can't be a name. Use a-z, 0-9 and _, a letter first."
-        )
-    return word
+def _without_words(section: Group, slips: Slips) -> list[Group]:
+    """Return the lists in a section, and note the first loose word of each line as a slip."""
+    loose = {item.line: item for item in reversed(section[1:]) if isinstance(item, Word)}
+    for word in loose.values():
+        slips.add(word, f"{short_repr(word)} is skipped. Is a ( missing? A comment begins with ;")
+    return [item for item in section[1:] if isinstance(item, Group)]
 
 
-def _declarations(section: Group) -> dict[Word, Word]:
-    """Parse a section of `name name - kind` declarations into each name's kind."""
+def _problem(sections: dict[str, list[Group]], slips: Slips) -> Problem:
+    name = sections["problem"][0].words()[-1]
+    if name not in WORKSPACES:
+        raise error_at(name, unknown_name_message("problem", name, WORKSPACES))
+    (language,), (init,) = sections[":language"], sections[":init"]
+    if not (instruction := printable(" ".join(language.words(1)))):
+        raise error_at(language, "The instruction is missing.")
+    regions = parse_regions(sections[":regions"], slips)
+    clauses = [_init_clause(group, slips) for group in _without_words(init, slips)]
+    goal = [clause for section in sections[":goal"] for clause in _goal(section, slips)]
+
+    used: set[str] = {word for clause in (*clauses, *goal) for word in clause[1:]}
+    used |= {regions[word].target for word in used & regions.keys()}
+    fixtures = _declarations(sections[":fixtures"], used, slips)
+    objects = _declarations(sections[":objects"], used, slips)
+    for declared in objects:
+        if declared in fixtures:
+            raise error_at(declared, f"{declared} is both a fixture and an object.")
+    surfaces = _surfaces(name, fixtures, objects, slips)
+    fixtures = {declared: kind for declared, kind in fixtures.items() if declared not in surfaces}
+    if (count := len(fixtures) + len(objects)) > MAX_OBJECTS:
+        raise error_at(name, f"The task has {count} objects; the limit is {MAX_OBJECTS}.")
+
+    known = {*surfaces, *fixtures, *objects, *regions}
+    for section in sections[":obj_of_interest"]:
+        for item in section[1:]:
+            if isinstance(item, Word) and item not in known:
+                slips.add(item, f"The object of interest {short_repr(item)} is not declared.")
+    kept = [c for c in clauses if c and not _is_skipped(c, regions, fixtures, objects, slips)]
+    return Problem(name, instruction, regions, surfaces, fixtures, objects, kept, goal, slips)
+
+
+def _declarations(sections: list[Group], used: set[str], slips: Slips) -> dict[Word, Word]:
+    """Parse sections of `name name - kind` declarations into each name's kind.
+
+    LIBERO keeps only a kind's last declaration, and fails if a clause has a name from an earlier
+    one. Such a name is kept here if it is in `used`.
+    """
+    names_by_kind: dict[Word, list[Word]] = {}
+    for section in sections:
+        for names, kind in _split_declarations(section, slips):
+            earlier = [name for name in names_by_kind.get(kind, []) if name not in names]
+            for name in set(earlier) - used:
+                slips.add(
+                    name, f"{name} is left out: no clause has it, and `- {kind}` is repeated."
+                )
+            for name in set(names).intersection(names_by_kind.get(kind, [])):
+                slips.add(names[names.index(name)], f"{name} is declared twice.")
+            names_by_kind[kind] = [*(name for name in earlier if name in used), *names]
     kinds: dict[Word, Word] = {}
-    untyped: list[Word] = []
-    words = iter(section.words(1))
-    for word in words:
-        if word != "-":
-            if word in kinds or word in untyped:
-                raise error_at(word, f"{word} is declared twice.")
-            untyped.append(_checked_name(word))
-        elif not untyped or (kind := next(words, None)) is None:
-            raise error_at(word, "A - must stand between names and their kind.")
-        else:
-            kinds |= dict.fromkeys(untyped, _checked_name(kind))
-            untyped = []
-    if untyped:
-        raise error_at(untyped[0], f"{untyped[0]} has no kind. Write `{untyped[0]} - KIND`.")
+    for kind, names in names_by_kind.items():
+        for name in names:
+            if name in kinds:
+                slips.add(name, f"{name} is declared twice. Its kind is taken to be {kind}.")
+            kinds[name] = kind
     return kinds
 
 
-def _region(group: Group) -> Region:
-    name = _checked_name(group.head)
-    target = None
-    numbers = {}
-    for part in group.groups(1):
-        if part.head == ":target" and len(part) == 2:
-            target = _checked_name(part.words()[1])
-        elif part.head in _ROW_LENGTHS and len(part) == 2:
-            (body,) = part.groups(1)
-            rows = [body] if part.head == ":rgba" else body.groups()
-            numbers[str(part.head)] = [_row(row, part.head) for row in rows]
-        elif part.head in (":target", *_ROW_LENGTHS):
-            raise error_at(part, f"({part.head} takes one item, not {len(part) - 1}.")
+def _split_declarations(section: Group, slips: Slips) -> list[tuple[list[Word], Word]]:
+    """Return the names and the kind of each declaration in a section."""
+    declarations = []
+    names: list[Word] = []
+    words = iter(section.words(1))
+    for word in words:
+        if word != "-":
+            names.append(checked_name(word))
+        elif (kind := next(words, None)) is None:
+            raise error_at(word, "A - must stand between names and their kind.")
         else:
-            raise error_at(
-                part, unknown_name_message("attribute", part.head, (":target", *_ROW_LENGTHS))
-            )
-    if target is None:
-        raise error_at(group, f"The region {name} has no (:target ...).")
-    return Region(name, target, numbers)
+            if not names:
+                slips.add(word, f"No name stands before - {short_repr(kind)}.")
+            declarations.append((names, checked_name(kind)))
+            names = []
+    if names:
+        raise error_at(names[0], f"{names[0]} has no kind. Write `{names[0]} - KIND`.")
+    return declarations
 
 
-def _row(row: Group, attribute: str) -> list[float]:
-    values = [_number(word) for word in row.words()]
-    if len(values) != _ROW_LENGTHS[attribute]:
-        raise error_at(
-            row, f"{attribute} takes {_ROW_LENGTHS[attribute]} numbers, not {len(values)}."
-        )
-    if attribute == ":ranges" and (values[0] > values[2] or values[1] > values[3]):
-        raise error_at(
-            row, "A range is (x_min y_min x_max y_max), and a minimum is over its maximum."
-        )
-    return values
+def _surfaces(
+    problem: str, fixtures: dict[Word, Word], objects: dict[Word, Word], slips: Slips
+) -> list[str]:
+    """Return the usual name of the table or floor, and any others that it is declared under."""
+    table, kind = WORKSPACES[problem]
+    surfaces = [table]
+    for declared in [*fixtures, *objects]:
+        is_surface = fixtures.get(declared) == kind
+        if declared == table and not is_surface:
+            raise error_at(declared, f"{declared} must be the fixture `{table} - {kind}`.")
+        if declared != table and is_surface:
+            slips.add(declared, f"The room has one {kind}. {declared} is taken to mean {table}.")
+            surfaces.append(declared)
+    return surfaces
 
 
-def _number(word: Word) -> float:
-    """Parse a number, or a multiple of pi such as `-3*np.pi/4`."""
-    try:
-        if angle := _PI.fullmatch(word):
-            times, over = (float(angle[part] or 1) for part in ("times", "over"))
-            value = (-1 if angle["sign"] else 1) * times * math.pi / over
-        else:
-            value = float(word)
-    except (ValueError, ZeroDivisionError):
-        value = math.nan
-    if not abs(value) <= _MAX_NUMBER:
-        raise error_at(
-            word,
-            f"{short_repr(word)} is no number from -{_MAX_NUMBER} to {_MAX_NUMBER}, nor pi/2.",
-        )
-    return value
+def _init_clause(group: Group, slips: Slips) -> Clause:
+    """Parse a clause of `:init`. It is empty if LIBERO does not know its predicate."""
+    if (count := INIT_PREDICATES.get(group.head)) is None:
+        problem = unknown_name_message("predicate", group.head, INIT_PREDICATES)
+        slips.add(group, f"{problem} The clause is skipped.")
+        return []
+    clause = group.words()
+    if len(clause) - 1 != count:
+        problem = f"({group.head} takes {count} of the names, not {len(clause) - 1}."
+        if len(clause) - 1 < count:
+            raise error_at(group, problem)
+        slips.add(group, f"{problem} The rest are skipped.")
+    return clause[: count + 1]
 
 
-def _clause(group: Group) -> Clause:
-    if group.head in ("and", "or", "not"):
-        raise error_at(group, f"LIBERO has no ({group.head} here. A goal is one (And of clauses.")
-    return group.words()
+def _is_skipped(
+    clause: Clause,
+    regions: dict[str, Region],
+    fixtures: dict[Word, Word],
+    objects: dict[Word, Word],
+    slips: Slips,
+) -> bool:
+    """Return whether LIBERO skips a clause of `:init` because of its last name, and note why."""
+    predicate, last = clause[0], clause[-1]
+    if last in regions:
+        return False
+    if last not in objects and last not in fixtures:
+        problem = unknown_name_message("object or region", last, [*objects, *fixtures, *regions])
+    elif predicate == "in":
+        problem = f"(in takes an object's region, and {last} is none."
+    elif predicate == "on" and last in fixtures:
+        problem = f"Nothing can start on the fixture {last}, only on its regions."
+    else:
+        return False
+    slips.add(last, f"{problem} The clause is skipped.")
+    return True
 
 
-def _goal(section: Group) -> list[Clause]:
-    groups = section.groups(1)
-    if len(groups) == 1 and groups[0].head == "and":
-        groups = groups[0].groups(1)
+def _goal(section: Group, slips: Slips) -> list[Clause]:
+    first = section[1] if len(section) > 1 else None
+    if isinstance(first, Group) and first.head == "and":
+        groups = first.groups(1)
+        if len(section) > 2:
+            slips.add(section[2], "This is outside the goal's (And, so it is skipped.")
+    else:
+        groups = section.groups(1)
+        if len(groups) > 1:
+            slips.add(section, "Put (And around the clauses. All count here; LIBERO reads one.")
     if not groups:
         raise error_at(section, "The goal is empty.")
-    return [_clause(group) for group in groups]
+    for group in groups:
+        if group.head in ("and", "or", "not"):
+            raise error_at(
+                group, f"LIBERO has no ({group.head} here. A goal is one (And of clauses."
+            )
+    return [group.words() for group in groups]
 
 
 def _format_list(*items: str) -> str:

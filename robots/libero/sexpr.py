@@ -8,6 +8,7 @@ from typing import Self
 from rpent_nb.errors import UsageError, short_repr
 
 _MAX_DEPTH = 12
+_NAME = re.compile(r"[a-z0-9_][a-z0-9_.-]{0,99}")
 
 
 class Word(str):
@@ -58,6 +59,13 @@ class Group(list["Word | Group"]):
 def error_at(place: Word | Group, message: str) -> UsageError:
     """Return a `UsageError` whose message begins with the line number of `place`."""
     return UsageError(f"Line {place.line}: {message}")
+
+
+def checked_name(word: Word) -> Word:
+    """Return a word if it can name an object, a kind or a region. Otherwise, raise `UsageError`."""
+    if not _NAME.fullmatch(word):
+        raise error_at(word, f"{short_repr(word)} can't be a name. Use a-z, 0-9, _, - and dots.")
+    return word
 
 
 def read(text: str) -> Group:

@@ -118,8 +118,6 @@ def test_a_file_as_people_save_it_reads_the_same(content):
         ("(And (On", "(Or (On", "Line 27: LIBERO has no (or here."),
         ("(And (On", "(And (Near", "Line 27: No predicate 'near'."),
         ("(On butter_1 plate_1)", "(In butter_1 plate_1)", "Line 27: (in takes an object's region"),
-        ("(On milk_1 bowl_2)", "", "Line 18: milk_1 has no place."),
-        ("(On milk_1 bowl_2)", "(On milk_1 cabinet_1)", "Line 26: Nothing can start on the fixt"),
         ("(On milk_1 bowl_2)", "(On milk_1 milk_1)", "Line 26: milk_1 must be placed before"),
         ("bowl_2 - ", "bowl_1 - ", "Line 17: bowl_1 is declared twice."),
         ("milk_1 - milk)", "milk_1)", "Line 18: milk_1 has no kind."),
