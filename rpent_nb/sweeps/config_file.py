@@ -12,7 +12,7 @@ from rpent_nb._util import files
 from rpent_nb.config.example_runs import is_example
 from rpent_nb.config.option_catalog import plugin_name
 from rpent_nb.config.options import CATALOG, Options
-from rpent_nb.config.spelling import IN_A_FILE, split_references, typed_path
+from rpent_nb.config.spelling import IN_A_FILE, INVISIBLE, split_references, typed_path
 from rpent_nb.config.types import flattened
 from rpent_nb.errors import UsageError, short_repr
 from rpent_nb.sweeps.manifest import NAME
@@ -20,6 +20,12 @@ from rpent_nb.sweeps.settings import ALIASES, Settings, run_options
 from rpent_nb.sweeps.worker_config import INPUTS
 
 _MAX_BYTES = 2**20
+# What pasting brings into a file, and TOML's own messages don't name.
+_PASTED = {
+    rf"[^\S \t]|[{INVISIBLE}]": "That line has a no-break or invisible space. Type a plain one.",
+    "[\u2018\u2019\u201c\u201d]": "That line has curly quotes. Type straight ones.",
+    r"^\s*```": "Remove the ``` lines around the text.",
+}
 
 
 def read(path: Path, flags: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -35,10 +41,11 @@ def read(path: Path, flags: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
         UsageError: If the file can't be read, or has an invalid name or option.
     """
     name = files.relative_to_cwd(path)
+    text = files.read_text(path, _MAX_BYTES, name)
     try:
-        content = tomllib.loads(files.read_text(path, _MAX_BYTES, name))
+        content = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{name} is not valid TOML: {error}.") from None
+        raise UsageError(f"{name} is not valid TOML: {error}.{_hint(text, str(error))}") from None
     try:
         for table in (content, *content.values()):
             _load_planner(table, path.parent)
@@ -86,6 +93,16 @@ def check(
         except UsageError as error:
             raise UsageError(f"[{name}]: {error}") from None
     return configs
+
+
+def _hint(text: str, error: str) -> str:
+    """Name the likely cause of a TOML error. The line is not quoted, as it may hold a key."""
+    if place := re.search(r"at line (\d+)", error):
+        line = text.split("\n")[int(place[1]) - 1]
+        for pattern, hint in _PASTED.items():
+            if re.search(pattern, line):
+                return f" {hint}"
+    return ""
 
 
 def _option_name(key: object) -> str:

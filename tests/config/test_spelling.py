@@ -220,3 +220,18 @@ def test_positional_arguments_still_follow_flags():
 def test_a_flag_pasted_from_a_web_page(words):
     text = "\N{EM DASH}stop"
     assert parse([*words, "--user-prompt", text])[1] == {"max_turns": "3", "user_prompt": text}
+
+
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [
+        ("[a]\nmax_turns =\u00a03\n", "line 2.* no-break"),
+        ("[a]\napi_key = \u201csecret\u201d\n", "line 2.* curly quotes"),
+        ("```toml\n[a]\n```\n", "Remove the ``` lines"),
+    ],
+)
+def test_a_pasted_config_file_is_refused_with_the_cause(text, hint):
+    Path("c.toml").write_text(text, encoding="utf-8")
+    with pytest.raises(rp.UsageError, match=hint) as caught:
+        config_file.read(Path("c.toml"), {})
+    assert "secret" not in str(caught.value)
