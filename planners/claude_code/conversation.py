@@ -320,7 +320,7 @@ async def ping(access: ModelEndpoint, options: Options) -> str:
     """
     no_reasoning = options.model_copy(update={"reasoning_effort": "none"})
     token_limit = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(PING_TOKENS)}
-    async with connect(access, no_reasoning, PING, None, None, None, **token_limit) as client:
+    async with connect(access, no_reasoning, PING, None, None, None, 0, **token_limit) as client:
         await client.query(PING)
         reply = ""
         error = None

@@ -84,12 +84,12 @@ pathlib.Path("image").write_bytes(trace[-1].result.images["wrist"].tobytes())"""
 def test_stored_images_travel_without_their_run_directory():
     with registered(bare=BareStubRobot), stub_session("bare", image_size=64) as s:
         result = s.robo.set_gripper(1, 2)
-        expected, depth = pixels(result.images), result.images.depth("wrist")
+        expected, depth = pixels(result.images), result.images.depth("front")
         data = pickle.dumps(result)
     shutil.rmtree(s.output_dir)
     images = pickled(pickle.loads(data)).images
     assert pixels(images) == expected
-    assert np.array_equal(images.depth("wrist"), depth, equal_nan=True)
+    assert np.array_equal(images.depth("front"), depth, equal_nan=True)
 
 
 def test_code_in_the_sandbox_copies_its_results(s):
