@@ -1,9 +1,12 @@
 """How a magic's line is split: comments, pasted punctuation, and lists in variables."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import rpent_nb as rp
+from rpent_nb.magics import RPentMagics
 from rpent_nb.magics.line import split
 
 VARIABLES = {"note": "a # b", "table": {"#": 4}, "seeds": np.arange(3), "one": np.int64(7)}
@@ -40,3 +43,14 @@ def test_a_line_is_split(line, words):
 def test_a_huge_range_is_refused():
     with pytest.raises(rp.UsageError, match="more than 100,000 items"):
         split("sweep --seeds {range(10**12)}", {})
+
+
+def test_both_magics_take_a_comment(session, capsys):
+    magics = RPentMagics()
+    magics.shell = SimpleNamespace(user_ns={"s": session})
+    magics.robo("--session s  # Bob's note", "print(6 * 7)")
+    assert "42" in capsys.readouterr().out
+    magics.rpent('rewind 0  # it\'s "back" for $5')
+    assert len(session.trace) == 0
+    magics.rpent("tasks \N{EN DASH}robot\u00a0stub \u201cStub Basket\u201d # which?")
+    assert session.instruction in capsys.readouterr().out
