@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from rpent_nb._moved import MOVED
+from rpent_nb._util import windows as _windows
 from rpent_nb.errors import (
     PlannerError,
     RPentError,
@@ -115,10 +116,11 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name not in MOVED and name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    _windows.refuse()
     if name in MOVED:
         return importlib.import_module(f"{__name__}.{name}")
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
@@ -128,6 +130,10 @@ def __dir__() -> list[str]:
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:
     """Register the `%rpent` and `%%robo` magics. IPython calls this on `%load_ext rpent_nb`."""
+    _windows.refuse()
     from rpent_nb.magics import load
 
     load(shell)
+
+
+_windows.announce_on_import()
