@@ -94,6 +94,7 @@ class SimThread(RenderThread[Env]):
 
         It is made on first use, and closes with this thread.
         """
+        self.executor.require_own_process()
         if self.executor.is_current:  # Whoever is making the copy waits for this very thread.
             return self._render_copy or self
         with self._copying:
@@ -107,7 +108,7 @@ class SimThread(RenderThread[Env]):
     def close(self, first: Callable[[], None] = lambda: None) -> None:
         """Run `first` on the simulator thread, then free the environment and its render copy."""
         super().close(first)
-        if not self.executor.is_current:
+        if not (self.executor.is_current or self.executor.is_inherited):
             with self._copying:  # Wait for a copy that is being made, which then closes itself.
                 pass
 
@@ -150,6 +151,7 @@ def find_loaded(
         for thread in threads
         if thread
         and not thread.closed
+        and not thread.executor.is_inherited
         and thread.task == task
         and type(thread.robot) is type(robot)
     ]
