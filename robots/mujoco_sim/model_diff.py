@@ -26,6 +26,8 @@ _TEXTURE_PREFIX = "tex_"
 _EDITABLE_INTEGERS = re.compile(
     r"^opt\.|(contype|conaffinity|condim|priority|group|limited|active0?|matid|shadow|frame)$"
 )
+# The valid values of the fields in which MuJoCo would not notice any other.
+_CHOICES = {"geom_condim": (1, 3, 4, 6), "opt.cone": (0, 1)}
 # The paths that change images, but not the physics.
 _VISUAL_PATHS = re.compile(r"^model\.((mat|light|cam)_|\w+_(rgba|matid)\[|(geom|site)_group)")
 # The fields of `model.opt` and `model.stat`.
@@ -81,6 +83,7 @@ class ModelDiffTracker:
         self._original = {name: np.array(self._field(name)) for name in (*self._arrays, *scalars)}
         self._last_bytes = b"".join(self._views)
         self._edits: Edits = {}
+        self._last_checked: Edits = {}
 
     def read(self) -> Edits:
         """Return the current edits. It takes microseconds unless something has changed."""
@@ -98,7 +101,8 @@ class ModelDiffTracker:
         """Return the writes that turn a model with `edits` into the current model.
 
         Raises:
-            UsageError: If the model's structure, such as an address or a count, was edited.
+            UsageError: If the model's structure, such as an address or a count, was edited, or if
+                an integer is out of range, which MuJoCo does not check.
         """
         now = self.read()
         self._check(now)
@@ -109,10 +113,10 @@ class ModelDiffTracker:
         """Apply `edits`, and undo every other edit.
 
         Raises:
-            UsageError: If a path does not exist, or is part of the model's structure.
+            UsageError: If a path does not exist, or as for `since`.
         """
+        self._check(edits)  # Even if they are in place: a user may just have written them.
         if edits != self.read():
-            self._check(edits)
             self._write(edits)
 
     @contextlib.contextmanager
@@ -125,6 +129,10 @@ class ModelDiffTracker:
         finally:
             if edits != before:
                 self._write(before)
+
+    def close(self) -> None:
+        """Let go of the model, and of every view of it."""
+        vars(self).clear()
 
     def _field(self, name: str) -> Any:
         return operator.attrgetter(name)(self._model)
@@ -142,10 +150,18 @@ class ModelDiffTracker:
         return self._original[name][index].item()
 
     def _check(self, edits: Edits) -> None:
-        for path in edits:
+        if edits == self._last_checked:
+            return
+        for path, value in edits.items():
             name, _ = self._locate(path)
             if self._original[name].dtype.kind != "f" and not _EDITABLE_INTEGERS.search(name):
                 raise UsageError(f"{path} is part of the model's structure, which can't change.")
+            if name.endswith("_matid") and not -1 <= value < self._model.nmat:
+                last = self._model.nmat - 1
+                raise UsageError(f"{path} is {value}, but a material is -1 (none) or 0 to {last}.")
+            if name in _CHOICES and value not in _CHOICES[name]:
+                raise UsageError(f"{path} is {value}, but must be one of {_CHOICES[name]}.")
+        self._last_checked = edits
 
     def _write(self, edits: Edits) -> None:
         undone = {path: self._original_value(path) for path in self.read()}

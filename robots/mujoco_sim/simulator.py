@@ -17,7 +17,8 @@ from rpent_nb.errors import SimulatorError, UsageError
 from rpent_nb.robots.arm.end_effector import EndEffectorState
 from rpent_nb.robots.arm.interface import ArmInterface, ArmSpec
 from rpent_nb.robots.mujoco_sim.model_diff import differences, only_affects_appearance
-from rpent_nb.robots.mujoco_sim.physics.controller import OscController
+from rpent_nb.robots.mujoco_sim.physics import failures
+from rpent_nb.robots.mujoco_sim.physics.controller import OscController, StepTiming
 from rpent_nb.robots.mujoco_sim.scene import Scene
 from rpent_nb.robots.mujoco_sim.state_renderer import PHYSICS, MujocoStateRenderer
 
@@ -57,13 +58,17 @@ class MujocoArmSimulator(MujocoStateRenderer):
     """
 
     action_size = 7
+    _SCENE_HOLDERS = (*MujocoStateRenderer._SCENE_HOLDERS, "data", "_controller", "_replay_copy")
 
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
+        failures.log_warnings()
         self.data = mujoco.MjData(self.model)
         self.cameras = tuple(scene.cameras)
         self.steps_per_second = round(1 / (scene.arm.substeps * self.model.opt.timestep))
-        self._controller = OscController(self.model, self.data, scene.arm)
+        options = self.model.opt
+        self._timing = StepTiming(options.timestep, scene.arm.substeps, options.integrator)
+        self._controller = OscController(self.model, self.data, scene.arm, self._timing)
         self._grip = -1.0
         self._copying_s = 0.0
         start = self._physics.stop
@@ -90,13 +95,12 @@ class MujocoArmSimulator(MujocoStateRenderer):
         """Advance by one control step, and return whether the goal holds.
 
         Raises:
-            SimulatorError: If the physics diverges.
+            SimulatorError: If the physics diverges, or MuJoCo can't simulate the model. Restore a
+                snapshot before the next step.
         """
-        expected_time = self.data.time + 1 / self.steps_per_second
-        self._controller.step(action)
-        if abs(self.data.time - expected_time) > self.model.opt.timestep / 2:
-            # MuJoCo resets a diverging state, including its clock, so a wrong time reveals it.
-            raise SimulatorError("The physics diverged, so the step was undone.")
+        if problem := self._controller.step(action):
+            hint = failures.describe_edits(self._edits.read())
+            raise SimulatorError(f"{problem} The step was undone.{hint}")
         self._grip = float(action[6])
         # robosuite judges on the poses from before the last substep's integration. They are
         # refreshed only afterwards, so that what a tool reads follows from the snapshot alone.
@@ -124,9 +128,15 @@ class MujocoArmSimulator(MujocoStateRenderer):
         mujoco.mj_setState(self.model, self.data, state[self._physics], PHYSICS)
         self._controller.state[:] = state[self._controller_state]
         self._grip = float(state[-1])
-        # Not mj_forward: it would overwrite the solver's warm start.
-        mujoco.mj_fwdPosition(self.model, self.data)
-        mujoco.mj_fwdVelocity(self.model, self.data)
+        try:
+            # Not mj_forward: it would overwrite the solver's warm start.
+            mujoco.mj_fwdPosition(self.model, self.data)
+            mujoco.mj_fwdVelocity(self.model, self.data)
+        except mujoco.FatalError:
+            # A state that can't be simulated can still be seen and corrected. A step reports it.
+            mujoco.mj_resetData(self.model, self.data)
+            mujoco.mj_setState(self.model, self.data, state[self._physics], PHYSICS)
+            mujoco.mj_kinematics(self.model, self.data)
 
     def writes_since(self, state: Floats, edits: Edits) -> StateDiff:
         """Return the writes to the model and the data since a snapshot and its model edits.
@@ -160,7 +170,8 @@ class MujocoArmSimulator(MujocoStateRenderer):
         mujoco.mj_setState(self.model, data, start[self._physics], PHYSICS)
         controller.state[:] = start[self._controller_state]
         for action in actions:
-            controller.step(action)
+            if controller.step(action):
+                return False
         reached = start.copy()
         mujoco.mj_getState(self.model, data, reached[self._physics], PHYSICS)
         reached[self._controller_state] = controller.state
@@ -213,4 +224,4 @@ class MujocoArmSimulator(MujocoStateRenderer):
     @functools.cached_property
     def _replay_copy(self) -> tuple[mujoco.MjData, OscController]:
         data = mujoco.MjData(self.model)
-        return data, OscController(self.model, data, self.scene.arm)
+        return data, OscController(self.model, data, self.scene.arm, self._timing)

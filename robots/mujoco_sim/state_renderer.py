@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from rpent_nb._util.arrays import Floats, Image
 from rpent_nb.env.camera import Orbit, PinholeCamera
 from rpent_nb.env.interface import Edits, Quality
+from rpent_nb.errors import SimulatorError
 from rpent_nb.robots.arm.end_effector import EndEffectorState
 from rpent_nb.robots.mujoco_sim.model_diff import ModelDiffTracker
+from rpent_nb.robots.mujoco_sim.physics import failures
 from rpent_nb.robots.mujoco_sim.render.renderer import Renderer
 from rpent_nb.robots.mujoco_sim.scene import Scene
 
@@ -32,6 +34,9 @@ class MujocoStateRenderer:
         scene: The scene that the snapshots belong to.
         eager: Whether to set up the renderer now, instead of on first use.
     """
+
+    # The attributes that keep the model alive.
+    _SCENE_HOLDERS: tuple[str, ...] = ("scene", "model", "_scratch")
 
     def __init__(self, scene: Scene, *, eager: bool = False) -> None:
         self.scene = scene
@@ -90,8 +95,15 @@ class MujocoStateRenderer:
             return self._renderer.segmentation(data, self._resolve_camera(camera), size)
 
     def close(self) -> None:
-        """Free the GL context."""
+        """Free the GL context and the scene. Only `close` may be called afterwards.
+
+        The scene is let go of here, because this object may live on in the traceback of an error,
+        which a notebook keeps.
+        """
         self._renderer.close()
+        self._edits.close()
+        for name in self._SCENE_HOLDERS:
+            vars(self).pop(name, None)
 
     def _resolve_camera(self, camera: str | Orbit) -> int | Orbit:
         """Return a named camera's MuJoCo id, or a free camera with its default target set."""
@@ -127,7 +139,11 @@ class MujocoStateRenderer:
 
     @contextmanager
     def _posed(self, state: Floats, edits: Edits | None = None) -> Iterator[mujoco.MjData]:
-        """Yield scratch data posed as in a snapshot, and undo the changes to the model after."""
+        """Yield scratch data posed as in a snapshot, and undo the changes to the model after.
+
+        Raises:
+            SimulatorError: If MuJoCo fails, here or in the `with` block.
+        """
         model = self.model
         data = self._scratch
         with nullcontext() if edits is None else self._edits.borrowed(edits):
@@ -143,6 +159,10 @@ class MujocoStateRenderer:
                     if data.qpos[lamp.qpos] > lamp.threshold:
                         model.site_rgba[lamp.site, 3] = lamp.alpha_on
                 yield data
+            except mujoco.FatalError as error:
+                mujoco.mj_resetData(model, data)  # The error left MuJoCo's stack in use.
+                hint = failures.describe_edits(self._edits.read())
+                raise SimulatorError(failures.describe_fatal_error(error) + hint) from None
             finally:
                 self._place_fixtures(fixtures)
                 model.site_rgba[:] = colours

@@ -3,7 +3,8 @@
 import contextlib
 import threading
 import time
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 
 from rpent_nb.env.interface import Env
 
@@ -12,11 +13,17 @@ class PausableClock:
     """A stopwatch that stands still inside `stopped()`, and while the simulator is loading.
 
     Args:
-        env: The environment, whose `loading_s` is subtracted if it has one.
+        env: The environment, whose `loading_s` is subtracted if it has one. The clock does not keep
+            it alive, because a run's clock outlives the session.
     """
 
     def __init__(self, env: Env) -> None:
-        self._env = env
+        self._env: Callable[[], Env | None]
+        try:
+            self._env = weakref.ref(env)
+        except TypeError:  # Its class has `__slots__`.
+            self._env = lambda: env
+        self._loading_s = 0.0
         self._lock = threading.Lock()
         self._began = self._now()
         self._frozen: float | None = None
@@ -47,4 +54,5 @@ class PausableClock:
                 self._began, self._frozen = self._now() - frozen, None
 
     def _now(self) -> float:
-        return time.monotonic() - getattr(self._env, "loading_s", 0.0)
+        self._loading_s = getattr(self._env(), "loading_s", self._loading_s)
+        return time.monotonic() - self._loading_s

@@ -1,10 +1,8 @@
 """Bindings to MuJoCo's C library that numba-compiled code can call."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
-import llvmlite.binding
 import mujoco
 import numba
 import numpy as np
@@ -13,6 +11,8 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from rpent_nb._util.arrays import Floats
+from rpent_nb.robots.mujoco_sim.physics.error_trap import ErrorTrap, trapped
+from rpent_nb.robots.mujoco_sim.physics.failures import fatal_warning_counts
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -24,10 +24,6 @@ inner: Callable[[F], F] = register_jitable(error_model="numpy", no_cfunc_wrapper
 It gets no wrapper for calls from Python, which is the slowest part to compile.
 """
 
-llvmlite.binding.load_library_permanently(
-    str(next(Path(mujoco.__file__).parent.glob("libmujoco*")))
-)
-
 
 def _external(name: str, *arguments: Any) -> Any:
     """Declare a function of MuJoCo's C library. Unlike ctypes, this lets numba cache callers."""
@@ -35,19 +31,22 @@ def _external(name: str, *arguments: Any) -> Any:
 
 
 _POINTER = types.intp
-mj_step1 = _external("mj_step1", _POINTER, _POINTER)
-mj_actuation = _external("mj_fwdActuation", _POINTER, _POINTER)
-mj_acceleration = _external("mj_fwdAcceleration", _POINTER, _POINTER)
-mj_constraint = _external("mj_fwdConstraint", _POINTER, _POINTER)
-mj_sensors = _external("mj_sensorAcc", _POINTER, _POINTER)
-mj_check = _external("mj_checkAcc", _POINTER, _POINTER)
-mj_euler = _external("mj_Euler", _POINTER, _POINTER)
+mj_step1, mj_actuation, mj_acceleration, mj_constraint, mj_sensors, mj_check, mj_euler = trapped(
+    "mj_step1",
+    "mj_fwdActuation",
+    "mj_fwdAcceleration",
+    "mj_fwdConstraint",
+    "mj_sensorAcc",
+    "mj_checkAcc",
+    "mj_Euler",
+)
+# These two only copy and multiply, and have no error to report.
 mj_full_m = _external("mj_fullM", _POINTER, _POINTER, _POINTER)
 mj_jac_site = _external("mj_jacSite", _POINTER, _POINTER, _POINTER, _POINTER, types.intc)
 
 
 class MjViews(NamedTuple):
-    """The addresses of a model and its data, and views of the arrays that the step uses.
+    """The addresses of a model, its data and an error trap, and views of the step's arrays.
 
     `full_jacobian`, shape (6, nv), and `full_mass`, shape (nv, nv), are scratch buffers. Every
     other array shares its memory with the `MjData`.
@@ -55,6 +54,7 @@ class MjViews(NamedTuple):
 
     model: int
     data: int
+    trap: int
     qpos: Floats
     qvel: Floats
     ctrl: Floats
@@ -67,13 +67,15 @@ class MjViews(NamedTuple):
     warm_start: Floats
     solver_iterations: NDArray[np.int32]
     solver_gradient: Floats
+    fatal_warnings: NDArray[np.int32]
 
     @classmethod
-    def of(cls, model: mujoco.MjModel, data: mujoco.MjData) -> Self:
-        """Make views of a model and its data. The caller must keep both alive."""
+    def of(cls, model: mujoco.MjModel, data: mujoco.MjData, trap: ErrorTrap) -> Self:
+        """Make views of a model and its data. The caller must keep all three arguments alive."""
         return cls(
             model=model._address,
             data=data._address,
+            trap=trap.address,
             qpos=data.qpos,
             qvel=data.qvel,
             ctrl=data.ctrl,
@@ -86,6 +88,7 @@ class MjViews(NamedTuple):
             warm_start=data.qacc_warmstart,
             solver_iterations=data.solver_niter,
             solver_gradient=data.solver.gradient[:1],
+            fatal_warnings=fatal_warning_counts(data),
         )
 
 

@@ -8,6 +8,9 @@ from where robosuite has them. So we solve once when that is exact, and three ti
 While the fingers hold something, we always solve once. Solves can stay inexact for a whole carry,
 three of them would double its cost, and contact with the gripper's meshes causes about as much
 deviation anyway.
+
+After a fatal error, the remaining calls into MuJoCo do nothing. The loop still runs to its end,
+which wakes the sleeping objects, and the caller finds the error in its `ErrorTrap`.
 """
 
 import zlib
@@ -30,9 +33,9 @@ _MAX_HOLDING_SPEED = 0.01
 @inner
 def _solve(physics: MjViews) -> bool:
     """Solve for the accelerations. Return whether at most one Newton step hit the optimum."""
-    c_api.mj_actuation(physics.model, physics.data)
-    c_api.mj_acceleration(physics.model, physics.data)
-    c_api.mj_constraint(physics.model, physics.data)
+    c_api.mj_actuation(physics.model, physics.data, physics.trap)
+    c_api.mj_acceleration(physics.model, physics.data, physics.trap)
+    c_api.mj_constraint(physics.model, physics.data, physics.trap)
     iterations, gradient = int(physics.solver_iterations[0]), float(physics.solver_gradient[0])
     return iterations == 0 or (iterations == 1 and gradient < _EXACT_GRADIENT)
 
@@ -45,7 +48,7 @@ def _solve_thrice(physics: MjViews, old_ctrl: Floats, warm_start: Floats) -> boo
     assign(physics.warm_start, warm_start)
     exact = _solve(physics)
     if not exact:
-        c_api.mj_constraint(physics.model, physics.data)
+        c_api.mj_constraint(physics.model, physics.data, physics.trap)
     assign(physics.ctrl, new_ctrl)
     return _solve(physics) and exact
 
@@ -61,6 +64,15 @@ def _holding(physics: MjViews, arm: Arm, setpoint: osc.Setpoint) -> bool:
         opening += side * physics.qpos[arm.finger_qpos[i]]
         speed += side * physics.qvel[arm.finger_dofs[i]]
     return opening > _MIN_HOLDING_OPENING and abs(speed) < _MAX_HOLDING_SPEED
+
+
+@inner
+def _has_fatal_warning(physics: MjViews) -> bool:
+    """Return whether MuJoCo has diverged, or dropped the constraints, in this control step."""
+    total = 0
+    for count in physics.fatal_warnings:
+        total += count
+    return total > 0
 
 
 def _make_step(source_checksum: int) -> Callable[..., int]:
@@ -83,7 +95,7 @@ def _make_step(source_checksum: int) -> Callable[..., int]:
             if asleep and substep == last:  # The goal is judged on this substep's contacts.
                 sleeping.end(objects)
                 asleep = False
-            c_api.mj_step1(physics.model, physics.data)
+            c_api.mj_step1(physics.model, physics.data, physics.trap)
             if substep > 0 or not skip_first_sensing:
                 osc.sense(physics, arm, state)
             if substep == 0:
@@ -98,13 +110,17 @@ def _make_step(source_checksum: int) -> Callable[..., int]:
             if asleep and sleeping.disturbed(objects):
                 sleeping.end(objects)
                 asleep = False
-                c_api.mj_step1(physics.model, physics.data)
+                c_api.mj_step1(physics.model, physics.data, physics.trap)
                 exact = _solve_thrice(physics, old_ctrl, warm_start)
 
             if substep == last:
-                c_api.mj_sensors(physics.model, physics.data)
-            c_api.mj_check(physics.model, physics.data)
-            c_api.mj_euler(physics.model, physics.data)
+                c_api.mj_sensors(physics.model, physics.data, physics.trap)
+            c_api.mj_check(physics.model, physics.data, physics.trap)
+            if _has_fatal_warning(physics):  # Going on would be slow, and hide the cause.
+                if asleep:
+                    sleeping.end(objects)
+                break
+            c_api.mj_euler(physics.model, physics.data, physics.trap)
             if substep == 0 < last:
                 asleep = sleeping.begin(objects)
         sleeping.pin(objects, qpos, qvel)

@@ -13,12 +13,14 @@ from rpent_nb._util import heap
 from rpent_nb._util.arrays import Floats, Image
 from rpent_nb.env.camera import Orbit
 from rpent_nb.env.interface import Quality
-from rpent_nb.robots.mujoco_sim.render import gl_backend
+from rpent_nb.errors import SimulatorError
+from rpent_nb.robots.mujoco_sim.render import fork_safety, gl_backend
 from rpent_nb.robots.mujoco_sim.render.level_of_detail import reduced_detail
 
 _FLAG = mujoco.mjtRndFlag
 _COLLISION_GROUP = 0  # Geoms of this group are not drawn.
 _HIDDEN_SITE_GROUP = 5  # Nor are sites of this group.
+_LEAST_NEAR_PLANE_M = 1e-12  # MuJoCo fails below 1e-15, after rounding to single precision.
 _CULLING_MARGIN_M = (
     0.01  # Added to bounding spheres, because mesh decimation moves vertices a little.
 )
@@ -38,9 +40,13 @@ class Renderer:
 
     Attributes:
         loading_s: The seconds spent on that setup so far.
+
+    Raises:
+        SetupError: If this process was forked from one that had loaded a scene.
     """
 
     def __init__(self, model: mujoco.MjModel, *, eager: bool = False) -> None:
+        fork_safety.claim_gl()  # Now, and not at the first image, in the middle of a run.
         self.loading_s = 0.0
         self._model = model
         self._gl: Any = None
@@ -89,7 +95,8 @@ class Renderer:
         return body_of_id.take(ids, mode="clip"), self._depth_in_metres(buffer)
 
     def close(self) -> None:
-        """Free the buffers and the GL context."""
+        """Free the buffers and the GL context, and let go of the model."""
+        self._model = None
         if self._gl is not None:
             self._gl.make_current()
             while self._contexts:
@@ -105,9 +112,11 @@ class Renderer:
 
     def _load(self, quality: Quality) -> mujoco.MjrContext:
         """Make the GL context current, and return a quality's render context, made if need be."""
+        fork_safety.claim_gl()
         began = time.monotonic()
         if self._gl is None:
             self._gl = gl_backend.make_context()
+            fork_safety.never_free_in_child(self._gl)
         self._gl.make_current()
         if quality not in self._contexts:
             # A context copies the meshes and textures, so the model can be restored at once.
@@ -131,6 +140,15 @@ class Renderer:
             mujoco.mjr_resizeOffscreen(size, size, context)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
         return context
+
+    def _require_near_plane(self) -> None:
+        """Refuse what would make `mjv_updateScene` fail: its Python binding lets MuJoCo exit."""
+        znear, extent = self._model.vis.map.znear, self._model.stat.extent
+        if not znear * extent >= _LEAST_NEAR_PLANE_M:
+            raise SimulatorError(
+                f"Can't render: model.vis.map.znear ({znear:g}) times model.stat.extent "
+                f"({extent:g}) must be at least {_LEAST_NEAR_PLANE_M:g}."
+            )
 
     def _set_camera(self, camera: int | Orbit) -> None:
         view = self._camera
@@ -180,6 +198,7 @@ class Renderer:
 
         With `ids`, the colours encode which geom is seen. Without it, the depth buffer is not read.
         """
+        self._require_near_plane()
         context = self._context(quality, size)
         scene = self._scene
         self._set_camera(camera)
