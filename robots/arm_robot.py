@@ -2,10 +2,12 @@
 
 import abc
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.env.robot import Diagnostic, ReplayResult, Task
+from rpent_nb.env.scene_inputs import file_stamps
 from rpent_nb.env.simulator import Simulator
 from rpent_nb.errors import RPentError
 from rpent_nb.robots.base_arm_robot import BaseArmRobot
@@ -60,7 +62,44 @@ class ArmRobot(BaseArmRobot):
         setup.prepare()
         from rpent_nb.robots.mujoco_sim.simulator import MujocoArmSimulator
 
-        return MujocoArmSimulator(self.scene(task))
+        scene = self.scene(task)
+        inputs = file_stamps(scene.files), self.scene_settings(task)
+        self._loaded_inputs[task] = scene.files, inputs
+        return MujocoArmSimulator(scene)
+
+    def scene_settings(self, task: Task) -> object:
+        """Return what decides a task's scene besides `Scene.files`, as a value to compare.
+
+        Once it differs, the next episode loads the scene again. It is asked for at each reset.
+
+        Args:
+            task: One of the tasks that `tasks` returns.
+        """
+        return None
+
+    def inputs_changed(self, task: Task) -> bool:
+        """Return whether a scene's files or settings have changed since this object loaded it.
+
+        Args:
+            task: The scene's task.
+        """
+        if task not in self._loaded_inputs:
+            return False
+        files, inputs = self._loaded_inputs[task]
+        return (file_stamps(files), self.scene_settings(task)) != inputs
+
+    def customizations(self, task: Task | None = None) -> Sequence[str]:
+        """Name the user's changes to the benchmark that exist only in this process.
+
+        Args:
+            task: Leave out those that can't affect this task.
+        """
+        return ()
+
+    @functools.cached_property
+    def _loaded_inputs(self) -> dict[Task, tuple[tuple[str, ...], object]]:
+        """For each task that was loaded, its files, and the stamps and settings of that time."""
+        return {}
 
     def replay(self, task: Task, seed: int, actions: Floats) -> ReplayResult:
         simulator = self.load(task)

@@ -58,6 +58,16 @@ class Libero(ArmRobot):
         assert isinstance(task, LiberoTask | CustomTask)
         return load_scene(task)
 
+    def scene_settings(self, task: Task) -> object:
+        assert isinstance(task, LiberoTask | CustomTask)
+        if isinstance(task, CustomTask):
+            return package.customizations(task)
+        return package.customizations(task), package.task_stamps(task.task_file, task.states_file)
+
+    def customizations(self, task: Task | None = None) -> Sequence[str]:
+        assert task is None or isinstance(task, LiberoTask | CustomTask)
+        return list(package.customizations(task))
+
     def replay(self, task: Task, seed: int, actions: Floats) -> ReplayResult:
         if isinstance(task, CustomTask):
             env = reference_env.start_custom(task, seed)

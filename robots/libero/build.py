@@ -17,6 +17,8 @@ from rpent_nb.robots.libero.placement import StoredRules, read_items, read_parts
 from rpent_nb.robots.mujoco_sim import goal_predicates, placement_sampler
 from rpent_nb.robots.mujoco_sim.scene import Lamp, Rules, Scene
 from rpent_nb.robots.mujoco_sim.scene_cache import cached_scene
+from rpent_nb.robots.robosuite_common import customization
+from rpent_nb.robots.robosuite_common.package import model_files
 from rpent_nb.robots.robosuite_common.scene_extraction import read_rules, read_scene, subtree
 
 _CLASSES = (
@@ -29,6 +31,11 @@ _CLASSES = (
 
 def load_scene(task: LiberoTask | CustomTask) -> Scene:
     """Return a task's scene. If it is cached, robosuite is not imported."""
+    if changes := package.customizations(task):
+        customization.require_stock_goal_tests(changes)
+        if isinstance(task, LiberoTask):
+            customization.warn_of_changed_task(changes, f"{task.suite} task {task.index}")
+        return build_scene(task)
     inputs: list[Any] = [Path(file).read_bytes() for file in (__file__, package.__file__)]
     if isinstance(task, CustomTask):
         inputs.append(task.text)
@@ -46,7 +53,8 @@ def build_scene(task: LiberoTask | CustomTask) -> Scene:
     Raises:
         SimulatorError: If the task's stored initial states do not fit its model.
     """
-    with package.task_file(task) as file:
+    package.environments()
+    with package.task_file(task) as file, model_files() as files:
         env = package.make_env(file).env
     model = env.sim.model._model
     env.sim.forward()
@@ -62,7 +70,8 @@ def build_scene(task: LiberoTask | CustomTask) -> Scene:
     parts = {model.body(body).name: body for body in descendants if model.body_jntnum[body]}
     objects = env.obj_body_id | parts
     lamps = _lamps(env, model)
-    return read_scene(env, rules, sampled.fixtures, _surface_height(env, model), objects, lamps)
+    surface_z = _surface_height(env, model)
+    return read_scene(env, rules, sampled.fixtures, surface_z, objects, lamps, files)
 
 
 def _surface_height(env: Any, model: mujoco.MjModel) -> float:

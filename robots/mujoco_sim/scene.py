@@ -217,6 +217,8 @@ class Scene:
         lamps: The sites that light up with a joint.
         settling: The actions that run after a reset, so that objects land before the first
             observation. Shape (steps, 7).
+        files: The paths of the XML files, meshes and textures that it was made from. Once one of
+            them changes, its cache entry is not used, and the next episode loads it again.
     """
 
     model: mujoco.MjModel
@@ -230,3 +232,4 @@ class Scene:
     fixtures: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
     lamps: tuple[Lamp, ...] = ()
     settling: Floats = field(default_factory=SETTLING.copy)
+    files: tuple[str, ...] = ()

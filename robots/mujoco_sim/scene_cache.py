@@ -13,6 +13,7 @@ import numpy as np
 from rpent_nb._util import heap
 from rpent_nb._util.disk_cache import DiskCache, content_hash
 from rpent_nb._util.serial_executor import SerialExecutor
+from rpent_nb.env.scene_inputs import file_stamps
 from rpent_nb.robots.mujoco_sim import model_cache
 from rpent_nb.robots.mujoco_sim.scene import Arm, Gripper, Lamp, Scene
 
@@ -25,6 +26,7 @@ def cached_scene(inputs: str, build: Callable[[], Scene], classes: Iterable[type
     Args:
         inputs: A string that changes whenever the scene would, such as a hash of its files and of
             the code that builds it. The source of the modules that define `classes` is added to it.
+            The files in `Scene.files` need not be in it: an entry is checked against those.
         build: Builds the scene. It is called only if the cache has no complete entry.
         classes: Every dataclass that occurs in the scene's `rules`, each with a distinct name.
             Their fields may hold numbers, strings, None, arrays, tuples, frozensets, dicts with
@@ -42,16 +44,20 @@ def cached_scene(inputs: str, build: Callable[[], Scene], classes: Iterable[type
         inputs, *(Path(str(sys.modules[name].__file__)).read_bytes() for name in modules)
     )
     if (entry := cache.get(key)) is not None:
-        pieces, fields = json.loads(bytes(entry))
-        with heap.gc_paused():
-            model = _load_and_start_numba(pieces, cache)
-        if model is not None:
-            return Scene(model=model, **_decode(fields, classes_by_name))
+        pieces, encoded, stamps = json.loads(bytes(entry))
+        fields = _decode(encoded, classes_by_name)
+        if file_stamps(fields["files"]) == stamps:
+            with heap.gc_paused():
+                model = _load_and_start_numba(pieces, cache)
+            if model is not None:
+                return Scene(model=model, **fields)
     scene = build()
     gc.collect()  # A reference environment is full of cycles, and larger than the model.
     if cache.limit:
         fields = {name: value for name, value in vars(scene).items() if name != "model"}
-        content = json.dumps([model_cache.store(scene.model, cache), _encode(fields)])
+        stamps = file_stamps(scene.files)
+        pieces = model_cache.store(scene.model, cache)
+        content = json.dumps([pieces, _encode(fields), stamps])
         cache.put([(key, content.encode())])
     heap.malloc_trim()
     return scene

@@ -132,6 +132,7 @@ class RpcClient:
     def _post(self, body: bytes) -> tuple[int, bytes]:
         """Send a request, and return the reply's status and body."""
         import httpx2  # It is slow to import, and most runs use no service.
+        from socksio import SOCKSError  # httpx2 lets a SOCKS proxy's bad reply through as this.
 
         parts = urlsplit(self._url)
         address = parts._replace(netloc=parts.netloc.rpartition("@")[2], path=f"{parts.path}/call")
@@ -152,7 +153,7 @@ class RpcClient:
                     raw += chunk
                     if len(raw) > MAX_REPLY_BYTES:
                         break
-        except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, SOCKSError, ValueError) as error:
             raise self.error("can't be reached", str(error) or format_error(error)) from None
         if len(raw) > MAX_REPLY_BYTES:
             raise self.error("sent too much", f"the limit is {MAX_REPLY_BYTES:,} bytes")

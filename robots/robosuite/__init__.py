@@ -9,6 +9,7 @@ from rpent_nb.robots.arm_robot import ArmRobot
 from rpent_nb.robots.mujoco_sim.scene import Scene
 from rpent_nb.robots.robosuite import reference_env
 from rpent_nb.robots.robosuite.suites import SUITES
+from rpent_nb.robots.robosuite_common import customization
 from rpent_nb.robots.robosuite_common import package as robosuite_package
 
 __all__ = ["Robosuite"]
@@ -37,6 +38,12 @@ class Robosuite(ArmRobot):
         from rpent_nb.robots.robosuite.build import load_scene
 
         return load_scene(task.suite, str(task.model))
+
+    def scene_settings(self, task: Task) -> object:
+        return customization.find(task.suite)
+
+    def customizations(self, task: Task | None = None) -> Sequence[str]:
+        return list(customization.find(task and task.suite))
 
     def replay(self, task: Task, seed: int, actions: Floats) -> ReplayResult:
         env = reference_env.start(task.suite, str(task.model), seed)

@@ -10,12 +10,17 @@ from rpent_nb.robots.mujoco_sim import goal_predicates, placement_sampler
 from rpent_nb.robots.mujoco_sim.scene import Scene
 from rpent_nb.robots.mujoco_sim.scene_cache import cached_scene
 from rpent_nb.robots.robosuite import reference_env, suites
-from rpent_nb.robots.robosuite_common.package import fingerprint
+from rpent_nb.robots.robosuite_common import customization
+from rpent_nb.robots.robosuite_common.package import fingerprint, model_files
 from rpent_nb.robots.robosuite_common.scene_extraction import read_item, read_rules, read_scene
 
 
 def load_scene(suite: str, model: str) -> Scene:
     """Return the scene of a suite and an arm. If it is cached, robosuite is not imported."""
+    if changes := customization.find(suite):
+        customization.require_stock_goal_tests(changes)
+        customization.warn_of_changed_task(changes, f"{suite} with the {model}")
+        return build_scene(suite, model)
     sources = (
         Path(file).read_bytes() for file in (__file__, reference_env.__file__, suites.__file__)
     )
@@ -26,12 +31,13 @@ def load_scene(suite: str, model: str) -> Scene:
 
 def build_scene(suite: str, model: str) -> Scene:
     """Build the scene of a suite and an arm, without the cache."""
-    env = reference_env.make_env(suite, model)
+    with model_files() as files:
+        env = reference_env.make_env(suite, model)
     definition = suites.SUITES[suite]
     env.sim.forward()
     rules = read_rules(env, definition.goal(env), _placements(env))
     objects = {name: env.sim.model.body_name2id(body) for name, body in definition.objects.items()}
-    return read_scene(env, rules, rules.fixtures, definition.surface_z, objects)
+    return read_scene(env, rules, rules.fixtures, definition.surface_z, objects, files=files)
 
 
 def _placements(env: Any) -> Iterator[placement_sampler.ObjectPlacement]:

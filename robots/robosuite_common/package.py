@@ -5,7 +5,6 @@ Importing this module loads no simulator.
 
 import contextlib
 import importlib
-import importlib.metadata
 import importlib.util
 import os
 import platform
@@ -16,18 +15,22 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb._util.versions import version
 from rpent_nb.env.robot import ReplayResult
+from rpent_nb.env.scene_inputs import file_stamps
 from rpent_nb.errors import SetupError, format_error
 from rpent_nb.robots.mujoco_sim import setup
 from rpent_nb.robots.mujoco_sim.render import gl_backend
+from rpent_nb.robots.robosuite_common import installation
 
 DISTRIBUTIONS = ("robosuite", "mujoco", "numpy")
 
+_ROBOSUITE_SERIES = "1.4."
 _global_rng_lock = threading.RLock()
 
 
@@ -35,20 +38,34 @@ def import_quietly(name: str) -> Any:
     """Import robosuite, or a module that imports it, without its warnings and its log file.
 
     Raises:
-        SetupError: If the import fails, or no OpenGL backend works.
+        SetupError: If the import fails, no OpenGL backend works, or robosuite is not 1.4.
     """
     setup.prepare()
     # Without this module robosuite prints three warnings and opens a log file in /tmp, which
     # fails when another user owns that file.
-    spec = importlib.util.find_spec("robosuite")
-    if spec and spec.origin and not Path(spec.origin).with_name("macros_private.py").exists():
+    if not (_folder() / "macros_private.py").exists():
         sys.modules.setdefault("robosuite.macros_private", types.ModuleType("macros_private"))
     try:
-        with warnings.catch_warnings(action="ignore"):
+        if name in sys.modules:
             return importlib.import_module(name)
+        # robosuite insists that EGL's device number is one of CUDA's, which is unrelated.
+        with warnings.catch_warnings(action="ignore"), gl_backend.any_device():
+            module = importlib.import_module(name)
     except ImportError as error:
         hint = f" {gl_backend.INSTALL_HINT}" if ".so" in str(error) else ""
         raise SetupError(f"{name} can't be imported: {format_error(error)}.{hint}") from error
+    installation.require_unedited("robosuite", "robosuite")
+    return module
+
+
+def _folder() -> Path:
+    folder = installation.package_folder("robosuite", "robosuite")
+    if not version("robosuite").startswith(_ROBOSUITE_SERIES):
+        raise SetupError(
+            f"robosuite {version('robosuite')} is in {folder}, and rpent-nb needs "
+            f"{_ROBOSUITE_SERIES}0. Install that, or take the other out of PYTHONPATH."
+        )
+    return folder
 
 
 @contextlib.contextmanager
@@ -64,6 +81,22 @@ def seeded(seed: int) -> Iterator[None]:
             yield
         finally:
             np.random.set_state(before)
+
+
+@contextlib.contextmanager
+def model_files() -> Iterator[set[str]]:
+    """Collect the XML files that robosuite reads in a `with` block, and the assets in them."""
+    xml_class = import_quietly("robosuite.models.base").MujocoXML
+    read_xml = xml_class.__init__
+    paths: set[str] = set()
+
+    def read_and_note(xml: Any, fname: str) -> None:
+        read_xml(xml, fname)
+        paths.add(os.path.abspath(fname))
+        paths.update(asset.get("file") for asset in xml.asset.findall("./*[@file]"))
+
+    with _global_rng_lock, mock.patch.object(xml_class, "__init__", read_and_note):
+        yield paths
 
 
 def replay(env: Any, judge: Callable[[], object], actions: Floats) -> ReplayResult:
@@ -87,23 +120,20 @@ def replay(env: Any, judge: Callable[[], object], actions: Floats) -> ReplayResu
 def fingerprint(distributions: Iterable[str] = (), assets: Iterable[str] = ()) -> str:
     """Return a text that changes whenever something besides the task would change a scene.
 
-    It covers the CPU architecture, package versions, each asset file's size and modification time,
-    and the source of this module and of `scene_extraction`.
+    It covers the CPU architecture, package versions, the size and times of each file of code,
+    settings or assets, and the source of this module and of `scene_extraction`.
 
     Args:
         distributions: The packages that matter besides robosuite, MuJoCo and NumPy.
-        assets: The asset folders that matter besides robosuite's.
+        assets: The folders that matter besides robosuite's.
+
+    Raises:
+        SetupError: If robosuite is not 1.4, or its code has changed since its import.
     """
     lines = [platform.machine(), *map(version, (*DISTRIBUTIONS, *distributions))]
-    robosuite_assets = importlib.metadata.distribution("robosuite").locate_file(
-        "robosuite/models/assets"
-    )
-    for root in (str(robosuite_assets), *assets):
-        for folder, _, names in os.walk(root):
-            for path in (os.path.join(folder, name) for name in names):
-                with contextlib.suppress(OSError):
-                    status = os.stat(path)
-                    lines.append(f"{path!a} {status.st_size} {status.st_mtime_ns}")
+    for root in (_folder(), *assets):
+        lines += file_stamps(installation.files_under(root))
+    installation.require_unedited("robosuite", "robosuite")
     # Found and not imported, because it imports MuJoCo. If it moves, this fails.
     extraction = importlib.util.find_spec("rpent_nb.robots.robosuite_common.scene_extraction")
     assert extraction is not None

@@ -5,6 +5,7 @@ Call `read_item` for each object, pass the results to `read_rules`, and pass the
 """
 
 import math
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -38,6 +39,7 @@ def read_scene(
     surface_z: float,
     objects: Mapping[str, int],
     lamps: Iterable[Lamp] = (),
+    files: Iterable[str] = (),
 ) -> Scene:
     """Build a `Scene` from an environment's model and its first robot.
 
@@ -50,6 +52,7 @@ def read_scene(
         surface_z: The height of the surface on which objects stand, in metres.
         objects: The id of the root body of each object and moving part, by name.
         lamps: The sites that light up with a joint.
+        files: The files that the model was made from, besides its meshes and textures.
 
     Raises:
         KeyError: If the gripper is not the Panda's, the Rethink, or a Robotiq 85 or 140.
@@ -68,6 +71,7 @@ def read_scene(
         objects={name: subtree(model, root) for name, root in objects.items()},
         fixtures=np.array(list(fixtures), np.int64),
         lamps=tuple(lamps),
+        files=tuple(sorted({*files, *filter(None, os.fsdecode(model.paths).split("\0"))})),
     )
 
 
@@ -152,13 +156,16 @@ def _arm(model: mujoco.MjModel, robot: Any) -> Arm:
     gripper = robot.gripper
     closing = gripper.format_action(np.ones(1))  # The command after one substep of closing.
     rates = np.broadcast_to(closing, len(gripper.actuators))
-    return Arm.of(
+    controller = robot.controller
+    arm = Arm.of(
         model,
-        site=robot.controller.eef_name,
+        site=controller.eef_name,
         motors=robot.robot_model.actuators,
         fingers=dict(zip(gripper.actuators, rates, strict=True)),
         home=robot.init_qpos,
     )
+    gains = {"kp": controller.kp, "kd": controller.kd, "action_scale": controller.output_max}
+    return arm._replace(**{name: np.array(value, np.float64) for name, value in gains.items()})
 
 
 def _gripper(env: Any, robot: Any) -> Gripper:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from rpent_nb.env.robot import Robot, Task
+from rpent_nb.env.scene_inputs import is_outdated
 from rpent_nb.env.sim_thread import SimThread
 
 T = TypeVar("T")
@@ -19,12 +20,18 @@ class ScenePool:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._threads: dict[tuple[type[Robot], Task], SimThread] = {}
+        self._last_robot: Robot | None = None
 
     def use(self, robot: Robot, task: Task, job: Callable[[SimThread], T]) -> T:
-        """Call a function with a task's scene, which is loaded if the pool lacks it."""
+        """Call a function with a task's scene, which is loaded if it is missing or outdated."""
         key = type(robot), task
         with self._lock:
             thread = self._threads.pop(key, None)
+            # Checked once for each run that is drawn, because a check takes longer than an image.
+            if thread and robot is not self._last_robot and is_outdated(thread.robot, task):
+                thread.close()
+                thread = None
+            self._last_robot = robot
             if thread is None:
                 self.close(keep=_POOL_SIZE - 1)
                 thread = SimThread(robot, task)

@@ -9,6 +9,7 @@ import json
 import os
 import sys
 import sysconfig
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,6 +28,8 @@ from rpent_nb.config import preflight
 from rpent_nb.config.options import CATALOG, Options
 from rpent_nb.config.types import function_name
 from rpent_nb.env.registry import register_robot, robot_registry
+from rpent_nb.env.robot import Robot
+from rpent_nb.env.scene_inputs import WatchesInputs
 from rpent_nb.errors import UsageError, format_error
 from rpent_nb.runner.planner import Planner, configure, find_planner
 from rpent_nb.runner.registry import planner_registry, register_planner
@@ -117,6 +120,7 @@ class WorkerConfig:
         planner_factory = (
             planner_registry.factory(name) if isinstance(wanted, str) else _factory(wanted)
         )
+        _warn_of_customizations(robot())
         hashes = {name: _digest(name, content) for name, content in inputs.items()}
         if source := _planner_source(planner):
             hashes["planner"] = files.digest(replace_surrogates(source))
@@ -181,6 +185,7 @@ class WorkerConfig:
         user_modules.freeze(self.sources)
         robot, planner = cloudpickle.loads(self.code)  # Fresh objects for each episode.
         keywords: dict[str, Any] = {**cloudpickle.loads(self.functions), **self.keywords}
+        user_tools.functions(keywords["tools"])  # Their modules may register a task's objects.
         register_robot(keywords["robot"], robot)
         register_planner(keywords["planner"], planner)
         for name, contents in self.inputs.items():
@@ -192,6 +197,15 @@ class WorkerConfig:
                     (root / path).write_bytes(content)
             keywords[name] = root if name in _FOLDERS else root / keywords[name].name
         return keywords
+
+
+def _warn_of_customizations(robot: Robot) -> None:
+    if isinstance(robot, WatchesInputs) and (names := robot.customizations()):
+        warnings.warn(
+            f"A sweep's workers don't get this process's changes to {', '.join(names)}, unless a "
+            "module in --tools makes them when it is imported.",
+            stacklevel=1,
+        )
 
 
 def _declared_by_chosen_plugins(given: Mapping[str, Any], options: Options) -> dict[str, Any]:

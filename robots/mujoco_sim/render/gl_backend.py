@@ -1,19 +1,22 @@
 """Choose an OpenGL backend that works on this machine, headless and off the main thread."""
 
+import contextlib
 import ctypes
 import functools
 import importlib
 import os
 import sys
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from rpent_nb.errors import SetupError, format_error
+from rpent_nb.errors import SetupError, format_error, short_repr
 
 INSTALL_HINT = (
     "Install it with `sudo apt install libegl1 libgl1 libgl1-mesa-dri libglib2.0-0` "
     "(Debian, Ubuntu) or `sudo dnf install mesa-libEGL mesa-libGL mesa-dri-drivers` (Fedora)."
 )
+_DEVICE_VARIABLE = "MUJOCO_EGL_DEVICE_ID"
 # Constants of the EGL and OpenGL headers.
 _EGL_PLATFORM_DEVICE = 0x313F
 _GL_TEXTURE_2D = 0x0DE1
@@ -78,10 +81,38 @@ def select() -> str:
     if name != "cgl":
         os.environ["PYOPENGL_PLATFORM"] = name
     try:
-        _context(name).free()
+        _open_display(name)
     except Exception as error:  # PyOpenGL reports a broken driver with almost any type.
         raise SetupError(f"OpenGL ({name}) fails: {format_error(error)}. {INSTALL_HINT}") from error
     return name
+
+
+@contextlib.contextmanager
+def any_device() -> Iterator[None]:
+    """Hide the variable that chooses an EGL device, inside a `with` block."""
+    chosen = os.environ.pop(_DEVICE_VARIABLE, None)
+    try:
+        yield
+    finally:
+        if chosen is not None:
+            os.environ[_DEVICE_VARIABLE] = chosen
+
+
+def _open_display(name: str) -> None:
+    """Make the first context. With EGL, that fixes the device on which all later ones are made."""
+    try:
+        _context(name).free()
+    except (ValueError, RuntimeError, ImportError):
+        if name != "egl" or _DEVICE_VARIABLE not in os.environ:
+            raise
+        vars(importlib.import_module("mujoco.egl"))["EGL_DISPLAY"] = None  # It keeps a failed one.
+        with any_device():
+            _context(name).free()
+        warnings.warn(
+            f"Ignoring {_DEVICE_VARIABLE}={short_repr(os.environ[_DEVICE_VARIABLE])}, which is no "
+            "working device here. Drawing on the first that works.",
+            stacklevel=1,
+        )
 
 
 def _context(name: str) -> Any:
