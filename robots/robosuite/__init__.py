@@ -43,7 +43,7 @@ class Robosuite(ArmRobot):
         return customization.find(task.suite)
 
     def customizations(self, task: Task | None = None) -> Sequence[str]:
-        return list(customization.find(task and task.suite))
+        return list(customization.find(task.suite if task else None))
 
     def replay(self, task: Task, seed: int, actions: Floats) -> ReplayResult:
         env = reference_env.start(task.suite, str(task.model), seed)

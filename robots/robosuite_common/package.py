@@ -131,7 +131,7 @@ def fingerprint(distributions: Iterable[str] = (), assets: Iterable[str] = ()) -
         SetupError: If robosuite is not 1.4, or its code has changed since its import.
     """
     lines = [platform.machine(), *map(version, (*DISTRIBUTIONS, *distributions))]
-    for root in (_folder(), *assets):
+    for root in (str(_folder()), *assets):
         lines += file_stamps(installation.files_under(root))
     installation.require_unedited("robosuite", "robosuite")
     # Found and not imported, because it imports MuJoCo. If it moves, this fails.

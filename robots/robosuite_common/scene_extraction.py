@@ -164,8 +164,11 @@ def _arm(model: mujoco.MjModel, robot: Any) -> Arm:
         fingers=dict(zip(gripper.actuators, rates, strict=True)),
         home=robot.init_qpos,
     )
-    gains = {"kp": controller.kp, "kd": controller.kd, "action_scale": controller.output_max}
-    return arm._replace(**{name: np.array(value, np.float64) for name, value in gains.items()})
+    return arm._replace(
+        kp=np.array(controller.kp, np.float64),
+        kd=np.array(controller.kd, np.float64),
+        action_scale=np.array(controller.output_max, np.float64),
+    )
 
 
 def _gripper(env: Any, robot: Any) -> Gripper:

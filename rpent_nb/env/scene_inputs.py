@@ -32,7 +32,7 @@ def is_outdated(robot: Robot, task: Task) -> bool:
 def file_stamps(paths: Iterable[str | Path]) -> list[str]:
     """Return a line for each file that changes when the file is written, replaced or deleted."""
     lines = []
-    for path in map(os.fspath, paths):
+    for path in map(str, paths):
         try:
             status = os.stat(path)
             # An edit may keep the modification time. But an installed file's change time moves
