@@ -15,12 +15,13 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from rpent_nb._util import display, files
 from rpent_nb._util.sanitize import printable, replace_surrogates
 from rpent_nb.errors import UsageError, pluralize
+from rpent_nb.record.result import MARKS
 from rpent_nb.record.writer import ATTEMPT, FRAMES, IMAGES, RESULT, SCRATCH, SWEEP, TRACE, WORKSPACE
 from rpent_nb.session.output_location import EPISODES, RUNS
 from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.sweeps.manifest import Manifest
 from rpent_nb.sweeps.results import Sweep, load_sweep
-from rpent_nb.sweeps.store import LOCK, TABLE
+from rpent_nb.sweeps.store import FINISHED, LOCK, TABLE
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,7 +42,7 @@ class ListedRun:
         name: Its path within the folder that was listed.
         kind: `run` or `sweep`.
         modified: When its result was last written, in local time.
-        verdict: A run's `Result.verdict`, a sweep's counts and marks, or `damaged`.
+        verdict: A run's `Result.headline`, a sweep's counts and marks, or `damaged`.
         directory: Its absolute path.
         robot: The robot's name.
         suite: A run's suite, or a sweep's suites.
@@ -238,7 +239,7 @@ def _sweep_fields(directory: Path) -> dict[str, Any]:
     frame = _saved_table(directory, len(manifest.entries()))
     if frame is None:
         frame = Sweep(directory).to_dataframe()
-    counted = frame[frame.outcome.isin(["solved", "failed", "error"])]
+    counted = frame[frame.outcome.isin([*FINISHED, "error"])]
     cost = counted.cost_usd.sum(skipna=False) + frame.retry_cost_usd.sum(skipna=False)
     return {
         "verdict": formatting.verdict(frame),
@@ -256,8 +257,6 @@ def _sweep_fields(directory: Path) -> dict[str, Any]:
 def _saved_table(directory: Path, episodes: int) -> pd.DataFrame | None:
     """Read a sweep's `results.csv`, or return None if it is missing, out of date or not whole."""
     import pandas as pd
-
-    from rpent_nb.sweeps.tables import MARKS
 
     # A command writes `sweep.json` when it starts, and the table when it ends.
     if _modified(directory / TABLE) < _modified(directory / SWEEP):

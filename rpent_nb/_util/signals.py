@@ -13,14 +13,17 @@ _IGNORE_REPEATS_S = 5.0
 
 
 @contextlib.contextmanager
-def stop_on_signals() -> Iterator[None]:
+def stop_on_signals(exit_status: int | None = None) -> Iterator[None]:
     """Raise `KeyboardInterrupt` in the block on SIGTERM or SIGHUP, and exit once it has cleaned up.
 
     It leaves alone a signal that is ignored, as SIGHUP is under `nohup`, or that has a handler
     already. So it can be nested. It does nothing off the main thread.
 
+    Args:
+        exit_status: The status to exit with. By default, 128 plus the signal's number.
+
     Raises:
-        SystemExit: With 128 plus the signal's number, however the block ended after the signal.
+        SystemExit: With that status, however the block ended after the signal.
     """
     numbers = []
     if threading.current_thread() is threading.main_thread():
@@ -52,7 +55,7 @@ def stop_on_signals() -> Iterator[None]:
             flush_or_discard_output()
             if _in_ipython():  # It would catch `SystemExit`, and outlive the signal.
                 _die_of(received)
-            raise SystemExit(128 + received) from None
+            raise SystemExit(exit_status or 128 + received) from None
 
 
 @contextlib.contextmanager

@@ -11,6 +11,8 @@ from rpent_nb.errors import RPentError, UsageError
 
 __all__ = ["check_main", "main"]
 
+_STOPPED = 130  # The exit status, whichever signal stopped the command.
+
 
 def _say(message: str) -> None:
     with contextlib.suppress(OSError):  # The terminal may have closed, or the log's disk be full.
@@ -31,16 +33,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         The exit status: 0 for success, 1 for a failure, 2 for bad usage, or 130 after Ctrl-C.
 
     Raises:
-        SystemExit: With 143 after SIGTERM, or 129 after SIGHUP.
+        SystemExit: With 130, after SIGTERM or SIGHUP.
     """
     if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may not encode a model's text.
         sys.stdout.reconfigure(errors="backslashreplace")
-    with stop_on_signals():
+    with stop_on_signals(_STOPPED):
         try:
             return _run_command(sys.argv[1:] if argv is None else argv)
         except KeyboardInterrupt:
             _say("stopped")
-            return 130
+            return _STOPPED
         finally:
             flush_or_discard_output()
 

@@ -101,7 +101,7 @@ def mcp(**keywords: Any) -> int:
     with Session(**keywords, planner="mcp") as session:
         result = session.run()
         print(
-            f"rpent: {result.verdict}. Saved in {relative_to_cwd(result.output_dir)}",
+            f"rpent: {result.headline}. Saved in {relative_to_cwd(result.output_dir)}",
             file=sys.stderr,
         )
         planner.linger()

@@ -243,7 +243,10 @@ def add_common_commands(grammar: Grammar) -> None:
     add_for_run("verify", commands.verify)
     video = add_for_run("video", commands.video)
     video.add_argument(
-        "--out", dest="path", type=typed_path, help="Default: episode.mp4 in the run."
+        "--out",
+        dest="path",
+        type=typed_path,
+        help="Default: episode.mp4 in the run, or in runs/ for an episode of a sweep.",
     )
     video.add_argument("--size", type=int, help="Pixels for each camera. Default: the run's.")
     video.add_argument(

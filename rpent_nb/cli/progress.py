@@ -71,7 +71,7 @@ class TerminalProgress:
         """Print the outcome."""
         self._status.stop()
         style = "bold green" if result.environment_success else "bold red"
-        self._print((result.verdict.capitalize() + ".", style), (result.effort + ".", ""))
+        self._print((result.headline.capitalize() + ".", style), (result.effort + ".", ""))
         if result.finish_summary and not result.environment_success:
             self._print((result.finish_summary, ""))
         self._print((f"Saved in {relative_to_cwd(result.output_dir)}", ""))

@@ -27,7 +27,7 @@ from rpent_nb.record.events import BranchChanged, CallEnded, CellBegan, EventBus
 from rpent_nb.record.frame_store import FrameStore
 from rpent_nb.record.reader import RunReader
 from rpent_nb.record.result import Result, StorageInfo
-from rpent_nb.record.run_record import RunRecord, total_cost
+from rpent_nb.record.run_record import RunRecord
 from rpent_nb.record.tool_log import ToolLog
 from rpent_nb.record.trace import RAW_STEPS, RAW_WRITE, CallRecord
 from rpent_nb.record.transcript import Transcript
@@ -300,10 +300,8 @@ class Episode:
         """
         self._provenance.store_run(number, run, self.tree)
         self.save()
-        saved, runs = self.writer.saved_result, self.result.runs
-        if self.write_error and run.termination_reason and saved:
-            ending = {**attribution.run_fields(run), "runs": runs, "total_cost": total_cost(runs)}
-            self.writer.try_result(saved.model_copy(update=ending))
+        if self.write_error and run.termination_reason and (saved := self.writer.saved_result):
+            self.writer.try_result(attribution.with_last_run(saved, run, number, self.tree))
 
     def mark_privileged(self) -> None:
         """Record that ground truth has been handed out."""

@@ -50,7 +50,9 @@ class Provenance:
 
     def store_run(self, number: int, run: RunRecord, tree: CallTree) -> None:
         """Add or replace the run with a number, from 1. It is on the tree's current branch."""
-        self.runs[number - 1 : number] = [attribution.place_run(run, number, tree, tree.name)]
+        self.runs[number - 1 : number] = [
+            attribution.place_run(run, number, tree, tree.name, tree.head)
+        ]
         self.note_work()
         if run.termination_reason:
             tree.keep()
@@ -72,7 +74,9 @@ class Provenance:
             closed: Whether the episode is over.
         """
         if self.runs and self.runs[-1].termination_reason is None:  # It goes where the robot does.
-            self.runs[-1] = attribution.place_run(self.runs[-1], len(self.runs), tree, tree.name)
+            self.runs[-1] = attribution.place_run(
+                self.runs[-1], len(self.runs), tree, tree.name, tree.head
+            )
         if not self._only_visiting:
             self._branch_marks[tree.name] = self.marks
         branches = {

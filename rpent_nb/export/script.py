@@ -18,7 +18,6 @@ from rpent_nb.episode.builtin_tools import FileTools
 from rpent_nb.episode.tool_table import tool_table
 from rpent_nb.errors import UsageError, short_repr
 from rpent_nb.record.reader import RunReader
-from rpent_nb.record.result import MARKS
 from rpent_nb.record.trace import RAW_STEPS, RAW_WRITE, CallRecord, Trace, format_call_in_full
 from rpent_nb.record.transcript import Message, replies_by_call
 from rpent_nb.tools.context import StopReason
@@ -179,11 +178,10 @@ def export(saved: RunReader, path: Path, branch: str | None) -> Path:
         "\n".join([*_reply_comments(writer.replies.get(call.id, [])), writer.code_for(call)])
         for call in chosen.trace
     ]
-    marks = "".join(f", {mark}" for mark in MARKS if getattr(saved.result, mark))
     # Fixed text fills the first two lines, where Python would read a comment as an encoding.
     title = ["# Exported by rpent-nb. The simulator judges it afresh.", "#"]
     title += _comment(f"{saved.result.episode}: {saved.result.instruction}")
-    title += _comment(f"Branch {chosen.name}: {chosen.summary}{marks}.")
+    title += _comment(f"Branch {chosen.name}: {chosen.summary}.")
     opening = "\n".join([*title, writer.opening])
     if suffix == ".py":
         text = "\n\n".join([opening, *calls, "print(s.result)"]) + "\n"

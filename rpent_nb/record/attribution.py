@@ -23,7 +23,9 @@ _ENDING = (
 _SETUP = ("plan_source", "host", "generation", "hashes")
 
 
-def place_run(run: RunRecord, number: int, tree: CallTree, branch: str) -> RunRecord:
+def place_run(
+    run: RunRecord, number: int, tree: CallTree, branch: str, head: int | None
+) -> RunRecord:
     """Return a run with its `branch`, and the numbers of its first and last call there.
 
     Args:
@@ -31,8 +33,9 @@ def place_run(run: RunRecord, number: int, tree: CallTree, branch: str) -> RunRe
         number: Which of the episode's runs it is, from 1.
         tree: The episode's calls.
         branch: The branch that it is on, or ended on.
+        head: The id of that branch's last call, or None if it has none.
     """
-    span = tree.run_spans(tree.heads[branch]).get(number)
+    span = tree.run_spans(head).get(number)
     first, last = (span.first, span.last) if span else (None, None)
     return run.model_copy(update={"branch": branch, "first_call": first, "last_call": last})
 
@@ -44,6 +47,28 @@ def run_fields(run: RunRecord) -> dict[str, Any]:
     if run.elapsed_s is not None:
         known["elapsed_s"] = run.elapsed_s
     return {**fields, **known, "planner": run.stats}
+
+
+def with_last_run(result: Result, run: RunRecord, number: int, tree: CallTree) -> Result:
+    """Return an earlier result of an episode, with its last run as that is now.
+
+    Args:
+        result: The earlier result. Its calls stay as they are.
+        run: The run.
+        number: Which of the episode's runs it is, from 1.
+        tree: The episode's calls.
+    """
+    placed = place_run(run, number, tree, result.storage.branch, result.storage.head)
+    runs = [*result.runs[: number - 1], placed]
+    return result.model_copy(
+        update={**run_fields(run), "runs": runs, "total_cost": total_cost(runs)}
+    )
+
+
+def amend_last_run(result: Result, **changes: Any) -> Result:
+    """Return a result with fields of its last run changed, both at the top and in `runs`."""
+    runs = [*result.runs[:-1], *(run.model_copy(update=changes) for run in result.runs[-1:])]
+    return result.model_copy(update={**changes, "runs": runs})
 
 
 def describe(

@@ -13,7 +13,7 @@ from rpent_nb.config.options import Options
 from rpent_nb.errors import UsageError, pluralize, unknown_name_message
 from rpent_nb.record.attribution import branch_result
 from rpent_nb.record.call_tree import CallTree
-from rpent_nb.record.result import MARKS, PRIVILEGED_PLAN, Result, format_success
+from rpent_nb.record.result import MARKS, Result, format_success
 from rpent_nb.record.trace import CallRecord, Trace
 
 if TYPE_CHECKING:
@@ -58,8 +58,6 @@ class Branch(RichDisplay):
         parts.append(format_success(self.success))
         if self.result:
             parts += self.result.marks
-            if self.result.privileged_plan:
-                parts.append(PRIVILEGED_PLAN)
         return ", ".join(parts if self.replayable else [*parts, "not replayable"])
 
     def __repr__(self) -> str:
@@ -169,7 +167,7 @@ class Branches(Mapping[str, Branch], RichDisplay):
                     "replayable": result.replayable,
                     "planner": result.planner.name if result.planner else None,
                     "model": result.planner.model if result.planner else None,
-                    **{mark: getattr(result, mark) for mark in (*MARKS, "privileged_plan")},
+                    **{mark: getattr(result, mark) for mark in MARKS},
                 }
             )
         return pd.DataFrame(rows, pd.Index(list(self), name="branch"))

@@ -14,7 +14,14 @@ from typing import Any, get_args
 from rpent_nb.record import attribution
 from rpent_nb.record.call_tree import CallTree
 from rpent_nb.record.result import Result
-from rpent_nb.record.run_record import Limit, RunRecord, TerminationReason, Usage, total_cost
+from rpent_nb.record.run_record import (
+    Limit,
+    PlanSource,
+    RunRecord,
+    TerminationReason,
+    Usage,
+    total_cost,
+)
 from rpent_nb.record.transcript import Message, RequestedCall
 
 # `transcript.json` has one message on each line, between these two.
@@ -23,6 +30,8 @@ _TAIL = "\n]}\n"
 _LOG_ENTRY = re.compile(r"^\S+ (run|end|person): (.*)$", re.MULTILINE)
 _CHECKOUT = re.compile(r"on (.+), after call \d+")
 _WITHOUT_MODEL = ("flash", "policy")
+# This holds for every plan that came with the first release.
+_BUNDLED_PLANS = PlanSource(author="model-written", seed=0, privileged=True)
 
 
 def repair_truncated(text: str) -> str:
@@ -92,6 +101,9 @@ def with_runs(result: Result, tree: CallTree, messages: Sequence[Message], log: 
     result = result.model_copy(update={"solved_at_start": result.steps_to_success == 0})
     if result.planner is None:
         return result
+    has_own_plan = result.options.get("plan") or result.options.get("memory_dir")
+    if result.planner.name == "flash" and not has_own_plan:
+        result = result.model_copy(update={"plan_source": _BUNDLED_PLANS})
     logged = _logged_runs(log)
     count = messages[-1].run if messages else max(len(logged), 1)
     if len(logged) < count:
@@ -100,7 +112,8 @@ def with_runs(result: Result, tree: CallTree, messages: Sequence[Message], log: 
     for number, entry in enumerate(logged[:count], 1):
         own = [message for message in messages if message.run == number]
         run = _latest_run(result) if number == count else _earlier_run(entry, own, tree)
-        runs.append(attribution.place_run(run, number, tree, _branch_of(number, entry, tree)))
+        branch = _branch_of(number, entry, tree)
+        runs.append(attribution.place_run(run, number, tree, branch, tree.heads[branch]))
     result = result.model_copy(update={"runs": runs, "total_cost": total_cost(runs)})
     assisted = attribution.describe(result, tree, tree.name, tree.head, closed=False).assisted
     return result.model_copy(update={"assisted": assisted})

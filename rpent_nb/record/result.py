@@ -25,12 +25,17 @@ from rpent_nb.record.run_record import Usage as Usage
 
 SCHEMA_VERSION = 2
 
-MARKS = ("privileged", "intervened", "assisted", "replayed", "solved_at_start")
-"""The flags of a `Result` that make it unfair to compare with an unaided run."""
-
-
 PRIVILEGED_PLAN = "plan written with ground truth"
-"""How a header words `Result.privileged_plan`."""
+MARKS = {
+    "privileged": "privileged",
+    "intervened": "intervened",
+    "assisted": "assisted",
+    "replayed": "replayed",
+    "unconfined": "unconfined",
+    "solved_at_start": "solved at start",
+    "privileged_plan": PRIVILEGED_PLAN,
+}
+"""The flags of a `Result` that make it unfair to compare with an unaided run, with their words."""
 
 
 def format_success(success: bool | None) -> str:
@@ -210,14 +215,21 @@ class Result(BaseModel, RichDisplay, frozen=True):
         return bool(self.plan_source and self.plan_source.privileged)
 
     @property
+    def unconfined(self) -> bool:
+        """Whether code ran with no sandbox, and so could have read anything."""
+        return self.sandbox == "none"
+
+    @property
     def marks(self) -> list[str]:
-        """The words for those of `MARKS` that apply, and "unconfined" if code ran unconfined."""
-        marks = [mark.replace("_", " ") for mark in MARKS if getattr(self, mark)]
-        return [*marks, "unconfined"] if self.sandbox == "none" else marks
+        """The words for each kind of help that it had, such as `["privileged", "assisted"]`."""
+        return [words for mark, words in MARKS.items() if getattr(self, mark)]
 
     @property
     def verdict(self) -> str:
-        """The outcome on one line, such as "solved, finish(success), privileged"."""
+        """The outcome on one line, such as "solved, finish(success), privileged".
+
+        It leaves `privileged_plan` to the `byline`, because programs compare Flash's verdict.
+        """
         parts = [format_success(self.environment_success)]
         if self.termination_reason == "finish" and self.finish_status:
             parts.append(f"finish({self.finish_status})")
@@ -225,7 +237,7 @@ class Result(BaseModel, RichDisplay, frozen=True):
             parts.append(self.termination_reason)
         if self.provider_fault == "no_answer":
             parts.append("no answer")
-        return ", ".join([*parts, *self.marks])
+        return ", ".join([*parts, *(mark for mark in self.marks if mark != PRIVILEGED_PLAN)])
 
     @property
     def headline(self) -> str:

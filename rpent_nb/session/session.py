@@ -10,6 +10,7 @@ from typing import Any, Self, overload
 
 from rpent_nb._util.arrays import Floats, Image
 from rpent_nb._util.display import LiveDisplay, front_end
+from rpent_nb._util.signals import stop_on_signals
 from rpent_nb.config.options import Options
 from rpent_nb.env import ground_truth
 from rpent_nb.env.sim_thread import SimThread
@@ -24,7 +25,7 @@ from rpent_nb.record.attribution import SOLVED_AT_START
 from rpent_nb.record.branches import Branches
 from rpent_nb.record.events import Event, EventBus
 from rpent_nb.record.proposal import Breakpoints
-from rpent_nb.record.result import PRIVILEGED_PLAN, Result, format_success
+from rpent_nb.record.result import Result, format_success
 from rpent_nb.record.trace import Trace
 from rpent_nb.record.writer import DirectoryLostError
 from rpent_nb.runner.prompts import PromptBundle, render_prompts
@@ -360,15 +361,18 @@ class Session(LiveDisplay):
 
         Raises:
             UsageError: If an option is wrong, or a run is in progress.
+            SystemExit: Once the run has stopped, on a SIGTERM or SIGHUP that the program does not
+                handle or ignore.
         """
         if options.get("paused") or options.get("break_on"):
             raise UsageError("run() blocks, so nobody could let a held call go. Use start().")
-        run = self.start(**options)
-        try:
-            return run.wait()
-        except KeyboardInterrupt:
-            run.stop()
-            raise
+        with stop_on_signals():
+            run = self.start(**options)
+            try:
+                return run.wait()
+            except KeyboardInterrupt:
+                run.stop()
+                raise
 
     def fork(
         self,
@@ -588,11 +592,7 @@ class Session(LiveDisplay):
         self.close()
 
     def __repr__(self) -> str:
-        result = self._episode.result
-        parts = [format_success(self.success), *result.marks]
-        if result.privileged_plan:
-            parts.append(PRIVILEGED_PLAN)
-        state = ", ".join(parts)
+        state = ", ".join([format_success(self.success), *self._episode.result.marks])
         closed = "" if self._close.alive else ", closed"
         calls = pluralize(len(self._episode.branch), "call")
         return f"<Session {self._episode.result.episode}: {calls}, {state}{closed}>"

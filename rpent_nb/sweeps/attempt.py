@@ -5,6 +5,7 @@ from typing import Any
 
 from rpent_nb._util.sanitize import replace_surrogates
 from rpent_nb.errors import UsageError
+from rpent_nb.record.attribution import amend_last_run
 from rpent_nb.record.integrity import require_whole
 from rpent_nb.record.result import Result, StorageInfo
 from rpent_nb.record.writer import TRACE, write_result
@@ -40,13 +41,13 @@ def conclude(
             require_whole(directory, result)
         except UsageError as damage:  # Not all of it was written, so it must not count.
             fault = fault and f"The run was not saved whole: {damage}"
-            result = result.model_copy(update={"termination_reason": None, "finish_status": None})
+            result = amend_last_run(result, termination_reason=None, finish_status=None)
     if result.termination_reason is None and fault is None:
         changes["termination_reason"] = "stopped"
     elif result.termination_reason is None:
         error = replace_surrogates(fault or "")
         changes |= {"termination_reason": "error", "error_kind": "machine", "planner_error": error}
-    if (result := result.model_copy(update=changes)) != saved:
+    if (result := amend_last_run(result, **changes)) != saved:
         write_result(directory, result)
     return result
 
@@ -58,8 +59,8 @@ def _placeholder_result(
     directory.mkdir(parents=True, exist_ok=True)
     (directory / TRACE).touch()
     if last:
-        lost = {"storage": StorageInfo(), "termination_reason": None, "finish_status": None}
-        return last.model_copy(update=lost)
+        lost = last.model_copy(update={"storage": StorageInfo()})
+        return amend_last_run(lost, termination_reason=None, finish_status=None)
     return Result(
         robot=config.keywords["robot"],
         robot_model=config.keywords.get("robot_model"),

@@ -5,11 +5,19 @@ from typing import Any
 
 import pandas as pd
 
+from rpent_nb.record.result import MARKS, PRIVILEGED_PLAN
 from rpent_nb.sweeps.results import Sweep
-from rpent_nb.sweeps.tables import LEVELS, MARKS
+from rpent_nb.sweeps.tables import LEVELS
 
 Rows = list[dict[str, str]]
 """A table: for each row, the text of each cell by its column heading."""
+
+_LABELS = {
+    "error": "in error",
+    "unknown": "with no verdict",
+    "damaged": "damaged",
+    "not_run": "not run",
+}
 
 
 def summary(sweep: Sweep, by: str) -> Rows:
@@ -20,7 +28,7 @@ def summary(sweep: Sweep, by: str) -> Rows:
         positions = [n for n, row in enumerate(rows) if row["config"] == total["config"]]
         if len(positions) > 1:
             rows.insert(positions[-1] + 1, {**total, "suite": "all"})
-    has_damage = bool(sweep.damaged)
+    has_damage, has_unknown = bool(sweep.damaged), any(row["unknown"] for row in rows)
     return [
         {
             **{key.capitalize(): str(row[key]) for key in LEVELS[by]},
@@ -29,6 +37,7 @@ def summary(sweep: Sweep, by: str) -> Rows:
             "95% interval": _interval(row, "{:.1%}"),
             "Errors": _errors(row),
             **({"Damaged": str(row["damaged"])} if has_damage else {}),
+            **({"No verdict": str(row["unknown"])} if has_unknown else {}),
             "Not run": str(row["not_run"]),
             "Cost": _number(row["cost_usd"], "${:.2f}") or "unknown",
             "Marks": marks(row),
@@ -72,7 +81,7 @@ def verdict(episodes: pd.DataFrame) -> str:
     """Sum up a table of episodes on one line, such as `8 of 10 solved, 1 in error, 2 replayed`."""
     counts = episodes.outcome.value_counts()
     parts = [f"{counts.get('solved', 0)} of {len(episodes)} solved"]
-    for outcome, label in (("error", "in error"), ("damaged", "damaged"), ("not_run", "not run")):
+    for outcome, label in _LABELS.items():
         if outcome in counts:
             parts.append(f"{counts[outcome]} {label}")
     parts.append(marks({mark: episodes[mark].sum() for mark in MARKS}))
@@ -81,7 +90,8 @@ def verdict(episodes: pd.DataFrame) -> str:
 
 def marks(row: dict[str, Any]) -> str:
     """Format a row's counts of episodes that aren't comparable, such as `2 privileged`."""
-    return ", ".join(f"{row[mark]} {mark}" for mark in MARKS if row[mark])
+    words = MARKS | {"privileged_plan": f"with a {PRIVILEGED_PLAN}"}
+    return ", ".join(f"{row[mark]} {words[mark]}" for mark in MARKS if row[mark])
 
 
 def _errors(row: dict[str, Any]) -> str:

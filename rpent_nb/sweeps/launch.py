@@ -21,7 +21,7 @@ from rpent_nb.sweeps.progress import SweepProgress
 from rpent_nb.sweeps.results import Sweep
 from rpent_nb.sweeps.schedule import Budget
 from rpent_nb.sweeps.spec import SweepSpec
-from rpent_nb.sweeps.store import TABLE, Record, Store, is_finished
+from rpent_nb.sweeps.store import FINISHED, TABLE, Record, Store, is_finished
 
 
 def sweep(**options: Any) -> Sweep:
@@ -123,7 +123,7 @@ def _run(spec: SweepSpec, store: Store, entries: Sequence[Entry]) -> None:
             budget.add(record.entry.config, result)
     records = [record for record in records if record.entry in wanted]
     _set_damaged_aside(store, records)
-    finished = [r.result for r in records if r.result and r.outcome in ("solved", "failed")]
+    finished = [r.result for r in records if r.result and r.outcome in FINISHED]
     # Episodes that ended in an error before go last, so that they can't hold the rest up again.
     order = ("damaged", "not_run", "error")
     remaining = [r.entry for kind in order for r in records if r.outcome == kind]

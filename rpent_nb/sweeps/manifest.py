@@ -13,7 +13,7 @@ from rpent_nb.config.options import CATALOG, ENDPOINTS
 from rpent_nb.errors import UsageError, short_repr
 from rpent_nb.record.writer import SWEEP
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 """A valid name for a configuration or a suite, each of which becomes a folder."""
 

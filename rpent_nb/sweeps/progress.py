@@ -30,7 +30,8 @@ class SweepProgress:
     def __init__(self, total: int, finished: Sequence[Result], *, quiet: bool) -> None:
         self._solved = sum(bool(result.environment_success) for result in finished)
         self._errors = 0
-        self._privileged = any(result.privileged for result in finished)
+        self._marks = dict.fromkeys(mark for result in finished for mark in result.marks)
+        self._unknown = sum(result.environment_success is None for result in finished)
         self._done = len(finished)
         self._refreshed_at = 0.0
         # Jupyter shows stderr in red.
@@ -51,9 +52,10 @@ class SweepProgress:
     def add(self, entry: Entry, result: Result) -> None:
         """Count an episode. An error gets a line of its own."""
         self._done += 1
-        self._privileged |= result.privileged
+        self._marks |= dict.fromkeys(result.marks)
         if is_finished(result):
             self._solved += bool(result.environment_success)
+            self._unknown += result.environment_success is None
             return
         self._errors += 1
         if not self._bar.disable:
@@ -67,9 +69,12 @@ class SweepProgress:
             running_usd: The cost so far of the running episodes.
             limited: Whether any episode is waiting out a rate limit.
         """
-        parts = [f"{self._solved / self._done:.0%} solved" if self._done else "starting"]
-        if self._privileged:
-            parts.append("privileged")
+        parts = [] if self._done else ["starting"]
+        if judged := self._done - self._unknown:
+            parts.append(f"{self._solved / judged:.0%} solved")
+        if self._unknown:
+            parts.append(f"{self._unknown} with no verdict")
+        parts += self._marks
         if self._errors:
             parts.append(f"{self._errors} in error")
         parts.append("cost unknown" if budget.unpriced else f"${budget.spent + running_usd:.2f}")

@@ -14,7 +14,7 @@ from rpent_nb.errors import UsageError, pluralize, unknown_name_message
 from rpent_nb.record.result import MARKS
 from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.sweeps.manifest import Entry, Manifest
-from rpent_nb.sweeps.store import Record, Store
+from rpent_nb.sweeps.store import FINISHED, Record, Store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,7 +56,7 @@ class Sweep(display.RichDisplay):
     @property
     def complete(self) -> bool:
         """Whether every episode has run, and none ended in an error or is damaged."""
-        return all(record.outcome in ("solved", "failed") for record in self.records)
+        return all(record.outcome in FINISHED for record in self.records)
 
     @property
     def damaged(self) -> list[Record]:
@@ -74,8 +74,8 @@ class Sweep(display.RichDisplay):
 
         Returns:
             The columns begin with `config`, `suite`, `task`, `seed` and `outcome`, which is
-            `solved`, `failed`, `error`, `damaged` or `not_run`. Others give the steps, time, tokens
-            and cost, and `damage` says what is wrong with a damaged episode.
+            `solved`, `failed`, `error`, `unknown`, `damaged` or `not_run`. Others give the marks,
+            steps, time, tokens and cost, and `damage` says what is wrong with a damaged episode.
         """
         return self._episodes.copy()
 
@@ -87,7 +87,8 @@ class Sweep(display.RichDisplay):
 
         Returns:
             A table of counts, `success_rate` from 0 to 1, and its interval `low` to `high`. Errors
-            count as unsolved, and episodes that are damaged or have not run are in no rate.
+            count as unsolved. Episodes that are damaged, have no verdict or have not run are in no
+            rate.
 
         Raises:
             UsageError: If `by` is none of these.
@@ -183,7 +184,11 @@ class Sweep(display.RichDisplay):
     def __repr__(self) -> str:
         outcomes: list[str] = [record.outcome for record in self.records]
         parts = [f"{outcomes.count('solved')} of {len(outcomes)} solved"]
-        for outcome, label in (("error", "in error"), ("not_run", "not run")):
+        for outcome, label in (
+            ("error", "in error"),
+            ("unknown", "with no verdict"),
+            ("not_run", "not run"),
+        ):
             if outcome in outcomes:
                 parts.append(f"{outcomes.count(outcome)} {label}")
         if damaged := self.damaged:
@@ -192,7 +197,11 @@ class Sweep(display.RichDisplay):
         results = [r.result for r in self.records if r.result and not r.damage]
         if unanswered := sum(result.provider_fault == "no_answer" for result in results):
             parts.append(f"{unanswered} never answered")
-        parts += [mark for mark in MARKS if any(getattr(result, mark) for result in results)]
+        parts += [
+            words
+            for mark, words in MARKS.items()
+            if any(getattr(result, mark) for result in results)
+        ]
         return f"<Sweep of {', '.join(self.configs)}: {', '.join(parts)}>"
 
 

@@ -12,17 +12,21 @@ from typing import Any, Literal
 
 from rpent_nb._util import files
 from rpent_nb.errors import StorageError, UsageError
+from rpent_nb.record.attribution import amend_last_run
 from rpent_nb.record.integrity import require_whole
 from rpent_nb.record.result import Result
 from rpent_nb.record.writer import ATTEMPT, RESULT, SWEEP, write_result
 from rpent_nb.session.output_location import EPISODES
 from rpent_nb.session.saved_run import SavedRun
-from rpent_nb.sweeps.manifest import Entry, Manifest
+from rpent_nb.sweeps.manifest import SCHEMA_VERSION, Entry, Manifest
 
-Outcome = Literal["solved", "failed", "error", "damaged", "not_run"]
+Outcome = Literal["solved", "failed", "error", "unknown", "damaged", "not_run"]
+FINISHED = ("solved", "failed", "unknown")
+"""The outcomes of an episode that is never run again. `unknown` means that the robot can't tell."""
 
 TABLE = "results.csv"
 LOCK = ".lock"
+V1_SWEEP = "sweep.v1.json"
 _ATTEMPT = re.compile(r"(seed-\d+)\.attempt-([0-9]{1,9})")
 
 
@@ -72,6 +76,8 @@ class Record:
         if self.damage:
             return "damaged"
         if self.result and is_finished(self.result):
+            if self.result.environment_success is None:
+                return "unknown"
             return "solved" if self.result.environment_success else "failed"
         return "error" if self.result and _ended_in_error(self.result) else "not_run"
 
@@ -152,8 +158,15 @@ class Store:
             yield
 
     def write_manifest(self, manifest: Manifest) -> None:
-        """Write `sweep.json`. From then on, the directory has vanished if that file has."""
-        manifest.write(self.path)
+        """Write `sweep.json`. From then on, the directory has vanished if that file has.
+
+        A version 1 file is replaced only if the sweep has gained episodes, and a copy is kept.
+        """
+        if manifest.schema_version > 1:
+            manifest.write(self.path)
+        elif manifest.entries() != Manifest.read(self.path).entries():
+            files.write_atomically(self.path / V1_SWEEP, (self.path / SWEEP).read_bytes())
+            manifest.model_copy(update={"schema_version": SCHEMA_VERSION}).write(self.path)
         self._has_manifest = True
 
     @property
@@ -254,12 +267,12 @@ class Store:
 
     def _recover_attempt(self, entry: Entry, attempt: Path, originals: dict[str, Any]) -> None:
         result, damage = read_episode(attempt)
-        if result:
-            changes = {
+        if result and result.schema_version > 1:  # What an earlier release wrote stays as it is.
+            changes: dict[str, Any] = {
                 "options": result.options | originals,
                 "termination_reason": result.termination_reason or "stopped",
             }
-            if (completed := result.model_copy(update=changes)) != result:
+            if (completed := amend_last_run(result, **changes)) != result:
                 write_result(attempt, completed)
         if is_finished(result) and not damage and not is_finished(read_result(self.place(entry))):
             self.keep(entry, attempt)

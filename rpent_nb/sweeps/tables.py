@@ -9,16 +9,15 @@ from typing import Any
 import pandas as pd
 
 from rpent_nb._util.sanitize import printable, replace_surrogates
-from rpent_nb.record.result import PlannerStats
+from rpent_nb.record.result import MARKS, PlannerStats
 from rpent_nb.sweeps import statistics
 from rpent_nb.sweeps.store import Record, cost_of
 
 LEVELS = {"config": ["config"], "suite": ["config", "suite"], "task": ["config", "suite", "task"]}
 """The columns to group by, for each value of `by`."""
-MARKS = ["privileged", "intervened", "unconfined", "replayed"]
-"""The columns that flag an episode as not comparable with an ordinary one."""
 
-_UNCOUNTED = ["damaged", "not_run"]  # The outcomes that are in no rate.
+_WITHOUT_RESULT = ["damaged", "not_run"]
+_UNCOUNTED = [*_WITHOUT_RESULT, "unknown"]  # The outcomes that are in no rate.
 _RESULT_COLUMNS = (
     "robot_model",
     "termination_reason",
@@ -46,7 +45,7 @@ def episodes(records: Sequence[Record], root: Path) -> pd.DataFrame:
 
 
 def _row(record: Record, root: Path) -> dict[str, Any]:
-    result = None if record.outcome in _UNCOUNTED else record.result
+    result = None if record.outcome in _WITHOUT_RESULT else record.result
     stats = result.planner if result else None
     directory = record.directory.relative_to(root).as_posix()
     retry_costs = [cost_of(attempt) for attempt in record.attempts]
@@ -54,10 +53,7 @@ def _row(record: Record, root: Path) -> dict[str, Any]:
         **record.entry._asdict(),
         "outcome": record.outcome,
         "environment_success": bool(result and result.environment_success),
-        "privileged": bool(result and result.privileged),
-        "intervened": bool(result and result.intervened),
-        "unconfined": bool(result and result.sandbox == "none"),
-        "replayed": bool(result and result.replayed),
+        **{mark: getattr(result, mark, False) for mark in MARKS},
         **{name: getattr(result, name, None) for name in _RESULT_COLUMNS},
         **_planner_columns(stats),
         "cost_usd": record.result and cost_of(record.result),
@@ -88,8 +84,9 @@ def summary(frame: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     for values, group in frame.groupby(keys, sort=False):
         ran = group[~group.outcome.isin(_UNCOUNTED)]
         damaged = group[group.outcome == "damaged"]
-        # A damaged episode's cost counts if its result can still be read.
-        other_usd = group.retry_cost_usd.sum(skipna=False) + damaged.cost_usd.sum()
+        unknown = group[group.outcome == "unknown"]
+        other_usd = group.retry_cost_usd.sum(skipna=False) + unknown.cost_usd.sum(skipna=False)
+        other_usd += damaged.cost_usd.sum()  # It counts if the result can still be read.
         counts = group.outcome.value_counts()
         solved, failed = int(counts.get("solved", 0)), int(counts.get("failed", 0))
         low, high = statistics.wilson(solved, len(ran))
@@ -101,15 +98,16 @@ def summary(frame: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
                 "failed": failed,
                 "errors": len(ran) - solved - failed,
                 "no_answer": int((ran.provider_fault == "no_answer").sum()),
-                "not_run": len(group) - len(ran) - len(damaged),
+                "not_run": int(counts.get("not_run", 0)),
                 "success_rate": solved / len(ran) if len(ran) else math.nan,
                 "low": low,
                 "high": high,
-                **{mark: int(ran[mark].sum()) for mark in MARKS},
+                **{mark: int(group[mark].sum()) for mark in MARKS},
                 "mean_steps": ran.steps.astype(float).mean(),
                 "mean_s": ran.elapsed_s.mean(),
                 "cost_usd": ran.cost_usd.sum(skipna=False) + other_usd,
                 "damaged": len(damaged),
+                "unknown": len(unknown),
             }
         )
     return pd.DataFrame(rows)

@@ -11,7 +11,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb._util import signals
-from tests.helpers import RPENT, STUB_FLAGS, wait_until, write
+from tests.helpers import RPENT, STUB_FLAGS, planner, wait_until, write
 
 WAITER = """import asyncio, pathlib
 import rpent_nb as rp
@@ -98,7 +98,7 @@ def test_a_run_whose_terminal_closes_is_stopped(default_handlers):
         children = wait_for_the_planner(run)
         os.close(ours)
         os.killpg(run.pid, signal.SIGHUP)
-    assert (run.returncode, rp.load("run").result.termination_reason) == (129, "stopped")
+    assert (run.returncode, rp.load("run").result.termination_reason) == (130, "stopped")
     wait_until(lambda: all(map(has_ended, children)))
 
 
@@ -115,3 +115,13 @@ def test_a_scripts_sweep_is_stopped_when_a_scheduler_signals_all_its_processes(d
     (record,) = rp.load_sweep("sw").records
     assert [attempt.termination_reason for attempt in record.attempts] == ["stopped"]
     wait_until(lambda: all(map(has_ended, children)))
+
+
+def test_a_scripts_run_is_stopped(default_handlers, session):
+    def wait_for_the_signal(toolkit):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGHUP)
+        wait_until(toolkit.require_running)
+
+    with pytest.raises(SystemExit, match="129"):
+        session.run(planner=planner(wait_for_the_signal))
+    assert rp.load(session.output_dir).result.termination_reason == "stopped"

@@ -53,7 +53,7 @@ def test_a_client_that_hangs_up_or_terminates_leaves_a_run():
         left.stdin.close()
         wait_until(lambda: os.path.exists("run/run.log") and rp.load("run").result.planner)
         ended.terminate()
-        assert (left.wait(120), ended.wait(60)) == (0, 143)
+        assert (left.wait(120), ended.wait(60)) == (0, 130)
         assert left.stdout.read() == ended.stdout.read() == b""
         assert ended.stderr.read() == b"rpent: stopped\n"
     assert rp.load("left").result.termination_reason == "no_tool_call"

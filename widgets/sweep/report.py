@@ -27,7 +27,7 @@ def page(sweep: Sweep) -> str:
         {
             "Episode": str(record.entry),
             "Outcome": f"{result.error_kind} error" if record.outcome == "error" else "failed",
-            "Ending": result.verdict,
+            "Ending": result.headline,
             "Words": result.planner_error or result.finish_summary or "",
         }
         for kind in ("error", "failed")
