@@ -22,14 +22,14 @@ class Libero(ArmRobot):
     packages = (package.DISTRIBUTION, "robosuite", *ArmRobot.packages)
     guides = Path(__file__).with_name("guides")
     models = ("Panda",)
-    groups: Mapping[str, Sequence[str]] = MappingProxyType({"libero_pro": catalog.LEADERBOARD})
+    groups: Mapping[str, Sequence[str]] = MappingProxyType(catalog.GROUPS)
 
     def suites(self) -> Sequence[str]:
         return catalog.suites()
 
     def suite(self, name: str) -> str:
-        # Try the exact name first, because the base class reads every suite.
-        return name if catalog.has(name) else super().suite(name)
+        # The base class reads every suite, so it is left only the names that it will refuse.
+        return catalog.find(name) or super().suite(name)
 
     def tasks(self, suite: str) -> Sequence[Task]:
         return catalog.tasks(suite)

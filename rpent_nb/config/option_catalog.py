@@ -88,6 +88,11 @@ class OptionSpec:
         return self.is_secret or self.info.holds_keys or self.info.refers_to == "address"
 
     @property
+    def is_path(self) -> bool:
+        """Whether its value is a file or a folder, and not a program to look for on `PATH`."""
+        return _mentions(self.field.annotation, Path) and self.info.refers_to != "program"
+
+    @property
     def is_table(self) -> bool:
         """Whether its value is a JSON object, which a TOML file writes as a table."""
         return _mentions(self.field.annotation, dict)

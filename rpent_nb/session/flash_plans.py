@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from rpent_nb._util.display import RichDisplay
 from rpent_nb._util.plugins import load_hook
+from rpent_nb.env.task_lookup import canonical_suite
 from rpent_nb.errors import UsageError
 
 if TYPE_CHECKING:
@@ -129,6 +130,7 @@ def load_plan(
     if path is not None and suite is None:
         return _plan_library().read_plan(_path(path))
     if path is None and suite is not None:
+        suite = canonical_suite(suite)
         found = _plan_library().find_plan(suite, task, _path(memory_dir) if memory_dir else None)
         return _plan_library().read_plan(found)
     raise UsageError("Give load_plan either a path, or a suite and a task.")

@@ -1,10 +1,13 @@
 """The options that a user has given, and the one place where later ones are merged over them."""
 
 import enum
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
+from rpent_nb.config.example_runs import is_example
 from rpent_nb.config.options import CATALOG, Options
+from rpent_nb.config.spelling import typed_path
 from rpent_nb.record.result import Result
 from rpent_nb.session import option_inheritance
 
@@ -29,7 +32,8 @@ class RunKeywords(Mapping[str, Any]):
     """
 
     def __init__(self, given: Mapping[str, Any], saved: Result | None = None) -> None:
-        self._given, self._saved = Options.given(given), saved
+        self._given = {name: _anchored(name, value) for name, value in Options.given(given).items()}
+        self._saved = saved
 
     def with_overrides(self, overrides: Mapping[str, Any]) -> Self:
         """Return these options with some replaced, and all the rest kept."""
@@ -96,6 +100,13 @@ class RunKeywords(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         return f"<Options given: {', '.join(self) or 'none'}>"
+
+
+def _anchored(name: str, value: Any) -> Any:
+    """Make a path absolute, so that it means the same after the working directory has changed."""
+    if isinstance(value, str | os.PathLike) and CATALOG[name].is_path and not is_example(value):
+        return typed_path(value).absolute()
+    return value
 
 
 def _chosen(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from rpent_nb._util import display, files
 from rpent_nb._util.sanitize import printable
+from rpent_nb.config.spelling import find_name
+from rpent_nb.env.task_lookup import canonical_suite
 from rpent_nb.errors import UsageError, pluralize, unknown_name_message
 from rpent_nb.record.result import MARKS
 from rpent_nb.session.saved_run import SavedRun
@@ -165,6 +167,8 @@ class Sweep(display.RichDisplay):
         """
         if config is None and len(self.configs) > 1:
             raise UsageError(f"Say which config: {', '.join(self.configs)}.")
+        suites = {record.entry.suite for record in self.records}
+        suite = find_name(suite, suites) or canonical_suite(suite)
         entry = Entry(self._check_config(config or self.configs[0]), suite, task, seed)
         record = next((record for record in self.records if record.entry == entry), None)
         if record and record.damage:

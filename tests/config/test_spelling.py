@@ -235,3 +235,19 @@ def test_a_pasted_config_file_is_refused_with_the_cause(text, hint):
     with pytest.raises(rp.UsageError, match=hint) as caught:
         config_file.read(Path("c.toml"), {})
     assert "secret" not in str(caught.value)
+
+
+def test_the_papers_names_work_wherever_a_suite_is_taken():
+    assert find_task(Options.build(suite="LIBERO-Long"))[1].suite == "libero_10"
+    assert swept_suites(suite="LIBERO-100", plan=FLASH_PLAN) == ["libero_90", "libero_10"]
+    assert rp.load_plan(suite="LIBERO-PRO Object-Pos", task=2).suite == "libero_object_swap"
+
+
+def test_a_session_keeps_its_paths_when_the_working_directory_changes(monkeypatch):
+    touch("p.md", "First.")
+    memory, elsewhere = Path("notes").absolute(), touch("elsewhere/p.md", "Second.").parent
+    paths = {"system_prompt_file": "p.md", "memory_dir": "notes"}
+    with rp.Session(robot="stub", suite="stub_basket", **paths) as session:
+        monkeypatch.chdir(elsewhere)
+        session.reset(seed=1)
+        assert (session.prompts().system, session.options.memory_dir) == ("First.", memory)
