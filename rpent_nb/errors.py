@@ -5,7 +5,7 @@ People and models see these messages as they are, so each is one line with no tr
 
 import difflib
 from collections.abc import Iterable
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 Fault = Literal[
     "missing_config",
@@ -25,6 +25,16 @@ class RPentError(Exception):
     def _render_traceback_(self) -> list[str]:
         # IPython shows this in place of a traceback. `%debug` still has the frames.
         return [f"{type(self).__name__}: {self}"]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A copy skips `__init__`, whose parameters may not be the message in a subclass.
+        return _rebuild_error, (type(self), self.args), vars(self)
+
+
+def _rebuild_error(kind: type[RPentError], args: tuple[Any, ...]) -> RPentError:
+    error = kind.__new__(kind, *args)
+    error.args = args
+    return error
 
 
 class UsageError(RPentError, ValueError):

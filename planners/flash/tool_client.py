@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rpent_nb.record.transcript import Message
+from rpent_nb.tools.result import ToolResult
 
 Data = dict[str, Any]
 """The arguments of a call, or the fields of its result."""
@@ -32,8 +33,8 @@ class ToolClient:
 
     def __call__(self, tool: str, /, **arguments: Any) -> Data:
         data = self._recorded_result(tool, arguments) or self._dispatch(tool, arguments)
-        if "error" in data:
-            raise PlanFailedError(f"A step was refused: {data['error']}")
+        if error := ToolResult(data).error:
+            raise PlanFailedError(f"A step was refused: {error}")
         return data
 
     def _recorded_result(self, tool: str, arguments: Data) -> Data | None:
@@ -45,7 +46,7 @@ class ToolClient:
         ignored = {"target_yaw": None}
         while self._history:
             past = self._history.popleft()
-            if past.tool == "finish" or "error" in (data := json.loads(past.text)):
+            if past.tool == "finish" or ToolResult(data := json.loads(past.text)).error:
                 continue
             if past.tool == tool and (past.arguments or {}) | ignored == arguments | ignored:
                 return data

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rpent_nb._util.arrays import Floats, Image
+from rpent_nb._util.live import LiveObject
+from rpent_nb._util.sanitize import to_jsonable
 from rpent_nb.config.options import Options, check_size
 from rpent_nb.env import ground_truth
 from rpent_nb.env.camera import Orbit
@@ -16,7 +18,7 @@ from rpent_nb.episode.state_log import StateLog
 from rpent_nb.errors import UsageError, short_repr, unknown_name_message
 
 
-class Sim:
+class Sim(LiveObject):
     """A session's simulator, as `Session.sim` and a user-defined tool's `sim` give it.
 
     Steps are recorded, and so is any write to `model` or `data`. A planner that uses it makes its
@@ -27,6 +29,8 @@ class Sim:
         options: Returns the current options.
         step: Takes and records one step, and returns whether the episode is solved.
     """
+
+    _send_instead = "Send copies of its arrays, or take `sim` as a tool's parameter."
 
     def __init__(
         self,
@@ -61,7 +65,9 @@ class Sim:
         ground_truth.note_read("stepped the simulator itself")
         size = self._states().spec.action_size
         try:
-            values = np.array(action, dtype=np.float64)
+            # NumPy alone can't read some array-likes, such as a tensor that has a gradient.
+            numbers = action if isinstance(action, np.ndarray) else to_jsonable(action)
+            values = np.array(numbers, dtype=np.float64)
         except (TypeError, ValueError):
             values = np.empty(0)
         if values.shape != (size,) or not np.isfinite(values).all():

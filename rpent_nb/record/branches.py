@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rpent_nb._util.arrays import Image
 from rpent_nb._util.display import RichDisplay
@@ -193,6 +194,11 @@ class Branches(Mapping[str, Branch], RichDisplay):
             result=result,
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        # `_frame` belongs to a live episode, so a copy takes each branch's images in its place.
+        ends = {b.trace[-1].state if b.trace else 0: b.images for b in self.values()}
+        return {**vars(self), "_frame": functools.partial(_copied_frame, ends)}
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._heads)
 
@@ -203,3 +209,9 @@ class Branches(Mapping[str, Branch], RichDisplay):
         return "\n".join(
             f"{'*' if b.current else ' '} {b.name}: {b.summary}" for b in self.values()
         )
+
+
+def _copied_frame(
+    ends: Mapping[int, Mapping[str, Image]], state: int, _side: int
+) -> Mapping[str, Image]:
+    return ends[state]

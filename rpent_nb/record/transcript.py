@@ -14,7 +14,6 @@ from pydantic import BaseModel
 from rpent_nb._util.arrays import Image
 from rpent_nb._util.images import read_picture
 from rpent_nb._util.sanitize import parse_arguments, to_jsonable
-from rpent_nb.env.cell_images import SHOWN
 from rpent_nb.env.frame import CameraImages
 from rpent_nb.record.result import Usage
 from rpent_nb.record.trace import CallRecord
@@ -266,10 +265,13 @@ class Transcript:
             self._amend(message, images=paths)
             self._changed()
 
-    def sent(self, index: int, side: int) -> list[EncodedImage]:
-        """Return the images sent with message `index`, if they still exist with this `side`."""
+    def sent(self, index: int, side: int, pictures: Sequence[str] = ()) -> list[EncodedImage]:
+        """Return the images sent with message `index`, if they still exist with this `side`.
+
+        The images named in `pictures` are no camera's, and may have any size.
+        """
         images = read_sent(self._directory.path, self.messages[index])
-        cameras = (image for image in images if not image.camera.startswith(SHOWN))
+        cameras = (image for image in images if image.camera not in pictures)
         sides = {max(PIL.Image.open(io.BytesIO(image.data)).size) for image in cameras}
         return images if sides <= {side} else []
 

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from rpent_nb._util.arrays import Image
 from rpent_nb._util.images import jpeg
 from rpent_nb.config.options import Options
+from rpent_nb.env.cell_images import CellImages
 from rpent_nb.env.frame import CameraImages
 from rpent_nb.episode.dispatcher import ValidatedCall
 from rpent_nb.episode.episode import Episode
@@ -308,12 +309,16 @@ class PlannerToolkit:
         if self.options.no_images or message.state is None:
             return []
         episode, side = self._episode, self.options.image_side
-        sent = episode.transcript.sent(message.id, side)
-        if sent:
-            return sent
         call = None if message.call is None else episode.tree.calls.get(message.call)
-        if call and isinstance(images := call.result.images, CameraImages) and images.labels:
-            return self._encode({name: images.render(name, side) for name in images}, message.id)
+        images = call.result.images if call else None
+        pictures = images.picture_names if isinstance(images, CellImages) else []
+        if sent := episode.transcript.sent(message.id, side, pictures):
+            return sent
+        if isinstance(images, CameraImages) and (images.labels or pictures):
+            drawn = {
+                name: images.render(name, None if name in pictures else side) for name in images
+            }
+            return self._encode(drawn, message.id)
         return self._encode(episode.states.images_at(message.state, side), message.id)
 
     def _encode(self, images: Mapping[str, Image], index: int | None) -> list[EncodedImage]:

@@ -6,6 +6,7 @@ import dataclasses
 from typing import TYPE_CHECKING, Any
 
 from rpent_nb._util.display import LiveDisplay
+from rpent_nb._util.live import LiveObject
 from rpent_nb.env import ground_truth
 from rpent_nb.episode.dispatcher import ValidatedCall
 from rpent_nb.errors import ToolError, UsageError, short_repr
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from rpent_nb.session.session import Session
 
 
-class Run(LiveDisplay):
+class Run(LiveObject, LiveDisplay):
     """A planner's run, in progress or ended. `Session.start` returns one. Any thread may use it.
 
     While the run is paused, the planner's next call is held as `pending`. `step`, `preview`, `edit`
@@ -34,6 +35,8 @@ class Run(LiveDisplay):
     Attributes:
         session: The session that the run belongs to.
     """
+
+    _send_instead = "Send the result that its wait() returns."
 
     def __init__(
         self, session: Session, controller: EpisodeController, supervisor: RunSupervisor

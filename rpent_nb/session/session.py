@@ -10,6 +10,7 @@ from typing import Any, Self, overload
 
 from rpent_nb._util.arrays import Floats, Image
 from rpent_nb._util.display import LiveDisplay, front_end
+from rpent_nb._util.live import LiveObject
 from rpent_nb._util.signals import stop_on_signals
 from rpent_nb.config.options import Options
 from rpent_nb.env import ground_truth
@@ -43,7 +44,7 @@ from rpent_nb.tools.robo import Robo
 from rpent_nb.tools.user_tools import F
 
 
-class Session(LiveDisplay):
+class Session(LiveObject, LiveDisplay):
     """A robot in its scene, with one episode at a time. Any thread may use it.
 
     Displaying it in a notebook shows the panel. Use it in a `with` block, or call `close`.
@@ -58,6 +59,8 @@ class Session(LiveDisplay):
     Raises:
         UsageError: If an option is wrong, or the output directory holds a run already.
     """
+
+    _send_instead = "Send its result, its trace, or its output_dir for rp.load."
 
     def __init__(self, **options: Any) -> None:
         self._open(options)

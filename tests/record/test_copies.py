@@ -11,6 +11,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb import errors
+from rpent_nb._util.serial_executor import SessionClosedError
 from rpent_nb.testing import BareStubRobot
 from rpent_nb.testing.stub import BareStubEnv
 from tests.env.plugins import registered, stub_session
@@ -55,6 +56,7 @@ def test_every_kind_of_result_is_copied_with_its_images(s, copier):
     for source in (s, rp.load(s.output_dir)):
         branch = source.branches.current
         assert copier(source.trace).lines() == copier(branch).trace.lines() == s.trace.lines()
+        assert pixels(copier(source.branches)["main"].images) == pixels(s.images)
         assert pixels(copier(branch).images) == pixels(s.images)
         assert pixels(copier(source.trace[0]).result.images) == pixels(results[0].images)
 
@@ -108,6 +110,7 @@ def test_an_error_keeps_its_type_message_and_fault(copier):
         errors.ConfigError("No key.", "missing_api_key"),
         errors.QuotaError.from_status("The server", 401, "No."),
         errors.StorageError("Full."),
+        SessionClosedError(),
     ]
     for error in raised:
         copied = copier(error)
@@ -119,3 +122,12 @@ def test_robo_cannot_be_pickled_but_what_holds_it_can_be_copied(s):
         pickle.dumps(s.robo)
     assert copy.deepcopy({"robo": s.robo})["robo"].set_gripper(1, 1).data["steps"] == 1
     assert len(s.trace) == 1
+
+
+@pytest.mark.parametrize("copier", COPIERS)
+def test_a_live_object_says_what_to_send_in_its_place(s, copier):
+    run = s.start(planner=scripted())
+    run.wait(60)
+    for thing, advice in [(s, "its output_dir"), (run, "the result"), (s.sim, "its arrays")]:
+        with pytest.raises(rp.UsageError, match=f"A {type(thing).__name__} is bound .*{advice}"):
+            copier(thing)

@@ -81,6 +81,7 @@ def test_every_way_of_calling_takes_them(session):
     session.call("move_to", xyz=pd.Series(XYZ), gripper=Tensor(1.0), max_steps=np.array(2))
     assert session.trace[-1].arguments == {"xyz": XYZ, "gripper": 1, "max_steps": 2}
     assert session.robo.echo(range(3), np.uint8(1)).data == {"result": [0, 1, 2]}
+    assert session.sim.step(Tensor([0] * 7)) is session.sim.step(pd.Series([0] * 7)) is False
     assert session.sim.render(Orbit(np.array(90), Tensor(-45.0)), 32).shape == (32, 32, 3)
 
     heard = []

@@ -12,7 +12,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import rpent_nb as rp
-from rpent_nb.testing import Reply, ToolCall
+from rpent_nb.testing import Reply, ScriptedServer, ToolCall
 from rpent_nb.tools.result import ToolResult
 from rpent_nb.widgets.html.render import to_html
 from tests.helpers import FINISH, STUB, python, run
@@ -138,6 +138,17 @@ def test_the_model_is_sent_them_unless_it_takes_no_images(s):
     _, requests = run(s, script, "chat", no_images=True)
     assert json.loads(requests[1].tool_results[0]) == {"mask": {"image": "left out"}}
     assert (requests[1].images, list(s.output_dir.rglob("*.png"))) == ([], [])
+
+
+@pytest.mark.parametrize("image_size", [64, 96])
+def test_a_fork_sends_them_again(s, image_size):
+    returning(s, lambda robo: {"mask": RED, "steps": robo.set_gripper(1, 1).data["steps"]})
+    with ScriptedServer([Reply(calls=[ToolCall("give")]), FINISH, FINISH]) as server:
+        first = s.start(**server.options("chat"))
+        first.wait(60)
+        first.fork(at=1, image_size=image_size).wait(60)
+    _, original, forked = server.requests
+    assert (len(forked.images), forked.images[-1]) == (5, original.images[-1])
 
 
 def test_code_and_other_tools_get_them(s):
