@@ -28,5 +28,6 @@ class PolicyPlanner(Planner):
     ) -> None:
         toolkit.report_source("policy", self._code)
         result = toolkit.dispatch(PROGRAM, code=self._code)
-        status = "success" if result.data.get("success") else "failure"
+        # If success is hidden, a policy that returns is taken to claim it.
+        status = "success" if result.data.get("success", not result.error) else "failure"
         toolkit.dispatch("finish", status=status, summary=result.error or "The policy returned.")

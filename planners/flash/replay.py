@@ -51,8 +51,10 @@ class PlanExecutor:
         """Replay every step, and return whether the task is solved and a summary."""
         try:
             self._follow_steps()
-            if not self._status["success"]:
+            if not self._status.get("success"):
                 self._move("set_gripper", gripper=0, steps=20)  # Something may still be falling.
+            if "success" not in self._status:
+                return True, "The plan ran to its end. Its success is hidden."
             if not self._status["success"]:
                 raise PlanFailedError("The plan ran to its end, but the task is not solved.")
         except PlanFailedError as failure:
@@ -101,7 +103,7 @@ class PlanExecutor:
 
     def _problem(self, step: Step) -> str | None:
         """Return why the step that just ran failed, or None if it did not."""
-        if self._status["success"]:
+        if self._status.get("success"):
             return None
         if step.checked and "problem" in self._status:
             return str(self._status["problem"])

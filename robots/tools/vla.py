@@ -44,7 +44,7 @@ class Rollout(ArmStatus):
 class VlaTools(ArmTools):
     """Tools that ask a VLA for a chunk of actions, execute the whole chunk, and repeat."""
 
-    @tool_method(deterministic=False)
+    @tool_method(deterministic=False, without_success={", or once the task is solved": ""})
     def pi0_pick(
         self,
         prompt: Prompt,
@@ -80,7 +80,13 @@ class VlaTools(ArmTools):
                 break
         return self._report(picked=picked, peak_lift_m=lift)
 
-    @tool_method(deterministic=False)
+    @tool_method(
+        deterministic=False,
+        without_success={
+            "It ends early only once the whole task is solved. For a part of a task, `success` "
+            "stays false even if that part went well": "It uses all its chunks"
+        },
+    )
     def pi0_doubled(self, prompt: Prompt, max_chunks: Chunks = 20) -> Rollout:
         """Let the learned policy do something by touch: turn a knob, push, shut a drawer.
 
@@ -121,8 +127,13 @@ class VlaTools(ArmTools):
                     context.step(self.selected_arm.action(action[:3], action[3:6], action[6]))
                     may_step = next(step_budget, None) is not None
             yield self.selected_arm.end_effector()
-            if context.episode.success:
+            if self._may_stop_as_solved:
                 return
+
+    @property
+    def _may_stop_as_solved(self) -> bool:
+        """Whether the task is solved, unless that is hidden: an early stop would give it away."""
+        return self.context.episode.success and not self.context.options.hide_success
 
     def _sensors(self) -> VlaSensors:
         if isinstance(self.simulator, VlaSensors):
@@ -131,7 +142,7 @@ class VlaTools(ArmTools):
 
     def _report(self, **findings: Any) -> Rollout:
         episode = self.context.episode
-        done = findings.get("picked") or episode.success
+        done = findings.get("picked") or self._may_stop_as_solved
         return Rollout(
             stopped_by=self.context.cut_short or (None if done else "max_chunks"),
             chunks_used=self._chunks_used,

@@ -77,6 +77,8 @@ def summarise(
         "calls": len(made),
         **facts,
     }
+    if options.hide_success:
+        facts["success"] = None
     data |= {name: value for name, value in facts.items() if value is not None}
     return CellResult(data, {} if options.no_images else _images(outcome, options, made, now))
 

@@ -160,6 +160,8 @@ class Options(BaseModel):
     """Tools of your own: `module`, `file.py`, `module:function`, or in Python the functions."""
     disabled_tools: NameList = []
     """Tools to switch off, such as `grasp,place`."""
+    hide_success: bool = False
+    """Let no tool result or prompt tell the planner whether the goal holds."""
 
     system_prompt: str | None = None
     """Text to replace the system prompt. `{{ default }}` in it stands for the usual one."""

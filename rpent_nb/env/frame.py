@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from rpent_nb._util.arrays import Floats, Image
 from rpent_nb.config.options import check_size
+from rpent_nb.env import ground_truth
 from rpent_nb.env.camera import Orbit, PinholeCamera
 from rpent_nb.env.image_labels import draw_labels
 from rpent_nb.env.image_sources import ImageSource, RedrawnImages, SceneHandle, StoredImages
@@ -72,6 +73,8 @@ class CameraImages(Mapping[str, Image]):
     def _check(self, camera: str | Orbit, size: int | None) -> tuple[str | Orbit, int]:
         if not isinstance(camera, Orbit) and camera not in self.cameras:
             raise UsageError(unknown_name_message("camera", camera, self.cameras))
+        if isinstance(camera, Orbit):
+            ground_truth.note_read("used the free camera")
         return camera, self.size if size is None else check_size(size)
 
     # It never changes, so it serves as its own copy.

@@ -12,6 +12,7 @@ import PIL.Image
 
 from rpent_nb._util.arrays import Floats, Image
 from rpent_nb._util.serial_executor import SessionClosedError
+from rpent_nb.env import ground_truth
 from rpent_nb.env.camera import Orbit, PinholeCamera, RgbdImage
 from rpent_nb.env.interface import Edits, Quality
 from rpent_nb.env.render_thread import RenderThread
@@ -81,19 +82,25 @@ class RedrawnImages:
     """The `ImageSource` of a `Redrawable` robot. Each image is drawn when it is asked for."""
 
     scene: SceneHandle
-    state: Floats
+    _state: Floats
     edits: Edits
+
+    @property
+    def state(self) -> Floats:
+        """The simulator's state, which is ground truth."""
+        ground_truth.note_read("read a snapshot")
+        return self._state
 
     def render(self, camera: str | Orbit, size: int, quality: Quality) -> Image:
         return self.scene.use(
-            lambda thread: thread.render(self.state, self.edits, camera, size, quality)
+            lambda thread: thread.render(self._state, self.edits, camera, size, quality)
         )
 
     def depth(self, camera: str | Orbit, size: int) -> Floats:
-        return self._run(lambda scene: scene.depth(self.state, camera, size, self.edits))
+        return self._run(lambda scene: scene.depth(self._state, camera, size, self.edits))
 
     def calibration(self, camera: str | Orbit, size: int) -> PinholeCamera:
-        return self._run(lambda scene: scene.camera(self.state, camera, size, self.edits))
+        return self._run(lambda scene: scene.camera(self._state, camera, size, self.edits))
 
     def _run(self, job: Callable[[Any], T]) -> T:
         return self.scene.use(lambda thread: thread.run(job))

@@ -8,8 +8,9 @@ from pydantic import Field
 
 from rpent_nb._util import files
 from rpent_nb.episode import memory_files
-from rpent_nb.errors import ToolError, short_repr
+from rpent_nb.errors import StorageError, ToolError, short_repr
 from rpent_nb.record.result import FinishStatus
+from rpent_nb.record.write_queue import is_disk_fault
 from rpent_nb.record.writer import SCRATCH
 from rpent_nb.tools.definition import ToolGroup, ToolOutput, tool_method
 
@@ -97,7 +98,8 @@ class FileTools(ToolGroup):
                     target.parent.mkdir(parents=True, exist_ok=True)
                     files.write_atomically(target, encoded)
         except OSError as error:
-            raise ToolError(f"Can't write {short_repr(path)}: {error.strerror}.") from error
+            kind = StorageError if is_disk_fault(error) else ToolError
+            raise kind(f"Can't write {short_repr(path)}: {error.strerror}.") from error
         return FileWritten(path=path, bytes=size)
 
     @tool_method
@@ -164,7 +166,7 @@ class FileTools(ToolGroup):
 class FinishTool(ToolGroup):
     """The tool with which a planner ends its run."""
 
-    @tool_method
+    @tool_method(without_success={"a result said so": "you judge the task done"})
     def finish(self, status: FinishStatus, summary: str = "") -> Finished:
         """End the run. The simulator judges success, whatever is said here.
 

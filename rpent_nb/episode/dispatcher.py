@@ -300,6 +300,8 @@ class ToolDispatcher:
     def _record(
         self, call: ValidatedCall, result: ToolResult, began: float, duration_s: float
     ) -> CallRecord:
+        if tool := self.tools.get(call.tool) or CODE_TOOLS.get(call.tool):
+            self._episode.tool_log.add([tool.schema])
         return self._episode.record(
             began,
             duration_s=duration_s,

@@ -335,9 +335,7 @@ class Episode:
         storage = self._base.storage.model_copy(update={"lines": self.writer.lines})
         base = self._base.model_copy(update={"storage": storage})
         result = self._provenance.result(base, self.tree, closed=self._closed)
-        if result != self.result:  # The panel takes a new object for a change.
-            self.result = result
-        self._saver.queue_result(self.result)
+        self._saver.queue_result(result)
         try:
             self.writer.flush()
             self.write_error = None
@@ -345,6 +343,8 @@ class Episode:
             self.write_error = error
             if self.on_write_error:
                 self.on_write_error(error)
+        if result != self.result:  # The panel takes a new object for a change.
+            self.result = result
         self.events.notify_changed()
 
     def require_saved(self) -> None:

@@ -30,6 +30,7 @@ from rpent_nb.episode.state_log import StateLog
 from rpent_nb.episode.tool_table import ToolTable, builtin_tools
 from rpent_nb.errors import (
     SimulatorError,
+    StorageError,
     ToolError,
     UsageError,
     format_error,
@@ -111,6 +112,8 @@ class ToolRunner:
         )
         reply = tool.function(tool.group(context), **arguments)
         data = to_jsonable(reply.model_dump(exclude_none=True))
+        if self.options.hide_success:
+            data.pop("success", None)
         step = reply.pictured_step()
         summary = reply.summary_line() or first_release_summary(data)
         if step is None or self.options.no_images:
@@ -132,7 +135,7 @@ class ToolRunner:
         """Take one step from inside a user-defined tool, and return whether the task is solved."""
         self._prepare_nested_use()
         self.states.advance(action, self.options.max_episode_steps)
-        return self.states.success
+        return self.states.success and not self.options.hide_success
 
     def frame(self, step: int = -1) -> CameraImages:
         """Return the cameras' images after `step` calls. -1 is the present state."""
@@ -175,16 +178,16 @@ class ToolRunner:
         present = None if self.options.no_images else self.frame
         with self._reporting_failures(tool):  # Reading the value runs its own methods.
             result = ReturnedValueReader(tool.name, present, moved).read(value)
-        if not moved:
+        if not moved or self.options.hide_success:
             return result
         return dataclasses.replace(result, data={**result.data, "success": self.states.success})
 
     @contextlib.contextmanager
     def _reporting_failures(self, tool: Tool) -> Iterator[None]:
-        """Turn whatever a user-defined tool raises into a `ToolError`, unless the robot failed."""
+        """Turn what a user-defined tool raises into a `ToolError`, unless the machine failed."""
         try:
             yield
-        except (ToolError, SimulatorError):
+        except (ToolError, SimulatorError, StorageError):
             raise
         except (Exception, SystemExit) as error:  # A user's code may raise anything.
             raise self._report_failure(tool, error) from error

@@ -22,7 +22,10 @@ _OFFERED = {"code": (CELL, "finish"), "program": (PROGRAM, "finish"), "generate"
 def builtin_tools(robot: Robot, options: Options) -> ToolTable:
     """Return the robot's tools, the file tools and `finish`, even if replaced or disabled."""
     groups: Iterable[type[ToolGroup]] = [*robot.tools(options), FileTools, FinishTool]
-    return {name: tool for group in groups for name, tool in group.tools.items()}
+    tools = {name: tool for group in groups for name, tool in group.tools.items()}
+    if options.hide_success:
+        return {name: tool.hiding_success for name, tool in tools.items()}
+    return tools
 
 
 def tool_table(robot: Robot, options: Options) -> ToolTable:

@@ -26,12 +26,14 @@ class CellResult(ToolResult):
         if self.running:
             return "[The code has not ended.]"
         counts = [pluralize(data["calls"], "robo call"), pluralize(data["steps"], "step")]
+        if "success" in data:
+            counts.append(f"success: {str(data['success']).lower()}")
         # These four may have been clipped already.
         output, value, traceback, error = (
             Excerpt.of(data.get(key) or "") for key in ("output", "value", "traceback", "error")
         )
         notes = [
-            f"[{', '.join(counts)}, success: {str(data['success']).lower()}]",
+            f"[{', '.join(counts)}]",
             data.get("notice") or "",
             *(f"A person says: {message}" for message in data.get("person_says", ())),
         ]

@@ -133,7 +133,9 @@ class CallRecord:
             parts.append(str(data["problem"]).rstrip("."))
         if "steps" in data:
             parts.append(pluralize(data["steps"], "step"))
-        if data.get("success"):
+        moved_robot = self.moved and self.tool != RAW_WRITE
+        # The result has no `success` if that was hidden from the planner.
+        if data.get("success", moved_robot and self.steps_to_success is not None):
             parts.append("solved")
         return ", ".join(parts)
 

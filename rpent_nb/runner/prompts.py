@@ -27,6 +27,7 @@ _ROLES = ("system", "user")
 _BUDGET = re.compile(
     r"(You have|The episode has) \d+ (replies|simulator steps)( and \d+ simulator steps)?\."
 )
+_BULLET_ON_SUCCESS = re.compile(r"^- `success`.*\n(?:  .*\n)*", re.MULTILINE)
 _MEMORY_HEADING = "\n# Memory\n"
 SYSTEM_UPDATE = "From here on, this replaces what the system prompt says."
 
@@ -127,11 +128,12 @@ def render_prompts(
         options: The run's options.
         state: The result of `view_env_state` at the start, or None before the scene has loaded.
     """
+    guide = robot.guide(task)
     values = {
         "options": options,
         "instruction": task.instruction,
         "state": state.text if state else "call view_env_state to see it.",
-        "guide": robot.guide(task),
+        "guide": _BULLET_ON_SUCCESS.sub("", guide) if options.hide_success else guide,
         "api": api_reference.for_prompt(listed(tool_table(robot, options)).values()),
         "max_text": MAX_TEXT,
         **_memory(options.memory_dir, task),

@@ -147,6 +147,7 @@ class RunSupervisor:
         episode.note_user_tools(tools)
         offered = episode.tool_log.add(self.toolkit.schemas)
         transcript.begin_run(run_state.number, prompts.system, offered, history)
+        self._warn_if_success_was_shown(history)
         if not history:
             self.first = episode.tree.head
             transcript.add(prompts.images, role="user", text=prompts.user)
@@ -156,6 +157,13 @@ class RunSupervisor:
         if update:
             history.append(transcript.add(role="user", text=update).model_copy())
         return dataclasses.replace(prompts, history=tuple(history))
+
+    def _warn_if_success_was_shown(self, history: Sequence[Message]) -> None:
+        earlier = (self.episode.result.runs[number - 1] for number in {m.run for m in history})
+        if self.options.hide_success and not all(r.options.get("hide_success") for r in earlier):
+            self.toolkit.warn(
+                "Success is hidden only from here on: the earlier conversation has shown it."
+            )
 
     def _hash_inputs(self, prompts: PromptBundle) -> dict[str, str]:
         """Return the hash of each input that determines the run, by name."""

@@ -78,6 +78,7 @@ class Session(LiveObject, LiveDisplay):
 
         It is None if the goal never has, and the robot can't tell whether it holds now.
         """
+        self._note_verdict_read()
         states = (self._calling_tool or self._episode).states
         return states.success if states.success or states.judged else None
 
@@ -105,6 +106,7 @@ class Session(LiveObject, LiveDisplay):
     @property
     def result(self) -> Result:
         """The contents of `result.json`, brought up to date."""
+        self._note_verdict_read()
         self._controller.sync()
         return self._episode.result
 
@@ -507,6 +509,10 @@ class Session(LiveObject, LiveDisplay):
     def _warn_if_solved_at_start(self, stacklevel: int) -> None:
         if self._episode.result.solved_at_start:
             warnings.warn(SOLVED_AT_START, stacklevel=stacklevel)
+
+    def _note_verdict_read(self) -> None:
+        if (run := self._controller.run) and run.options.hide_success:
+            ground_truth.note_read("read the hidden verdict")
 
     def _saved_run(self) -> SavedRun:
         """Return the run directory, once it holds all of the episode."""

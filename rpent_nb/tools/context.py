@@ -32,7 +32,10 @@ class EpisodeAccess(Protocol):
 
     @property
     def success(self) -> bool:
-        """Whether the goal has held after any step of this branch."""
+        """Whether the goal has held after any step of this branch.
+
+        A tool must neither reveal it nor act on it if the option `hide_success` is set.
+        """
 
     @property
     def is_dry_run(self) -> bool:

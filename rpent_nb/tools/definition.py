@@ -6,6 +6,7 @@ import contextlib
 import functools
 import inspect
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import UnionType
@@ -90,6 +91,9 @@ class Tool:
             not, an exported script replays the recorded actions instead of the call.
         service_argument: The name of an argument that, when given, sends the call to a model
             service. An exported script leaves such calls out.
+        without_success: Pairs of a phrase of the docstring and what replaces it under
+            `--hide-success`.
+        hides_success: Whether this is the tool's definition for `--hide-success`.
     """
 
     function: Callable[..., Any]
@@ -98,6 +102,8 @@ class Tool:
     group: type[ToolGroup] | None = None
     deterministic: bool = True
     service_argument: str | None = None
+    without_success: tuple[tuple[str, str], ...] = ()
+    hides_success: bool = False
 
     @property
     def name(self) -> str:
@@ -110,6 +116,11 @@ class Tool:
         return self.group is None
 
     is_own = is_user_defined  # The first release's name.
+
+    @functools.cached_property
+    def hiding_success(self) -> Tool:
+        """This tool as it is described when its results have no `success`."""
+        return replace(self, hides_success=True)
 
     @functools.cached_property
     def signature(self) -> inspect.Signature:
@@ -127,7 +138,9 @@ class Tool:
     @property
     def method(self) -> Method:
         """The name, signature and docstring of the tool's method on `robo`."""
-        return Method(self.name, self.signature, inspect.getdoc(self.function))
+        return Method(
+            self.name, self.signature, self._reworded(inspect.getdoc(self.function) or "") or None
+        )
 
     @functools.cached_property
     def replies(self) -> list[list[str]]:
@@ -135,7 +148,9 @@ class Tool:
         returned = self._hints.get("return")
         is_union = get_origin(returned) in (Union, UnionType)
         kinds: Sequence[Any] = get_args(returned) if is_union else [returned]
-        return [list(kind.model_fields) for kind in kinds if hasattr(kind, "model_fields")]
+        outputs = (kind.model_fields for kind in kinds if hasattr(kind, "model_fields"))
+        hidden = {"success"} if self.hides_success else set()
+        return [[name for name in fields if name not in hidden] for fields in outputs]
 
     @functools.cached_property
     def schema(self) -> ToolSchema:
@@ -199,7 +214,13 @@ class Tool:
         style = (
             docstring_parser.Style.AUTO if self.is_user_defined else docstring_parser.Style.GOOGLE
         )
-        return docstring_parser.parse(self.function.__doc__ or "", style)
+        return docstring_parser.parse(self._reworded(self.function.__doc__ or ""), style)
+
+    def _reworded(self, docstring: str) -> str:
+        if self.hides_success:
+            for old, new in self.without_success:
+                docstring = re.sub(r"\s+".join(map(re.escape, old.split())), new, docstring)
+        return docstring
 
     @functools.cached_property
     def _hints(self) -> dict[str, Any]:
@@ -234,6 +255,7 @@ def tool_method(
     listed: bool = ...,
     deterministic: bool = ...,
     service_argument: str | None = ...,
+    without_success: Mapping[str, str] | None = ...,
 ) -> Callable[[F], F]: ...
 def tool_method(
     function: F | None = None,
@@ -243,6 +265,7 @@ def tool_method(
     listed: bool = True,
     deterministic: bool = True,
     service_argument: str | None = None,
+    without_success: Mapping[str, str] | None = None,
 ) -> F | Callable[[F], F]:
     """Make a method of a `ToolGroup` a tool. Its docstring and annotations are the model's prompt.
 
@@ -255,14 +278,17 @@ def tool_method(
         listed: Whether models are offered it. An unlisted tool can still be called.
         deterministic: False if the same call may move the robot differently, as a VLA's does.
         service_argument: An argument that, when given, sends the call to a model service.
+        without_success: For each phrase of the docstring that is untrue under `--hide-success`,
+            what replaces it then. An output's `success` is removed for you.
 
     Returns:
         The method, marked as a tool, or a decorator if no method was given.
     """
 
     def mark(function: F) -> F:
+        rewordings = tuple((without_success or {}).items())
         function.tool = Tool(  # type: ignore[attr-defined]
-            function, privileged, listed, None, deterministic, service_argument
+            function, privileged, listed, None, deterministic, service_argument, rewordings
         )
         return function
 

@@ -128,7 +128,7 @@ def fail_each_write_in_turn(disk, open_session, names, every=1):
                 if isinstance(outcome, rp.Result):
                     assert (outcome.termination_reason, outcome.error_kind) == ("error", "machine")
                 assert_saved_is_right_so_far(s)
-                with pytest.raises(StorageError, match="No space left on device. Free some space"):
+                with pytest.raises(StorageError, match="No space left on device"):
                     ACTIONS["call"](s)
                 disk.free()
                 assert s.robo.set_gripper(1, steps=1).data["steps"] == 1
@@ -145,8 +145,8 @@ def fail_each_write_in_turn(disk, open_session, names, every=1):
 def test_each_write_of_an_episode_fails_in_turn(disk, seed):
     names = [name for name in ACTIONS if name not in ("cell", "reset")]
     random.Random(seed).shuffle(names)
-    names = ["call", *names[seed::2], "checkout", "reset"]
-    assert fail_each_write_in_turn(disk, lambda: rp.Session(**STUB, image_size=32), names) > 40
+    names = ["call", *names, "checkout", "reset"]
+    assert fail_each_write_in_turn(disk, lambda: rp.Session(**STUB, image_size=32), names) > 80
 
 
 def test_the_same_with_stored_frames(disk):

@@ -36,7 +36,7 @@ def overview(sweep: Sweep) -> dict[str, Any]:
 
 
 def _legend(sweep: Sweep) -> dict[str, str]:
-    """Return the words for each outcome and mark, by name. A rare one is listed only if it occurs."""
+    """Return the words for each outcome and mark, by name. A rare one must occur."""
     legend = {outcome: outcome.replace("_", " ") for outcome in get_args(Outcome)} | MARKS
     shown = set(_ALWAYS_IN_LEGEND)
     for record in sweep.records:

@@ -29,6 +29,7 @@ _REPLAYED_OPTIONS = (
     "image_size",
     "image_max_side",
     "disabled_tools",
+    "hide_success",
 )
 
 

@@ -47,6 +47,12 @@ def test_the_tools_come_with_a_policy(session, capsys):
         assert "### pi0_doubled" in capsys.readouterr().out
 
 
+def test_a_rollout_does_not_give_hidden_success_away_by_stopping(solved):
+    data = push(solved, vla=rise, hide_success=True).data
+    assert (data["chunks_used"], data["stopped_by"], "success" in data) == (2, "max_chunks", False)
+    assert push(solved, vla=rise).data["chunks_used"] == 1
+
+
 def test_a_pick_ends_at_the_lift_and_a_contact_skill_at_success(session):
     play_known(session)
     actions = np.load(session.output_dir / "actions.npy")[10:]
