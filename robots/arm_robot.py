@@ -6,6 +6,7 @@ import functools
 from collections.abc import Sequence
 
 from rpent_nb._util.arrays import Floats
+from rpent_nb._util.user_code.identity import CodeIdentity
 from rpent_nb.env.robot import Diagnostic, ReplayResult, Task
 from rpent_nb.env.scene_inputs import file_stamps
 from rpent_nb.env.simulator import Simulator
@@ -63,8 +64,7 @@ class ArmRobot(BaseArmRobot):
         from rpent_nb.robots.mujoco_sim.simulator import MujocoArmSimulator
 
         scene = self.scene(task)
-        inputs = file_stamps(scene.files), self.scene_settings(task)
-        self._loaded_inputs[task] = scene.files, inputs
+        self._loaded_inputs[task] = scene.files, self._inputs(task, scene.files)
         return MujocoArmSimulator(scene)
 
     def scene_settings(self, task: Task) -> object:
@@ -78,7 +78,7 @@ class ArmRobot(BaseArmRobot):
         return None
 
     def inputs_changed(self, task: Task) -> bool:
-        """Return whether a scene's files or settings have changed since this object loaded it.
+        """Return whether a scene's files, settings or code have changed since this loaded it.
 
         Args:
             task: The scene's task.
@@ -86,7 +86,7 @@ class ArmRobot(BaseArmRobot):
         if task not in self._loaded_inputs:
             return False
         files, inputs = self._loaded_inputs[task]
-        return (file_stamps(files), self.scene_settings(task)) != inputs
+        return self._inputs(task, files) != inputs
 
     def customizations(self, task: Task | None = None) -> Sequence[str]:
         """Name the user's changes to the benchmark that exist only in this process.
@@ -96,9 +96,12 @@ class ArmRobot(BaseArmRobot):
         """
         return ()
 
+    def _inputs(self, task: Task, files: Sequence[str]) -> object:
+        return file_stamps(files), self.scene_settings(task), CodeIdentity(type(self)).text
+
     @functools.cached_property
     def _loaded_inputs(self) -> dict[Task, tuple[tuple[str, ...], object]]:
-        """For each task that was loaded, its files, and the stamps and settings of that time."""
+        """For each task that was loaded, its files, and what `_inputs` gave then."""
         return {}
 
     def replay(self, task: Task, seed: int, actions: Floats) -> ReplayResult:

@@ -198,10 +198,13 @@ def test_a_notebooks_function_is_hashed_with_what_it_uses():
 
 def test_planners_and_robots(session):
     save(LAYOUTS["body"], 0)
+    hashes = set()
     for word in ("one", "two"):
         save({"reporter.py": PLANNER.replace("{}", "EDITED")}, word)
         result = session.run(planner="reporter.py:Reporter", tools="kit.py")
         assert result.finish_summary.startswith(word)
+        hashes.add(result.hashes["planner"])
+    assert len(hashes) == 2
     loaded = sys.modules["reporter"].Reporter
     registry = plugins.Registry("robot")
     registry.register("mine", loaded)
@@ -209,6 +212,21 @@ def test_planners_and_robots(session):
     for use in (lambda: session.run(planner=loaded()), lambda: registry.make("mine")):
         with pytest.raises(rp.UsageError, match=r"reporter\.py was edited"):
             use()
+
+
+def test_a_vla_a_policy_and_a_prompt_file_are_hashed_as_they_are_now(session):
+    files = {
+        **LAYOUTS["from import"],
+        "policy.py": "def run(robo):\n    return EDITED",
+        "system.md": "Be EDITED.",
+    }
+    hashes = []
+    for number in (1, 2):
+        save(files, number)
+        options = {"vla": "kit.py:version", "system_prompt_file": "system.md"}
+        hashes.append(session.run(planner=scripted(), **options).hashes)
+        hashes[-1]["policy"] = session.run(planner="policy", policy="policy.py").hashes["policy"]
+    assert all(hashes[0][name] != hashes[1][name] for name in ("vla", "prompts", "policy"))
 
 
 def test_a_vla_keeps_its_code_for_a_run():
@@ -224,6 +242,11 @@ def test_files_of_one_name_in_two_folders(layout, session):
     for number in (1, 2):
         save(LAYOUTS[layout], number, f"v{number}")
     assert [outcome(session, tools=f"v{n}/kit.py")[0] for n in (1, 2, 1, 2)] == [1, 2, 1, 2]
+
+
+def test_a_file_with_dots_in_its_name(session):
+    save({"kit.v2.py": TOOL.format("EDITED")}, 1)
+    assert outcome(session, tools="kit.v2.py")[0] == 1
 
 
 def test_a_sweep_runs_the_code_that_it_began_with():
