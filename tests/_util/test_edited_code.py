@@ -98,6 +98,15 @@ def test_after_the_users_own_import_an_object_is_refused_and_a_reference_loads(l
     assert outcome(session, tools="kit")[0] == 2
 
 
+def test_a_neighbour_that_is_written_later_counts(session):
+    files = LAYOUTS["import in a function"]
+    save({"kit.py": files["kit.py"]}, 0)
+    assert "No module named 'setting'" in outcome(session, tools="kit.py")[0]["error"]
+    for number in (1, 2):
+        save(files, number)
+        assert outcome(session, tools="kit.py")[0] == number
+
+
 def test_an_unedited_module_keeps_its_state(session):
     write("kit.py", "import setting\nCALLS = []\n" + TOOL.format("len(CALLS)"))
     write("setting.py", "")

@@ -51,10 +51,12 @@ class SourceSnapshot:
     Attributes:
         root: The module's name.
         files: Each module's source, by name.
+        folder_times: When each of their folders was last changed. A new file may be one of them.
     """
 
     root: str
     files: dict[str, SourceFile]
+    folder_times: dict[str, int]
 
     @classmethod
     def read(cls, root: ModuleSpec, *, prefer_loaded: bool = False) -> Self:
@@ -88,15 +90,16 @@ class SourceSnapshot:
             package = spec.parent or ""
             names = _with_parents([package, *_imported_names(content, package)])
             imported = list(filter(None, map(spec_of, names)))
-            folders = spec.submodule_search_locations
+            locations = spec.submodule_search_locations
             files[spec.name] = SourceFile(
                 spec.origin,
                 content,
-                None if folders is None else tuple(folders),
+                None if locations is None else tuple(locations),
                 frozenset(other.name for other in imported),
             )
             unread += imported
-        return cls(root.name, files)
+        folders = {folder, *(one for file in files.values() for one in file.folders or ())}
+        return cls(root.name, files, _modification_times(folders))
 
     @functools.cached_property
     def versions(self) -> dict[str, str]:
@@ -111,7 +114,9 @@ class SourceSnapshot:
         return versions
 
     def is_on_disk(self) -> bool:
-        """Return whether every file still has the content that was read."""
+        """Return whether every file still has the content that was read, and none is new."""
+        if _modification_times(self.folder_times) != self.folder_times:
+            return False
         files = self.files.values()
         try:
             return all(Path(file.path).read_bytes() == file.content for file in files if file.path)
@@ -194,6 +199,10 @@ def _imported_names(content: bytes, package: str) -> frozenset[str]:
         elif isinstance(node, ast.ImportFrom) and (module := imported_module(node, package)):
             names.update(f"{module}.{alias.name}" for alias in node.names)
     return frozenset(names)
+
+
+def _modification_times(folders: Iterable[str]) -> dict[str, int]:
+    return {folder: os.stat(folder).st_mtime_ns for folder in folders if os.path.isdir(folder)}
 
 
 def _with_parents(names: Iterable[str]) -> Iterator[str]:
