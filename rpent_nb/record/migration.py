@@ -5,15 +5,22 @@ transcript, which has their turns and calls, and from the log, which has their p
 """
 
 import contextlib
+import functools
 import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import get_args
 
+from pydantic import ValidationError
+
+from rpent_nb._util import files
+from rpent_nb._util.sanitize import format_validation_error
+from rpent_nb.errors import UsageError
 from rpent_nb.record import attribution
 from rpent_nb.record.call_tree import CallTree
-from rpent_nb.record.result import Result
+from rpent_nb.record.result import Result, StorageInfo
+from rpent_nb.record.run_files import Line, RunFiles
 from rpent_nb.record.run_record import (
     Limit,
     PlanSource,
@@ -23,6 +30,7 @@ from rpent_nb.record.run_record import (
     total_cost,
 )
 from rpent_nb.record.transcript import Message, RequestedCall
+from rpent_nb.record.writer import LOG, TRACE, V1_TRANSCRIPT
 
 # `transcript.json` has one message on each line, between these two.
 _HEAD = '{"schema_version": 1, "messages": [\n'
@@ -32,6 +40,58 @@ _CHECKOUT = re.compile(r"on (.+), after call \d+")
 _WITHOUT_MODEL = ("flash", "policy")
 # This holds for every plan that came with the first release.
 _BUNDLED_PLANS = PlanSource(author="model-written", seed=0, privileged=True)
+
+
+class V1RunFiles(RunFiles):
+    """The text files of a version 1 directory, read as those of the current format."""
+
+    transcript_name = V1_TRANSCRIPT
+
+    def result(self) -> Result:
+        # The result opens even if another file is damaged. That file raises when it is asked for.
+        tree, log = CallTree(StorageInfo(branch=self._stored.storage.branch)), ""
+        if self._stored.planner:
+            with contextlib.suppress(UsageError):
+                tree = self.tree(lambda _: {})
+            with contextlib.suppress(UsageError):
+                log = self._text(LOG)
+        try:
+            return _with_runs(self._stored, tree, self._messages_if_readable, log)
+        except ValidationError as error:
+            raise self._damaged(TRACE, format_validation_error(error)) from None
+
+    def messages(self) -> tuple[list[Message], bool]:
+        path = self._stored.output_dir / V1_TRANSCRIPT
+        if self._stored.planner is None and not path.exists():
+            return [], True
+        text = self._text(V1_TRANSCRIPT)
+        repaired = repair_truncated(text)
+        content = files.parse_versioned(repaired, files.relative_to_cwd(path), 1)
+        messages = self._validate_messages(content.get("messages"))
+        _list_calls(messages)
+        may_have_been_killed = self._stored.termination_reason in (None, "stopped")
+        return messages, may_have_been_killed or repaired == text
+
+    def spec(self) -> None:
+        return None
+
+    @functools.cached_property
+    def _messages_if_readable(self) -> list[Message]:
+        with contextlib.suppress(UsageError):
+            return self.messages()[0]
+        return []
+
+    def _trace_lines(self) -> list[Line]:
+        """Parse the trace, without any line that a kill tore while it was rewritten in place."""
+        last_id = max(self._heads, default=-1)  # Any later call was made after the result was read.
+        lines: dict[int, Line] = {}
+        for text in self._text(TRACE).split("\n"):
+            with contextlib.suppress(ValueError, RecursionError, KeyError, TypeError):
+                line = json.loads(text)
+                if line["id"] <= last_id and (line["parent"] is None or line["parent"] in lines):
+                    lines.setdefault(line["id"], line)
+        _assign_runs(lines.values(), self._messages_if_readable)
+        return list(lines.values())
 
 
 def repair_truncated(text: str) -> str:
@@ -50,24 +110,7 @@ def repair_truncated(text: str) -> str:
     return text
 
 
-def trace_lines(text: str, last_id: int) -> list[dict[str, Any]]:
-    """Parse a version 1 trace up to the call `last_id`.
-
-    Its lines were rewritten in place, so a kill could tear one. Such a line is left out, and the
-    caller finds whether a branch needs it.
-    """
-    lines: dict[int, dict[str, Any]] = {}
-    for line in text.split("\n"):
-        with contextlib.suppress(ValueError, RecursionError, KeyError, TypeError):
-            content = json.loads(line)
-            if content["id"] <= last_id and (
-                content["parent"] is None or content["parent"] in lines
-            ):
-                lines.setdefault(content["id"], content)
-    return list(lines.values())
-
-
-def assign_runs(lines: Iterable[dict[str, Any]], messages: Sequence[Message]) -> None:
+def _assign_runs(lines: Iterable[Line], messages: Sequence[Message]) -> None:
     """Give each planner's call its `run`, which is that of the message with its result."""
     run_by_call: dict[int | None, int] = {m.call: m.run for m in messages if m.call is not None}
     latest = messages[-1].run if messages else 1  # A kill may have come before that message.
@@ -76,7 +119,7 @@ def assign_runs(lines: Iterable[dict[str, Any]], messages: Sequence[Message]) ->
             line["run"] = run_by_call.get(line["id"]) or run_by_call.get(line.get("cell")) or latest
 
 
-def list_calls(messages: Iterable[Message]) -> None:
+def _list_calls(messages: Iterable[Message]) -> None:
     """Give each reply its `calls`, which are those whose results follow it."""
     reply = None
     for message in messages:
@@ -89,12 +132,12 @@ def list_calls(messages: Iterable[Message]) -> None:
             reply.calls.append(RequestedCall.of(message.tool or "", arguments, message.call_id))
 
 
-def with_runs(result: Result, tree: CallTree, messages: Sequence[Message], log: str) -> Result:
+def _with_runs(result: Result, tree: CallTree, messages: Sequence[Message], log: str) -> Result:
     """Return a version 1 result with the fields of version 2. Its stored fields do not change.
 
     Args:
         result: The stored result.
-        tree: Its calls, after `assign_runs`.
+        tree: Its calls, each with its `run`.
         messages: Its transcript. It is empty if that is damaged, and costs are then unknown.
         log: The text of `run.log`.
     """

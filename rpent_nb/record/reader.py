@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import json
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from rpent_nb._util import files
 from rpent_nb._util.arrays import Floats
-from rpent_nb._util.sanitize import format_validation_error
 from rpent_nb.config.options import Options
 from rpent_nb.env import ground_truth
 from rpent_nb.env.cell_images import CellImages, read_shown
@@ -28,33 +25,23 @@ from rpent_nb.env.render_thread import RenderThread
 from rpent_nb.env.robot import Robot, Task
 from rpent_nb.env.task_lookup import find_task
 from rpent_nb.errors import UsageError, format_error, pluralize
-from rpent_nb.record import migration
 from rpent_nb.record.branches import Branches
 from rpent_nb.record.call_tree import CallTree
 from rpent_nb.record.frame_store import FrameStore
-from rpent_nb.record.result import SCHEMA_VERSION, Result, StorageInfo
-from rpent_nb.record.trace import CallRecord, Trace
+from rpent_nb.record.migration import V1RunFiles
+from rpent_nb.record.run_files import RunFiles, damage_error, read_stored_result
+from rpent_nb.record.trace import Trace
 from rpent_nb.record.transcript import Message
 from rpent_nb.record.writer import (
     ACTIONS,
-    ATTEMPT,
     FRAMES,
     IMAGES,
-    LOG,
-    RESULT,
     ROW_TYPE,
-    SPEC,
     STATES,
-    SWEEP,
-    TOOLS,
-    TRACE,
-    TRANSCRIPT,
-    V1_TRANSCRIPT,
 )
 from rpent_nb.tools.result import ImageLabel
 from rpent_nb.tools.schema import ToolSchema
 
-_MAX_BYTES = 2**30
 _LABELS = TypeAdapter(dict[str, list[ImageLabel]])
 
 
@@ -80,17 +67,9 @@ class RunReader:
 
     def __init__(self, directory: Path, scene: RenderThread[Any] | None = None) -> None:
         self.output_dir, self._loaded_scene = directory, scene
-        name = next((name for name in (RESULT, ATTEMPT) if (directory / name).is_file()), None)
-        if name is None:
-            shown = files.relative_to_cwd(directory)
-            hint = " It is a sweep: see rp.load_sweep." if (directory / SWEEP).is_file() else ""
-            raise UsageError(f"{shown} is not a run directory: it has no {RESULT}.{hint}")
-        try:
-            self.result = Result.model_validate({**self._json(name), "output_dir": directory})
-        except ValidationError as error:
-            raise self._damaged(name, format_validation_error(error)) from None
-        if self._is_v1:
-            self.result = self._migrated_result()
+        stored = read_stored_result(directory)
+        self._files = V1RunFiles(stored) if stored.schema_version == 1 else RunFiles(stored)
+        self.result = self._files.result()
 
     @functools.cached_property
     def robot(self) -> Robot:
@@ -118,7 +97,7 @@ class RunReader:
                 self._frames.expect(line["state"])
             return self._images(line, edits_by_state) if line["images"] else {}
 
-        return self._read_tree(images_of)
+        return self._files.tree(images_of)
 
     @property
     def trace(self) -> Trace:
@@ -132,15 +111,11 @@ class RunReader:
 
     @functools.cached_property
     def transcript(self) -> list[Message]:
-        """The prompts and the conversation of every run."""
-        if self._is_v1:
-            messages, is_whole = self._v1_transcript
-        else:
-            messages, is_whole = self._read_transcript()
+        """The prompts and the conversation of every run. Losing its end draws a warning."""
+        messages, is_whole = self._files.messages()
         if not is_whole:
-            name = V1_TRANSCRIPT if self._is_v1 else TRANSCRIPT
-            damage = self._damaged(name, f"it is cut after {pluralize(len(messages), 'message')}.")
-            warnings.warn(str(damage), stacklevel=3)
+            why = f"it is cut after {pluralize(len(messages), 'message')}."
+            warnings.warn(str(self._damaged(self._files.transcript_name, why)), stacklevel=3)
         return messages
 
     @functools.cached_property
@@ -149,10 +124,7 @@ class RunReader:
 
         It is empty for a version 1 directory.
         """
-        try:
-            return TypeAdapter(list[ToolSchema]).validate_python(self._all_lines(TOOLS))
-        except ValidationError as error:
-            raise self._damaged(TOOLS, format_validation_error(error)) from None
+        return self._files.tools()
 
     @functools.cached_property
     def spec(self) -> EnvSpec | None:
@@ -160,14 +132,7 @@ class RunReader:
 
         It is None for a version 1 directory, and if the episode never began.
         """
-        if self._is_v1 or not self.began:
-            return None
-        try:
-            return TypeAdapter(EnvSpec).validate_json(
-                files.read_text(self.output_dir / SPEC, _MAX_BYTES)
-            )
-        except ValidationError as error:
-            raise self._damaged(SPEC, format_validation_error(error)) from None
+        return self._files.spec() if self.began else None
 
     @functools.cached_property
     def actions(self) -> Floats:
@@ -285,115 +250,8 @@ class RunReader:
         pictures = read_shown(self.output_dir / IMAGES, line["id"], stored["pictures"])
         return CellImages.of(frame if stored["cameras"] else replace(frame, cameras=()), pictures)
 
-    def _read_tree(self, images_of: Callable[[dict[str, Any]], Mapping[str, Any]]) -> CallTree:
-        storage = self.result.storage
-        heads = [head for head in (storage.head, *storage.branches.values()) if head is not None]
-        if self._is_v1:
-            text = files.read_text(self.output_dir / TRACE, _MAX_BYTES)
-            lines = migration.trace_lines(text, max(heads, default=-1))
-            migration.assign_runs(lines, self._v1_messages_if_readable())
-        else:
-            lines = self._lines(TRACE)
-        calls: dict[int, CallRecord] = {}
-        try:
-            for line in lines:  # A later line with the same id replaces the earlier one.
-                inherited = {} if line["parent"] is None else calls[line["parent"]].model_edits
-                line.setdefault("model_edits", inherited)
-                calls[line["id"]] = CallRecord.from_json(line, images_of(line))
-            for head in heads:
-                if head not in calls:
-                    raise self._damaged(
-                        TRACE, f"call {head}, or one before it, is missing or torn."
-                    )
-            self._require_all(TRACE, lines)
-            return CallTree(storage, calls.values())
-        except (KeyError, TypeError, ValidationError) as error:
-            raise self._damaged(TRACE, f"a call is incomplete ({format_error(error)}).") from error
-
-    def _read_transcript(self) -> tuple[list[Message], bool]:
-        """Return the messages, and whether they are all there. Only the last line may be lost."""
-        lines = self._lines(TRANSCRIPT)
-        missing = self.result.storage.lines.get(TRANSCRIPT, 0) - len(lines)
-        if missing > 1:
-            self._require_all(TRANSCRIPT, lines)
-        by_id: dict[object, dict[str, Any]] = {}
-        for line in lines:
-            by_id.setdefault(str(line.get("id")), {}).update(line)
-        return self._validate_messages(TRANSCRIPT, list(by_id.values())), not missing
-
-    def _validate_messages(self, name: str, items: Any) -> list[Message]:
-        try:
-            return [Message.model_validate({**item, "id": n}) for n, item in enumerate(items)]
-        except (ValidationError, TypeError) as error:
-            raise self._damaged(name, format_error(error)) from error
-
-    def _lines(self, name: str) -> list[dict[str, Any]]:
-        """Parse the lines of a JSON Lines file that the result counts, or as many as it has."""
-        if not (count := self.result.storage.lines.get(name, 0)):
-            return []
-        texts = files.read_text(self.output_dir / name, _MAX_BYTES).split("\n")
-        numbered = [(number, text) for number, text in enumerate(texts, 1) if text.strip()]
-        lines = []
-        for number, text in numbered[:count]:
-            try:
-                lines.append({**json.loads(text)})
-            except (ValueError, TypeError, RecursionError):
-                if number < len(texts):  # Otherwise the file was cut in this line.
-                    raise self._damaged(name, f"line {number} is not valid JSON.") from None
-        return lines
-
-    def _all_lines(self, name: str) -> list[dict[str, Any]]:
-        self._require_all(name, lines := self._lines(name))
-        return lines
-
-    def _require_all(self, name: str, lines: list[dict[str, Any]]) -> None:
-        if len(lines) < (count := self.result.storage.lines.get(name, 0)):
-            raise self._damaged(name, f"it has {len(lines)} of its {count} lines.")
-
-    def _json(self, name: str) -> dict[str, Any]:
-        text = files.read_text(self.output_dir / name, _MAX_BYTES)
-        shown = files.relative_to_cwd(self.output_dir / name)
-        return files.parse_versioned(text, shown, SCHEMA_VERSION)
-
-    # Version 1
-
-    @property
-    def _is_v1(self) -> bool:
-        return self.result.schema_version == 1
-
-    @functools.cached_property
-    def _v1_transcript(self) -> tuple[list[Message], bool]:
-        """The messages, and whether they are all there. A kill could cut the last one."""
-        path = self.output_dir / V1_TRANSCRIPT
-        if self.result.planner is None and not path.exists():
-            return [], True
-        text = files.read_text(path, _MAX_BYTES)
-        repaired = migration.repair_truncated(text)
-        content = files.parse_versioned(repaired, files.relative_to_cwd(path), 1)
-        messages = self._validate_messages(V1_TRANSCRIPT, content.get("messages"))
-        migration.list_calls(messages)
-        was_killed = self.result.termination_reason in (None, "stopped")
-        return messages, was_killed or repaired == text
-
-    def _v1_messages_if_readable(self) -> list[Message]:
-        with contextlib.suppress(UsageError):  # `transcript` raises it.
-            return self._v1_transcript[0]
-        return []
-
-    def _migrated_result(self) -> Result:
-        tree, log = CallTree(StorageInfo(branch=self.result.storage.branch)), ""
-        if self.result.planner:
-            with contextlib.suppress(UsageError):  # `trace` raises it.
-                tree = self._read_tree(lambda _: {})
-            with contextlib.suppress(UsageError):
-                log = files.read_text(self.output_dir / LOG, _MAX_BYTES)
-        try:
-            return migration.with_runs(self.result, tree, self._v1_messages_if_readable(), log)
-        except ValidationError as error:
-            raise self._damaged(TRACE, format_validation_error(error)) from None
-
     def _damaged(self, name: str, why: str) -> UsageError:
-        return UsageError(f"{files.relative_to_cwd(self.output_dir / name)} is damaged: {why}")
+        return damage_error(self.output_dir / name, why)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.result.episode}: {self.result.headline}>"

@@ -125,6 +125,8 @@ class RunRecord(BaseModel, frozen=True):
         first_call: The number, from 1, of the run's first call on that branch. None if it made no
             call there.
         last_call: The number of its last call on that branch, or None.
+        abandoned_request: Whether it was stopped or timed out while it waited for a reply. The
+            provider may bill that request, which is not in `tokens` or `cost`.
         elapsed_s: Its wall time in seconds. None for an earlier run of a version 1 directory.
         options: The options that it really used. Empty for such a run.
     """
@@ -143,6 +145,7 @@ class RunRecord(BaseModel, frozen=True):
     finish_summary: str | None = None
     error_kind: ErrorKind | None = None
     provider_fault: ProviderFault | None = None
+    abandoned_request: bool = False
     elapsed_s: float | None = None
     models: list[str] = []
     replayed_turns: int = 0

@@ -160,6 +160,11 @@ class RunState:
         self.require_turn()
         self._requested_s = self.clock.elapsed_s
 
+    @property
+    def awaits_reply(self) -> bool:
+        """Whether a request has been sent to a provider, and no reply to it reported."""
+        return self._requested_s is not None
+
     def add_turn(
         self,
         text: str,
@@ -443,6 +448,7 @@ class RunState:
         is_free = not (self._has_model and self._turns)
         usage = self._usage or Usage(cost=0 if is_free else None)
         failed = ending is not None and ending.reason in ("error", "timeout")
+        cut_off = ending is not None and ending.reason in ("stopped", "timeout")
         return RunRecord(
             planner=self._options.planner,
             model=self._model if self._has_model else None,
@@ -453,6 +459,7 @@ class RunState:
             cost=usage.cost and round(usage.cost, COST_DECIMALS),
             resumed_at=self._resumed_at,
             plan_source=self._plan_source,
+            abandoned_request=cut_off and self.awaits_reply,
             elapsed_s=round((ending or self.clock).elapsed_s, 3),
             hashes=dict(self._hashes),
             host=dict(self._host),

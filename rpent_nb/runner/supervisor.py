@@ -45,6 +45,7 @@ from rpent_nb.sandbox import backends
 from rpent_nb.tools import user_tools
 
 _GRACE_S = 2.0  # How long a planner may go on after `finish` before it is cancelled.
+_LATE_REPLY_S = 0.3  # How long an ended run waits for a reply that is due, to count its cost.
 _WARM_UP_S = 60.0  # After this, the time limit runs even if the planner is still warming up.
 _LEAST_WAIT_S = 0.05  # Keeps the wait from spinning once the time limit has passed.
 
@@ -222,6 +223,8 @@ class RunSupervisor:
         assert run_state.ending
         if run_state.ending.reason == "finish":
             planner_thread.join(_GRACE_S)
+        elif run_state.awaits_reply:
+            planner_thread.join(_LATE_REPLY_S)
         planner_thread.cancel()
         if not planner_thread.join(self.planner.wind_down_s):
             run_state.add_note("It still blocks. Its thread is left behind, and can make no call.")

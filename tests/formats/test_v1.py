@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import rpent_nb as rp
 from rpent_nb.cli import main
 from rpent_nb.testing import ScriptedServer
+from tests.env.plugins import files_under
 from tests.helpers import FINISH, KNOWN, model_output, snapshot
 
 LIFT = {"robot": "robosuite", "suite": "Lift"}
@@ -43,8 +45,36 @@ def test_a_run_opens_whole():
     assert main(["verify", "run"]) == 0
 
 
-def test_a_run_goes_on_with_its_states_edits_and_conversation():
+def test_a_runs_earlier_runs_are_pieced_together():
     saved = rp.load("run")
+    runs = [(r.planner, r.model, r.branch, r.last_call, r.turns) for r in saved.result.runs]
+    assert runs == [
+        ("api", "anthropic:scripted", "main", 4, 3),
+        ("Scripted", None, "branch-3", 3, 2),
+    ]
+    assert (saved.result.runs[0].tokens.input, saved.result.total_cost) == (3000, None)
+    own = [(b.result.planner.name, b.result.finish_status) for b in saved.branches.values()]
+    assert own == [("api", "stuck"), ("api", None), ("Scripted", "stuck")]
+    assert [call.tool for call in saved.transcript[2].calls] == ["pinch", "set_gripper"]
+    assert (saved.tools, saved.spec) == ([], None)
+
+
+def test_a_cut_transcript_is_named():
+    path = Path("run/transcript.json")
+    text, whole = path.read_text(), rp.load("run").transcript
+    last = text.rindex(",\n")
+    for cut in (last, last + 1, last + 2, last + 30, len(text) - 5):
+        path.write_text(text[:cut])
+        with pytest.warns(UserWarning, match=r"transcript\.json is damaged"):
+            assert rp.load("run").transcript == whole[:-1]
+    path.write_text(text.replace('{"id": 1,', "oops"))
+    with pytest.raises(rp.UsageError, match="not valid JSON"):
+        _ = rp.load("run").transcript
+    assert len(rp.load("run").trace) == 4
+
+
+def test_a_run_goes_on_with_its_states_edits_and_conversation():
+    saved, before = rp.load("run"), files_under(Path("run"))
     with pytest.warns(UserWarning, match="It had tools"):
         reopened = saved.session(3)
     with reopened as s, ScriptedServer([FINISH]) as server:
@@ -59,6 +89,10 @@ def test_a_run_goes_on_with_its_states_edits_and_conversation():
         assert all(words in sent for words in ("Pondering.", "First the fingers.", "Gently."))
         s.checkout("branch-2")
         assert s.sim.model.body("milk_1_main").mass == 2
+    copy = rp.load(s.output_dir)
+    assert (copy.result.schema_version, len(copy.result.runs)) == (2, 3)
+    assert copy.transcript[:14] == saved.transcript
+    assert files_under(Path("run")) == before
 
 
 def test_a_run_is_replayed():
@@ -102,6 +136,27 @@ def test_a_sweep_opens_whole():
     assert main(["report", "sweep"]) == 0
     saved = sweep.load("Lift", 0, 1, "panda")
     assert main(["verify", str(saved.output_dir)]) == 0
+
+
+def test_a_sweep_is_resumed_and_what_it_held_stays_as_it_was():
+    def resume(seeds):
+        options = {**LIFT, "planner": "flash", "seeds": seeds, "workers": 1, "quiet": True}
+        configs = {"panda": {}, "short": {"robot_model": "sawyer", "max_episode_steps": 5}}
+        with warnings.catch_warnings(action="ignore"):  # The packages' versions have moved on.
+            return rp.sweep(**options, config=configs, output_dir="sweep")
+
+    manifest, episodes = Path("sweep/sweep.json").read_bytes(), files_under(Path("sweep/episodes"))
+    assert resume("0-1").complete
+    assert Path("sweep/sweep.json").read_bytes() == manifest
+    sweep = resume("0-2")
+    assert [r.result.schema_version for r in sweep.records] == [1, 1, 2] * 2
+    assert [r.outcome for r in sweep.records] == ["solved"] * 3 + ["failed"] * 3
+    assert sweep.summary("config").privileged_plan.tolist() == [3, 3]
+    assert episodes.items() <= files_under(Path("sweep/episodes")).items()
+    assert (sweep.manifest.schema_version, Path("sweep/sweep.v1.json").read_bytes()) == (
+        2,
+        manifest,
+    )
 
 
 def test_a_memorys_plan_replays_and_its_notes_are_read():

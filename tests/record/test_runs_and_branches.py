@@ -10,7 +10,7 @@ from IPython.core.formatters import DisplayFormatter
 
 import rpent_nb as rp
 from rpent_nb.testing import Reply, ScriptedServer, ToolCall, call
-from tests.helpers import FINISH, KNOWN_CALLS, grip, planner, run, scripted, write
+from tests.helpers import FINISH, KNOWN_CALLS, grip, planner, run, scripted, wait_until, write
 
 CLAIM = call("finish", status="success")
 PRICED = "claude-sonnet-4-5"
@@ -172,6 +172,14 @@ def test_costs_add_up_over_any_runs_forks_and_rewinds(session, seed):
             assert rp.load(s.output_dir).result == s.result
     s.close()
     assert billed
+
+
+def test_a_request_that_a_stop_abandons_is_on_record(session):
+    with ScriptedServer([Reply(calls=[grip(1)]), Reply(delay_s=60)]) as server:
+        running = session.start(**server.options("anthropic", PRICED))
+        wait_until(lambda: len(server.requests) == 2)
+        (record,) = running.stop().runs
+    assert (record.abandoned_request, record.turns, record.tokens.input) == (True, 1, 1000)
 
 
 def test_the_files_only_grow_and_explain_themselves(session):

@@ -13,6 +13,10 @@ ENDINGS = {
     "S": {"environment_success": True},
     "F": {"finish_summary": MARKUP},
     "P": {"environment_success": True, "privileged": True},
+    "A": {"environment_success": True, "assisted": True},
+    "G": {"environment_success": True, "solved_at_start": True},
+    "W": {"plan_source": {"author": "a model", "seed": 0, "privileged": True}},
+    "U": {"environment_success": None},
     "I": {"intervened": True},
     "E": {"environment_success": True, "termination_reason": "error", "error_kind": "provider"},
 }

@@ -46,6 +46,22 @@ def test_paired_intervals_cover_the_truth():
     assert 0.94 < covered < 0.97
 
 
+def test_every_table_shows_the_marks_and_leaves_unknown_verdicts_out_of_rates(made, capsys):
+    sweep = made(a="AGWU", b="SSSS")
+    row = sweep.summary("config").iloc[0]
+    assert (row.episodes, row.solved, row.failed, row.unknown, row.not_run) == (3, 2, 1, 1, 0)
+    assert (row.assisted, row.solved_at_start, row.privileged_plan) == (1, 1, 1)
+    assert (sweep.complete, sweep.compare("a", "b").pairs.iloc[-1]) == (True, 3)
+    assert sweep.to_dataframe().outcome[3] == "unknown"
+    assert main(["report", str(sweep.output_dir)]) == 0
+    legend = plot_success(sweep, ax=Figure().add_subplot()).get_legend().texts[0].get_text()
+    texts = [capsys.readouterr().out, repr(sweep), sweep._repr_html_(), sweep.report().read_text()]
+    for text in (*texts, legend, rp.runs(sweep.output_dir)[0].verdict):
+        for words in ("assisted", "solved at start", "plan written with ground truth"):
+            assert words in text
+    assert all("no verdict" in text.lower() for text in texts)
+
+
 def test_errors_stay_in_the_denominator_and_marks_in_every_table(made):
     sweep = made(a="SSPFE-", b="SFFIS-S")
     frame = sweep.to_dataframe()
