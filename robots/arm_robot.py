@@ -13,7 +13,7 @@ from rpent_nb.env.simulator import Simulator
 from rpent_nb.errors import RPentError
 from rpent_nb.robots.base_arm_robot import BaseArmRobot
 from rpent_nb.robots.mujoco_sim import setup
-from rpent_nb.robots.mujoco_sim.render import gl_backend
+from rpent_nb.robots.mujoco_sim.render import fork_safety, gl_backend
 from rpent_nb.robots.mujoco_sim.scene import Scene
 from rpent_nb.robots.privileged.locate_tools import GroundTruthLocateTools
 from rpent_nb.robots.privileged.pose_tools import GroundTruthTools
@@ -61,6 +61,7 @@ class ArmRobot(BaseArmRobot):
 
     def load(self, task: Task) -> Simulator:
         setup.prepare()
+        fork_safety.claim_gl()  # Before the scene, which may take many seconds to build.
         from rpent_nb.robots.mujoco_sim.simulator import MujocoArmSimulator
 
         scene = self.scene(task)

@@ -1,6 +1,7 @@
 """Scenes that are loaded again to draw states whose session has closed."""
 
 import atexit
+import os
 import threading
 from collections.abc import Callable
 from typing import TypeVar
@@ -27,6 +28,8 @@ class ScenePool:
         key = type(robot), task
         with self._lock:
             thread = self._threads.pop(key, None)
+            if thread and thread.executor.is_inherited:  # A forked child lacks the thread.
+                thread = None
             # Checked once for each run that is drawn, because a check takes longer than an image.
             if thread and robot is not self._last_robot and is_outdated(thread.robot, task):
                 thread.close()
@@ -41,6 +44,10 @@ class ScenePool:
             self._threads[key] = thread
             return job(thread)
 
+    def renew_lock(self) -> None:
+        """Replace the lock in a forked child, where a thread that held it would never let go."""
+        self._lock = threading.Lock()
+
     def close(self, keep: int = 0) -> None:
         """Free all scenes but the `keep` most recently used."""
         while len(self._threads) > keep:
@@ -48,3 +55,4 @@ class ScenePool:
 
 
 scene_pool = ScenePool()
+os.register_at_fork(after_in_child=scene_pool.renew_lock)

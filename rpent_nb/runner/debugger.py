@@ -106,6 +106,7 @@ class CallDebugger:
         Raises:
             RunEnded: If the run ends first.
         """
+        self._episode.sim_thread.executor.require_own_process()
         pending = PendingCall(request, request, next(self._serials), cell)
         try:
             with self._changed:
@@ -219,6 +220,7 @@ class CallDebugger:
 
     def require_free_thread(self) -> None:
         """Raise `UsageError` if waiting for the run on this thread would deadlock."""
+        self._episode.sim_thread.executor.require_own_process()
         if self.depends_on_caller:
             raise UsageError(
                 "A listener or a breakpoint can't wait for the run, which waits for it. "

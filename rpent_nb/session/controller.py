@@ -208,6 +208,7 @@ class EpisodeController:
 
     def require_idle(self, action: str) -> None:
         """Raise `UsageError`, which names `action`, unless the latest run is over."""
+        self.episode.sim_thread.executor.require_own_process()
         require_outside_user_tool(self.episode.sim_thread, "start a run, or reset")
         if self._active_run():
             raise UsageError(
@@ -231,7 +232,9 @@ class EpisodeController:
                 sim_thread.executor.call(job)
 
     def close(self) -> None:
-        """Stop any run, save, and free the simulator."""
+        """Stop any run, save, and free the simulator. In a forked child, it does nothing."""
+        if self.episode.sim_thread.executor.is_inherited:
+            return
         run = self.run if self.run and not self.run.done else None
         if run:
             run.run_state.end("stopped")

@@ -62,6 +62,34 @@ def test_a_child_can_read_and_close_its_copy_of_the_parents_session(session):
     assert session.robo.move_to([0, 0, 0.2]).data["arrived"]
 
 
+def test_the_parents_run_in_progress_is_refused_and_left_alone(session):
+    run = session.start(planner=Idle(), paused=True)
+    run.next()
+    for use in (run.step, run.wait, run.stop, run.fork, session.reset):
+        with pytest.raises(rp.UsageError, match="spawn"):
+            in_child(use)
+    in_child(session.close)  # As its exit would.
+    run.resume()
+    assert run.wait().termination_reason == "finish"
+
+
+def test_a_planners_child_cannot_make_its_calls(session):
+    class Forking(rp.Planner):
+        async def run(self, *, prompt_bundle, toolkit, output_dir):
+            in_child(lambda: toolkit.dispatch("release"))
+
+    assert "spawn" in session.run(planner=Forking()).planner_error
+    assert len(session.trace) == 0
+
+
+def test_a_child_draws_a_saved_run_that_its_parent_has_drawn(session):
+    session.robo.release()
+    session.close()
+    images = rp.load(session.output_dir).trace[0].result.images
+    expected = images.render("wrist", 32).tolist()
+    assert in_child(lambda: images.render("wrist", 32).tolist()) == expected
+
+
 def test_a_robot_without_opengl_works_in_a_child(session):
     def play():
         with rp.Session(**STUB) as own:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from rpent_nb.errors import SetupError, format_error, short_repr
+from rpent_nb.robots.mujoco_sim.render import triton_import
 
 INSTALL_HINT = (
     "Install it with `sudo apt install libegl1 libgl1 libgl1-mesa-dri libglib2.0-0` "
@@ -80,6 +81,7 @@ def select() -> str:
     os.environ["MUJOCO_GL"] = name
     if name != "cgl":
         os.environ["PYOPENGL_PLATFORM"] = name
+        triton_import.protect()
     try:
         _open_display(name)
     except Exception as error:  # PyOpenGL reports a broken driver with almost any type.
