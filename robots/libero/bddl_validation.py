@@ -25,11 +25,13 @@ def check(problem: Problem) -> None:
     check_names(problem)
     cache = DiskCache()
     key = content_hash(write(problem), version(package.DISTRIBUTION), Path(__file__).read_bytes())
-    if cache.get(key) is None:
+    is_stock = not package.customizations(None)  # A user's objects may differ the next time.
+    if not is_stock or cache.get(key) is None:
         slips_before = problem.slips.messages
         with problem.slips.added_to_errors():
             _check_models(problem)
-        if problem.slips.messages == slips_before:  # Otherwise they must be found again.
+        has_slips = problem.slips.messages != slips_before  # They must be found again.
+        if is_stock and not has_slips:
             cache.put([(key, b"")])
     problem.slips.warn()
 

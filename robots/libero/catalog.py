@@ -61,9 +61,13 @@ class CustomTask(Task):
     text: str = field(repr=False)
 
 
-@functools.cache
 def _read(suite: str, index: int) -> LiberoTask | None:
     """Return a task, or None if it lacks a file, an instruction, initial states or an asset."""
+    return _read_version(suite, index, package.task_stamps(*package.task_files()[suite][index]))
+
+
+@functools.cache
+def _read_version(suite: str, index: int, _file_stamps: tuple[str, ...]) -> LiberoTask | None:
     task_file, states_file = package.task_files()[suite][index]
     try:
         # Read the instruction from the file. LIBERO takes it from the file's name, which is wrong

@@ -14,6 +14,7 @@ from rpent_nb._util.live import LiveObject
 from rpent_nb._util.signals import stop_on_signals
 from rpent_nb.config.options import Options
 from rpent_nb.env import ground_truth
+from rpent_nb.env.scene_inputs import is_outdated
 from rpent_nb.env.sim_thread import SimThread
 from rpent_nb.env.task_lookup import find_task
 from rpent_nb.episode.dispatcher import ToolDispatcher
@@ -131,7 +132,7 @@ class Session(LiveObject, LiveDisplay):
             seed: Chooses the initial state.
             suite: Another suite. A change of suite, task or arm loads a new scene.
             task: Another task's number.
-            bddl: A custom task file. It is read again only if it is given again.
+            bddl: A custom task file. It is read again at each reset, for as long as it exists.
             robot_model: Another arm.
             **robot_options: Episode options that the robot declares. A change loads a new scene.
 
@@ -153,9 +154,12 @@ class Session(LiveObject, LiveDisplay):
             changes[name] = value
         given = self._given.for_episode(changes, old.task.suite)
         options = self._build_options(given)
-        keeps_task_file = old.task.source is not None and changes.keys() <= {"seed"}
+        is_file_gone = options.bddl is not None and not options.bddl.exists()
+        keeps_task_file = is_file_gone and changes.keys() <= {"seed"}
         robot, found = (old.robot, old.task) if keeps_task_file else find_task(options)
-        new = old if found == old.task or old.closed else SimThread(robot, found)
+        is_same_scene = found == old.task and type(robot) is type(old.robot)
+        keeps_scene = old.closed or (is_same_scene and not is_outdated(old.robot, old.task))
+        new = old if keeps_scene else SimThread(robot, found)
         try:
             old.executor.call(lambda: self._replace_episode(given, old, new))
         finally:
