@@ -15,6 +15,7 @@ from rpent_nb.errors import (
     RunEnded,
     SetupError,
     SimulatorError,
+    StorageError,
     ToolError,
     UsageError,
 )
@@ -28,7 +29,8 @@ if TYPE_CHECKING:
     from rpent_nb.env.robot import Robot, Task
     from rpent_nb.episode.raw_sim import Sim
     from rpent_nb.record.proposal import Proposal
-    from rpent_nb.record.result import Result, Usage
+    from rpent_nb.record.result import Result
+    from rpent_nb.record.run_record import Usage
     from rpent_nb.run_list import runs
     from rpent_nb.runner.connection_check import check_llm
     from rpent_nb.runner.planner import Cerebrum, Planner
@@ -62,6 +64,7 @@ __all__ = [
     "SetupError",
     "Sim",
     "SimulatorError",
+    "StorageError",
     "Sweep",
     "Task",
     "ToolError",
@@ -99,7 +102,7 @@ _MODULES = {
     "Sweep": "sweeps.results",
     "Task": "env.robot",
     "ToolResult": "tools.result",
-    "Usage": "record.result",
+    "Usage": "record.run_record",
     "check_llm": "runner.connection_check",
     "example_runs": "config.example_runs",
     "generate": "session.code_mode_commands",

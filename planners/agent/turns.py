@@ -16,7 +16,7 @@ from rpent_nb.planners.common.faults import ProviderFailure
 from rpent_nb.planners.common.llm_defaults import NUDGE, NUDGES, Json
 from rpent_nb.planners.common.replies import CUT_OFF_NUDGE, Nudges
 from rpent_nb.planners.common.retries import Retries
-from rpent_nb.record.result import Usage
+from rpent_nb.record.run_record import Usage
 from rpent_nb.record.transcript import ProviderReply, RequestedCall
 from rpent_nb.runner.planner_toolkit import PlannerToolkit
 from rpent_nb.tools.result import ToolResult

@@ -41,7 +41,7 @@ from rpent_nb.planners.common.responses_api import text_of
 from rpent_nb.planners.common.retries import Retries
 from rpent_nb.planners.common.usage import read_tokens, read_usage
 from rpent_nb.record.reader import RunReader
-from rpent_nb.record.result import Tokens, Usage
+from rpent_nb.record.run_record import Tokens, Usage
 from rpent_nb.record.transcript import conversation_up_to
 from rpent_nb.runner.planner_toolkit import PlannerToolkit
 from rpent_nb.runner.prompts import PromptBundle

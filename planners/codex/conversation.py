@@ -30,7 +30,7 @@ from rpent_nb.planners.common.replies import refusal
 from rpent_nb.planners.common.responses_api import call_within_limit, reasoning_of, text_of
 from rpent_nb.planners.common.retries import Retries
 from rpent_nb.planners.common.usage import read_usage
-from rpent_nb.record.result import Usage
+from rpent_nb.record.run_record import Usage
 from rpent_nb.runner.planner_toolkit import PlannerToolkit
 from rpent_nb.runner.prompts import PromptBundle
 

@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 from rpent_nb.planners.common.conversation import Conversation
 from rpent_nb.planners.common.llm_defaults import Json
-from rpent_nb.record.result import Tokens
+from rpent_nb.record.run_record import Tokens
 
 TRUNCATION_WARNING = (
     "Ollama counted fewer tokens than were sent, so it is probably cutting the conversation to "

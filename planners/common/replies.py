@@ -9,7 +9,7 @@ from rpent_nb._util.sanitize import parse_arguments
 from rpent_nb.errors import RunEnded
 from rpent_nb.planners.common.faults import ProviderFailure
 from rpent_nb.planners.common.llm_defaults import NUDGE, Json
-from rpent_nb.record.result import Limit, Usage
+from rpent_nb.record.run_record import Limit, Usage
 from rpent_nb.runner.planner_toolkit import PlannerToolkit
 from rpent_nb.tools.argument_limit import cut_name, text_within_limit, within_limit
 

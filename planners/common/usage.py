@@ -7,7 +7,7 @@ from typing import Any
 import genai_prices
 from genai_prices.types import PriceCalculation
 
-from rpent_nb.record.result import Tokens, Usage
+from rpent_nb.record.run_record import Tokens, Usage
 
 
 def read_tokens(usage: Any) -> Tokens | None:

@@ -9,7 +9,7 @@ from pydantic import Field
 from rpent_nb._util import files
 from rpent_nb.episode import memory_files
 from rpent_nb.errors import StorageError, ToolError, short_repr
-from rpent_nb.record.result import FinishStatus
+from rpent_nb.record.run_record import FinishStatus
 from rpent_nb.record.write_queue import is_disk_fault
 from rpent_nb.record.writer import SCRATCH
 from rpent_nb.tools.definition import ToolGroup, ToolOutput, tool_method

@@ -288,7 +288,11 @@ class Episode:
         self._next_call_id = max(self.tree.calls, default=-1) + 1
         self._began -= max((call.started_s + call.duration_s for call in calls), default=0)
         self.writer.log(f"reopened from {saved.output_dir.name}")
-        self._save_with(user_tools=old.user_tools, reopened_from=saved.output_dir.name)
+        self._save_with(
+            user_tools=old.user_tools,
+            scene_changes=list(dict.fromkeys([*old.scene_changes, *self.result.scene_changes])),
+            reopened_from=saved.output_dir.name,
+        )
 
     # The result
 

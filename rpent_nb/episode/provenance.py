@@ -4,7 +4,7 @@ from typing import Any
 
 from rpent_nb.record import attribution
 from rpent_nb.record.call_tree import CallTree
-from rpent_nb.record.result import Marks, Result
+from rpent_nb.record.result import HelpMarks, Result
 from rpent_nb.record.run_record import RunRecord
 
 
@@ -21,8 +21,8 @@ class Provenance:
 
     def __init__(self) -> None:
         self.runs: list[RunRecord] = []
-        self.marks = Marks()
-        self._branch_marks: dict[str, Marks] = {}
+        self.marks = HelpMarks()
+        self._branch_marks: dict[str, HelpMarks] = {}
         self._only_visiting = False  # Whether the branch was checked out, and not worked on since.
 
     def load_from(self, saved: Result) -> None:
@@ -31,7 +31,7 @@ class Provenance:
             run.model_copy(update={"termination_reason": run.termination_reason or "stopped"})
             for run in saved.runs
         ]
-        self.marks = Marks(**{name: getattr(saved, name) for name in Marks.model_fields})
+        self.marks = HelpMarks(**{name: getattr(saved, name) for name in HelpMarks.model_fields})
         stored = saved.storage.branch_marks
         self._branch_marks = {name: stored.get(name, self.marks) for name in saved.storage.branches}
         self._only_visiting = True

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from rpent_nb.record.proposal import Proposal
-from rpent_nb.record.result import Usage
+from rpent_nb.record.run_record import Usage
 from rpent_nb.record.trace import CallRecord
 
 

@@ -12,16 +12,17 @@ from rpent_nb.config.options import robot_episode_options
 from rpent_nb.config.types import SandboxLevel
 from rpent_nb.env.interface import Capability
 from rpent_nb.errors import pluralize
-from rpent_nb.record.run_record import ErrorKind as ErrorKind
-from rpent_nb.record.run_record import FinishStatus as FinishStatus
-from rpent_nb.record.run_record import Generation as Generation
-from rpent_nb.record.run_record import Limit as Limit
-from rpent_nb.record.run_record import PlannerStats as PlannerStats
-from rpent_nb.record.run_record import PlanSource, RunRecord, format_cost
-from rpent_nb.record.run_record import ProviderFault as ProviderFault
-from rpent_nb.record.run_record import TerminationReason as TerminationReason
-from rpent_nb.record.run_record import Tokens as Tokens
-from rpent_nb.record.run_record import Usage as Usage
+from rpent_nb.record.run_record import (
+    ErrorKind,
+    FinishStatus,
+    Generation,
+    PlannerStats,
+    PlanSource,
+    ProviderFault,
+    RunRecord,
+    TerminationReason,
+    format_cost,
+)
 
 SCHEMA_VERSION = 2
 
@@ -33,6 +34,7 @@ MARKS = {
     "replayed": "replayed",
     "unconfined": "unconfined",
     "solved_at_start": "solved at start",
+    "altered_scene": "altered scene",
     "privileged_plan": PRIVILEGED_PLAN,
 }
 """The flags of a `Result` that make it unfair to compare with an unaided run, with their words."""
@@ -43,7 +45,7 @@ def format_success(success: bool | None) -> str:
     return {True: "solved", False: "not solved", None: "verdict unknown"}[success]
 
 
-class Marks(BaseModel, frozen=True):
+class HelpMarks(BaseModel, frozen=True):
     """The help that an episode or one of its branches has had. `Result` explains each field."""
 
     privileged: bool = False
@@ -61,7 +63,7 @@ class StorageInfo(BaseModel, frozen=True):
     """The current branch's name."""
     branches: dict[str, int | None] = {}
     """The id of each branch's last call, by name, oldest branch first."""
-    branch_marks: dict[str, Marks] = {}
+    branch_marks: dict[str, HelpMarks] = {}
     """The episode's marks when each branch was last extended. A branch not listed has them all."""
     lines: dict[str, int] = {}
     """How many lines of each JSON Lines file belong to this result. Later ones are ignored."""
@@ -98,6 +100,7 @@ class Result(BaseModel, RichDisplay, frozen=True):
         seed: The seed that chose the initial state.
         instruction: The task, in natural language.
         task_file: For a custom task, the name of its file's copy in the run directory.
+        scene_changes: What the user's code had replaced in the benchmark when the scene was built.
         environment_success: Whether the simulator found the goal to hold after some step of this
             branch. None if it never did, and the robot can't tell whether it holds now.
         finish_status: `success`, `failure` or `stuck`, as the planner gave it to `finish`. It is
@@ -155,6 +158,7 @@ class Result(BaseModel, RichDisplay, frozen=True):
     seed: int
     instruction: str
     task_file: str | None = Field(default=None, pattern=r"^\w+\.\w+$")
+    scene_changes: list[str] = []
     environment_success: bool | None = False
     finish_status: FinishStatus | None = None
     finish_summary: str | None = None
@@ -213,6 +217,11 @@ class Result(BaseModel, RichDisplay, frozen=True):
     def privileged_plan(self) -> bool:
         """Whether Flash followed a plan whose author had ground truth. Flash itself had none."""
         return bool(self.plan_source and self.plan_source.privileged)
+
+    @property
+    def altered_scene(self) -> bool:
+        """Whether it bears the name of a benchmark's task, though that task's scene was changed."""
+        return bool(self.scene_changes) and self.task_file is None
 
     @property
     def unconfined(self) -> bool:

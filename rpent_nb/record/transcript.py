@@ -15,7 +15,7 @@ from rpent_nb._util.arrays import Image
 from rpent_nb._util.images import read_picture
 from rpent_nb._util.sanitize import parse_arguments, to_jsonable
 from rpent_nb.env.frame import CameraImages
-from rpent_nb.record.result import Usage
+from rpent_nb.record.run_record import Usage
 from rpent_nb.record.trace import CallRecord
 from rpent_nb.record.writer import IMAGES, TRANSCRIPT, RunWriter
 

@@ -14,8 +14,7 @@ from rpent_nb.env.cell_images import CellImages
 from rpent_nb.env.frame import CameraImages
 from rpent_nb.episode.dispatcher import ValidatedCall
 from rpent_nb.episode.episode import Episode
-from rpent_nb.record.result import Limit, Usage
-from rpent_nb.record.run_record import PlanSource
+from rpent_nb.record.run_record import Limit, PlanSource, Usage
 from rpent_nb.record.trace import Author
 from rpent_nb.record.transcript import EncodedImage, Message, ProviderReply, RequestedCall
 from rpent_nb.runner.planner_dispatcher import PlannerDispatcher

@@ -14,6 +14,7 @@ from rpent_nb._util.versions import versions
 from rpent_nb.config.options import Options
 from rpent_nb.config.preflight import check_requirements
 from rpent_nb.env.robot import Robot, Task
+from rpent_nb.env.scene_inputs import WatchesInputs
 from rpent_nb.env.sim_thread import SimThread, require_capability
 from rpent_nb.episode.episode import Episode
 from rpent_nb.episode.tool_table import tool_table
@@ -131,6 +132,7 @@ def _first_result(robot: Robot, task: Task, options: Options, directory: Path) -
         suite=task.suite,
         task=task.index,
         seed=options.seed,
+        scene_changes=list(robot.customizations(task)) if isinstance(robot, WatchesInputs) else [],
         instruction=task.instruction,
         options=options.recordable(),
         versions={"python": platform.python_version(), **versions(("rpent-nb", *robot.packages))},

@@ -9,7 +9,8 @@ from typing import Any
 import pandas as pd
 
 from rpent_nb._util.sanitize import printable, replace_surrogates
-from rpent_nb.record.result import MARKS, PlannerStats
+from rpent_nb.record.result import MARKS
+from rpent_nb.record.run_record import PlannerStats
 from rpent_nb.sweeps import statistics
 from rpent_nb.sweeps.store import Record, cost_of
 

@@ -10,7 +10,8 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.env.camera import Orbit
-from rpent_nb.testing import Reply, call
+from rpent_nb.testing import Reply, StubRobot, call
+from tests.env.plugins import registered, stub_session
 from tests.helpers import (
     FINISH,
     KNOWN_CALLS,
@@ -99,6 +100,18 @@ def test_a_plans_source_is_in_every_header(session):
     for text in (result.byline, result._repr_html_(), *map(repr, (session, saved, saved.branches))):
         assert "plan written with ground truth" in text
     assert (result.privileged, result.verdict) == (False, "not solved, no_tool_call")
+
+
+def test_a_benchmarks_scene_that_was_changed_from_python_is_marked():
+    class Altered(StubRobot):
+        def inputs_changed(self, task):
+            return False
+
+        def customizations(self, task=None):
+            return ["the object milk"]
+
+    with registered(altered=Altered), stub_session("altered") as s:
+        assert (s.result.scene_changes, s.result.marks) == (["the object milk"], ["altered scene"])
 
 
 @pytest.mark.slow

@@ -124,7 +124,7 @@ def test_what_is_wrong_is_named(made):
         with pytest.raises(rp.UsageError, match=message):
             wrong()
     text = (sweep.output_dir / "sweep.json").read_text()
-    for old, new, message in [('"a"', '"../a"', "damaged"), (":1,", ":2,", "Upgrade rpent-nb")]:
+    for old, new, message in [('"a"', '"../a"', "damaged"), (":2,", ":3,", "Upgrade rpent-nb")]:
         write("made/sweep.json", text.replace(old, new, 1))
         with pytest.raises(rp.UsageError, match=message):
             rp.load_sweep("made")

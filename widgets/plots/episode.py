@@ -10,7 +10,7 @@ import numpy as np
 from rpent_nb._util.arrays import Floats
 from rpent_nb.env.interface import TracksHand
 from rpent_nb.errors import UsageError, unknown_name_message
-from rpent_nb.record.result import Tokens
+from rpent_nb.record.run_record import Tokens
 from rpent_nb.session.episode_view import BranchIndex, EpisodeView
 from rpent_nb.widgets.state.call_cards import TranscriptIndex
 from rpent_nb.widgets.state.view_model import Subject, source_of

@@ -11,7 +11,7 @@ from typing import cast, get_args
 from rpent_nb.config.options import Options
 from rpent_nb.errors import UsageError, short_repr
 from rpent_nb.record.call_tree import CallTree
-from rpent_nb.record.result import Limit
+from rpent_nb.record.run_record import Limit
 from rpent_nb.record.trace import CallRecord
 from rpent_nb.record.transcript import Message, conversation_up_to
 from rpent_nb.runner.planner import Planner

@@ -12,7 +12,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.episode.tool_table import listed
-from rpent_nb.record.result import Tokens
+from rpent_nb.record.run_record import Tokens
 from rpent_nb.testing import Reply, ToolCall, known_episode
 from rpent_nb.testing.stub import BareStubEnv
 from tests import helpers
