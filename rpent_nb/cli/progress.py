@@ -11,6 +11,7 @@ from rich.text import Text
 
 from rpent_nb._util.files import relative_to_cwd
 from rpent_nb._util.sanitize import printable
+from rpent_nb.record.result import PRIVILEGED_PLAN
 
 if TYPE_CHECKING:
     from rpent_nb.record.events import Event
@@ -71,7 +72,9 @@ class TerminalProgress:
         """Print the outcome."""
         self._status.stop()
         style = "bold green" if result.environment_success else "bold red"
-        self._print((result.headline.capitalize() + ".", style), (result.effort + ".", ""))
+        self._print((result.verdict.capitalize() + ".", style), (result.effort + ".", ""))
+        if result.privileged_plan:
+            self._print((f"Flash followed a {PRIVILEGED_PLAN}.", ""))
         if result.finish_summary and not result.environment_success:
             self._print((result.finish_summary, ""))
         self._print((f"Saved in {relative_to_cwd(result.output_dir)}", ""))

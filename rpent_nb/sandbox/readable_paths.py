@@ -21,7 +21,7 @@ _MODULES = (
     "__init__",
     "_moved",
     "errors",
-    *(f"_util/{name}" for name in ("__init__", "display", "live", "pixels", "sanitize")),
+    *(f"_util/{name}" for name in ("__init__", "display", "live", "pixels", "sanitize", "windows")),
     *(f"tools/{name}" for name in ("__init__", "result", "robo")),
     *(f"sandbox/{name}" for name in ("__init__", "evaluate", "lockdown", "wire", "worker")),
 )

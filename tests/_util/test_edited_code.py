@@ -283,3 +283,13 @@ def test_a_sweep_runs_the_code_that_it_began_with():
     assert set(read_json("sweep/sweep.json")["configs"]["a"]["code"]) == {"tools", "planner"}
     with pytest.raises(rp.UsageError, match=r"the content of tools .* has changed"):
         rp.sweep(**options)
+
+
+def test_a_plain_folder_that_gains_a_namesake_on_the_path_keeps_its_modules():
+    write("one/lab/setting.py", "N = 1")
+    write("two/lab/deep.py", "")
+    sys.path.append(os.path.abspath("one"))
+    module = importlib.import_module("lab.setting")
+    for _ in range(2):
+        assert plugins.find_module("lab.setting") is module
+        sys.path.append(os.path.abspath("two"))

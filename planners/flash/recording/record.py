@@ -43,12 +43,15 @@ def record(saved: SavedRun, author: str | None = None) -> Plan:
             anchors, steps = calls_to_steps(AnchorBuilder(session, start), _motions(session, start))
     if author is None:
         author = (result.planner.model or result.planner.name) if result.planner else "person"
+    # Ground truth that went into an earlier plan is in any plan that is recorded from its run.
+    sources = (run.plan_source for run in result.runs if run.plan_source)
+    privileged = result.privileged or any(source.privileged for source in sources)
     return Plan(
         robot=result.robot,
         suite=result.suite,
         task=result.task,
         instruction=result.instruction,
-        source=Source(seed=result.seed, author=author, privileged=result.privileged),
+        source=Source(seed=result.seed, author=author, privileged=privileged),
         anchors=anchors,
         steps=steps,
     )

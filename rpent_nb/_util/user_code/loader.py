@@ -194,15 +194,19 @@ class UserModules(importlib.abc.MetaPathFinder):
 
     def _loaded_from(self, name: str, file: SourceFile) -> list[ModuleType]:
         """Return the modules of a name that were loaded from this very file, at any time."""
-        location = os.path.realpath(file.location)
-        candidates = (sys.modules.get(name), self._set_aside.get((name, location)))
-        return [module for module in candidates if module and _location(module) == location]
+        present = sys.modules.get(name)
+        earlier = self._set_aside.get((name, os.path.realpath(file.location)))
+        return list(
+            filter(None, [present if present and _is_from(present, file) else None, earlier])
+        )
 
     def _replace(self, name: str, module: ModuleType | None) -> None:
         """Put a module, or none, in the place of the present one and of its submodules."""
         if sys.modules.get(name) is module:
             return
-        for key in [key for key in sys.modules.copy() if f"{key}.".startswith(f"{name}.")]:
+        keys = [key for key in sys.modules.copy() if f"{key}.".startswith(f"{name}.")]
+        # Submodules first: a package without `__init__.py` finds its folders through its parent.
+        for key in sorted(keys, reverse=True):
             if old := sys.modules.pop(key):
                 self._set_aside[key, _location(old)] = old
         package_name, _, attribute = name.rpartition(".")
@@ -217,6 +221,15 @@ class UserModules(importlib.abc.MetaPathFinder):
 def _location(module: ModuleType) -> str:
     folders = os.pathsep.join(vars(module).get("__path__", ()))
     return os.path.realpath(vars(module).get("__file__") or folders)
+
+
+def _is_from(module: ModuleType, file: SourceFile) -> bool:
+    """Return whether a loaded module is the one at a file's place."""
+    if file.path or vars(module).get("__file__"):
+        return _location(module) == os.path.realpath(file.location)
+    # A package without `__init__.py` gains a folder whenever `sys.path` does.
+    folders = set(map(os.path.realpath, vars(module).get("__path__", ())))
+    return folders.issuperset(map(os.path.realpath, file.folders or ()))
 
 
 def _note_version(module: ModuleType, version: str) -> None:
