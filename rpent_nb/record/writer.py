@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import threading
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -91,17 +92,17 @@ class RunWriter:
         self.path = path
         self.lines: dict[str, int] = {}
         self.saved_result: Result | None = None
+        self._created_folder = not os.path.exists(path)
         self._queue = WriteQueue()
         self._sizes: dict[str, int] = {}  # Of each JSON Lines file in bytes, with queued lines.
         self._added: list[str] = []  # What `release` removes besides the run's own files.
-        self._fingerprint: tuple[int, int] | None = None
+        self._saved_spec: bytes | None = None
         self._log_lock = threading.RLock()
         self._log_size, self._unlogged = 0, b""
         taken = Occupied(
             f"{relative_to_cwd(path)} already holds a run. Choose another output directory."
         )
         try:
-            self._created_folder = not path.exists()
             path.mkdir(parents=True, exist_ok=True)
             if any((path / name).exists() for name in _RUN_FILES):
                 raise taken
@@ -119,7 +120,7 @@ class RunWriter:
             if os.path.exists(path / TRACE):
                 raise taken from None
             if isinstance(error, OSError) and is_disk_fault(error):
-                self.release()
+                self._remove_created_folder()
                 raise self._storage_error(error) from error
             reason = getattr(error, "strerror", error)
             raise UsageError(
@@ -144,9 +145,7 @@ class RunWriter:
             shutil.rmtree(self.path / name, ignore_errors=True)
             with contextlib.suppress(OSError):
                 (self.path / name).unlink()
-        if self._created_folder:
-            with contextlib.suppress(OSError):
-                self.path.rmdir()
+        self._remove_created_folder()
 
     # Writes that are made at once, while the episode opens. They raise `StorageError`.
 
@@ -183,13 +182,14 @@ class RunWriter:
         self._queue.add(write)
 
     def set_spec(self, spec: EnvSpec) -> None:
-        """Write `spec.json`. It is never written again, so it also identifies the directory."""
+        """Write `spec.json`, with a random id that tells this directory from any at its path."""
         cameras = {name: vars(camera) for name, camera in spec.cameras.items()}
-        text = json.dumps(to_jsonable({**vars(spec), "cameras": cameras}), indent=2)
+        fields = {**vars(spec), "cameras": cameras, "directory_id": uuid.uuid4().hex}
+        content = f"{json.dumps(to_jsonable(fields), indent=2)}\n".encode()
 
         def write() -> None:
-            write_atomically(self.path / SPEC, f"{text}\n".encode())
-            self._fingerprint = self._read_fingerprint()
+            write_atomically(self.path / SPEC, content)
+            self._saved_spec = content
 
         self.add(write)
 
@@ -264,19 +264,20 @@ class RunWriter:
             self._require_own_directory()
             self._write_log()
 
+    def _remove_created_folder(self) -> None:
+        if self._created_folder:
+            with contextlib.suppress(OSError):  # It is not empty.
+                self.path.rmdir()
+
     def _write_log(self) -> None:
         with self._log_lock:
             if self._unlogged:
                 write_at(self.path / LOG, self._log_size, self._unlogged)
                 self._unlogged = b""
 
-    def _read_fingerprint(self) -> tuple[int, int]:
-        status = (self.path / SPEC).stat()
-        return status.st_ino, status.st_mtime_ns
-
     def _require_own_directory(self) -> None:
         """Raise `FileNotFoundError` if the directory is gone, or another run has taken its path."""
-        if self._fingerprint and self._read_fingerprint() != self._fingerprint:
+        if self._saved_spec and (self.path / SPEC).read_bytes() != self._saved_spec:
             raise FileNotFoundError
 
     def _storage_error(self, error: OSError) -> StorageError:

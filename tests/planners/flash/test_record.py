@@ -38,6 +38,12 @@ def test_a_planners_cells_are_recorded_from_the_session(session):
     assert path == Path("memory/flash/libero_object_swap/2.json").absolute()
     assert rp.load_plan(path).source.author == "model-written"
     assert solves_a_new_layout(session)
+    assert session.result.plan_source.privileged is False
+
+
+def test_a_plan_from_flashs_own_run_keeps_the_ground_truth_of_its_plan(session):
+    assert not session.run(planner="flash").privileged
+    assert rp.load_plan(session.record_plan()).source.privileged
 
 
 def test_raw_steps_become_waypoints(solved):
