@@ -101,6 +101,7 @@ class _ClaudeCodeConversation:
         self._busy = False
         self._error: str | None = None
         self._usage: dict[str, Any] = {}
+        self._lacks_counts = False  # Whether any reply came with no token counts.
         self._stop: dict[str, Any] = {}
 
     @property
@@ -201,6 +202,7 @@ class _ClaudeCodeConversation:
         elif event["type"] == "message_stop":
             usage = read_usage(self._usage, self._model, "anthropic", self._access.url)
             cut_off = self._stop["stop_reason"] == "max_tokens"
+            self._lacks_counts |= usage.tokens == Tokens()
             self._turns.end_reply(usage, cut_off=cut_off, ending=read_ending(self._stop))
 
     def _on_assistant(self, message: AssistantMessage) -> None:
@@ -271,6 +273,8 @@ class _ClaudeCodeConversation:
 
     def _report_total(self, result: ResultMessage) -> None:
         self._turns.total = self._spent + _total_usage(result)
+        if self._lacks_counts:  # Claude Code counts such a reply as free.
+            self._turns.total += Usage(cost=None)
         self._toolkit.report_total(self._turns.total)
 
     async def _report_final_usage(self) -> None:

@@ -36,6 +36,7 @@ from rpent_nb.runner.prompts import PromptBundle
 
 # How long a call waits for its reply to end. It must be short, because Codex reports a broken
 # stream only after that reply's calls are answered.
+_UNCOUNTED = Usage(cost=None)  # Codex passes on no token counts for a reply that was cut off.
 _PATIENCE_S = 2.0
 
 
@@ -197,7 +198,7 @@ class _CodexConversation:
             self._turns.model = event["toModel"]
         elif method == "error" and _is_cut_off(event["error"]):
             if not self._cut_is_counted:
-                self._turns.end_reply(None, cut_off=True)
+                self._turns.end_reply(_UNCOUNTED, cut_off=True)
             self._cut_is_counted = False
         elif method == "error" and event["willRetry"]:
             await self._retries.follow_agent(self._failure(event["error"]))
@@ -229,7 +230,7 @@ class _CodexConversation:
             self._turns.add_result(item["call_id"], text_of(output), {"output": output})
         if item.get("status") == "incomplete" and not self._cut_is_counted:
             self._cut_is_counted = True
-            self._turns.end_reply(None, cut_off=True)
+            self._turns.end_reply(_UNCOUNTED, cut_off=True)
 
     def _parse_our_call(self, call: Json) -> tuple[str | None, Json | None]:
         """Return a call's tool and arguments if Codex will pass it on to us, or (None, None)."""

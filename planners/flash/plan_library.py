@@ -18,7 +18,7 @@ def record_plan(saved: SavedRun, memory_dir: Path, author: str | None, force: bo
     Args:
         saved: The solved run.
         memory_dir: The memory folder. The plan goes under its `flash/`.
-        author: Who or what chose the calls. By default, the run's model or planner.
+        author: Who or what chose the calls. By default, all who moved the robot.
         force: Whether to replace the task's existing plan.
 
     Raises:

@@ -8,7 +8,9 @@ import json
 import math
 import operator
 import reprlib
+from collections import UserString
 from collections.abc import Iterable, Mapping, Sequence, ValuesView
+from enum import Enum
 from typing import TYPE_CHECKING, Any, SupportsFloat, SupportsIndex
 
 import numpy as np
@@ -58,7 +60,7 @@ def printable(text: str) -> str:
 def _unwrap(value: Any) -> Any:
     """Return an array-like as a sequence, a number-like as a number, and anything else as it is."""
     kind = type(value)
-    if kind in _JSON_TYPES or isinstance(value, Mapping):
+    if kind in _JSON_TYPES or isinstance(value, Mapping | Enum | UserString):
         return value
     # An object that only looks like an array or a number is left as it is.
     with contextlib.suppress(TypeError, ValueError, LookupError):
@@ -79,7 +81,9 @@ def _unwrap(value: Any) -> Any:
 
 
 def _is_list(value: Any) -> bool:
-    return isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray)
+    return isinstance(value, Sequence) and not isinstance(
+        value, str | bytes | bytearray | UserString
+    )
 
 
 def to_jsonable(value: Any, max_depth: int = MAX_DEPTH) -> Any:

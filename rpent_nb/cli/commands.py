@@ -185,8 +185,11 @@ def verify(directory: Path) -> int:
     from rpent_nb.export import verify
     from rpent_nb.session import saved_run
 
-    verdict = verify.verify(saved_run.load(directory))
+    saved = saved_run.load(directory)
+    verdict = verify.verify(saved)
     print(verdict.message)
+    if marks := saved.result.marks:
+        print(f"Marks: {', '.join(marks)}.")
     return 0 if verdict.agrees else 1
 
 

@@ -22,7 +22,7 @@ from rpent_nb.episode.saver import EpisodeSaver
 from rpent_nb.episode.state_log import StateLog
 from rpent_nb.errors import StorageError, UsageError
 from rpent_nb.record import attribution
-from rpent_nb.record.call_tree import CallTree, last_id
+from rpent_nb.record.call_tree import CallTree
 from rpent_nb.record.events import BranchChanged, CallEnded, CellBegan, EventBus
 from rpent_nb.record.frame_store import FrameStore
 from rpent_nb.record.reader import RunReader
@@ -234,12 +234,9 @@ class Episode:
         self.checkouts += 1
         old_files = scratch_files.written(self.writer.path, self.branch)
         self.tree.enter(head, branch)
-        # By way of the last shared call, so that a kill leaves the result and the actions agreeing.
-        last_shared = last_id(self.branch, self.tree.shared(head))
-        for stop in dict.fromkeys([last_shared, head]):
-            self.tree.move(stop)
-            self.states.move_to_head()
-            self.save()
+        self.tree.move(head)
+        self.states.move_to_head()
+        self.save()
         new_files = scratch_files.written(self.writer.path, self.branch)
         if old_files or new_files:
             self.writer.add(lambda: scratch_files.switch(old_files, new_files))

@@ -65,9 +65,10 @@ class ReturnedValueReader:
             raise self._too_long()
         if isinstance(value, ToolResult):
             return dataclasses.replace(result, summary=value.summary)
-        if result.error:
-            raise ToolError(result.error)
-        if result.data.get("error") in (None, ""):
+        error = result.data.get("error")
+        if error is True or _has_message(error):
+            raise ToolError(str(error))
+        if error in (None, ""):
             result.data.pop("error", None)
         return dataclasses.replace(result, summary=first_release_summary(result.data))
 
@@ -178,3 +179,13 @@ def _shows_same_state(one: CameraImages, other: CameraImages) -> bool:
     if isinstance(one.source, RedrawnImages) and isinstance(other.source, RedrawnImages):
         return np.array_equal(one.source.state, other.source.state)
     return True
+
+
+def _has_message(error: Any) -> bool:
+    """Return whether a JSON value under the key `error` holds text, and so is no measurement."""
+    if isinstance(error, dict):
+        is_image = error.keys() == {"image"}
+        return not is_image and any(map(_has_message, error.values()))
+    if isinstance(error, list):
+        return any(map(_has_message, error))
+    return bool(ToolResult({"error": error}).error)

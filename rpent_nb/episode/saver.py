@@ -27,7 +27,7 @@ class EpisodeSaver:
     def __init__(self, writer: RunWriter, states: StateLog, settling_actions: Floats) -> None:
         self._writer, self._states = writer, states
         self._settling_steps = len(settling_actions)
-        self._saved_states = self._saved_steps = 0
+        self._saved_states = 0
         self._saved_result: Result | None = None
         self._unsaved_call: CallRecord | None = None
         writer.set_spec(states.spec)
@@ -63,16 +63,31 @@ class EpisodeSaver:
 
     def queue_result(self, result: Result) -> None:
         """Queue a result, with the actions of its branch."""
-        # Actions are added before the result counts them, and cut only after it has stopped to.
-        kept = min(result.steps, self._saved_steps)
-        if result.steps > kept:
+        if result == self._saved_result:
+            return
+        kept = self._shared_steps()
+        cuts, adds = kept < self._saved_steps, kept < result.steps
+        # Actions are added before the result counts them, and cut only after it has stopped to. A
+        # switch of branch does both, so a result in between says not to read them.
+        if cuts and adds:
+            storage = result.storage.model_copy(update={"actions_outdated": True})
+            self._writer.set_result(result.model_copy(update={"storage": storage}))
+        if adds:
             self._write_actions(kept, result.steps - kept)
-        if result != self._saved_result:
-            self._writer.set_result(result)
-            self._saved_result = result
-        if kept < self._saved_steps:
+        self._writer.set_result(result)
+        if cuts and not adds:
             self._write_actions(kept, 0)
-        self._saved_steps = result.steps
+        self._saved_result = result
+
+    @property
+    def _saved_steps(self) -> int:
+        return self._saved_result.steps if self._saved_result else 0
+
+    def _shared_steps(self) -> int:
+        """Return how many of the saved actions are also the first ones of the current branch."""
+        head = self._saved_result.storage.head if self._saved_result else None
+        steps, _ = self._states.progress(self._states.tree.shared(head))
+        return min(steps, self._saved_steps)
 
     def _write_call(self) -> None:
         if call := self._unsaved_call:

@@ -24,10 +24,12 @@ _VARIABLE = re.compile(
 # Curly quotes count only around a whole value, because the closing one is an apostrophe too.
 _CURLY = r"(?<![^\s=])(?:\u201c[^\u201d]*\u201d|\u2018.*?\u2019)(?![^\s,])"
 _QUOTED = rf"""'[^']*'|"(?:\\.|[^"\\])*"|{_CURLY}"""
+# Between two characters that are not ASCII, one may be meant, as in Persian or an emoji.
+_STRAY_INVISIBLE = rf"(?<![^\0-\x7f])[{INVISIBLE}]+|[{INVISIBLE}]+(?![^\0-\x7f])"
 # The pieces of a line that need more than splitting at spaces. The first one to begin wins.
 _TOKEN = re.compile(
     rf"(?P<escaped>\\.)|(?P<quoted>{_QUOTED})|{_VARIABLE.pattern}"
-    rf"|(?P<comment>(?<!\S)#.*)|(?P<space>\s)|(?P<invisible>[{INVISIBLE}])"
+    rf"|(?P<comment>(?<!\S)(?<!\\\s)#.*)|(?P<space>\s)|(?P<invisible>{_STRAY_INVISIBLE})"
 )
 _SINGLE_QUOTES = "'\u2018"
 _PLACEHOLDER = re.compile("\0(\\d+)\0")

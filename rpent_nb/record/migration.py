@@ -156,7 +156,7 @@ def _with_runs(result: Result, tree: CallTree, messages: Sequence[Message], log:
         own = [message for message in messages if message.run == number]
         run = _latest_run(result) if number == count else _earlier_run(entry, own, tree)
         branch = _branch_of(number, entry, tree)
-        runs.append(attribution.place_run(run, number, tree, branch, tree.heads[branch]))
+        runs.append(attribution.place_run(run, number, tree, branch, tree.heads.get(branch)))
     result = result.model_copy(update={"runs": runs, "total_cost": total_cost(runs)})
     assisted = attribution.describe(result, tree, tree.name, tree.head, closed=False).assisted
     return result.model_copy(update={"assisted": assisted})
@@ -187,15 +187,14 @@ def _logged_runs(log: str) -> list[_LoggedRun]:
 
 
 def _branch_of(number: int, entry: _LoggedRun, tree: CallTree) -> str:
-    """Return the branch that a run ended on. The log does not follow a renamed one."""
-    if entry.branch in tree.heads:
-        return entry.branch
-    last_ids = {
-        name: span.last_id
-        for name, head in tree.heads.items()
-        if (span := tree.run_spans(head).get(number))
-    }
-    return max(last_ids, key=last_ids.__getitem__, default=tree.name)
+    """Return the branch that a run ended on. The log has its name then, but no later renaming."""
+    calls = [call.id for call in tree.calls.values() if call.run == number]
+    if not calls:
+        logged = entry.branch or tree.name
+        return logged if logged in tree.heads else f"{logged}, since renamed"
+    spans = {name: tree.run_spans(head).get(number) for name, head in tree.heads.items()}
+    holders = [name for name, span in spans.items() if span and span.last_id == max(calls)]
+    return entry.branch if entry.branch in holders else next(iter(holders), tree.name)
 
 
 def _latest_run(result: Result) -> RunRecord:

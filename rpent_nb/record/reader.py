@@ -144,11 +144,13 @@ class RunReader:
             actions: Floats = np.load(self.output_dir / ACTIONS, allow_pickle=False)
         except (OSError, ValueError, EOFError) as error:
             raise self._damaged(ACTIONS, format_error(error)) from error
-        count = storage.settling_steps + self.result.steps
+        count = storage.settling_steps + (0 if storage.actions_outdated else self.result.steps)
         if actions.ndim != 2 or actions.shape[1] != storage.action_size or len(actions) < count:
             raise self._damaged(ACTIONS, f"{count} x {storage.action_size} numbers were expected.")
         if actions.dtype.kind != "f" or not np.isfinite(actions).all():
             raise self._damaged(ACTIONS, "it holds something other than finite numbers.")
+        if storage.actions_outdated:
+            return np.concatenate([actions[:count], self.stepped_actions()])
         return actions[:count]  # A kill can leave it one call ahead of the result.
 
     @property

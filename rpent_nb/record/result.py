@@ -67,6 +67,8 @@ class StorageInfo(BaseModel, frozen=True):
     """The episode's marks when each branch was last extended. A branch not listed has them all."""
     lines: dict[str, int] = {}
     """How many lines of each JSON Lines file belong to this result. Later ones are ignored."""
+    actions_outdated: bool = False
+    """Whether `actions.npy` may still hold another branch's actions, after its settling steps."""
     judged_at_start: bool = True
     """Whether the robot could tell if the goal held in the first state."""
     action_size: int = 0

@@ -94,6 +94,8 @@ class RunFiles:
         by_id: dict[str, Line] = {}
         for line in lines:  # A later line with the same id adds to the earlier one.
             by_id.setdefault(str(line.get("id")), {}).update(line)
+        if list(by_id) != [str(number) for number in range(len(by_id))]:
+            raise self._damaged(TRANSCRIPT, "a message is missing or out of place.")
         return self._validate_messages(by_id.values()), not missing
 
     def tools(self) -> list[ToolSchema]:

@@ -165,12 +165,14 @@ class RunRecord(BaseModel, frozen=True):
         return PlannerStats(name=self.planner, **{name: getattr(self, name) for name in shared})
 
     def has_same_author(self, other: RunRecord) -> bool:
-        """Return whether two runs had the same planner, with the same model, plan or policy."""
-        for source in ("plan", "policy"):
+        """Return whether two runs had the same planner, code, model, plan and policy."""
+        for source in ("planner", "plan", "policy"):
             hashes = {run.hashes[source] for run in (self, other) if source in run.hashes}
             if len(hashes) > 1:
                 return False
-        # The model that was asked for, since the one that answers is unknown until it has.
+        if self.models and other.models and set(self.models).isdisjoint(other.models):
+            return False
+        # The model that was asked for too, since the one that answers is unknown until it has.
         models = {run.options.get("model") if run.options else run.model for run in (self, other)}
         return self.planner == other.planner and len(models) == 1
 

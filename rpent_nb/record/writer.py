@@ -301,7 +301,10 @@ def _write_actions(path: Path, kept: int, actions: Floats) -> None:
     path.touch()
     shape = (kept + len(actions), actions.shape[1])
     with path.open("r+b") as file:
-        file.seek(NPY_HEADER_BYTES + kept * shape[1] * ROW_TYPE.itemsize)
+        offset = NPY_HEADER_BYTES + kept * shape[1] * ROW_TYPE.itemsize
+        if kept and file.seek(0, os.SEEK_END) < offset:
+            raise FileNotFoundError(path)
+        file.seek(offset)
         file.write(actions.astype(ROW_TYPE).tobytes())
         end = file.tell()
         file.seek(0)

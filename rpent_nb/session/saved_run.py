@@ -76,7 +76,8 @@ class SavedRun(RunReader, LiveDisplay):
 
         Args:
             memory_dir: The memory to write to. By default the run's, or else `memory`.
-            author: Who chose the calls. By default, the run's model or planner, or `person`.
+            author: Who chose the calls. By default, each model, planner or `person` that moved the
+                robot.
             force: Replace a plan that the memory has for this task.
 
         Returns:

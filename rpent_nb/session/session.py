@@ -86,6 +86,7 @@ class Session(LiveObject, LiveDisplay):
     @property
     def trace(self) -> Trace:
         """The calls of the current branch."""
+        self._note_verdict_read()
         may_be_behind = self._sim_thread.raw_access_granted or self._episode.write_error
         if may_be_behind and not self._episode.in_call:
             self._controller.sync()
@@ -224,6 +225,7 @@ class Session(LiveObject, LiveDisplay):
         """
         if self._calling_tool:
             return self._calling_tool.call(tool, **arguments)
+        self._note_verdict_read()
         result = self._dispatcher().dispatch(tool, **arguments)
         self._controller.require_saved()
         return result
@@ -318,6 +320,7 @@ class Session(LiveObject, LiveDisplay):
 
     def prompts(self, **options: Any) -> PromptBundle:
         """Return the prompts that a run with these options would get now. `print` shows them."""
+        self._note_verdict_read()
         dispatcher = self._dispatcher(**options)
         state = dispatcher.observe()
         return render_prompts(self._sim_thread.robot, self._episode.task, dispatcher.options, state)
@@ -515,8 +518,12 @@ class Session(LiveObject, LiveDisplay):
             warnings.warn(SOLVED_AT_START, stacklevel=stacklevel)
 
     def _note_verdict_read(self) -> None:
-        if (run := self._controller.run) and run.options.hide_success:
-            ground_truth.note_read("read the hidden verdict")
+        """Mark the episode if the caller is a planner or a tool from which success is hidden."""
+        if tool := self._calling_tool:
+            if tool.options.hide_success:
+                self._episode.mark_privileged()
+        elif (run := self._controller.run) and run.options.hide_success:
+            ground_truth.note_read("could read the hidden verdict")
 
     def _saved_run(self) -> SavedRun:
         """Return the run directory, once it holds all of the episode."""

@@ -59,6 +59,16 @@ def test_a_runs_earlier_runs_are_pieced_together():
     assert (saved.tools, saved.spec) == ([], None)
 
 
+def test_a_run_stays_with_its_calls_when_branches_have_swapped_names():
+    path = Path("run/result.json")
+    result = json.loads(path.read_text())
+    heads = result["storage"]["branches"]
+    heads["main"], heads["branch-3"] = heads["branch-3"], heads["main"]
+    result["storage"]["branch"] = "branch-3"
+    path.write_text(json.dumps(result))
+    assert [run.branch for run in rp.load("run").result.runs] == ["branch-3", "main"]
+
+
 def test_a_cut_transcript_is_named():
     path = Path("run/transcript.json")
     text, whole = path.read_text(), rp.load("run").transcript

@@ -54,3 +54,8 @@ def test_both_magics_take_a_comment(session, capsys):
     assert len(session.trace) == 0
     magics.rpent("tasks \N{EN DASH}robot\u00a0stub \u201cStub Basket\u201d # which?")
     assert session.instruction in capsys.readouterr().out
+
+
+def test_an_escaped_space_begins_no_comment_and_a_joiner_in_a_word_stays():
+    persian = "\u0645\u06cc\u200c\u0631\u0648\u0645"
+    assert split(f"run a\\ #b {persian}\u200b # c", {}) == ["run", "a #b", persian]

@@ -42,7 +42,13 @@ def test_a_model_that_only_finishes_anothers_work_is_assisted(session):
         ("api", "main", 9, 9),
     ]
     assert rp.load(session.output_dir).result == result
-    for shown in (session, result, session.branches, rp.load(session.output_dir)):
+    for shown in (
+        session,
+        result,
+        session.branches,
+        session.branches.current,
+        rp.load(session.output_dir),
+    ):
         assert "assisted" in repr(shown)
         assert "assisted" in html_of(shown)
     assert session.branches.to_dataframe().assisted.tolist() == [True]
@@ -56,6 +62,19 @@ def test_only_motion_by_another_author_on_this_branch_assists(session):
     assert run(session, [FINISH], model="two")[0].assisted
     session.rewind(2)
     assert not run(session, [FINISH], model="two")[0].assisted
+
+
+def test_edited_code_or_another_model_under_one_name_is_another_author(session):
+    source = """import rpent_nb as rp
+class Mine(rp.Planner):
+    def run(self, *, toolkit, **_):
+        toolkit.dispatch("set_gripper", gripper=1, steps={})"""
+    for steps, assisted in ((1, False), (1, False), (2, True)):
+        write("author.py", source.format(steps))
+        assert session.run(planner="author.py:Mine").assisted == assisted
+    session.reset()
+    run(session, [Reply(calls=[grip(1), *FINISH.calls], model="big")])
+    assert run(session, [Reply(calls=FINISH.calls, model="small")])[0].assisted
 
 
 def test_a_run_after_an_error_keeps_the_earlier_cost(session):
@@ -174,6 +193,21 @@ def test_costs_add_up_over_any_runs_forks_and_rewinds(session, seed):
     assert billed
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("backend", "model", "uncounted"),
+    [
+        ("codex", "gpt-5.5", Reply("And", cut_off=True)),
+        ("claude_code", PRICED, Reply(calls=[grip(1)], has_usage=False)),
+    ],
+)
+def test_a_reply_that_an_sdk_does_not_count_makes_the_cost_unknown(
+    session, backend, model, uncounted
+):
+    result, _ = run(session, [Reply(calls=[grip(1)]), uncounted, FINISH], backend, model)
+    assert (result.termination_reason, result.total_cost) == ("finish", None)
+
+
 def test_a_request_that_a_stop_abandons_is_on_record(session):
     with ScriptedServer([Reply(calls=[grip(1)]), Reply(delay_s=60)]) as server:
         running = session.start(**server.options("anthropic", PRICED))
@@ -232,7 +266,7 @@ def test_a_persons_call_stores_its_schema_each_time_that_it_changes(session):
 def test_damage_to_a_file_of_lines_is_named(session, tmp_path, name):
     session.run(planner=Solver())
     lines = (session.output_dir / name).read_text().splitlines(keepends=True)
-    damaged = [lines[:2], [lines[0], "oops\n", *lines[2:]], [lines[0], *lines[3:]], [], None]
+    damaged = [lines[:2], [lines[0], "oops\n", *lines[2:]], [lines[0], *lines[2:]], [], None]
     for number, content in enumerate(damaged):
         path = shutil.copytree(session.output_dir, tmp_path / f"copy-{number}") / name
         write(path, "".join(content or ""))

@@ -83,6 +83,7 @@ def assert_saved_is_right_so_far(s):
     assert all(call.code == episode.tree.calls[call.id].code for call in saved.tree.calls.values())
     live = episode.transcript.messages
     assert [m.text for m in saved.transcript] == [m.text for m in live[: len(saved.transcript)]]
+    assert saved.result.storage.head == saved.tree.heads[saved.tree.name]
     last = saved.last_row
     np.testing.assert_array_equal(saved.state(last), episode.states.state_at(last))
     np.testing.assert_array_equal(
@@ -239,12 +240,13 @@ def test_a_command_records_the_machine_error_if_that_fits(capsys):
     assert len(saved.stepped_actions()) == saved.result.steps > 0
 
 
-def test_a_deleted_directory_is_named_and_a_reset_goes_on():
+@pytest.mark.parametrize("name", ["", "actions.npy", "states.bin"])
+def test_a_deleted_directory_or_file_is_named_and_a_reset_goes_on(name):
     with rp.Session(**STUB, output_dir="run") as s:
-        shutil.rmtree("run")
+        Path("run", name).unlink() if name else shutil.rmtree("run")
         with pytest.raises(StorageError, match=r"deleted, moved or replaced.*reset\(\)"):
             s.robo.set_gripper(1, steps=1)
-        assert not Path("run").exists()
+        assert Path("run").exists() == bool(name)
         s.reset()
         s.robo.set_gripper(1, steps=1)
         assert_saved_equals_live(s)

@@ -157,8 +157,27 @@ def test_hidden_success_reaches_the_model_by_no_route(session, mode):
     assert session.run(replay=result.output_dir).options["hide_success"]
 
 
-def test_a_python_planner_that_reads_the_hidden_verdict_is_privileged(session):
-    assert session.run(planner=planner(lambda _: session.success), hide_success=True).privileged
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda s: s.success,
+        lambda s: s.trace,
+        lambda s: s.prompts(),
+        lambda s: s.robo.view_env_state(),
+    ],
+)
+def test_a_python_planner_that_reads_the_hidden_verdict_is_privileged(session, read):
+    assert session.run(planner=planner(lambda _: read(session)), hide_success=True).privileged
+
+
+def test_so_is_a_tool_that_does(session):
+    @session.tool(privileged=False)
+    def done() -> bool:
+        return session.success
+
+    asking = scripted(*call("done").calls)
+    assert not session.run(planner=asking).privileged
+    assert session.run(planner=asking, hide_success=True).privileged
 
 
 def test_a_fork_that_hides_success_too_late_says_so(session):

@@ -90,7 +90,7 @@ def test_a_kill_at_any_write_of_a_checkout_leaves_a_run_that_opens(session, monk
     monkeypatch.setattr(RunWriter, "add", lambda self, write: (add(self, write), add(self, check)))
     session.checkout("main")
     session.checkout("branch-2")
-    assert seen == [True] * 8
+    assert seen == [True] * 6
 
 
 def test_a_preview_is_what_the_call_gives_and_changes_nothing(session):

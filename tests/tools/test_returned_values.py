@@ -1,6 +1,8 @@
 """What a user-defined tool may return: images, arrays, and a key named `error`."""
 
+import collections
 import dataclasses
+import enum
 import io
 import json
 import math
@@ -176,8 +178,23 @@ def test_code_and_other_tools_get_them(s):
         (PIL.Image.new("RGB", (0, 0)), "at least one pixel"),
         ({"error": "No grasp.", "tries": 3}, "^No grasp.$"),
         ({"error": OSError("No camera.")}, "^No camera.$"),
+        ({"error": ["Too far."]}, "Too far"),
+        ({"error": {"code": 3, "why": "Too far."}}, "Too far"),
+        ({"error": True}, "True"),
     ],
-    ids=["many", "floats", "endless", "path", "unnamed", "empty", "message", "exception"],
+    ids=[
+        "many",
+        "floats",
+        "endless",
+        "path",
+        "unnamed",
+        "empty",
+        "message",
+        "exception",
+        "list",
+        "dict",
+        "true",
+    ],
 )
 def test_what_cannot_be_returned_fails_the_call(s, value, message):
     with pytest.raises(rp.ToolError, match=message):
@@ -208,8 +225,13 @@ def test_arrays_and_tables_that_are_no_images_stay_numbers(s):
     }
 
 
+def test_a_flag_or_a_string_like_comes_back_as_text(s):
+    value = {"flag": enum.Flag("Side", "LEFT RIGHT").LEFT, "text": collections.UserString("ab")}
+    assert returning(s, lambda _: value)().data == {"flag": "Side.LEFT", "text": "ab"}
+
+
 def test_an_error_that_is_no_message_is_data_everywhere(s):
-    errors = [0.003, 0.0, [0.1, 0.2], False, True, {"x": 1}, math.nan]
+    errors = [0.003, 0.0, [0.1, 0.2], False, {"x": 1}, math.nan]
     expected = [{"error": error} for error in [*errors[:-1], "nan"]]
 
     @s.tool

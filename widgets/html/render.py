@@ -132,7 +132,7 @@ def _(answer: ToolResult) -> str:
 
 @to_html.register
 def _(branch: Branch) -> str:
-    return _page(pictures=_pictures(branch.images), trace=branch.trace)
+    return _page(branch.result, _pictures(branch.images), trace=branch.trace)
 
 
 @to_html.register

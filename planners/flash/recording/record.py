@@ -19,7 +19,7 @@ def record(saved: SavedRun, author: str | None = None) -> Plan:
 
     Args:
         saved: The run. It need not have used the cameras, because its states are rendered again.
-        author: Who or what chose the calls. By default, the run's model or planner.
+        author: Who or what chose the calls. By default, all who moved the robot.
 
     Raises:
         UsageError: If the run did not solve its task, made no motion, wrote to the simulator after
@@ -41,20 +41,31 @@ def record(saved: SavedRun, author: str | None = None) -> Plan:
             if not all(_can_be_repeated(session, call) for call in motions):
                 _redo_with_waypoints(session, start, name)
             anchors, steps = calls_to_steps(AnchorBuilder(session, start), _motions(session, start))
-    if author is None:
-        author = (result.planner.model or result.planner.name) if result.planner else "person"
-    # Ground truth that went into an earlier plan is in any plan that is recorded from its run.
-    sources = (run.plan_source for run in result.runs if run.plan_source)
-    privileged = result.privileged or any(source.privileged for source in sources)
     return Plan(
         robot=result.robot,
         suite=result.suite,
         task=result.task,
         instruction=result.instruction,
-        source=Source(seed=result.seed, author=author, privileged=privileged),
+        source=_source(saved, author),
         anchors=anchors,
         steps=steps,
     )
+
+
+def _source(saved: SavedRun, author: str | None) -> Source:
+    """Return who made a run's motions, and whether ground truth went into them."""
+    result = saved.result
+    motions = (call for call in saved.trace if call.moved and call.tool != RAW_WRITE)
+    runs = [result.runs[call.run - 1] if call.run else None for call in motions]
+    if author is None:
+        names = ((run.model or run.planner) if run else "person" for run in runs)
+        author = " and ".join(dict.fromkeys(names))
+    # Ground truth in a plan that was followed is in this one too. Version 1 may not say if it was.
+    from_plan = any(
+        run.plan_source.privileged if run.plan_source else run.planner == "flash"
+        for run in filter(None, runs)
+    )
+    return Source(seed=result.seed, author=author, privileged=result.privileged or from_plan)
 
 
 def _first_motion(saved: SavedRun, name: str) -> int:

@@ -4,7 +4,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.cli import main
-from tests.helpers import coder, known_code, move_object, play_known
+from tests.helpers import coder, known_code, move_object, play_known, scripted
 
 pytestmark = pytest.mark.on_libero
 
@@ -43,7 +43,9 @@ def test_a_planners_cells_are_recorded_from_the_session(session):
 
 def test_a_plan_from_flashs_own_run_keeps_the_ground_truth_of_its_plan(session):
     assert not session.run(planner="flash").privileged
-    assert rp.load_plan(session.record_plan()).source.privileged
+    assert session.run(planner=scripted()).assisted
+    source = rp.load_plan(session.record_plan()).source
+    assert (source.author, source.privileged) == ("flash", True)
 
 
 def test_raw_steps_become_waypoints(solved):
