@@ -36,8 +36,8 @@ from rpent_nb.runner.prompts import PromptBundle
 
 # How long a call waits for its reply to end. It must be short, because Codex reports a broken
 # stream only after that reply's calls are answered.
-_UNCOUNTED = Usage(cost=None)  # Codex passes on no token counts for a reply that was cut off.
 _PATIENCE_S = 2.0
+_UNCOUNTED = Usage(cost=None)  # Codex passes on no token counts for a reply that was cut off.
 
 
 def _input_item(part: mcp_server.Part) -> Json:
