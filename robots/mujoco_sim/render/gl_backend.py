@@ -102,19 +102,25 @@ def any_device() -> Iterator[None]:
 
 def _open_display(name: str) -> None:
     """Make the first context. With EGL, that fixes the device on which all later ones are made."""
-    try:
+    if name != "egl" or _DEVICE_VARIABLE not in os.environ or _is_device_working():
         _context(name).free()
-    except (ValueError, RuntimeError, ImportError):
-        if name != "egl" or _DEVICE_VARIABLE not in os.environ:
-            raise
-        vars(importlib.import_module("mujoco.egl"))["EGL_DISPLAY"] = None  # It keeps a failed one.
-        with any_device():
-            _context(name).free()
-        warnings.warn(
-            f"Ignoring {_DEVICE_VARIABLE}={short_repr(os.environ[_DEVICE_VARIABLE])}, which is no "
-            "working device here. Drawing on the first that works.",
-            stacklevel=1,
-        )
+        return
+    with any_device():
+        _context(name).free()
+    warnings.warn(
+        f"Ignoring {_DEVICE_VARIABLE}={short_repr(os.environ[_DEVICE_VARIABLE])}, which is no "
+        "working device here. Drawing on the first that works.",
+        stacklevel=1,
+    )
+
+
+def _is_device_working() -> bool:
+    # Not by making a context: one that fails prints an error when it is garbage-collected.
+    egl = importlib.import_module("mujoco.egl")
+    try:
+        return bool(egl.create_initialized_egl_device_display() != egl.EGL.EGL_NO_DISPLAY)
+    except (ValueError, RuntimeError):
+        return False
 
 
 def _context(name: str) -> Any:

@@ -172,4 +172,5 @@ def test_a_schedulers_variables_change_nothing(session):
     session.robo.set_gripper(1, 2)
     assert done.stdout.strip() == session.sim.data.qpos.tobytes().hex(), done.stderr
     assert done.returncode == 0, done.stderr
+    assert "Exception ignored" not in done.stderr
     assert "Ignoring NUMBA_DISABLE_JIT and NUMBA_NUM_THREADS" in done.stderr
