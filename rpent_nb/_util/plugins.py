@@ -10,7 +10,7 @@ from importlib.metadata import EntryPoints, entry_points
 from types import ModuleType
 from typing import Any, Generic, Self, TypeVar
 
-from rpent_nb._util.user_code.identity import CodeIdentity, require_unedited
+from rpent_nb._util.user_code.identity import CodeIdentity
 from rpent_nb._util.user_code.loader import user_modules
 from rpent_nb.errors import (
     RPentError,
@@ -146,21 +146,15 @@ class Registry(Generic[T]):
         """Return the class or function that creates a plug-in, importing it if needed.
 
         Raises:
-            UsageError: If the name is unknown, the import fails, or a registered or installed
-                plug-in's file has been edited since it was imported.
+            UsageError: If the name is unknown, or the import fails.
         """
         if name in self._registered:
-            require_unedited(self._registered[name])
             return self._registered[name]
         is_reference = self._imports and ":" in name
         if not is_reference and name not in self._installed.names:
             raise UsageError(unknown_name_message(self._kind, name, self.names))
         with self._loading(name):
-            if is_reference:
-                return find_object(name)
-            factory = self._installed[name].load()
-        require_unedited(factory)
-        return factory
+            return find_object(name) if is_reference else self._installed[name].load()
 
     def make(self, name: str) -> T:
         """Return a new instance of a plug-in.

@@ -1,14 +1,19 @@
 """Check, before anything slow starts, that options fit together and can work on this machine."""
 
 import importlib.util
+import os
 from collections.abc import Callable
 from typing import Any
 
 from rpent_nb._util import files, plugins
+from rpent_nb._util.user_code.identity import require_unedited
+from rpent_nb.config.option_catalog import REGISTRIES
 from rpent_nb.config.options import ENDPOINTS, Options
 from rpent_nb.errors import RPentError, UsageError, format_error, short_repr
 
 SAM_INSTALL = 'pip install ".[sam]", in a clone of rpent-nb'
+
+_checked_vlas: set[tuple[str, str]] = set()  # Each with the working directory.
 
 
 def check_requirements(options: Options) -> None:
@@ -24,15 +29,25 @@ def check_requirements(options: Options) -> None:
         for package in ("torch", "transformers"):
             if not importlib.util.find_spec(package):
                 raise UsageError(f"--perception sam2 needs {package}. Run: {SAM_INSTALL}")
+    require_unedited(REGISTRIES["robot"].factory(options.robot))
     if options.vla is not None:
         if options.vla_endpoint:
             raise UsageError("Give --vla or --vla-endpoint, not both.")
-        vla_function(options.vla)
+        _check_vla(options.vla)
     if memory and options.memory_access == "read" and not memory.is_dir():
         raise UsageError(
             f"There is no memory to read: no such folder as {files.relative_to_cwd(memory)}. With "
             "--memory-access write, a planner's first note makes it."
         )
+
+
+def _check_vla(vla: Any) -> None:
+    """Check a reference only once. After an edit, it is loaded again when it is next used."""
+    if not isinstance(vla, str):
+        vla_function(vla)
+    elif (key := (vla, os.getcwd())) not in _checked_vlas:
+        vla_function(vla)
+        _checked_vlas.add(key)
 
 
 def vla_function(vla: Any) -> Callable[[dict[str, Any]], Any]:

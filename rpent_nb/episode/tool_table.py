@@ -7,7 +7,7 @@ from rpent_nb.config.options import Options
 from rpent_nb.env.robot import Robot
 from rpent_nb.episode.builtin_tools import FileTools, FinishTool
 from rpent_nb.errors import UsageError, unknown_name_message
-from rpent_nb.tools import user_tools
+from rpent_nb.tools import session_tools
 from rpent_nb.tools.definition import Tool, ToolGroup
 from rpent_nb.tools.reserved_names import CELL, PROGRAM
 
@@ -34,7 +34,7 @@ def tool_table(robot: Robot, options: Options) -> ToolTable:
     Raises:
         UsageError: If `disabled_tools` names an unknown tool, or `finish`.
     """
-    table = builtin_tools(robot, options) | user_tools.find(options.tools)
+    table = builtin_tools(robot, options) | session_tools.find(options.tools)
     choices = [name for name in table if name != "finish"]
     for name in options.disabled_tools:
         if name not in choices:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from rpent_nb._util.plugins import PinnedReference
 from rpent_nb._util.user_code.identity import CodeIdentity, require_unedited
+from rpent_nb._util.user_code.loader import user_modules
 from rpent_nb.config import preflight
 from rpent_nb.config.model_endpoint import ModelEndpoint
 from rpent_nb.config.options import CATALOG, Options
@@ -142,8 +143,7 @@ def find_planner(keywords: Mapping[str, Any]) -> tuple[Planner, str]:
     `replay` without `model` chooses the replay planner.
 
     Raises:
-        UsageError: If the planner can't be loaded, is not a `Planner`, or is an object whose file
-            was edited after it was imported.
+        UsageError: If the planner can't be loaded, or is not a `Planner`.
     """
     given, default = Options.given(keywords), Options.model_fields["planner"].default
     wanted = given.get("planner", default)
@@ -153,7 +153,6 @@ def find_planner(keywords: Mapping[str, Any]) -> tuple[Planner, str]:
         name = wanted.strip()
         planner = planner_registry.make(name)
     else:
-        require_unedited(wanted)
         planner = wanted() if isinstance(wanted, type) else wanted
         name = type(planner).__name__
     if not isinstance(planner, Planner):
@@ -178,9 +177,12 @@ def resolve_planner(keywords: Mapping[str, Any]) -> tuple[Planner, Options]:
     In these options, `tools` and `vla` keep meaning the code that is loaded now.
 
     Raises:
-        UsageError: If the options are invalid, or something that they need is missing.
+        UsageError: If the options are invalid, something that they need is missing, or they have an
+            object whose file was edited after it was imported.
     """
     planner, name = find_planner(keywords)
+    is_named = isinstance(Options.given(keywords).get("planner"), str)
+    require_unedited(planner_registry.factory(name) if is_named else planner)
     options = configure(planner, {**Options.given(keywords), "planner": name})
     if options.replay and name != _REPLAY and planner.uses("replay"):
         from rpent_nb.runner.replay.planner import ReplayPlanner
@@ -200,6 +202,7 @@ def _with_pinned_code(options: Options) -> Options:
     if options.tools:
         pinned["tools"] = user_tools.PinnedTools(options.tools)
     if isinstance(options.vla, str):
+        preflight.vla_function(options.vla)  # Raises if an edit has broken it.
         pinned["vla"] = PinnedReference(options.vla)
     else:
         require_unedited(options.vla)
@@ -209,6 +212,8 @@ def _with_pinned_code(options: Options) -> Options:
 def user_code_texts(planner: Planner, options: Options) -> dict[str, str]:
     """Return a text to hash for each kind of the user's code that a run uses.
 
+    The run holds that code from now on, so that no edit is loaded into it, until `release_code`.
+
     Args:
         planner: The run's planner. One whose class is defined inside a function has no text.
         options: The run's options, from `resolve_planner`.
@@ -217,14 +222,24 @@ def user_code_texts(planner: Planner, options: Options) -> dict[str, str]:
         The texts, by `user_tools`, `planner` and `vla`. What rpent-nb or an installed package
         provides has none.
     """
-    texts = {}
+    if ":" in options.planner:  # A fork's parent held its modules, which may still lack an edit.
+        planner_registry.factory(options.planner)
+    vla = options.vla
+    identities = {
+        "user_tools": user_tools.identity(options.tools),
+        "planner": CodeIdentity(None if "<locals>" in type(planner).__qualname__ else planner),
+        "vla": vla.identity if isinstance(vla, PinnedReference) else CodeIdentity(vla),
+    }
+    texts = {name: identity.text for name, identity in identities.items()}
     if options.tools:
         texts["user_tools"] = user_tools.source_text(options.tools)
-    if "<locals>" not in type(planner).__qualname__:
-        texts["planner"] = CodeIdentity(planner).text
-    vla = options.vla
-    texts["vla"] = (vla.identity if isinstance(vla, PinnedReference) else CodeIdentity(vla)).text
+    user_modules.hold(options, (s for one in identities.values() for s in one.snapshots.values()))
     return {name: text for name, text in texts.items() if text}
+
+
+def release_code(options: Options) -> None:
+    """Let edits be loaded into the code that a run has held. Give it the run's own options."""
+    user_modules.release(options)
 
 
 def without_ignored(planner: Planner, options: Options) -> Options:

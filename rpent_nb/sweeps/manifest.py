@@ -77,7 +77,9 @@ class Configuration(BaseModel):
         options: Its options as JSON, without secrets.
         hashes: By option, the hash of the files or the user's code that the option names.
         code: For `tools`, `planner`, `vla` and `robot`, the hash of all the user's code behind it,
-            with the files that it imports.
+            with the files that it imports and the values that it names. A change draws a warning.
+        modules: For the same four, a hash of each of those files' code, by the name of its module.
+            A change is refused.
         versions: The package versions that it was first run with.
         episodes: The seeds, by suite and task.
     """
@@ -85,6 +87,7 @@ class Configuration(BaseModel):
     options: dict[str, Any]
     hashes: dict[str, str] = {}
     code: dict[str, str] = {}
+    modules: dict[str, dict[str, str]] = {}
     versions: dict[str, str] = {}
     episodes: dict[_Name, dict[NonNegativeInt, list[NonNegativeInt]]] = {}
 
@@ -99,7 +102,12 @@ class Configuration(BaseModel):
 
     def changes_in(self, other: Self) -> Iterator[str]:
         """Yield a description of each difference in `other` that could change a result."""
-        edited = {name for name, now in other.code.items() if self.code.get(name, now) != now}
+        edited = {
+            name
+            for name, before in self.modules.items()
+            for module, now in other.modules.get(name, {}).items()
+            if before.get(module, now) != now
+        }
         if "robot" in edited:
             yield "the code of the robot has changed"
         for name, new in other.options.items():
@@ -153,7 +161,8 @@ class Manifest(BaseModel):
     def take_in(self, new: Self, directory: Path) -> None:
         """Merge another manifest's configurations and episodes into this one.
 
-        A changed package version or address only draws a warning.
+        A changed package version or address only draws a warning. So does a change to a notebook's
+        or a script's other functions and values, which may be no more than a counter.
 
         Args:
             new: The manifest of the command that resumes the sweep.
@@ -177,7 +186,17 @@ class Manifest(BaseModel):
             if changes := "; ".join(old.changes_in(config)):
                 where = f"The configuration {name} of {files.relative_to_cwd(directory)}"
                 raise UsageError(f"{where} has changed: {changes}. {advice}")
-            old.code = config.code  # A sweep from the first release has none.
+            if differing := [
+                key for key, now in config.code.items() if old.code.get(key, now) != now
+            ]:
+                warnings.warn(
+                    f"The configuration {name} goes on with other values or functions behind its "
+                    f"{' and '.join(differing)} than it began with. Each result records its own.",
+                    stacklevel=4,
+                )
+            old.code = config.code | old.code  # A sweep from the first release has none.
+            for key, modules in config.modules.items():
+                old.modules[key] = old.modules.get(key, {}) | modules
             before, now = (
                 side.versions | {key: side.options.get(key) for key in ("base_url", *ENDPOINTS)}
                 for side in (old, config)

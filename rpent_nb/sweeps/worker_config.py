@@ -147,6 +147,9 @@ class WorkerConfig:
             options={k: v for k, v in recorded.items() if k not in _PER_EPISODE_OPTIONS},
             hashes=hashes,
             code={name: files.digest(one.text) for name, one in identities.items() if one.text},
+            modules={
+                name: found for name, one in identities.items() if (found := one.fingerprints)
+            },
             versions=versions(("rpent-nb", *robot().packages, *planner.packages)),
         )
         declared = _declared_by_chosen_plugins(given, options)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, overload
 
 from rpent_nb._util import plugins
-from rpent_nb._util.user_code.identity import CodeIdentity, note_import
+from rpent_nb._util.user_code.identity import CodeIdentity, note_file
 from rpent_nb._util.user_code.staleness import renew_annotations
 from rpent_nb.errors import RPentError, UsageError, format_error, short_repr
 from rpent_nb.tools.definition import Tool
@@ -50,7 +50,6 @@ def tool(function: F | None = None, /, *, privileged: bool = True) -> F | Callab
     def mark(function: F) -> F:
         define(function, bool(privileged))
         _attributes(function)[_MARK] = bool(privileged)
-        note_import(function)
         return function
 
     return mark if function is None else mark(function)
@@ -145,6 +144,7 @@ def define(function: Any, privileged: bool) -> Tool:
 
 @functools.lru_cache(256)
 def _define(function: Any, privileged: bool, _revision: object) -> Tool:
+    note_file(function)
     if inspect.isfunction(unwrapped := inspect.unwrap(function)):
         renew_annotations(unwrapped)
     definition = Tool(function, privileged)

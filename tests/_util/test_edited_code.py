@@ -12,6 +12,10 @@ import rpent_nb as rp
 from rpent_nb._util import plugins
 from rpent_nb._util.user_code.identity import CodeIdentity
 from rpent_nb._util.user_code.loader import user_modules
+from rpent_nb.config.options import Options
+from rpent_nb.config.preflight import check_requirements
+from rpent_nb.env.registry import robot_registry
+from rpent_nb.runner.registry import planner_registry
 from rpent_nb.testing import ToolCall
 from tests.helpers import STUB, read_json, scripted, write
 
@@ -122,9 +126,9 @@ def test_an_unedited_module_keeps_its_state(session):
 def test_a_module_that_extends_the_path_runs_once(session, capsys):
     code = "import sys, os\nsys.path.append(os.path.abspath('lib'))\nimport setting\nprint('ran')\n"
     files = {"kit.py": code + TOOL.format("setting.N"), "lib/setting.py": "N = EDITED"}
-    for number in (1, 2):
+    for number, output in [(1, "ran\n"), (2, "ran\n")]:
         save(files, number)
-        assert (outcome(session, tools="kit.py")[0], capsys.readouterr().out) == (number, "ran\n")
+        assert (outcome(session, tools="kit.py")[0], capsys.readouterr().out) == (number, output)
 
 
 def test_a_persons_call_gets_the_edit_and_a_run_keeps_what_it_began_with():
@@ -205,7 +209,7 @@ def test_a_notebooks_function_is_hashed_with_what_it_uses():
         text(1, 1)
 
 
-def test_planners_and_robots(session):
+def test_planners_and_robots(session, monkeypatch):
     save(LAYOUTS["body"], 0)
     hashes = set()
     for word in ("one", "two"):
@@ -215,10 +219,14 @@ def test_planners_and_robots(session):
         hashes.add(result.hashes["planner"])
     assert len(hashes) == 2
     loaded = sys.modules["reporter"].Reporter
-    registry = plugins.Registry("robot")
-    registry.register("mine", loaded)
+    monkeypatch.setitem(planner_registry._registered, "mine", loaded)
+    monkeypatch.setitem(robot_registry._registered, "mine", loaded)
     write("reporter.py", PLANNER.replace("{}", "six"))
-    for use in (lambda: session.run(planner=loaded()), lambda: registry.make("mine")):
+    for use in (
+        lambda: session.run(planner=loaded()),
+        lambda: session.run(planner="mine"),
+        lambda: check_requirements(Options(robot="mine")),
+    ):
         with pytest.raises(rp.UsageError, match=r"reporter\.py was edited"):
             use()
 
@@ -241,6 +249,7 @@ def test_a_vla_a_policy_and_a_prompt_file_are_hashed_as_they_are_now(session):
 def test_a_vla_keeps_its_code_for_a_run():
     save(LAYOUTS["body"], 1)
     pinned = plugins.PinnedReference("kit.py:version")
+    user_modules.hold(pinned, pinned.identity.snapshots.values())
     save(LAYOUTS["body"], 2)
     references = (pinned, "kit.py:version", pinned)
     assert [plugins.find_object(reference)() for reference in references] == [1, 2, 1]

@@ -11,10 +11,10 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from rpent_nb._util import files
-from rpent_nb._util.disk_cache import content_hash
-from rpent_nb._util.user_code import sources, staleness
-from rpent_nb._util.user_code.loader import SnapshotLoader, user_modules
-from rpent_nb._util.user_code.sources import SourceSnapshot
+from rpent_nb._util.user_code import sources, staleness, syntax
+from rpent_nb._util.user_code.loader import user_modules
+from rpent_nb._util.user_code.module_table import is_from
+from rpent_nb._util.user_code.sources import SourceFile, SourceSnapshot
 from rpent_nb._util.user_code.staleness import Namespace
 from rpent_nb.errors import UsageError
 
@@ -30,6 +30,7 @@ class CodeIdentity:
 
     Args:
         things: Objects, and references of the form `module` or `file.py`, which are loaded.
+        refuse_edited: If False, an object from an edited file stands for the file as it is now.
 
     Attributes:
         snapshots: The files' sources, by reference or by the name of an object's module.
@@ -38,7 +39,8 @@ class CodeIdentity:
         UsageError: If an object comes from a file that was edited after it was imported.
     """
 
-    def __init__(self, *things: Any) -> None:
+    def __init__(self, *things: Any, refuse_edited: bool = True) -> None:
+        self._refuse_edited = refuse_edited and user_modules.frozen is None
         self.snapshots: dict[str, SourceSnapshot] = {}
         self._descriptions: set[str] = set()  # Of the code that has no file.
         self._functions: list[FunctionType] = []
@@ -57,27 +59,45 @@ class CodeIdentity:
         }
         self._specs = {name: module.__spec__ for name, module in self._modules.items()}
         for module in self._modules.values():
-            own = staleness.functions_in(vars(module))
-            self._functions += [f for f in own if f.__globals__ is vars(module)]
+            self._functions += staleness.own_functions(vars(module))
         self._codes = [function.__code__ for function in self._functions]
 
     @property
+    def fingerprints(self) -> dict[str, str]:
+        """A hash of each file's code, by the name of its module. Comments don't count."""
+        return {name: syntax.fingerprint(file.content) for name, file in self._files() if file.path}
+
+    @property
     def text(self) -> str:
-        """A text to hash, which is the same wherever the files lie. Empty if there is no code."""
-        read = (file for snapshot in self.snapshots.values() for file in snapshot.files.values())
-        hashes = {content_hash(file.content) for file in read if file.path}
-        return "\n".join(map(ascii, sorted(hashes | self._descriptions)))
+        """A text to hash, which is the same wherever the files lie. Empty if there is no code.
+
+        It includes the files' constants that the program has given another number or string.
+        """
+        parts = {syntax.fingerprint(file.content) for _, file in self._files() if file.path}
+        for name, file in self._files():
+            if module := self._modules.get(name):
+                parts.update(_scalars(staleness.overridden_constants(vars(module), file)))
+        return "\n".join(map(ascii, sorted(parts | self._descriptions)))
 
     def prepare_call(self) -> None:
         """Make sure that a call of this code, and the imports in it, will run what `text` says.
 
         Raises:
-            UsageError: If `%autoreload` or `importlib.reload` has changed the code in place.
+            UsageError: If `%autoreload` or `importlib.reload` has brought in an edit.
         """
         pairs = zip(self._functions, self._codes, strict=True)
-        changed = [function.__module__ for function, code in pairs if function.__code__ is not code]
+        changed = [
+            function.__module__
+            for function, code in pairs
+            if function.__code__ is not code
+            and staleness.instructions(function.__code__) != staleness.instructions(code)
+        ]
         changed += [
-            name for name, m in self._modules.items() if m.__spec__ is not self._specs[name]
+            name
+            for name, file in self._files()
+            if name in self._modules
+            and self._modules[name].__spec__ is not self._specs[name]
+            and not staleness.module_matches(vars(self._modules[name]), file.content)
         ]
         if changed:
             raise UsageError(
@@ -85,6 +105,9 @@ class CodeIdentity:
                 "earlier code. To use the new code, fork the run or start another."
             )
         user_modules.restore(self.snapshots.values(), self._modules)
+
+    def _files(self) -> Iterator[tuple[str, SourceFile]]:
+        return (item for snapshot in self.snapshots.values() for item in snapshot.files.items())
 
     def _add_with_attributes(self, thing: Any) -> None:
         self._add(thing)
@@ -132,9 +155,7 @@ class CodeIdentity:
         self._add_all(_closure(function))
         if snapshot := self._add_file(namespace):
             file = snapshot.files[snapshot.root]
-            if user_modules.frozen is None and not staleness.function_matches(
-                function, file.content
-            ):
+            if self._refuse_edited and not staleness.function_matches(function, file.content):
                 raise _edited_error(file.location)
             return
         names = {
@@ -156,23 +177,27 @@ class CodeIdentity:
         if not sources.readable(spec):
             return None
         if spec.origin not in self._by_path:
-            prefer_loaded = not isinstance(spec.loader, SnapshotLoader)
-            snapshot = SourceSnapshot.read(spec, prefer_loaded=prefer_loaded)
-            others = sorted(snapshot.files.keys() & sys.modules.keys() - {name})
-            _require_current([namespace, *(vars(sys.modules[other]) for other in others)], snapshot)
+            snapshot = user_modules.read(spec)
+            if self._refuse_edited:
+                _require_current(namespace, snapshot)
             user_modules.serve(snapshot)
             self._by_path[spec.origin] = snapshot
             self.snapshots[spec.origin if name in self.snapshots else name] = snapshot
         return self._by_path[spec.origin]
 
 
-def note_import(function: Any) -> None:
-    """Note the source of a function's module while it is being imported, to know any later edit."""
-    namespace = getattr(inspect.unwrap(function), "__globals__", {})
+def note_file(function: Any) -> None:
+    """Note the source of a function's module, if that is not known yet, to know any later edit."""
+    function = inspect.unwrap(function)
+    namespace = getattr(function, "__globals__", {})
     spec = namespace.get("__spec__")
-    if spec and getattr(spec, "_initializing", False) and type(spec.loader) is SourceFileLoader:
-        content = Path(spec.origin).read_bytes()
-        if staleness.function_matches(inspect.unwrap(function), content):  # Not an outdated .pyc.
+    if not spec or type(spec.loader) is not SourceFileLoader or _is_library(namespace):
+        return
+    with contextlib.suppress(OSError):
+        content = sources.read_file(spec.origin)
+        if not getattr(spec, "_initializing", False):
+            staleness.module_matches(namespace, content)
+        elif staleness.function_matches(function, content):  # It is not from an outdated .pyc.
             staleness.note_source(namespace, content)
 
 
@@ -185,16 +210,20 @@ def require_unedited(thing: Any) -> None:
     CodeIdentity(thing)
 
 
-def _require_current(namespaces: Iterable[Namespace], snapshot: SourceSnapshot) -> None:
-    """Raise `UsageError` unless each of these modules holds what its file in the snapshot does."""
-    by_path = {file.path: file for file in snapshot.files.values() if file.path}
-    loaded = {one["__file__"]: one for one in namespaces if one.get("__file__") in by_path}
-    for path, namespace in loaded.items():
-        if not staleness.module_matches(namespace, by_path[path].content):
-            raise _edited_error(path)
-    for path, namespace in loaded.items():
-        if not staleness.imports_match(namespace, snapshot.files):
-            raise _edited_error(path, "imported code that has been edited since")
+def _require_current(root: Namespace, snapshot: SourceSnapshot) -> None:
+    """Raise `UsageError` unless each loaded module of a snapshot holds what its file does."""
+    loaded = {
+        name: vars(module)
+        for name, file in snapshot.files.items()
+        if file.path and (module := sys.modules.get(name)) and is_from(module, file)
+    }
+    pairs = [(one, snapshot.files[name]) for name, one in (loaded | {snapshot.root: root}).items()]
+    for namespace, file in pairs:
+        if not staleness.module_matches(namespace, file.content):
+            raise _edited_error(file.location)
+    for namespace, file in pairs:
+        if not staleness.copies_match(namespace, file, snapshot):
+            raise _edited_error(file.location, "imported code that has been edited since")
 
 
 def _edited_error(path: str, problem: str = "was edited after it was imported") -> UsageError:
@@ -207,6 +236,8 @@ def _edited_error(path: str, problem: str = "was edited after it was imported") 
 def _is_library(namespace: Namespace) -> bool:
     """Return whether a module is Python's, rpent-nb's or an installed one."""
     name, path = namespace.get("__name__") or "", namespace.get("__file__")
+    if not path and name.partition(".")[0] in sys.stdlib_module_names:
+        return True
     return name != "__main__" and not sources.is_users(name, path or "<memory>")
 
 

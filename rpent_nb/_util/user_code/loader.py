@@ -1,8 +1,10 @@
 """Import a user's modules from a snapshot of their sources, and again after an edit.
 
-An edited module is loaded as a new module object, so a run that holds the old one is unaffected.
+An edited module runs again in the same module object, as with `importlib.reload`. Only while a run
+in progress holds it is it loaded as a copy, so that the run is unaffected.
 """
 
+import functools
 import importlib
 import importlib.abc
 import importlib.util
@@ -11,23 +13,29 @@ import os
 import sys
 import threading
 import traceback
+import warnings
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 
 from rpent_nb._util import files
+from rpent_nb._util.disk_cache import content_hash
 from rpent_nb._util.user_code import sources, staleness
+from rpent_nb._util.user_code.module_table import ModuleTable, is_from
 from rpent_nb._util.user_code.sources import SourceFile, SourceSnapshot
 from rpent_nb.errors import UsageError, short_repr
 
+_PRIVATE_MARK = "__at_"  # In the module name of a file whose own name the program has taken.
 
-class SnapshotLoader(SourceFileLoader):
-    """Runs a module's source from a snapshot. It uses no `.pyc` file, which can miss an edit."""
 
-    def __init__(self, name: str, file: SourceFile, version: str) -> None:
-        super().__init__(name, file.location)
-        self._content, self._version = file.content, version
+class SourceLoader(SourceFileLoader):
+    """Runs a module from a given source. It uses no `.pyc` file, which can miss an edit."""
+
+    def __init__(self, name: str, path: str, content: bytes) -> None:
+        super().__init__(name, path)
+        self._content = content
 
     def get_code(self, fullname: str | None) -> CodeType:
         return compile(self._content, self.path, "exec", dont_inherit=True)
@@ -35,7 +43,7 @@ class SnapshotLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         linecache.cache.pop(self.path, None)  # It too goes by the file's size and time.
         super().exec_module(module)
-        staleness.note_source(vars(module), self._content, self._version)
+        staleness.note_source(vars(module), self._content)
 
 
 class UserModules(importlib.abc.MetaPathFinder):
@@ -48,14 +56,15 @@ class UserModules(importlib.abc.MetaPathFinder):
     def __init__(self) -> None:
         self.frozen: Mapping[str, SourceSnapshot] | None = None
         self._lock = threading.RLock()
+        self._table = ModuleTable()
         self._snapshots: dict[tuple[str, str], SourceSnapshot] = {}  # By reference and folder.
         self._active: dict[str, SourceSnapshot] = {}  # By the name of each module in one.
-        self._set_aside: dict[tuple[str, str], ModuleType] = {}  # By name and location.
+        self._held: dict[int, list[SourceSnapshot]] = {}  # By the id of the holder.
         self._added_folders: set[str] = set()
         self._loading: SourceSnapshot | None = None
 
     def load(self, reference: str) -> tuple[ModuleType, SourceSnapshot | None]:
-        """Import a module as its files are now. It runs again only if one of them has changed.
+        """Import a module as its files are now. Only what an edit reaches runs again.
 
         Args:
             reference: `module` or `folder/file.py`.
@@ -76,39 +85,32 @@ class UserModules(importlib.abc.MetaPathFinder):
                 importlib.invalidate_caches()
             if (spec := self._find(reference)) is None:
                 return importlib.import_module(reference), None
-            snapshot = SourceSnapshot.read(spec)
+            snapshot, search_path = self.read(spec), list(sys.path)
             module = self._import(snapshot)
-            # A module that extends `sys.path` has more of its imports found once it has run.
-            if (complete := SourceSnapshot.read(spec)).files.keys() > snapshot.files.keys():
-                for name in snapshot.files.keys() & sys.modules.keys():
-                    _note_version(sys.modules[name], complete.versions[name])
-                snapshot = complete
+            if sys.path != search_path:  # More of its imports are found now.
+                snapshot = self.read(spec)
                 module = self._import(snapshot)
             self._snapshots[key] = snapshot
             return module, snapshot
 
-    def activate(self, snapshot: SourceSnapshot) -> None:
-        """Make each name in a snapshot mean its module, whether that is loaded yet or not.
+    def read(self, spec: ModuleSpec) -> SourceSnapshot:
+        """Read a module's files, and those of the user's modules that it imports."""
+        return SourceSnapshot.read(spec, functools.partial(self._find_import, spec))
 
-        A module from an older source leaves `sys.modules`. So does a namesake from another folder,
-        which comes back with its own snapshot.
-        """
+    def hold(self, holder: object, snapshots: Iterable[SourceSnapshot]) -> None:
+        """Keep edits away from some snapshots' modules, until `release` or the holder's end."""
         with self._lock:
-            self.serve(snapshot)
-            loaded = {name: self._loaded_from(name, file) for name, file in snapshot.files.items()}
-            current = {
-                name: next((m for m in modules if _is_current(m, snapshot, name)), None)
-                for name, modules in loaded.items()
-            }
-            stale = {name for name in loaded if loaded[name] and not current[name]}
-            while importers := {n for n, f in snapshot.files.items() if f.imports & stale} - stale:
-                stale |= importers
-            for name in sorted(current):  # A package comes before its modules.
-                module = None if name in stale else current[name]
-                self._replace(name, module)
-                self._set_aside.pop((name, os.path.realpath(snapshot.files[name].location)), None)
-                if module:
-                    _note_version(module, snapshot.versions[name])
+            if held := list(snapshots):
+                self._held[id(holder)] = held
+                weakref.finalize(holder, self._held.pop, id(holder), None)
+
+    def release(self, holder: object) -> None:
+        """End a `hold`, if there is one."""
+        if id(holder) in self._held:
+            with self._lock:
+                self._held.pop(id(holder), None)
+                if not self._held:
+                    self._table.drop_copies()
 
     def restore(
         self, snapshots: Iterable[SourceSnapshot], modules: Mapping[str, ModuleType]
@@ -116,13 +118,17 @@ class UserModules(importlib.abc.MetaPathFinder):
         """Bring back the modules that a run began with, if others have taken their names since."""
         with self._lock:
             for snapshot in snapshots:
-                if any(self._active.get(name) is not snapshot for name in snapshot.files):
-                    for name in sorted(snapshot.files.keys() & modules.keys()):
-                        self._replace(name, modules[name])
-                    self.activate(snapshot)
+                if all(self._active.get(name) is snapshot for name in snapshot.files) and all(
+                    sys.modules.get(name) is module for name, module in modules.items()
+                ):
+                    continue
+                self.serve(snapshot)
+                for name, file in sorted(snapshot.files.items()):
+                    matching = (m for m in self._table.loaded_from(name, file) if _matches(m, file))
+                    self._table.put(name, modules.get(name) or next(matching, None))
 
     def serve(self, snapshot: SourceSnapshot) -> None:
-        """Have the imports that a snapshot's code makes later read the snapshot, not the disk."""
+        """Have the imports that a snapshot's code makes later find the snapshot's files."""
         self._active.update(dict.fromkeys(snapshot.files, snapshot))
         if self not in sys.meta_path:
             sys.meta_path.insert(0, self)
@@ -131,24 +137,30 @@ class UserModules(importlib.abc.MetaPathFinder):
         """From now on, load these snapshots, by reference, whatever the disk holds."""
         self.frozen = snapshots
         for snapshot in snapshots.values():
-            self.activate(snapshot)
+            self._activate(snapshot)
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        """Answer an import that is made by or for a snapshot's code. Others are left to Python."""
-        snapshot = self._active.get(fullname)
-        if snapshot is None or target is not None:  # A reload has a target.
-            return None
-        is_frozen = self.frozen is not None and snapshot in self.frozen.values()
-        if not (is_frozen or snapshot is self._loading or _is_called_by(snapshot)):
+        """Answer an import by or for a snapshot's code, or a reload of it. Python does the rest.
+
+        The source comes from the disk, unless a run or a worker holds the snapshot.
+        """
+        if (snapshot := self._active.get(fullname)) is None:
             return None
         file = snapshot.files[fullname]
-        loader = SnapshotLoader(fullname, file, snapshot.versions[fullname])
-        spec = ModuleSpec(fullname, loader, origin=file.path)
-        spec.has_location = file.path is not None
-        spec.submodule_search_locations = None if file.folders is None else list(file.folders)
-        return spec
+        if target is not None:  # A reload.
+            return _spec_from_disk(fullname, file) if is_from(target, file) else None
+        if snapshot is self._loading or snapshot in (self.frozen or {}).values():
+            return _spec(fullname, file, file.content)
+        if not _is_called_by(snapshot):
+            return None
+        if snapshot in self._held_snapshots():
+            return _spec(fullname, file, file.content)
+        return _spec_from_disk(fullname, file)
+
+    def _held_snapshots(self) -> list[SourceSnapshot]:
+        return [snapshot for held in list(self._held.values()) for snapshot in held]
 
     def _find(self, reference: str) -> ModuleSpec | None:
         """Return the spec of the user's module that a reference means, if it means one."""
@@ -156,9 +168,9 @@ class UserModules(importlib.abc.MetaPathFinder):
             return self._find_file(reference)
         self._add_folder(os.getcwd())
         name, *inner_names = reference.split(".")
-        spec = sources.find_top_level(name, None) if name else None
-        if spec and sources.import_folder(spec) in self._added_folders:
-            spec = sources.find_top_level(name, os.getcwd())  # Not an earlier reference's folder.
+        if not name:
+            return None
+        spec = self._find_own(name) or sources.find_top_level(name, os.getcwd())
         for inner in inner_names:
             name = f"{name}.{inner}"
             spec = sources.find_submodule(name, spec)
@@ -173,87 +185,140 @@ class UserModules(importlib.abc.MetaPathFinder):
         self._add_folder(folder)
         if sources.is_installed(name) and sources.is_users("", path):
             raise UsageError(
-                f"The module name {name} is taken by an installed module. "
-                f"Rename {files.relative_to_cwd(Path(path))}."
+                f"The module name {name} is taken by an installed module. Rename {_shown(path)}."
             )
+        if (own := self._find_own(name)) and not _is_same_file(own.origin, path):
+            name = f"{name}{_PRIVATE_MARK}{content_hash(ascii(os.path.realpath(path)))[:8]}"
         return importlib.util.spec_from_file_location(name, path)
+
+    def _find_own(self, name: str) -> ModuleSpec | None:
+        """Return the module that `import name` gives the program without the folders added here."""
+        spec = sources.find_top_level(name, None)
+        is_own = spec and spec.origin and sources.import_folder(spec) not in self._added_folders
+        return spec if is_own else None
+
+    def _find_import(self, root: ModuleSpec, name: str) -> ModuleSpec | None:
+        """Return what a name means to a module: the program's own, or else its neighbour."""
+        folder = sources.import_folder(root)
+        own, beside = self._find_own(name), sources.find_top_level(name, folder)
+        is_added = folder in self._added_folders
+        if is_added and own and beside and not _is_same_file(own.origin, beside.origin):
+            message = (
+                f"In {_shown(root.origin or folder)}, `import {name}` gives {_shown(own.origin)}, "
+                f"and not its neighbour {_shown(beside.origin)}. Rename one of the two."
+            )
+            if _PRIVATE_MARK in root.name:  # It is a variant, which is meant to have its own.
+                raise UsageError(message)
+            warnings.warn(message, stacklevel=1)
+        return own or beside
 
     def _add_folder(self, folder: str) -> None:
         # The folder stays on the path, for the neighbours that a module imports by a computed name.
         if folder not in sys.path:
+            if (real := os.path.realpath(folder)) not in map(os.path.realpath, sys.path):
+                self._added_folders.add(real)
             sys.path.append(folder)
-            self._added_folders.add(folder)
 
     def _import(self, snapshot: SourceSnapshot) -> ModuleType:
-        self.activate(snapshot)
         outer, self._loading = self._loading, snapshot
         try:
+            self._activate(snapshot)
             return importlib.import_module(snapshot.root)
         finally:
             self._loading = outer
 
-    def _loaded_from(self, name: str, file: SourceFile) -> list[ModuleType]:
-        """Return the modules of a name that were loaded from this very file, at any time."""
-        present = sys.modules.get(name)
-        earlier = self._set_aside.get((name, os.path.realpath(file.location)))
-        return list(
-            filter(None, [present if present and _is_from(present, file) else None, earlier])
-        )
-
-    def _replace(self, name: str, module: ModuleType | None) -> None:
-        """Put a module, or none, in the place of the present one and of its submodules."""
-        if sys.modules.get(name) is module:
-            return
-        keys = [key for key in sys.modules.copy() if f"{key}.".startswith(f"{name}.")]
-        # Submodules first: a package without `__init__.py` finds its folders through its parent.
-        for key in sorted(keys, reverse=True):
-            if old := sys.modules.pop(key):
-                self._set_aside[key, _location(old)] = old
-        package_name, _, attribute = name.rpartition(".")
-        package = vars(sys.modules[package_name]) if package_name in sys.modules else {}
-        if isinstance(package.get(attribute), ModuleType):
-            del package[attribute]
-        if module:
-            sys.modules[name] = module
-            package.setdefault(attribute, module)
+    def _activate(self, snapshot: SourceSnapshot) -> None:
+        """Make each name in a snapshot mean its module, and rerun those that an edit reaches."""
+        self.serve(snapshot)
+        loaded = {}
+        for name, file in snapshot.files.items():
+            if modules := self._table.loaded_from(name, file):
+                loaded[name] = next((one for one in modules if _matches(one, file)), modules[0])
+        stale = {name for name, module in loaded.items() if not _is_current(module, name, snapshot)}
+        stale = _with_dependents(stale, {name: snapshot.inputs[name] for name in loaded})
+        held = {file.location for one in self._held_snapshots() for file in one.files.values()}
+        if any(snapshot.files[name].location in held for name in stale):
+            # Whatever refers to a module that is copied must be copied too.
+            needs = {n: f.imports | {n.rpartition(".")[0]} for n, f in snapshot.files.items()}
+            copied = _with_dependents(stale, needs)
+            loaded = {name: module for name, module in loaded.items() if name not in copied}
+            stale = set()
+        for name in sorted(snapshot.files):  # A package comes before its modules.
+            self._table.put(name, loaded.get(name))
+        while stale:
+            name = min(sorted(stale), key=lambda name: len(snapshot.inputs[name] & stale))
+            _run_again(loaded[name], name, snapshot.files[name])
+            stale.remove(name)
 
 
-def _location(module: ModuleType) -> str:
-    folders = os.pathsep.join(vars(module).get("__path__", ()))
-    return os.path.realpath(vars(module).get("__file__") or folders)
+def _with_dependents(names: set[str], needs: Mapping[str, frozenset[str]]) -> set[str]:
+    """Return some modules' names, and those of the modules that need one, directly or not."""
+    while more := {name for name, needed in needs.items() if needed & names} - names:
+        names = names | more
+    return names
 
 
-def _is_from(module: ModuleType, file: SourceFile) -> bool:
-    """Return whether a loaded module is the one at a file's place."""
-    if file.path or vars(module).get("__file__"):
-        return _location(module) == os.path.realpath(file.location)
-    # A package without `__init__.py` gains a folder whenever `sys.path` does.
-    folders = set(map(os.path.realpath, vars(module).get("__path__", ())))
-    return folders.issuperset(map(os.path.realpath, file.folders or ()))
+def _matches(module: ModuleType, file: SourceFile) -> bool:
+    return file.path is None or staleness.module_matches(vars(module), file.content)
 
 
-def _note_version(module: ModuleType, version: str) -> None:
-    if noted := staleness.loaded_source(vars(module)):
-        noted.version = version
-
-
-def _is_current(module: ModuleType, snapshot: SourceSnapshot, name: str) -> bool:
+def _is_current(module: ModuleType, name: str, snapshot: SourceSnapshot) -> bool:
     """Return whether a module is what importing it from a snapshot would give."""
     namespace, file = vars(module), snapshot.files[name]
-    if file.path is None:
-        return True
-    if (noted := staleness.loaded_source(namespace)) and noted.version:
-        return noted.version == snapshot.versions[name]
-    return staleness.module_matches(namespace, file.content) and staleness.imports_match(
-        namespace, snapshot.files
+    return (
+        _matches(module, file)
+        and not staleness.has_newer_input(namespace, name, snapshot)
+        and staleness.copies_match(namespace, file, snapshot)
     )
+
+
+def _run_again(module: ModuleType, name: str, file: SourceFile) -> None:
+    """Run a module's new source in it. If that fails, the module stays as it was."""
+    namespace, spec = vars(module), _spec(name, file, file.content)
+    before = dict(namespace)
+    for key, value in before.items():
+        if type(value) is FunctionType:  # A tool that the file no longer has must not linger.
+            del namespace[key]
+    namespace.update(__spec__=spec, __loader__=spec.loader)
+    try:
+        SourceLoader(name, file.path or file.location, file.content).exec_module(module)
+    except BaseException:
+        namespace.update(before)
+        for key in namespace.keys() - before.keys():
+            del namespace[key]
+        raise
+
+
+def _spec(name: str, file: SourceFile, content: bytes) -> ModuleSpec:
+    spec = ModuleSpec(
+        name, SourceLoader(name, file.path or file.location, content), origin=file.path
+    )
+    spec.has_location = file.path is not None
+    spec.submodule_search_locations = None if file.folders is None else list(file.folders)
+    return spec
+
+
+def _spec_from_disk(name: str, file: SourceFile) -> ModuleSpec | None:
+    try:
+        return _spec(name, file, sources.read_file(file.path) if file.path else b"")
+    except OSError:
+        return None
+
+
+def _is_same_file(one: str | None, other: str | None) -> bool:
+    return sources.real_location(one, ()) == sources.real_location(other, ())
+
+
+def _shown(path: str | None) -> str:
+    return str(files.relative_to_cwd(Path(path or "")))
 
 
 def _is_called_by(snapshot: SourceSnapshot) -> bool:
     """Return whether one of a snapshot's functions is among the callers."""
-    paths = {file.path for file in snapshot.files.values()}
-    codes = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
-    return any(code.co_filename in paths and code.co_name != "<module>" for code in codes)
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    paths = {frame.f_code.co_filename for frame in frames if frame.f_code.co_name != "<module>"}
+    locations = {file.location for file in snapshot.files.values()}
+    return not locations.isdisjoint(map(os.path.realpath, paths))
 
 
 user_modules = UserModules()

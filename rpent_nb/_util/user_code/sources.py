@@ -1,25 +1,28 @@
 """Read a user's module together with the user's other modules that it imports. Nothing is run."""
 
-import ast
-import contextlib
 import functools
 import importlib.util
 import os
 import pkgutil
 import sys
 import sysconfig
-import warnings
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Self
 
-from rpent_nb._util.disk_cache import content_hash
+from rpent_nb._util.user_code import syntax
+
+CLOCK_MARGIN_S = 2
+"""How far a file's times, or the start of a process, may be rounded."""
 
 _INSTALLED_FOLDERS = frozenset({"site-packages", "dist-packages"})
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
-_NEVER_THE_USERS = frozenset({"__main__", "rpent_nb", *sys.stdlib_module_names})
+_NEVER_THE_USERS = frozenset({"__main__", "rpent_nb"})
+
+_contents: dict[str, tuple[tuple[int, ...], bytes]] = {}  # By path, each with its stat data.
 
 
 @dataclass(frozen=True)
@@ -28,20 +31,28 @@ class SourceFile:
 
     Attributes:
         path: Its file. None for a package that has no `__init__.py`.
+        location: The real path of its file, or else of its folders.
         content: The file's bytes.
         folders: For a package, where its submodules are. Otherwise None.
+        package: Where its relative imports start.
         imports: The names of the user's modules that it imports, inside functions too.
+        copies_from: Those from which it takes names while it is imported.
+        evaluates: Those whose functions, classes or values it uses while it is imported.
     """
 
     path: str | None
+    location: str
     content: bytes
     folders: tuple[str, ...] | None
+    package: str
     imports: frozenset[str]
+    copies_from: frozenset[str]
+    evaluates: frozenset[str]
 
     @property
-    def location(self) -> str:
-        """The module's file, or else its folder."""
-        return self.path or os.pathsep.join(self.folders or ())
+    def outline(self) -> syntax.Outline:
+        """What the file imports and defines."""
+        return syntax.outline(self.content, self.package)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,18 +70,16 @@ class SourceSnapshot:
     folder_times: dict[str, int]
 
     @classmethod
-    def read(cls, root: ModuleSpec, *, prefer_loaded: bool = False) -> Self:
+    def read(cls, root: ModuleSpec, find: Callable[[str], ModuleSpec | None]) -> Self:
         """Read a module's files.
 
         Args:
             root: The module.
-            prefer_loaded: If a module of an imported name is loaded already, take that one, even if
-                another of that name lies beside `root`.
+            find: Returns the user's top-level module that an imported name means, if any.
 
         Raises:
             OSError: If a file can't be read.
         """
-        folder = import_folder(root)
 
         @functools.cache
         def spec_of(name: str) -> ModuleSpec | None:
@@ -78,40 +87,51 @@ class SourceSnapshot:
                 return root
             if parent := name.rpartition(".")[0]:
                 return find_submodule(name, spec_of(parent))
-            return find_top_level(name, None if prefer_loaded and name in sys.modules else folder)
+            return find(name) if name else None
+
+        def modules_of(dotted_names: Iterable[str]) -> frozenset[str]:
+            found = set()
+            for dotted in dotted_names:
+                name = dotted
+                while name and not spec_of(name):
+                    name = name.rpartition(".")[0]
+                found.add(name)
+            return frozenset(found - {""})
 
         files: dict[str, SourceFile] = {}
-        unread = [root]
+        unread = [root.name]
         while unread:
-            spec = unread.pop()
-            if spec.name in files:
+            if (name := unread.pop()) in files or not (spec := spec_of(name)):
                 continue
-            content = Path(spec.origin).read_bytes() if spec.origin else b""
-            package = spec.parent or ""
-            names = _with_parents([package, *_imported_names(content, package)])
-            imported = list(filter(None, map(spec_of, names)))
+            content = read_file(spec.origin) if spec.origin else b""
+            outline = syntax.outline(content, spec.parent or "")
             locations = spec.submodule_search_locations
-            files[spec.name] = SourceFile(
-                spec.origin,
-                content,
-                None if locations is None else tuple(locations),
-                frozenset(other.name for other in imported),
+            files[name] = SourceFile(
+                path=spec.origin,
+                location=real_location(spec.origin, locations or ()),
+                content=content,
+                folders=None if locations is None else tuple(locations),
+                package=spec.parent or "",
+                imports=modules_of(outline.imported),
+                copies_from=modules_of(one for one in outline.copied.values() if not spec_of(one)),
+                evaluates=modules_of(outline.evaluated),
             )
-            unread += imported
-        folders = {folder, *(one for file in files.values() for one in file.folders or ())}
-        return cls(root.name, files, _modification_times(folders))
+            unread += [name.rpartition(".")[0], *files[name].imports]
+        folders = {one for file in files.values() for one in file.folders or ()}
+        return cls(root.name, files, _modification_times({import_folder(root), *folders}))
 
     @functools.cached_property
-    def versions(self) -> dict[str, str]:
-        """For each module, a hash that changes with its file, and with any that it imports."""
-        own = {name: content_hash(ascii(f.location), f.content) for name, f in self.files.items()}
-        versions = {}
-        for name in self.files:
-            reached = new = {name}
-            while new := set().union(*(self.files[other].imports for other in new)) - reached:
-                reached = reached | new
-            versions[name] = content_hash(*sorted(own[other] for other in reached))
-        return versions
+    def inputs(self) -> dict[str, frozenset[str]]:
+        """For each module, the others that decide what it holds once it has been imported."""
+        inputs = {}
+        for name, file in self.files.items():
+            reached = new = file.evaluates
+            while new:
+                imported = (self.files[one].imports for one in new if one in self.files)
+                new = frozenset().union(*imported) - reached
+                reached |= new
+            inputs[name] = (reached | file.copies_from).intersection(self.files) - {name}
+        return inputs
 
     def is_on_disk(self) -> bool:
         """Return whether every file still has the content that was read, and none is new."""
@@ -119,9 +139,27 @@ class SourceSnapshot:
             return False
         files = self.files.values()
         try:
-            return all(Path(file.path).read_bytes() == file.content for file in files if file.path)
+            return all(read_file(file.path) == file.content for file in files if file.path)
         except OSError:
             return False
+
+
+def read_file(path: str) -> bytes:
+    """Return a file's content. It is read again only if its stat data have changed."""
+    status = os.stat(path)
+    # A copy may keep the size and the modification time, but it can't keep the change time.
+    stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    if (known := _contents.get(path)) and known[0] == stamp:
+        return known[1]
+    content = Path(path).read_bytes()
+    if time.time() - status.st_ctime > CLOCK_MARGIN_S:  # Until then, a write may keep the stamp.
+        _contents[path] = stamp, content
+    return content
+
+
+def real_location(path: str | None, folders: Iterable[str]) -> str:
+    """Return the real path of a module's file or, if it has none, of its folders."""
+    return os.pathsep.join(map(os.path.realpath, [path] if path else folders))
 
 
 def is_users(name: str, path: str | None) -> bool:
@@ -151,8 +189,8 @@ def import_folder(spec: ModuleSpec) -> str:
     path = Path(_location(spec) or "")
     if path.name == "__init__.py":
         path = path.parent
-    parents = path.absolute().parents
-    return str(parents[min(spec.name.count("."), len(parents) - 1)])
+    parents = Path(os.path.abspath(path)).parents
+    return os.path.realpath(parents[min(spec.name.count("."), len(parents) - 1)])
 
 
 def find_top_level(name: str, folder: str | None) -> ModuleSpec | None:
@@ -171,46 +209,8 @@ def find_submodule(name: str, package: ModuleSpec | None) -> ModuleSpec | None:
     return _find_in(name, package.submodule_search_locations or ()) if package else None
 
 
-@functools.lru_cache(4)
-def parse(content: bytes) -> ast.Module:
-    """Parse source code. Invalid code counts as empty: importing it reports the error."""
-    with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
-        return ast.parse(content)
-    return ast.Module([], [])
-
-
-def imported_module(statement: ast.ImportFrom, package: str) -> str:
-    """Return the full name of the module in `from ... import`, or "" if it is out of reach."""
-    try:
-        return importlib.util.resolve_name(
-            "." * statement.level + (statement.module or ""), package
-        )
-    except ImportError:
-        return ""
-
-
-@functools.lru_cache(1024)
-def _imported_names(content: bytes, package: str) -> frozenset[str]:
-    """Return every name that an import statement may mean as a module."""
-    names: set[str] = set()
-    for node in ast.walk(parse(content)):
-        if isinstance(node, ast.Import):
-            names.update(alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and (module := imported_module(node, package)):
-            names.update(f"{module}.{alias.name}" for alias in node.names)
-    return frozenset(names)
-
-
 def _modification_times(folders: Iterable[str]) -> dict[str, int]:
     return {folder: os.stat(folder).st_mtime_ns for folder in folders if os.path.isdir(folder)}
-
-
-def _with_parents(names: Iterable[str]) -> Iterator[str]:
-    for name in names:
-        remaining = name
-        while remaining:
-            yield remaining
-            remaining = remaining.rpartition(".")[0]
 
 
 def _ordinary_spec(name: str) -> ModuleSpec | None:

@@ -1,7 +1,7 @@
 """Tell whether code in memory is the code that its file holds now.
 
-Python does not keep a module's source. So the source is noted the first time that a module is seen
-to match it, and until then the module's functions and constants are compared with the file's.
+Python does not keep a module's source. So the source is noted when a module is loaded, or else the
+first time that it is seen. That first time, its functions are compared with the file's.
 """
 
 import ast
@@ -9,7 +9,10 @@ import collections
 import contextlib
 import dis
 import functools
+import importlib.util
 import inspect
+import itertools
+import marshal
 import os
 import sys
 import warnings
@@ -17,19 +20,20 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType
 from typing import Any
 
 import psutil
 
-from rpent_nb._util.user_code.sources import SourceFile, imported_module, parse
+from rpent_nb._util.user_code import sources, syntax
+from rpent_nb._util.user_code.sources import SourceFile, SourceSnapshot
 
 Namespace = Mapping[str, Any]
 """A module's globals. A function keeps them after its module has left `sys.modules`."""
 
-_CLOCK_MARGIN_S = 2  # The start of a process, and a file's time, may be rounded to a second.
 # Instructions that depend on a function's layout, or on the rest of its file.
 _INCIDENTAL = frozenset({"NOP", "EXTENDED_ARG", "PUSH_NULL"})
+_PYC_HEADER_BYTES = 16
 
 
 @dataclass
@@ -38,43 +42,46 @@ class LoadedSource:
 
     Attributes:
         content: The module's source.
-        codes: The code of its functions, by qualified name. `%autoreload` swaps these in place.
-        version: Its entry in `SourceSnapshot.versions`, if that is known.
+        codes: The code of each of its functions. `%autoreload` swaps these in place.
+        serial: A number that is higher for a module that was noted later.
     """
 
     content: bytes
-    codes: dict[str, CodeType]
-    version: str | None = None
+    codes: dict[FunctionType, CodeType]
+    serial: int
 
 
-def note_source(namespace: Namespace, content: bytes, version: str | None = None) -> None:
+_serials = itertools.count()
+# By real path, each different source that a module was loaded from, with its first serial.
+_history = collections.defaultdict[str, list[tuple[int, bytes]]](list)
+
+
+def note_source(namespace: Namespace, content: bytes) -> None:
     """Record that a module has just been loaded from `content`."""
-    namespace["__spec__"].loader_state = LoadedSource(content, _codes(namespace), version)
+    serial = next(_serials)
+    codes = {function: function.__code__ for function in own_functions(namespace)}
+    namespace["__spec__"].loader_state = LoadedSource(content, codes, serial)
+    history = _history[os.path.realpath(namespace.get("__file__") or "")]
+    if not history or not syntax.is_same_code(history[-1][1], content):
+        history.append((serial, content))
 
 
 def loaded_source(namespace: Namespace) -> LoadedSource | None:
-    """Return what `note_source` recorded, unless somebody has reloaded the module since."""
+    """Return what `note_source` recorded, unless Python has reloaded the module since."""
     noted = getattr(namespace.get("__spec__"), "loader_state", None)
-    if not isinstance(noted, LoadedSource):
-        return None
-    codes = _codes(namespace)
-    is_intact = all(codes.get(name, code) is code for name, code in noted.codes.items())
-    return noted if is_intact else None
+    return noted if isinstance(noted, LoadedSource) else None
 
 
 def module_matches(namespace: Namespace, content: bytes) -> bool:
     """Return whether a module holds the code of `content`. Comments and layout don't count."""
-    if noted := loaded_source(namespace):
-        return noted.content == content or ast.dump(parse(noted.content)) == ast.dump(
-            parse(content)
-        )
-    if _may_have_changed(namespace):
-        own = (f for f in functions_in(namespace) if f.__globals__ is namespace)
-        if not all(function_matches(function, content) for function in own):
+    noted = loaded_source(namespace)
+    if noted and all(function.__code__ is code for function, code in noted.codes.items()):
+        if syntax.is_same_code(noted.content, content):
+            return True
+        if not _was_patched(namespace, noted, content):
             return False
-        constants = _constants(content).items()
-        if any(repr(namespace.get(name)) != repr(value) for name, value in constants):
-            return False
+    if _may_have_changed(namespace) and _shows_edit(namespace, content):
+        return False
     note_source(namespace, content)
     return True
 
@@ -82,53 +89,59 @@ def module_matches(namespace: Namespace, content: bytes) -> bool:
 def function_matches(function: FunctionType, content: bytes) -> bool:
     """Return whether a function is one that `content`, its module's source, defines."""
     code, namespace = function.__code__, function.__globals__
-    is_generated = code.co_filename != namespace.get("__file__")  # As a dataclass's methods are.
-    if is_generated or not _may_have_changed(namespace):
+    if not _is_from_file(function) or not _may_have_changed(namespace):
         return True
-    defaults = _literal_defaults(content).get(code.co_qualname, {})
+    defaults = _outline(namespace, content).defaults.get(code.co_qualname, {})
     parameters = inspect.signature(function, follow_wrapped=False).parameters
-    return instructions(code) in _compiled_functions(content) and all(
-        name in parameters and repr(parameters[name].default) == repr(value)
+    return instructions(code) in _compiled_functions(content).get(code.co_name, ()) and all(
+        name in parameters and _is_equal(parameters[name].default, value)
         for name, value in defaults.items()
     )
 
 
-def imports_match(namespace: Namespace, files: Mapping[str, SourceFile]) -> bool:
-    """Return whether the modules, functions and constants that a module imported are up to date.
+def copies_match(namespace: Namespace, file: SourceFile, snapshot: SourceSnapshot) -> bool:
+    """Return whether what a module took with `from ... import` is up to date.
 
-    Reloading a module leaves as they were the copies that others took with `from ... import`.
-
-    Args:
-        namespace: The importing module's globals.
-        files: The sources of that module and of those that it imports, by name.
+    Reloading a module leaves as they were the functions and constants that others took from it.
     """
-    by_path = {file.path: file for file in files.values() if file.path}
-    for function in functions_in(namespace):
-        file = by_path.get(function.__code__.co_filename)
-        is_imported = function.__globals__ is not namespace
-        if file and is_imported and not function_matches(function, file.content):
-            return False
-    for module in [value for value in list(namespace.values()) if type(value) is ModuleType]:
-        file = by_path.get(vars(module).get("__file__", ""))
-        if file and not module_matches(vars(module), file.content):
-            return False
-    spec = namespace["__spec__"]
-    for name, (source, original) in _copied_names(files[spec.name].content, spec.parent).items():
-        file = files.get(source)
-        if file and file.path and _written_since_start(file.path):
-            value = _constants(file.content).get(original)
-            if value is not None and repr(namespace.get(name)) != repr(value):
+    for name, dotted in file.outline.copied.items():
+        module_name, _, original = dotted.rpartition(".")
+        source = snapshot.files.get(module_name)
+        if source is None or not _written_since_start(source.path or ""):
+            continue
+        everything = {one: one for one in (*source.outline.defined, *source.outline.constants)}
+        for here, there in (everything if original == "*" else {name: original}).items():
+            if _is_outdated_copy(namespace.get(here), there, source):
                 return False
     return True
+
+
+def has_newer_input(namespace: Namespace, name: str, snapshot: SourceSnapshot) -> bool:
+    """Return whether a module was loaded before an edit that reaches it was."""
+    noted = loaded_source(namespace)
+    histories = (
+        _history.get(snapshot.files[other].location, []) for other in snapshot.inputs[name]
+    )
+    return any(noted and len(one) > 1 and one[-1][0] > noted.serial for one in histories)
+
+
+def overridden_constants(namespace: Namespace, file: SourceFile) -> dict[str, Any]:
+    """Return the present value of each of a file's constants that the program has set anew."""
+    constants = file.outline.constants.items()
+    return {
+        name: namespace[name]
+        for name, value in constants
+        if not _is_equal(namespace.get(name, value), value)
+    }
 
 
 def renew_annotations(function: FunctionType) -> None:
     """Give a function the annotations in its file. `%autoreload` patches all of it but those."""
     namespace = function.__globals__
-    if "IPython.extensions.autoreload" not in sys.modules or not _may_have_changed(namespace):
+    if not _has_autoreload() or not _may_have_changed(namespace):
         return
     content = Path(namespace["__file__"]).read_bytes()
-    for statement in parse(content).body:
+    for statement in syntax.parse(content).body:
         if (
             isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef)
             and statement.name == function.__qualname__
@@ -144,6 +157,11 @@ def renew_annotations(function: FunctionType) -> None:
                 }
                 function.__annotations__.clear()  # In place: a wrapper shares the dict.
                 function.__annotations__.update(values)
+
+
+def own_functions(namespace: Namespace) -> Iterator[FunctionType]:
+    """Yield the functions and methods that a module holds, but for those that it imported."""
+    return (function for function in functions_in(namespace) if function.__globals__ is namespace)
 
 
 def functions_in(holder: Mapping[str, Any], *, nested: bool = False) -> Iterator[FunctionType]:
@@ -186,9 +204,87 @@ def _constant_text(value: Any) -> str:
     return repr(sorted(map(repr, value))) if isinstance(value, frozenset) else repr(value)
 
 
-def _codes(namespace: Namespace) -> dict[str, CodeType]:
-    own = (function for function in functions_in(namespace) if function.__globals__ is namespace)
-    return {function.__qualname__: function.__code__ for function in own}
+def _shows_edit(namespace: Namespace, content: bytes) -> bool:
+    """Return whether a module of unknown source is sure not to have come from `content`."""
+    if getattr(namespace.get("__spec__"), "_initializing", False):  # It is still being imported.
+        return False
+    outline, compiled = _outline(namespace, content), _compiled_functions(content)
+    if not compiled or not outline.defined <= namespace.keys():
+        return True
+    # A reload leaves behind what the file no longer defines, so only its present names count.
+    present = {name: namespace[name] for name in outline.defined}
+    functions = (one for one in functions_in(present) if one.__globals__ is namespace)
+    if not all(function_matches(function, content) for function in functions):
+        return True
+    # Another value may be the program's doing, unless it is what the file held before.
+    noted = loaded_source(namespace)
+    before = _outline(namespace, noted.content).constants if noted else _cached_constants(namespace)
+    return any(
+        name in before
+        and not _is_equal(before[name], value)
+        and _is_equal(namespace.get(name), before[name])
+        for name, value in outline.constants.items()
+    )
+
+
+def _was_patched(namespace: Namespace, noted: LoadedSource, content: bytes) -> bool:
+    """Return whether `%autoreload` has given a module a new function or constant of `content`."""
+    if not _has_autoreload():
+        return False
+    before, now = _outline(namespace, noted.content), _outline(namespace, content)
+    return any(name in namespace for name in now.defined - before.defined) or any(
+        not _is_equal(before.constants.get(name), value) and _is_equal(namespace.get(name), value)
+        for name, value in now.constants.items()
+    )
+
+
+def _is_outdated_copy(value: Any, name: str, source: SourceFile) -> bool:
+    """Return whether a value is what a name meant in a file before an edit, and no longer does."""
+    if name in source.outline.constants and not _is_equal(value, source.outline.constants[name]):
+        earlier = (syntax.outline(old, source.package) for _, old in _history[source.location])
+        return any(
+            _is_equal(value, one.constants[name]) for one in earlier if name in one.constants
+        )
+    return name in source.outline.defined and any(
+        os.path.realpath(function.__code__.co_filename) == source.location
+        and not function_matches(function, source.content)
+        for function in functions_in({name: value})
+    )
+
+
+def _cached_constants(namespace: Namespace) -> dict[str, Any]:
+    """Return the constants in a module's `.pyc` file, which Python writes as it imports it."""
+    try:
+        cached = Path(namespace.get("__cached__") or "").read_bytes()
+        if not cached.startswith(importlib.util.MAGIC_NUMBER):
+            return {}
+        code = marshal.loads(cached[_PYC_HEADER_BYTES:])
+    except (OSError, EOFError, ValueError):
+        return {}
+    steps = (step for step in dis.get_instructions(code) if step.opname not in _INCIDENTAL)
+    return {
+        store.argval: load.argval
+        for load, store in itertools.pairwise(steps)
+        if load.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and store.opname == "STORE_NAME"
+    }
+
+
+def _outline(namespace: Namespace, content: bytes) -> syntax.Outline:
+    return syntax.outline(content, namespace.get("__package__") or "")
+
+
+def _is_equal(value: Any, literal: Any) -> bool:
+    return type(value) is type(literal) and repr(value) == repr(literal)
+
+
+def _has_autoreload() -> bool:
+    return "IPython.extensions.autoreload" in sys.modules
+
+
+def _is_from_file(function: FunctionType) -> bool:
+    """Return whether a function is written out in its module, unlike a dataclass's methods."""
+    paths = function.__code__.co_filename, function.__globals__.get("__file__") or ""
+    return paths[0] == paths[1] or os.path.realpath(paths[0]) == os.path.realpath(paths[1])
 
 
 def _may_have_changed(namespace: Namespace) -> bool:
@@ -201,8 +297,8 @@ def _may_have_changed(namespace: Namespace) -> bool:
 
 
 def _written_since_start(path: str) -> bool:
-    # A copy may keep the modification time, but it can't keep the change time.
-    return os.path.isfile(path) and os.path.getctime(path) > _process_start() - _CLOCK_MARGIN_S
+    start = _process_start() - sources.CLOCK_MARGIN_S
+    return os.path.isfile(path) and os.path.getctime(path) > start
 
 
 @functools.cache
@@ -211,77 +307,10 @@ def _process_start() -> float:
 
 
 @functools.lru_cache(64)
-def _compiled_functions(content: bytes) -> frozenset[str]:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            module = compile(content, "", "exec", dont_inherit=True)
-    except (SyntaxError, ValueError):
-        return frozenset()
-    return frozenset(map(instructions, nested_codes(module)))
-
-
-def _literal(node: ast.expr | None) -> Any:
-    """Return the value of a number, a string or a tuple of them, and None for anything else."""
-    try:
-        value = ast.literal_eval(node) if node else None
-        hash(value)  # A list or a dict may be changed by the program itself.
-    except (ValueError, TypeError):
-        return None
-    return value
-
-
-def _names_bound_again(module: ast.Module) -> set[str]:
-    """Return the names that are assigned more than once, deleted, or declared `global`."""
-    counts = collections.Counter[str]()
-    for node in ast.walk(module):
-        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
-            counts[node.id] += 1
-        elif isinstance(node, ast.alias):
-            counts[node.asname or node.name] += 1
-        elif isinstance(node, ast.Global):
-            counts.update(node.names * 2)
-    return {name for name, count in counts.items() if count > 1}
-
-
-@functools.lru_cache(64)
-def _constants(content: bytes) -> dict[str, Any]:
-    """Return the literals that a module assigns once and for all, by name."""
-    module = parse(content)
-    variables, constants = _names_bound_again(module), {}
-    for statement in module.body:
-        if isinstance(statement, ast.Assign | ast.AnnAssign):
-            target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
-            value = _literal(statement.value)
-            if isinstance(target, ast.Name) and target.id not in variables and value is not None:
-                constants[target.id] = value
-    return constants
-
-
-@functools.lru_cache(64)
-def _literal_defaults(content: bytes) -> dict[str, dict[str, Any]]:
-    """Return the literal defaults of a module's top-level functions, by function and argument."""
-    defaults = {}
-    for statement in parse(content).body:
-        if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
-            given = statement.args
-            pairs = [
-                *zip(reversed(given.args), reversed(given.defaults), strict=False),
-                *zip(given.kwonlyargs, given.kw_defaults, strict=True),
-            ]
-            values = {argument.arg: _literal(default) for argument, default in pairs}
-            defaults[statement.name] = {k: v for k, v in values.items() if v is not None}
-    return defaults
-
-
-@functools.lru_cache(1024)
-def _copied_names(content: bytes, package: str) -> dict[str, tuple[str, str]]:
-    """Return the module and the original name of each name that `from ... import` alone binds."""
-    module = parse(content)
-    variables = _names_bound_again(module)
-    return {
-        alias.asname or alias.name: (imported_module(statement, package), alias.name)
-        for statement in module.body
-        if isinstance(statement, ast.ImportFrom)
-        for alias in statement.names
-        if (alias.asname or alias.name) not in variables
-    }
+def _compiled_functions(content: bytes) -> dict[str, set[str]]:
+    """Return the `instructions` of all the code in a source, by name. Invalid code has none."""
+    compiled: dict[str, set[str]] = {}
+    with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+        for code in nested_codes(compile(content, "", "exec", dont_inherit=True)):
+            compiled.setdefault(code.co_name, set()).add(instructions(code))
+    return compiled
