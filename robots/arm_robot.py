@@ -98,7 +98,8 @@ class ArmRobot(BaseArmRobot):
         return ()
 
     def _inputs(self, task: Task, files: Sequence[str]) -> object:
-        return file_stamps(files), self.scene_settings(task), CodeIdentity(type(self)).text
+        code = CodeIdentity(type(self), refuse_edited=False)  # A saved run may still be drawn.
+        return file_stamps(files), self.scene_settings(task), code.text
 
     @functools.cached_property
     def _loaded_inputs(self) -> dict[Task, tuple[tuple[str, ...], object]]:

@@ -29,7 +29,7 @@ from rpent_nb.record.trace import CallRecord
 from rpent_nb.record.transcript import Message
 from rpent_nb.runner import intervention_messages
 from rpent_nb.runner.debugger import CallDebugger
-from rpent_nb.runner.planner import resolve_planner, user_code_texts, without_ignored
+from rpent_nb.runner.planner import release_code, resolve_planner, user_code_texts, without_ignored
 from rpent_nb.runner.planner_dispatcher import PlannerDispatcher
 from rpent_nb.runner.planner_toolkit import PlannerToolkit
 from rpent_nb.runner.prompts import (
@@ -200,7 +200,11 @@ class RunSupervisor:
 
     def _supervise(self) -> None:
         try:
-            self._outcome.set_result(self._run_to_end())
+            try:
+                result = self._run_to_end()
+            finally:
+                release_code(self.options)
+            self._outcome.set_result(result)
         except BaseException as error:  # `wait` raises it.
             self._outcome.set_exception(error)
         self._session = None

@@ -126,7 +126,7 @@ def test_an_unedited_module_keeps_its_state(session):
 def test_a_module_that_extends_the_path_runs_once(session, capsys):
     code = "import sys, os\nsys.path.append(os.path.abspath('lib'))\nimport setting\nprint('ran')\n"
     files = {"kit.py": code + TOOL.format("setting.N"), "lib/setting.py": "N = EDITED"}
-    for number, output in [(1, "ran\n"), (2, "ran\n")]:
+    for number, output in [(1, "ran\n"), (2, "")]:  # The edit does not reach kit.py.
         save(files, number)
         assert (outcome(session, tools="kit.py")[0], capsys.readouterr().out) == (number, output)
 
