@@ -234,6 +234,8 @@ class Episode:
         self.checkouts += 1
         old_files = scratch_files.written(self.writer.path, self.branch)
         self.tree.enter(head, branch)
+        shared_steps, _ = self.states.progress(self.tree.shared(head))
+        self._saver.note_checkout(shared_steps)
         self.tree.move(head)
         self.states.move_to_head()
         self.save()

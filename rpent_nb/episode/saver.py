@@ -27,7 +27,8 @@ class EpisodeSaver:
     def __init__(self, writer: RunWriter, states: StateLog, settling_actions: Floats) -> None:
         self._writer, self._states = writer, states
         self._settling_steps = len(settling_actions)
-        self._saved_states = 0
+        self._saved_states = self._saved_steps = 0
+        self._shared_steps = 0  # How many of the saved actions the current branch begins with.
         self._saved_result: Result | None = None
         self._unsaved_call: CallRecord | None = None
         writer.set_spec(states.spec)
@@ -48,6 +49,10 @@ class EpisodeSaver:
         """Have `queue_calls` write every state anew, because they have been replaced."""
         self._saved_states = 0
 
+    def note_checkout(self, shared_steps: int) -> None:
+        """Note that the episode is going to a branch that shares this many steps with the last."""
+        self._shared_steps = min(self._shared_steps, shared_steps)
+
     def queue_calls(self, recorded_states: int) -> None:
         """Queue the new states, captured images and call.
 
@@ -65,7 +70,7 @@ class EpisodeSaver:
         """Queue a result, with the actions of its branch."""
         if result == self._saved_result:
             return
-        kept = self._shared_steps()
+        kept = self._shared_steps
         cuts, adds = kept < self._saved_steps, kept < result.steps
         # Actions are added before the result counts them, and cut only after it has stopped to. A
         # switch of branch does both, so a result in between says not to read them.
@@ -78,16 +83,7 @@ class EpisodeSaver:
         if cuts and not adds:
             self._write_actions(kept, 0)
         self._saved_result = result
-
-    @property
-    def _saved_steps(self) -> int:
-        return self._saved_result.steps if self._saved_result else 0
-
-    def _shared_steps(self) -> int:
-        """Return how many of the saved actions are also the first ones of the current branch."""
-        head = self._saved_result.storage.head if self._saved_result else None
-        steps, _ = self._states.progress(self._states.tree.shared(head))
-        return min(steps, self._saved_steps)
+        self._saved_steps = self._shared_steps = result.steps
 
     def _write_call(self) -> None:
         if call := self._unsaved_call:

@@ -12,9 +12,9 @@ from rpent_nb.record.writer import SCRATCH
 
 def written(directory: Path, calls: Iterable[CallRecord]) -> dict[Path, bytes]:
     """Return the contents, by path, of the scratch files that these calls leave in a run."""
-    root = directory.resolve() / SCRATCH
-    if not root.is_dir():
+    if not (directory / SCRATCH).is_dir():
         return {}
+    root = directory.resolve() / SCRATCH
     found: dict[Path, str] = {}
     for call in calls:
         if call.tool == "write_text_file" and not call.result.error:
