@@ -185,11 +185,8 @@ def verify(directory: Path) -> int:
     from rpent_nb.export import verify
     from rpent_nb.session import saved_run
 
-    saved = saved_run.load(directory)
-    verdict = verify.verify(saved)
+    verdict = verify.verify(saved_run.load(directory))
     print(verdict.message)
-    if marks := saved.result.marks:
-        print(f"Marks: {', '.join(marks)}.")
     return 0 if verdict.agrees else 1
 
 

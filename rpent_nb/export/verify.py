@@ -39,6 +39,8 @@ def verify(saved: RunReader) -> Verdict:
     replay = saved.robot.replay(saved.task, result.seed, saved.actions)
     gap = float(np.abs(replay.qpos - saved.robot.qpos(state, len(replay.qpos))).max())
     detail = f"{len(saved.actions)} actions replayed; final joint positions differ by {gap:.1e}."
+    if result.marks:
+        detail = f"Marks: {', '.join(result.marks)}. {detail}"
     if not replay.independent:
         detail += " This robot has no reference simulator, so its own was used."
     if replay.solved != result.environment_success:

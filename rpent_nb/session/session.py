@@ -522,7 +522,7 @@ class Session(LiveObject, LiveDisplay):
         if tool := self._calling_tool:
             if tool.options.hide_success:
                 self._episode.mark_privileged()
-        elif (run := self._controller.run) and run.options.hide_success:
+        elif self._episode.result.options.get("hide_success"):
             ground_truth.note_read("could read the hidden verdict")
 
     def _saved_run(self) -> SavedRun:
