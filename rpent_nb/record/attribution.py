@@ -1,4 +1,4 @@
-"""Work out each branch's result from the episode's calls and runs, with no other's credit.
+"""Work out each branch's result from the episode's calls and runs.
 
 A run belongs to a branch if it made any of that branch's calls, or if it ended there.
 """
@@ -50,10 +50,10 @@ def run_fields(run: RunRecord) -> dict[str, Any]:
 
 
 def with_last_run(result: Result, run: RunRecord, number: int, tree: CallTree) -> Result:
-    """Return an earlier result of an episode, with its last run as that is now.
+    """Return an older result of an episode, updated with the last run's cost and ending.
 
     Args:
-        result: The earlier result. Its calls stay as they are.
+        result: The older result. Its calls stay as they are.
         run: The run.
         number: Which of the episode's runs it is, from 1.
         tree: The episode's calls.
@@ -107,7 +107,7 @@ def describe(
 
 
 def branch_result(episode: Result, tree: CallTree, branch: str, head: int | None) -> Result:
-    """Return what `describe` does, but with only that branch's own runs and marks."""
+    """Return a branch's own result, which has only that branch's runs and marks."""
     closed = episode.termination_reason == "closed"
     result = describe(episode, tree, branch, head, closed=closed)
     runs = list(_runs_of(episode.runs, tree, branch, head).values())
@@ -125,7 +125,7 @@ def _runs_of(
 
 
 def _ended_here(run: RunRecord, number: int, tree: CallTree, branch: str, head: int | None) -> bool:
-    """Return whether a branch holds all that led to a run's end, and was not rewound out of it."""
+    """Return whether a run ended on a branch, or the branch has all the calls that led there."""
     if run.branch == branch:
         return True
     where_it_ended = tree.run_spans(tree.heads.get(run.branch)).get(number)

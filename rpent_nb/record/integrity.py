@@ -33,7 +33,6 @@ def require_whole(directory: Path, result: Result) -> None:
     action_bytes = storage.action_size * ROW_TYPE.itemsize
     row_bytes = action_bytes + storage.state_size * ROW_TYPE.itemsize
     actions = storage.settling_steps + result.steps
-    heads = [head for head in (storage.head, *storage.branches.values()) if head is not None]
     try:
         size = os.stat(directory / STATES).st_size
         if size < (result.steps + 1) * row_bytes or size % row_bytes:
@@ -42,7 +41,7 @@ def require_whole(directory: Path, result: Result) -> None:
             raise _cut_short(directory / ACTIONS)
         if result.schema_version == 1:
             # It does not count lines, but calls are numbered from 0, and each has one.
-            _require_lines(directory / TRACE, max(heads, default=-1) + 1)
+            _require_lines(directory / TRACE, max(storage.last_calls, default=-1) + 1)
             if result.planner:
                 _require_ending(directory / V1_TRANSCRIPT, b"]}")
         else:

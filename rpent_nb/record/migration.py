@@ -83,7 +83,8 @@ class V1RunFiles(RunFiles):
 
     def _trace_lines(self) -> list[Line]:
         """Parse the trace, without any line that a kill tore while it was rewritten in place."""
-        last_id = max(self._heads, default=-1)  # Any later call was made after the result was read.
+        # Any later call was made after the result was read.
+        last_id = max(self._stored.storage.last_calls, default=-1)
         lines: dict[int, Line] = {}
         for text in self._text(TRACE).split("\n"):
             with contextlib.suppress(ValueError, RecursionError, KeyError, TypeError):
@@ -213,7 +214,6 @@ def _earlier_run(entry: _LoggedRun, messages: Sequence[Message], tree: CallTree)
     if not replies and entry.planner not in _WITHOUT_MODEL and (results or not messages):
         usage = Usage(cost=None)
     reason, _, error = entry.ending.partition(" ")
-    known_reasons = (*get_args(TerminationReason), *get_args(Limit))
     finish = tree.calls.get(results[-1].last_call or 0) if results and reason == "finish" else None
     claim = finish.result.data if finish else {}
     return RunRecord.model_validate(
@@ -223,7 +223,7 @@ def _earlier_run(entry: _LoggedRun, messages: Sequence[Message], tree: CallTree)
             "turns": len(replies or results),
             "tokens": usage.tokens,
             "cost": usage.cost,
-            "termination_reason": reason if reason in known_reasons else "stopped",
+            "termination_reason": reason if reason in get_args(TerminationReason) else "stopped",
             "planner_error": error or None,
             "finish_status": "stuck" if reason in get_args(Limit) else claim.get("status"),
             "finish_summary": claim.get("summary"),

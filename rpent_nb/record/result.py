@@ -86,6 +86,11 @@ class StorageInfo(BaseModel, frozen=True):
     scene_key: str | None = None
     """The scene that the states belong to, if the seed chose one."""
 
+    @property
+    def last_calls(self) -> list[int]:
+        """The id of the last call of each branch that has one. The trace must hold them all."""
+        return [head for head in (self.head, *self.branches.values()) if head is not None]
+
 
 class Result(BaseModel, RichDisplay, frozen=True):
     """The outcome of an episode's current branch: `result.json`.

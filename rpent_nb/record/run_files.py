@@ -61,8 +61,6 @@ class RunFiles:
 
     def __init__(self, stored: Result) -> None:
         self._stored = stored
-        heads = (stored.storage.head, *stored.storage.branches.values())
-        self._heads = [head for head in heads if head is not None]
 
     def result(self) -> Result:
         """Return the result, with every field of the current format."""
@@ -77,7 +75,7 @@ class RunFiles:
                 inherited = {} if line["parent"] is None else calls[line["parent"]].model_edits
                 line.setdefault("model_edits", inherited)
                 calls[line["id"]] = CallRecord.from_json(line, images_of(line))
-            if missing := [head for head in self._heads if head not in calls]:
+            if missing := [head for head in self._stored.storage.last_calls if head not in calls]:
                 why = f"call {missing[0]}, or one before it, is missing or torn."
                 raise self._damaged(TRACE, why)
             self._require_all(TRACE, lines)

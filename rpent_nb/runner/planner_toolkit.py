@@ -348,5 +348,5 @@ class PlannerToolkit:
     def preview(self, request: ValidatedCall, *, raising: bool) -> Preview:
         """Deprecated: previews are for people, through `Session.preview` and `Run.preview`."""
         warnings.warn("toolkit.preview is deprecated.", DeprecationWarning, stacklevel=2)
-        self._executor.call(lambda: self._run_state.add_ground_truth("previewed a call"))
+        self._executor.call(lambda: self._run_state.mark_privileged("previewed a call"))
         return self._calls.dispatcher.preview(request, raising=raising)

@@ -112,7 +112,8 @@ class RunState:
         self._versions: dict[str, str] = {}
         self._recorded_options: dict[str, Any] = {}
         self._plan_source: PlanSource | None = None
-        self._reply_without_calls: Message | None = None  # The latest, unless it listed its calls.
+        # The latest reply, if the planner reported it without its calls.
+        self._reply_without_calls: Message | None = None
         self._compactions = 0
         self._traceback = ""
         self._error_kind: ErrorKind | None = None
@@ -325,7 +326,7 @@ class RunState:
         self._plan_source = source
         self._save()
 
-    def add_ground_truth(self, what: str) -> None:
+    def mark_privileged(self, what: str) -> None:
         """Mark the episode as privileged, because the planner did `what`, and log that."""
         if not (self._closed or self._episode.result.privileged):
             self.add_note(f"It {what}, so the run is privileged.")
@@ -448,7 +449,7 @@ class RunState:
         is_free = not (self._has_model and self._turns)
         usage = self._usage or Usage(cost=0 if is_free else None)
         failed = ending is not None and ending.reason in ("error", "timeout")
-        cut_off = ending is not None and ending.reason in ("stopped", "timeout")
+        interrupted = ending is not None and ending.reason in ("stopped", "timeout")
         return RunRecord(
             planner=self._options.planner,
             model=self._model if self._has_model else None,
@@ -459,7 +460,7 @@ class RunState:
             cost=usage.cost and round(usage.cost, COST_DECIMALS),
             resumed_at=self._resumed_at,
             plan_source=self._plan_source,
-            abandoned_request=cut_off and self.awaits_reply,
+            abandoned_request=interrupted and self.awaits_reply,
             elapsed_s=round((ending or self.clock).elapsed_s, 3),
             hashes=dict(self._hashes),
             host=dict(self._host),

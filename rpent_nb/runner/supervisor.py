@@ -261,9 +261,9 @@ class RunSupervisor:
         return self.episode.result
 
     def _on_ground_truth(self, what: str) -> None:
-        if not self.episode.result.privileged:
+        if not self.episode.result.privileged:  # Later reads need not wait for the simulator.
             with contextlib.suppress(SessionClosedError):
-                self.episode.sim_thread.executor.call(lambda: self.run_state.add_ground_truth(what))
+                self.episode.sim_thread.executor.call(lambda: self.run_state.mark_privileged(what))
 
     async def _run_planner(self) -> None:
         try:

@@ -7,17 +7,11 @@ import pandas as pd
 
 from rpent_nb.record.result import MARKS, PRIVILEGED_PLAN
 from rpent_nb.sweeps.results import Sweep
+from rpent_nb.sweeps.store import OUTCOME_LABELS
 from rpent_nb.sweeps.tables import LEVELS
 
 Rows = list[dict[str, str]]
 """A table: for each row, the text of each cell by its column heading."""
-
-_LABELS = {
-    "error": "in error",
-    "unknown": "with no verdict",
-    "damaged": "damaged",
-    "not_run": "not run",
-}
 
 
 def summary(sweep: Sweep, by: str) -> Rows:
@@ -81,7 +75,7 @@ def verdict(episodes: pd.DataFrame) -> str:
     """Sum up a table of episodes on one line, such as `8 of 10 solved, 1 in error, 2 replayed`."""
     counts = episodes.outcome.value_counts()
     parts = [f"{counts.get('solved', 0)} of {len(episodes)} solved"]
-    for outcome, label in _LABELS.items():
+    for outcome, label in OUTCOME_LABELS.items():
         if outcome in counts:
             parts.append(f"{counts[outcome]} {label}")
     parts.append(marks({mark: episodes[mark].sum() for mark in MARKS}))

@@ -16,7 +16,7 @@ from rpent_nb.errors import UsageError, pluralize, unknown_name_message
 from rpent_nb.record.result import MARKS
 from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.sweeps.manifest import Entry, Manifest
-from rpent_nb.sweeps.store import FINISHED, Record, Store
+from rpent_nb.sweeps.store import FINISHED, OUTCOME_LABELS, Record, Store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -188,12 +188,8 @@ class Sweep(display.RichDisplay):
     def __repr__(self) -> str:
         outcomes: list[str] = [record.outcome for record in self.records]
         parts = [f"{outcomes.count('solved')} of {len(outcomes)} solved"]
-        for outcome, label in (
-            ("error", "in error"),
-            ("unknown", "with no verdict"),
-            ("not_run", "not run"),
-        ):
-            if outcome in outcomes:
+        for outcome, label in OUTCOME_LABELS.items():
+            if outcome in outcomes and outcome != "damaged":  # Those are named below.
                 parts.append(f"{outcomes.count(outcome)} {label}")
         if damaged := self.damaged:
             others = ", ..." if len(damaged) > 1 else ""

@@ -23,6 +23,13 @@ from rpent_nb.sweeps.manifest import SCHEMA_VERSION, Entry, Manifest
 Outcome = Literal["solved", "failed", "error", "unknown", "damaged", "not_run"]
 FINISHED = ("solved", "failed", "unknown")
 """The outcomes of an episode that is never run again. `unknown` means that the robot can't tell."""
+OUTCOME_LABELS = {
+    "error": "in error",
+    "unknown": "with no verdict",
+    "damaged": "damaged",
+    "not_run": "not run",
+}
+"""The words that follow a count of episodes with an outcome, as in "2 in error"."""
 
 TABLE = "results.csv"
 LOCK = ".lock"
