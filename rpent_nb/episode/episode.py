@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, get_args
 
 import numpy as np
@@ -81,7 +81,7 @@ class Episode:
         self.in_call, self.checkouts = False, 0
         self._began = time.monotonic()
         self._recorded_states, self._next_call_id = 1, 0
-        self._closed = self._in_raw_series = False
+        self._closed = self._in_raw_series = self._save_is_deferred = False
         storage = StorageInfo(
             action_size=spec.action_size,
             state_size=len(start.state),
@@ -334,6 +334,8 @@ class Episode:
 
     def save(self) -> None:
         """Bring the result and the run directory up to date. A failure goes to `write_error`."""
+        if self._save_is_deferred:
+            return
         self._saver.queue_calls(self._recorded_states)
         storage = self._base.storage.model_copy(update={"lines": self.writer.lines})
         base = self._base.model_copy(update={"storage": storage})
@@ -349,6 +351,16 @@ class Episode:
         if result != self.result:  # The panel takes a new object for a change.
             self.result = result
         self.events.notify_changed()
+
+    @contextlib.contextmanager
+    def saving_once(self) -> Iterator[None]:
+        """Save the block's changes together, at its end. Each save also refreshes the panel."""
+        self._save_is_deferred = True
+        try:
+            yield
+        finally:
+            self._save_is_deferred = False
+            self.save()
 
     def require_saved(self) -> None:
         """If the run directory is behind, catch up, or else raise `StorageError`."""

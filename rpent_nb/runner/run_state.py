@@ -192,16 +192,17 @@ class RunState:
         self.said, self.reasoning = self.redact(text), self.redact(reasoning)
         if model:
             self._note_model(self.redact(model))
-        self._save()
-        reply = self._episode.transcript.add(
-            role="assistant",
-            text=self.said,
-            reasoning=self.reasoning or None,
-            model=self._model if model else None,
-            usage=usage,
-            calls=[self._savable_call(call) for call in calls or ()],
-            native=self._savable(native),
-        )
+        with self._episode.saving_once():
+            self._save()
+            reply = self._episode.transcript.add(
+                role="assistant",
+                text=self.said,
+                reasoning=self.reasoning or None,
+                model=self._model if model else None,
+                usage=usage,
+                calls=[self._savable_call(call) for call in calls or ()],
+                native=self._savable(native),
+            )
         self._reply_without_calls = reply if calls is None else None
         self._episode.events.emit(TurnReported(self.said, usage, self.reasoning))
 
@@ -253,24 +254,25 @@ class RunState:
             self._episode.transcript.add_call_to(
                 self._reply_without_calls, self._savable_call(requested)
             )
-        self._episode.transcript.add(
-            call.result.images,
-            role="tool",
-            text=answer,
-            call=call.id,
-            through=None if last is call else last.id,
-            failed=True if call.result.error else None,
-            call_id=call_id,
-            tool=call.tool,
-            arguments=arguments,
-            unparsed_arguments=unparsed and self.redact(unparsed),
-        )
+        with self._episode.saving_once():
+            self._save()
+            self._episode.transcript.add(
+                call.result.images,
+                role="tool",
+                text=answer,
+                call=call.id,
+                through=None if last is call else last.id,
+                failed=True if call.result.error else None,
+                call_id=call_id,
+                tool=call.tool,
+                arguments=arguments,
+                unparsed_arguments=unparsed and self.redact(unparsed),
+            )
         data = last.result.data
         if last.tool == "finish" and not last.result.error:
             self.end("finish", status=data["status"], summary=data["summary"])
         elif last.steps >= self._options.max_episode_steps:
             self.end("episode_steps")
-        self._save()
 
     def add_prompt(
         self,

@@ -142,6 +142,30 @@ def fail_each_write_in_turn(disk, open_session, names, every=1):
     raise AssertionError
 
 
+def test_a_reply_a_call_and_its_answer_are_each_saved_once(session, monkeypatch):
+    saved, counts = [], []
+
+    def count_saves(toolkit):
+        toolkit.report_turn("Closing.", {"cost": 0.01})
+        counts.append(len(saved))
+        toolkit.report_turn("Closing, really.", {"cost": 0.02})
+        counts.append(len(saved))
+        toolkit.dispatch("set_gripper", gripper=1, steps=1)
+        counts.append(len(saved))
+
+    set_result = session._episode.writer.set_result
+    monkeypatch.setattr(
+        session._episode.writer,
+        "set_result",
+        lambda result: (saved.append(result), set_result(result)),
+    )
+    session.run(planner=planner(count_saves))
+    assert np.diff(counts).tolist() == [1, 2]
+    with_reply = saved[counts[1] - 1]
+    assert with_reply.total_cost == 0.03
+    assert with_reply.storage.lines["transcript.jsonl"] == 4  # Two prompts and two replies.
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_each_write_of_an_episode_fails_in_turn(disk, seed):
     names = [name for name in ACTIONS if name not in ("cell", "reset")]
