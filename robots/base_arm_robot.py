@@ -11,6 +11,9 @@ from rpent_nb.robots.tools.base import DEFAULT_CAMERAS
 from rpent_nb.robots.tools.camera import CameraTools
 from rpent_nb.robots.tools.locate import LocateTools
 from rpent_nb.robots.tools.motion import MotionTools
+from rpent_nb.robots.tools.pointing.joint_tools import JointTools
+from rpent_nb.robots.tools.pointing.object_tools import ObjectTools
+from rpent_nb.robots.tools.pointing.reach_tools import ReachTools
 from rpent_nb.robots.tools.segmentation import SegmentationTools
 from rpent_nb.robots.tools.skills.articulated import MechanismTools
 from rpent_nb.robots.tools.skills.pick_place import PickPlaceTools
@@ -54,6 +57,7 @@ class BaseArmRobot(Robot):
 
     def tools(self, options: Options) -> Sequence[type[ToolGroup]]:
         groups: list[type[ToolGroup]] = [MotionTools, PickPlaceTools, MechanismTools, CameraTools]
+        groups += [ObjectTools, JointTools, ReachTools]
         if options.perception == "sim" and (ground_truth := self.ground_truth_tools()):
             groups += ground_truth
         else:

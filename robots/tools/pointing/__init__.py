@@ -1,0 +1,1 @@
+"""The pointing tools: each takes a pixel, and works out the geometry from the cameras."""
