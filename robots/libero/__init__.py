@@ -5,12 +5,14 @@ from pathlib import Path
 from types import MappingProxyType
 
 from rpent_nb._util.arrays import Floats
+from rpent_nb.env.oracle import Oracle, OracleQuery
 from rpent_nb.env.robot import ReplayResult, Task
 from rpent_nb.errors import UsageError
 from rpent_nb.robots.arm_robot import ArmRobot
 from rpent_nb.robots.libero import bddl, bddl_validation, catalog, package, reference_env
 from rpent_nb.robots.libero.catalog import STATES_PER_TASK, CustomTask, LiberoTask
 from rpent_nb.robots.mujoco_sim.scene import Scene
+from rpent_nb.robots.privileged.oracle.advisor import PointingOracle, Situation
 from rpent_nb.robots.robosuite_common import package as robosuite_package
 
 __all__ = ["Libero"]
@@ -58,6 +60,9 @@ class Libero(ArmRobot):
         assert isinstance(task, LiberoTask | CustomTask)
         return load_scene(task)
 
+    def oracle(self) -> Oracle:
+        return PointingOracle(_read_situation)
+
     def scene_settings(self, task: Task) -> object:
         assert isinstance(task, LiberoTask | CustomTask)
         if isinstance(task, CustomTask):
@@ -74,3 +79,10 @@ class Libero(ArmRobot):
         else:
             env = reference_env.start(task.suite, task.index, seed)
         return robosuite_package.replay(env, env.check_success, actions)
+
+
+def _read_situation(query: OracleQuery) -> Situation:
+    # It imports MuJoCo, which `load` must set up first.
+    from rpent_nb.robots.libero.oracle_goal import read_situation
+
+    return read_situation(query)

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rpent_nb._util.arrays import Floats
+from rpent_nb.env.oracle import Oracle, OracleQuery
 from rpent_nb.env.robot import ReplayResult, Task
 from rpent_nb.robots.arm_robot import ArmRobot
 from rpent_nb.robots.mujoco_sim.scene import Scene
+from rpent_nb.robots.privileged.oracle.advisor import PointingOracle, Situation
 from rpent_nb.robots.robosuite import reference_env
 from rpent_nb.robots.robosuite.suites import SUITES
 from rpent_nb.robots.robosuite_common import customization
@@ -39,6 +41,9 @@ class Robosuite(ArmRobot):
 
         return load_scene(task.suite, str(task.model))
 
+    def oracle(self) -> Oracle:
+        return PointingOracle(_read_situation)
+
     def scene_settings(self, task: Task) -> object:
         return customization.find(task.suite)
 
@@ -48,3 +53,10 @@ class Robosuite(ArmRobot):
     def replay(self, task: Task, seed: int, actions: Floats) -> ReplayResult:
         env = reference_env.start(task.suite, str(task.model), seed)
         return robosuite_package.replay(env, env._check_success, actions)
+
+
+def _read_situation(query: OracleQuery) -> Situation:
+    # It imports MuJoCo, which `load` must set up first.
+    from rpent_nb.robots.robosuite.oracle_goal import read_situation
+
+    return read_situation(query)

@@ -12,6 +12,7 @@ from rpent_nb.config.options import Options
 from rpent_nb.config.spelling import find_name
 from rpent_nb.config.types import OptionGroup
 from rpent_nb.env.interface import Env
+from rpent_nb.env.oracle import Oracle
 from rpent_nb.env.simulator import Simulator, as_env
 from rpent_nb.errors import UsageError, unknown_name_message
 from rpent_nb.tools.definition import ToolGroup
@@ -198,6 +199,10 @@ class Robot(abc.ABC):
     def guide(self, task: Task) -> str:
         """Return what the system prompt says about the robot, in Markdown."""
         return (self.guides / "robot.md").read_text(encoding="utf-8").strip()
+
+    def oracle(self) -> Oracle | None:
+        """Return a new oracle for one run of `--planner oracle`, or None if the robot has none."""
+        return None
 
     def initial_state(self, seed: int) -> int:
         """Return a number that two seeds of a suite share if they start from the same state."""

@@ -12,6 +12,7 @@ from rpent_nb._util.images import jpeg
 from rpent_nb.config.options import Options
 from rpent_nb.env.cell_images import CellImages
 from rpent_nb.env.frame import CameraImages
+from rpent_nb.env.oracle import Oracle, OracleCall, OracleEnding, OracleQuery
 from rpent_nb.episode.dispatcher import ValidatedCall
 from rpent_nb.episode.episode import Episode
 from rpent_nb.record.run_record import Limit, PlanSource, Usage
@@ -119,6 +120,25 @@ class PlannerToolkit:
             step: Look at the state after this many calls. -1 is the present state.
         """
         return self._calls.dispatcher.observe(step)
+
+    def consult(self, oracle: Oracle) -> OracleCall | OracleEnding:
+        """Ask an oracle what to do now. It reads ground truth, so the result becomes `privileged`.
+
+        Args:
+            oracle: What `Robot.oracle` returned.
+
+        Raises:
+            RunEnded: If the run is over.
+        """
+
+        def ask() -> OracleCall | OracleEnding:
+            episode = self._episode
+            self._run_state.mark_privileged("consulted an oracle")
+            seed, side = episode.result.seed, self.options.image_side
+            return oracle.advise(OracleQuery(episode.states, episode.task, seed, side))
+
+        self._run_state.require_running()
+        return self._executor.call(ask)
 
     def inbox(self) -> list[str]:
         """Return what a person has said since this was last called.
