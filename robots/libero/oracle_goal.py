@@ -15,6 +15,7 @@ from rpent_nb.robots.privileged.oracle.mujoco_facts import MujocoFacts
 from rpent_nb.robots.privileged.oracle.situation import GoalClause, LiftClause, PlaceClause
 from rpent_nb.robots.privileged.oracle.targets import RegionTarget
 
+_OVER_REGION_M = 0.1  # How far above its site `OverRegion` holds.
 _SQUARE_RATIO = 1.2  # A region whose sides differ by less is shared out along the world's y axis.
 
 
@@ -25,10 +26,11 @@ def read_situation(query: OracleQuery) -> tuple[list[GoalClause], MujocoFacts]:
     sampled = rules.sampled if isinstance(rules, StoredRules) else rules
     assert isinstance(sampled, SampledRules)
     assert isinstance(sampled.goal, All)
-    return list(_clauses(facts, sampled.goal.parts)), facts
+    return list(read_clauses(facts, sampled.goal.parts)), facts
 
 
-def _clauses(facts: MujocoFacts, parts: Sequence[Condition]) -> Iterator[GoalClause]:
+def read_clauses(facts: MujocoFacts, parts: Sequence[Condition]) -> Iterator[GoalClause]:
+    """Yield the clauses of a goal, whose conditions are in the order that `read_goal` gives."""
     for part, following in zip(parts, [*parts[1:], None], strict=True):
         holds = part.holds(facts.data)
         if isinstance(following, Touching):  # The second half of an `On`.
@@ -71,22 +73,15 @@ def _at_region(
     others = [name for name in facts.loose if name not in (item, base, facts.held)]
     present = [n for n in others if replace(part, body=facts.scene.objects[n][0]).holds(facts.data)]
     is_flat = isinstance(part, OverRegion)
-    frame = facts.data.site_xmat[part.site].reshape(3, 3)
-    # LIBERO's `On` applies the site's rotation the wrong way round, and it is the judge.
-    axes, half_size = (frame.T, part.size) if is_flat else _upright(frame, part.size)
-    region = RegionTarget(
-        facts.rigid_with(body) if base else facts.fixed_bodies(),
-        facts.data.site_xpos[part.site].copy(),
-        axes,
-        half_size,
-        is_flat,
-        [facts.footprint(name) for name in present],
-    )
+    bodies = facts.rigid_with(body) if base else facts.table_bodies()
+    taken = [facts.footprint(name) for name in present]
+    region = RegionTarget(bodies, *_goal_box(facts, part), is_flat, taken)
     sharing = [p for p in goal if isinstance(p, OverRegion) and p.site == part.site]
     belonging = {facts.name_of(other.body) for other in sharing}
     if is_flat and len(sharing) > 1:
         region = _share_of(region, len(sharing), facts.centre(item))
-    # An object that is as wide as a flat region leaves no room beside it.
+    # An object that is half as wide as a flat region leaves no room beside it.
+    half_size = region.half_size
     occupants = [
         name
         for name in present
@@ -105,11 +100,21 @@ def _at_region(
     )
 
 
-def _upright(axes: Floats, half_size: Floats) -> tuple[Floats, Floats]:
-    """Return the same box, with its axes reordered so that the last one points up."""
+def _goal_box(facts: MujocoFacts, part: OverRegion | InRegion) -> tuple[Floats, Floats, Floats]:
+    """Return the centre, axes and half size of the box in which a condition holds.
+
+    The axes are ordered so that the last one points up. A site's own z axis need not.
+    """
+    centre = facts.data.site_xpos[part.site].copy()
+    axes = facts.data.site_xmat[part.site].reshape(3, 3)
+    half_size = part.size
+    if isinstance(part, OverRegion):
+        axes = axes.T  # LIBERO's `On` applies the site's rotation the wrong way round.
+        centre += (half_size[2] + _OVER_REGION_M / 2) * axes[:, 2]
+        half_size = np.array([*half_size[:2], _OVER_REGION_M / 2])
     order = np.argsort(abs(axes[2]), kind="stable")
     axes = axes[:, order]
-    return axes * [1, 1, np.sign(axes[2, 2])], half_size[order]
+    return centre, axes * [1, 1, np.sign(axes[2, 2])], half_size[order]
 
 
 def _share_of(region: RegionTarget, count: int, item: Floats) -> RegionTarget:

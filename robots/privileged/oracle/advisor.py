@@ -6,6 +6,7 @@ from rpent_nb.env.oracle import OracleCall, OracleEnding, OracleQuery
 from rpent_nb.robots.privileged.oracle.pixels import choose_pixel
 from rpent_nb.robots.privileged.oracle.situation import GoalClause, SceneFacts
 from rpent_nb.robots.privileged.oracle.steps import GoalStep, StepChooser
+from rpent_nb.robots.privileged.oracle.targets import PixelTarget
 
 Situation = tuple[Sequence[GoalClause], SceneFacts]
 """The goal's clauses and the facts about the scene, as they are now."""
@@ -47,16 +48,25 @@ class PointingOracle:
         """Return a step's call, or a `look_at` if its target can't be seen yet."""
         if step.target is None:
             return OracleEnding(False, f"Could not {step.purpose}: the table has no free spot.")
+        # A held object hides much from the wrist camera, so its place is looked for beforehand.
+        if step.destination and not choose_pixel(query, step.destination, facts.is_unmoved):
+            look = self._look(step.destination, f"see the destination, then {step.purpose}")
+            if look:
+                return look
         if arguments := choose_pixel(query, step.target, facts.is_unmoved):
             self._done.add(step.purpose)
             if step.completes:
                 self._completed.add(step.completes)
             return OracleCall(step.tool, arguments, step.purpose)
-        purpose = f"see where to {step.purpose}"
+        unseen = OracleEnding(False, f"Could not {step.purpose}: no camera shows the place.")
+        return self._look(step.target, f"see where to {step.purpose}") or unseen
+
+    def _look(self, target: PixelTarget, purpose: str) -> OracleCall | None:
+        """Return a `look_at`, or None if one has been made for this purpose."""
         if purpose in self._done:
-            return OracleEnding(False, f"Could not {step.purpose}: no camera shows the place.")
+            return None
         self._done.add(purpose)
-        return OracleCall("look_at", {"xyz": step.target.centre.round(3).tolist()}, purpose)
+        return OracleCall("look_at", {"xyz": target.centre.round(3).tolist()}, purpose)
 
 
 def _unmet_ending(clauses: Sequence[str]) -> OracleEnding:

@@ -107,7 +107,7 @@ class MujocoFacts:
         roomy = spots[clearance >= min(wanted, clearance.max())]
         x, y = roomy[np.linalg.norm(roomy - self.centre(name)[:2], axis=1).argmin()]
         centre = np.array([x, y, self.scene.surface_z])
-        half_size = np.array([_ASIDE_HALF_SIDE_M, _ASIDE_HALF_SIDE_M, 0])
+        half_size = np.full(3, _ASIDE_HALF_SIDE_M)
         return RegionTarget(self.fixed_bodies(), centre, np.eye(3), half_size, is_flat=True)
 
     def is_unmoved(self, bodies: Sequence[int], step: int) -> bool:
@@ -149,6 +149,10 @@ class MujocoFacts:
         model = self._model
         is_robot = model.body_rootid == model.body_rootid[self.scene.gripper.body]
         return np.flatnonzero((model.body_weldid == 0) & ~is_robot).tolist()
+
+    def table_bodies(self) -> list[int]:
+        """Return the fixed bodies that belong to no object: the table or floor, and the room."""
+        return [body for body in self.fixed_bodies() if self.owner(body) is None]
 
     def rigid_with(self, body: int) -> list[int]:
         """Return the bodies of the same object as `body` that no joint separates from it."""

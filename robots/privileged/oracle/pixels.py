@@ -9,10 +9,11 @@ import numpy as np
 from rpent_nb.env.oracle import OracleQuery
 from rpent_nb.robots.perception.view import Pixels
 from rpent_nb.robots.privileged.base import GroundTruthMasks
-from rpent_nb.robots.privileged.oracle.targets import LabelledView, PixelTarget
+from rpent_nb.robots.privileged.oracle.targets import LabelledView, PixelTarget, edge_distance
 
 _INNER_SHARE = 0.5  # Of the greatest distance from a mask's edge.
 _LEAST_AREA_M2 = 1.5e-4  # Less than this is too little to point at.
+_LEAST_INRADIUS_M = 0.003  # So is a strip that is less than twice this wide.
 _ENOUGH_SHARE = 0.7  # A later image is preferred if it shows this much of what the best one does.
 _MOST_EARLIER_IMAGES = 2
 _NOW = -1
@@ -20,9 +21,7 @@ _NOW = -1
 
 def inner_part(mask: Pixels) -> Pixels:
     """Return a mask's pixels that are at least half as far from its edge as the farthest one."""
-    from scipy.ndimage import distance_transform_edt
-
-    distance = distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1]
+    distance = edge_distance(mask)
     return mask & (distance >= _INNER_SHARE * distance.max())
 
 
@@ -31,8 +30,8 @@ def choose_pixel(
 ) -> dict[str, Any] | None:
     """Return the `point`, `camera` and `step` of a random pixel well inside a target.
 
-    The first camera is preferred: now, or earlier if much more of the target showed then. The
-    other cameras are tried after that. The draw depends only on the seed and the number of calls.
+    Each camera is tried in turn: now, or earlier if much more of the target showed then.
+    The draw depends only on the seed and the number of calls.
 
     Args:
         query: The episode.
@@ -44,17 +43,19 @@ def choose_pixel(
         shows the target.
     """
     episode = query.episode
-    first, *others = (name for name, spec in episode.spec.cameras.items() if spec.has_depth)
+    cameras = [name for name, spec in episode.spec.cameras.items() if spec.has_depth]
     earlier = [step for step in _distinct_steps(query) if is_unmoved(target.bodies, step)]
     if len(earlier) > _MOST_EARLIER_IMAGES:  # The earliest is kept: the arm starts out of the way.
         earlier = [*earlier[: _MOST_EARLIER_IMAGES - 1], earlier[-1]]
-    groups = [(first, [_NOW, *earlier]), *((camera, [_NOW]) for camera in others)]
-    for camera, steps in groups:
+    steps = [_NOW, *earlier]
+    for camera in cameras:
         if found := _best_mask(target, steps, functools.partial(_view, query, camera)):
             step, mask = found
             random = np.random.default_rng([query.seed, len(episode.branch)])
-            arguments = {"point": random.choice(np.argwhere(inner_part(mask))).tolist()}
-            if camera != first:
+            arguments: dict[str, Any] = {
+                "point": random.choice(np.argwhere(inner_part(mask))).tolist()
+            }
+            if camera != next(iter(episode.spec.cameras)):
                 arguments["camera"] = camera
             if step != _NOW:
                 arguments["step"] = step
@@ -83,7 +84,7 @@ def _best_mask(
     for masks in zip(*map(target.masks, views), strict=True):
         areas = [view.area(mask) for view, mask in zip(views, masks, strict=True)]
         enough = max(_LEAST_AREA_M2, _ENOUGH_SHARE * max(areas))
-        for step, mask, area in zip(steps, masks, areas, strict=True):
-            if area >= enough:
+        for step, view, mask, area in zip(steps, views, masks, areas, strict=True):
+            if area >= enough and view.inradius(mask) >= _LEAST_INRADIUS_M:
                 return step, mask
     return None

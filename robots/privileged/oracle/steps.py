@@ -35,12 +35,14 @@ class GoalStep:
         target: What to point at. None if there is no such place.
         purpose: What it is for. It tells this step from every other.
         completes: The text of the clause that should hold afterwards, if any.
+        destination: For `pick_up`, where the object will go. It is best seen with empty fingers.
     """
 
     tool: str
     target: PixelTarget | None
     purpose: str
     completes: str | None = None
+    destination: PixelTarget | None = None
 
 
 class StepChooser:
@@ -86,7 +88,7 @@ class StepChooser:
     def _step_with(self, held: str) -> GoalStep:
         """Put the held object in its place if that is ready for it, and otherwise on the table."""
         for clause in self._pending:
-            if clause.item != held or clause.occupants or not self._is_settled(clause.base):
+            if clause.item != held or self._occupants(clause) or not self._is_settled(clause.base):
                 continue
             if not self._open_way(clause.access, f"for {clause.text}"):
                 purpose = f"put down {held} for {clause.text}"
@@ -100,19 +102,27 @@ class StepChooser:
             return self._fetch(clause.item, "to take it out")
         if step := self._open_way(clause.access, f"for {clause.text}"):
             return step
-        if clause.occupants:
-            return self._fetch(clause.occupants[0], f"to make room for {clause.item}")
-        return self._fetch(clause.item, f"for {clause.text}")
+        if occupants := self._occupants(clause):
+            return self._fetch(occupants[0], f"to make room for {clause.item}")
+        return self._fetch(clause.item, f"for {clause.text}", destination=clause.target)
 
-    def _fetch(self, item: str, reason: str, completes: str | None = None) -> GoalStep:
+    def _fetch(
+        self,
+        item: str,
+        reason: str,
+        completes: str | None = None,
+        destination: PixelTarget | None = None,
+    ) -> GoalStep:
         """Return the next step toward holding an object: open the way, unstack it, pick it up."""
         if step := self._open_way(self._facts.access_to(item), f"to reach {item}"):
             return step
-        seen = {item}
-        while load := [name for name in self._facts.load_on(item) if name not in seen]:
-            item, reason, completes = load[0], f"to take it off {item}", None
-            seen.add(item)
-        return GoalStep("pick_up", self._facts.item(item), f"pick up {item} {reason}", completes)
+        stack = [item]
+        while load := [name for name in self._facts.load_on(stack[-1]) if name not in stack]:
+            stack.append(load[0])
+        top = self._facts.item(stack[-1])
+        if len(stack) > 1:
+            return GoalStep("pick_up", top, f"pick up {stack[-1]} to take it off {stack[-2]}")
+        return GoalStep("pick_up", top, f"pick up {item} {reason}", completes, destination)
 
     def _open_way(self, moves: Sequence[JointMove], reason: str) -> GoalStep | None:
         steps = (_joint_step(move, reason) for move in moves)
@@ -124,7 +134,12 @@ class StepChooser:
         return sorted(clauses, key=lambda clause: clause.move.target.centre[2])
 
     def _in_the_way(self, clause: PlaceClause) -> bool:
-        return bool(clause.occupants or self._facts.load_on(clause.item))
+        return bool(self._occupants(clause) or self._facts.load_on(clause.item))
+
+    def _occupants(self, clause: PlaceClause) -> list[str]:
+        """Return the objects that must leave a place. Those that the goal needs there may stay."""
+        needed = {c.item for c in self._places if c.holds} | {c.base for c in self._places}
+        return [name for name in clause.occupants if name not in needed]
 
     def _is_settled(self, name: str | None) -> bool:
         """Return whether an object, and all that the goal stacks it on, will stay where it is."""

@@ -15,9 +15,19 @@ from rpent_nb.robots.perception.view import Pixels
 _FACING_COSINE = 0.7  # A surface faces a direction if its normal is within 45 degrees of it.
 _PANEL_TOLERANCE_M = 0.004  # How far a drawn panel may lie behind its collision box.
 _PANEL_THICKNESS_M = 0.025  # The thickest front of a drawer or door.
-_SURFACE_GAP_M = 0.05  # A flat region's site may be this far from the surface that it marks.
-_FLOOR_GAP_M = 0.04  # A container's floor may be this far below its region.
+_FLOOR_GAP_M = 0.04  # The surface that carries an object may be this far below its region.
 _WALL_GAP_M = 0.025  # A container's walls may be this far outside its region.
+_NO_BODY = -1  # The label of what is drawn but is no body, such as a flame.
+
+
+def edge_distance(mask: Pixels) -> Floats:
+    """Return each pixel's distance from the nearest one outside a mask or the image, in pixels."""
+    from scipy.ndimage import distance_transform_edt, find_objects
+
+    distance = np.zeros(mask.shape)
+    for box in find_objects(mask.astype(np.uint8)):
+        distance[box] = distance_transform_edt(np.pad(mask[box], 1))[1:-1, 1:-1]
+    return distance
 
 
 class LabelledView:
@@ -32,7 +42,7 @@ class LabelledView:
         self.bodies = bodies
         rows, cols = np.indices(depth.shape)
         self.points = camera.back_project(rows, cols, depth)
-        self._pixel_area = (depth / camera.focal) ** 2
+        self._pixel_side = depth / camera.focal
 
     @functools.cached_property
     def normals(self) -> Floats:
@@ -46,7 +56,11 @@ class LabelledView:
 
     def area(self, mask: Pixels) -> float:
         """Return the area that some pixels cover, across the line of sight, in square metres."""
-        return float(np.nansum(self._pixel_area[mask]))
+        return float(np.nansum(self._pixel_side[mask] ** 2))
+
+    def inradius(self, mask: Pixels) -> float:
+        """Return the radius of the largest disc that fits in some pixels, in metres."""
+        return float(np.nanmax(edge_distance(mask) * self._pixel_side, initial=0))
 
 
 class PixelTarget(Protocol):
@@ -117,7 +131,7 @@ class RegionTarget:
         bodies: The bodies that may be its floor or walls.
         axes: The box's axes as columns, with the last one pointing up. Shape (3, 3).
         half_size: Half its extent along each axis, in metres. Shape (3,).
-        is_flat: Whether it marks a patch of a surface, and not the inside of a container.
+        is_flat: Whether it stands on a patch of an open surface, and not the inside of a container.
         taken: The x, y and radius, in metres, of each object that stands in it. Shape (n, 3).
     """
 
@@ -130,21 +144,22 @@ class RegionTarget:
 
     def masks(self, view: LabelledView) -> list[Pixels]:
         local = (view.points - self.centre) @ self.axes
-        normals = view.normals @ self.axes
         height = local[..., 2]
         outside = (abs(local[..., :2]) - self.half_size[:2]).max(axis=2)
-        own = view.mask(self.bodies)
-        faces_up = normals[..., 2] > _FACING_COSINE
-        if self.is_flat:
-            fallback = own & (outside < 0) & (abs(height) < self.half_size[2] + _SURFACE_GAP_M)
-            floor = fallback & faces_up
-        else:
-            within = own & (-self.half_size[2] - _FLOOR_GAP_M < height)
-            floor = within & (outside < 0) & (height < 0) & faces_up
-            faces_in = (normals[..., :2] * local[..., :2]).sum(axis=2) < 0
-            is_wall = faces_in & (abs(normals[..., 2]) < _FACING_COSINE)
-            fallback = within & (outside < _WALL_GAP_M) & (height < self.half_size[2]) & is_wall
-        free = floor.copy()
-        for x, y, radius in self.taken:  # An earlier image still shows the floor under them.
+        level = (-self.half_size[2] - _FLOOR_GAP_M < height) & (height < self.half_size[2])
+        if self.is_flat:  # Normals are ignored, so that the grooves of a burner don't split it.
+            surface = view.mask([*self.bodies, _NO_BODY]) & level & (outside < 0)
+            return [surface & self._is_free(view), surface]
+        own = view.mask(self.bodies) & level
+        normals = view.normals @ self.axes
+        floor = own & (outside < 0) & (height < 0) & (normals[..., 2] > _FACING_COSINE)
+        faces_in = (normals[..., :2] * local[..., :2]).sum(axis=2) < 0
+        is_wall = faces_in & (abs(normals[..., 2]) < _FACING_COSINE)
+        return [floor & self._is_free(view), floor, own & (outside < _WALL_GAP_M) & is_wall]
+
+    def _is_free(self, view: LabelledView) -> Pixels:
+        """Return the pixels where nothing stands now. An earlier image shows the floor there."""
+        free = np.ones(view.bodies.shape, bool)
+        for x, y, radius in self.taken:
             free &= np.hypot(view.points[..., 0] - x, view.points[..., 1] - y) > radius
-        return [free, floor, fallback]
+        return free

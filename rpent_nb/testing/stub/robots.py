@@ -6,21 +6,22 @@ from types import MappingProxyType
 
 from rpent_nb.env.camera import Orbit
 from rpent_nb.env.interface import CameraSpec, Env
+from rpent_nb.env.oracle import Oracle
 from rpent_nb.env.robot import Task
 from rpent_nb.robots.base_arm_robot import BaseArmRobot
 from rpent_nb.robots.privileged.locate_tools import GroundTruthLocateTools
+from rpent_nb.robots.privileged.oracle.advisor import PointingOracle
 from rpent_nb.robots.privileged.segmentation_tools import GroundTruthSegmentationTools
 from rpent_nb.robots.tools.waypoints import WaypointTools
 from rpent_nb.testing.stub import world
 from rpent_nb.testing.stub.env import BareStubEnv, StubCamera, StubEnv
-from rpent_nb.testing.stub.world import StubData, StubModel
+from rpent_nb.testing.stub.oracle_goal import read_situation
 from rpent_nb.tools.definition import ToolGroup
 
 _INSTRUCTIONS = {
     "stub_basket": "pick the {} and place it in the basket",
     "stub_lift": "lift the {}",
 }
-_LIFTED_M = 0.04
 _FRONT = Orbit(180, -31.92, 1.229, (-0.147, 0, 0))  # The viewpoint of LIBERO's agentview.
 _OVERHEAD = Orbit(180, -90, 1.2, (0, 0, 0))
 
@@ -56,13 +57,16 @@ class StubRobot(BaseArmRobot):
         ]
 
     def load(self, task: Task) -> Env:
-        goal = world.is_in_basket if task.suite == "stub_basket" else _is_lifted
+        goal = world.is_in_basket if task.suite == "stub_basket" else world.is_lifted
         return self.env_class(
             functools.partial(goal, index=task.index), self.camera_mounts, self.spec_arms
         )
 
     def ground_truth_tools(self) -> Sequence[type[ToolGroup]]:
         return (GroundTruthLocateTools, WaypointTools, GroundTruthSegmentationTools)
+
+    def oracle(self) -> Oracle | None:
+        return PointingOracle(read_situation)
 
 
 class BareStubRobot(StubRobot):
@@ -84,12 +88,11 @@ class BareStubRobot(StubRobot):
     def ground_truth_tools(self) -> Sequence[type[ToolGroup]]:
         return ()
 
+    def oracle(self) -> Oracle | None:
+        return None
+
 
 class TwoArmStubRobot(StubRobot):
     """The stub with two arms, and 14 numbers in an action. Name it with `rp.register_robot`."""
 
     spec_arms = ("left", "right")
-
-
-def _is_lifted(model: StubModel, data: StubData, index: int) -> bool:
-    return bool(data.objects[index, 2] - model.geom_size[index, 2] > _LIFTED_M)

@@ -56,6 +56,7 @@ _FALL_M_PER_STEP = 0.03
 _PROGRESS_PER_STEP = 0.25  # The share of the offset that robosuite's controller covers in a step.
 _GRASP_MARGIN_M = 0.01
 _WALL_M = 0.006
+_LIFTED_M = 0.04
 _SCATTER_M = 0.02
 _SCATTER_RAD = 0.2
 _ROBOT_RGB = np.array([0.3, 0.3, 0.34])
@@ -159,6 +160,11 @@ def is_in_basket(model: StubModel, data: StubData, index: int) -> bool:
     basket, size = data.objects[BASKET].tolist(), model.geom_size[BASKET].tolist()
     is_low = z - model.geom_size[index, 2] < basket[2]
     return bool(is_low and _covers(basket, size, x, y) and index not in data.held.tolist())
+
+
+def is_lifted(model: StubModel, data: StubData, index: int) -> bool:
+    """Return whether an object's underside is 4 cm above the floor."""
+    return bool(data.objects[index, 2] - model.geom_size[index, 2] > _LIFTED_M)
 
 
 def object_boxes(model: StubModel, data: StubData) -> list[Cuboid]:
