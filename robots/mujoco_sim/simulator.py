@@ -16,6 +16,8 @@ from rpent_nb.env.simulator import Start
 from rpent_nb.errors import SimulatorError, UsageError
 from rpent_nb.robots.arm.end_effector import EndEffectorState
 from rpent_nb.robots.arm.interface import ArmInterface, ArmSpec
+from rpent_nb.robots.arm.model import ArmModel
+from rpent_nb.robots.mujoco_sim.arm_model import read_arm_model
 from rpent_nb.robots.mujoco_sim.model_diff import differences, only_affects_appearance
 from rpent_nb.robots.mujoco_sim.physics import failures
 from rpent_nb.robots.mujoco_sim.physics.controller import OscController, StepTiming
@@ -48,6 +50,13 @@ class MujocoArm:
 
     def action(self, dpos: Floats, drot: Floats, grip: float) -> Floats:
         return np.concatenate([dpos, drot, [grip]])
+
+    @property
+    def model(self) -> ArmModel:
+        return self._simulator.arm_model
+
+    def joint_positions(self) -> Floats:
+        return np.array(self._simulator.data.qpos[self._simulator.scene.arm.qpos])
 
 
 class MujocoArmSimulator(MujocoStateRenderer):
@@ -220,6 +229,11 @@ class MujocoArmSimulator(MujocoStateRenderer):
             scene = dataclasses.replace(self.scene, model=copy.copy(self.model))
         self._copying_s += time.monotonic() - began
         return lambda: MujocoStateRenderer(scene, eager=True)
+
+    @functools.cached_property
+    def arm_model(self) -> ArmModel:
+        """The arm's own kinematics and collision shapes."""
+        return read_arm_model(self.scene)
 
     @functools.cached_property
     def _replay_copy(self) -> tuple[mujoco.MjData, OscController]:

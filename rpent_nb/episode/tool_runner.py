@@ -117,11 +117,11 @@ class ToolRunner:
         step = reply.pictured_step()
         summary = reply.summary_line() or first_release_summary(data)
         if step is None or self.options.no_images:
-            return ToolResult(data, summary=summary)
+            return ToolResult(data, summary=summary, memo=reply.memo())
         images = self.frame(step)
         if labels := reply.tags():
             images = dataclasses.replace(images, cameras=tuple(labels), labels=labels)
-        return ToolResult(data, images, summary=summary)
+        return ToolResult(data, images, summary=summary, memo=reply.memo())
 
     def call(self, name: str, /, **arguments: Any) -> ToolResult:
         """Call another tool from inside a user-defined tool."""

@@ -148,6 +148,8 @@ class CallRecord:
         line = {field.name: getattr(self, field.name) for field in fields(self)}
         if self.model_edits == (parent.model_edits if parent else {}):
             del line["model_edits"]
+        if self.result.memo:
+            line["memo"] = self.result.memo
         images = self.result.images
         shown: dict[str, Any] | None = None
         if isinstance(images, CameraImages):
@@ -165,7 +167,7 @@ class CallRecord:
         is_cell = line["tool"] in (CELL, PROGRAM) and "calls" in line["result"]
         kind = CellResult if is_cell else ToolResult
         summary = line["summary"] if "summary" in line else first_release_summary(line["result"])
-        result = kind(line["result"], images, summary=str(summary))
+        result = kind(line["result"], images, summary=str(summary), memo=line.get("memo", {}))
         values.update(result=result, rows=tuple(line["rows"]))
         return cls(**values)
 

@@ -70,6 +70,13 @@ class ToolOutput(BaseModel):
         """
         return {}
 
+    def memo(self) -> Mapping[str, Any]:
+        """Return JSON values that later calls need, such as the shape of what was picked up.
+
+        They are recorded with the call, so they follow rewinds and forks. No planner is shown them.
+        """
+        return {}
+
     def summary_line(self) -> str:
         """Return the gist of this output in a few words, for the trace, or else empty text.
 

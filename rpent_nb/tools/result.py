@@ -33,11 +33,13 @@ class ToolResult(RichDisplay):
             rendered on first access. It is empty for a tool that returns no images. Any that a
             user-defined tool returned follow those of the cameras.
         summary: The tool's own short description of the outcome, for the trace. It may be empty.
+        memo: What the tool noted for later calls, in JSON types. It is no part of the answer.
     """
 
     data: dict[str, Any]
     images: Mapping[str, Image] = field(default_factory=dict)
     summary: str = field(default="", kw_only=True)
+    memo: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
 
     @property
     def text(self) -> str:

@@ -17,7 +17,11 @@ class ObjectTools(PointingToolBase):
             camera: The image that point is in.
             step: That image is from after this many calls; -1 is now.
         """
-        return self.unfinished()
+        from rpent_nb.robots.tools.pointing.picking import pick_up
+
+        return self.attempt(
+            Outcome, lambda arm: pick_up(arm, arm.sight.pointed(point, camera, step))
+        )
 
     @tool_method
     def put_down(
@@ -35,4 +39,7 @@ class ObjectTools(PointingToolBase):
             camera: The image that point is in.
             step: That image is from after this many calls; -1 is now.
         """
-        return self.unfinished()
+        from rpent_nb.robots.tools.pointing.placing import put_down
+
+        place = self.place_reader(point, xyz, camera, step)
+        return self.attempt(Outcome, lambda arm: put_down(arm, *place(arm), exact=point is None))

@@ -24,7 +24,10 @@ class ReachTools(PointingToolBase):
             camera: The image that point is in.
             step: That image is from after this many calls; -1 is now.
         """
-        return self.unfinished()
+        from rpent_nb.robots.tools.pointing.inspecting import look_at
+
+        place = self.place_reader(point, xyz, camera, step)
+        return self.attempt(Outcome, lambda arm: look_at(arm, *place(arm)))
 
     @tool_method
     def check_reach(self, xyz: Xyz) -> Outcome:

@@ -1,0 +1,124 @@
+"""`ArmModel`: an arm's kinematics and collision shapes, as its maker would publish them."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, Self, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rpent_nb._util.arrays import Floats
+
+_LATTICE = [step for step in itertools.product((1, 0, -1), repeat=3) if step > (0, 0, 0)]
+HULL_NORMALS = np.array(sorted(_LATTICE, key=np.count_nonzero), float)
+"""The normals of a hull's 13 pairs of faces: the 3 axes, then the diagonals. Shape (13, 3)."""
+HULL_NORMALS /= np.linalg.norm(HULL_NORMALS, axis=1, keepdims=True)
+
+
+def box_corners(low: Sequence[float] | Floats, high: Sequence[float] | Floats) -> Floats:
+    """Return the corners of an axis-aligned box, shape (8, 3)."""
+    return np.array(list(itertools.product(*zip(low, high, strict=True))), float)
+
+
+class Chain(NamedTuple):
+    """A serial chain of n joints. It is a named tuple so that numba can read it.
+
+    Attributes:
+        origins: With every joint at 0, the pose of the first joint in the world, of each later one
+            in the frame of the one before, and last of the end effector. Shape (n + 1, 4, 4).
+        axes: Each joint's unit axis in its own frame. Shape (n, 3).
+        slides: Whether each joint slides. The others rotate. Shape (n,).
+        limits: Each joint's lowest and highest position. Shape (n, 2).
+        home: The posture toward which the controller pulls a redundant arm. Shape (n,).
+        mobility: The inverse of the mass matrix at home, to any scale. The controller moves light
+            joints most. Shape (n, n).
+    """
+
+    origins: Floats
+    axes: Floats
+    slides: NDArray[np.bool_]
+    limits: Floats
+    home: Floats
+    mobility: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Hull:
+    """A convex shape that moves with the arm, as its extent along each of `HULL_NORMALS`.
+
+    Attributes:
+        name: What to call it in a message, such as "palm".
+        link: The joint in whose frame it is given, from 0. -1 is the end effector's frame.
+        low: Its least extent along each normal, in metres. Shape (13,).
+        high: Its greatest extent.
+        corners: The points at which it has those extents. Shape (26, 3).
+        finger: For a part of a finger, 1 or -1: the way along y in which it opens. It is given as
+            it is when the pads touch. 0 for any other part.
+    """
+
+    name: str
+    link: int
+    low: Floats
+    high: Floats
+    corners: Floats
+    finger: int = 0
+
+    @classmethod
+    def around(cls, name: str, points: Floats, link: int = -1, finger: int = 0) -> Self:
+        """Return the hull of some points, shape (n, 3)."""
+        extents = points @ HULL_NORMALS.T
+        corners = points[[*extents.argmin(axis=0), *extents.argmax(axis=0)]]
+        return cls(name, link, extents.min(axis=0), extents.max(axis=0), corners, finger)
+
+    def distances(self, points: Floats) -> Floats:
+        """Return about how far each point is outside the hull. It is negative inside."""
+        extents = points @ HULL_NORMALS.T
+        return np.asarray(np.maximum(self.low - extents, extents - self.high).max(axis=-1))
+
+
+@dataclass(frozen=True, eq=False)
+class ArmModel:
+    """What an arm knows of its own body. Lengths are in metres, in the end effector's frame.
+
+    Attributes:
+        chain: Its joints. None for a gripper that can take any pose within the workspace.
+        hulls: The collision shapes of its moving links and its gripper.
+        pad_half_width: Half the width of a finger's pad, along x.
+        fingertip_z: How far the fingertips reach beyond the end effector's position.
+        palm_z: Where the palm begins, between the fingers. It is negative.
+        gap_when_shut: The distance between the pads' faces when `opening` is 0.
+    """
+
+    chain: Chain | None
+    hulls: tuple[Hull, ...]
+    pad_half_width: float
+    fingertip_z: float
+    palm_z: float
+    gap_when_shut: float = 0.0
+
+    @classmethod
+    def floating_gripper(cls, max_opening: float) -> Self:
+        """Return the model that stands in for an arm that gives none: a Panda's hand, to scale."""
+        half_width, tip_z, palm_z = 0.01, 0.01, -0.03
+        finger = box_corners((-half_width, 0, palm_z), (half_width, 0.012, tip_z))
+        half_length = max_opening / 2 + 0.06
+        palm = box_corners((-0.03, -half_length, -0.12), (0.03, half_length, palm_z))
+        fingers = (Hull.around("finger", finger * [1, side, 1], finger=side) for side in (1, -1))
+        return cls(None, (Hull.around("palm", palm), *fingers), half_width, tip_z, palm_z)
+
+
+@runtime_checkable
+class KnowsItsBody(Protocol):
+    """An arm that gives its model and its joint positions.
+
+    Without this, the pointing tools keep only the gripper clear of things, and know no limit of
+    reach but the workspace.
+    """
+
+    @property
+    def model(self) -> ArmModel:
+        """The arm's kinematics and collision shapes."""
+
+    def joint_positions(self) -> Floats:
+        """Return the present position of each joint of `model.chain`. Shape (n,)."""

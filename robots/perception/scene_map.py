@@ -1,0 +1,78 @@
+"""`SceneMap`: one point cloud of all that the cameras have seen, kept up to date by later views."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from rpent_nb._util.arrays import Floats
+from rpent_nb.env.camera import PinholeCamera
+from rpent_nb.robots.perception.point_cloud import voxel_keys
+from rpent_nb.robots.perception.view import CameraView
+
+ABOVE_SURFACE_M = 0.003
+"""A lower point belongs to the table or floor."""
+
+_VOXEL_M = 0.004
+_RANGE_M = 1.25  # Points further from the arm's base are dropped.
+_SEEN_PAST_M = 0.004  # A camera that sees this far beyond a point shows that nothing is there.
+
+
+def thinned(points: Floats, size: float) -> Floats:
+    """Return the first of the points in each cube of `size` metres."""
+    return points[np.sort(np.unique(voxel_keys(points, size), return_index=True)[1])]
+
+
+class SceneMap:
+    """The surfaces that stand above the table or floor, from several depth images.
+
+    Args:
+        base_position: Where the arm is mounted. Shape (3,).
+        surface_z: The height of the table or floor.
+
+    Attributes:
+        points: About one for each 4 mm cube that holds a surface. Shape (n, 3).
+    """
+
+    def __init__(self, base_position: Floats, surface_z: float) -> None:
+        self.surface_z = surface_z
+        self.points: Floats = np.empty((0, 3))
+        self._base_position = base_position
+        self._depths: list[tuple[PinholeCamera, Floats]] = []
+
+    def add(self, view: CameraView) -> None:
+        """Add a view without the robot in it, and forget the points that it shows to be gone."""
+        # The nearest depth around each pixel, so that an object's outline does not erase it.
+        nearest = ndimage.minimum_filter(np.nan_to_num(view.depth), 3)
+        self._depths.append((view.camera, nearest))
+        kept = self.points[~_sees_past(view.camera, nearest, self.points)]
+        new = view.points[view.points[..., 2] > self.surface_z + ABOVE_SURFACE_M]
+        new = new[np.linalg.norm(new - self._base_position, axis=1) < _RANGE_M]
+        self.points = thinned(np.concatenate([new, kept]), _VOXEL_M)
+
+    def forget(self, selection: NDArray[np.bool_]) -> None:
+        """Drop the points that a mask selects."""
+        self.points = self.points[~selection]
+
+    def seen_empty(self, points: Floats, latest: int = 0) -> NDArray[np.bool_]:
+        """Return whether a view has seen through each of some points, shape (n, 3).
+
+        Args:
+            points: World points.
+            latest: Ask only this many of the latest views. 0 asks all.
+        """
+        empty = np.zeros(len(points), bool)
+        for camera, depth in self._depths[-latest:]:
+            empty |= _sees_past(camera, depth, points)
+        return empty
+
+    def near(self, centre: Floats, radius: float) -> Floats:
+        """Return the points within `radius` metres of a point."""
+        return np.asarray(self.points[((self.points - centre) ** 2).sum(axis=1) < radius**2])
+
+
+def _sees_past(camera: PinholeCamera, depth: Floats, points: Floats) -> NDArray[np.bool_]:
+    pixels = np.nan_to_num(camera.project(points), nan=-1).clip(-1, 1e6).round().astype(int)
+    inside = ((pixels >= 0) & (pixels < depth.shape)).all(axis=1)
+    rows, cols = np.where(inside[:, None], pixels, 0).T
+    along = (points - camera.position) @ camera.rotation[:, 2]
+    return np.asarray(inside & (depth[rows, cols] > along + _SEEN_PAST_M))

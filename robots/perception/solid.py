@@ -1,0 +1,99 @@
+"""`Solid`: an object's whole shape, with what no camera saw filled in."""
+
+import base64
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import cKDTree
+
+from rpent_nb._util.arrays import Floats
+from rpent_nb.robots.perception.scene_map import SceneMap, thinned
+
+_CELL_M = 0.005
+_SUPPORT_RING_M = 0.015  # The support is looked for this far around the object's outline.
+_MIN_SUPPORT_POINTS = 25
+_MAX_STORED_POINTS = 900
+_STORED_UNIT_M = 0.0001
+
+
+@dataclass(frozen=True, eq=False)
+class Solid:
+    """An object that stands on something.
+
+    Attributes:
+        points: Its seen surface, and the unseen space between that and its support. Shape (n, 3).
+        base: The point of its support that is under its middle. Shape (3,).
+    """
+
+    points: Floats
+    base: Floats
+
+    @classmethod
+    def complete(cls, surface: Floats, scene: SceneMap) -> Self:
+        """Build an object from the points of its seen surface, and the scene that it stands in."""
+        bottom = _support_height(surface, scene)
+        highest_first = surface[np.argsort(-surface[:, 2], kind="stable")]
+        cells = np.floor(highest_first[:, :2] / _CELL_M)
+        tops = highest_first[np.unique(cells, axis=0, return_index=True)[1]]
+        heights = np.arange(bottom + 0.001, surface[:, 2].max(), _CELL_M)
+        column, level = np.nonzero(heights < tops[:, 2:] - _CELL_M / 2)
+        filling = np.column_stack([tops[column, :2], heights[level]])
+        points = np.concatenate([surface, filling[~scene.seen_empty(filling)]])
+        return cls(points, np.array([*middle_of(surface[:, :2]), bottom]))
+
+    @property
+    def top(self) -> float:
+        """The height of its highest point."""
+        return float(self.points[:, 2].max())
+
+    def shell(self) -> Floats:
+        """Return a few hundred points of its outside, relative to `base`."""
+        cells = np.floor((self.points - self.points.min(axis=0)) / _CELL_M).astype(int)
+        filled = np.zeros(cells.max(axis=0) + 1, bool)
+        filled[tuple(cells.T)] = True
+        outside = self.points[~ndimage.binary_erosion(filled)[tuple(cells.T)]]
+        size = _CELL_M
+        while len(fewer := thinned(outside, size)) > _MAX_STORED_POINTS:
+            size *= 1.1
+        return np.asarray(fewer - self.base)
+
+
+def middle_of(outline: Floats) -> Floats:
+    """Return the centre of the thickest part of a 2D shape: that of a pan, whatever its handle.
+
+    Args:
+        outline: Points that cover the shape or surround it. Shape (n, 2).
+    """
+    origin = outline.min(axis=0) - 3 * _CELL_M
+    cells = np.floor((outline - origin) / _CELL_M).astype(int)
+    filled = np.zeros(cells.max(axis=0) + 4, bool)
+    filled[tuple(cells.T)] = True
+    filled = ndimage.binary_fill_holes(ndimage.binary_closing(filled, np.ones((3, 3))))
+    depth = ndimage.distance_transform_edt(filled)
+    thickest = np.argwhere(depth > max(0.75 * depth.max(), depth.max() - 2))
+    return np.asarray(origin + (thickest.mean(axis=0) + 0.5) * _CELL_M)
+
+
+def _support_height(surface: Floats, scene: SceneMap) -> float:
+    """Return the height of the highest level that is under an object or just around it."""
+    lowest = surface[:, 2].min()
+    lower = scene.points[scene.points[:, 2] < lowest + _CELL_M]
+    beside = cKDTree(surface[:, :2]).query(lower[:, :2], distance_upper_bound=_SUPPORT_RING_M)[0]
+    lower = lower[np.isfinite(beside)]
+    apart = np.isinf(cKDTree(surface).query(lower, distance_upper_bound=_CELL_M)[0])
+    heights = np.sort(lower[apart, 2])
+    if len(heights) < _MIN_SUPPORT_POINTS:
+        return scene.surface_z
+    return float(min(heights[-_MIN_SUPPORT_POINTS], lowest))
+
+
+def encode_points(points: Floats) -> str:
+    """Encode points within 3 m of the origin as base64, in tenths of a millimetre."""
+    return base64.b64encode(np.round(points / _STORED_UNIT_M).astype("<i2").tobytes()).decode()
+
+
+def decode_points(text: str) -> Floats:
+    """Decode the result of `encode_points`."""
+    return np.frombuffer(base64.b64decode(text), "<i2").reshape(-1, 3) * _STORED_UNIT_M

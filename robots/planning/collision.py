@@ -1,0 +1,122 @@
+"""Distances from the robot's hulls to a point cloud, compiled with numba."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rpent_nb._util.arrays import Floats
+from rpent_nb.robots.arm.model import HULL_NORMALS, Hull
+from rpent_nb.robots.perception.point_cloud import voxel_keys
+from rpent_nb.robots.planning.kinematics import compiled
+
+FAR_M = 0.03
+"""Distances are measured up to this."""
+
+_CELL_M = 0.03  # Points are grouped in cubes of this side, so that most are skipped together.
+_CELL_RADIUS_M = _CELL_M * math.sqrt(3) / 2
+
+
+class Obstacles(NamedTuple):
+    """Points that the robot must keep clear of, above a level table or floor.
+
+    Attributes:
+        points: Sorted by cell. Shape (n, 3).
+        cell_centres: Shape (cells, 3).
+        cell_starts: The index of each cell's first point, and then n. Shape (cells + 1,).
+        surface_z: The height of the table or floor.
+    """
+
+    points: Floats
+    cell_centres: Floats
+    cell_starts: NDArray[np.int64]
+    surface_z: float
+
+    @classmethod
+    def of(cls, points: Floats, surface_z: float) -> Self:
+        """Group points, shape (n, 3), for quick queries."""
+        keys = voxel_keys(points, _CELL_M)
+        order = np.argsort(keys, kind="stable")
+        starts = np.unique(keys[order], return_index=True)[1]
+        centres = (np.floor(points[order[starts]] / _CELL_M) + 0.5) * _CELL_M
+        return cls(points[order], centres, np.append(starts, len(points)), float(surface_z))
+
+
+class HullSet(NamedTuple):
+    """Several hulls as arrays, with the fingers at one opening.
+
+    Attributes:
+        links: Each hull's `link`. Shape (k,).
+        low: Each one's `low`. Shape (k, 13).
+        high: Each one's `high`.
+        corners: Each one's `corners`. Shape (k, 26, 3).
+    """
+
+    links: NDArray[np.int64]
+    low: Floats
+    high: Floats
+    corners: Floats
+
+    @classmethod
+    def of(cls, hulls: Sequence[Hull], gap: float) -> Self:
+        """Gather hulls, with the pads `gap` metres apart."""
+        shifts = np.outer([hull.finger for hull in hulls], [0, gap / 2, 0])
+        along = shifts @ HULL_NORMALS.T
+        return cls(
+            np.array([hull.link for hull in hulls], np.int64),
+            np.array([hull.low for hull in hulls]) + along,
+            np.array([hull.high for hull in hulls]) + along,
+            np.array([hull.corners for hull in hulls]) + shifts[:, None],
+        )
+
+
+@compiled
+def clearances(hulls: HullSet, frames: Floats, obstacles: Obstacles) -> Floats:
+    """Return each hull's distance to the nearest obstacle, in each of several postures.
+
+    Args:
+        hulls: k hulls.
+        frames: In each posture, the pose of each link that a hull names. Shape (m, links, 4, 4).
+        obstacles: What to keep clear of.
+
+    Returns:
+        Metres, at most `FAR_M`, and negative for an overlap. Shape (m, k).
+    """
+    found = np.empty((len(frames), len(hulls.links)))
+    for posture in range(len(frames)):
+        for hull in range(len(hulls.links)):
+            frame, low, high = frames[posture, hulls.links[hull]], hulls.low[hull], hulls.high[hull]
+            nearest = FAR_M
+            for corner in hulls.corners[hull]:
+                z = frame[2, 0] * corner[0] + frame[2, 1] * corner[1] + frame[2, 2] * corner[2]
+                nearest = min(nearest, z + frame[2, 3] - obstacles.surface_z)
+            for cell in range(len(obstacles.cell_centres)):
+                limit = nearest + _CELL_RADIUS_M
+                if _distance(frame, low, high, obstacles.cell_centres, cell, limit) < limit:
+                    for i in range(obstacles.cell_starts[cell], obstacles.cell_starts[cell + 1]):
+                        distance = _distance(frame, low, high, obstacles.points, i, nearest)
+                        nearest = min(nearest, distance)
+            found[posture, hull] = nearest
+    return found
+
+
+@compiled
+def _distance(
+    frame: Floats, low: Floats, high: Floats, points: Floats, index: int, limit: float
+) -> float:
+    """Return how far a point is outside a hull, or any value of at least `limit` if it is more."""
+    dx = points[index, 0] - frame[0, 3]
+    dy = points[index, 1] - frame[1, 3]
+    dz = points[index, 2] - frame[2, 3]
+    x = dx * frame[0, 0] + dy * frame[1, 0] + dz * frame[2, 0]
+    y = dx * frame[0, 1] + dy * frame[1, 1] + dz * frame[2, 1]
+    z = dx * frame[0, 2] + dy * frame[1, 2] + dz * frame[2, 2]
+    distance = max(low[0] - x, x - high[0], low[1] - y, y - high[1], low[2] - z, z - high[2])
+    for face in range(3, len(low)):
+        if distance >= limit:
+            break
+        along = x * HULL_NORMALS[face, 0] + y * HULL_NORMALS[face, 1] + z * HULL_NORMALS[face, 2]
+        distance = max(distance, low[face] - along, along - high[face])
+    return distance

@@ -1,0 +1,118 @@
+"""Choose among proposed grasps by clearance and reach, and plan the way to the best."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rpent_nb._util.arrays import Floats
+from rpent_nb.robots.planning.grasp_proposals import Grasp
+from rpent_nb.robots.planning.motion_planner import MotionPlanner, Path
+from rpent_nb.robots.planning.poses import angle_between, backed_off
+
+STANDOFF_M = 0.06
+"""The length of the straight way in to a grasp."""
+
+HALF_TURN = np.diag([-1.0, -1, 1, 1])
+"""A half turn about the fingers, which gives the same grasp."""
+
+_SPARE_GAPS_M = (0.03, 0.018, 0.01)  # How much wider than the object the fingers may come in.
+_MIN_CLEARANCE_M = 0.0005
+_GOOD_CLEARANCE_M = 0.007
+_CRAMPED_COST = 1.2  # For a grasp with no clearance at all.
+_TURN_COST = 0.12  # For each radian that the hand must turn.
+_MAX_PLANS = 8  # The most grasps to which a path is searched for.
+
+
+@dataclass(frozen=True, eq=False)
+class GraspPlan:
+    """A grasp, and the way to it.
+
+    Attributes:
+        grasp: The grasp.
+        gap: The distance between the pads on the way in, in metres.
+        path: From the present pose to `STANDOFF_M` before the grasp.
+    """
+
+    grasp: Grasp
+    gap: float
+    path: Path
+
+
+def clear_grasps(
+    grasps: Sequence[Grasp], planner: MotionPlanner, max_gap: float
+) -> Iterator[tuple[Grasp, float]]:
+    """Yield the grasps that the gripper can come in to, best first, each with its pads' gap.
+
+    Args:
+        grasps: Proposals, best first.
+        planner: Its obstacles include the object itself.
+        max_gap: The distance between the open pads, in metres.
+    """
+    planners: dict[float, MotionPlanner] = {}
+    waiting: list[tuple[Grasp, float]] = []
+    for grasp in grasps:
+        waiting.sort(key=lambda entry: -entry[0].cost)
+        while waiting and waiting[-1][0].cost <= grasp.cost:
+            yield waiting.pop()
+        way_in = np.array([backed_off(grasp.pose, STANDOFF_M * f) for f in (0, 0.15, 0.4, 0.7, 1)])
+        best_clearance, best_gap = -math.inf, 0.0
+        for spare in _SPARE_GAPS_M:
+            gap = min(round((grasp.width + spare) / 0.002) * 0.002, max_gap)
+            if gap not in planners:
+                planners[gap] = replace(planner, gap=gap)
+            if planners[gap].gripper_clearance(way_in[:1])[0] > max(best_clearance, 0):
+                clearance = planners[gap].gripper_clearance(way_in).min()
+                if clearance > best_clearance:
+                    best_clearance, best_gap = clearance, gap
+            if best_clearance > _GOOD_CLEARANCE_M:
+                break
+        if best_clearance > _MIN_CLEARANCE_M:
+            cramped = max(1 - best_clearance / _GOOD_CLEARANCE_M, 0)
+            waiting.append((replace(grasp, cost=grasp.cost + _CRAMPED_COST * cramped), best_gap))
+    yield from sorted(waiting, key=lambda entry: entry[0].cost)
+
+
+def plan_grasp(
+    grasps: Sequence[Grasp],
+    planner: MotionPlanner,
+    max_gap: float,
+    extra_cost: Callable[[Grasp], float] = lambda _: 0.0,
+) -> GraspPlan | None:
+    """Return the best grasp that the arm can get to, or None.
+
+    Args:
+        grasps: Proposals, best first.
+        planner: Its obstacles include the object itself.
+        max_gap: The distance between the open pads, in metres.
+        extra_cost: Judges a reachable grasp by what is to follow it. Infinity rules it out.
+    """
+    reachable: list[tuple[Grasp, float]] = []
+    plans = 0
+    for grasp, gap in clear_grasps(grasps, planner, max_gap):
+        # No later grasp can beat one that costs less than this one does before its extra costs.
+        while reachable and reachable[-1][0].cost <= grasp.cost:
+            if plan := _plan(planner, *reachable.pop()):
+                return plan
+            if (plans := plans + 1) == _MAX_PLANS:
+                return None
+        for pose in (grasp.pose, grasp.pose @ HALF_TURN):
+            posture = replace(planner, gap=gap).at(pose)
+            if posture.is_reachable and posture.clearances.min() > -_MIN_CLEARANCE_M:
+                turned = replace(grasp, pose=pose)
+                cost = _TURN_COST * angle_between(pose, planner.pose) + extra_cost(turned)
+                if cost < math.inf:
+                    reachable.append((replace(turned, cost=grasp.cost + cost), gap))
+        reachable.sort(key=lambda entry: -entry[0].cost)
+    found = (_plan(planner, *entry) for entry in reachable[::-1][: _MAX_PLANS - plans])
+    return next(filter(None, found), None)
+
+
+def _plan(planner: MotionPlanner, grasp: Grasp, gap: float) -> GraspPlan | None:
+    planner = replace(planner, gap=gap)
+    start: Floats = backed_off(grasp.pose, STANDOFF_M)
+    path = planner.path_to(start)
+    if path is None or not planner.straight(start, grasp.pose, path.end_joints).is_reachable:
+        return None
+    return GraspPlan(grasp, gap, path)

@@ -1,0 +1,101 @@
+"""`HeightMap`: the top of the scene around a place, as a grid."""
+
+from dataclasses import dataclass
+from typing import Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from rpent_nb._util.arrays import Floats
+from rpent_nb.robots.perception.scene_map import SceneMap
+from rpent_nb.robots.planning.poses import in_frame, transformed
+
+Cells: TypeAlias = NDArray[np.bool_]
+"""A mask over a height map."""
+
+CELL_M = 0.004
+HALF_CELLS = 64
+"""The grid reaches this many cells from its middle one, each way."""
+
+_SIDE = 2 * HALF_CELLS + 1
+_CROSS = ndimage.generate_binary_structure(2, 1)
+_OVER_SURFACE_M = 0.012  # If a camera saw through this height, the table shows there.
+
+
+def cells_of(xy: Floats) -> tuple[NDArray[np.intp], ...]:
+    """Return the grid indices of points in a height map's frame, shape (..., 2), within the grid."""
+    indices = (np.round(xy / CELL_M).astype(np.intp) + HALF_CELLS).clip(0, _SIDE - 1)
+    return indices[..., 0], indices[..., 1]
+
+
+def centres_of(cells: Cells) -> Floats:
+    """Return the x and y of the cells of a mask, shape (n, 2)."""
+    return (np.argwhere(cells) - HALF_CELLS) * CELL_M
+
+
+def within(xy: Floats, radius: float) -> Cells:
+    """Return the cells within `radius` metres of a point."""
+    along = (np.arange(_SIDE) - HALF_CELLS) * CELL_M
+    return np.asarray((along[:, None] - xy[0]) ** 2 + (along - xy[1]) ** 2 <= radius**2)
+
+
+def depth_inside(cells: Cells) -> Floats:
+    """Return how far each cell is inside a mask, in metres."""
+    return np.asarray(ndimage.distance_transform_edt(cells) * CELL_M)
+
+
+def part_nearest(cells: Cells, xy: Floats) -> Cells:
+    """Return the connected part of a mask that is nearest to a point. It must not be empty."""
+    labels = ndimage.label(cells)[0]
+    nearest = np.linalg.norm(centres_of(cells) - xy, axis=1).argmin()
+    return np.asarray(labels == labels[cells][nearest])
+
+
+@dataclass(frozen=True, eq=False)
+class HeightMap:
+    """The highest surface over each cell of a square grid.
+
+    Attributes:
+        frame: The pose of the grid's middle. Heights are along its z axis. Shape (4, 4).
+        heights: Metres. A cell that no camera saw is as low as the lowest point around it.
+    """
+
+    frame: Floats
+    heights: Floats
+
+    @classmethod
+    def of(cls, scene: SceneMap, frame: Floats, ceiling: float = np.inf) -> Self:
+        """Build the map of a scene in a frame, leaving out whatever is higher than `ceiling`."""
+        points = in_frame(frame, scene.points)
+        inside = abs(points[:, :2]).max(axis=1) < HALF_CELLS * CELL_M
+        points = points[inside & (points[:, 2] < ceiling)]
+        tops, lows = np.full((_SIDE, _SIDE), -np.inf), np.full((_SIDE, _SIDE), np.inf)
+        np.maximum.at(tops, cells_of(points[:, :2]), points[:, 2])
+        np.minimum.at(lows, cells_of(points[:, :2]), points[:, 2])
+        tops = ndimage.grey_closing(tops, 3)  # Points are about as far apart as cells.
+
+        everywhere = centres_of(np.ones_like(tops, bool))
+        on_plane = transformed(frame, np.column_stack([everywhere, np.zeros(len(everywhere))]))
+        table = (scene.surface_z - on_plane[:, 2]) / frame[2, 2]
+        over_table = on_plane + np.outer(table + _OVER_SURFACE_M, frame[:3, 2])
+        table = table.reshape(tops.shape)
+        bare = np.isinf(tops) & scene.seen_empty(over_table).reshape(tops.shape)
+        tops[bare] = lows[bare] = table[bare]
+
+        unseen, count = ndimage.label(np.isinf(tops))
+        if count:
+            lowest = ndimage.minimum(ndimage.minimum_filter(lows, 5), unseen, range(count + 1))
+            guessed = np.nan_to_num(lowest, posinf=-np.inf)[unseen]
+            tops = np.where(unseen > 0, guessed, tops)
+        return cls(frame, np.maximum(tops, table))
+
+    def water_level(self, radius: float) -> Floats:
+        """Return the level to which water would stand in each cell, if it drains `radius` away."""
+        inside = within(np.zeros(2), radius)
+        water = np.where(inside, self.heights.max(), self.heights)
+        while True:
+            lower = np.maximum(ndimage.grey_erosion(water, footprint=_CROSS), self.heights)
+            if np.array_equal(lower, water):
+                return water
+            water = lower

@@ -1,0 +1,218 @@
+"""`MotionPlanner`: finds end-effector paths that keep the whole arm clear and within its limits."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from rpent_nb._util.arrays import Floats
+from rpent_nb.robots.arm.interface import ArmSpec
+from rpent_nb.robots.arm.model import ArmModel, Hull
+from rpent_nb.robots.planning.collision import HullSet, Obstacles, clearances
+from rpent_nb.robots.planning.kinematics import track
+from rpent_nb.robots.planning.poses import UP, angle_between, level, rotation_about, swing
+
+METRES_PER_RADIAN = 0.1
+"""The weight of rotation in a path's length. The arm takes about as long over either."""
+
+_SPACING_M = 0.012  # Between the poses of a path.
+_REACHED_M = 0.003  # A goal is within reach if the inverse kinematics come this close.
+_ON_PATH_M = 0.012  # How far the arm may fall short of a pose on the way.
+_MARGIN_M = 0.022  # The clearance that a path should keep, since the arm cuts corners.
+_MIN_CLEARANCE_M = 0.003  # The clearance that it must keep.
+_MARGIN_GROWTH = 0.3  # Away from a path's ends, the margin grows by this much for each metre.
+_CRAMPED_COST = 4.0  # What a pose with too little margin adds to a path's length, for each metre.
+_RISES_M = (0.0, 0.04, 0.09, 0.16, 0.26)
+_RETREATS_M = (0.0, 0.07, 0.16)
+_DETOUR_RADIUS_M = 0.42  # A detour passes this far from the base, where the arm turns freely.
+_DETOUR_HEIGHT_M = 0.36
+
+
+class Path(NamedTuple):
+    """End-effector poses about a centimetre apart, and what the arm does along them.
+
+    Attributes:
+        poses: Shape (m, 4, 4).
+        clearances: Each hull's distance to the nearest obstacle at each pose. Shape (m, hulls).
+        shortfalls: How far the arm's limits keep it from each pose, in metres. Shape (m,).
+        end_joints: The joint positions at the last pose.
+    """
+
+    poses: Floats
+    clearances: Floats
+    shortfalls: Floats
+    end_joints: Floats
+
+    @property
+    def is_reachable(self) -> bool:
+        """Whether the arm can follow it to its end."""
+        return bool(self.shortfalls.max() < _ON_PATH_M and self.shortfalls[-1] < _REACHED_M)
+
+    def distances(self) -> Floats:
+        """Return the length of the path up to each pose, with rotation counted. Shape (m,)."""
+        moves = np.linalg.norm(np.diff(self.poses[:, :3, 3], axis=0), axis=1)
+        cosines = ((self.poses[1:, :3, :3] * self.poses[:-1, :3, :3]).sum(axis=(1, 2)) - 1) / 2
+        turns = METRES_PER_RADIAN * np.arccos(cosines.clip(-1, 1))
+        return np.concatenate([[0], np.cumsum(np.maximum(moves, turns))])
+
+
+@dataclass(frozen=True, eq=False)
+class MotionPlanner:
+    """Checks poses and plans paths for one arm among fixed obstacles.
+
+    Attributes:
+        model: The arm's kinematics and shapes.
+        spec: Its base and workspace.
+        pose: The end effector's present pose. Shape (4, 4).
+        joints: The present joint positions. It is empty if the model has no chain.
+        gap: The distance between the pads, in metres.
+        obstacles: What to keep clear of.
+        held: The shape of what the fingers hold, if anything.
+    """
+
+    model: ArmModel
+    spec: ArmSpec
+    pose: Floats
+    joints: Floats
+    gap: float
+    obstacles: Obstacles
+    held: Hull | None = None
+
+    @property
+    def hulls(self) -> tuple[Hull, ...]:
+        """The shapes that move, in the order of a path's clearances."""
+        return (*self.model.hulls, *([self.held] if self.held else []))
+
+    def gripper_clearance(self, poses: Floats) -> Floats:
+        """Return the clearance of the gripper and what it holds at each pose, without the arm."""
+        return np.asarray(clearances(self._gripper, poses[:, None], self.obstacles).min(axis=1))
+
+    def at(self, pose: Floats) -> Path:
+        """Return the arm's posture at one pose, as a path of that pose alone."""
+        found = self.along(pose[None], self.joints, iterations=40)
+        if found.is_reachable or self.model.chain is None:
+            return found
+        again = self.along(pose[None], self.model.chain.home, iterations=40)
+        return again if again.shortfalls[0] < found.shortfalls[0] else found
+
+    def along(self, poses: Floats, joints: Floats, iterations: int = 4) -> Path:
+        """Follow poses from some joint positions, and measure clearance and reach at each."""
+        if self.model.chain is None:
+            low, high = np.transpose(self.spec.target_bounds())
+            positions = poses[:, :3, 3]
+            shortfalls = np.linalg.norm(positions - positions.clip(low, high), axis=1)
+            frames = poses[:, None]
+        else:
+            postures, frames, shortfalls = track(self.model.chain, joints, poses, iterations)
+            joints = postures[-1]
+        return Path(poses, clearances(self._all, frames, self.obstacles), shortfalls, joints)
+
+    def straight(self, start: Floats, end: Floats, joints: Floats | None = None) -> Path:
+        """Return the straight path between two poses, by default from the present posture."""
+        poses = interpolate(start, end, [], 0, 1)
+        return self.along(poses, self.joints if joints is None else joints)
+
+    def path_to(self, goal: Floats) -> Path | None:
+        """Return a short path to a pose that touches nothing, or None if none was found."""
+        best, best_cost = None, math.inf
+        for long_way in (False, True):
+            for corners, first, last in self._routes(goal):
+                ends = [self.pose[:3, 3], *corners, goal[:3, 3]]
+                if sum(itertools.starmap(math.dist, itertools.pairwise(ends))) > best_cost:
+                    continue
+                poses = interpolate(self.pose, goal, corners, first, last, long_way=long_way)
+                path = self.along(poses, self.joints)
+                if (cost := _cost(path)) < best_cost:
+                    best, best_cost = path, cost
+            if best is not None:
+                break
+        return best
+
+    def _routes(self, goal: Floats) -> Iterator[tuple[list[Floats], int, int]]:
+        """Yield the corners of routes, and the two points of each between which the hand turns."""
+        start, end = self.pose[:3, 3], goal[:3, 3]
+        yield [], 0, 1
+        points_down = self.pose[2, 2] < -0.9
+        for retreat in _RETREATS_M[:1] if points_down else _RETREATS_M:
+            back = start - retreat * self.pose[:3, 2]
+            for rise in _RISES_M:
+                height = max(back[2], end[2]) + rise
+                over_start, over_end = (at + (height - at[2]) * UP for at in (back, end))
+                yield [back, over_start, over_end], 2, 3
+                yield [back, over_end], 1, 2
+            outward = level((start + end) / 2 - self.spec.base_position)
+            detour = self.spec.base_position + _DETOUR_RADIUS_M * outward
+            detour[2] = self.spec.surface_z + _DETOUR_HEIGHT_M
+            before_end = end - 0.08 * goal[:3, 2]
+            yield [back, back + 0.08 * UP, detour, before_end + 0.08 * UP], 2, 4
+            yield [back, detour, before_end], 1, 3
+
+    @functools.cached_property
+    def _all(self) -> HullSet:
+        return HullSet.of(self.hulls, self.gap)
+
+    @functools.cached_property
+    def _gripper(self) -> HullSet:
+        return HullSet.of([hull for hull in self.hulls if hull.link == -1], self.gap)
+
+
+def _cost(path: Path) -> float:
+    """Return a path's length plus a penalty for passing close, or infinity if it is blocked."""
+    if not path.is_reachable:
+        return math.inf
+    from_start = path.distances()[:, None]
+    # An end may be close to something, or touch it. From there, the clearance must only not shrink.
+    ramp = np.minimum(
+        path.clearances[0] + _MARGIN_GROWTH * from_start,
+        path.clearances[-1] + _MARGIN_GROWTH * (from_start[-1] - from_start),
+    )
+    if (path.clearances < np.minimum(ramp - 0.012, _MIN_CLEARANCE_M)).any():
+        return math.inf
+    cramped = (np.minimum(ramp, _MARGIN_M) - path.clearances).clip(0).max(axis=1)
+    return float(from_start[-1, 0] + _CRAMPED_COST * cramped.sum())
+
+
+def interpolate(
+    start: Floats,
+    end: Floats,
+    corners: Sequence[Floats],
+    first: int,
+    last: int,
+    *,
+    long_way: bool = False,
+) -> Floats:
+    """Return closely spaced poses along straight lines, shape (m, 4, 4).
+
+    Args:
+        start: The first pose.
+        end: The last pose.
+        corners: The positions in between.
+        first: The point at which the rotation begins, where `start` is 0.
+        last: The point at which it ends.
+        long_way: Whether to turn about the fingers the other way, around the wrist's limit.
+    """
+    points = np.array([start[:3, 3], *corners, end[:3, 3]])
+    tilt = swing(start[:3, 2], end[:3, 2])
+    relative = (rotation_about(tilt) @ start[:3, :3]).T @ end[:3, :3]
+    twist = math.atan2(relative[1, 0], relative[0, 0])
+    if long_way:
+        twist -= math.copysign(math.tau, twist)
+    lengths = np.linalg.norm(np.diff(points, axis=0), axis=1) + 1e-6
+    turning = METRES_PER_RADIAN * max(angle_between(start, end), abs(twist))
+    lengths[first:last] *= max(turning / lengths[first:last].sum(), 1)
+    marks = np.concatenate([[0], np.cumsum(lengths)])
+    along = np.linspace(0, marks[-1], math.ceil(marks[-1] / _SPACING_M) + 1)
+    turned = np.interp(along, marks[[first, last]], [0, 1])[:, None]
+    poses = np.tile(np.eye(4), (len(along), 1, 1))
+    poses[:, :3, 3] = np.column_stack([np.interp(along, marks, axis) for axis in points.T])
+    poses[:, :3, :3] = (
+        Rotation.from_rotvec(turned * tilt).as_matrix()
+        @ start[:3, :3]
+        @ Rotation.from_rotvec(turned * [0, 0, twist]).as_matrix()
+    )
+    return poses

@@ -1,0 +1,161 @@
+"""List the poses in which an object could rest in a receptacle, whatever the grasp."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from rpent_nb._util.arrays import Floats
+from rpent_nb.robots.planning.height_map import CELL_M, HALF_CELLS, cells_of, depth_inside
+from rpent_nb.robots.planning.kinematics import compiled
+from rpent_nb.robots.planning.poses import UP, pose_of, rotation_about
+from rpent_nb.robots.planning.receptacles import Receptacle
+
+_CONTAINER_MARGIN_M = 0.075  # In a container or recess, the aim is this far from the walls.
+_OFFSET_COST = 12.0  # For each metre from the aim.
+_ON_FLOOR_M = 0.02  # An object that rests higher than this is perched on something.
+_MAX_PERCHED_M = 0.075
+_PERCHED_COST = 1.2
+_SLACK_CELLS = (1, 2, 4)  # A pose costs more for each of these margins that it lacks.
+_TIGHT_COSTS = (0.35, 0.2, 0.1)
+_LYING_COST = 1.0
+_STICKS_OUT_COST = 1.8  # For standing in a container that is less than half as deep.
+_TALL = 1.6  # An object this many times as high as it is thick topples easily.
+_LEANS_RAD = (1.15, 0.85)  # An object may be let go at a lean, to fall flat inside a container.
+_LEAN_COST = 0.5
+_UPRIGHT_YAWS = 72
+_LYING_YAWS = 24
+_POSES_PER_ORIENTATION = 4
+_DISTINCT_M = 0.015
+
+
+@dataclass(frozen=True, eq=False)
+class RestingPose:
+    """One way for an object to rest.
+
+    Attributes:
+        pose: The object's frame in the world. Shape (4, 4).
+        height: How far its lowest point is above the receptacle's floor, in metres.
+        cost: How poor it is. About 1 is one clear flaw.
+    """
+
+    pose: Floats
+    height: float
+    cost: float
+
+
+def resting_poses(points: Floats, receptacle: Receptacle, side: Floats) -> list[RestingPose]:
+    """Return the poses in which an object fits a receptacle, best first.
+
+    Args:
+        points: The object, upright, with the origin under its middle. Shape (n, 3).
+        receptacle: Where it goes.
+        side: A level unit vector in the object's frame. It may be laid down about that, or across.
+    """
+    radius = min(np.ptp(points[:, :2], axis=0)) / 2
+    is_enclosed = receptacle.kind in ("container", "recess")
+    aim = receptacle.aim(
+        _CONTAINER_MARGIN_M if is_enclosed or receptacle.kind == "slope" else radius + 0.005
+    )
+    spots = _spots(receptacle, aim)
+    heights = receptacle.map.heights - receptacle.floor
+    widened = np.stack([heights, *(_dilated(heights, cells) for cells in _SLACK_CELLS)])
+    spot_cells = np.stack(cells_of(spots))
+    offset_costs = _OFFSET_COST * np.linalg.norm(spots - aim, axis=1)
+    max_rest = _MAX_PERCHED_M if receptacle.kind == "container" else _ON_FLOOR_M
+
+    found = []
+    for tip, yaws, tip_cost in _attitudes(points, receptacle, side):
+        tipped = points @ tip.T
+        middle = np.zeros(3)
+        if tip[2, 2] < 1:
+            middle[:] = *(tipped.min(axis=0) + tipped.max(axis=0))[:2] / 2, tipped[:, 2].min()
+        underside = _underside(tipped - middle)
+        for yaw in np.linspace(-math.pi, math.pi, yaws, endpoint=False):
+            turn = rotation_about(yaw * UP)
+            turned = underside @ turn.T
+            rests = _rests(
+                widened,
+                spot_cells,
+                np.round(turned[:, :2] / CELL_M).astype(np.intp),
+                turned[:, 2].copy(),
+            )
+            rest = rests[0]
+            costs = offset_costs + tip_cost + _TIGHT_COSTS @ (rests[1:] > rest + _ON_FLOOR_M)
+            costs += np.where(rest > _ON_FLOOR_M, _PERCHED_COST + 8 * rest, 0)
+            costs[rest > (max_rest if tip[2, 2] == 1 else _ON_FLOOR_M)] = np.inf
+            if receptacle.kind == "slope" and tip[2, 2] < 1:
+                # It lies along the slope with its base downhill, or else it would roll.
+                uphill = (receptacle.map.frame[:3, :3] @ turn @ tip)[2, 2]
+                costs += 12 * (math.sqrt(1 - receptacle.map.frame[2, 2] ** 2) - uphill)
+            for _ in range(_POSES_PER_ORIENTATION):
+                if np.isinf(costs[best := costs.argmin()]):
+                    break
+                position = np.array([*spots[best], receptacle.floor + rest[best]]) - turn @ middle
+                pose = receptacle.map.frame @ pose_of(position, turn @ tip)
+                found.append(RestingPose(pose, float(rest[best]), float(costs[best])))
+                costs[np.linalg.norm(spots - spots[best], axis=1) < _DISTINCT_M] = np.inf
+    return sorted(found, key=lambda resting: resting.cost)
+
+
+def _attitudes(
+    points: Floats, receptacle: Receptacle, side: Floats
+) -> Iterator[tuple[Floats, int, float]]:
+    """Yield each way to stand or lay the object: its rotation, how many yaws to try, and a cost."""
+    across = np.cross(UP, side)
+    height = points[:, 2].max()
+    is_tall = height > _TALL * min(np.ptp(points @ side), np.ptp(points @ across))
+    depth = receptacle.rim - receptacle.floor
+    if not (is_tall and receptacle.kind == "slope"):
+        sticks_out = is_tall and _ON_FLOOR_M < depth < height / 2
+        yield np.eye(3), _UPRIGHT_YAWS, _STICKS_OUT_COST * sticks_out
+    if is_tall and (receptacle.kind in ("slope", "recess") or depth > _ON_FLOOR_M):
+        for axis in (side, -side, across, -across):
+            yield rotation_about(axis * math.pi / 2), _LYING_YAWS, _LYING_COST
+            if receptacle.kind == "container" and depth < height / 2:
+                for rank, lean in enumerate(_LEANS_RAD[:1], 1):
+                    yield rotation_about(axis * lean), _LYING_YAWS, _LYING_COST + rank * _LEAN_COST
+
+
+def _spots(receptacle: Receptacle, aim: Floats) -> Floats:
+    """Return the places to try: close together near the aim, and sparser further out."""
+    grids = [
+        np.stack(np.meshgrid(*[np.arange(-count, count + 1) * step] * 2), axis=-1).reshape(-1, 2)
+        for count, step in ((5, CELL_M), (7, 3 * CELL_M))
+    ]
+    spots = np.round(aim / CELL_M) * CELL_M + np.unique(np.concatenate(grids).round(4), axis=0)
+    depth = depth_inside(ndimage.binary_fill_holes(receptacle.area))
+    return np.asarray(
+        spots[depth[cells_of(spots)] >= min(0.015, depth[cells_of(aim)] - CELL_M) + 1e-9]
+    )
+
+
+def _dilated(heights: Floats, cells: int) -> Floats:
+    along = np.arange(-cells, cells + 1)
+    disc = along[:, None] ** 2 + along**2 <= cells**2 + 1
+    return np.asarray(ndimage.grey_dilation(heights, footprint=disc))
+
+
+def _underside(points: Floats) -> Floats:
+    """Return the lowest point over each cell of an object's footprint."""
+    points = points[np.argsort(points[:, 2], kind="stable")]
+    cells = np.floor(points[:, :2] / (1.5 * CELL_M))
+    return np.asarray(points[np.unique(cells, axis=0, return_index=True)[1]])
+
+
+@compiled
+def _rests(maps: Floats, spots: NDArray[np.intp], cells: NDArray[np.intp], lows: Floats) -> Floats:
+    """Return the height at which an underside first touches each map, at each spot."""
+    rests = np.full((len(maps), spots.shape[1]), -np.inf)
+    for layer in range(len(maps)):
+        for spot in range(spots.shape[1]):
+            highest = -np.inf
+            for point in range(len(lows)):
+                row = min(max(spots[0, spot] + cells[point, 0], 0), 2 * HALF_CELLS)
+                col = min(max(spots[1, spot] + cells[point, 1], 0), 2 * HALF_CELLS)
+                highest = max(highest, maps[layer, row, col] - lows[point])
+            rests[layer, spot] = highest
+    return rests

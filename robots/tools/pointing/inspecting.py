@@ -1,0 +1,57 @@
+"""Look at a place from the wrist, and say whether a pose can be reached."""
+
+import numpy as np
+
+from rpent_nb._util.arrays import Floats
+from rpent_nb.robots.planning.poses import UP, level, rotation_about, unit
+from rpent_nb.robots.planning.receptacles import find_receptacle
+from rpent_nb.robots.tools.pointing.base import CannotError
+from rpent_nb.robots.tools.pointing.manipulator import Manipulator
+
+_VIEW_DISTANCE_M = 0.25
+_WALL_COS = 0.5  # A surface whose normal is less upright is looked at from its front.
+
+
+def from_above(manipulator: Manipulator, place: Floats) -> list[Floats]:
+    """Return directions for the fingers that look down at a place, the best first."""
+    outward = level(place - manipulator.arm.spec.base_position)
+    return [-UP, unit(0.6 * outward - UP), unit(-0.4 * outward - UP)]
+
+
+def from_the_front(outward: Floats) -> list[Floats]:
+    """Return directions for the fingers that look at something that faces `outward`."""
+    return [
+        unit(-rotation_about(turn * UP) @ outward - slope * UP)
+        for slope, turn in (
+            (0.7, 0),
+            (0.7, 0.5),
+            (0.7, -0.5),
+            (1.3, 0),
+            (1.3, 0.7),
+            (1.3, -0.7),
+            (3, 0),
+        )
+    ]
+
+
+def look_at(manipulator: Manipulator, place: Floats, normal: Floats) -> None:
+    """Bring the wrist camera to a clear view of a place.
+
+    Raises:
+        CannotError: If there is no such camera, or no view is within reach.
+    """
+    if manipulator.sight.wrist_camera is None:
+        raise CannotError("This arm has no depth camera on its wrist.")
+    if manipulator.is_holding:
+        manipulator.sight.track_held()
+    directions = from_above(manipulator, place)
+    receptacle = find_receptacle(manipulator.sight.scene, place, normal)
+    if receptacle.kind == "recess":
+        directions = from_the_front(receptacle.entrance)
+    elif normal[2] < _WALL_COS:
+        directions = from_the_front(level(normal)) + directions
+    else:
+        around = [rotation_about(turn * UP) @ [1, 0, 0] for turn in np.arange(8) * np.pi / 4]
+        directions += [unit(side - 0.7 * UP) for side in around]
+    if manipulator.look(place, directions, _VIEW_DISTANCE_M) is None:
+        raise CannotError("No clear view of that place is within reach.")

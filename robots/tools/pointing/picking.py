@@ -1,0 +1,154 @@
+"""Pick up an object: look at it, choose a grasp, take it, and check that it came."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from rpent_nb._util.arrays import Floats
+from rpent_nb.robots.perception.object_points import object_at, same_object
+from rpent_nb.robots.perception.scene_map import ABOVE_SURFACE_M, thinned
+from rpent_nb.robots.perception.solid import Solid
+from rpent_nb.robots.planning.grasp_proposals import (
+    Grasp,
+    all_around,
+    grasps_of,
+    straight_down,
+)
+from rpent_nb.robots.planning.grasp_selection import STANDOFF_M, GraspPlan, plan_grasp
+from rpent_nb.robots.planning.held_object import HeldObject
+from rpent_nb.robots.planning.poses import UP, backed_off, level, pose_of, shifted, unit
+from rpent_nb.robots.tools.pointing.base import CannotError
+from rpent_nb.robots.tools.pointing.inspecting import from_above
+from rpent_nb.robots.tools.pointing.manipulator import Manipulator
+from rpent_nb.robots.tools.pointing.sight import Pointed
+
+_ATTEMPTS = 3
+_VIEW_DISTANCE_M = 0.22
+_MAX_WIDTH_M = 0.24  # Something that is wider in every direction is taken for furniture.
+_FAILED_GRASP_M = 0.025  # A grasp this close to one that failed counts as the same.
+_LIFT_M = 0.08
+_SHORT_OF_GRASP_M = 0.012
+
+GraspCost = Callable[[Grasp, Solid], float]
+"""Judges a grasp of an object by what is to follow it. Infinity rules it out."""
+
+
+def pick_up(manipulator: Manipulator, pointed: Pointed) -> None:
+    """Pick up the object that a pixel shows.
+
+    Raises:
+        CannotError: If there is no such object, or it can't be picked up.
+    """
+    if manipulator.is_holding:
+        raise CannotError("The fingers already hold something. Put that down first.")
+    if pointed.position[2] < manipulator.arm.spec.surface_z + ABOVE_SURFACE_M:
+        raise CannotError("That pixel shows the table or floor. Choose one well inside the object.")
+    surface = object_at(pointed.view, pointed.position)
+    if surface is None:
+        raise CannotError("That pixel shows the background. Choose one well inside the object.")
+    if manipulator.sight.scene.seen_empty(surface, latest=2).mean() > 0.5:
+        raise CannotError("The object has moved since that image. Point at it in a new one.")
+    take(manipulator, surface)
+
+
+def take(manipulator: Manipulator, surface: Floats, cost: GraspCost | None = None) -> None:
+    """Pick up an object, of which some points have been seen, and retry a miss.
+
+    Args:
+        manipulator: The arm.
+        surface: Points of the object. Shape (n, 3).
+        cost: Judges grasps. With it, grasps from the side compete with those from above.
+
+    Raises:
+        CannotError: If it can't be picked up.
+    """
+    failed: list[Floats] = []
+    problem = ""
+    for _ in range(_ATTEMPTS):
+        surface = _look_again(manipulator, surface)
+        solid = Solid.complete(surface, manipulator.sight.scene)
+        plan = _choose_grasp(manipulator, solid, failed, cost)
+        if not (problem := _grasp_and_lift(manipulator, solid, plan)):
+            return
+        failed.append(plan.grasp.pose)
+        manipulator.sight.held = None
+        manipulator.set_gap(plan.gap)
+        manipulator.slide(backed_off(manipulator.pose, STANDOFF_M), tol=0.015)
+        manipulator.sight.observe()
+    raise CannotError(f"{_ATTEMPTS} grasps failed. {problem}")
+
+
+def _look_again(manipulator: Manipulator, surface: Floats) -> Floats:
+    """Look at an object from the wrist, and return all the points that it is now known by."""
+    top = np.array([*(surface.min(axis=0) + surface.max(axis=0))[:2] / 2, surface[:, 2].max()])
+    distance = max(_VIEW_DISTANCE_M, 1.1 * np.ptp(surface[:, :2], axis=0).max())
+    view = manipulator.look(top, from_above(manipulator, top), distance)
+    if view is None:
+        return surface
+    still_there = surface[~manipulator.sight.scene.seen_empty(surface, latest=2)]
+    surface = thinned(np.concatenate([same_object(view, surface), still_there]), 0.003)
+    if len(surface) < 10:
+        raise CannotError("The object is no longer there. Point at it in a new image.")
+    return surface
+
+
+def _choose_grasp(
+    manipulator: Manipulator, solid: Solid, failed: Sequence[Floats], cost: GraspCost | None
+) -> GraspPlan:
+    planner = manipulator.planner(np.concatenate([manipulator.sight.scene.points, solid.points]))
+
+    def extra_cost(grasp: Grasp) -> float:
+        repeats = sum(
+            math.dist(grasp.pose[:3, 3], pose[:3, 3]) < _FAILED_GRASP_M for pose in failed
+        )
+        return repeats + (cost(grasp, solid) if cost else 0.0)
+
+    proposed = False
+    for rotations in [all_around()] if cost else [straight_down(), all_around()]:
+        grasps = grasps_of(solid, rotations, manipulator.model, manipulator.max_gap)
+        proposed |= bool(grasps)
+        if plan := plan_grasp(grasps, planner, manipulator.max_gap, extra_cost):
+            return plan
+    if not proposed:
+        raise CannotError(
+            f"It is too wide to grasp: no part of it fits between fingers that open "
+            f"{manipulator.max_gap:.3f} m."
+        )
+    raise CannotError(
+        "No grasp of it is both within reach and clear of its neighbours. Move a neighbour, or "
+        "open what it is in."
+    )
+
+
+def _grasp_and_lift(manipulator: Manipulator, solid: Solid, plan: GraspPlan) -> str:
+    """Carry out a grasp, and lift. Return what went wrong, or empty text."""
+    manipulator.travel(plan.path, tol=0.005, gap=plan.gap)
+    if manipulator.slide(plan.grasp.pose, tol=0.002) > _SHORT_OF_GRASP_M:
+        return f"The hand stopped short of the object. {manipulator.stall(plan.grasp.pose)}"
+    hand = manipulator.pose
+    manipulator.squeeze()
+    if not manipulator.is_holding:
+        return "The fingers closed on nothing."
+    held = HeldObject(solid.shell(), np.linalg.inv(hand) @ pose_of(solid.base))
+    manipulator.sight.take_hold(held, hand)
+    remaining = manipulator.slide(_lifted(manipulator), tol=0.012)
+    if not manipulator.is_holding:
+        return "It slipped out as the hand rose."
+    if remaining > _LIFT_M * 0.8:
+        return "It did not come when the hand rose, so it may be fixed in place."
+    return ""
+
+
+def _lifted(manipulator: Manipulator) -> Floats:
+    """Return the pose to lift to: straight up, or else up and out from under something."""
+    planner, start = manipulator.planner(), manipulator.pose
+    inward = level(manipulator.arm.spec.base_position - start[:3, 3])
+    offsets = [UP, unit(UP + 0.5 * inward), unit(UP - start[:3, 2]), unit(0.2 * UP - start[:3, 2])]
+    goals = [shifted(start, _LIFT_M * offset) for offset in offsets]
+
+    def score(goal: Floats) -> float:
+        path = planner.straight(start, goal)
+        return min(float(path.clearances[2:].min()), 0.002) - 0.01 * (not path.is_reachable)
+
+    return max(goals, key=score)

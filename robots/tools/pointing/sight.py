@@ -1,0 +1,244 @@
+"""`Sight`: what one call knows of the scene and of the held object, from the cameras alone."""
+
+import functools
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from rpent_nb._util.arrays import Floats
+from rpent_nb.robots.arm.end_effector import EMPTY_OPENING_M, EndEffectorState
+from rpent_nb.robots.arm.interface import MasksItself
+from rpent_nb.robots.arm.model import ArmModel
+from rpent_nb.robots.perception.scene_map import ABOVE_SURFACE_M, SceneMap, thinned
+from rpent_nb.robots.perception.solid import middle_of
+from rpent_nb.robots.perception.view import CameraView
+from rpent_nb.robots.planning.held_object import HeldObject
+from rpent_nb.robots.planning.poses import in_frame, pose_of, transformed
+from rpent_nb.robots.tools.camera import CameraToolBase, without
+from rpent_nb.robots.tools.pointing.base import CannotError
+
+_FIXED_SIDE_PX = 320  # The size at which a fixed camera's depth is read.
+_WRIST_SIDE_PX = 224
+_ON_THE_WRIST_M = 0.25  # A camera this close to the end effector is mounted on it.
+_REMEMBERED_MOVES = 2  # The views after this many of the latest moves are used, and the first.
+_HELD_MARGIN_M = 0.012  # Points this close to the held object are taken for it.
+_GRIPPER_MARGIN_M = 0.01
+_NORMAL_RADIUS_PX = 3
+_UNKNOWN_OBJECT_M = 0.3  # How far from the fingers an object that they hold may reach.
+_LINK_M = 0.008  # Points in neighbouring cubes of this side belong together.
+
+
+class Pointed(NamedTuple):
+    """What a pixel shows.
+
+    Attributes:
+        position: The point, in world metres. Shape (3,).
+        normal: The surface's unit normal there, toward the camera. Shape (3,).
+        view: The image, without the robot.
+    """
+
+    position: Floats
+    normal: Floats
+    view: CameraView
+
+
+def hand_pose(end_effector: EndEffectorState) -> Floats:
+    """Return an end effector's pose as a 4x4 matrix."""
+    return pose_of(end_effector.position, end_effector.rotation)
+
+
+def is_holding(end_effector: EndEffectorState) -> bool:
+    """Return whether the fingers are told to close, and something keeps them apart."""
+    return end_effector.grip > 0 and end_effector.opening > EMPTY_OPENING_M
+
+
+class Sight:
+    """Reads the depth cameras for one call, and remembers what earlier calls saw.
+
+    Attributes:
+        held: What the fingers hold, if its shape is known.
+    """
+
+    def __init__(self, tools: CameraToolBase, model: ArmModel) -> None:
+        self._tools = tools
+        self._model = model
+        self._arm = tools.selected_arm
+        self._episode = tools.context.episode
+        self._views: dict[tuple[bytes, str], CameraView] = {}
+        self.held = self._remembered_object()
+
+    @functools.cached_property
+    def scene(self) -> SceneMap:
+        """All that has been seen, without the robot and what it holds."""
+        spec = self._arm.spec
+        scene = SceneMap(spec.base_position, spec.surface_z)
+        moves = [n for n, call in enumerate(self._episode.branch, 1) if call.moved]
+        now = self._episode.state()
+        for step in dict.fromkeys([0, *moves[-_REMEMBERED_MOVES - 1 :]]):
+            if not np.array_equal(self._episode.state(step), now):
+                for camera in self._tools.depth_cameras():
+                    scene.add(self.view(camera, step))
+        if self.held is not None and (origin := self._memo.get("from")):
+            scene.forget(self.held.covers(in_frame(np.array(origin), scene.points), _HELD_MARGIN_M))
+        for camera in self._tools.depth_cameras():
+            scene.add(self.view(camera))
+        return scene
+
+    @functools.cached_property
+    def wrist_camera(self) -> str | None:
+        """The name of the depth camera on this arm's wrist, if it has one."""
+        images, position = self._tools.images(-1), self._arm.end_effector().position
+        cameras = self._tools.depth_cameras()
+        gaps = {name: math.dist(images.calibration(name).position, position) for name in cameras}
+        return next(
+            (c for c in sorted(gaps, key=gaps.__getitem__) if gaps[c] < _ON_THE_WRIST_M), None
+        )
+
+    def observe(self) -> list[CameraView]:
+        """Add what every depth camera sees now to `scene`, and return those views."""
+        views = [self.view(camera) for camera in self._tools.depth_cameras()]
+        for view in views:
+            self.scene.add(view)
+        return views
+
+    def view(self, camera: str, step: int = -1) -> CameraView:
+        """Return a camera's depth after `step` calls, without the robot and what it holds."""
+        view = self._past_robot(camera, step)
+        end_effector = self._arm.end_effector(self._episode.state(step))
+        if self.held is None or not is_holding(end_effector):
+            return view
+        points = in_frame(hand_pose(end_effector), view.points.reshape(-1, 3))
+        near = np.flatnonzero((points**2).sum(axis=1) < _UNKNOWN_OBJECT_M**2)
+        depth = view.depth.copy()
+        depth.flat[near[self.held.covers(points[near], _HELD_MARGIN_M)]] = np.nan
+        return replace(view, depth=depth)
+
+    def pointed(self, point: list[int], camera: str, step: int) -> Pointed:
+        """Return what a pixel shows.
+
+        Raises:
+            ToolError: If the pixel is outside the image, or the camera gives no depth.
+            CannotError: If it shows the robot, what it holds, or nothing.
+        """
+        row, col = point
+        self._tools.check_pixels(camera, row=row, col=col)
+        height, width = self._tools.image_shape(camera)
+        offsets = np.arange(-_NORMAL_RADIUS_PX, _NORMAL_RADIUS_PX + 1)
+        rows, cols = np.meshgrid(
+            (row + offsets).clip(0, height - 1), (col + offsets).clip(0, width - 1)
+        )
+        patch = self._tools.points_at(step, camera, rows, cols).reshape(-1, 3)
+        position, view = patch[len(patch) // 2], self.view(camera, step)
+        if np.isnan(position).any():
+            raise CannotError(f"Pixel {point} of {camera} shows only empty space.")
+        small = np.round(view.camera.project(position)).astype(int)
+        around = tuple(slice(max(at - 1, 0), at + 2) for at in small)
+        depth = (position - view.camera.position) @ view.camera.rotation[:, 2]
+        if (
+            np.isnan(view.depth[around]).any()
+            and not (abs(view.depth[around] - depth) < 0.02).any()
+        ):
+            raise CannotError(
+                f"Pixel {point} of {camera} shows the robot or what it holds. Choose another "
+                "pixel, camera or step."
+            )
+        gaps = np.nan_to_num(np.linalg.norm(patch - position, axis=1), nan=np.inf)
+        patch = patch[
+            np.argsort(gaps, kind="stable")[: min(len(patch) // 2, np.isfinite(gaps).sum())]
+        ]
+        normal = np.linalg.svd(patch - patch.mean(axis=0))[2][-1]
+        return Pointed(position, normal * np.sign(normal @ (view.camera.position - position)), view)
+
+    def take_hold(self, held: HeldObject, hand: Floats) -> None:
+        """Note that the fingers have closed on an object, with the end effector at `hand`."""
+        self.scene.forget(held.covers(in_frame(hand, self.scene.points), _HELD_MARGIN_M))
+        self.held, self._memo = held, {"from": hand.round(6).tolist()}
+
+    def track_held(self) -> None:
+        """Measure where the held object now sits in the fingers, or its shape if that is unknown."""
+        hand = hand_pose(self._arm.end_effector())
+        views = [self._past_robot(camera, -1) for camera in self._tools.depth_cameras()]
+        seen = np.concatenate(
+            [view.points[view.points[..., 2] > view.surface_z + ABOVE_SURFACE_M] for view in views]
+        )
+        seen = thinned(seen[((seen - hand[:3, 3]) ** 2).sum(axis=1) < _UNKNOWN_OBJECT_M**2], 0.004)
+        if self.held is not None:
+            self.held = self.held.registered(in_frame(hand, seen))
+            return
+        between_pads = hand[:3, 3] + np.outer([-0.01, 0, 0.01], hand[:3, 2])
+        points = _connected_to(seen, between_pads, self._arm.end_effector().opening / 2 + 0.02)
+        base = np.array([*middle_of(points[:, :2]), points[:, 2].min()])
+        self.held = HeldObject(thinned(points, 0.007) - base, np.linalg.inv(hand) @ pose_of(base))
+
+    def let_go(self) -> None:
+        """Note that the held object has been left where it is."""
+        if self.held is not None:
+            hand = hand_pose(self._arm.end_effector())
+            left = transformed(hand @ self.held.pose, self.held.points)
+            self.scene.points = np.concatenate([self.scene.points, left])
+        self.held = None
+
+    def memo(self) -> dict[str, Any]:
+        """Return what a later call needs to know of the held object."""
+        if self.held is None or not is_holding(self._arm.end_effector()):
+            return {}
+        return {self._memo_key: self._memo | self.held.to_json()}
+
+    @property
+    def _memo_key(self) -> str:
+        return f"held_by_{self._tools.arm_name or self._episode.spec.arms[0]}"
+
+    def _remembered_object(self) -> HeldObject | None:
+        """Return the held object as an earlier call noted it, if the fingers have not opened since."""
+        self._memo: dict[str, Any] = {}
+        if is_holding(self._arm.end_effector()):
+            for n, call in reversed(list(enumerate(self._episode.branch, 1))):
+                if self._memo_key in call.result.memo:
+                    self._memo = dict(call.result.memo[self._memo_key])
+                    return HeldObject.from_json(self._memo)
+                if not all(
+                    is_holding(self._arm.end_effector(s)) for s in self._episode.states_of(n)
+                ):
+                    break
+        return None
+
+    def _past_robot(self, camera: str, step: int) -> CameraView:
+        state = self._episode.state(step)
+        key = state.tobytes(), camera
+        if key not in self._views:
+            side = _WRIST_SIDE_PX if camera == self.wrist_camera else _FIXED_SIDE_PX
+            images = self._tools.images(step, side)
+            view = CameraView(
+                None, images.depth(camera), images.calibration(camera), self._arm.spec.surface_z
+            )
+            simulator = self._tools.simulator
+            if isinstance(simulator, MasksItself):
+                self._views[key] = without(view, simulator.own_depth(state, camera, side))
+            else:
+                self._views[key] = self._without_gripper(view, self._arm.end_effector(state))
+        return self._views[key]
+
+    def _without_gripper(self, view: CameraView, end_effector: EndEffectorState) -> CameraView:
+        points = in_frame(hand_pose(end_effector), view.points)
+        own = np.zeros(view.depth.shape, bool)
+        for hull in self._model.hulls:
+            if hull.link == -1:
+                shift = [0, hull.finger * end_effector.opening / 2, 0]
+                own |= hull.distances(points - shift) < (
+                    0.001 if hull.finger else _GRIPPER_MARGIN_M
+                )
+        return replace(view, depth=np.where(own, np.nan, view.depth))
+
+
+def _connected_to(points: Floats, seeds: Floats, radius: float) -> Floats:
+    """Return the seeds, and the points that are linked to any within `radius` of the middle one."""
+    points = np.concatenate([seeds, points])
+    cells = np.floor((points - points.min(axis=0)) / _LINK_M).astype(int)
+    filled = np.zeros(cells.max(axis=0) + 1, bool)
+    filled[tuple(cells.T)] = True
+    labels = ndimage.label(filled, np.ones((3, 3, 3)))[0][tuple(cells.T)]
+    touched = labels[np.linalg.norm(points - seeds[len(seeds) // 2], axis=1) < radius]
+    return np.asarray(points[np.isin(labels, touched)])
