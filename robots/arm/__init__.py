@@ -9,6 +9,7 @@ from rpent_nb.robots.arm.interface import (
     MasksItself,
     VlaSensors,
 )
+from rpent_nb.robots.arm.sensing import ForceReading, LinkSurface, SensesContact
 
 __all__ = [
     "Angles",
@@ -16,7 +17,10 @@ __all__ = [
     "ArmInterface",
     "ArmSpec",
     "EndEffectorState",
+    "ForceReading",
     "HasArms",
+    "LinkSurface",
     "MasksItself",
+    "SensesContact",
     "VlaSensors",
 ]

@@ -16,6 +16,8 @@ from rpent_nb.env.simulator import Start
 from rpent_nb.errors import SimulatorError, UsageError
 from rpent_nb.robots.arm.end_effector import EndEffectorState
 from rpent_nb.robots.arm.interface import ArmInterface, ArmSpec
+from rpent_nb.robots.arm.sensing import ForceReading, LinkSurface
+from rpent_nb.robots.mujoco_sim.force_sensors import ForceSensors
 from rpent_nb.robots.mujoco_sim.model_diff import differences, only_affects_appearance
 from rpent_nb.robots.mujoco_sim.physics import failures
 from rpent_nb.robots.mujoco_sim.physics.controller import OscController, StepTiming
@@ -30,7 +32,7 @@ _STATE_FIELDS = (
 
 
 class MujocoArm:
-    """The `ArmInterface` of a `MujocoArmSimulator`."""
+    """The `ArmInterface` of a `MujocoArmSimulator`. It implements `SensesContact` too."""
 
     def __init__(self, simulator: "MujocoArmSimulator") -> None:
         scene = simulator.scene
@@ -49,6 +51,12 @@ class MujocoArm:
     def action(self, dpos: Floats, drot: Floats, grip: float) -> Floats:
         return np.concatenate([dpos, drot, [grip]])
 
+    def force_reading(self) -> ForceReading:
+        return self._simulator.force_sensors.read()
+
+    def link_surface(self) -> LinkSurface:
+        return self._simulator.force_sensors.surface()
+
 
 class MujocoArmSimulator(MujocoStateRenderer):
     """Simulates one arm in a MuJoCo scene, under operational-space control.
@@ -58,7 +66,13 @@ class MujocoArmSimulator(MujocoStateRenderer):
     """
 
     action_size = 7
-    _SCENE_HOLDERS = (*MujocoStateRenderer._SCENE_HOLDERS, "data", "_controller", "_replay_copy")
+    _SCENE_HOLDERS = (
+        *MujocoStateRenderer._SCENE_HOLDERS,
+        "data",
+        "_controller",
+        "_replay_copy",
+        "force_sensors",
+    )
 
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
@@ -220,6 +234,11 @@ class MujocoArmSimulator(MujocoStateRenderer):
             scene = dataclasses.replace(self.scene, model=copy.copy(self.model))
         self._copying_s += time.monotonic() - began
         return lambda: MujocoStateRenderer(scene, eager=True)
+
+    @functools.cached_property
+    def force_sensors(self) -> ForceSensors:
+        """The arm's joint torque sensors and its wrist sensor."""
+        return ForceSensors(self.scene, self.data)
 
     @functools.cached_property
     def _replay_copy(self) -> tuple[mujoco.MjData, OscController]:

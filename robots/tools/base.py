@@ -54,6 +54,27 @@ class _OneOfSeveralArms:
         return np.concatenate(parts)
 
 
+@functools.cache
+def _forwarding_class(members: tuple[str, ...]) -> type[_OneOfSeveralArms]:
+    """Return a `_OneOfSeveralArms` that passes these members on to its arm.
+
+    They are properties, because `isinstance` with a protocol does not consult `__getattr__`.
+    """
+
+    def forward(name: str) -> property:
+        return property(lambda self: getattr(self._arms[self._index], name))
+
+    forwarded = {name: forward(name) for name in members}
+    return type(_OneOfSeveralArms.__name__, (_OneOfSeveralArms,), forwarded)
+
+
+def _select_arm(arms: Sequence[ArmInterface], index: int) -> ArmInterface:
+    """Return one of several arms, with all its optional capabilities."""
+    wrapped = {"spec", *vars(_OneOfSeveralArms)}
+    members = (name for name in dir(arms[index]) if name[0] != "_" and name not in wrapped)
+    return _forwarding_class(tuple(members))(arms, index)
+
+
 class ArmStatus(ToolOutput):
     """A tool output with the end effector's state and the task's success flag.
 
@@ -103,7 +124,7 @@ class ArmTools(ToolGroup):
         if len(names) == 1:
             return env.arm(names[0])
         index = names.index(self.arm_name) if self.arm_name else 0
-        return _OneOfSeveralArms([env.arm(name) for name in names], index)
+        return _select_arm([env.arm(name) for name in names], index)
 
     def state(self, step: int) -> Floats:
         """Return the recorded state vector that a tool's `step` argument refers to.
