@@ -105,7 +105,10 @@ class PlanExecutor:
         """Return why the step that just ran failed, or None if it did not."""
         if self._status.get("success"):
             return None
-        if step.checked and "problem" in self._status:
+        # A plain move may stall on what it is lowered onto, and a poor grasp may still hold. Both
+        # have a `problem`, but are judged by the opening alone.
+        still_holds = step.tool == "grasp" and held_opening(self._status)
+        if step.checked and self._status.get("ok") is False and not still_holds:
             return str(self._status["problem"])
         if step.checked and self._status.get("picked") is False:
             return "The policy picked nothing up."

@@ -19,6 +19,7 @@ MIN_FORCE_N = 1.0
 _MIN_TORQUE_NM = 0.3  # The same for a joint torque sensor.
 _MIN_FINGER_FORCE_N = 0.2  # The same for a finger's drive.
 _FINGERTIP_M = 0.02  # The length of a finger that counts as its tip.
+_PALM_M = 0.012  # The depth of the gripper's body, behind the fingers, that counts as its palm.
 _ELBOW_RADIUS_M = 0.13  # Points this near the elbow's axis belong to the elbow.
 _ON_LINE_M = 0.006  # A point this near a force's line of action may be where it acts.
 _ON_SURFACE_M = 0.003  # A point this near the table's height touches the table.
@@ -124,7 +125,8 @@ def locate_on_gripper(
     misses[normals @ direction > -_MIN_PUSH_COSINE] = np.inf
     near = np.flatnonzero(misses <= max(misses.min(), _ON_LINE_M))
     best = near[(points[near] @ direction).argmin()]
-    on_palm = not on_finger[best] and normals[best] @ forward > _FACING_COSINE
+    on_palm = points[best] @ forward > (points[~on_finger] @ forward).max() - _PALM_M
+    on_palm = on_palm and not on_finger[best]
 
     # A load on both fingers, or on what they hold, has its line of action between them.
     between_tips = _surrounds(points[on_tip], on_line, direction)

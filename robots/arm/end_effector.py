@@ -49,6 +49,16 @@ class Angles(NamedTuple):
             @ _DOWN
         )
 
+    def heading_and_tilt(self) -> tuple[float, float]:
+        """Return where the fingers point, in the angles that the skills take.
+
+        Returns:
+            Their heading from +x toward +y, and their tilt from straight down toward it. With no
+            tilt, the heading means nothing.
+        """
+        x, y, z = self.matrix()[:, 2]
+        return math.atan2(y, x), math.atan2(math.hypot(x, y), -z)
+
 
 @dataclass(frozen=True)
 class EndEffectorState:

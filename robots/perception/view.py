@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from rpent_nb._util.arrays import Floats, Image
 from rpent_nb.env.camera import PinholeCamera
+from rpent_nb.robots.perception.normals import pixel_normals
 
 Pixels: TypeAlias = NDArray[np.bool_]
 """A mask over an image, shape (rows, columns)."""
@@ -42,14 +43,7 @@ class CameraView:
 
         At a depth edge, it is computed from the neighbour that is closer to the pixel's own point.
         """
-        tangents = []
-        for axis in (0, 1):
-            ahead = np.diff(self.points, axis=axis, append=np.nan)
-            behind = np.roll(ahead, 1, axis=axis)
-            lengths = np.nan_to_num([(ahead**2).sum(2), (behind**2).sum(2)], nan=np.inf)
-            tangents.append(np.where((lengths[0] < lengths[1])[..., None], ahead, behind))
-        normals = np.cross(tangents[0], tangents[1])
-        return normals / np.maximum(np.linalg.norm(normals, axis=2, keepdims=True), 1e-12)
+        return pixel_normals(self.points)
 
 
 @dataclass(frozen=True, eq=False)

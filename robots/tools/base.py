@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.errors import ToolError
-from rpent_nb.robots.arm.end_effector import EndEffectorState
+from rpent_nb.robots.arm.end_effector import Angles, EndEffectorState
 from rpent_nb.robots.arm.interface import ArmInterface, HasArms
 from rpent_nb.tools.context import ToolContext
 from rpent_nb.tools.definition import Number, ToolGroup, ToolOutput
@@ -26,6 +26,9 @@ Xyz = Annotated[list[float], Field(min_length=3, max_length=3)]
 """A position in world metres."""
 Angle = Annotated[float, Field(ge=-6.3, le=6.3)]
 """An angle in radians, up to one revolution either way."""
+
+UPRIGHT_TILT_RAD = 0.1
+"""Fingers that are tilted less than this count as pointing down."""
 
 
 def simulator_of(context: ToolContext) -> Any:
@@ -97,6 +100,25 @@ class ArmStatus(ToolOutput):
     gripper: Literal["open", "close", "hold"]
     opening: Number
     success: bool
+
+
+class TiltedArmStatus(ArmStatus):
+    """An `ArmStatus` that gives a tilted gripper's orientation in the skills' angles too.
+
+    Attributes:
+        heading: The direction toward which the fingers are tilted, in radians from +x toward +y.
+        tilt: Their angle from straight down, in radians. Unless they are given, both follow from
+            the other angles, and are None while the fingers point down.
+    """
+
+    heading: Number | None = None
+    tilt: Number | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_heading_and_tilt(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        heading, tilt = Angles(*(fields[name] for name in Angles._fields)).heading_and_tilt()
+        return fields if tilt < UPRIGHT_TILT_RAD else {"heading": heading, "tilt": tilt} | fields
 
 
 class ArmTools(ToolGroup):

@@ -2,23 +2,30 @@
 
 import math
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import PrivateAttr
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.env.frame import CameraImages
+from rpent_nb.env.image_labels import region_of
 from rpent_nb.errors import ToolError
 from rpent_nb.robots.arm.interface import MasksItself
+from rpent_nb.robots.perception.normals import dominant_normal, pixel_normals, smoothed_normal
 from rpent_nb.robots.perception.shape import SurfaceStats, measure
 from rpent_nb.robots.perception.view import CameraView
-from rpent_nb.robots.tools.base import ArmStatus, ArmTools, CameraName, Pair, Step
+from rpent_nb.robots.tools.base import ArmTools, CameraName, Pair, Step, TiltedArmStatus
 from rpent_nb.tools.definition import Number, ToolOutput, tool_method
+from rpent_nb.tools.result import ImageLabel, ImageMark
 
 _SAME_DEPTH_M = 0.0005  # Two depths that differ by less than this show the same surface.
+_NORMAL_DECIMALS = 3
+_NORMAL_MARGIN_PIXELS = 2  # How far from a pixel the neighbours that shape its normal lie.
 
 
-class EnvState(ArmStatus):
+class EnvState(TiltedArmStatus):
     """The output of `view_env_state`: the arm's status, its base and the surface's height."""
 
     step: int
@@ -44,11 +51,50 @@ class Calibrations(ToolOutput):
     cameras: dict[str, Calibration]
 
 
-class Point(ToolOutput):
-    """The output of `back_project` for one pixel: its world position and depth, in metres."""
+class MarkedOutput(ToolOutput):
+    """A measurement whose image shows the pixels that were measured."""
+
+    _step: int | None = PrivateAttr(None)
+    _marks: dict[str, list[ImageMark]] = PrivateAttr(default_factory=dict)
+
+    def showing(self, step: int, camera: str, mark: ImageMark) -> Self:
+        """Attach a camera's image after `step` calls, with a mark on it. Return this output."""
+        self._step, self._marks = step, {camera: [mark]}
+        return self
+
+    def pictured_step(self) -> int | None:
+        return self._step
+
+    def tags(self) -> dict[str, list[ImageMark]]:
+        return self._marks
+
+
+class Point(MarkedOutput):
+    """The output of `back_project` for one pixel.
+
+    Attributes:
+        xyz: The world position that the pixel shows, in metres.
+        depth: Its distance along the optical axis, in metres.
+        normal: The unit vector out of the surface there. None if no pixel beside it has depth.
+    """
 
     xyz: list[Number]
     depth: Number
+    normal: list[Number] | None = None
+
+
+class MeasuredRegion(MarkedOutput, SurfaceStats):
+    """The output of `back_project` for a region.
+
+    Attributes:
+        normal: The unit vector out of the surface, if at least half of the pixels share one.
+    """
+
+    normal: list[Number] | None = None
+
+
+def _rounded_normal(normal: Floats | None) -> list[float] | None:
+    return None if normal is None else (normal.round(_NORMAL_DECIMALS) + 0.0).tolist()
 
 
 def without(view: CameraView, depth: Floats) -> CameraView:
@@ -176,11 +222,12 @@ class CameraTools(CameraToolBase):
         col_range: Pair | None = None,
         z_min: float | None = None,
         z_max: float | None = None,
-    ) -> Point | SurfaceStats:
+    ) -> Point | MeasuredRegion:
         """Find, from depth, the world position of a pixel or the shape of a region.
 
         Give row and col for one point on a visible surface. Give row_range and col_range for a
         region: you get its bounds, and the centre, size and heading of its highest 1.5 cm.
+        `normal` points out of the surface. The image marks the pixels that were measured.
 
         Args:
             row: The pixel's row, from the top.
@@ -198,22 +245,45 @@ class CameraTools(CameraToolBase):
             if np.isnan(xyz).any():
                 raise ToolError(f"Pixel ({row}, {col}) of {camera} shows only empty space.")
             calibration = self.images(step).calibration(camera)
+            own, near = self._normals_in(step, camera, range(row, row + 1), range(col, col + 1))
             return Point(
                 xyz=xyz.tolist(),
                 depth=float((xyz - calibration.position) @ calibration.rotation[:, 2]),
-            )
+                normal=_rounded_normal(smoothed_normal(own[0, 0], near)),
+            ).showing(step, camera, ImageLabel(f"{row}, {col}", row, col))
         if not (row_range and col_range and row is None and col is None):
             raise ToolError("back_project takes either row and col, or row_range and col_range.")
         height, width = self.image_shape(camera)
         rows = self._pixel_range(camera, "row_range", row_range, height)
         cols = self._pixel_range(camera, "col_range", col_range, width)
-        points = self.points_at(step, camera, *np.meshgrid(rows, cols)).reshape(-1, 3)
+        pixels = tuple(np.meshgrid(rows, cols))
+        points = self.points_at(step, camera, *pixels)
         low = -math.inf if z_min is None else z_min
         high = math.inf if z_max is None else z_max
-        kept = points[(points[:, 2] >= low) & (points[:, 2] <= high)]
-        if not len(kept):
+        kept = (points[..., 2] >= low) & (points[..., 2] <= high)
+        if not kept.any():
             raise ToolError(f"That region shows nothing with z between {low} and {high}.")
-        return measure(kept)
+        mask = np.zeros((height, width), np.bool_)
+        mask[pixels] = kept
+        normal = dominant_normal(self._normals_in(step, camera, rows, cols)[0][kept.T])
+        return MeasuredRegion(
+            **dict(measure(points[kept])), normal=_rounded_normal(normal)
+        ).showing(step, camera, region_of(mask))
+
+    def _normals_in(
+        self, step: int, camera: str, rows: range, cols: range
+    ) -> tuple[Floats, Floats]:
+        """Return the normals of a window's pixels, and those of the window with a margin."""
+        height, width = self.image_shape(camera)
+        margin = _NORMAL_MARGIN_PIXELS
+        top, left = max(rows.start - margin, 0), max(cols.start - margin, 0)
+        padded = np.mgrid[
+            top : min(rows.stop + margin, height), left : min(cols.stop + margin, width)
+        ]
+        normals = pixel_normals(self.points_at(step, camera, *padded))
+        return normals[
+            rows.start - top : rows.stop - top, cols.start - left : cols.stop - left
+        ], normals
 
     def _pixel_range(self, camera: str, name: str, ends: list[int], side: int) -> range:
         first, last = sorted(ends)

@@ -1,6 +1,7 @@
 """A Cartesian servo that drives the end effector to a pose, using the robot's own sensors."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -85,7 +86,12 @@ def _stalled(errors: list[Floats], min_progress: Floats) -> bool:
 
 
 def servo(
-    context: ToolContext, arm: ArmInterface, target: Target, grip: float, max_steps: int
+    context: ToolContext,
+    arm: ArmInterface,
+    target: Target,
+    grip: float,
+    max_steps: int,
+    after_step: Callable[[], None] | None = None,
 ) -> Stop:
     """Move the end effector along a straight line until it arrives or stops getting closer.
 
@@ -95,6 +101,7 @@ def servo(
         target: The goal pose and the limits of the motion.
         grip: The gripper command to send with every step.
         max_steps: The most control steps to take.
+        after_step: Called after each control step, for example to read a sensor.
 
     Returns:
         Why the motion ended.
@@ -121,6 +128,8 @@ def servo(
         ) / target.action_scale
         drot = _capped(rotation, math.hypot(*rotation), max_lead_rad) / rotation_scale
         context.step(arm.action(dpos.clip(-1, 1), drot, grip))
+        if after_step:
+            after_step()
         errors.append(target.errors(arm.end_effector()))
         if target.reached(errors[-1]):
             return "arrived"

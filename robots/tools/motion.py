@@ -8,8 +8,9 @@ from pydantic import Field
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.errors import ToolError
-from rpent_nb.robots.tools.base import Angle, ArmStatus, ArmTools, Xyz
+from rpent_nb.robots.tools.base import Angle, ArmTools, TiltedArmStatus, Xyz
 from rpent_nb.robots.tools.cartesian_servo import Stop, Target, servo
+from rpent_nb.robots.tools.stall import explain_stall
 from rpent_nb.tools.definition import Number, tool_method
 
 Grip = Annotated[float, Field(ge=-1, le=1)]
@@ -25,12 +26,13 @@ _ROTATION_RAD_PER_STEP = 0.1
 _ROTATION_TOL_RAD = 0.02
 
 
-class Motion(ArmStatus):
+class Motion(TiltedArmStatus):
     """The output of a motion tool: how the motion ended.
 
     Attributes:
         arrived: Whether the target was reached. None if only the gripper was commanded.
         stopped_by: Why the motion ended early, if it did.
+        problem: What stopped a motion that stalled.
         error_m: The remaining distance to the target.
         error_rad: The remaining rotation, if the target has an orientation.
         steps: The number of control steps taken.
@@ -38,6 +40,7 @@ class Motion(ArmStatus):
 
     arrived: bool | None = None
     stopped_by: Stop | None = None
+    problem: str | None = None
     error_m: Number | None = None
     error_rad: Number | None = None
     steps: int
@@ -66,7 +69,8 @@ class MotionTools(ArmTools):
     ) -> Motion:
         """Move the point between the fingertips along a straight line, avoiding nothing.
 
-        The hand keeps its orientation unless target_yaw is given. A blocked move gives up soon.
+        The hand keeps its orientation unless target_yaw is given. A blocked move gives up soon,
+        and `problem` says what stopped it.
 
         Args:
             xyz: The target in metres, world frame.
@@ -203,9 +207,11 @@ class MotionTools(ArmTools):
         grip = self.selected_arm.end_effector().grip if grip is None else grip
         stop = servo(self.context, self.selected_arm, target, grip, max_steps)
         position_error, rotation_error = target.errors(self.selected_arm.end_effector())
+        toward = position_error if math.hypot(*position_error) > target.tol else None
         return Motion(
             arrived=stop == "arrived",
             stopped_by=None if stop == "arrived" else stop,
+            problem=explain_stall(self.selected_arm, toward) if stop == "stalled" else None,
             error_m=math.hypot(*position_error),
             error_rad=None if target.rotation is None else math.hypot(*rotation_error),
             steps=self.context.episode.steps - first_step,

@@ -52,6 +52,18 @@ def find_contacts(arm: ArmInterface) -> list[ContactEstimate]:
     return sorted(contacts, key=lambda contact: -np.linalg.norm(contact.force))
 
 
+def describe_contacts(arm: ArmInterface, toward: Floats | None = None) -> str | None:
+    """Say which parts of an arm are touched and from which side, or return None if none is.
+
+    Args:
+        arm: The arm.
+        toward: The direction in which it is trying to move. A load that hangs from the gripper is
+            taken for the held object's weight, unless this is upward.
+    """
+    contacts = [found for found in find_contacts(arm) if not _is_weight(found, toward)]
+    return f"Contact: {', and '.join(map(_describe_contact, contacts))}." if contacts else None
+
+
 def explain_stall(arm: ArmInterface, toward: Floats | None = None) -> str:
     """Say what stops an arm: which part is touched and from which side, or which limit it is at.
 
@@ -69,9 +81,7 @@ def explain_stall(arm: ArmInterface, toward: Floats | None = None) -> str:
     moving = "" if toward is None else f" toward {_name_direction(toward)}"
     if not isinstance(arm, SensesContact):
         return f"It got no further{moving}: something is in the way, or it is out of reach."
-    causes = []
-    if contacts := [found for found in find_contacts(arm) if not _is_weight(found, toward)]:
-        causes.append(f"Contact: {', and '.join(map(_describe_contact, contacts))}.")
+    causes = [contacts] if (contacts := describe_contacts(arm, toward)) else []
     if limits := _describe_limits(arm.force_reading()):
         causes.append(f"Out of reach: {limits}.")
     return " ".join(causes) or (

@@ -11,7 +11,8 @@ from rpent_nb.robots.arm.end_effector import EndEffectorState
 from rpent_nb.robots.arm.interface import VlaSensors
 from rpent_nb.robots.perception.rpc_client import CallInterrupted
 from rpent_nb.robots.tools import vla_client
-from rpent_nb.robots.tools.base import ArmStatus, ArmTools
+from rpent_nb.robots.tools.base import ArmTools, TiltedArmStatus
+from rpent_nb.robots.tools.stall import describe_contacts
 from rpent_nb.tools.context import StopReason
 from rpent_nb.tools.definition import Number, tool_method
 
@@ -20,13 +21,14 @@ Chunks = Annotated[int, Field(ge=1, le=1000)]
 Metres = Annotated[float, Field(ge=0, le=1)]
 
 
-class Rollout(ArmStatus):
+class Rollout(TiltedArmStatus):
     """The output of a VLA tool: how the policy's rollout ended.
 
     Attributes:
         picked: For `pi0_pick`, whether the arm went down and came up with the fingers closed.
         peak_lift_m: For `pi0_pick`, the greatest rise since the lowest point.
         stopped_by: Why the rollout ended, unless it picked something up or solved the task.
+        note: What presses on the arm, if the policy used all its chunks and left it in contact.
         chunks_used: The number of action chunks that the policy returned.
         steps: The number of control steps taken.
     """
@@ -34,6 +36,7 @@ class Rollout(ArmStatus):
     picked: bool | None = None
     peak_lift_m: Number | None = None
     stopped_by: Literal["max_chunks", StopReason] | None = None
+    note: str | None = None
     chunks_used: int
     steps: int
 
@@ -143,8 +146,10 @@ class VlaTools(ArmTools):
     def _report(self, **findings: Any) -> Rollout:
         episode = self.context.episode
         done = findings.get("picked") or self._may_stop_as_solved
+        stop = self.context.cut_short or (None if done else "max_chunks")
         return Rollout(
-            stopped_by=self.context.cut_short or (None if done else "max_chunks"),
+            stopped_by=stop,
+            note=describe_contacts(self.selected_arm) if stop == "max_chunks" else None,
             chunks_used=self._chunks_used,
             steps=episode.steps - self._first_step,
             **findings,

@@ -17,6 +17,7 @@ from rpent_nb.sandbox.excerpt import Excerpt
 from rpent_nb.tools.result import ToolResult
 
 _VIEW_TOOL = "view_env_state"
+_MEASURING_TOOL = "back_project"  # Code calls it in loops, so its image is not the cell's.
 
 
 def _error_message(outcome: ExecutionOutcome, options: Options) -> str | None:
@@ -93,7 +94,7 @@ def _images(
     frame: CameraImages | None = None
     pictures: Sequence[bytes] = ()
     for tool, result in made:
-        if isinstance(result.images, CameraImages):
+        if isinstance(result.images, CameraImages) and tool != _MEASURING_TOOL:
             cameras, returned = split_pictures(result.images)
             pictures = returned or pictures
             if cameras and (options.images == "on-motion" or tool == _VIEW_TOOL or cameras.labels):

@@ -12,7 +12,7 @@ from rpent_nb.env.image_labels import draw_labels
 from rpent_nb.env.image_sources import ImageSource, RedrawnImages, SceneHandle, StoredImages
 from rpent_nb.env.interface import Quality
 from rpent_nb.errors import UsageError, unknown_name_message
-from rpent_nb.tools.result import ImageLabel
+from rpent_nb.tools.result import ImageMark
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,7 +37,7 @@ class CameraImages(Mapping[str, Image]):
     state_index: int | None
     cameras: tuple[str, ...]
     size: int
-    labels: Mapping[str, Sequence[ImageLabel]] = field(default_factory=dict)
+    labels: Mapping[str, Sequence[ImageMark]] = field(default_factory=dict)
 
     def render(
         self, camera: str | Orbit, size: int | None = None, quality: Quality = "fast"

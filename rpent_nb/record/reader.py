@@ -39,10 +39,10 @@ from rpent_nb.record.writer import (
     ROW_TYPE,
     STATES,
 )
-from rpent_nb.tools.result import ImageLabel
+from rpent_nb.tools.result import ImageMark
 from rpent_nb.tools.schema import ToolSchema
 
-_LABELS = TypeAdapter(dict[str, list[ImageLabel]])
+_LABELS = TypeAdapter(dict[str, list[ImageMark]])
 
 
 class RunReader:

@@ -33,7 +33,7 @@ from rpent_nb.tools.schema import ToolSchema, plain_schema
 
 if TYPE_CHECKING:
     from rpent_nb.tools.context import ToolContext
-    from rpent_nb.tools.result import ImageLabel
+    from rpent_nb.tools.result import ImageMark
 
 F = TypeVar("F", bound=Callable[..., "ToolOutput"])
 
@@ -62,8 +62,8 @@ class ToolOutput(BaseModel):
         """
         return None
 
-    def tags(self) -> Mapping[str, Sequence[ImageLabel]]:
-        """Return the labels to draw on this output's images.
+    def tags(self) -> Mapping[str, Sequence[ImageMark]]:
+        """Return the labels and regions to draw on this output's images.
 
         Returns:
             The labels, by camera name. If any camera is named, only the named cameras are shown.

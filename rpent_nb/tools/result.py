@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from rpent_nb._util.display import RichDisplay
 
@@ -21,6 +21,16 @@ class ImageLabel(NamedTuple):
     text: str
     row: int
     col: int
+
+
+class ImageRegion(NamedTuple):
+    """Pixels to highlight on an image. Each span is a row, and its first and last column."""
+
+    spans: Sequence[tuple[int, int, int]]
+
+
+ImageMark: TypeAlias = ImageLabel | ImageRegion
+"""Something to draw on an image."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

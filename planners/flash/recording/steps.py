@@ -70,7 +70,8 @@ def offset(point: Sequence[float], origin: Sequence[float]) -> Point:
 
 def _is_missed_grasp(call: CallRecord) -> bool:
     data = call.result.data
-    return call.tool == "grasp" and not data["ok"] and call.steps_to_success is None
+    missed = call.tool == "grasp" and not data["ok"] and not held_opening(data)
+    return missed and call.steps_to_success is None
 
 
 def _step(

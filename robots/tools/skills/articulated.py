@@ -9,6 +9,8 @@ from pydantic import Field
 from rpent_nb._util.arrays import Floats
 from rpent_nb.errors import ToolError
 from rpent_nb.robots.arm.end_effector import axis_rotation, rotation_vector
+from rpent_nb.robots.arm.interface import ArmInterface
+from rpent_nb.robots.arm.sensing import SensesContact
 from rpent_nb.robots.tools.base import Angle, Xyz
 from rpent_nb.robots.tools.skills.base import (
     CAREFUL_SPEED,
@@ -22,6 +24,7 @@ from rpent_nb.robots.tools.skills.base import (
     Tilt,
     Width,
     approach,
+    shortfall_note,
 )
 from rpent_nb.robots.tools.skills.geometry import orientation
 from rpent_nb.robots.tools.skills.primitives import (
@@ -30,6 +33,7 @@ from rpent_nb.robots.tools.skills.primitives import (
     WAYPOINT_TOL_M,
     MotionPrimitives,
 )
+from rpent_nb.robots.tools.stall import contact_force
 from rpent_nb.tools.definition import tool_method
 
 Sweep = Annotated[float, Field(ge=-2.8, le=2.8)]
@@ -39,13 +43,47 @@ _MIN_DONE_FRACTION = 0.5
 """The fraction of a motion that counts as done. Targets are often set past an end stop."""
 _ARC_STEP_M = 0.04  # The spacing of the waypoints along a door's arc.
 _MIN_DOOR_RADIUS_M = 0.03  # The least distance from the hinge to the point of contact.
+_TOUCH_N = 0.01  # The least resistance that counts as a touch. Sliding 10 g takes about 0.1 N.
+_NOTED_SHORTFALL_RAD = 0.1  # A turn that succeeds still reports a stop this far short.
 
 
-def _shortfall(done: float, asked: float, unit: str) -> str | None:
+class _TouchMonitor:
+    """Notices whether anything resists the hand during a push. Call it after each step."""
+
+    def __init__(self, arm: ArmInterface) -> None:
+        self._arm = arm
+        self._position = arm.end_effector().position
+        self._touched = False
+
+    def __call__(self) -> None:
+        if self._touched or (force := contact_force(self._arm)) is None:
+            return
+        position = self._arm.end_effector().position
+        moved, self._position = position - self._position, position
+        self._touched = bool(-force @ moved > _TOUCH_N * np.linalg.norm(moved))
+
+    def judge(self, problem: str | None, note: str | None) -> tuple[str | None, str | None]:
+        """Return a push's problem message and note, amended by what was felt."""
+        if not isinstance(self._arm, SensesContact):
+            return problem, note or "This arm can't feel whether it touched anything, so look."
+        if self._touched or problem:
+            return problem, note
+        missed = "It touched nothing on the way, so nothing was pushed. Look, and aim again."
+        return f"{missed} {note}" if note else missed, None
+
+
+def _shortfall(primitives: MotionPrimitives, done: float, asked: float, unit: str) -> str | None:
     """Return a problem message if too little of a motion was achieved, and otherwise None."""
     if abs(done) >= _MIN_DONE_FRACTION * abs(asked):
         return None
-    return f"It gave only {abs(done):.3f} of the {abs(asked):.3f} {unit}."
+    return primitives.with_cause(f"It gave only {abs(done):.3f} of the {abs(asked):.3f} {unit}.")
+
+
+def _turn_note(primitives: MotionPrimitives, done: float, asked: float) -> str | None:
+    """Return a note if a rotation stalled noticeably short, and otherwise None."""
+    if (remaining := abs(asked - done)) < _NOTED_SHORTFALL_RAD or not primitives.stall:
+        return None
+    return primitives.with_cause(f"It stopped {remaining:.2f} rad short.")
 
 
 def _back_off(primitives: MotionPrimitives, distance: float) -> None:
@@ -55,12 +93,15 @@ def _back_off(primitives: MotionPrimitives, distance: float) -> None:
     )
 
 
-def _slide(primitives: MotionPrimitives, end: Floats, speed: float) -> tuple[float, str | None]:
-    """Move in a line to `end`. Return the metres moved, and a problem message or None."""
+def _slide(
+    primitives: MotionPrimitives, end: Floats, speed: float, touch: _TouchMonitor | None = None
+) -> tuple[float, str | None, str | None]:
+    """Move in a line to `end`. Return the metres moved, any problem message, and any note."""
     start = primitives.end_effector.position
-    primitives.move_line(end, CONTACT_TOL_M, speed)
+    remaining = primitives.move_line(end, CONTACT_TOL_M, speed, after_step=touch)
     moved = math.dist(start, primitives.end_effector.position)
-    return moved, _shortfall(moved, math.dist(start, end), "m")
+    problem = _shortfall(primitives, moved, math.dist(start, end), "m")
+    return moved, problem, shortfall_note(primitives, remaining)
 
 
 class MechanismTools(SkillTools):
@@ -88,11 +129,11 @@ class MechanismTools(SkillTools):
         primitives = MotionPrimitives(self.context, self.selected_arm)
         if not primitives.holding:
             raise ToolError("pull needs something in the hand, and the fingers hold nothing.")
-        moved, problem = _slide(primitives, end, speed)
+        moved, problem, note = _slide(primitives, end, speed)
         problem = problem if primitives.holding else "It slipped out of the fingers."
         primitives.set_opening(width)
         _back_off(primitives, standoff)
-        return self.outcome(primitives, problem, moved_m=moved)
+        return self.outcome(primitives, problem, note=note, moved_m=moved)
 
     @tool_method
     def push(
@@ -108,7 +149,7 @@ class MechanismTools(SkillTools):
     ) -> SkillResult:
         """Put the fingertips at a point, push along a line as far as it goes, and back off.
 
-        To shut a drawer, aim a little past where it shuts.
+        To shut a drawer, aim a little past where it shuts. If nothing is touched, ok is false.
 
         Args:
             xyz: Where the push begins: just clear of the thing, or inside the rim of a dish.
@@ -125,11 +166,14 @@ class MechanismTools(SkillTools):
         primitives = MotionPrimitives(self.context, self.selected_arm)
         primitives.set_opening(width)
         moved = 0.0
+        note = None
         problem = approach(primitives, start, orientation(heading, tilt), standoff, clearance)
         if not problem:
-            moved, problem = _slide(primitives, end, speed)
+            touch = _TouchMonitor(self.selected_arm)
+            moved, problem, note = _slide(primitives, end, speed, touch)
+            problem, note = touch.judge(problem, note)
         _back_off(primitives, standoff)
-        return self.outcome(primitives, problem, moved_m=moved)
+        return self.outcome(primitives, problem, note=note, heading=heading, moved_m=moved)
 
     @tool_method
     def turn_knob(
@@ -158,6 +202,7 @@ class MechanismTools(SkillTools):
         primitives.set_opening(width)
         rotation = orientation(heading, tilt, later_rotation=angle)
         rotated = 0.0
+        note = None
         problem = approach(primitives, point, rotation, standoff, clearance)
         if not problem:
             primitives.squeeze()
@@ -169,10 +214,11 @@ class MechanismTools(SkillTools):
             )
             primitives.rotation = primitives.end_effector.rotation
             rotated = -rotation_vector(rotation.T @ primitives.rotation)[2]
-            problem = _shortfall(rotated, angle, "rad")
+            problem = _shortfall(primitives, rotated, angle, "rad")
+            note = _turn_note(primitives, rotated, angle)
         primitives.set_opening(width)
         _back_off(primitives, standoff)
-        return self.outcome(primitives, problem, turned_rad=rotated)
+        return self.outcome(primitives, problem, note=note, heading=heading, turned_rad=rotated)
 
     @tool_method
     def swing_door(
@@ -187,8 +233,8 @@ class MechanismTools(SkillTools):
     ) -> SkillResult:
         """Move a door round its upright hinge as far as it goes, then let go and back off.
 
-        With xyz, closed fingers push it from there. Without, the hand turns with the handle that
-        it holds.
+        With xyz, closed fingers push it from there, and ok is false if they touch nothing. Without,
+        the hand turns with the handle that it holds.
 
         Args:
             hinge: Any point of the hinge's axis.
@@ -209,28 +255,38 @@ class MechanismTools(SkillTools):
                 f"hinge={hinge} is under {_MIN_DOOR_RADIUS_M} m from where the hand acts."
             )
         rotated = 0.0
-        problem = None
+        problem = note = None
         if xyz is not None:
             primitives.set_opening(0)
             problem = approach(primitives, start, orientation(heading, tilt), standoff, clearance)
         if not problem:
             rotation = primitives.rotation
+            touch = None if xyz is None else _TouchMonitor(self.selected_arm)
             count = math.ceil(abs(angle) * radius / _ARC_STEP_M)
             for swept in np.linspace(0, angle, count + 1)[1:]:
                 if xyz is None:
                     primitives.rotation = axis_rotation(2, swept) @ rotation
                 waypoint = axis + axis_rotation(2, swept) @ (start - axis)
                 tol = CONTACT_TOL_M if swept == angle else WAYPOINT_TOL_M
-                if primitives.move_line(waypoint, tol) > OFF_TARGET_M:
+                if primitives.move_line(waypoint, tol, after_step=touch) > OFF_TARGET_M:
                     break
             # Dividing the offsets from the hinge, as complex numbers, gives the angle between them.
             before, after = (
                 complex(*(end - axis)[:2]) for end in (start, primitives.end_effector.position)
             )
             rotated = float(np.angle(after / before))
-            problem = _shortfall(rotated, angle, "rad")
+            problem = _shortfall(primitives, rotated, angle, "rad")
+            note = _turn_note(primitives, rotated, angle)
+            if touch:
+                problem, note = touch.judge(problem, note)
         if xyz is None:
             problem = problem if primitives.holding else "It slipped out of the fingers."
             primitives.set_opening(OPEN_WIDTH_M)
         _back_off(primitives, standoff)
-        return self.outcome(primitives, problem, turned_rad=rotated)
+        return self.outcome(
+            primitives,
+            problem,
+            note=note,
+            heading=None if xyz is None else heading,
+            turned_rad=rotated,
+        )

@@ -1,7 +1,7 @@
-"""The motion primitives that skills are built from. They read only the end effector's state."""
+"""The motion primitives that skills are built from. They read only the arm's own sensors."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from rpent_nb.robots.arm.end_effector import EMPTY_OPENING_M, EndEffectorState
 from rpent_nb.robots.arm.interface import ArmInterface
 from rpent_nb.robots.tools.cartesian_servo import Target, servo
 from rpent_nb.robots.tools.skills.geometry import UP
+from rpent_nb.robots.tools.stall import explain_stall
 from rpent_nb.tools.context import ToolContext
 
 WAYPOINT_TOL_M = 0.025  # The position tolerance at a corner of a path.
@@ -38,6 +39,7 @@ class MotionPrimitives:
     Attributes:
         rotation: The orientation to hold during moves. Shape (3, 3).
         grip: The gripper command to keep during moves.
+        stall: What stopped the latest move, as a sentence, or None if it arrived.
     """
 
     def __init__(self, context: ToolContext, arm: ArmInterface) -> None:
@@ -47,6 +49,7 @@ class MotionPrimitives:
         self._first_step = context.episode.steps
         self.rotation = self.end_effector.rotation
         self.grip = self.end_effector.grip
+        self.stall: str | None = None
 
     @property
     def end_effector(self) -> EndEffectorState:
@@ -64,7 +67,13 @@ class MotionPrimitives:
         return self.grip > 0 and self.end_effector.opening > EMPTY_OPENING_M
 
     def move_line(
-        self, position: Floats, tol: float, speed: float = 1.0, *, wait_for_rotation: bool = False
+        self,
+        position: Floats,
+        tol: float,
+        speed: float = 1.0,
+        *,
+        wait_for_rotation: bool = False,
+        after_step: Callable[[], None] | None = None,
     ) -> float:
         """Move along a straight line, and return the distance that remains, in metres.
 
@@ -73,6 +82,7 @@ class MotionPrimitives:
             tol: The distance that counts as arrived, in metres.
             speed: The fraction of the full speed and force.
             wait_for_rotation: Whether the orientation must be reached too.
+            after_step: Called after each control step.
         """
         line = position - self.end_effector.position
         along = line / length if (length := math.hypot(*line)) > WAYPOINT_TOL_M else None
@@ -88,9 +98,19 @@ class MotionPrimitives:
             _ROTATION_RAD_PER_STEP,
             along,
         )
+        stop = None
         if self._may_move():
-            servo(self._context, self._arm, target, self.grip, _MAX_STEPS)
-        return math.dist(position, self.end_effector.position)
+            stop = servo(self._context, self._arm, target, self.grip, _MAX_STEPS, after_step)
+        remaining = math.dist(position, self.end_effector.position)
+        self.stall = None
+        if stop in ("stalled", "max_steps"):
+            toward = position - self.end_effector.position if remaining > tol else None
+            self.stall = explain_stall(self._arm, toward)
+        return remaining
+
+    def with_cause(self, problem: str) -> str:
+        """Return a sentence about the latest move, followed by what stopped it, if anything did."""
+        return f"{problem} {self.stall}" if self.stall else problem
 
     def travel(self, position: Floats, rotation: Floats, height: float) -> float:
         """Rise to `height`, cross over while rotating, and descend to `position`.

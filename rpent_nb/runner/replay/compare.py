@@ -49,7 +49,10 @@ def _compare_results(saved: CallRecord, now: CallRecord) -> str | None:
     ):
         return None  # Both were refused. The wording may differ between releases.
     for key, value in old.data.items():
-        if saved.is_cell and key in _PRINTED_KEYS:
+        may_grow = saved.is_cell and key in _PRINTED_KEYS
+        if key == "problem":  # A later release may add a sentence on the cause.
+            may_grow = isinstance(value, str) and isinstance(new.data.get(key), str)
+        if may_grow:
             difference = _compare_printed(key, value, new.data.get(key, ""))
         else:
             difference = None if key in _IGNORED_KEYS else _compare(key, value, new.data.get(key))
