@@ -249,6 +249,7 @@ class MujocoArmSimulator(MujocoStateRenderer):
         """The arm's own kinematics and collision shapes."""
         return read_arm_model(self.scene)
 
+    @functools.cached_property
     def force_sensors(self) -> ForceSensors:
         """The arm's joint torque sensors and its wrist sensor."""
         return ForceSensors(self.scene, self.data)

@@ -24,7 +24,7 @@ _LEVEL_COS = 0.96  # The least vertical component of a level surface's normal.
 _WALL_COS = 0.35  # The greatest one of a wall's.
 _SAME_LEVEL_M = 0.007
 _PLANE_RADIUS_M = 0.04  # A slope is flat over at least this radius.
-_DRAIN_RADII_M = (0.11, 0.245)  # A dish is looked for first, since it may stand in a larger one.
+_DRAIN_RADII_M = (0.14, 0.245)  # A dish is looked for first, since it may stand in a larger one.
 _MIN_BASIN_DEPTH_M = 0.006
 _MIN_BASIN_RADIUS_M = 0.011
 _BASIN_FLOOR_M = 0.03  # A divider that is this much higher than a floor makes a compartment.
@@ -117,6 +117,9 @@ def _container(top: HeightMap, seed: Floats, reach: float) -> Receptacle | None:
         basins = ndimage.binary_propagation(basins, mask=water - top.heights > 0.001)
         if (basins & within(seed[:2], reach)).any():
             basin = part_nearest(basins, seed[:2])
+            is_cut_off = (basin & ~within(np.zeros(2), radius - 0.006)).any()
+            if is_cut_off and radius < _DRAIN_RADII_M[-1]:
+                continue
             found.append((np.linalg.norm(centres_of(basin) - seed[:2], axis=1).min(), basin, water))
     if not found:
         return None
