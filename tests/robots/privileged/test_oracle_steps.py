@@ -67,7 +67,7 @@ class NamedWorld:
             if step.tool == "pick_up":
                 self.held, self.at[name] = name, None
             elif step.tool == "put_down":
-                self.held, self.at[self.held] = None, name
+                self.at[self.held], self.held = name, None
             elif step.tool in ("pull_open", "turn_on"):
                 self.opened.add(name)
             else:
