@@ -17,7 +17,7 @@ from rpent_nb.robots.tools.camera import CameraToolBase
 from rpent_nb.robots.tools.pointing.base import CannotError
 from rpent_nb.robots.tools.pointing.sight import Sight, hand_pose, is_holding
 from rpent_nb.robots.tools.skills.primitives import MotionPrimitives
-from rpent_nb.robots.tools.stall import contact_force, explain_stall
+from rpent_nb.robots.tools.stall import contact_force, explain_stall, find_contacts
 
 _GAIN = 1.5  # The commanded offset for each unit of error. With more, the arm overshoots.
 _FULL_LEAD_M = 0.04  # How far ahead on a path the arm aims, where it has room.
@@ -27,6 +27,7 @@ _MIN_PROGRESS_M = 0.0006
 _MAX_STEPS = 400
 _FINGER_SPEED_M = 0.006  # How far the gap between the fingers runs on after their command stops.
 _TOUCH_N = 6.0
+_GRIPPING_PARTS = ("fingertips", "finger", "held object")
 _BLOCKED_M = 0.025  # A move that ends further from its goal has failed.
 
 
@@ -197,6 +198,10 @@ class Manipulator:
         """Return the newtons with which something opposes a move, or 0 if the arm can't feel."""
         force = contact_force(self.arm)
         return 0.0 if force is None else float(-force @ unit(move[:3, 3]))
+
+    def is_bumped(self) -> bool:
+        """Return whether the arm feels a contact anywhere but at its fingers or what they hold."""
+        return any(contact.part not in _GRIPPING_PARTS for contact in find_contacts(self.arm))
 
     def wait(self, steps: int) -> None:
         """Hold still for some control steps."""

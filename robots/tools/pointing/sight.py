@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.end_effector import EMPTY_OPENING_M, EndEffectorState
 from rpent_nb.robots.arm.interface import MasksItself
 from rpent_nb.robots.arm.model import ArmModel
+from rpent_nb.robots.perception.clusters import cluster_labels
 from rpent_nb.robots.perception.scene_map import ABOVE_SURFACE_M, SceneMap, thinned
 from rpent_nb.robots.perception.solid import middle_of
 from rpent_nb.robots.perception.view import CameraView
@@ -236,9 +236,6 @@ class Sight:
 def _connected_to(points: Floats, seeds: Floats, radius: float) -> Floats:
     """Return the seeds, and the points that are linked to any within `radius` of the middle one."""
     points = np.concatenate([seeds, points])
-    cells = np.floor((points - points.min(axis=0)) / _LINK_M).astype(int)
-    filled = np.zeros(cells.max(axis=0) + 1, bool)
-    filled[tuple(cells.T)] = True
-    labels = ndimage.label(filled, np.ones((3, 3, 3)))[0][tuple(cells.T)]
+    labels = cluster_labels(points, _LINK_M)
     touched = labels[np.linalg.norm(points - seeds[len(seeds) // 2], axis=1) < radius]
     return np.asarray(points[np.isin(labels, touched)])

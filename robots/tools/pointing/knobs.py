@@ -1,0 +1,172 @@
+"""Turn a knob that faces up."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from rpent_nb._util.arrays import Floats
+from rpent_nb.robots.arm.end_effector import rotation_vector
+from rpent_nb.robots.perception.clusters import cluster_labels
+from rpent_nb.robots.perception.scene_map import ABOVE_SURFACE_M
+from rpent_nb.robots.planning.grasp_proposals import Grasp, propose_grasps, straight_down, tilted
+from rpent_nb.robots.planning.grasp_selection import STANDOFF_M, GraspPlan, plan_grasp
+from rpent_nb.robots.planning.poses import UP, backed_off, pose_of, rotation_about, shifted
+from rpent_nb.robots.tools.pointing.base import CannotError
+from rpent_nb.robots.tools.pointing.inspecting import from_above
+from rpent_nb.robots.tools.pointing.manipulator import Manipulator
+from rpent_nb.robots.tools.pointing.sight import Pointed
+
+ON_RAD = 1.3
+"""How far `turn_on` turns, anticlockwise from above, as on a gas stove."""
+OFF_RAD = -2.6
+"""The most that `turn_off` turns. It ends at the knob's stop."""
+
+_ATTEMPTS = 3
+_VIEW_DISTANCE_M = 0.22
+_KNOB_RADIUS_M = 0.06  # The part to grasp is within this of the pixel,
+_KNOB_HEIGHT_M = 0.07  # and at most this far above it.
+_GRIP_HEIGHT_M = 0.03  # The top part of a knob, which the fingers take.
+_MAX_LENGTH_M = 0.13
+_OFF_CENTRE_COST = 60.0
+_LEAD_RAD = 0.3
+_STILL_STEPS = 5
+_STILL_RAD = 0.012
+_MAX_STEPS = 80
+_TEST_LIFT_M = 0.015  # What comes this far up with the hand is a loose object, and no knob.
+_TURNED_RAD = 0.15
+
+
+def turn_knob(manipulator: Manipulator, pointed: Pointed, angle: float) -> dict[str, float]:
+    """Turn the knob at a pixel by an angle or to its stop, and return how far it turned.
+
+    Raises:
+        CannotError: If there is no knob, or it did not turn.
+    """
+    if manipulator.is_holding:
+        raise CannotError("The fingers hold something. Put that down first.")
+    if pointed.position[2] < manipulator.arm.spec.surface_z + ABOVE_SURFACE_M:
+        raise CannotError("That pixel shows the table or floor, and no knob.")
+    turned, problem = 0.0, ""
+    for _ in range(_ATTEMPTS):
+        manipulator.look(
+            pointed.position, from_above(manipulator, pointed.position), _VIEW_DISTANCE_M
+        )
+        plan = _plan_knob_grasp(manipulator, pointed.position, angle - turned)
+        manipulator.travel(plan.path, tol=0.005, gap=plan.gap)
+        manipulator.slide(plan.grasp.pose, tol=0.003)
+        manipulator.squeeze()
+        is_loose = manipulator.is_holding and _is_loose(manipulator)
+        problem = "The fingers closed on nothing."
+        if manipulator.is_holding and not is_loose:
+            more, problem = _twist(manipulator, angle - turned)
+            turned += more
+        manipulator.set_gap(plan.gap)
+        manipulator.slide(backed_off(manipulator.pose, STANDOFF_M), tol=0.015)
+        if is_loose:
+            raise CannotError("That is a loose object, and no knob.")
+        if not problem and abs(turned) < _TURNED_RAD:
+            raise CannotError("It does not turn that way: it is already there, or it is no knob.")
+        if not problem:
+            return {"turned_rad": turned}
+    raise CannotError(f"It turned only {abs(turned):.2f} rad. {problem}")
+
+
+def _plan_knob_grasp(manipulator: Manipulator, place: Floats, angle: float) -> GraspPlan:
+    """Choose a grasp of a knob's top that leaves the wrist room to turn it."""
+    planner = manipulator.planner()
+    grip = _knob_top(manipulator.sight.scene.points, place)
+    middle = (grip.min(axis=0) + grip.max(axis=0)) / 2
+    outward = math.atan2(*(middle - manipulator.arm.spec.base_position)[1::-1])
+    turn = math.copysign(min(abs(angle), ON_RAD), angle) * UP
+
+    def turning_cost(grasp: Grasp) -> float:
+        turns = (
+            pose_of(middle, rotation_about(share * turn)) @ pose_of(-middle)
+            for share in np.linspace(0, 1, 7)
+        )
+        closed = replace(planner, gap=grasp.width)
+        stroke = closed.along(
+            np.array([at @ grasp.pose for at in turns]), closed.at(grasp.pose).end_joints, 8
+        )
+        is_finger = np.array([bool(hull.finger) for hull in closed.hulls])
+        return float(
+            3
+            * (
+                (stroke.shortfalls > 0.01) | (stroke.clearances[:, ~is_finger].min(axis=1) < 0)
+            ).mean()
+        )
+
+    leaning = tilted(
+        [outward + turn for turn in np.linspace(-math.pi, math.pi, 16, endpoint=False)], [0.4]
+    )
+    for rotations in (straight_down(), leaning):
+        grasps = propose_grasps(
+            grip, rotations, manipulator.model, manipulator.max_gap, middle, _OFF_CENTRE_COST
+        )
+        if plan := plan_grasp(grasps, planner, manipulator.max_gap, turning_cost):
+            return plan
+    raise CannotError("No grasp of a knob there is both within reach and clear of its neighbours.")
+
+
+def _knob_top(points: Floats, place: Floats) -> Floats:
+    """Return the points of the top of the knob that stands at a place."""
+    offsets = points - place
+    reach = np.linalg.norm(offsets[:, :2], axis=1)
+    kept = (
+        (reach < 2 * _KNOB_RADIUS_M)
+        & (offsets[:, 2] > -_GRIP_HEIGHT_M)
+        & (offsets[:, 2] < _KNOB_HEIGHT_M)
+    )
+    points, reach = points[kept], reach[kept]
+    if len(points):
+        labels = cluster_labels(points, 0.006)
+        own = labels == labels[np.linalg.norm(points - place, axis=1).argmin()]
+        peak = points[own & (reach < _KNOB_RADIUS_M)]
+        peak = peak[peak[:, 2].argmax()] if len(peak) else place
+        upper = points[own & (abs(points[:, 2] - peak[2]) < _GRIP_HEIGHT_M)]
+        labels = cluster_labels(upper, 0.006)
+        if len(upper):
+            top = upper[labels == labels[np.linalg.norm(upper - peak, axis=1).argmin()]]
+            if np.ptp(top[:, :2], axis=0).max() < _MAX_LENGTH_M:
+                return np.asarray(top)
+    raise CannotError("No knob that faces up is at that pixel.")
+
+
+def _is_loose(manipulator: Manipulator) -> bool:
+    """Tug gently at what is held, and return whether it came. If so, it is put back."""
+    start = manipulator.pose
+    for _ in range(6):
+        manipulator.step_toward(_TEST_LIFT_M * UP, start[:3, :3])
+    is_loose = manipulator.pose[2, 3] - start[2, 3] > _TEST_LIFT_M * 0.6
+    if is_loose:
+        manipulator.slide(start, tol=0.002, lead=0.015)
+    return bool(is_loose)
+
+
+def _twist(manipulator: Manipulator, angle: float) -> tuple[float, str]:
+    """Turn what is held about the vertical, while the hand's position gives way to its axis.
+
+    Returns:
+        The radians turned, and what stopped it if that was neither the angle nor the knob's stop.
+    """
+    start, angles = manipulator.pose, [0.0]
+    lead = math.copysign(_LEAD_RAD, angle)
+    for _ in range(_MAX_STEPS):
+        before = manipulator.pose
+        goal = rotation_about((angles[-1] + lead) * UP) @ start[:3, :3]
+        manipulator.step_toward((start - before)[:3, 3] * [0.3, 0.3, 1], goal)
+        angles.append(angles[-1] + rotation_vector(manipulator.pose[:3, :3] @ before[:3, :3].T)[2])
+        if abs(angles[-1]) >= abs(angle):
+            return angles[-1], ""
+        if not manipulator.is_holding:
+            return angles[-1], "It slipped out of the fingers."
+        if (
+            len(angles) > _STILL_STEPS + 1
+            and abs(angles[-1] - angles[-1 - _STILL_STEPS]) < _STILL_RAD
+        ):
+            break
+    planner = manipulator.planner()
+    further = pose_of(planner.pose[:3, 3], rotation_about(lead / 2 * UP) @ planner.pose[:3, :3])
+    is_free = planner.straight(planner.pose, further).is_reachable and not manipulator.is_bumped()
+    return angles[-1], "" if is_free else manipulator.stall(shifted(further, np.zeros(3)))
