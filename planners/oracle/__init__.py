@@ -9,7 +9,6 @@ from pathlib import Path
 from rpent_nb.config.options import Options
 from rpent_nb.env.oracle import Oracle, OracleEnding
 from rpent_nb.env.registry import robot_registry
-from rpent_nb.episode.tool_table import tool_table
 from rpent_nb.errors import UsageError
 from rpent_nb.runner.planner import Planner
 from rpent_nb.runner.planner_toolkit import PlannerToolkit
@@ -26,11 +25,7 @@ class OraclePlanner(Planner):
     def check(self, options: Options) -> None:
         if options.policy_mode != "tools":
             raise UsageError("The oracle planner writes no code. Give --policy-mode tools.")
-        wanted = _new_oracle(options).tools
-        if tool_table(robot_registry.make(options.robot), options).keys().isdisjoint(wanted):
-            raise UsageError(
-                f"These options leave none of the tools that the oracle calls: {', '.join(wanted)}."
-            )
+        _new_oracle(options)
 
     async def run(
         self, *, prompt_bundle: PromptBundle, toolkit: PlannerToolkit, output_dir: Path

@@ -1,6 +1,6 @@
 """The interface between a robot that can read its own goal, and the `oracle` planner."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -57,10 +57,6 @@ class OracleEnding:
 
 class Oracle(Protocol):
     """Chooses tool calls from a task's goal and the ground truth. One object serves one run."""
-
-    @property
-    def tools(self) -> Sequence[str]:
-        """The names of the tools that it works with. A run needs at least one of them."""
 
     def advise(self, query: OracleQuery) -> OracleCall | OracleEnding:
         """Return the next call, or the run's ending. It is called on the simulator thread.

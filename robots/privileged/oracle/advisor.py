@@ -19,8 +19,6 @@ class PointingOracle:
         read: Reads the goal and the scene. It is called before each step.
     """
 
-    tools = ("pick_up", "put_down", "pull_open", "push_shut", "turn_on", "turn_off")
-
     def __init__(self, read: Callable[[OracleQuery], Situation]) -> None:
         self._read = read
         self._done: set[str] = set()

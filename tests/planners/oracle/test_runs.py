@@ -152,10 +152,12 @@ def test_a_step_that_was_ok_but_missed_is_not_repeated(session):
     assert "unmet: In(salad_dressing_1, basket_1)" in summary(session)
 
 
-def test_it_needs_its_tools(session):
-    names = ["pick_up", "put_down", "pull_open", "push_shut", "turn_on", "turn_off"]
-    with pytest.raises(rp.UsageError, match="none of the tools that the oracle calls"):
-        session.run(planner="oracle", disabled_tools=names)
+def test_a_disabled_tool_ends_the_run(session):
+    assert session.run(planner="oracle", disabled_tools=["pick_up"]).finish_status == "failure"
+    assert summary(session).startswith("Could not pick up salad_dressing_1")
+
+
+def test_code_mode_is_refused(session):
     with pytest.raises(rp.UsageError, match="writes no code"):
         session.run(planner="oracle", policy_mode="code")
 
