@@ -88,6 +88,7 @@ class ArmModel:
         fingertip_z: How far the fingertips reach beyond the end effector's position.
         palm_z: Where the palm begins, between the fingers. It is negative.
         gap_when_shut: The distance between the pads' faces when `opening` is 0.
+        elbow: The index of the elbow joint, if there is one. Its limits must keep it bent.
     """
 
     chain: Chain | None
@@ -96,6 +97,7 @@ class ArmModel:
     fingertip_z: float
     palm_z: float
     gap_when_shut: float = 0.0
+    elbow: int | None = None
 
     @classmethod
     def floating_gripper(cls, max_opening: float) -> Self:

@@ -2,12 +2,15 @@
 
 import mujoco
 import numpy as np
+from numpy.typing import NDArray
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.model import ArmModel, Chain, Hull, box_corners
 from rpent_nb.robots.mujoco_sim.scene import Scene
 
 _FIRST_CHECKED_LINK = 2  # The links before this one stay over the base.
+_ELBOW_FROM_END = 4  # Three joints of the wrist follow the elbow.
+_MIN_BEND_RAD = 0.3  # An elbow that straightens may snap through, and the controller can't undo that.
 _LINK_NAMES = ("wrist", "wrist", "forearm", "elbow")  # From the last link backward.
 
 
@@ -24,6 +27,16 @@ def read_arm_model(scene: Scene) -> ArmModel:
     mujoco.mj_fullM(model, mass, data.qM)
     mobility = np.linalg.inv(mass[np.ix_(arm.dofs, arm.dofs)])
 
+    limits = np.where(model.jnt_limited[joints, None], model.jnt_range[joints], [-1e3, 1e3])
+    elbow = len(joints) - _ELBOW_FROM_END
+    has_elbow = elbow > 1 and (model.jnt_type[joints] == mujoco.mjtJoint.mjJNT_HINGE).all()
+    if has_elbow:
+        straight = arm.home[elbow] + _angle_to_straighten(data, joints[[1, elbow, elbow + 2]])
+        if straight > arm.home[elbow]:
+            limits[elbow, 1] = min(limits[elbow, 1], straight - _MIN_BEND_RAD)
+        else:
+            limits[elbow, 0] = max(limits[elbow, 0], straight + _MIN_BEND_RAD)
+
     data.qpos[arm.qpos] = 0
     mujoco.mj_kinematics(model, data)
     frames = np.tile(np.eye(4), (len(joints) + 1, 1, 1))
@@ -33,7 +46,7 @@ def read_arm_model(scene: Scene) -> ArmModel:
         origins=np.concatenate([frames[:1], np.linalg.inv(frames[:-1]) @ frames[1:]]),
         axes=model.jnt_axis[joints].copy(),
         slides=model.jnt_type[joints] == mujoco.mjtJoint.mjJNT_SLIDE,
-        limits=np.where(model.jnt_limited[joints, None], model.jnt_range[joints], [-1e3, 1e3]),
+        limits=limits,
         home=arm.home.copy(),
         mobility=mobility / np.diag(mobility).min(),
     )
@@ -71,7 +84,16 @@ def read_arm_model(scene: Scene) -> ArmModel:
             default=min(float(hull.low[2]) for hull in hulls if hull.finger),
         ),
         gap_when_shut=scene.gripper.shut - float(np.ptp(pad[:, 1])),
+        elbow=elbow if has_elbow else None,
     )
+
+
+def _angle_to_straighten(data: mujoco.MjData, joints: NDArray[np.int32]) -> float:
+    """Return the turn of the elbow that puts the wrist furthest from the shoulder."""
+    shoulder, elbow, wrist = data.xanchor[joints]
+    axis = data.xaxis[joints[1]]
+    upper, fore = (limb - axis * (limb @ axis) for limb in (elbow - shoulder, wrist - elbow))
+    return float(np.arctan2(np.cross(fore, upper) @ axis, fore @ upper))
 
 
 def _joints_above(model: mujoco.MjModel, body: int) -> list[int]:

@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.model import HULL_NORMALS, Hull
 from rpent_nb.robots.perception.point_cloud import voxel_keys
-from rpent_nb.robots.planning.kinematics import compiled
+from rpent_nb.robots.planning.kinematics import compiled, inlined
 
 FAR_M = 0.03
 """Distances are measured up to this."""
 
-_CELL_M = 0.03  # Points are grouped in cubes of this side, so that most are skipped together.
-_CELL_RADIUS_M = _CELL_M * math.sqrt(3) / 2
+_CELL_M = 1 / 64  # Points are grouped in cubes of this side, so that most are skipped together.
+_BLOCK_M = 4 * _CELL_M
+_HALF_DIAGONAL = math.sqrt(3) / 2
+_DEEP_M = -0.02  # An overlap is measured only until it is this deep.
 
 
 class Obstacles(NamedTuple):
@@ -26,22 +28,30 @@ class Obstacles(NamedTuple):
         points: Sorted by cell. Shape (n, 3).
         cell_centres: Shape (cells, 3).
         cell_starts: The index of each cell's first point, and then n. Shape (cells + 1,).
+        block_centres: Those of the larger cubes in which the cells are grouped.
+        block_starts: The index of each block's first cell, and then the number of cells.
         surface_z: The height of the table or floor.
     """
 
     points: Floats
     cell_centres: Floats
     cell_starts: NDArray[np.int64]
+    block_centres: Floats
+    block_starts: NDArray[np.int64]
     surface_z: float
 
     @classmethod
     def of(cls, points: Floats, surface_z: float) -> Self:
         """Group points, shape (n, 3), for quick queries."""
-        keys = voxel_keys(points, _CELL_M)
-        order = np.argsort(keys, kind="stable")
-        starts = np.unique(keys[order], return_index=True)[1]
-        centres = (np.floor(points[order[starts]] / _CELL_M) + 0.5) * _CELL_M
-        return cls(points[order], centres, np.append(starts, len(points)), float(surface_z))
+        points = points[np.lexsort([voxel_keys(points, _CELL_M), voxel_keys(points, _BLOCK_M)])]
+        cell_centres, cell_starts = _cubes(points, _CELL_M)
+        return cls(points, cell_centres, cell_starts, *_cubes(cell_centres, _BLOCK_M), float(surface_z))
+
+
+def _cubes(points: Floats, side: float) -> tuple[Floats, NDArray[np.int64]]:
+    """Return the centres of the cubes that sorted points fill, and the indices at which they change."""
+    starts = np.flatnonzero(np.diff(voxel_keys(points, side), prepend=-1))
+    return (np.floor(points[starts] / side) + 0.5) * side, np.append(starts, len(points))
 
 
 class HullSet(NamedTuple):
@@ -92,9 +102,14 @@ def clearances(hulls: HullSet, frames: Floats, obstacles: Obstacles) -> Floats:
             for corner in hulls.corners[hull]:
                 z = frame[2, 0] * corner[0] + frame[2, 1] * corner[1] + frame[2, 2] * corner[2]
                 nearest = min(nearest, z + frame[2, 3] - obstacles.surface_z)
-            for cell in range(len(obstacles.cell_centres)):
-                limit = nearest + _CELL_RADIUS_M
-                if _distance(frame, low, high, obstacles.cell_centres, cell, limit) < limit:
+            for block in range(len(obstacles.block_centres)):
+                limit = nearest + _HALF_DIAGONAL * _BLOCK_M
+                if nearest < _DEEP_M or _distance(frame, low, high, obstacles.block_centres, block, limit) >= limit:
+                    continue
+                for cell in range(obstacles.block_starts[block], obstacles.block_starts[block + 1]):
+                    limit = nearest + _HALF_DIAGONAL * _CELL_M
+                    if _distance(frame, low, high, obstacles.cell_centres, cell, limit) >= limit:
+                        continue
                     for i in range(obstacles.cell_starts[cell], obstacles.cell_starts[cell + 1]):
                         distance = _distance(frame, low, high, obstacles.points, i, nearest)
                         nearest = min(nearest, distance)
@@ -102,7 +117,7 @@ def clearances(hulls: HullSet, frames: Floats, obstacles: Obstacles) -> Floats:
     return found
 
 
-@compiled
+@inlined
 def _distance(
     frame: Floats, low: Floats, high: Floats, points: Floats, index: int, limit: float
 ) -> float:

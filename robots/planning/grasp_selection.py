@@ -99,7 +99,9 @@ def plan_grasp(
                 return None
         for pose in (grasp.pose, grasp.pose @ HALF_TURN):
             posture = replace(planner, gap=gap).at(pose)
-            if posture.is_reachable and posture.clearances.min() > -_MIN_CLEARANCE_M:
+            if not posture.is_reachable or posture.clearances.min() < -_MIN_CLEARANCE_M:
+                continue
+            if planner.along(backed_off(pose, STANDOFF_M)[None], posture.end_joints, 8).is_reachable:
                 turned = replace(grasp, pose=pose)
                 cost = _TURN_COST * angle_between(pose, planner.pose) + extra_cost(turned)
                 if cost < math.inf:

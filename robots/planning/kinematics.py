@@ -18,9 +18,11 @@ compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
 """Decorates a compiled function that Python calls."""
 inner = register_jitable(error_model="numpy", no_cfunc_wrapper=True)
 """Decorates a function that only compiled code calls."""
+inlined = numba.njit(inline="always", error_model="numpy")
+"""Decorates a small function that compiled code calls in its innermost loop."""
 
 _METRES_PER_RADIAN = 0.1  # The weight of an error of orientation, against one of position.
-_DAMPING = 1e-3
+_DAMPING = 2e-3
 _POSTURE_GAIN = 0.25  # The share of the way home that one iteration goes, in the null space.
 _MAX_JOINT_STEP = 0.3
 _LIMIT_MARGIN = 0.04  # How far a joint stays from its limits.
@@ -94,15 +96,21 @@ def _jacobian(chain: Chain, frames: Floats) -> Floats:
 
 
 @inner
-def _improve(chain: Chain, joints: Floats, frames: Floats, error: Floats, gain: float) -> None:
-    """Take one step of damped least squares, with a pull of `gain` toward the home posture."""
-    count, jacobian = len(joints), _jacobian(chain, frames)
+def _least_squares(
+    chain: Chain, jacobian: Floats, error: Floats, pull: Floats, free: Floats
+) -> Floats:
+    """Return the joint step that removes an error and is nearest to `pull`, with damping.
+
+    `free` is 1 for a joint that may move, and 0 for one that is held at a limit.
+    """
+    count = len(pull)
     step, weighted, system = np.zeros(count), np.zeros((count, 6)), np.zeros((6, 7))
     for joint in range(count):
-        step[joint] = gain * (chain.home[joint] - joints[joint])
+        step[joint] = pull[joint] * free[joint]
         for other in range(count):
+            mobility = chain.mobility[joint, other] * free[joint] * free[other]
             for row in range(6):
-                weighted[joint, row] += chain.mobility[joint, other] * jacobian[row, other]
+                weighted[joint, row] += mobility * jacobian[row, other]
     for row in range(6):
         system[row, row], system[row, 6] = _DAMPING, error[row]
         for joint in range(count):
@@ -115,10 +123,28 @@ def _improve(chain: Chain, joints: Floats, frames: Floats, error: Floats, gain: 
                 factor = system[row, pivot] / system[pivot, pivot]
                 for col in range(pivot, 7):
                     system[row, col] -= factor * system[pivot, col]
-    largest = _MAX_JOINT_STEP
     for joint in range(count):
         for row in range(6):
             step[joint] += weighted[joint, row] * system[row, 6] / system[row, row]
+    return step
+
+
+@inner
+def _improve(chain: Chain, joints: Floats, frames: Floats, error: Floats, gain: float) -> None:
+    """Move the joints one step toward a pose, with a pull of `gain` toward the home posture."""
+    count, jacobian = len(joints), _jacobian(chain, frames)
+    pull, free = np.zeros(count), np.ones(count)
+    for joint in range(count):
+        pull[joint] = gain * (chain.home[joint] - joints[joint])
+    step, is_held = _least_squares(chain, jacobian, error, pull, free), False
+    for joint in range(count):
+        side = 1 if step[joint] > 0 else 0
+        if abs(chain.limits[joint, side] - joints[joint]) < _LIMIT_MARGIN + 1e-9:
+            free[joint], is_held = 0.0, True
+    if is_held:
+        step = _least_squares(chain, jacobian, error, pull, free)
+    largest = _MAX_JOINT_STEP
+    for joint in range(count):
         largest = max(largest, abs(step[joint]))
     for joint in range(count):
         low, high = chain.limits[joint, 0] + _LIMIT_MARGIN, chain.limits[joint, 1] - _LIMIT_MARGIN

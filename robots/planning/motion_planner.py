@@ -22,7 +22,7 @@ METRES_PER_RADIAN = 0.1
 
 _SPACING_M = 0.012  # Between the poses of a path.
 _REACHED_M = 0.003  # A goal is within reach if the inverse kinematics come this close.
-_ON_PATH_M = 0.012  # How far the arm may fall short of a pose on the way.
+_ON_PATH_M = 0.008  # How far the arm may fall short of a pose on the way.
 _MARGIN_M = 0.022  # The clearance that a path should keep, since the arm cuts corners.
 _MIN_CLEARANCE_M = 0.003  # The clearance that it must keep.
 _MARGIN_GROWTH = 0.3  # Away from a path's ends, the margin grows by this much for each metre.
@@ -94,14 +94,21 @@ class MotionPlanner:
 
     def at(self, pose: Floats) -> Path:
         """Return the arm's posture at one pose, as a path of that pose alone."""
-        found = self.along(pose[None], self.joints, iterations=40)
+        found = self.along(pose[None], self.joints, 40, _REACHED_M)
         if found.is_reachable or self.model.chain is None:
             return found
-        again = self.along(pose[None], self.model.chain.home, iterations=40)
+        again = self.along(pose[None], self.model.chain.home, 40, _REACHED_M)
         return again if again.shortfalls[0] < found.shortfalls[0] else found
 
-    def along(self, poses: Floats, joints: Floats, iterations: int = 4) -> Path:
-        """Follow poses from some joint positions, and measure clearance and reach at each."""
+    def along(self, poses: Floats, joints: Floats, iterations: int = 4, give_up: float = math.inf) -> Path:
+        """Follow poses from some joint positions, and measure clearance and reach at each.
+
+        Args:
+            poses: Shape (m, 4, 4).
+            joints: Where the arm begins.
+            iterations: Of the inverse kinematics, for each pose.
+            give_up: If the arm falls this many metres short of a pose, no clearance is measured.
+        """
         if self.model.chain is None:
             low, high = np.transpose(self.spec.target_bounds())
             positions = poses[:, :3, 3]
@@ -110,6 +117,8 @@ class MotionPlanner:
         else:
             postures, frames, shortfalls = track(self.model.chain, joints, poses, iterations)
             joints = postures[-1]
+        if shortfalls.max() > give_up:
+            return Path(poses, np.zeros((len(poses), len(self.hulls))), shortfalls, joints)
         return Path(poses, clearances(self._all, frames, self.obstacles), shortfalls, joints)
 
     def straight(self, start: Floats, end: Floats, joints: Floats | None = None) -> Path:
@@ -126,7 +135,7 @@ class MotionPlanner:
                 if sum(itertools.starmap(math.dist, itertools.pairwise(ends))) > best_cost:
                     continue
                 poses = interpolate(self.pose, goal, corners, first, last, long_way=long_way)
-                path = self.along(poses, self.joints)
+                path = self.along(poses, self.joints, give_up=_ON_PATH_M)
                 if (cost := _cost(path)) < best_cost:
                     best, best_cost = path, cost
             if best is not None:
@@ -145,6 +154,9 @@ class MotionPlanner:
                 over_start, over_end = (at + (height - at[2]) * UP for at in (back, end))
                 yield [back, over_start, over_end], 2, 3
                 yield [back, over_end], 1, 2
+                if rise in _RISES_M[1:3]:  # At the limit of reach, the arm can't come from above.
+                    inward = level(self.spec.base_position - end)
+                    yield [back, over_start, over_end + 1.5 * rise * inward], 2, 3
             outward = level((start + end) / 2 - self.spec.base_position)
             detour = self.spec.base_position + _DETOUR_RADIUS_M * outward
             detour[2] = self.spec.surface_z + _DETOUR_HEIGHT_M

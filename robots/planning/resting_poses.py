@@ -15,12 +15,12 @@ from rpent_nb.robots.planning.poses import UP, pose_of, rotation_about
 from rpent_nb.robots.planning.receptacles import Receptacle
 
 _CONTAINER_MARGIN_M = 0.075  # In a container or recess, the aim is this far from the walls.
-_OFFSET_COST = 12.0  # For each metre from the aim.
+_OFFSET_COST = 20.0  # For each metre from the aim.
 _ON_FLOOR_M = 0.02  # An object that rests higher than this is perched on something.
 _MAX_PERCHED_M = 0.075
 _PERCHED_COST = 1.2
 _SLACK_CELLS = (1, 2, 4)  # A pose costs more for each of these margins that it lacks.
-_TIGHT_COSTS = (0.35, 0.2, 0.1)
+_TIGHT_COSTS = (0.3, 0.12, 0.05)
 _LYING_COST = 1.0
 _STICKS_OUT_COST = 1.8  # For standing in a container that is less than half as deep.
 _TALL = 1.6  # An object this many times as high as it is thick topples easily.

@@ -2,23 +2,23 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.perception.scene_map import ABOVE_SURFACE_M
-from rpent_nb.robots.planning.collision import Obstacles
-from rpent_nb.robots.planning.grasp_proposals import Grasp, propose_grasps, tilted
-from rpent_nb.robots.planning.grasp_selection import GraspPlan, plan_grasp
-from rpent_nb.robots.planning.panels import HANDLE_DEPTH_M, Panel, find_panel
+from rpent_nb.robots.planning.grasp_selection import GraspPlan
+from rpent_nb.robots.planning.opening import (
+    EXPECTED_PULL_M,
+    EXPECTED_SWING_RAD,
+    plan_handle_grasp,
+    plan_hook,
+)
+from rpent_nb.robots.planning.panels import Panel, find_panel
 from rpent_nb.robots.planning.poses import (
     UP,
     backed_off,
-    heading_of,
-    in_frame,
     level,
-    pose_of,
     rotation_about,
     shifted,
     swing,
@@ -38,11 +38,10 @@ from rpent_nb.robots.tools.pointing.sight import Pointed
 
 _ATTEMPTS = 3
 _VIEW_DISTANCE_M = 0.26
-_TILTS_RAD = (0.0, 0.4, 0.7, 0.95, 1.15, 1.3, 1.45, 1.57)
-_TURNS_RAD = (0.0, 0.3, -0.3, 0.6, -0.6)
-_OFF_CENTRE_COST = 10.0
-_EXPECTED_PULL_M = 0.16  # A grasp should leave the arm free to pull a drawer this far,
-_EXPECTED_SWING_RAD = 1.5  # or to swing a door this far.
+_POOR_GRASP_COST = 2.5  # Above this, hooking the handle is considered too.
+_HOOK_PRESS_M = 0.02  # How far down the arm aims, to keep its fingertips behind a handle.
+_HOOK_SLIP_M = 0.015
+_HANDLE_RADIUS_M = 0.015
 _PULL_LEAD_M = 0.04  # How far ahead the arm aims as it follows a joint, which sets its force.
 _PUSH_LEAD_M = 0.05
 _CHORD_M = 0.03  # The direction of motion is measured over this distance.
@@ -51,8 +50,6 @@ _STILL_STEPS = 6
 _STILL_M = 0.0015
 _MAX_STEPS = 200
 _MOVED_M = 0.015  # A part that gives less has not moved.
-_WIDE_OPEN_RAD = 1.5
-_END_STOP_N = 4.0
 _WITHDRAW_M = 0.06
 
 
@@ -62,27 +59,38 @@ def pull_open(manipulator: Manipulator, pointed: Pointed) -> dict[str, float]:
     Raises:
         CannotError: If there is none, or it did not open.
     """
-    place, moved, turned, problem = pointed.position, 0.0, 0.0, ""
-    for _ in range(_ATTEMPTS):
-        panel = _examine(manipulator, place, needs_handle=True)
-        plan = _plan_handle_grasp(manipulator, panel)
-        manipulator.travel(plan.path, tol=0.005, gap=plan.gap)
-        manipulator.slide(plan.grasp.pose, tol=0.002)
-        manipulator.squeeze()
-        start = manipulator.pose
-        if manipulator.is_holding:
-            distance, rotation, problem = _follow_joint(manipulator, panel.outward)
-            moved, turned = moved + distance, turned + math.hypot(*rotation)
-            middle = panel.in_world(panel.handle.mean(axis=0))
-            place = manipulator.pose[:3, 3] + rotation_about(rotation) @ (middle - start[:3, 3])
-        else:
-            problem = "The fingers closed on nothing."
-        _let_go(manipulator, plan.gap)
-        if not problem and moved < _MOVED_M:
+    panel = _examine(manipulator, pointed.position, needs_handle=True)
+    first, moved, turned, problem = panel, 0.0, 0.0, ""
+    for attempt in range(_ATTEMPTS):
+        handle = panel.in_world(panel.handle.mean(axis=0))
+        planner, is_hook = manipulator.planner(), False
+        plan = plan_handle_grasp(panel, planner, manipulator.max_gap)
+        if plan is None or plan.grasp.cost > _POOR_GRASP_COST:
+            hook = plan_hook(panel, planner, manipulator.max_gap)
+            if hook and (plan is None or hook.grasp.cost + _POOR_GRASP_COST / 2 < plan.grasp.cost):
+                plan, is_hook = hook, True
+        if plan is None:
+            problem = "No grasp of its handle is both within reach and clear of its neighbours."
+            break
+        trail, problem = _take_and_pull(manipulator, plan, panel.outward, is_hook=is_hook)
+        # The handle may have slipped on the way, so it is looked for along the hand's trail.
+        places = [handle + position - trail[0] for position in trail[::-1]]
+        scene = manipulator.sight.scene
+        place = next((at for at in places if len(scene.near(at, _HANDLE_RADIUS_M)) > 5), handle)
+        gave = math.dist(place, handle)
+        panel = find_panel(scene, place) or panel
+        moved += gave
+        turned = math.acos(min(first.outward @ panel.outward, 1))
+        if not problem and gave < _MOVED_M and not attempt:
             raise CannotError("It does not give: it is already open, or it is fixed or locked.")
-        if not problem or turned > _WIDE_OPEN_RAD:
-            return {"moved_m": moved, "turned_rad": turned} if turned else {"moved_m": moved}
-    raise CannotError(f"It opened only {moved:.2f} m. {problem}")
+        is_wide_open = turned > EXPECTED_SWING_RAD if turned > _MIN_TURN_RAD else moved > 0.95 * EXPECTED_PULL_M
+        if not problem or is_wide_open:
+            return {"moved_m": moved} | ({"turned_rad": turned} if turned > _MIN_TURN_RAD else {})
+        try:
+            panel = _examine(manipulator, place, needs_handle=True)
+        except CannotError:
+            break
+    raise CannotError(f"It opened only {moved:.2f} m. {problem}" if moved > _MOVED_M else problem)
 
 
 def push_shut(manipulator: Manipulator, pointed: Pointed) -> dict[str, float]:
@@ -156,76 +164,57 @@ def _examine(manipulator: Manipulator, place: Floats, *, needs_handle: bool) -> 
     return panel
 
 
-def _plan_handle_grasp(manipulator: Manipulator, panel: Panel) -> GraspPlan:
-    """Choose a grasp of a handle that leaves the arm free to pull."""
-    planner = manipulator.planner()
-    handle = panel.in_world(panel.handle)
-    inward = heading_of(-panel.outward)
-    rotations = tilted([inward + turn for turn in _TURNS_RAD], _TILTS_RAD)
-    middle = (handle.min(axis=0) + handle.max(axis=0)) / 2
-    grasps = propose_grasps(
-        handle, rotations, manipulator.model, manipulator.max_gap, middle, _OFF_CENTRE_COST
-    )
-    points = planner.obstacles.points
-    ahead = points[in_frame(panel.frame, points)[:, 0] > HANDLE_DEPTH_M]
-    pulling = replace(planner, gap=0.02, obstacles=Obstacles.of(ahead, planner.obstacles.surface_z))
-    motion = _expected_motion(panel)
-
-    def pull_cost(grasp: Grasp) -> float:
-        poses = np.array([motion(share) @ grasp.pose for share in np.linspace(0, 1, 9)])
-        stroke = pulling.along(poses, pulling.at(grasp.pose).end_joints, 8)
-        blocked = (stroke.clearances.min(axis=1) < 0.002).mean()
-        return float(2 * blocked + 5 * (stroke.shortfalls > 0.01).mean())
-
-    if plan := plan_grasp(grasps, planner, manipulator.max_gap, pull_cost):
-        return plan
-    raise CannotError("No grasp of its handle is both within reach and clear of its neighbours.")
+def _take_and_pull(
+    manipulator: Manipulator, plan: GraspPlan, outward: Floats, *, is_hook: bool
+) -> tuple[list[Floats], str]:
+    """Take a handle, pull, and let go. Return the hand's trail, and what went wrong if anything."""
+    manipulator.travel(plan.path, tol=0.004, gap=plan.gap)
+    manipulator.slide(plan.grasp.pose, tol=0.002)
+    if is_hook:
+        manipulator.slide(shifted(plan.grasp.pose, -0.03 * UP), tol=0.002, lead=0.012, until_contact=True)
+    else:
+        manipulator.squeeze()
+    trail, problem = [manipulator.pose[:3, 3]], "The fingers closed on nothing."
+    if is_hook or manipulator.is_holding:
+        trail, problem = _follow_joint(manipulator, outward, is_hook=is_hook)
+    manipulator.set_gap(plan.gap)
+    pose = manipulator.pose
+    manipulator.withdraw([backed_off(pose, _WITHDRAW_M), shifted(pose, _WITHDRAW_M * unit(UP - pose[:3, 2])), backed_off(pose, _WITHDRAW_M / 2)])
+    manipulator.sight.observe()
+    return trail, problem
 
 
-def _expected_motion(panel: Panel) -> Callable[[float], Floats]:
-    """Guess how a panel opens: a handle near one edge means a hinge at the other.
-
-    The guess serves only to choose a grasp. It maps a share of the motion to a world transform.
-    """
-    low, high = panel.face[:, 1].min(), panel.face[:, 1].max()
-    along = panel.handle[:, 1].mean()
-    if np.ptp(panel.handle[:, 1]) > np.ptp(panel.handle[:, 2]):
-        return lambda share: pose_of(share * _EXPECTED_PULL_M * panel.outward)
-    hinge_y = low if along - low > high - along else high
-    hinge = panel.in_world(np.array([0, hinge_y, 0]))
-    turn = math.copysign(_EXPECTED_SWING_RAD, hinge_y - along) * UP
-    return lambda share: pose_of(hinge, rotation_about(share * turn)) @ pose_of(-hinge)
-
-
-def _follow_joint(manipulator: Manipulator, outward: Floats) -> tuple[float, Floats, str]:
-    """Pull on what is held, along whichever way it gives, until it stops.
+def _follow_joint(
+    manipulator: Manipulator, outward: Floats, *, is_hook: bool
+) -> tuple[list[Floats], str]:
+    """Pull on a handle, along whichever way it gives, until it stops.
 
     Returns:
-        The metres that the hand went, the rotation vector by which its direction changed, and what
-        stopped it if that was not the joint's end.
+        The hand's positions, and what stopped it if that was not the joint's end.
     """
     start = manipulator.pose
     trail, direction, rotation = [start[:3, 3]], outward, np.zeros(3)
     for _ in range(_MAX_STEPS):
-        manipulator.step_toward(_PULL_LEAD_M * direction, rotation_about(rotation) @ start[:3, :3])
+        lead = _PULL_LEAD_M * min(0.4 + 0.1 * len(trail), 1) * (0.6 if is_hook else 1)
+        offset = lead * direction
+        if is_hook:  # A hook slides along its bar, so it is kept on a straight line.
+            aside = np.cross(UP, outward)
+            offset += 2 * aside * (aside @ (trail[0] - trail[-1])) - _HOOK_PRESS_M * UP
+        manipulator.step_toward(offset, rotation_about(rotation) @ start[:3, :3])
         trail.append(manipulator.pose[:3, 3])
-        if not manipulator.is_holding or _is_still(trail):
+        has_slipped = trail[0][2] - trail[-1][2] > _HOOK_SLIP_M if is_hook else not manipulator.is_holding
+        if has_slipped:
+            return trail, "The handle slipped from the fingers."
+        if _is_still(trail):
             break
         behind = next((at for at in reversed(trail) if math.dist(at, trail[-1]) > _CHORD_M), None)
-        if behind is not None:
+        if behind is not None and not is_hook:
             chord = unit(trail[-1] - behind)
+            chord = level(chord) if abs(chord[2]) < 0.4 else chord
             if rotation.any() or math.hypot(*swing(outward, chord)) > _MIN_TURN_RAD:
-                direction = level(chord) if abs(chord[2]) < 0.4 else chord
-                rotation = swing(outward, direction)
-    distance = math.dist(trail[0], trail[-1])
-    if math.hypot(*rotation) < 2 * _MIN_TURN_RAD:
-        rotation = np.zeros(3)
-    if not manipulator.is_holding:
-        return distance, rotation, "The handle slipped out of the fingers."
+                direction, rotation = chord, swing(outward, chord)
     further = shifted(manipulator.pose, 0.02 * direction)
-    planner = manipulator.planner()
-    is_free = planner.straight(planner.pose, further).is_reachable and not manipulator.is_bumped()
-    return distance, rotation, "" if is_free else manipulator.stall(further)
+    return trail, "" if manipulator.is_free_to(further) else manipulator.stall(further)
 
 
 def _pushing_aim(closing: Closing, start: Floats, pose: Floats) -> tuple[Floats, Floats]:
@@ -259,7 +248,3 @@ def _is_still(trail: list[Floats]) -> bool:
     )
 
 
-def _let_go(manipulator: Manipulator, gap: float) -> None:
-    manipulator.set_gap(gap)
-    manipulator.slide(backed_off(manipulator.pose, _WITHDRAW_M), tol=0.015)
-    manipulator.sight.observe()

@@ -11,7 +11,7 @@ from rpent_nb.robots.perception.clusters import cluster_labels
 from rpent_nb.robots.perception.scene_map import ABOVE_SURFACE_M
 from rpent_nb.robots.planning.grasp_proposals import Grasp, propose_grasps, straight_down, tilted
 from rpent_nb.robots.planning.grasp_selection import STANDOFF_M, GraspPlan, plan_grasp
-from rpent_nb.robots.planning.poses import UP, backed_off, pose_of, rotation_about, shifted
+from rpent_nb.robots.planning.poses import UP, backed_off, pose_of, rotation_about
 from rpent_nb.robots.tools.pointing.base import CannotError
 from rpent_nb.robots.tools.pointing.inspecting import from_above
 from rpent_nb.robots.tools.pointing.manipulator import Manipulator
@@ -29,10 +29,11 @@ _KNOB_HEIGHT_M = 0.07  # and at most this far above it.
 _GRIP_HEIGHT_M = 0.03  # The top part of a knob, which the fingers take.
 _MAX_LENGTH_M = 0.13
 _OFF_CENTRE_COST = 60.0
-_LEAD_RAD = 0.3
-_STILL_STEPS = 5
+_LEAD_RAD = 0.2
+_PRIED_M = 0.02
+_STILL_STEPS = 8
 _STILL_RAD = 0.012
-_MAX_STEPS = 80
+_MAX_STEPS = 160
 _TEST_LIFT_M = 0.015  # What comes this far up with the hand is a loose object, and no knob.
 _TURNED_RAD = 0.15
 
@@ -150,10 +151,12 @@ def _twist(manipulator: Manipulator, angle: float) -> tuple[float, str]:
     Returns:
         The radians turned, and what stopped it if that was neither the angle nor the knob's stop.
     """
-    start, angles = manipulator.pose, [0.0]
-    lead = math.copysign(_LEAD_RAD, angle)
+    start, angles, gap = manipulator.pose, [0.0], manipulator.gap
     for _ in range(_MAX_STEPS):
         before = manipulator.pose
+        # A stiff knob pries the fingers apart and lags behind them, so the hand waits for it.
+        pried = (manipulator.gap - gap) / _PRIED_M
+        lead = math.copysign(_LEAD_RAD, angle) * max(1 - pried, -0.3)
         goal = rotation_about((angles[-1] + lead) * UP) @ start[:3, :3]
         manipulator.step_toward((start - before)[:3, 3] * [0.3, 0.3, 1], goal)
         angles.append(angles[-1] + rotation_vector(manipulator.pose[:3, :3] @ before[:3, :3].T)[2])
@@ -161,12 +164,9 @@ def _twist(manipulator: Manipulator, angle: float) -> tuple[float, str]:
             return angles[-1], ""
         if not manipulator.is_holding:
             return angles[-1], "It slipped out of the fingers."
-        if (
-            len(angles) > _STILL_STEPS + 1
-            and abs(angles[-1] - angles[-1 - _STILL_STEPS]) < _STILL_RAD
-        ):
+        recent = angles[-1 - _STILL_STEPS :]
+        if len(recent) > _STILL_STEPS and np.ptp(recent) < _STILL_RAD:
             break
-    planner = manipulator.planner()
-    further = pose_of(planner.pose[:3, 3], rotation_about(lead / 2 * UP) @ planner.pose[:3, :3])
-    is_free = planner.straight(planner.pose, further).is_reachable and not manipulator.is_bumped()
-    return angles[-1], "" if is_free else manipulator.stall(shifted(further, np.zeros(3)))
+    turn = rotation_about(math.copysign(_LEAD_RAD / 2, angle) * UP)
+    further = pose_of(manipulator.pose[:3, 3], turn @ manipulator.pose[:3, :3])
+    return angles[-1], "" if manipulator.is_free_to(further) else manipulator.stall(further)

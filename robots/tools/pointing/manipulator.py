@@ -10,6 +10,7 @@ from rpent_nb.robots.arm.end_effector import EndEffectorState, rotation_vector
 from rpent_nb.robots.arm.model import ArmModel, KnowsItsBody
 from rpent_nb.robots.perception.view import CameraView
 from rpent_nb.robots.planning.collision import Obstacles
+from rpent_nb.robots.planning.kinematics import track
 from rpent_nb.robots.planning.motion_planner import METRES_PER_RADIAN, MotionPlanner, Path
 from rpent_nb.robots.planning.poses import angle_between, unit
 from rpent_nb.robots.planning.viewpoints import open_ray, plan_view
@@ -27,7 +28,10 @@ _MIN_PROGRESS_M = 0.0006
 _MAX_STEPS = 400
 _FINGER_SPEED_M = 0.006  # How far the gap between the fingers runs on after their command stops.
 _TOUCH_N = 6.0
-_GRIPPING_PARTS = ("fingertips", "finger", "held object")
+_GRIPPING_PARTS = {"fingertips", "finger", "held object"}
+_CLEAR_M = 0.002
+_ELBOW_GUARD_RAD = 0.5  # This close to its limit, the elbow is kept from straightening fast.
+_REACH_PER_RADIAN_M = 0.06
 _BLOCKED_M = 0.025  # A move that ends further from its goal has failed.
 
 
@@ -89,7 +93,7 @@ class Manipulator:
             self.model,
             self.arm.spec,
             self.pose,
-            self.arm.joint_positions() if isinstance(self.arm, KnowsItsBody) else np.empty(0),
+            self._joints(),
             self.gap,
             Obstacles.of(
                 self.sight.scene.points if points is None else points, self.arm.spec.surface_z
@@ -107,7 +111,7 @@ class Manipulator:
             grip: A gripper command to send in place of the standing one.
         """
         spec = self.arm.spec
-        dpos = offset / spec.translation_scale
+        dpos = self._within_reach(offset) / spec.translation_scale
         drot = (
             _GAIN * rotation_vector(rotation @ self.end_effector.rotation.T) / spec.rotation_scale
         )
@@ -199,9 +203,26 @@ class Manipulator:
         force = contact_force(self.arm)
         return 0.0 if force is None else float(-force @ unit(move[:3, 3]))
 
-    def is_bumped(self) -> bool:
-        """Return whether the arm feels a contact anywhere but at its fingers or what they hold."""
-        return any(contact.part not in _GRIPPING_PARTS for contact in find_contacts(self.arm))
+    def is_free_to(self, goal: Floats) -> bool:
+        """Return whether a nearby pose is in reach, and nothing but the fingers feels a contact."""
+        planner = self.planner(np.empty((0, 3)))
+        parts = {contact.part for contact in find_contacts(self.arm)}
+        return planner.straight(self.pose, goal).is_reachable and parts <= _GRIPPING_PARTS
+
+    def withdraw(self, goals: Sequence[Floats], tol: float = 0.015) -> float:
+        """Move straight to the first of some poses whose way is clear, or else to the clearest.
+
+        Returns:
+            The metres that remain.
+        """
+        planner = self.planner()
+
+        def score(goal: Floats) -> float:
+            path = planner.straight(planner.pose, goal)
+            clearance = min(float(path.clearances[len(path.poses) // 3 :].min()), _CLEAR_M)
+            return clearance - 0.01 * (not path.is_reachable)
+
+        return self.slide(max(goals, key=score), tol)
 
     def wait(self, steps: int) -> None:
         """Hold still for some control steps."""
@@ -238,6 +259,25 @@ class Manipulator:
         self.follow(path, tol=0.02)
         self.sight.observe()
         return self.sight.view(camera)
+
+    def _within_reach(self, offset: Floats) -> Floats:
+        """Return an offset without the part of it that would straighten a nearly straight elbow."""
+        chain, elbow = self.model.chain, self.model.elbow
+        if chain is None or elbow is None:
+            return offset
+        joints = self._joints()
+        low, high = chain.limits[elbow]
+        is_high_straight = abs(high) < abs(low)
+        bend_left = high - joints[elbow] if is_high_straight else joints[elbow] - low
+        if bend_left > _ELBOW_GUARD_RAD:
+            return offset
+        frames = track(chain, joints, self.pose[None], 0)[1][0]
+        outward = unit(frames[elbow + 2, :3, 3] - frames[1, :3, 3])
+        excess = offset @ outward - _REACH_PER_RADIAN_M * bend_left
+        return np.asarray(offset - max(excess, 0) * outward)
+
+    def _joints(self) -> Floats:
+        return self.arm.joint_positions() if isinstance(self.arm, KnowsItsBody) else np.empty(0)
 
     def _finger_command(self, gap: float | None) -> float | None:
         """Return the gripper command that brings the pads toward `gap`, and then holds them."""

@@ -132,7 +132,7 @@ def _grasp_and_lift(manipulator: Manipulator, solid: Solid, plan: GraspPlan) -> 
         return "The fingers closed on nothing."
     held = HeldObject(solid.shell(), np.linalg.inv(hand) @ pose_of(solid.base))
     manipulator.sight.take_hold(held, hand)
-    remaining = manipulator.slide(_lifted(manipulator), tol=0.012)
+    remaining = manipulator.withdraw(_lift_goals(manipulator), tol=0.012)
     if not manipulator.is_holding:
         return "It slipped out as the hand rose."
     if remaining > _LIFT_M * 0.8:
@@ -140,15 +140,9 @@ def _grasp_and_lift(manipulator: Manipulator, solid: Solid, plan: GraspPlan) -> 
     return ""
 
 
-def _lifted(manipulator: Manipulator) -> Floats:
-    """Return the pose to lift to: straight up, or else up and out from under something."""
-    planner, start = manipulator.planner(), manipulator.pose
+def _lift_goals(manipulator: Manipulator) -> list[Floats]:
+    """Return poses to lift to: straight up, or else up and out from under something."""
+    start = manipulator.pose
     inward = level(manipulator.arm.spec.base_position - start[:3, 3])
     offsets = [UP, unit(UP + 0.5 * inward), unit(UP - start[:3, 2]), unit(0.2 * UP - start[:3, 2])]
-    goals = [shifted(start, _LIFT_M * offset) for offset in offsets]
-
-    def score(goal: Floats) -> float:
-        path = planner.straight(start, goal)
-        return min(float(path.clearances[2:].min()), 0.002) - 0.01 * (not path.is_reachable)
-
-    return max(goals, key=score)
+    return [shifted(start, _LIFT_M * offset) for offset in offsets]

@@ -128,15 +128,10 @@ def _let_go(manipulator: Manipulator, placement: Placement) -> None:
     manipulator.set_gap(min(gap + spare, manipulator.max_gap))
     manipulator.sight.let_go()
     manipulator.wait(_SETTLING_STEPS)
-    start, planner = manipulator.pose, manipulator.planner()
+    start = manipulator.pose
     way_in = (placement.entry - placement.release)[:3, 3]
     goals = [backed_off(start, _WITHDRAW_M), shifted(start, _WITHDRAW_M * unit(way_in))]
-
-    def score(goal: Floats) -> float:
-        path = planner.straight(start, goal)
-        return min(float(path.clearances[2:].min()), 0.003) - 0.01 * (not path.is_reachable)
-
-    manipulator.slide(max(goals, key=score), tol=0.015)
+    manipulator.withdraw(goals)
 
 
 def _regrasp(
