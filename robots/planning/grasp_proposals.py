@@ -28,7 +28,7 @@ _MIN_SPARE_M = 0.005  # The least by which the open fingers must exceed a run's 
 _TIP_BAND_M = 0.009  # Widths are compared between bands of this depth, to measure a taper.
 _OFF_CENTRE_COST = 12.0  # For each metre between a grasp and a loose object's middle.
 _TILT_COST = 1.0  # For each radian from straight down.
-_SIDE_TILTS_RAD = (0.45, 0.9, 1.3)
+_SIDE_TILTS_RAD = (0.35, 0.75, 1.2)
 _THIN_M = 0.02  # A position-controlled gripper squeezes anything thinner weakly.
 
 
@@ -66,7 +66,9 @@ def tilted(headings: Sequence[float], tilts: Sequence[float]) -> list[Floats]:
 def all_around() -> list[Floats]:
     """Return orientations from above and from every side."""
     headings = np.linspace(-math.pi, math.pi, 16, endpoint=False)
-    return straight_down(12) + tilted(list(headings), _SIDE_TILTS_RAD)
+    between = headings + math.pi / len(headings)
+    across = tilted(list(between), _SIDE_TILTS_RAD)[::2]  # These must fit flat sides closely.
+    return straight_down() + tilted(list(headings), _SIDE_TILTS_RAD) + across
 
 
 def grasps_of(

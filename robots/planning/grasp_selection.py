@@ -22,6 +22,8 @@ _MIN_CLEARANCE_M = 0.0005
 _GOOD_CLEARANCE_M = 0.007
 _CRAMPED_COST = 1.2  # For a grasp with no clearance at all.
 _TURN_COST = 0.12  # For each radian that the hand must turn.
+_STRAIN_COST = 1.5
+_TABLE_ALLOWANCE_M = 0.003  # The table can't be knocked over, so the fingers may come closer to it.
 _MAX_PLANS = 8  # The most grasps to which a path is searched for.
 
 
@@ -50,6 +52,7 @@ def clear_grasps(
         planner: Its obstacles include the object itself.
         max_gap: The distance between the open pads, in metres.
     """
+    lowered = planner.obstacles._replace(surface_z=planner.obstacles.surface_z - _TABLE_ALLOWANCE_M)
     planners: dict[float, MotionPlanner] = {}
     waiting: list[tuple[Grasp, float]] = []
     for grasp in grasps:
@@ -61,7 +64,7 @@ def clear_grasps(
         for spare in _SPARE_GAPS_M:
             gap = min(round((grasp.width + spare) / 0.002) * 0.002, max_gap)
             if gap not in planners:
-                planners[gap] = replace(planner, gap=gap)
+                planners[gap] = replace(planner, gap=gap, obstacles=lowered)
             if planners[gap].gripper_clearance(way_in[:1])[0] > max(best_clearance, 0):
                 clearance = planners[gap].gripper_clearance(way_in).min()
                 if clearance > best_clearance:
@@ -99,11 +102,13 @@ def plan_grasp(
                 return None
         for pose in (grasp.pose, grasp.pose @ HALF_TURN):
             posture = replace(planner, gap=gap).at(pose)
-            if not posture.is_reachable or posture.clearances.min() < -_MIN_CLEARANCE_M:
+            if not posture.is_reachable or posture.clearances.min() < -_TABLE_ALLOWANCE_M / 2:
                 continue
-            if planner.along(backed_off(pose, STANDOFF_M)[None], posture.end_joints, 8).is_reachable:
+            start = planner.along(backed_off(pose, STANDOFF_M)[None], posture.end_joints, 8)
+            if start.is_reachable:
                 turned = replace(grasp, pose=pose)
                 cost = _TURN_COST * angle_between(pose, planner.pose) + extra_cost(turned)
+                cost += _STRAIN_COST * max(posture.strains[0], start.strains[0])
                 if cost < math.inf:
                     reachable.append((replace(turned, cost=grasp.cost + cost), gap))
         reachable.sort(key=lambda entry: -entry[0].cost)

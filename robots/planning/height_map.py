@@ -93,9 +93,10 @@ class HeightMap:
     def water_level(self, radius: float) -> Floats:
         """Return the level to which water would stand in each cell, if it drains `radius` away."""
         inside = within(np.zeros(2), radius)
-        water = np.where(inside, self.heights.max(), self.heights)
+        sealed = ndimage.grey_closing(self.heights, 5)  # A rim has gaps where it was not seen.
+        water = np.where(inside, sealed.max(), sealed)
         while True:
-            lower = np.maximum(ndimage.grey_erosion(water, footprint=_CROSS), self.heights)
+            lower = np.maximum(ndimage.grey_erosion(water, footprint=_CROSS), sealed)
             if np.array_equal(lower, water):
-                return water
+                return np.where(water > sealed, water, self.heights)
             water = lower

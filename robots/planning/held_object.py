@@ -14,11 +14,14 @@ from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.model import Hull
 from rpent_nb.robots.perception.scene_map import thinned
 from rpent_nb.robots.perception.solid import decode_points, encode_points
-from rpent_nb.robots.planning.poses import in_frame, pose_of, transformed
+from rpent_nb.robots.planning.poses import in_frame, pose_of, rotation_about, transformed, unit
 
-_MATCH_RADII_M = (0.03,) * 4 + (0.02,) * 4 + (0.012,) * 6 + (0.008,) * 4
+_MATCH_RADII_M = (0.02,) * 4 + (0.013,) * 6 + (0.009,) * 6
 """For each round of registration, how far a seen point may be from its match."""
-_FITS_M = 0.007  # A seen point that is this close to the shape agrees with it.
+_SWINGS_RAD = (-0.2, 0.15, 0.3, 0.5, 0.7, 0.9, 1.1, 1.3)  # How far it may have swung down since.
+_SEEN_SPACING_M = 0.007
+_ROUGH_FIT_M = 0.014
+_FIT_M = 0.009  # A seen point that is this close to the shape agrees with it.
 _MIN_GAIN = 0.04  # A new pose must explain this much more of what is seen.
 _MIN_SEEN_POINTS = 30
 
@@ -48,23 +51,32 @@ class HeldObject:
         near[near] = np.isfinite(self._tree.query(own, distance_upper_bound=margin)[0])
         return near
 
-    def registered(self, seen: Floats) -> Self:
+    def registered(self, seen: Floats, down: Floats) -> Self:
         """Return it in the pose that fits the points seen now, in the end effector's frame.
 
         An object turns as the fingers close on it, and may swing or slip later.
+
+        Args:
+            seen: Points of it and of its surroundings. Shape (n, 3).
+            down: The direction of gravity, in that frame.
         """
-        seen = thinned(seen[self.covers(seen, _MATCH_RADII_M[0])], 0.006)
+        own = transformed(self.pose, self.points)
+        reach = np.linalg.norm(own, axis=1).max() + _MATCH_RADII_M[0]
+        seen = thinned(seen[np.linalg.norm(seen, axis=1) < reach], _SEEN_SPACING_M)
         if len(seen) < _MIN_SEEN_POINTS:
             return self
-        pose = self.pose
+        axis = unit(np.cross(own.mean(axis=0), down))
+        swung = [pose_of(np.zeros(3), rotation_about(angle * axis)) @ self.pose for angle in _SWINGS_RAD]
+        start = max([self.pose, *swung], key=lambda pose: self._matches(pose, seen, _ROUGH_FIT_M) * (1.1 if pose is self.pose else 1))
+        pose = start
         for radius in _MATCH_RADII_M:
             gaps, nearest = self._tree.query(in_frame(pose, seen), distance_upper_bound=radius)
             matched = np.isfinite(gaps)
             if matched.sum() < _MIN_SEEN_POINTS:
                 return self
             pose = _best_fit(self.points[nearest[matched]], seen[matched])
-        is_better = self._agreement(pose, seen) > self._agreement(self.pose, seen) + _MIN_GAIN
-        return replace(self, pose=pose) if is_better else self
+        before, after = (self._matches(at, seen, _FIT_M) for at in (self.pose, pose))
+        return replace(self, pose=pose) if after > before * (1 + _MIN_GAIN) else self
 
     def to_json(self) -> dict[str, Any]:
         """Return it as JSON values, for a call's memo."""
@@ -79,8 +91,10 @@ class HeldObject:
     def _tree(self) -> cKDTree:
         return cKDTree(self.points)
 
-    def _agreement(self, pose: Floats, seen: Floats) -> float:
-        return float(np.mean(self._tree.query(in_frame(pose, seen))[0] < _FITS_M))
+    def _matches(self, pose: Floats, seen: Floats, radius: float) -> float:
+        """Count the seen points that a pose explains, each by how close it is to the shape."""
+        gaps = self._tree.query(in_frame(pose, seen), distance_upper_bound=radius)[0]
+        return float((1 - (gaps[np.isfinite(gaps)] / radius) ** 2).sum())
 
 
 def _best_fit(source: Floats, target: Floats) -> Floats:

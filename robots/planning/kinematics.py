@@ -152,6 +152,14 @@ def _improve(chain: Chain, joints: Floats, frames: Floats, error: Floats, gain: 
 
 
 @compiled
+def forward(chain: Chain, joints: Floats) -> Floats:
+    """Return the pose of each joint and then of the end effector, shape (n + 1, 4, 4)."""
+    frames = np.zeros((len(joints) + 1, 4, 4))
+    _forward(chain, joints, frames)
+    return frames
+
+
+@compiled
 def track(
     chain: Chain, start: Floats, poses: Floats, iterations: int
 ) -> tuple[Floats, Floats, Floats]:

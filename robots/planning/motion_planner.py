@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.interface import ArmSpec
-from rpent_nb.robots.arm.model import ArmModel, Hull
+from rpent_nb.robots.arm.model import ArmModel, Chain, Hull
 from rpent_nb.robots.planning.collision import HullSet, Obstacles, clearances
 from rpent_nb.robots.planning.kinematics import track
 from rpent_nb.robots.planning.poses import UP, angle_between, level, rotation_about, swing
@@ -27,6 +27,9 @@ _MARGIN_M = 0.022  # The clearance that a path should keep, since the arm cuts c
 _MIN_CLEARANCE_M = 0.003  # The clearance that it must keep.
 _MARGIN_GROWTH = 0.3  # Away from a path's ends, the margin grows by this much for each metre.
 _CRAMPED_COST = 4.0  # What a pose with too little margin adds to a path's length, for each metre.
+_STRAIN_COST = 0.03  # What a fully strained pose adds to a path's length.
+_EASY_RAD = 0.5  # A joint that is this far from its limits is under no strain.
+_WRIST_JOINTS = 3
 _RISES_M = (0.0, 0.04, 0.09, 0.16, 0.26)
 _RETREATS_M = (0.0, 0.07, 0.16)
 _DETOUR_RADIUS_M = 0.42  # A detour passes this far from the base, where the arm turns freely.
@@ -40,12 +43,15 @@ class Path(NamedTuple):
         poses: Shape (m, 4, 4).
         clearances: Each hull's distance to the nearest obstacle at each pose. Shape (m, hulls).
         shortfalls: How far the arm's limits keep it from each pose, in metres. Shape (m,).
+        strains: How near the arm is to a joint's limit or a singularity at each pose, from 0 to 1.
+            The controller tracks poorly there.
         end_joints: The joint positions at the last pose.
     """
 
     poses: Floats
     clearances: Floats
     shortfalls: Floats
+    strains: Floats
     end_joints: Floats
 
     @property
@@ -95,10 +101,10 @@ class MotionPlanner:
     def at(self, pose: Floats) -> Path:
         """Return the arm's posture at one pose, as a path of that pose alone."""
         found = self.along(pose[None], self.joints, 40, _REACHED_M)
-        if found.is_reachable or self.model.chain is None:
+        if (found.is_reachable and found.strains[0] < 0.5) or self.model.chain is None:
             return found
         again = self.along(pose[None], self.model.chain.home, 40, _REACHED_M)
-        return again if again.shortfalls[0] < found.shortfalls[0] else found
+        return min(found, again, key=lambda at: max(at.shortfalls[0], _REACHED_M) + at.strains[0] / 1e3)
 
     def along(self, poses: Floats, joints: Floats, iterations: int = 4, give_up: float = math.inf) -> Path:
         """Follow poses from some joint positions, and measure clearance and reach at each.
@@ -113,13 +119,13 @@ class MotionPlanner:
             low, high = np.transpose(self.spec.target_bounds())
             positions = poses[:, :3, 3]
             shortfalls = np.linalg.norm(positions - positions.clip(low, high), axis=1)
-            frames = poses[:, None]
+            frames, strains = poses[:, None], np.zeros(len(poses))
         else:
             postures, frames, shortfalls = track(self.model.chain, joints, poses, iterations)
-            joints = postures[-1]
+            joints, strains = postures[-1], _strains(self.model.chain, postures, frames)
         if shortfalls.max() > give_up:
-            return Path(poses, np.zeros((len(poses), len(self.hulls))), shortfalls, joints)
-        return Path(poses, clearances(self._all, frames, self.obstacles), shortfalls, joints)
+            return Path(poses, np.zeros((len(poses), len(self.hulls))), shortfalls, strains, joints)
+        return Path(poses, clearances(self._all, frames, self.obstacles), shortfalls, strains, joints)
 
     def straight(self, start: Floats, end: Floats, joints: Floats | None = None) -> Path:
         """Return the straight path between two poses, by default from the present posture."""
@@ -173,6 +179,16 @@ class MotionPlanner:
         return HullSet.of([hull for hull in self.hulls if hull.link == -1], self.gap)
 
 
+def _strains(chain: Chain, postures: Floats, frames: Floats) -> Floats:
+    margins = abs(postures[:, :, None] - chain.limits).min(axis=2)[:, ~chain.slides]
+    if len(chain.axes) > _WRIST_JOINTS and not chain.slides[-_WRIST_JOINTS:].any():
+        # A wrist is singular where its first and last axes line up.
+        first, last = (frames[:, joint - 1, :3, :3] @ chain.axes[joint] for joint in (-_WRIST_JOINTS, -1))
+        bend = np.arccos(abs((first * last).sum(axis=1)).clip(max=1))
+        margins = np.column_stack([margins, bend])
+    return np.asarray((1 - margins.min(axis=1, initial=_EASY_RAD) / _EASY_RAD) ** 2)
+
+
 def _cost(path: Path) -> float:
     """Return a path's length plus a penalty for passing close, or infinity if it is blocked."""
     if not path.is_reachable:
@@ -186,7 +202,7 @@ def _cost(path: Path) -> float:
     if (path.clearances < np.minimum(ramp - 0.012, _MIN_CLEARANCE_M)).any():
         return math.inf
     cramped = (np.minimum(ramp, _MARGIN_M) - path.clearances).clip(0).max(axis=1)
-    return float(from_start[-1, 0] + _CRAMPED_COST * cramped.sum())
+    return float(from_start[-1, 0] + _CRAMPED_COST * cramped.sum() + _STRAIN_COST * path.strains.sum())
 
 
 def interpolate(

@@ -11,7 +11,7 @@ from rpent_nb.robots.planning.collision import Obstacles
 from rpent_nb.robots.planning.grasp_proposals import Grasp, propose_grasps, tilted
 from rpent_nb.robots.planning.grasp_selection import GraspPlan, plan_grasp
 from rpent_nb.robots.planning.motion_planner import MotionPlanner
-from rpent_nb.robots.planning.panels import HANDLE_DEPTH_M, Panel
+from rpent_nb.robots.planning.panels import HANDLE_DEPTH_M, FrontPanel
 from rpent_nb.robots.planning.poses import UP, heading_of, in_frame, pose_of, rotation_about
 
 EXPECTED_PULL_M = 0.16
@@ -30,7 +30,7 @@ _HOOK_ROOM_M = 0.004  # Between the fingertips and the panel.
 _HOOK_HEIGHTS_M = (0.003, 0.007)  # Above the bar, from where they are pressed down.
 
 
-def plan_handle_grasp(panel: Panel, planner: MotionPlanner, max_gap: float) -> GraspPlan | None:
+def plan_handle_grasp(panel: FrontPanel, planner: MotionPlanner, max_gap: float) -> GraspPlan | None:
     """Return a grasp of a panel's handle, or None."""
     handle = panel.in_world(panel.handle)
     middle = (handle.min(axis=0) + handle.max(axis=0)) / 2
@@ -41,7 +41,7 @@ def plan_handle_grasp(panel: Panel, planner: MotionPlanner, max_gap: float) -> G
     return plan_grasp(grasps, planner, max_gap, _pull_cost(panel, planner))
 
 
-def plan_hook(panel: Panel, planner: MotionPlanner, max_gap: float) -> GraspPlan | None:
+def plan_hook(panel: FrontPanel, planner: MotionPlanner, max_gap: float) -> GraspPlan | None:
     """Return a pose with the fingertips over the back of a level handle, or None.
 
     Near the table or under another handle, there is no room for the palm to turn upright.
@@ -61,11 +61,11 @@ def plan_hook(panel: Panel, planner: MotionPlanner, max_gap: float) -> GraspPlan
     return plan_grasp(hooks, planner, 2 * _HOOK_WIDTH_M, _pull_cost(panel, planner))
 
 
-def _is_level(panel: Panel) -> bool:
+def _is_level(panel: FrontPanel) -> bool:
     return bool(np.ptp(panel.handle[:, 1]) > np.ptp(panel.handle[:, 2]))
 
 
-def _pull_cost(panel: Panel, planner: MotionPlanner) -> Callable[[Grasp], float]:
+def _pull_cost(panel: FrontPanel, planner: MotionPlanner) -> Callable[[Grasp], float]:
     """Return a function that says how much of the expected pull a grasp would leave blocked."""
     points = planner.obstacles.points
     ahead = points[in_frame(panel.frame, points)[:, 0] > HANDLE_DEPTH_M]
@@ -80,7 +80,7 @@ def _pull_cost(panel: Panel, planner: MotionPlanner) -> Callable[[Grasp], float]
     return cost
 
 
-def _expected_motion(panel: Panel, share: float) -> Floats:
+def _expected_motion(panel: FrontPanel, share: float) -> Floats:
     """Guess the world transform of a share of the opening. It serves only to choose a grasp.
 
     An upright handle is taken for a door's, whose hinge is at the further edge.

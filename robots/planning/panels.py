@@ -32,7 +32,7 @@ _MIN_BODY_POINTS = 300
 
 
 @dataclass(frozen=True, eq=False)
-class Panel:
+class FrontPanel:
     """A flat, upright face of a piece of furniture.
 
     Attributes:
@@ -58,7 +58,7 @@ class Panel:
         return transformed(self.frame, points)
 
 
-def find_panel(scene: SceneMap, place: Floats) -> Panel | None:
+def find_panel(scene: SceneMap, place: Floats) -> FrontPanel | None:
     """Return the panel whose face or handle is at a place, or None if there is none."""
     nearby = scene.near(place, _BODY_RADIUS_M)
     if not len(nearby):
@@ -77,7 +77,7 @@ def find_panel(scene: SceneMap, place: Floats) -> Panel | None:
     return best
 
 
-def _score(panel: Panel, pixel_x: float, size: int) -> float:
+def _score(panel: FrontPanel, pixel_x: float, size: int) -> float:
     """Judge how likely a panel is the one meant, by its handle, its size and the pixel's place."""
     on_face = -_BEHIND_M < pixel_x < 2 * _ON_PLANE_M
     on_handle = (
@@ -111,7 +111,7 @@ def _upright_planes(points: Floats) -> Iterator[tuple[Floats, float, int]]:
         xy = xy[abs(xy @ normal - offset) > _ON_PLANE_M * 0.7]
 
 
-def _panel_in(frame: Floats, furniture: Floats, surface_z: float) -> Panel | None:
+def _panel_in(frame: Floats, furniture: Floats, surface_z: float) -> FrontPanel | None:
     """Return the panel whose face is the plane x = 0 of a frame, if that is the furniture's outside."""
     points = in_frame(frame, furniture)
     face = points[abs(points[:, 0]) < _ON_PLANE_M]
@@ -128,7 +128,7 @@ def _panel_in(frame: Floats, furniture: Floats, surface_z: float) -> Panel | Non
     if len(body) < max(_MIN_BODY_POINTS, (points[:, 0] > HANDLE_DEPTH_M).sum()):
         return None
     handle = _nearest_handle(points, low, high, surface_z - frame[2, 3])
-    return Panel(frame, face, handle, body)
+    return FrontPanel(frame, face, handle, body)
 
 
 def _nearest_handle(points: Floats, low: Floats, high: Floats, table_z: float) -> Floats:

@@ -18,8 +18,10 @@ RELEASE_GAP_M = 0.016
 CARRY_HEIGHT_M = 0.012
 """How far above a recess's floor an object is carried in."""
 
-_DROPS_M = (0.0, 0.008, 0.018)  # From how high an object may be let go, if the hand can't go lower.
-_CONTAINER_DROPS_M = (*_DROPS_M, 0.03, 0.045, 0.065, 0.09)
+_DROPS_M = np.array([0.0, 0.008, 0.018, 0.03, 0.045, 0.065, 0.09])
+"""From how high an object may be let go, if the hand can't go lower. Walls allow the higher ones."""
+_UPRIGHT_DROP_M = 0.018  # The highest of those for an object that could topple,
+_FLAT_DROP_M = 0.045  # and for a flat one.
 _DROP_COST = 14.0  # For each metre.
 _TURN_COST = 0.15  # For each radian that the hand must turn.
 _MIN_CLEARANCE_M = 0.002
@@ -28,6 +30,7 @@ _CRAMPED_COST = 0.4
 _ABOVE_RIM_M = 0.04  # The straight way down begins this far above a rim.
 _OUTSIDE_M = 0.03  # The way into a recess begins with the object this far outside.
 _ENTRY_TURNS_RAD = (0.0, 0.25, -0.25)
+_STRAIN_COST = 1.0
 _MAX_PLANS = 8
 
 
@@ -72,7 +75,9 @@ def placements(
     hands = np.array([resting.pose for resting in poses]) @ np.linalg.inv(held.pose)
     costs = np.array([resting.cost for resting in poses])
     costs += _TURN_COST * np.array([angle_between(hand, planner.pose) for hand in hands])
-    drops = np.array(_CONTAINER_DROPS_M if receptacle.rim > receptacle.floor + 0.03 else _DROPS_M)
+    width, length, height = np.ptp(held.points, axis=0)
+    max_drop = _FLAT_DROP_M if height < min(width, length) / 2 else _UPRIGHT_DROP_M
+    drops = _DROPS_M[_DROPS_M <= max(max_drop, receptacle.rim - receptacle.floor + 0.02)]
 
     waiting: list[Placement] = []
     for index in np.argsort(costs, kind="stable"):
@@ -90,9 +95,10 @@ def placements(
         posture = opened.at(release)
         if not posture.is_reachable or posture.clearances.min() < _MIN_CLEARANCE_M:
             continue
-        entry = _entry(release, poses[index], receptacle, held, planner, posture.end_joints)
-        if entry is not None:
-            waiting.append(Placement(release, entry, drops[lowest], costs[index] + extra[lowest]))
+        way = _way_out(release, poses[index], receptacle, held, planner, posture.end_joints)
+        if way is not None:
+            cost = costs[index] + extra[lowest] + _STRAIN_COST * way.strains.max()
+            waiting.append(Placement(release, way.poses[-1], drops[lowest], cost))
     yield from sorted(waiting, key=lambda placement: placement.cost)
 
 
@@ -112,22 +118,22 @@ def plan_placement(
     return None
 
 
-def _entry(
+def _way_out(
     release: Floats,
     resting: RestingPose,
     receptacle: Receptacle,
     held: HeldObject,
     planner: MotionPlanner,
     joints: Floats,
-) -> Floats | None:
-    """Return the start of a clear, straight way in to a release pose, or None."""
+) -> Path | None:
+    """Return a clear, straight way from a release pose out of a receptacle, or None."""
     if receptacle.kind != "recess":
         rise = max(receptacle.rim - receptacle.floor - resting.height, 0) + _ABOVE_RIM_M
         entry = shifted(resting.pose @ np.linalg.inv(held.pose), rise * receptacle.map.frame[:3, 2])
         entry[2, 3] = max(entry[2, 3], release[2, 3] + 0.01)
         # The height map has shown that the object itself passes.
         way = replace(planner, held=None).straight(release, entry, joints)
-        return entry if way.is_reachable and way.clearances.min() > _MIN_CLEARANCE_M else None
+        return way if way.is_reachable and way.clearances.min() > _MIN_CLEARANCE_M else None
     carried = shifted(release, CARRY_HEIGHT_M * UP)
     points = transformed(resting.pose, held.points)
     for turn in _ENTRY_TURNS_RAD:
@@ -136,5 +142,5 @@ def _entry(
         entry = shifted(carried, (max(depth, 0) + _OUTSIDE_M) / math.cos(turn) * outward)
         way = planner.straight(carried, entry, joints)
         if way.is_reachable and way.clearances.min() > _MIN_CLEARANCE_M:
-            return entry
+            return way
     return None

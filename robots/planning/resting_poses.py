@@ -14,7 +14,9 @@ from rpent_nb.robots.planning.kinematics import compiled
 from rpent_nb.robots.planning.poses import UP, pose_of, rotation_about
 from rpent_nb.robots.planning.receptacles import Receptacle
 
-_CONTAINER_MARGIN_M = 0.075  # In a container or recess, the aim is this far from the walls.
+_CENTRED_MARGIN_M = 0.075  # An object is centred, or else put this far from the edges.
+_EDGE_MARGIN_M = 0.008
+_DEEP_M = 0.09
 _OFFSET_COST = 20.0  # For each metre from the aim.
 _ON_FLOOR_M = 0.02  # An object that rests higher than this is perched on something.
 _MAX_PERCHED_M = 0.075
@@ -56,16 +58,16 @@ def resting_poses(points: Floats, receptacle: Receptacle, side: Floats) -> list[
         side: A level unit vector in the object's frame. It may be laid down about that, or across.
     """
     radius = min(np.ptp(points[:, :2], axis=0)) / 2
-    is_enclosed = receptacle.kind in ("container", "recess")
-    aim = receptacle.aim(
-        _CONTAINER_MARGIN_M if is_enclosed or receptacle.kind == "slope" else radius + 0.005
-    )
+    depth = receptacle.rim - receptacle.floor
+    # In a deep container the object stays on the pixel's side, which leaves room for the next one.
+    is_centred = receptacle.kind != "surface" and depth < _DEEP_M
+    aim = receptacle.aim(_CENTRED_MARGIN_M if is_centred else radius + _EDGE_MARGIN_M)
     spots = _spots(receptacle, aim)
     heights = receptacle.map.heights - receptacle.floor
     widened = np.stack([heights, *(_dilated(heights, cells) for cells in _SLACK_CELLS)])
     spot_cells = np.stack(cells_of(spots))
     offset_costs = _OFFSET_COST * np.linalg.norm(spots - aim, axis=1)
-    max_rest = _MAX_PERCHED_M if receptacle.kind == "container" else _ON_FLOOR_M
+    max_rest = max(_MAX_PERCHED_M, depth - _ON_FLOOR_M) if receptacle.kind == "container" else _ON_FLOOR_M
 
     found = []
     for tip, yaws, tip_cost in _attitudes(points, receptacle, side):

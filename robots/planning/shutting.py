@@ -10,7 +10,7 @@ from rpent_nb.robots.planning.collision import Obstacles
 from rpent_nb.robots.planning.grasp_proposals import tilted
 from rpent_nb.robots.planning.grasp_selection import HALF_TURN
 from rpent_nb.robots.planning.motion_planner import MotionPlanner, Path
-from rpent_nb.robots.planning.panels import HANDLE_DEPTH_M, Panel
+from rpent_nb.robots.planning.panels import HANDLE_DEPTH_M, FrontPanel
 from rpent_nb.robots.planning.poses import (
     UP,
     angle_between,
@@ -50,7 +50,7 @@ class Closing:
         span: The least and greatest y of the moving panel, in its frame.
     """
 
-    panel: Panel
+    panel: FrontPanel
     amount: float
     hinge: Floats | None
     span: tuple[float, float]
@@ -71,7 +71,7 @@ class Closing:
         return np.asarray(tangent / np.linalg.norm(tangent))
 
 
-def find_closing(panel: Panel) -> Closing | None:
+def find_closing(panel: FrontPanel) -> Closing | None:
     """Return how a panel shuts, or None if it does not stand open from anything."""
     low, high = panel.face.min(axis=0), panel.face.max(axis=0)
     body = panel.body
@@ -103,7 +103,7 @@ def find_closing(panel: Panel) -> Closing | None:
     )
 
 
-def _door(panel: Panel, free_y: float, hinge_y: float) -> Closing | None:
+def _door(panel: FrontPanel, free_y: float, hinge_y: float) -> Closing | None:
     """Return a door's closing: it swings until it meets the furniture behind it."""
     hinge = np.array([-_DOOR_THICKNESS_M / 2, hinge_y, 0])
     toward_free = math.copysign(1, free_y - hinge_y)

@@ -24,6 +24,7 @@ _MIN_CLEARANCE_M = 0.015
 _SIGHT_RADIUS_M = 0.012  # A point this close to the line of sight blocks it.
 _OWN_SURFACE_M = 0.05  # Points this close to the place are what is looked at.
 _BLOCKED_COST = 1.0
+_STRAIN_COST = 0.8
 _MAX_PLANS = 5
 
 
@@ -84,7 +85,7 @@ def plan_view(
             if posture.is_reachable and posture.clearances.min() > _MIN_CLEARANCE_M:
                 camera = pose[:3, 3] + pose[:3, :3] @ origin
                 is_blocked = _is_blocked(planner.obstacles.points, camera, place)
-                usable.append((cost + _BLOCKED_COST * is_blocked, pose))
+                usable.append((cost + _BLOCKED_COST * is_blocked + _STRAIN_COST * posture.strains[0], pose))
     usable.sort(key=lambda entry: entry[0])
     return next(filter(None, (planner.path_to(pose) for _, pose in usable[:_MAX_PLANS])), None)
 

@@ -14,7 +14,7 @@ from rpent_nb.robots.planning.opening import (
     plan_handle_grasp,
     plan_hook,
 )
-from rpent_nb.robots.planning.panels import Panel, find_panel
+from rpent_nb.robots.planning.panels import FrontPanel, find_panel
 from rpent_nb.robots.planning.poses import (
     UP,
     backed_off,
@@ -43,6 +43,8 @@ _HOOK_PRESS_M = 0.02  # How far down the arm aims, to keep its fingertips behind
 _HOOK_SLIP_M = 0.015
 _HANDLE_RADIUS_M = 0.015
 _PULL_LEAD_M = 0.04  # How far ahead the arm aims as it follows a joint, which sets its force.
+_MIN_LEAD_M = 0.01
+_MAX_PULL_N = 18.0
 _PUSH_LEAD_M = 0.05
 _CHORD_M = 0.03  # The direction of motion is measured over this distance.
 _MIN_TURN_RAD = 0.15  # A smaller change of direction is taken for noise, and not for a hinge.
@@ -136,7 +138,7 @@ def push_shut(manipulator: Manipulator, pointed: Pointed) -> dict[str, float]:
     raise CannotError(f"It is still ajar after {_ATTEMPTS} pushes. {problem}")
 
 
-def _examine(manipulator: Manipulator, place: Floats, *, needs_handle: bool) -> Panel:
+def _examine(manipulator: Manipulator, place: Floats, *, needs_handle: bool) -> FrontPanel:
     """Look at a place from its front, and return the panel there."""
     scene = manipulator.sight.scene
     if manipulator.is_holding:
@@ -194,15 +196,18 @@ def _follow_joint(
     """
     start = manipulator.pose
     trail, direction, rotation = [start[:3, 3]], outward, np.zeros(3)
+    gap, lead, max_lead = manipulator.gap, _MIN_LEAD_M, _PULL_LEAD_M * (0.6 if is_hook else 1)
     for _ in range(_MAX_STEPS):
-        lead = _PULL_LEAD_M * min(0.4 + 0.1 * len(trail), 1) * (0.6 if is_hook else 1)
+        # The pull eases off as it meets resistance, so that an end stop does not tear the grip.
+        is_hard = manipulator.resistance(direction) > _MAX_PULL_N
+        lead = max(lead * 0.6, _MIN_LEAD_M) if is_hard else min(lead + _MIN_LEAD_M / 2, max_lead)
         offset = lead * direction
         if is_hook:  # A hook slides along its bar, so it is kept on a straight line.
             aside = np.cross(UP, outward)
             offset += 2 * aside * (aside @ (trail[0] - trail[-1])) - _HOOK_PRESS_M * UP
         manipulator.step_toward(offset, rotation_about(rotation) @ start[:3, :3])
         trail.append(manipulator.pose[:3, 3])
-        has_slipped = trail[0][2] - trail[-1][2] > _HOOK_SLIP_M if is_hook else not manipulator.is_holding
+        has_slipped = trail[0][2] - trail[-1][2] > _HOOK_SLIP_M if is_hook else manipulator.gap < gap / 2
         if has_slipped:
             return trail, "The handle slipped from the fingers."
         if _is_still(trail):

@@ -10,7 +10,7 @@ from rpent_nb.robots.arm.end_effector import EndEffectorState, rotation_vector
 from rpent_nb.robots.arm.model import ArmModel, KnowsItsBody
 from rpent_nb.robots.perception.view import CameraView
 from rpent_nb.robots.planning.collision import Obstacles
-from rpent_nb.robots.planning.kinematics import track
+from rpent_nb.robots.planning.kinematics import forward
 from rpent_nb.robots.planning.motion_planner import METRES_PER_RADIAN, MotionPlanner, Path
 from rpent_nb.robots.planning.poses import angle_between, unit
 from rpent_nb.robots.planning.viewpoints import open_ray, plan_view
@@ -30,8 +30,7 @@ _FINGER_SPEED_M = 0.006  # How far the gap between the fingers runs on after the
 _TOUCH_N = 6.0
 _GRIPPING_PARTS = {"fingertips", "finger", "held object"}
 _CLEAR_M = 0.002
-_ELBOW_GUARD_RAD = 0.5  # This close to its limit, the elbow is kept from straightening fast.
-_REACH_PER_RADIAN_M = 0.06
+_BRAKING_STEPS = 2.5  # The arm runs on for about this many steps' travel.
 _BLOCKED_M = 0.025  # A move that ends further from its goal has failed.
 
 
@@ -54,6 +53,7 @@ class Manipulator:
         else:
             self.model = ArmModel.floating_gripper(self.arm.spec.max_opening)
         self.sight = Sight(tools, self.model)
+        self._reach = 0.0  # From the shoulder to the wrist, at the latest step.
         self._primitives = MotionPrimitives(self._context, self.arm)
 
     @property
@@ -111,11 +111,11 @@ class Manipulator:
             grip: A gripper command to send in place of the standing one.
         """
         spec = self.arm.spec
-        dpos = self._within_reach(offset) / spec.translation_scale
-        drot = (
-            _GAIN * rotation_vector(rotation @ self.end_effector.rotation.T) / spec.rotation_scale
-        )
-        dpos, drot = (part / max(abs(part).max(), 1) for part in (dpos, drot))
+        turn = _GAIN * rotation_vector(rotation @ self.end_effector.rotation.T)
+        turn = _capped(turn, spec.rotation_scale)
+        offset = self._within_reach(_capped(offset, spec.translation_scale), turn)
+        dpos = _capped(offset, spec.translation_scale) / spec.translation_scale
+        drot = turn / spec.rotation_scale
         episode = self._context.episode
         if episode.steps >= self._context.options.max_episode_steps:
             self._context.cut_short = "episode_steps"
@@ -164,7 +164,7 @@ class Manipulator:
             if (
                 until_contact
                 and len(remaining) > _STALL_STEPS + 2
-                and self.resistance(path.poses[last] - path.poses[0]) > _TOUCH_N
+                and self.resistance((path.poses[last] - path.poses[0])[:3, 3]) > _TOUCH_N
             ):
                 break
             aim = path.poses[index]
@@ -198,10 +198,10 @@ class Manipulator:
         """Say why the arm has stopped short of a pose."""
         return explain_stall(self.arm, (goal - self.pose)[:3, 3])
 
-    def resistance(self, move: Floats) -> float:
+    def resistance(self, direction: Floats) -> float:
         """Return the newtons with which something opposes a move, or 0 if the arm can't feel."""
         force = contact_force(self.arm)
-        return 0.0 if force is None else float(-force @ unit(move[:3, 3]))
+        return 0.0 if force is None else float(-force @ unit(direction))
 
     def is_free_to(self, goal: Floats) -> bool:
         """Return whether a nearby pose is in reach, and nothing but the fingers feels a contact."""
@@ -260,21 +260,26 @@ class Manipulator:
         self.sight.observe()
         return self.sight.view(camera)
 
-    def _within_reach(self, offset: Floats) -> Floats:
-        """Return an offset without the part of it that would straighten a nearly straight elbow."""
+    def _within_reach(self, offset: Floats, turn: Floats) -> Floats:
+        """Return an offset without the part of it that would straighten the elbow.
+
+        Args:
+            offset: The commanded translation, in metres.
+            turn: The commanded rotation vector, which moves the wrist too.
+        """
         chain, elbow = self.model.chain, self.model.elbow
         if chain is None or elbow is None:
             return offset
         joints = self._joints()
-        low, high = chain.limits[elbow]
-        is_high_straight = abs(high) < abs(low)
-        bend_left = high - joints[elbow] if is_high_straight else joints[elbow] - low
-        if bend_left > _ELBOW_GUARD_RAD:
-            return offset
-        frames = track(chain, joints, self.pose[None], 0)[1][0]
-        outward = unit(frames[elbow + 2, :3, 3] - frames[1, :3, 3])
-        excess = offset @ outward - _REACH_PER_RADIAN_M * bend_left
-        return np.asarray(offset - max(excess, 0) * outward)
+        stretched = joints.copy()
+        stretched[elbow] = min(chain.limits[elbow], key=abs)
+        now, furthest = (forward(chain, at)[:, :3, 3] for at in (joints, stretched))
+        reach, max_reach = (math.dist(at[1], at[elbow + 2]) for at in (now, furthest))
+        speed, self._reach = reach - (self._reach or reach), reach
+        outward = (now[elbow + 2] - now[1]) / reach
+        wrist_offset = offset + np.cross(turn, now[elbow + 2] - now[-1])
+        allowed = _GAIN * (max_reach - reach) - _BRAKING_STEPS * max(speed, 0)
+        return np.asarray(offset - max(wrist_offset @ outward - allowed, 0) * outward)
 
     def _joints(self) -> Floats:
         return self.arm.joint_positions() if isinstance(self.arm, KnowsItsBody) else np.empty(0)
@@ -294,3 +299,8 @@ def _separation(first: Floats, second: Floats) -> float:
     return max(
         math.dist(first[:3, 3], second[:3, 3]), METRES_PER_RADIAN * angle_between(first, second)
     )
+
+
+def _capped(vector: Floats, limit: float) -> Floats:
+    """Return a vector, scaled down so that no component exceeds a limit."""
+    return vector * min(limit / max(abs(vector).max(), 1e-12), 1)

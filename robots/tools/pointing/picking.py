@@ -27,6 +27,9 @@ _ATTEMPTS = 3
 _VIEW_DISTANCE_M = 0.22
 _MAX_WIDTH_M = 0.24  # Something that is wider in every direction is taken for furniture.
 _FAILED_GRASP_M = 0.025  # A grasp this close to one that failed counts as the same.
+_ACCEPTED_EXCESS = 0.6  # If clutter or reach add more to a grasp's cost, tilted ones are tried too.
+_SHALLOW_M = 0.012  # The fingers are pressed down on an object that reaches in less far.
+_PRESS_M = 0.005
 _LIFT_M = 0.08
 _SHORT_OF_GRASP_M = 0.012
 
@@ -104,12 +107,17 @@ def _choose_grasp(
         )
         return repeats + (cost(grasp, solid) if cost else 0.0)
 
-    proposed = False
+    proposed, best = False, None
     for rotations in [all_around()] if cost else [straight_down(), all_around()]:
         grasps = grasps_of(solid, rotations, manipulator.model, manipulator.max_gap)
         proposed |= bool(grasps)
-        if plan := plan_grasp(grasps, planner, manipulator.max_gap, extra_cost):
-            return plan
+        plan = plan_grasp(grasps, planner, manipulator.max_gap, extra_cost)
+        if plan and (best is None or plan.grasp.cost < best.grasp.cost):
+            best = plan
+        if best and best.grasp.cost < grasps[0].cost + _ACCEPTED_EXCESS:
+            break
+    if best:
+        return best
     if not proposed:
         raise CannotError(
             f"It is too wide to grasp: no part of it fits between fingers that open "
@@ -126,6 +134,8 @@ def _grasp_and_lift(manipulator: Manipulator, solid: Solid, plan: GraspPlan) -> 
     manipulator.travel(plan.path, tol=0.005, gap=plan.gap)
     if manipulator.slide(plan.grasp.pose, tol=0.002) > _SHORT_OF_GRASP_M:
         return f"The hand stopped short of the object. {manipulator.stall(plan.grasp.pose)}"
+    if solid.top - manipulator.pose[2, 3] + manipulator.model.fingertip_z < _SHALLOW_M:
+        manipulator.slide(backed_off(plan.grasp.pose, -_PRESS_M), tol=0.001, lead=0.012, until_contact=True)
     hand = manipulator.pose
     manipulator.squeeze()
     if not manipulator.is_holding:
@@ -133,10 +143,12 @@ def _grasp_and_lift(manipulator: Manipulator, solid: Solid, plan: GraspPlan) -> 
     held = HeldObject(solid.shell(), np.linalg.inv(hand) @ pose_of(solid.base))
     manipulator.sight.take_hold(held, hand)
     remaining = manipulator.withdraw(_lift_goals(manipulator), tol=0.012)
+    manipulator.squeeze()  # Fingers that have lost their hold take a moment to meet.
     if not manipulator.is_holding:
         return "It slipped out as the hand rose."
     if remaining > _LIFT_M * 0.8:
         return "It did not come when the hand rose, so it may be fixed in place."
+    manipulator.sight.track_held()
     return ""
 
 

@@ -25,7 +25,7 @@ from rpent_nb.robots.tools.pointing.picking import take
 
 _ATTEMPTS = 3
 _VIEW_DISTANCE_M = 0.27
-_BELOW_SURFACE_M = 0.02  # A place that is this far below the table is beyond its edge.
+_BELOW_SURFACE_M = 0.03  # A place that is this far below the table is beyond its edge.
 _PRESS_M = 0.008  # The hand aims this far below where the object should touch.
 _STUCK_M = 0.02  # An object that stops this far short of its place has caught on something.
 _SETTLING_STEPS = 4
@@ -47,9 +47,10 @@ def put_down(manipulator: Manipulator, place: Floats, normal: Floats, *, exact: 
     if not manipulator.is_holding:
         raise CannotError("The fingers hold nothing. Pick something up first.")
     sight = manipulator.sight
+    sight.track_held()
     if place[2] < sight.scene.surface_z - _BELOW_SURFACE_M:
         raise CannotError("That place is below the table's edge. Choose one on the table.")
-    sight.track_held()
+    place = np.append(place[:2], max(place[2], sight.scene.surface_z))
     receptacle = find_receptacle(sight.scene, place, normal)
     directions = from_above(manipulator, place)
     if receptacle.kind == "recess":

@@ -166,7 +166,7 @@ class Sight:
         )
         seen = thinned(seen[((seen - hand[:3, 3]) ** 2).sum(axis=1) < _UNKNOWN_OBJECT_M**2], 0.004)
         if self.held is not None:
-            self.held = self.held.registered(in_frame(hand, seen))
+            self.held = self.held.registered(in_frame(hand, seen), -hand[2, :3])
             return
         between_pads = hand[:3, 3] + np.outer([-0.01, 0, 0.01], hand[:3, 2])
         points = _connected_to(seen, between_pads, self._arm.end_effector().opening / 2 + 0.02)
