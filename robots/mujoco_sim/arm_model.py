@@ -10,7 +10,9 @@ from rpent_nb.robots.mujoco_sim.scene import Scene
 
 _FIRST_CHECKED_LINK = 2  # The links before this one stay over the base.
 _ELBOW_FROM_END = 4  # Three joints of the wrist follow the elbow.
-_MIN_BEND_RAD = 0.36  # An elbow that straightens may snap through, and the controller can't undo that.
+_MIN_BEND_RAD = (
+    0.36  # An elbow that straightens may snap through, and the controller can't undo that.
+)
 _LINK_NAMES = ("wrist", "wrist", "forearm", "elbow")  # From the last link backward.
 
 

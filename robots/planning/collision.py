@@ -45,7 +45,9 @@ class Obstacles(NamedTuple):
         """Group points, shape (n, 3), for quick queries."""
         points = points[np.lexsort([voxel_keys(points, _CELL_M), voxel_keys(points, _BLOCK_M)])]
         cell_centres, cell_starts = _cubes(points, _CELL_M)
-        return cls(points, cell_centres, cell_starts, *_cubes(cell_centres, _BLOCK_M), float(surface_z))
+        return cls(
+            points, cell_centres, cell_starts, *_cubes(cell_centres, _BLOCK_M), float(surface_z)
+        )
 
 
 def _cubes(points: Floats, side: float) -> tuple[Floats, NDArray[np.int64]]:
@@ -104,7 +106,10 @@ def clearances(hulls: HullSet, frames: Floats, obstacles: Obstacles) -> Floats:
                 nearest = min(nearest, z + frame[2, 3] - obstacles.surface_z)
             for block in range(len(obstacles.block_centres)):
                 limit = nearest + _HALF_DIAGONAL * _BLOCK_M
-                if nearest < _DEEP_M or _distance(frame, low, high, obstacles.block_centres, block, limit) >= limit:
+                if (
+                    nearest < _DEEP_M
+                    or _distance(frame, low, high, obstacles.block_centres, block, limit) >= limit
+                ):
                     continue
                 for cell in range(obstacles.block_starts[block], obstacles.block_starts[block + 1]):
                     limit = nearest + _HALF_DIAGONAL * _CELL_M

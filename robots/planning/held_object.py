@@ -66,8 +66,15 @@ class HeldObject:
         if len(seen) < _MIN_SEEN_POINTS:
             return self
         axis = unit(np.cross(own.mean(axis=0), down))
-        swung = [pose_of(np.zeros(3), rotation_about(angle * axis)) @ self.pose for angle in _SWINGS_RAD]
-        start = max([self.pose, *swung], key=lambda pose: self._matches(pose, seen, _ROUGH_FIT_M) * (1.1 if pose is self.pose else 1))
+        swung = [
+            pose_of(np.zeros(3), rotation_about(angle * axis)) @ self.pose for angle in _SWINGS_RAD
+        ]
+        start = max(
+            [self.pose, *swung],
+            key=lambda pose: (
+                self._matches(pose, seen, _ROUGH_FIT_M) * (1.1 if pose is self.pose else 1)
+            ),
+        )
         pose = start
         for radius in _MATCH_RADII_M:
             gaps, nearest = self._tree.query(in_frame(pose, seen), distance_upper_bound=radius)

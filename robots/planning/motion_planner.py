@@ -14,8 +14,16 @@ from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.interface import ArmSpec
 from rpent_nb.robots.arm.model import ArmModel, Chain, Hull
 from rpent_nb.robots.planning.collision import HullSet, Obstacles, clearances
-from rpent_nb.robots.planning.kinematics import track
-from rpent_nb.robots.planning.poses import UP, angle_between, level, rotation_about, swing
+from rpent_nb.robots.planning.kinematics import forward, track
+from rpent_nb.robots.planning.poses import (
+    UP,
+    angle_between,
+    in_frame,
+    level,
+    rotation_about,
+    swing,
+    transformed,
+)
 
 METRES_PER_RADIAN = 0.1
 """The weight of rotation in a path's length. The arm takes about as long over either."""
@@ -104,9 +112,13 @@ class MotionPlanner:
         if (found.is_reachable and found.strains[0] < 0.5) or self.model.chain is None:
             return found
         again = self.along(pose[None], self.model.chain.home, 40, _REACHED_M)
-        return min(found, again, key=lambda at: max(at.shortfalls[0], _REACHED_M) + at.strains[0] / 1e3)
+        return min(
+            found, again, key=lambda at: max(at.shortfalls[0], _REACHED_M) + at.strains[0] / 1e3
+        )
 
-    def along(self, poses: Floats, joints: Floats, iterations: int = 4, give_up: float = math.inf) -> Path:
+    def along(
+        self, poses: Floats, joints: Floats, iterations: int = 4, give_up: float = math.inf
+    ) -> Path:
         """Follow poses from some joint positions, and measure clearance and reach at each.
 
         Args:
@@ -125,7 +137,9 @@ class MotionPlanner:
             joints, strains = postures[-1], _strains(self.model.chain, postures, frames)
         if shortfalls.max() > give_up:
             return Path(poses, np.zeros((len(poses), len(self.hulls))), shortfalls, strains, joints)
-        return Path(poses, clearances(self._all, frames, self.obstacles), shortfalls, strains, joints)
+        return Path(
+            poses, clearances(self._all, frames, self.obstacles), shortfalls, strains, joints
+        )
 
     def straight(self, start: Floats, end: Floats, joints: Floats | None = None) -> Path:
         """Return the straight path between two poses, by default from the present posture."""
@@ -147,6 +161,22 @@ class MotionPlanner:
             if best is not None:
                 break
         return best
+
+    def deepest_overlap(self, posture: Path) -> tuple[str, Floats | None]:
+        """Name the part with the least clearance in a result of `at`, and give its nearest point.
+
+        The point is None if the table or floor is nearer.
+        """
+        index = int(posture.clearances[0].argmin())
+        hull, frame = self.hulls[index], posture.poses[0]
+        if self.model.chain is not None:
+            frame = forward(self.model.chain, posture.end_joints)[hull.link]
+        shift = np.array([0, hull.finger * self.gap / 2, 0])
+        distances = hull.distances(in_frame(frame, self.obstacles.points) - shift)
+        to_surface = transformed(frame, hull.corners + shift)[:, 2].min() - self.obstacles.surface_z
+        if distances.min(initial=np.inf) > to_surface:
+            return hull.name, None
+        return hull.name, self.obstacles.points[distances.argmin()]
 
     def _routes(self, goal: Floats) -> Iterator[tuple[list[Floats], int, int]]:
         """Yield the corners of routes, and the two points of each between which the hand turns."""
@@ -183,7 +213,9 @@ def _strains(chain: Chain, postures: Floats, frames: Floats) -> Floats:
     margins = abs(postures[:, :, None] - chain.limits).min(axis=2)[:, ~chain.slides]
     if len(chain.axes) > _WRIST_JOINTS and not chain.slides[-_WRIST_JOINTS:].any():
         # A wrist is singular where its first and last axes line up.
-        first, last = (frames[:, joint - 1, :3, :3] @ chain.axes[joint] for joint in (-_WRIST_JOINTS, -1))
+        first, last = (
+            frames[:, joint - 1, :3, :3] @ chain.axes[joint] for joint in (-_WRIST_JOINTS, -1)
+        )
         bend = np.arccos(abs((first * last).sum(axis=1)).clip(max=1))
         margins = np.column_stack([margins, bend])
     return np.asarray((1 - margins.min(axis=1, initial=_EASY_RAD) / _EASY_RAD) ** 2)
@@ -202,7 +234,9 @@ def _cost(path: Path) -> float:
     if (path.clearances < np.minimum(ramp - 0.012, _MIN_CLEARANCE_M)).any():
         return math.inf
     cramped = (np.minimum(ramp, _MARGIN_M) - path.clearances).clip(0).max(axis=1)
-    return float(from_start[-1, 0] + _CRAMPED_COST * cramped.sum() + _STRAIN_COST * path.strains.sum())
+    return float(
+        from_start[-1, 0] + _CRAMPED_COST * cramped.sum() + _STRAIN_COST * path.strains.sum()
+    )
 
 
 def interpolate(

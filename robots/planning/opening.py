@@ -30,7 +30,9 @@ _HOOK_ROOM_M = 0.004  # Between the fingertips and the panel.
 _HOOK_HEIGHTS_M = (0.003, 0.007)  # Above the bar, from where they are pressed down.
 
 
-def plan_handle_grasp(panel: FrontPanel, planner: MotionPlanner, max_gap: float) -> GraspPlan | None:
+def plan_handle_grasp(
+    panel: FrontPanel, planner: MotionPlanner, max_gap: float
+) -> GraspPlan | None:
     """Return a grasp of a panel's handle, or None."""
     handle = panel.in_world(panel.handle)
     middle = (handle.min(axis=0) + handle.max(axis=0)) / 2

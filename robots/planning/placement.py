@@ -77,7 +77,7 @@ def placements(
     costs += _TURN_COST * np.array([angle_between(hand, planner.pose) for hand in hands])
     width, length, height = np.ptp(held.points, axis=0)
     max_drop = _FLAT_DROP_M if height < min(width, length) / 2 else _UPRIGHT_DROP_M
-    drops = _DROPS_M[_DROPS_M <= max(max_drop, receptacle.rim - receptacle.floor + 0.02)]
+    drops = _DROPS_M[max(max_drop, receptacle.rim - receptacle.floor + 0.02) >= _DROPS_M]
 
     waiting: list[Placement] = []
     for index in np.argsort(costs, kind="stable"):

@@ -67,7 +67,9 @@ def resting_poses(points: Floats, receptacle: Receptacle, side: Floats) -> list[
     widened = np.stack([heights, *(_dilated(heights, cells) for cells in _SLACK_CELLS)])
     spot_cells = np.stack(cells_of(spots))
     offset_costs = _OFFSET_COST * np.linalg.norm(spots - aim, axis=1)
-    max_rest = max(_MAX_PERCHED_M, depth - _ON_FLOOR_M) if receptacle.kind == "container" else _ON_FLOOR_M
+    max_rest = (
+        max(_MAX_PERCHED_M, depth - _ON_FLOOR_M) if receptacle.kind == "container" else _ON_FLOOR_M
+    )
 
     found = []
     for tip, yaws, tip_cost in _attitudes(points, receptacle, side):

@@ -85,7 +85,9 @@ def plan_view(
             if posture.is_reachable and posture.clearances.min() > _MIN_CLEARANCE_M:
                 camera = pose[:3, 3] + pose[:3, :3] @ origin
                 is_blocked = _is_blocked(planner.obstacles.points, camera, place)
-                usable.append((cost + _BLOCKED_COST * is_blocked + _STRAIN_COST * posture.strains[0], pose))
+                usable.append(
+                    (cost + _BLOCKED_COST * is_blocked + _STRAIN_COST * posture.strains[0], pose)
+                )
     usable.sort(key=lambda entry: entry[0])
     return next(filter(None, (planner.path_to(pose) for _, pose in usable[:_MAX_PLANS])), None)
 

@@ -8,7 +8,7 @@ from pydantic import PrivateAttr
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.errors import ToolError
-from rpent_nb.robots.tools.base import ArmStatus
+from rpent_nb.robots.tools.base import TiltedArmStatus
 from rpent_nb.robots.tools.camera import CameraToolBase
 from rpent_nb.tools.context import StopReason
 
@@ -20,7 +20,7 @@ class CannotError(Exception):
     """A pointing tool can't go on. The message is the result's `problem`, which a model reads."""
 
 
-class Outcome(ArmStatus):
+class Outcome(TiltedArmStatus):
     """The output of a pointing tool that moves the arm.
 
     Attributes:
@@ -94,7 +94,3 @@ class PointingToolBase(CameraToolBase):
             position = self.position(xyz)
             return lambda _: (position, np.array([0.0, 0.0, 1.0]))
         raise ToolError("Give exactly one of point and xyz.")
-
-    def unfinished(self) -> Outcome:
-        """Return a refusal."""
-        return Outcome(ok=False, problem="Not built yet.", steps=0, **self.hand_state())

@@ -85,7 +85,11 @@ def pull_open(manipulator: Manipulator, pointed: Pointed) -> dict[str, float]:
         turned = math.acos(min(first.outward @ panel.outward, 1))
         if not problem and gave < _MOVED_M and not attempt:
             raise CannotError("It does not give: it is already open, or it is fixed or locked.")
-        is_wide_open = turned > EXPECTED_SWING_RAD if turned > _MIN_TURN_RAD else moved > 0.95 * EXPECTED_PULL_M
+        is_wide_open = (
+            turned > EXPECTED_SWING_RAD
+            if turned > _MIN_TURN_RAD
+            else moved > 0.95 * EXPECTED_PULL_M
+        )
         if not problem or is_wide_open:
             return {"moved_m": moved} | ({"turned_rad": turned} if turned > _MIN_TURN_RAD else {})
         try:
@@ -173,7 +177,9 @@ def _take_and_pull(
     manipulator.travel(plan.path, tol=0.004, gap=plan.gap)
     manipulator.slide(plan.grasp.pose, tol=0.002)
     if is_hook:
-        manipulator.slide(shifted(plan.grasp.pose, -0.03 * UP), tol=0.002, lead=0.012, until_contact=True)
+        manipulator.slide(
+            shifted(plan.grasp.pose, -0.03 * UP), tol=0.002, lead=0.012, until_contact=True
+        )
     else:
         manipulator.squeeze()
     trail, problem = [manipulator.pose[:3, 3]], "The fingers closed on nothing."
@@ -181,7 +187,13 @@ def _take_and_pull(
         trail, problem = _follow_joint(manipulator, outward, is_hook=is_hook)
     manipulator.set_gap(plan.gap)
     pose = manipulator.pose
-    manipulator.withdraw([backed_off(pose, _WITHDRAW_M), shifted(pose, _WITHDRAW_M * unit(UP - pose[:3, 2])), backed_off(pose, _WITHDRAW_M / 2)])
+    manipulator.withdraw(
+        [
+            backed_off(pose, _WITHDRAW_M),
+            shifted(pose, _WITHDRAW_M * unit(UP - pose[:3, 2])),
+            backed_off(pose, _WITHDRAW_M / 2),
+        ]
+    )
     manipulator.sight.observe()
     return trail, problem
 
@@ -207,7 +219,9 @@ def _follow_joint(
             offset += 2 * aside * (aside @ (trail[0] - trail[-1])) - _HOOK_PRESS_M * UP
         manipulator.step_toward(offset, rotation_about(rotation) @ start[:3, :3])
         trail.append(manipulator.pose[:3, 3])
-        has_slipped = trail[0][2] - trail[-1][2] > _HOOK_SLIP_M if is_hook else manipulator.gap < gap / 2
+        has_slipped = (
+            trail[0][2] - trail[-1][2] > _HOOK_SLIP_M if is_hook else manipulator.gap < gap / 2
+        )
         if has_slipped:
             return trail, "The handle slipped from the fingers."
         if _is_still(trail):
@@ -251,5 +265,3 @@ def _is_still(trail: list[Floats]) -> bool:
     return (
         len(trail) > _STILL_STEPS + 2 and math.dist(trail[-1], trail[-1 - _STILL_STEPS]) < _STILL_M
     )
-
-

@@ -1,14 +1,19 @@
 """Look at a place from the wrist, and say whether a pose can be reached."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
-from rpent_nb.robots.planning.poses import UP, level, rotation_about, unit
+from rpent_nb.robots.planning.poses import UP, level, pose_of, rotation_about, unit
 from rpent_nb.robots.planning.receptacles import find_receptacle
 from rpent_nb.robots.tools.pointing.base import CannotError
 from rpent_nb.robots.tools.pointing.manipulator import Manipulator
+from rpent_nb.robots.tools.skills.geometry import orientation
 
 _VIEW_DISTANCE_M = 0.25
+_HEADINGS = 12  # How many are tried, if none is given.
 _WALL_COS = 0.5  # A surface whose normal is less upright is looked at from its front.
 
 
@@ -55,3 +60,39 @@ def look_at(manipulator: Manipulator, place: Floats, normal: Floats) -> None:
         directions += [unit(side - 0.7 * UP) for side in around]
     if manipulator.look(place, directions, _VIEW_DISTANCE_M) is None:
         raise CannotError("No clear view of that place is within reach.")
+
+
+def check_reach(
+    manipulator: Manipulator, position: Floats, heading: float | None, tilt: float
+) -> dict[str, Any]:
+    """Return the fields of `Reach`, for the gripper with its present opening and load."""
+    if manipulator.is_holding:
+        manipulator.sight.track_held()
+    planner = manipulator.planner()
+    present = manipulator.end_effector.angles.yaw
+    turns = sorted(np.linspace(-math.pi, math.pi, _HEADINGS, endpoint=False), key=abs)
+    headings = (
+        [heading]
+        if heading is not None
+        else [math.remainder(present + turn, math.tau) for turn in turns]
+    )
+    postures = [
+        (facing, planner.at(pose_of(position, orientation(facing, tilt)))) for facing in headings
+    ]
+    reachable = [(facing, at) for facing, at in postures if at.is_reachable]
+    if not reachable:
+        shortfall = min(at.shortfalls[0] for _, at in postures)
+        problem = f"Out of reach by about {shortfall:.2f} m, with the hand at that tilt."
+        return {"ok": False, "problem": problem}
+    clear = [(facing, at) for facing, at in reachable if at.clearances.min() > 0]
+    for facing, at in clear:
+        if planner.path_to(at.poses[0]) is not None:
+            return {"ok": True, "heading": facing, "clearance_m": at.clearances.min()}
+    if clear:
+        return {"ok": False, "problem": "The place is free, but no free path to it was found."}
+    _, nearest = max(reachable, key=lambda entry: entry[1].clearances.min())
+    part, point = planner.deepest_overlap(nearest)
+    if point is None:
+        return {"ok": False, "problem": f"The {part} would touch the table or floor."}
+    problem = f"The {part} would touch something, at obstacle_xyz."
+    return {"ok": False, "problem": problem, "obstacle_xyz": point.tolist()}

@@ -135,7 +135,9 @@ def _grasp_and_lift(manipulator: Manipulator, solid: Solid, plan: GraspPlan) -> 
     if manipulator.slide(plan.grasp.pose, tol=0.002) > _SHORT_OF_GRASP_M:
         return f"The hand stopped short of the object. {manipulator.stall(plan.grasp.pose)}"
     if solid.top - manipulator.pose[2, 3] + manipulator.model.fingertip_z < _SHALLOW_M:
-        manipulator.slide(backed_off(plan.grasp.pose, -_PRESS_M), tol=0.001, lead=0.012, until_contact=True)
+        manipulator.slide(
+            backed_off(plan.grasp.pose, -_PRESS_M), tol=0.001, lead=0.012, until_contact=True
+        )
     hand = manipulator.pose
     manipulator.squeeze()
     if not manipulator.is_holding:
