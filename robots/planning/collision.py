@@ -99,27 +99,47 @@ def clearances(hulls: HullSet, frames: Floats, obstacles: Obstacles) -> Floats:
     found = np.empty((len(frames), len(hulls.links)))
     for posture in range(len(frames)):
         for hull in range(len(hulls.links)):
-            frame, low, high = frames[posture, hulls.links[hull]], hulls.low[hull], hulls.high[hull]
-            nearest = FAR_M
-            for corner in hulls.corners[hull]:
-                z = frame[2, 0] * corner[0] + frame[2, 1] * corner[1] + frame[2, 2] * corner[2]
-                nearest = min(nearest, z + frame[2, 3] - obstacles.surface_z)
-            for block in range(len(obstacles.block_centres)):
-                limit = nearest + _HALF_DIAGONAL * _BLOCK_M
-                if (
-                    nearest < _DEEP_M
-                    or _distance(frame, low, high, obstacles.block_centres, block, limit) >= limit
-                ):
-                    continue
-                for cell in range(obstacles.block_starts[block], obstacles.block_starts[block + 1]):
-                    limit = nearest + _HALF_DIAGONAL * _CELL_M
-                    if _distance(frame, low, high, obstacles.cell_centres, cell, limit) >= limit:
-                        continue
-                    for i in range(obstacles.cell_starts[cell], obstacles.cell_starts[cell + 1]):
-                        distance = _distance(frame, low, high, obstacles.points, i, nearest)
-                        nearest = min(nearest, distance)
-            found[posture, hull] = nearest
+            frame = frames[posture, hulls.links[hull]]
+            found[posture, hull] = _clearance(hulls, hull, frame, obstacles, FAR_M, _DEEP_M)
     return found
+
+
+@compiled
+def least_clearances(hulls: HullSet, poses: Floats, obstacles: Obstacles, far: float) -> Floats:
+    """Return the least clearance of hulls that move as one, at each of their poses.
+
+    It is quicker than `clearances`: it measures only up to `far` metres, and any negative value
+    stands for an overlap.
+    """
+    found = np.full(len(poses), far)
+    for pose in range(len(poses)):
+        for hull in range(len(hulls.links)):
+            found[pose] = _clearance(hulls, hull, poses[pose], obstacles, found[pose], 0.0)
+    return found
+
+
+@compiled
+def _clearance(
+    hulls: HullSet, hull: int, frame: Floats, obstacles: Obstacles, nearest: float, deep: float
+) -> float:
+    """Return one hull's clearance if that is under `nearest`. The search ends under `deep`."""
+    low, high, corners = hulls.low[hull], hulls.high[hull], hulls.corners[hull]
+    for i in range(len(corners)):
+        z = frame[2, 0] * corners[i, 0] + frame[2, 1] * corners[i, 1] + frame[2, 2] * corners[i, 2]
+        nearest = min(nearest, z + frame[2, 3] - obstacles.surface_z)
+    points, cell_centres, cell_starts, block_centres, block_starts, _ = obstacles
+    for block in range(len(block_centres)):
+        limit = nearest + _HALF_DIAGONAL * _BLOCK_M
+        if _distance(frame, low, high, block_centres, block, limit) >= limit:
+            continue
+        for cell in range(block_starts[block], block_starts[block + 1]):
+            if nearest < deep:
+                return nearest
+            limit = nearest + _HALF_DIAGONAL * _CELL_M
+            if _distance(frame, low, high, cell_centres, cell, limit) < limit:
+                for i in range(cell_starts[cell], cell_starts[cell + 1]):
+                    nearest = min(nearest, _distance(frame, low, high, points, i, nearest))
+    return nearest
 
 
 @inlined

@@ -127,7 +127,7 @@ def propose_grasps(
         )
         tables.append(np.column_stack([cost, width, positions, np.full(len(runs), index)]))
     # Each orientation keeps its share, because the best few may all be blocked or out of reach.
-    share = max(limit // len(rotations), 6)
+    share = min(max(limit // len(rotations), 6), 40)
     table = np.concatenate([part[np.argsort(part[:, 0], kind="stable")[:share]] for part in tables])
     return [
         Grasp(pose_of(row[2:5], rotations[int(row[5])]), float(row[1]), float(row[0]))

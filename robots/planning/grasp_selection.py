@@ -1,5 +1,6 @@
 """Choose among proposed grasps by clearance and reach, and plan the way to the best."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ _CRAMPED_COST = 1.2  # For a grasp with no clearance at all.
 _TURN_COST = 0.12  # For each radian that the hand must turn.
 _STRAIN_COST = 1.5
 _TABLE_ALLOWANCE_M = 0.003  # The table can't be knocked over, so the fingers may come closer to it.
+_MAX_CHECKS = 250  # The most grasps at which the whole arm is checked.
 _MAX_PLANS = 8  # The most grasps to which a path is searched for.
 
 
@@ -93,7 +95,7 @@ def plan_grasp(
     """
     reachable: list[tuple[Grasp, float]] = []
     plans = 0
-    for grasp, gap in clear_grasps(grasps, planner, max_gap):
+    for grasp, gap in itertools.islice(clear_grasps(grasps, planner, max_gap), _MAX_CHECKS):
         # No later grasp can beat one that costs less than this one does before its extra costs.
         while reachable and reachable[-1][0].cost <= grasp.cost:
             if plan := _plan(planner, *reachable.pop()):

@@ -59,17 +59,25 @@ class HeightMap:
     Attributes:
         frame: The pose of the grid's middle. Heights are along its z axis. Shape (4, 4).
         heights: Metres. A cell that no camera saw is as low as the lowest point around it.
+        unseen: Those cells.
+        roofs: The height of the lowest point over each cell that was left out, or infinity.
     """
 
     frame: Floats
     heights: Floats
+    unseen: Cells
+    roofs: Floats
 
     @classmethod
     def of(cls, scene: SceneMap, frame: Floats, ceiling: float = np.inf) -> Self:
         """Build the map of a scene in a frame, leaving out whatever is higher than `ceiling`."""
         points = in_frame(frame, scene.points)
         inside = abs(points[:, :2]).max(axis=1) < HALF_CELLS * CELL_M
-        points = points[inside & (points[:, 2] < ceiling)]
+        above, points = (
+            points[inside & side] for side in (points[:, 2] >= ceiling, points[:, 2] < ceiling)
+        )
+        roofs = np.full((_SIDE, _SIDE), np.inf)
+        np.minimum.at(roofs, cells_of(above[:, :2]), above[:, 2])
         tops, lows = np.full((_SIDE, _SIDE), -np.inf), np.full((_SIDE, _SIDE), np.inf)
         np.maximum.at(tops, cells_of(points[:, :2]), points[:, 2])
         np.minimum.at(lows, cells_of(points[:, :2]), points[:, 2])
@@ -88,7 +96,7 @@ class HeightMap:
             lowest = ndimage.minimum(ndimage.minimum_filter(lows, 5), unseen, range(count + 1))
             guessed = np.nan_to_num(lowest, posinf=-np.inf)[unseen]
             tops = np.where(unseen > 0, guessed, tops)
-        return cls(frame, np.maximum(tops, table))
+        return cls(frame, np.maximum(tops, table), unseen > 0, ndimage.grey_opening(roofs, 3))
 
     def water_level(self, radius: float) -> Floats:
         """Return the level to which water would stand in each cell, if it drains `radius` away."""

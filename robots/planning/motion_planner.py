@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.interface import ArmSpec
 from rpent_nb.robots.arm.model import ArmModel, Chain, Hull
-from rpent_nb.robots.planning.collision import HullSet, Obstacles, clearances
+from rpent_nb.robots.planning.collision import HullSet, Obstacles, clearances, least_clearances
 from rpent_nb.robots.planning.kinematics import forward, track
 from rpent_nb.robots.planning.poses import (
     UP,
@@ -102,9 +102,12 @@ class MotionPlanner:
         """The shapes that move, in the order of a path's clearances."""
         return (*self.model.hulls, *([self.held] if self.held else []))
 
-    def gripper_clearance(self, poses: Floats) -> Floats:
-        """Return the clearance of the gripper and what it holds at each pose, without the arm."""
-        return np.asarray(clearances(self._gripper, poses[:, None], self.obstacles).min(axis=1))
+    def gripper_clearance(self, poses: Floats, far: float = 0.016) -> Floats:
+        """Return the clearance of the gripper and what it holds at each pose, without the arm.
+
+        It is measured up to `far` metres, and any negative value stands for an overlap.
+        """
+        return np.asarray(least_clearances(self._gripper, poses, self.obstacles, far))
 
     def at(self, pose: Floats) -> Path:
         """Return the arm's posture at one pose, as a path of that pose alone."""
@@ -145,6 +148,11 @@ class MotionPlanner:
         """Return the straight path between two poses, by default from the present posture."""
         poses = interpolate(start, end, [], 0, 1)
         return self.along(poses, self.joints if joints is None else joints)
+
+    def through(self, poses: Sequence[Floats], joints: Floats) -> Path:
+        """Return the path along straight lines through several poses, from some joint positions."""
+        legs = [interpolate(start, end, [], 0, 1) for start, end in itertools.pairwise(poses)]
+        return self.along(np.concatenate(legs), joints, give_up=_ON_PATH_M)
 
     def path_to(self, goal: Floats) -> Path | None:
         """Return a short path to a pose that touches nothing, or None if none was found."""

@@ -1,5 +1,6 @@
 """Choose among an object's resting poses by what the arm can do with its present grasp."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,19 +10,18 @@ import numpy as np
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.planning.held_object import HeldObject
 from rpent_nb.robots.planning.motion_planner import MotionPlanner, Path
-from rpent_nb.robots.planning.poses import UP, angle_between, rotation_about, shifted, transformed
+from rpent_nb.robots.planning.poses import UP, rotation_about, shifted, transformed
 from rpent_nb.robots.planning.receptacles import Receptacle
 from rpent_nb.robots.planning.resting_poses import RestingPose
 
 RELEASE_GAP_M = 0.016
 """How much the fingers must be able to open, to let go."""
-CARRY_HEIGHT_M = 0.012
-"""How far above a recess's floor an object is carried in."""
 
 _DROPS_M = np.array([0.0, 0.008, 0.018, 0.03, 0.045, 0.065, 0.09])
 """From how high an object may be let go, if the hand can't go lower. Walls allow the higher ones."""
 _UPRIGHT_DROP_M = 0.018  # The highest of those for an object that could topple,
 _FLAT_DROP_M = 0.045  # and for a flat one.
+_CARRY_HEIGHT_M = 0.012  # How far above a recess's floor an object is carried in.
 _DROP_COST = 14.0  # For each metre.
 _TURN_COST = 0.15  # For each radian that the hand must turn.
 _MIN_CLEARANCE_M = 0.002
@@ -40,13 +40,13 @@ class Placement:
 
     Attributes:
         release: The end effector's pose as it lets go. Shape (4, 4).
-        entry: Its pose where the straight way in begins.
+        way_in: Its poses on the way there, joined by straight lines.
         drop: How far the object then falls, in metres.
         cost: How poor it is. About 1 is one clear flaw.
     """
 
     release: Floats
-    entry: Floats
+    way_in: list[Floats]
     drop: float
     cost: float
 
@@ -56,8 +56,7 @@ def placements(
     receptacle: Receptacle,
     held: HeldObject,
     planner: MotionPlanner,
-    *,
-    in_order: bool = True,
+    max_checks: int = 400,
 ) -> Iterator[Placement]:
     """Yield the placements that are clear and within reach, best first.
 
@@ -66,81 +65,90 @@ def placements(
         receptacle: What it rests in.
         held: The object, and where it sits in the fingers.
         planner: The arm, with its fingers closed on the object.
-        in_order: False yields each as soon as it is found, which is quicker.
+        max_checks: The most poses, of those where the gripper fits, to check the whole arm at.
     """
     if not poses:
         return
-    opened = replace(planner, gap=planner.gap + RELEASE_GAP_M, held=None)
+    closed = replace(planner, held=None)
+    opened = replace(closed, gap=planner.gap + RELEASE_GAP_M)
     normal = receptacle.map.frame[:3, 2]
     hands = np.array([resting.pose for resting in poses]) @ np.linalg.inv(held.pose)
-    costs = np.array([resting.cost for resting in poses])
-    costs += _TURN_COST * np.array([angle_between(hand, planner.pose) for hand in hands])
+    cosines = ((hands[:, :3, :3] * planner.pose[:3, :3]).sum(axis=(1, 2)) - 1) / 2
+    costs = np.array([resting.cost for resting in poses]) + _TURN_COST * np.arccos(
+        cosines.clip(-1, 1)
+    )
+
     width, length, height = np.ptp(held.points, axis=0)
     max_drop = _FLAT_DROP_M if height < min(width, length) / 2 else _UPRIGHT_DROP_M
     drops = _DROPS_M[max(max_drop, receptacle.rim - receptacle.floor + 0.02) >= _DROPS_M]
+    raised = np.repeat(hands[:, None], len(drops), axis=1)
+    raised[:, :, :3, 3] += np.outer(drops, normal)
+    clearances = opened.gripper_clearance(raised.reshape(-1, 4, 4), _GOOD_CLEARANCE_M).reshape(
+        len(poses), -1
+    )
+    costs = (
+        costs[:, None] + _DROP_COST * drops + _CRAMPED_COST * (1 - clearances / _GOOD_CLEARANCE_M)
+    )
+    costs[clearances < _MIN_CLEARANCE_M] = np.inf
+    best_drops, costs = costs.argmin(axis=1), costs.min(axis=1)
 
     waiting: list[Placement] = []
-    for index in np.argsort(costs, kind="stable"):
+    for index in np.argsort(costs, kind="stable")[: min(np.isfinite(costs).sum(), max_checks)]:
         waiting.sort(key=lambda placement: -placement.cost)
-        while waiting and (waiting[-1].cost <= costs[index] or not in_order):
+        while waiting and waiting[-1].cost <= costs[index]:
             yield waiting.pop()
-        raised = np.tile(hands[index], (len(drops), 1, 1))
-        raised[:, :3, 3] += np.outer(drops, normal)
-        clearances = opened.gripper_clearance(raised)
-        extra = _DROP_COST * drops + _CRAMPED_COST * (1 - clearances / _GOOD_CLEARANCE_M).clip(0)
-        extra[clearances < _MIN_CLEARANCE_M] = np.inf
-        if np.isinf(extra[lowest := extra.argmin()]):
-            continue
-        release = raised[lowest]
+        release = raised[index, best_drops[index]]
         posture = opened.at(release)
         if not posture.is_reachable or posture.clearances.min() < _MIN_CLEARANCE_M:
             continue
-        way = _way_out(release, poses[index], receptacle, held, planner, posture.end_joints)
-        if way is not None:
-            cost = costs[index] + extra[lowest] + _STRAIN_COST * way.strains.max()
-            waiting.append(Placement(release, way.poses[-1], drops[lowest], cost))
+        # Over anything but a recess, the height map has shown that the object itself passes.
+        carrying = planner if receptacle.kind == "recess" else closed
+        for way_in in _ways_in(release, poses[index], receptacle, held):
+            way = carrying.through(way_in[::-1], posture.end_joints)
+            if way.is_reachable and way.clearances.min() > _MIN_CLEARANCE_M:
+                cost = costs[index] + _STRAIN_COST * max(way.strains.max(), posture.strains[0])
+                waiting.append(Placement(release, way_in, drops[best_drops[index]], cost))
+                break
     yield from sorted(waiting, key=lambda placement: placement.cost)
 
 
 def plan_placement(
     poses: Sequence[RestingPose], receptacle: Receptacle, held: HeldObject, planner: MotionPlanner
 ) -> tuple[Placement, Path] | None:
-    """Return the best placement that the arm can get to and the path to its entry, or None."""
-    for _, placement in zip(
-        range(_MAX_PLANS), placements(poses, receptacle, held, planner), strict=False
-    ):
-        path = planner.path_to(placement.entry)
+    """Return the best placement that the arm can get to and the path to its way in, or None."""
+    for placement in itertools.islice(placements(poses, receptacle, held, planner), _MAX_PLANS):
+        path = planner.path_to(placement.way_in[0])
         if (
             path
-            and planner.straight(placement.entry, placement.release, path.end_joints).is_reachable
+            and planner.through(
+                [*placement.way_in, placement.release], path.end_joints
+            ).is_reachable
         ):
             return placement, path
     return None
 
 
-def _way_out(
-    release: Floats,
-    resting: RestingPose,
-    receptacle: Receptacle,
-    held: HeldObject,
-    planner: MotionPlanner,
-    joints: Floats,
-) -> Path | None:
-    """Return a clear, straight way from a release pose out of a receptacle, or None."""
-    if receptacle.kind != "recess":
-        rise = max(receptacle.rim - receptacle.floor - resting.height, 0) + _ABOVE_RIM_M
-        entry = shifted(resting.pose @ np.linalg.inv(held.pose), rise * receptacle.map.frame[:3, 2])
-        entry[2, 3] = max(entry[2, 3], release[2, 3] + 0.01)
-        # The height map has shown that the object itself passes.
-        way = replace(planner, held=None).straight(release, entry, joints)
-        return way if way.is_reachable and way.clearances.min() > _MIN_CLEARANCE_M else None
-    carried = shifted(release, CARRY_HEIGHT_M * UP)
-    points = transformed(resting.pose, held.points)
-    for turn in _ENTRY_TURNS_RAD:
-        outward = rotation_about(turn * UP) @ receptacle.entrance
-        depth = receptacle.mouth - (points @ receptacle.entrance).min()
-        entry = shifted(carried, (max(depth, 0) + _OUTSIDE_M) / math.cos(turn) * outward)
-        way = planner.straight(carried, entry, joints)
-        if way.is_reachable and way.clearances.min() > _MIN_CLEARANCE_M:
-            return way
-    return None
+def _ways_in(
+    release: Floats, resting: RestingPose, receptacle: Receptacle, held: HeldObject
+) -> Iterator[list[Floats]]:
+    """Yield ways into a receptacle, each as the end effector's poses before the release."""
+    if receptacle.kind == "recess":
+        carried = shifted(release, _CARRY_HEIGHT_M * UP)
+        points = transformed(resting.pose, held.points)
+        depth = max(receptacle.mouth - (points @ receptacle.entrance).min(), 0) + _OUTSIDE_M
+        for turn in _ENTRY_TURNS_RAD:
+            outward = rotation_about(turn * UP) @ receptacle.entrance
+            yield [shifted(carried, depth / math.cos(turn) * outward), carried]
+        return
+    normal = receptacle.map.frame[:3, 2]
+    dropped = (release - resting.pose @ np.linalg.inv(held.pose))[:3, 3] @ normal
+    rise = max(receptacle.rim - receptacle.floor - resting.height, 0) + _ABOVE_RIM_M - dropped
+    above = shifted(release, max(rise, 0.015) * normal)
+    if resting.sidestep is None:
+        yield [above, shifted(release, 0.01 * normal)]
+    else:
+        beside = resting.sidestep * [1, 1, 0]
+        yield [
+            shifted(above, beside),
+            shifted(release, beside + max(resting.sidestep[2] - dropped, 0) * UP),
+        ]

@@ -1,7 +1,7 @@
 """Work out what kind of place was pointed at: a surface, a slope, a container or a recess."""
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -28,6 +28,8 @@ _DRAIN_RADII_M = (0.14, 0.245)  # A dish is looked for first, since it may stand
 _MIN_BASIN_DEPTH_M = 0.006
 _MIN_BASIN_RADIUS_M = 0.011
 _BASIN_FLOOR_M = 0.03  # A divider that is this much higher than a floor makes a compartment.
+_OVERHANG_M = 0.015
+_MAX_UNSEEN = 0.04
 _NEAR_BASIN_M = 0.04  # A pixel on a wall or rim means a container that is this close.
 _PROBE_M = 0.025  # The place in front of a wall, or above a floor, that is tested for a roof.
 _MIN_HEADROOM_M = 0.03
@@ -60,6 +62,12 @@ class Receptacle:
         edge = (centres_of(self.area) @ self.entrance[:2]).max() + 0.01
         return float(self.map.frame[:3, 3] @ self.entrance + edge)
 
+    @property
+    def is_well_seen(self) -> bool:
+        """Whether the cameras have seen nearly all of its floor and its edges near the pixel."""
+        nearby = ndimage.binary_dilation(self.area, iterations=4) & within(np.zeros(2), 0.15)
+        return bool(self.map.unseen[nearby].mean() < _MAX_UNSEEN)
+
     def aim(self, margin: float) -> Floats:
         """Return the x and y nearest to the pixel that are `margin` inside, or else the middle."""
         depth = depth_inside(ndimage.binary_fill_holes(self.area))
@@ -88,7 +96,8 @@ def find_receptacle(scene: SceneMap, place: Floats, normal: Floats) -> Receptacl
     is_flat = normal[2] > _LEVEL_COS and np.ptp(top.heights[around]) < _SAME_LEVEL_M
     reach = 0.004 if (is_table or is_flat) and not is_roofed else _NEAR_BASIN_M
     if container := _container(top, 0.012 * level(normal) * is_wall, reach):
-        return container
+        # What overhangs it, such as the handle of the drawer above, is left out of the heights.
+        return replace(container, map=HeightMap.of(scene, top.frame, container.rim + _OVERHANG_M))
     if not is_wall and not is_table and (slope := _slope(scene, place)):
         return slope
     if is_roofed and (recess := _recess(scene, top, probe, is_wall)):
@@ -186,4 +195,13 @@ def _recess(scene: SceneMap, top: HeightMap, probe: Floats, is_wall: bool) -> Re
     outward = -inward[is_open]
     support = outward @ outward.T > 0.9
     entrance = unit(np.append(outward[support[support.sum(axis=1).argmax()]].mean(axis=0), 0))
+    inside = centres_of(area)
+    seen = np.zeros_like(area)
+    seen[area] = scene.seen_empty(
+        place + np.column_stack([inside, np.full(len(inside), height[0])])
+    )
+    seen = ndimage.binary_opening(seen, iterations=2)
+    if seen.any():  # What was not seen may be the inside of a thick wall.
+        low = replace(low, unseen=area & ~seen)
+        area = part_nearest(seen, probe[:2])
     return Receptacle("recess", low, area, floor, floor, entrance)

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -22,13 +23,32 @@ from rpent_nb.robots.planning.receptacles import Receptacle, find_receptacle
 from rpent_nb.robots.planning.resting_poses import RestingPose, resting_poses
 
 _MAX_POSES = 160  # The most resting poses against which a grasp is judged.
+_MAX_CHECKS = 8  # The most of those at which the whole arm is checked.
+_MAX_TRIED = 500  # The most grasps that are judged.
 _MAX_GRASPS = 12  # The most new grasps for which a stopover is searched.
-_SPOT_RANGE_M = 0.3  # How far from the hand a stopover may be, along x and y.
+_EASY_REACH_M = 0.55  # From the base: where an arm can take an object from the most sides.
+_SPOT_RANGE_M = 0.3  # How far from there a stopover may be, along x and y.
 _SPOT_STEP_M = 0.05
 _SPOT_ROOM_M = 0.03  # The free space around the object there.
 _MAX_SPOTS = 12
 _YAWS = np.linspace(-math.pi, math.pi, 12, endpoint=False)
 _CLEARANCE_M = 0.004
+
+
+class Stopover(NamedTuple):
+    """How to stand the object on the table, for a new grasp.
+
+    Attributes:
+        placement: Where it is let go.
+        path: The way there.
+        table: The receptacle that it stands on.
+        rotations: The gripper's orientations in the grasps that suit its destination.
+    """
+
+    placement: Placement
+    path: Path
+    table: Receptacle
+    rotations: list[Floats]
 
 
 class RegraspPlanner:
@@ -48,7 +68,7 @@ class RegraspPlanner:
 
     def stopover(
         self, held: HeldObject, poses: Sequence[RestingPose], scene: SceneMap
-    ) -> tuple[Placement, Path, Receptacle] | None:
+    ) -> Stopover | None:
         """Return how to stand the object where a suitable grasp of it is in reach, or None."""
         grasps = list(itertools.islice(self._suitable_grasps(held, poses), _MAX_GRASPS))
         if not grasps:
@@ -66,7 +86,9 @@ class RegraspPlanner:
                 table = find_receptacle(scene, spot, UP)
                 standing.sort(key=lambda resting: resting.cost)
                 if plan := plan_placement(standing, table, held, self._planner):
-                    return *plan, table
+                    pose = plan[0].release @ held.pose
+                    rotations = [(pose @ grasp.pose)[:3, :3] for grasp, _ in grasps]
+                    return Stopover(*plan, table, list(np.unique(rotations, axis=0)))
         return None
 
     def grasp_cost(self, grasp: Grasp, solid: Solid) -> float:
@@ -86,7 +108,7 @@ class RegraspPlanner:
 
     def _placement_cost(self, held: HeldObject, poses: Sequence[RestingPose], gap: float) -> float:
         planner = replace(self._planner, gap=gap, held=held.hull)
-        first = next(placements(poses, self._receptacle, held, planner, in_order=False), None)
+        first = next(placements(poses, self._receptacle, held, planner, _MAX_CHECKS), None)
         return math.inf if first is None else first.cost
 
     def _suitable_grasps(
@@ -99,7 +121,7 @@ class RegraspPlanner:
         poses, tried = _spread(poses), set()
         for grasp, gap in clear_grasps(proposals, alone, self._max_gap):
             key = (grasp.pose[:3, :3].tobytes(), *np.round(grasp.pose[:3, 3] / 0.03))
-            if key not in tried:
+            if key not in tried and len(tried) < _MAX_TRIED:
                 tried.add(key)
                 for pose in (grasp.pose, grasp.pose @ HALF_TURN):
                     regrasped = HeldObject(held.points, np.linalg.inv(pose))
@@ -107,11 +129,13 @@ class RegraspPlanner:
                         yield replace(grasp, pose=pose), gap
 
     def _free_spots(self, held: HeldObject, scene: SceneMap) -> Floats:
-        """Return places on the table with room for the object, the nearest to the hand first."""
+        """Return places on the table with room for the object, those in easiest reach first."""
         along = np.arange(-_SPOT_RANGE_M, _SPOT_RANGE_M + 1e-6, _SPOT_STEP_M)
         offsets = np.stack(np.meshgrid(along, along), axis=-1).reshape(-1, 2)
         offsets = offsets[np.argsort(np.linalg.norm(offsets, axis=1), kind="stable")]
-        xy = self._planner.pose[:2, 3] + offsets
+        spec = self._planner.spec
+        ahead = np.array([math.cos(spec.base_yaw), math.sin(spec.base_yaw)])
+        xy = spec.base_position[:2] + _EASY_REACH_M * ahead + offsets
         spots = np.column_stack([xy, np.full(len(xy), scene.surface_z)])
         room = np.linalg.norm(held.points[:, :2], axis=1).max() + _SPOT_ROOM_M
         is_free = np.isinf(cKDTree(scene.points[:, :2]).query(xy, distance_upper_bound=room)[0])

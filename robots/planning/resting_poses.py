@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,9 @@ _MAX_PERCHED_M = 0.075
 _PERCHED_COST = 1.2
 _SLACK_CELLS = (1, 2, 4)  # A pose costs more for each of these margins that it lacks.
 _TIGHT_COSTS = (0.3, 0.12, 0.05)
+_SIDESTEP_COST = 0.6
+_MAX_SIDESTEP_M = 0.035
+_UNDER_ROOF_M = 0.004
 _LYING_COST = 1.0
 _STICKS_OUT_COST = 1.8  # For standing in a container that is less than half as deep.
 _TALL = 1.6  # An object this many times as high as it is thick topples easily.
@@ -42,11 +45,14 @@ class RestingPose:
         pose: The object's frame in the world. Shape (4, 4).
         height: How far its lowest point is above the receptacle's floor, in metres.
         cost: How poor it is. About 1 is one clear flaw.
+        sidestep: If it is under an overhang, the offset from which it moves in, having come
+            straight down beside that. Shape (3,).
     """
 
     pose: Floats
     height: float
     cost: float
+    sidestep: Floats | None = None
 
 
 def resting_poses(points: Floats, receptacle: Receptacle, side: Floats) -> list[RestingPose]:
@@ -71,6 +77,9 @@ def resting_poses(points: Floats, receptacle: Receptacle, side: Floats) -> list[
         max(_MAX_PERCHED_M, depth - _ON_FLOOR_M) if receptacle.kind == "container" else _ON_FLOOR_M
     )
 
+    roofs = -_dilated(receptacle.floor - receptacle.map.roofs, 1)
+    has_overhang = receptacle.kind == "container" and np.isfinite(roofs).any()
+
     found = []
     for tip, yaws, tip_cost in _attitudes(points, receptacle, side):
         tipped = points @ tip.T
@@ -81,16 +90,17 @@ def resting_poses(points: Floats, receptacle: Receptacle, side: Floats) -> list[
         for yaw in np.linspace(-math.pi, math.pi, yaws, endpoint=False):
             turn = rotation_about(yaw * UP)
             turned = underside @ turn.T
-            rests = _rests(
-                widened,
-                spot_cells,
-                np.round(turned[:, :2] / CELL_M).astype(np.intp),
-                turned[:, 2].copy(),
-            )
+            cells = np.round(turned[:, :2] / CELL_M).astype(np.intp)
+            rests = _rests(widened, spot_cells, cells, turned[:, 2].copy())
             rest = rests[0]
             costs = offset_costs + tip_cost + _TIGHT_COSTS @ (rests[1:] > rest + _ON_FLOOR_M)
             costs += np.where(rest > _ON_FLOOR_M, _PERCHED_COST + 8 * rest, 0)
             costs[rest > (max_rest if tip[2, 2] == 1 else _ON_FLOOR_M)] = np.inf
+            headroom = np.full(len(spots), np.inf)
+            if has_overhang:
+                headroom = -_rests(-roofs[None], spot_cells, cells, np.zeros(len(cells)))[0]
+                headroom -= rest + np.ptp(tipped[:, 2]) + _UNDER_ROOF_M
+                costs += np.where(headroom < 0, np.inf, _SIDESTEP_COST * np.isfinite(headroom))
             if receptacle.kind == "slope" and tip[2, 2] < 1:
                 # It lies along the slope with its base downhill, or else it would roll.
                 uphill = (receptacle.map.frame[:3, :3] @ turn @ tip)[2, 2]
@@ -100,7 +110,15 @@ def resting_poses(points: Floats, receptacle: Receptacle, side: Floats) -> list[
                     break
                 position = np.array([*spots[best], receptacle.floor + rest[best]]) - turn @ middle
                 pose = receptacle.map.frame @ pose_of(position, turn @ tip)
-                found.append(RestingPose(pose, float(rest[best]), float(costs[best])))
+                resting = RestingPose(pose, float(rest[best]), float(costs[best]))
+                if np.isinf(headroom[best]):
+                    found.append(resting)
+                else:
+                    steps = spots[np.isinf(headroom)] - spots[best]
+                    lengths = np.linalg.norm(steps, axis=1)
+                    if lengths.min(initial=np.inf) < _MAX_SIDESTEP_M:
+                        sidestep = np.append(steps[lengths.argmin()], min(headroom[best], depth))
+                        found.append(replace(resting, sidestep=sidestep))
                 costs[np.linalg.norm(spots - spots[best], axis=1) < _DISTINCT_M] = np.inf
     return sorted(found, key=lambda resting: resting.cost)
 

@@ -36,6 +36,7 @@ _BELOW_TOP_M = (0.018, 0.03)
 _MIN_CLEARANCE_M = 0.002
 _GOOD_CLEARANCE_M = 0.012
 _STROKE_POSES = 8
+_MAX_CHECKS = 400
 _MAX_PLANS = 8
 
 
@@ -147,7 +148,7 @@ def plan_push(closing: Closing, planner: MotionPlanner) -> tuple[Floats, Path] |
                     + 0.1 * angle_between(start, planner.pose)
                 )
                 candidates.append((cost + _cramped(clearance), contact, start))
-    candidates.sort(key=lambda entry: entry[0])
+    candidates = sorted(candidates, key=lambda entry: entry[0])[:_MAX_CHECKS]
 
     usable: list[tuple[float, Floats]] = []
     for cost, contact, start in candidates:
@@ -161,7 +162,14 @@ def plan_push(closing: Closing, planner: MotionPlanner) -> tuple[Floats, Path] |
         clearance = min(stroke.clearances[:, ~is_finger].min(), stroke.clearances[:-2].min())
         if stroke.is_reachable:
             usable.append(
-                (cost + _cramped(clearance) + 3 * (clearance < 0) - 60 * min(clearance, 0), start)
+                (
+                    cost
+                    + _cramped(clearance)
+                    + 1.5 * stroke.strains.max()
+                    + 3 * (clearance < 0)
+                    - 60 * min(clearance, 0),
+                    start,
+                )
             )
     usable.sort(key=lambda entry: entry[0])
     for _, start in usable[:_MAX_PLANS]:

@@ -31,6 +31,8 @@ _TOUCH_N = 6.0
 _GRIPPING_PARTS = {"fingertips", "finger", "held object"}
 _CLEAR_M = 0.002
 _BRAKING_STEPS = 2.5  # The arm runs on for about this many steps' travel.
+_TRAVEL_ATTEMPTS = 3
+_RETRACED_POSES = 4
 _BLOCKED_M = 0.025  # A move that ends further from its goal has failed.
 
 
@@ -174,13 +176,22 @@ class Manipulator:
         return remaining[-1]
 
     def travel(self, path: Path, tol: float = 0.008, *, gap: float | None = None) -> None:
-        """Follow a path that should be free.
+        """Follow a path that should be free. After a stall, back off and plan it again.
 
         Raises:
             CannotError: If the arm stalls on the way.
         """
-        if self.follow(path, tol, gap=gap) > _BLOCKED_M:
-            raise CannotError(f"The arm was stopped on its way. {self.stall(path.poses[-1])}")
+        goal = path.poses[-1]
+        for _ in range(_TRAVEL_ATTEMPTS):
+            if self.follow(path, tol, gap=gap) < _BLOCKED_M:
+                return
+            problem = self.stall(goal)
+            self.slide(_retraced(path, self.pose), tol=0.015)
+            self.sight.observe()
+            if (another := self.planner().path_to(goal)) is None:
+                break
+            path = another
+        raise CannotError(f"The arm was stopped on its way. {problem}")
 
     def slide(
         self, goal: Floats, tol: float, lead: float = 0.025, *, until_contact: bool = False
@@ -299,6 +310,12 @@ def _separation(first: Floats, second: Floats) -> float:
     return max(
         math.dist(first[:3, 3], second[:3, 3]), METRES_PER_RADIAN * angle_between(first, second)
     )
+
+
+def _retraced(path: Path, pose: Floats) -> Floats:
+    """Return the pose of a path that is a little before where the arm is on it."""
+    nearest = int(np.argmin([_separation(pose, on_path) for on_path in path.poses]))
+    return np.asarray(path.poses[max(nearest - _RETRACED_POSES, 0)])
 
 
 def _capped(vector: Floats, limit: float) -> Floats:

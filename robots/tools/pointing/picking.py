@@ -55,13 +55,19 @@ def pick_up(manipulator: Manipulator, pointed: Pointed) -> None:
     take(manipulator, surface)
 
 
-def take(manipulator: Manipulator, surface: Floats, cost: GraspCost | None = None) -> None:
+def take(
+    manipulator: Manipulator,
+    surface: Floats,
+    rotations: Sequence[Floats] = (),
+    cost: GraspCost | None = None,
+) -> None:
     """Pick up an object, of which some points have been seen, and retry a miss.
 
     Args:
         manipulator: The arm.
         surface: Points of the object. Shape (n, 3).
-        cost: Judges grasps. With it, grasps from the side compete with those from above.
+        rotations: The gripper's orientations to choose from. By default, any.
+        cost: Judges grasps.
 
     Raises:
         CannotError: If it can't be picked up.
@@ -71,7 +77,7 @@ def take(manipulator: Manipulator, surface: Floats, cost: GraspCost | None = Non
     for _ in range(_ATTEMPTS):
         surface = _look_again(manipulator, surface)
         solid = Solid.complete(surface, manipulator.sight.scene)
-        plan = _choose_grasp(manipulator, solid, failed, cost)
+        plan = _choose_grasp(manipulator, solid, failed, rotations, cost)
         if not (problem := _grasp_and_lift(manipulator, solid, plan)):
             return
         failed.append(plan.grasp.pose)
@@ -97,7 +103,11 @@ def _look_again(manipulator: Manipulator, surface: Floats) -> Floats:
 
 
 def _choose_grasp(
-    manipulator: Manipulator, solid: Solid, failed: Sequence[Floats], cost: GraspCost | None
+    manipulator: Manipulator,
+    solid: Solid,
+    failed: Sequence[Floats],
+    wanted: Sequence[Floats],
+    cost: GraspCost | None,
 ) -> GraspPlan:
     planner = manipulator.planner(np.concatenate([manipulator.sight.scene.points, solid.points]))
 
@@ -108,7 +118,7 @@ def _choose_grasp(
         return repeats + (cost(grasp, solid) if cost else 0.0)
 
     proposed, best = False, None
-    for rotations in [all_around()] if cost else [straight_down(), all_around()]:
+    for rotations in [wanted] if wanted else [straight_down(), all_around()]:
         grasps = grasps_of(solid, rotations, manipulator.model, manipulator.max_gap)
         proposed |= bool(grasps)
         plan = plan_grasp(grasps, planner, manipulator.max_gap, extra_cost)

@@ -9,12 +9,11 @@ from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.planning.held_object import HeldObject
 from rpent_nb.robots.planning.motion_planner import Path
 from rpent_nb.robots.planning.placement import (
-    CARRY_HEIGHT_M,
     RELEASE_GAP_M,
     Placement,
     plan_placement,
 )
-from rpent_nb.robots.planning.poses import UP, backed_off, level, shifted, transformed, unit
+from rpent_nb.robots.planning.poses import backed_off, level, shifted, transformed, unit
 from rpent_nb.robots.planning.receptacles import Receptacle, find_receptacle
 from rpent_nb.robots.planning.regrasp import RegraspPlanner
 from rpent_nb.robots.planning.resting_poses import RestingPose, resting_poses
@@ -56,7 +55,7 @@ def put_down(manipulator: Manipulator, place: Floats, normal: Floats, *, exact: 
     if receptacle.kind == "recess":
         directions = from_the_front(receptacle.entrance)
     centre = transformed(receptacle.map.frame, np.append(receptacle.aim(0.075), receptacle.rim))
-    if manipulator.look(centre, directions, _VIEW_DISTANCE_M) is not None:
+    if not receptacle.is_well_seen and manipulator.look(centre, directions, _VIEW_DISTANCE_M):
         receptacle = find_receptacle(sight.scene, place, normal)
 
     problem, has_regrasped = "", False
@@ -103,16 +102,16 @@ def _set_down(
     if not manipulator.is_holding:
         raise CannotError("It fell on the way. Look for it, and pick it up again.")
     release, down = placement.release, -receptacle.map.frame[:3, 2]
-    remaining = 0.0
-    if receptacle.kind == "recess":
-        remaining = manipulator.slide(shifted(release, CARRY_HEIGHT_M * UP), tol=0.005)
-    if remaining < _STUCK_M:
-        press = 0.0 if placement.drop else _PRESS_M
-        manipulator.slide(shifted(release, press * down), tol=0.003, lead=0.02, until_contact=True)
-        remaining = math.dist(manipulator.pose[:3, 3], release[:3, 3])
+    press = 0.0 if placement.drop else _PRESS_M
+    if receptacle.kind == "recess" or not np.allclose(
+        placement.way_in[1][:2, 3], release[:2, 3], atol=0.006
+    ):
+        manipulator.slide(placement.way_in[1], tol=0.005, until_contact=receptacle.kind != "recess")
+    manipulator.slide(shifted(release, press * down), tol=0.003, lead=0.02, until_contact=True)
+    remaining = math.dist(manipulator.pose[:3, 3], release[:3, 3])
     if remaining > _STUCK_M and manipulator.is_holding:
         problem = f"It caught on the way in, and is still held. {manipulator.stall(release)}"
-        manipulator.slide(placement.entry, tol=0.01)
+        manipulator.slide(placement.way_in[0], tol=0.01)
         manipulator.sight.observe()
         return problem
     _let_go(manipulator, placement)
@@ -130,7 +129,7 @@ def _let_go(manipulator: Manipulator, placement: Placement) -> None:
     manipulator.sight.let_go()
     manipulator.wait(_SETTLING_STEPS)
     start = manipulator.pose
-    way_in = (placement.entry - placement.release)[:3, 3]
+    way_in = (placement.way_in[0] - placement.release)[:3, 3]
     goals = [backed_off(start, _WITHDRAW_M), shifted(start, _WITHDRAW_M * unit(way_in))]
     manipulator.withdraw(goals)
 
@@ -146,9 +145,9 @@ def _regrasp(
             "The object would fit there, but with no grasp can the hand bring it in: the place is "
             "too tight or out of reach. It is still held."
         )
-    placement, path, table = found
+    placement, path, table, rotations = found
     if problem := _set_down(manipulator, placement, path, table):
         raise CannotError(problem)
     surface = transformed(placement.release @ held.pose, held.points)
     manipulator.sight.observe()
-    take(manipulator, surface, regrasps.grasp_cost)
+    take(manipulator, surface, rotations, regrasps.grasp_cost)
