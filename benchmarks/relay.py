@@ -4,8 +4,8 @@
     python -m benchmarks.relay next MAILBOX     # for the model: wait for the next request
     python -m benchmarks.relay table runs/*     # the trial's table
 
-`play` takes the flags of `rpent run`, and serves Chat Completions on loopback. It writes each
-request to `MAILBOX/NNN/`, and answers once `reply.json` appears there:
+`play` takes the flags of `rpent run`, such as `--toolset objects`, and serves Chat Completions on
+loopback. It writes each request to `MAILBOX/NNN/`, and answers once `reply.json` appears there:
 
     {"reasoning": "...", "text": "...", "calls": [{"name": "move_to", "arguments": {...}}]}
 
@@ -30,6 +30,7 @@ import rpent_nb as rp
 from rpent_nb import cli
 from rpent_nb._util import files
 from rpent_nb._util.sanitize import format_validation_error
+from rpent_nb.config.options import ALL_TOOLS
 from rpent_nb.testing import Reply, Request, ScriptedServer, ToolCall
 
 MODEL = "model-driven"
@@ -156,8 +157,8 @@ def next_request(folder: Path) -> str:
 
 def table(directories: Sequence[str]) -> str:
     """A Markdown row for each run: its task, and what it took."""
-    rows = ["| Episode | Mode | Solved | Replies | Calls | Tokens in | Tokens out |"]
-    rows.append("|---" * 7 + "|")
+    rows = ["| Episode | Mode | Solved | Replies | Calls | Tokens in | Tokens out | Toolset |"]
+    rows.append("|---" * 8 + "|")
     for saved in map(rp.load, directories):
         result, stats = saved.result, saved.result.planner
         assert stats
@@ -165,6 +166,7 @@ def table(directories: Sequence[str]) -> str:
         cells = [result.episode, result.options["policy_mode"]]
         cells += ["yes" if result.environment_success else "no", stats.turns, calls]
         cells += [f"{stats.tokens.input:,}", f"{stats.tokens.output:,}"]
+        cells.append(result.options.get("toolset", ALL_TOOLS))
         rows.append(f"| {' | '.join(map(str, cells))} |")
     return "\n".join(rows)
 

@@ -18,6 +18,7 @@ from rpent_nb.robots.tools.segmentation import SegmentationTools
 from rpent_nb.robots.tools.skills.articulated import MechanismTools
 from rpent_nb.robots.tools.skills.pick_place import PickPlaceTools
 from rpent_nb.robots.tools.vla import VlaTools
+from rpent_nb.robots.toolsets import ARM_TOOLSETS
 from rpent_nb.tools.definition import ToolGroup
 
 _SHARED_GUIDES = Path(__file__).with_name("guides")
@@ -39,6 +40,7 @@ class BaseArmRobot(Robot):
     spec_cameras: tuple[str, ...] = DEFAULT_CAMERAS
     spec_arms: tuple[str, ...] = ("arm",)
     optional_tools = MappingProxyType({VlaTools: "runs a VLA, so it needs vla_endpoint or vla"})
+    toolsets = ARM_TOOLSETS
 
     def guide(self, task: Task) -> str:
         parts = [super().guide(task)]

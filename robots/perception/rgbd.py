@@ -83,6 +83,6 @@ class RgbdSegmenter:
     def named(self, view: CameraView, prompt: str, min_score: float) -> Mask | None:
         """Raise `ToolError`, because depth alone can't match text."""
         raise ToolError(
-            "Nothing in this run can find a thing by words. Give point=[row, col], such as one "
-            "from list_objects. Words need --sam3-endpoint or --molmo-endpoint."
+            "Nothing in this run can find a thing by words. Give point=[row, col]. "
+            "Words need --sam3-endpoint or --molmo-endpoint."
         )

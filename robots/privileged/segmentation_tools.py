@@ -100,7 +100,7 @@ class GroundTruthSegmentationTools(SegmentationToolBase):
         in the result: only names are matched, not places or looks.
 
         Args:
-            prompt: A few words, such as "black bowl", or a full name from list_objects.
+            prompt: A few words, such as "black bowl", or an object's full name.
             point: The row and column of a pixel on the object.
             camera: The image to search.
             step: Use the image from after this many calls; -1 is now.

@@ -97,7 +97,9 @@ class SegmentationTools(SegmentationToolBase):
             mask = segmenter.at(view, point[0], point[1], min_score)
         if mask is None or not (pixels := _measurable(view, mask.pixels)).any():
             reason = "No object stands at that pixel." if point else "Nothing matches those words."
-            return NotFound(reason=f"{reason} list_objects shows what is in view.")
+            if "list_objects" not in self.context.missing_tools():
+                reason += " list_objects shows what is in view."
+            return NotFound(reason=reason)
         return Segment(score=mask.score, box=box_of(pixels), **dict(measure(view.points[pixels])))
 
     @tool_method

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from numbers import Integral
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Final, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, model_validator
 
@@ -36,6 +36,8 @@ TERMINAL_ONLY = ("interactive", "dashboard", "dashboard_port")
 """The options for interacting from a terminal. Notebooks and reopened runs don't take them."""
 ENDPOINTS = ("vla_endpoint", "sam3_endpoint", "molmo_endpoint")
 """The options that hold the addresses of RPent's model services."""
+ALL_TOOLS: Final = "all"
+"""The `toolset` that leaves no tool out."""
 
 
 def check_size(size: object) -> int:
@@ -158,6 +160,8 @@ class Options(BaseModel):
 
     tools: ToolSources = Field(default=[], repr=False)
     """Tools of your own: `module`, `file.py`, `module:function`, or in Python the functions."""
+    toolset: Annotated[Literal["objects", "skills", "primitives", "all"], Folded] = ALL_TOOLS
+    """The tools on offer: `objects` (they take a pixel), `skills`, RPent's `primitives`, `all`."""
     disabled_tools: NameList = []
     """Tools to switch off, such as `grasp,place`."""
     hide_success: bool = False

@@ -1,7 +1,7 @@
 """The `Robot` plug-in class: it lists tasks, declares tools and loads environments."""
 
 import abc
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
@@ -85,6 +85,8 @@ class Robot(abc.ABC):
         groups: Names that stand for several suites in a sweep.
         optional_tools: The tool groups that `tools` gives only under some options, each with the
             end of a sentence that says which, such as "runs a VLA, so it needs vla_endpoint".
+        toolsets: For each choice of `--toolset` that it supports besides `all`, the names of the
+            tools in it. A tool that is in none of them is offered under every one.
         declared_options: Options of its own, which become flags and keywords like the core's.
             `load` finds those of the scope `episode` in `Task.episode_options`, and tools find all
             of them in their `options`.
@@ -96,6 +98,7 @@ class Robot(abc.ABC):
     models: tuple[str, ...] = ()
     groups: Mapping[str, Sequence[str]] = MappingProxyType({})
     optional_tools: Mapping[type[ToolGroup], str] = MappingProxyType({})
+    toolsets: Mapping[str, Set[str]] = MappingProxyType({})
 
     @abc.abstractmethod
     def suites(self) -> Sequence[str]:
@@ -196,7 +199,10 @@ class Robot(abc.ABC):
         raise UsageError("This robot reads no task file. --bddl is for --robot libero.")
 
     def guide(self, task: Task) -> str:
-        """Return what the system prompt says about the robot, in Markdown."""
+        """Return what the system prompt says about the robot, in Markdown.
+
+        A paragraph or list item that names a tool in backticks is left out of runs without it.
+        """
         return (self.guides / "robot.md").read_text(encoding="utf-8").strip()
 
     def initial_state(self, seed: int) -> int:

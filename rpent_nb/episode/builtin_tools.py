@@ -8,6 +8,7 @@ from pydantic import Field
 
 from rpent_nb._util import files
 from rpent_nb.episode import memory_files
+from rpent_nb.episode.guides import fit_guide
 from rpent_nb.errors import StorageError, ToolError, short_repr
 from rpent_nb.record.run_record import FinishStatus
 from rpent_nb.record.write_queue import is_disk_fault
@@ -16,6 +17,7 @@ from rpent_nb.tools.definition import ToolGroup, ToolOutput, tool_method
 
 MAX_FILE_BYTES = 100_000
 _MAX_ENTRIES = 500
+_GUIDE_SUFFIXES = (".md", ".txt")  # Other files in a robot's guides are data, and are read whole.
 _FilePath = Annotated[str, Field(max_length=250)]
 
 
@@ -58,7 +60,11 @@ class FileTools(ToolGroup):
         Args:
             path: It begins with guides/, scratch/ or, where there is a memory, memory/.
         """
-        content = files.read_text(self._locate(path), MAX_FILE_BYTES, name=short_repr(path))
+        target = self._locate(path)
+        content = files.read_text(target, MAX_FILE_BYTES, name=short_repr(path))
+        if PurePosixPath(path).parts[0] == "guides" and target.suffix.lower() in _GUIDE_SUFFIXES:
+            missing, hidden = self.context.missing_tools(), self.context.options.hide_success
+            content = fit_guide(content, missing, hide_success=hidden)
         return FileText(path=path, content=content)
 
     @tool_method

@@ -19,12 +19,19 @@ from rpent_nb._util.sanitize import (
 )
 from rpent_nb.code_mode import api_reference
 from rpent_nb.code_mode.namespace import CellConfig
-from rpent_nb.config.options import Options
+from rpent_nb.config.options import ALL_TOOLS, Options
 from rpent_nb.episode.cell import Cell, CellPreview, Guard, preview_cell
 from rpent_nb.episode.episode import Episode
 from rpent_nb.episode.state_log import StateLog
 from rpent_nb.episode.tool_runner import ToolRunner, require_outside_user_tool
-from rpent_nb.episode.tool_table import CODE_TOOLS, ToolTable, builtin_tools, listed, tool_table
+from rpent_nb.episode.tool_table import (
+    CODE_TOOLS,
+    ToolTable,
+    builtin_tools,
+    listed,
+    outside_toolset,
+    tool_table,
+)
 from rpent_nb.errors import ToolError, UsageError, format_error, short_repr, unknown_name_message
 from rpent_nb.record.cell_result import CellResult
 from rpent_nb.record.trace import Author, CallRecord
@@ -332,6 +339,8 @@ class ToolDispatcher:
         robot = self._episode.sim_thread.robot
         if name in self.options.disabled_tools:
             return f"is switched off. Use enable_tools({name!r})"
+        if name in outside_toolset(robot, self.options):
+            return f"is not in the toolset {self.options.toolset}. Give toolset={ALL_TOOLS!r}"
         if name in builtin_tools(robot, self.options.model_copy(update={"perception": "sim"})):
             return 'reads ground truth, so it needs perception="sim"'
         hints = (hint for group, hint in robot.optional_tools.items() if name in group.tools)

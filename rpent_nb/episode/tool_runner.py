@@ -27,7 +27,7 @@ from rpent_nb.episode.episode import Episode
 from rpent_nb.episode.raw_sim import Sim
 from rpent_nb.episode.returned_value import ReturnedValueReader
 from rpent_nb.episode.state_log import StateLog
-from rpent_nb.episode.tool_table import ToolTable, builtin_tools
+from rpent_nb.episode.tool_table import ToolTable, builtin_tools, missing_tools
 from rpent_nb.errors import (
     SimulatorError,
     StorageError,
@@ -109,6 +109,7 @@ class ToolRunner:
             self.halt,
             guides_dir=self.sim_thread.robot.guides,
             output_dir=self.episode.writer.path,
+            missing_tools=lambda: missing_tools(self.sim_thread.robot, self.options),
         )
         reply = tool.function(tool.group(context), **arguments)
         data = to_jsonable(reply.model_dump(exclude_none=True))

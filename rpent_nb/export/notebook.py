@@ -9,7 +9,7 @@ from typing import Any, get_args
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 
 from rpent_nb.code_mode.namespace import PastCell, cells_of
-from rpent_nb.config.options import ENDPOINTS, Options
+from rpent_nb.config.options import ALL_TOOLS, ENDPOINTS, Options
 from rpent_nb.export.script import ScriptWriter, notebook_text
 from rpent_nb.record.reader import RunReader
 from rpent_nb.record.trace import CallRecord
@@ -46,7 +46,8 @@ class _Notebook:
         if f"{kept['perception']}_endpoint" in ENDPOINTS:  # A notebook has no service's URL.
             del kept["perception"]
         self._options = Options.build(**kept)
-        self._had_other_tools = any(
+        toolset = saved.result.options.get("toolset", ALL_TOOLS)
+        self._had_other_tools = toolset != ALL_TOOLS or any(
             map(saved.result.options.get, ("vla", "tools", "disabled_tools", *ENDPOINTS))
         )
         defaults = Options()

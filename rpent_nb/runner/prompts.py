@@ -15,7 +15,8 @@ from rpent_nb.config.options import Options
 from rpent_nb.env.robot import Robot, Task
 from rpent_nb.episode import memory_files
 from rpent_nb.episode.builtin_tools import MAX_FILE_BYTES
-from rpent_nb.episode.tool_table import listed, tool_table
+from rpent_nb.episode.guides import fit_guide
+from rpent_nb.episode.tool_table import listed, missing_tools, tool_table
 from rpent_nb.errors import UsageError
 from rpent_nb.record.transcript import Message
 from rpent_nb.runner import placeholders
@@ -27,7 +28,6 @@ _ROLES = ("system", "user")
 _BUDGET = re.compile(
     r"(You have|The episode has) \d+ (replies|simulator steps)( and \d+ simulator steps)?\."
 )
-_BULLET_ON_SUCCESS = re.compile(r"^- `success`.*\n(?:  .*\n)*", re.MULTILINE)
 _MEMORY_HEADING = "\n# Memory\n"
 SYSTEM_UPDATE = "From here on, this replaces what the system prompt says."
 
@@ -128,13 +128,17 @@ def render_prompts(
         options: The run's options.
         state: The result of `view_env_state` at the start, or None before the scene has loaded.
     """
-    guide = robot.guide(task)
+    tools = listed(tool_table(robot, options))
+    missing = missing_tools(robot, options)
+    guide = fit_guide(robot.guide(task), missing, hide_success=options.hide_success)
+    unseen = "call view_env_state to see it." if "view_env_state" in tools else "not yet known."
     values = {
         "options": options,
         "instruction": task.instruction,
-        "state": state.text if state else "call view_env_state to see it.",
-        "guide": _BULLET_ON_SUCCESS.sub("", guide) if options.hide_success else guide,
-        "api": api_reference.for_prompt(listed(tool_table(robot, options)).values()),
+        "state": state.text if state else unseen,
+        "guide": guide.strip(),
+        "tools": tools,
+        "api": api_reference.for_prompt(tools.values()),
         "max_text": MAX_TEXT,
         **_memory(options.memory_dir, task),
     }

@@ -76,6 +76,8 @@ class ToolContext:
         interrupted: Returns whether the call should stop. Poll it while waiting for anything slow.
         guides_dir: The robot's folder of guides.
         output_dir: The episode's run directory.
+        missing_tools: Returns the names of the tools that the caller lacks, such as those outside
+            its toolset. A result should not recommend them.
         cut_short: Why `steps` ended early, if it did.
     """
 
@@ -87,9 +89,11 @@ class ToolContext:
         *,
         guides_dir: Path,
         output_dir: Path,
+        missing_tools: Callable[[], set[str]] = set,
     ) -> None:
         self.episode, self.options, self.interrupted = episode, options, interrupted
         self.guides_dir, self.output_dir = guides_dir, output_dir
+        self.missing_tools = missing_tools
         self.cut_short: StopReason | None = None
 
     def steps(self, count: int) -> Iterator[int]:

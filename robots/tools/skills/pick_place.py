@@ -48,14 +48,14 @@ class PickPlaceTools(SkillTools):
         standoff: Distance = STANDOFF_M,
         clearance: Distance = CLEARANCE_M,
     ) -> SkillResult:
-        """Go to where grasp with the same arguments would begin, for a close look by the wrist.
+        """Stop short of taking hold of something, for a close look by the wrist.
 
         Args:
-            xyz: As for grasp.
-            by: As for grasp.
-            heading: As for grasp.
-            tilt: As for grasp.
-            radius: As for grasp.
+            xyz: Where the fingers would meet. For a rim, the object's centre at that height.
+            by: The part that they would close on.
+            heading: Where the hand faces, from +x toward +y.
+            tilt: How far the fingers point from straight down toward heading.
+            radius: For a rim, how far the wall is from the centre.
             standoff: How far short of the point to stop.
             clearance: How far above xyz to cross over.
         """

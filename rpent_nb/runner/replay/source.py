@@ -28,6 +28,7 @@ _REPLAYED_OPTIONS = (
     "no_images",
     "image_size",
     "image_max_side",
+    "toolset",
     "disabled_tools",
     "hide_success",
 )
@@ -75,7 +76,7 @@ class ReplaySource:
 def with_replayed_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Return keywords with defaults from the run that `replay` names, if it names one.
 
-    The saved run supplies its policy mode, limits, perception, image settings and disabled tools.
+    The saved run supplies its policy mode, limits, perception, image settings and choice of tools.
     """
     if (saved := _saved_result(keywords)) is None:
         return dict(keywords)
