@@ -8,10 +8,10 @@ flag. Making a plan needs ground truth, and is done in `recording`.
 from pathlib import Path
 
 from rpent_nb._util import files
-from rpent_nb.config.options import Options
+from rpent_nb.config.options import ALL_TOOLS, Options
 from rpent_nb.env.registry import robot_registry
 from rpent_nb.env.task_lookup import custom_suite_name
-from rpent_nb.episode.tool_table import tool_table
+from rpent_nb.episode.tool_table import outside_toolset, tool_table
 from rpent_nb.errors import UsageError
 from rpent_nb.planners.flash import plan_library, plan_store
 from rpent_nb.planners.flash.replay import PlanExecutor
@@ -45,7 +45,13 @@ class FlashPlanner(Planner):
         name = files.relative_to_cwd(path)
         if not options.plan and self._plan.robot != options.robot:
             raise UsageError(f"{name} is for --robot {self._plan.robot}. To try it, give --plan.")
-        tools = tool_table(robot_registry.make(options.robot), options)
+        robot = robot_registry.make(options.robot)
+        if outside := outside_toolset(robot, options) & {step.tool for step in self._plan.steps}:
+            raise UsageError(
+                f"{name} calls {', '.join(sorted(outside))}, which --toolset {options.toolset} "
+                f"leaves out. Give --toolset {ALL_TOOLS}."
+            )
+        tools = tool_table(robot, options)
         if self._plan.anchors and "locate" not in tools:
             raise UsageError(f"{name} needs locate, to find its objects.")
         self._plan.check_calls(tools, name)

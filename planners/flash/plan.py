@@ -18,7 +18,10 @@ SCHEMA_VERSION = 1
 PRIMITIVES = ("move_to", "move_pose", "rotate_wrist", "rotate_pitch", "set_gripper", "release")
 SKILLS = ("hover", "grasp", "place", "pull", "push", "turn_knob", "swing_door")
 POLICIES = ("pi0_pick", "pi0_doubled")
-MOTIONS = (*PRIMITIVES, *SKILLS, *POLICIES)
+PIXEL_ONLY = ("pick_up", "pull_open", "push_shut", "turn_on", "turn_off")
+"""The tools that take only a pixel. A step holds the `xyz` that it showed, and replay finds it."""
+POINTING = (*PIXEL_ONLY, "put_down", "look_at")
+MOTIONS = (*PRIMITIVES, *SKILLS, *POINTING, *POLICIES)
 """The tools that a step may call."""
 MAX_BYTES = 1_000_000
 MAX_ANCHORS = 32
@@ -164,6 +167,8 @@ class Plan(_PlanModel):
                 raise ValueError(f"steps[{index}]: {problem[:-1]}")
             if (step.anchor is None) != (not step.offsets):
                 raise ValueError(f"steps[{index}] needs both an anchor and offsets, or neither")
+            if step.tool in PIXEL_ONLY and "xyz" not in {*step.offsets, *step.arguments}:
+                raise ValueError(f"steps[{index}] needs an xyz, because a pixel fits one layout")
             if step.anchor is not None and index < self.anchors[step.anchor].after:
                 raise ValueError(f"steps[{index}] follows {step.anchor} before it can be seen")
         return self
@@ -200,8 +205,12 @@ class Plan(_PlanModel):
             if step.tool not in tools:
                 advice = " Give --vla-endpoint or --vla." if step.tool in POLICIES else ""
                 raise UsageError(f"{name} needs {step.tool}, for steps[{index}].{advice}")
+            arguments = self.recorded_arguments(step)
+            if step.tool in PIXEL_ONLY:
+                del arguments["xyz"]
+                arguments["point"] = [0, 0]
             try:
-                tools[step.tool].validate(self.recorded_arguments(step))
+                tools[step.tool].validate(arguments)
             except ToolError as error:
                 raise UsageError(f"{name} is not a valid plan: steps[{index}]: {error}") from None
 

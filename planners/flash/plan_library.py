@@ -1,5 +1,6 @@
 """The functions through which the core reaches Flash's plans. See `flash_plans.PlanLibrary`."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -15,6 +16,9 @@ read_plan = plan_store.read
 def record_plan(saved: SavedRun, memory_dir: Path, author: str | None, force: bool) -> Path:
     """Record a solved run's plan into a memory folder, and return the plan's path.
 
+    The plan is first tried on the run's own layout. If it does not solve that, it is saved with a
+    warning, and any plan that it replaces is kept beside it.
+
     Args:
         saved: The solved run.
         memory_dir: The memory folder. The plan goes under its `flash/`.
@@ -24,10 +28,16 @@ def record_plan(saved: SavedRun, memory_dir: Path, author: str | None, force: bo
     Raises:
         UsageError: If the run can't be recorded, or the plan exists and `force` is false.
     """
-    from rpent_nb.planners.flash.recording.record import record
+    from rpent_nb.planners.flash.recording.record import record_and_try
 
     path = plan_store.path_for_new_plan(memory_dir, saved.task.suite, saved.task.index, force)
-    return plan_store.write(record(saved, author), path)
+    plan, problem = record_and_try(saved, author)
+    if problem and path.exists():
+        problem += f" The plan that it replaces is kept as {plan_store.back_up(path).name}."
+    plan_store.write(plan, path)
+    if problem:
+        warnings.warn(f"The new plan {files.relative_to_cwd(path)} {problem}", stacklevel=4)
+    return path
 
 
 def import_plans(sources: Sequence[Path], memory_dir: Path, force: bool) -> Iterator[Path]:

@@ -1,5 +1,7 @@
 """Find, read and write plan files, in a memory folder or among the bundled plans."""
 
+import itertools
+import shutil
 from pathlib import Path
 
 from rpent_nb._util import files
@@ -34,7 +36,7 @@ def find(suite: str, task: int, memory_dir: Path | None) -> Path:
     suites = sorted({path.parent.name for folder in folders for path in folder.glob("*/*.json")})
     raise UsageError(
         f"No plan for {suite} task {task}. There are plans in: {', '.join(suites)}. "
-        "Make one from a solved run with rpent flash record."
+        "Make one from a solved run with rpent flash record, or give --planner oracle."
     )
 
 
@@ -88,6 +90,16 @@ def write(plan: Plan, path: Path) -> Path:
     except OSError as error:
         raise UsageError(f"Can't write {path}: {error.strerror}.") from error
     return path
+
+
+def back_up(path: Path) -> Path:
+    """Copy a plan to the first free name like `8.old-1.json`. Raises `UsageError` if that fails."""
+    names = (path.with_suffix(f".old-{number}.json") for number in itertools.count(1))
+    copy = next(name for name in names if not name.exists())
+    try:
+        return shutil.copyfile(path, copy)
+    except OSError as error:
+        raise UsageError(f"Can't write {copy}: {error.strerror}.") from error
 
 
 def _needs_import_error(path: Path, memory_dir: Path | None) -> UsageError:

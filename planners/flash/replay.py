@@ -6,7 +6,7 @@ It reads no ground-truth pose or mask, so it must import nothing from `recording
 import math
 from typing import Any
 
-from rpent_nb.planners.flash.plan import PRIMITIVES, Plan, Step, held_opening
+from rpent_nb.planners.flash.plan import PIXEL_ONLY, POINTING, PRIMITIVES, Plan, Step, held_opening
 from rpent_nb.planners.flash.tool_client import Data, PlanFailedError, ToolClient
 from rpent_nb.planners.flash.tracking import AnchorTracker
 
@@ -23,6 +23,8 @@ _RETRY_EXTRA_CLEARANCES_M = (0.0, 0.04, 0.08)
 """For each try, how much higher than its clearance a `place` carries the object."""
 _DEFAULT_CLEARANCE_M = 0.15
 """The clearance to which that is added, if the step gives none."""
+_VISIBLE_M = 0.015
+"""A point counts as visible if a pixel shows a surface this close to it."""
 
 
 class PlanExecutor:
@@ -51,7 +53,8 @@ class PlanExecutor:
         """Replay every step, and return whether the task is solved and a summary."""
         try:
             self._follow_steps()
-            if not self._status.get("success"):
+            # A pointing tool waits by itself, and its toolset has no `set_gripper`.
+            if not self._status.get("success") and self._plan.steps[-1].tool not in POINTING:
                 self._move("set_gripper", gripper=0, steps=20)  # Something may still be falling.
             if "success" not in self._status:
                 return True, "The plan ran to its end. Its success is hidden."
@@ -109,6 +112,8 @@ class PlanExecutor:
             return str(self._status["problem"])
         if step.checked and self._status.get("picked") is False:
             return "The policy picked nothing up."
+        if step.tool in POINTING:  # It checks its own grasp, and may choose another than before.
+            return None
         if step.holding and self._status["opening"] < _MIN_OPENING_SHARE * step.holding:
             return "The fingers hold nothing."
         return None
@@ -117,7 +122,7 @@ class PlanExecutor:
         """Release, find the object again, and return the index of the step to resume from."""
         steps = self._plan.steps
         index = failed
-        if steps[failed].tool == "place" and held_opening(self._status):
+        if steps[failed].tool in ("place", "put_down") and held_opening(self._status):
             return failed
         while index and steps[index - 1].holding:
             index -= 1
@@ -126,8 +131,9 @@ class PlanExecutor:
             index -= 1
         x, y, z = self._status["hand_xyz"]
         height = max(z + _BACK_OFF_M, self._home[2])
-        self._move("release")
-        self._move("move_to", xyz=[x, y, height])
+        if steps[failed].tool not in POINTING:  # Those let go and back off by themselves.
+            self._move("release")
+            self._move("move_to", xyz=[x, y, height])
         if name and not self._tracker.find_again(name, [x, y, z]):
             self._move("move_to", xyz=[*self._home[:2], height])
             if not self._tracker.find_again(name, [x, y, z]):
@@ -147,6 +153,8 @@ class PlanExecutor:
             rotation = pose.rotation
             if step.tool in ("hover", "grasp") and not self._plan.anchors[step.anchor].symmetry:
                 rotation = _RETRY_HEADINGS_RAD[self._failures]
+        if step.tool in POINTING:
+            return self._with_pixel(step.tool, arguments) if step.tool in PIXEL_ONLY else arguments
         if step.tool == "place":
             _add_angle(arguments, "turn", rotation - self._last_rotation)
             if self._failures:
@@ -165,6 +173,21 @@ class PlanExecutor:
         self._last_rotation = rotation
         return arguments
 
+    def _with_pixel(self, tool: str, arguments: Data) -> Data:
+        """Return a call's arguments with a pixel that shows their `xyz`, in its place.
+
+        The recorded camera is tried first, then the default one, and then the episode's first
+        image, in which the arm hides little.
+        """
+        rest = dict(arguments)
+        xyz = rest.pop("xyz")
+        images: list[Data] = [{"camera": rest.pop("camera")}] if "camera" in rest else []
+        for image in (*images, {}, {"step": 0}):
+            found = self._client("find_pixel", xyz=xyz, **image)
+            if found.get("distance", math.inf) <= _VISIBLE_M:
+                return {"point": found["point"], **image, **rest}
+        raise PlanFailedError(f"No camera sees the target of {tool}, at {xyz}.")
+
     def _move(self, tool: str, /, **arguments: Any) -> None:
         self._status = self._client(tool, **arguments)
         if self._status.get("stopped_by") == "max_steps" and "xyz" in arguments:
@@ -174,7 +197,11 @@ class PlanExecutor:
 
 def _is_approach(step: Step, name: str | None) -> bool:
     """Return whether a step only travels toward the anchor `name`, with an empty gripper."""
-    return step.tool in (*PRIMITIVES, "hover") and step.anchor in (name, None) and not step.holding
+    return (
+        step.tool in (*PRIMITIVES, "hover", "look_at")
+        and step.anchor in (name, None)
+        and not step.holding
+    )
 
 
 def _add_angle(arguments: Data, name: str, angle: float) -> None:

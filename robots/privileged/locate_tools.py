@@ -14,7 +14,7 @@ from rpent_nb.robots.tools.locate import LocateTools, MatchJobs, search_size
 class GroundTruthLocateTools(LocateTools):
     """Matches each template only within the true mask of the object that has its name."""
 
-    tools = {"locate": replace(LocateTools.tools["locate"], privileged=True)}  # noqa: RUF012
+    tools = LocateTools.tools | {"locate": replace(LocateTools.tools["locate"], privileged=True)}
 
     def candidates(
         self, templates: Mapping[str, PointCloud], cameras: Sequence[str], step: int

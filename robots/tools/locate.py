@@ -1,4 +1,4 @@
-"""The `locate` tool, which finds objects by template. Plans call it; models are not offered it."""
+"""The tools that find a plan's objects and points again. Models are not offered them."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from pydantic import Field
 from rpent_nb.errors import ToolError, short_repr
 from rpent_nb.robots.perception.point_cloud import PointCloud
 from rpent_nb.robots.perception.view import CameraView, Pixels
-from rpent_nb.robots.tools.base import CameraName, Step
+from rpent_nb.robots.tools.base import CameraName, Step, Xyz
 from rpent_nb.robots.tools.camera import CameraToolBase
 from rpent_nb.tools.definition import Number, ToolOutput, tool_method
 
@@ -50,6 +50,18 @@ class PoseMatches(ToolOutput):
     places: dict[str, list[PoseMatch]]
 
 
+class NearestPixel(ToolOutput):
+    """The output of `find_pixel`. Both fields are None if the camera sees only empty space.
+
+    Attributes:
+        point: The pixel's row and column.
+        distance: How far the surface that it shows is from the wanted point, in metres.
+    """
+
+    point: list[int] | None = None
+    distance: Number | None = None
+
+
 class LocateTools(CameraToolBase):
     """Template matching from colour, depth and calibration alone."""
 
@@ -82,6 +94,24 @@ class LocateTools(CameraToolBase):
                 for name, template, matcher in jobs
             }
         )
+
+    @tool_method(listed=False)
+    def find_pixel(
+        self, xyz: Xyz, camera: CameraName = "agentview", step: Step = -1
+    ) -> NearestPixel:
+        """Find the pixel that shows the surface nearest to a world point.
+
+        Args:
+            xyz: The point, in world metres.
+            camera: The image to search.
+            step: Use the image from after this many calls; -1 is now.
+        """
+        rows, cols = np.indices(self.image_shape(camera))
+        distances = np.linalg.norm(self.points_at(step, camera, rows, cols) - xyz, axis=2)
+        if np.isnan(distances).all():
+            return NearestPixel()
+        row, col = np.unravel_index(np.nanargmin(distances), distances.shape)
+        return NearestPixel(point=[int(row), int(col)], distance=float(distances[row, col]))
 
     def candidates(
         self, templates: Mapping[str, PointCloud], cameras: Sequence[str], step: int

@@ -80,6 +80,15 @@ def record_plan(
     return _plan_library().record_plan(saved, _path(folder), author, force)
 
 
+def has_plan(suite: str, task: int, memory_dir: PathName | None) -> bool:
+    """Return whether `flash` has a plan for a task, bundled or in a memory folder."""
+    try:
+        _plan_library().find_plan(suite, task, _path(memory_dir) if memory_dir else None)
+    except UsageError:
+        return False
+    return True
+
+
 def import_plans(
     *sources: PathName, memory_dir: PathName = MEMORY_DIR, force: bool = False
 ) -> list[Path]:

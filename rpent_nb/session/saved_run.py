@@ -74,6 +74,9 @@ class SavedRun(RunReader, LiveDisplay):
     ) -> Path:
         """Make a plan for the `flash` planner from this solved run.
 
+        The plan is tried on this run's own layout first. If it fails there, it is saved with a
+        warning that says why, and a plan that it replaces is kept beside it.
+
         Args:
             memory_dir: The memory to write to. By default the run's, or else `memory`.
             author: Who chose the calls. By default, each model, planner or `person` that moved the

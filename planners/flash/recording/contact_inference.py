@@ -63,13 +63,14 @@ def _within_grasp(objects: SurveyedObjects) -> str | None:
 
 def _touched(call: CallRecord, n: int, survey: Surveyor) -> str | None:
     """Return the object that a call acted on, for a call that ends with an empty gripper."""
-    if call.tool in ("release", "set_gripper", "hover"):
+    if call.tool in ("release", "set_gripper", "hover", "look_at"):
         return None
     name = _most_moved(survey(n, None), survey(n + 1, None))
     # A door's hinge is fixed to the object that it belongs to, however far it stands open.
     if name and call.tool == "swing_door":
         return str(survey(n, None)[name].get("part_of", name))
-    if not name and call.tool == "turn_knob":  # A knob that is at its limit hardly moves.
+    # A knob that is at its limit hardly moves.
+    if not name and call.tool in ("turn_knob", "turn_on", "turn_off"):
         return _within_grasp(survey(n, tuple(call.arguments["xyz"])))
     return name
 
@@ -98,7 +99,7 @@ def _interactions(calls: Mapping[int, CallRecord], survey: Surveyor) -> dict[int
         closed_at_start = calls[first].tool in PRIMITIVES and "xyz" in calls[first].arguments
         grasped = max((n for n in order if n < first), default=first) if closed_at_start else first
         found[grasped] = _Interaction(name, positions[grasped])
-        end = release if calls[release].tool in ("place", "pull") else last
+        end = release if calls[release].tool in ("place", "put_down", "pull") else last
         if end != grasped:
             found[end] = _Interaction(survey(release + 1, None)[name].get("on"), positions[end])
     return found
@@ -124,7 +125,7 @@ def infer_followed_objects(
         elif target is None:
             nearby = []
         else:
-            nearby = after if call.tool == "hover" else before + after
+            nearby = after if call.tool in ("hover", "look_at") else before + after
             nearby = [
                 interaction
                 for interaction in nearby

@@ -1,46 +1,75 @@
 """Record a plan from a solved run."""
 
+import contextlib
 import tempfile
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 from rpent_nb._util import files
+from rpent_nb.config.options import ALL_TOOLS
 from rpent_nb.errors import UsageError
 from rpent_nb.planners.flash.plan import MOTIONS, POLICIES, Plan, Source
 from rpent_nb.planners.flash.recording.anchors import AnchorBuilder
+from rpent_nb.planners.flash.recording.pixels import with_world_point
 from rpent_nb.planners.flash.recording.steps import calls_to_steps
+from rpent_nb.planners.flash.recording.trial import try_plan
 from rpent_nb.record.trace import RAW_WRITE, CallRecord
 from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.session.session import Session
 
+# In place of the run's own options, so that the recording and its trial have all that they need.
+_SESSION_OPTIONS: dict[str, Any] = {
+    "perception": "sim",
+    "policy_mode": "tools",
+    "no_images": False,
+    "toolset": ALL_TOOLS,
+    "disabled_tools": [],
+    "hide_success": False,
+    "video": False,
+}
 
-def record(saved: SavedRun, author: str | None = None) -> Plan:
-    """Turn a solved run into a plan, with its targets relative to the objects that it acted on.
+
+def record_and_try(saved: SavedRun, author: str | None = None) -> tuple[Plan, str | None]:
+    """Turn a solved run into a plan whose targets follow objects, and try it on the run's layout.
 
     Args:
         saved: The run. It need not have used the cameras, because its states are rendered again.
         author: Who or what chose the calls. By default, all who moved the robot.
 
+    Returns:
+        The plan, and what `try_plan` says of it: None if it solved the task.
+
     Raises:
         UsageError: If the run did not solve its task, made no motion, wrote to the simulator after
             its first motion, or moved in a way that waypoints can't reproduce.
     """
-    result = saved.result
+    with _reopened(saved) as (session, start):
+        plan = _make_plan(saved, author, session, start)
+        return plan, try_plan(plan, session, start)
+
+
+@contextlib.contextmanager
+def _reopened(saved: SavedRun) -> Iterator[tuple[Session, int]]:
+    """Give a session on a temporary copy of a solved run, and the index of its first motion."""
     name = files.relative_to_cwd(saved.output_dir)
-    if not result.environment_success:
+    if not saved.result.environment_success:
         raise UsageError(f"{name} did not solve its task. Only a solved run can be recorded.")
     start = _first_motion(saved, name)
     with tempfile.TemporaryDirectory() as folder:
         # Reopening may warn about the paths in the run's options, which are not needed here.
         with warnings.catch_warnings(action="ignore"):
-            session = saved.session(
-                perception="sim", no_images=False, disabled_tools=[], output_dir=folder
-            )
+            session = saved.session(**_SESSION_OPTIONS, output_dir=folder)
         with session:
-            motions = _motions(session, start).values()
-            if not all(_can_be_repeated(session, call) for call in motions):
-                _redo_with_waypoints(session, start, name)
-            anchors, steps = calls_to_steps(AnchorBuilder(session, start), _motions(session, start))
+            yield session, start
+
+
+def _make_plan(saved: SavedRun, author: str | None, session: Session, start: int) -> Plan:
+    if not all(_can_be_repeated(session, call) for call in _motions(session, start).values()):
+        _redo_with_waypoints(session, start, files.relative_to_cwd(saved.output_dir))
+    calls = {n: with_world_point(session, call, n) for n, call in _motions(session, start).items()}
+    anchors, steps = calls_to_steps(AnchorBuilder(session, start), calls)
+    result = saved.result
     return Plan(
         robot=result.robot,
         suite=result.suite,
@@ -93,7 +122,9 @@ def _redo_with_waypoints(session: Session, start: int, name: str) -> None:
     """Solve the task again on a new branch, with waypoints for the calls a plan can't hold."""
     calls: list[dict[str, Any]] = []
     for n, call in _motions(session, start).items():
-        if _can_be_repeated(session, call) and call.tool not in POLICIES:
+        # The new branch numbers its calls differently, so a later `step` would name another image.
+        keeps_meaning = call.arguments.get("step", -1) <= start
+        if _can_be_repeated(session, call) and call.tool not in POLICIES and keeps_meaning:
             calls.append({"tool": call.tool, "arguments": call.arguments})
         else:
             calls += session.call("retrace", step=n + 1).data["calls"]

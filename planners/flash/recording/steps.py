@@ -70,7 +70,7 @@ def offset(point: Sequence[float], origin: Sequence[float]) -> Point:
 
 def _is_missed_grasp(call: CallRecord) -> bool:
     data = call.result.data
-    return call.tool == "grasp" and not data["ok"] and call.steps_to_success is None
+    return call.tool in ("grasp", "pick_up") and not data["ok"] and call.steps_to_success is None
 
 
 def _step(

@@ -4,18 +4,20 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.cli import main
-from tests.helpers import coder, known_code, move_object, play_known, scripted
+from rpent_nb.planners.flash.recording import record
+from rpent_nb.testing import ToolCall
+from tests.helpers import coder, known_code, move_object, play_known, scripted, write
 
 pytestmark = pytest.mark.on_libero
 
 BOTTLE, BASKET = "salad_dressing_1", "basket_1"
 
 
-def solves_a_new_layout(session):
+def solves_a_new_layout(session, **options):
     session.reset(seed=1)
     move_object(session, BOTTLE, dx=0.1)
     move_object(session, BASKET, dx=-0.12, dy=0.05)
-    result = session.run(planner="flash", memory_dir="memory")
+    result = session.run(planner="flash", memory_dir="memory", **options)
     assert "grasp" not in [call.tool for call in session.trace], "That is the bundled plan."
     return result.environment_success and not result.privileged
 
@@ -71,6 +73,37 @@ def test_a_layout_made_by_hand_is_recorded_without_a_missed_grasp(session):
         ("place", BASKET),
     ]
     assert plan.steps[0].offsets["xyz"] == pytest.approx((0, 0, -0.026), abs=0.004)
+
+
+def test_pixels_are_recorded_as_points_that_follow_their_objects(session):
+    calls = [ToolCall("pick_up", {"point": [105, 107]})]
+    calls.append(ToolCall("put_down", {"point": [135, 205], "step": 0}))
+    result = session.run(planner=scripted(*calls), toolset="objects", image_size=256)
+    assert result.environment_success, result.planner_error or session.trace
+    plan = rp.load_plan(session.record_plan())
+    assert [(step.tool, step.anchor, step.arguments) for step in plan.steps] == [
+        ("pick_up", BOTTLE, {}),
+        ("put_down", BASKET, {}),
+    ]
+    assert solves_a_new_layout(session, toolset="objects")
+
+
+def test_a_plan_that_fails_its_trial_is_reported_and_loses_nothing(session, monkeypatch):
+    session.robo.grasp([-0.2, -0.08, 0.12])
+    session.robo.place([0.0, 0.26, 0.14])
+    old = write("memory/flash/libero_object_swap/2.json", "The old plan.")
+    convert = record.calls_to_steps
+
+    def without_the_last_step(*given):
+        anchors, steps = convert(*given)
+        return anchors, steps[:-1]
+
+    monkeypatch.setattr(record, "calls_to_steps", without_the_last_step)
+    with pytest.warns(UserWarning, match=r"not solve its task on seed 0.* kept as 2\.old-1\.json"):
+        path = session.record_plan(force=True)
+    assert [step.tool for step in rp.load_plan(path).steps] == ["grasp"]
+    assert old.with_name("2.old-1.json").read_text() == "The old plan."
+    assert (len(session.trace), session.result.privileged) == (2, False)
 
 
 def test_a_run_that_a_plan_cannot_repeat_is_refused(session):
