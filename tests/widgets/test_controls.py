@@ -114,6 +114,57 @@ def test_a_click_fills_in_the_pending_call_or_else_a_move(panel, session):
     assert run.pending.tool == "set_gripper"
 
 
+def click(panel, x=0.3, y=0.6):
+    """Click on the first camera, once it shows the state that the timeline is at."""
+    cameras, view_model = panel.cameras, panel._view_model
+    view_model.refresh()
+    state = view_model.state_index if view_model.following else view_model.cursor.position
+
+    def is_shown():
+        panel.eye.send("taken", number=panel.eye.wait("frame")["number"])
+        return cameras._streamer.shown.tiles[0].state_index == state
+
+    wait_until(is_shown)
+    panel.eye.send("click", index=0, x=x, y=y, centre=False)
+
+
+def buttons(panel):
+    panel._view_model.refresh()
+    return {widget.description for widget in panel.hands.visible() if hasattr(widget, "click")}
+
+
+def test_a_click_offers_the_pointing_tools_for_the_present_state(panel, session):
+    session.disable_tools("turn_off")
+    assert "Pick up" not in buttons(panel)
+    click(panel, y=0.95)  # The bare table, where the tools refuse at once.
+    panel.hands.read("At [486, 153] in agentview")
+    assert {"Pull open", "Push shut", "Turn on", "Look at"} <= buttons(panel)
+    assert "Turn off" not in buttons(panel)
+    panel.hands.press("Put down")
+    wait_until(lambda: session.trace)
+    assert (session.trace[0].tool, session.trace[0].author) == ("put_down", "person")
+    assert session.trace[0].arguments == {"point": [486, 153], "camera": "agentview"}
+
+    click(panel)
+    panel.hands.find("Pick up", "click")
+    session.robo.set_gripper(1, steps=2)
+    assert "Pick up" not in buttons(panel)  # That pixel was in an earlier image.
+    panel._view_model.move_cursor(position=1)
+    click(panel, x=0.5)
+    wait_until(lambda: panel.controls._click_actions._click[1].col == 256)
+    assert "Pick up" not in buttons(panel)
+
+
+def test_a_click_gives_a_pointing_tool_one_target(panel, session):
+    run = session.start(planner=scripted(ToolCall("put_down", {"xyz": [0, 0, 0]})), paused=True)
+    panel.hands.read("1. put_down")
+    click(panel)
+    wait_until(lambda: panel.hands.find("point 1").value == "307")
+    panel.hands.press("Apply")
+    wait_until(lambda: run.pending.arguments == {"point": [307, 153], "camera": "agentview"})
+    run.stop()
+
+
 def test_jogging_makes_ordinary_calls(panel, session):
     start = hand(session)
     for name in ("Jog", "+z", "+z", "\N{MINUS SIGN}y", "+yaw", "Close"):

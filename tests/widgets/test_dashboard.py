@@ -64,6 +64,13 @@ def test_the_dashboard_is_the_panel_configured_from_the_command_line():
         free.drag_to(free, source_position={"x": 50, "y": 99}, target_position={"x": 150, "y": 99})
         wait_until(lambda: picture(page, 1) != before)
 
+        canvas = page.locator(".rp-tile canvas").first
+        box = canvas.bounding_box()
+        canvas.click(position={"x": box["width"] * 0.5, "y": box["height"] * 0.9})
+        press(page, "Put down")
+        expect(page.locator('[data-n="1"]')).to_contain_text(re.compile(r"put_down\(point=\[46"))
+        expect(page.get_by_role("button", name="Put down")).to_be_hidden()
+
         press(page, "Task")
         seed = page.get_by_label("Seed")
         seed.clear()

@@ -117,6 +117,7 @@ def debug(page, panel):
     )
     canvas.click(position=floor)
     expect(height).to_have_value(re.compile(r"^-?0(\.00\d*)?$"))
+    expect(panel.get_by_role("button", name="Pick up")).to_be_enabled()
     height.fill("0.3")
     press(panel, "Call")
     expect(panel.locator('[data-n="2"]')).to_contain_text("by hand")

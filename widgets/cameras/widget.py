@@ -180,10 +180,10 @@ class Cameras(AnyWidgetView):
         col = int(np.clip(x * width, 0, width - 1))
         name = tile.camera if isinstance(tile.camera, str) else None
         if name in self._no_depth:
-            return ClickedPoint(name, row, col, None)
+            return ClickedPoint(name, row, col, None, tile.state_index)
         depth = self._depth(request.episode, tile.state_index, tile.camera, size)
         point = calibration.back_project(row, col, depth).round(4) + 0.0  # Turns -0.0 into 0.0.
-        return ClickedPoint(name, row, col, tuple(point.tolist()))
+        return ClickedPoint(name, row, col, tuple(point.tolist()), tile.state_index)
 
     def _probe(self) -> None:
         with self._drawing():

@@ -8,7 +8,7 @@ from typing import Any
 
 from rpent_nb.tools.schema import ToolSchema
 from rpent_nb.widgets._base.factory import WidgetFactory, set_class, set_visible
-from rpent_nb.widgets.state.types import TARGET, ClickedPoint
+from rpent_nb.widgets.state.types import PIXEL, TARGET, ClickedPoint
 
 _ALWAYS_SHOWN = 2  # This many of a tool's first arguments are shown even if they are optional.
 _MOST_BOXES = 4  # An array of a fixed length up to this gets a box for each item.
@@ -153,13 +153,20 @@ class Form:
             field.load(arguments.get(name))
 
     def use_click(self, clicked: ClickedPoint) -> bool:
-        """Fill in a clicked point, or else its pixel. Return False if the tool takes neither."""
+        """Fill in a clicked point or its pixel. Return False if the tool takes neither.
+
+        A tool that takes either gets the pixel, if the camera has a name, and the other is emptied.
+        """
+        pixel = {PIXEL: [clicked.row, clicked.col], "camera": clicked.camera}
         candidates: list[dict[str, Any]] = []
+        if clicked.camera:
+            candidates.append({**pixel, TARGET: None})
         if clicked.xyz is not None:
+            candidates.append({TARGET: clicked.xyz, PIXEL: None, "camera": None})
             candidates.append({TARGET: clicked.xyz})
         if clicked.camera:
             candidates.append({"row": clicked.row, "col": clicked.col, "camera": clicked.camera})
-            candidates.append({"point": [clicked.row, clicked.col], "camera": clicked.camera})
+            candidates.append(pixel)
         arguments = next(
             (arguments for arguments in candidates if arguments.keys() <= self._fields.keys()), {}
         )

@@ -8,11 +8,12 @@ from rpent_nb.env.registry import robot_registry
 from rpent_nb.env.robot import Task
 from rpent_nb.runner.registry import planner_registry
 from rpent_nb.session.session import Session
-from rpent_nb.widgets._base.factory import Widget, WidgetFactory, set_class, set_text
+from rpent_nb.widgets._base.factory import Widget, WidgetFactory, set_class, set_text, set_visible
 from rpent_nb.widgets.controls.tab import Tab
 from rpent_nb.widgets.state import planner_choice
 
 _HIDDEN_PLANNERS = {"replay", "mcp", "policy"}  # Each needs a terminal, a file or a saved run.
+_ORACLE_OFFER = "Flash has no plan for this task. The oracle needs no plan, model or key."
 
 
 def _labelled(factory: WidgetFactory, widget: Widget) -> Widget:
@@ -41,11 +42,21 @@ class PlannerPicker(Tab):
             "Check connection", self._check_connection, "Send the smallest real request"
         )
         self._check_result, self._address = factory.label("rp-found"), factory.label("rp-note")
+        self._offer = factory.box(
+            "rp-stack",
+            factory.label("rp-note", _ORACLE_OFFER),
+            factory.box(
+                "rp-row",
+                factory.button("Use the oracle", self._pick_oracle, "Choose it as the planner"),
+            ),
+        )
+        self._offer_key: object = None  # What the offer's visibility was worked out from.
         self._address_key: object = None  # What the address on show was worked out from.
         fields = (_labelled(factory, widget) for widget in self._inputs.values())
         self.box = factory.box(
             "rp-stack",
             *fields,
+            self._offer,
             self._address,
             factory.box("rp-row", self._check),
             self._check_result,
@@ -73,6 +84,13 @@ class PlannerPicker(Tab):
             self._address_key = address_key
             url = planner_choice.address(self._view_model.session, picked)
             set_text(self._address, f"Requests go to {url}" if url else "")
+        if (offer_key := (address_key, self._view_model.result.episode)) != self._offer_key:
+            self._offer_key = offer_key
+            set_visible(self._offer, planner_choice.needs_oracle(self._view_model.session, picked))
+
+    def _pick_oracle(self) -> None:
+        self._inputs["planner"].value = planner_choice.ORACLE
+        self._inputs["policy_mode"].value = "tools"
 
     def _change_planner(self) -> None:
         planner, model = self._inputs["planner"].value, self._inputs["model"]

@@ -12,6 +12,7 @@ from rpent_nb.widgets.controls.tab import Tab
 from rpent_nb.widgets.state.types import ClickedPoint, DraftCall
 
 _MOVE = "move_to"
+_FOR_A_CLICK = (_MOVE, "pick_up")  # The first on offer takes a click that the open form can't.
 _LOOK = "view_env_state"
 # How far one press of a jog button goes, in metres and in degrees. The first is the default.
 _STRIDES = {"2 cm, 10°": (0.02, 10), "5 mm, 2°": (0.005, 2), "10 cm, 45°": (0.1, 45)}
@@ -41,12 +42,9 @@ class ToolForm(Tab):
         return call if call.arguments and call != self._last_made else None
 
     def use_click(self, clicked: ClickedPoint) -> bool:
-        if (
-            not self._open_form.use_click(clicked)
-            and clicked.xyz is not None
-            and _MOVE in self._tools
-        ):
-            self._choice.value = _MOVE
+        fallback = next((name for name in _FOR_A_CLICK if name in self._tools), None)
+        if not self._open_form.use_click(clicked) and clicked.xyz is not None and fallback:
+            self._choice.value = fallback
         return self._open_form.use_click(clicked)
 
     def refresh(self) -> None:

@@ -13,6 +13,7 @@ from rpent_nb.session.run import Run
 from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.session.session import Session
 from rpent_nb.widgets._base.factory import WidgetFactory, set_class, set_visible
+from rpent_nb.widgets.controls.click_actions import ClickActions
 from rpent_nb.widgets.controls.pending_call import PendingCallTab
 from rpent_nb.widgets.controls.pickers import PlannerPicker, TaskPicker
 from rpent_nb.widgets.controls.tab import Tab
@@ -79,7 +80,7 @@ class Controls(BoxView):
         )
         tabs = (self._pending, self._picker, *self._tabs.values())
         with contextlib.suppress(SessionClosedError):
-            for tab in tabs:
+            for tab in (*tabs, self._click_actions):
                 tab.refresh()
         if not self._open_tab.available:
             self._tab = "Planner"
@@ -136,6 +137,7 @@ class Controls(BoxView):
         *transport, say = self._buttons.values()
         self._pending = PendingCallTab(view_model, factory, self)
         self._picker = PlannerPicker(view_model, factory, self)
+        self._click_actions = ClickActions(view_model, factory, self)
         kinds = {"Tools": ToolForm, "Jog": Jog, "Task": TaskPicker}
         self._tabs: dict[str, Tab] = {
             name: kind(view_model, factory, self) for name, kind in kinds.items()
@@ -150,6 +152,7 @@ class Controls(BoxView):
         self._fill(
             factory.box("rp-row rp-transport", *transport),
             self._error,
+            self._click_actions.box,
             factory.box("rp-tabs", *self._tab_buttons.values()),
             factory.box("rp-tab-body", *tabs),
             factory.box("rp-row rp-say", self._message_box, say),
@@ -177,6 +180,7 @@ class Controls(BoxView):
         self._view_model.wake()
 
     def _use_click(self, clicked: ClickedPoint) -> None:
+        self._click_actions.use_click(clicked)
         if not self._open_tab.use_click(clicked) and self._tabs["Tools"].use_click(clicked):
             self._select_tab("Tools")
 

@@ -8,10 +8,13 @@ from rpent_nb._util.redaction import public_url
 from rpent_nb.config.options import CHECKED_OPTIONS
 from rpent_nb.errors import UsageError
 from rpent_nb.runner.connection_check import Connection, check_llm
+from rpent_nb.runner.registry import planner_registry
+from rpent_nb.session.flash_plans import has_plan
 from rpent_nb.session.run_keywords import DEFAULT, RunKeywords
 from rpent_nb.session.session import Session
 
 PICKED_OPTIONS = ("planner", "model", "perception", "policy_mode")
+ORACLE = "oracle"
 
 
 def current_choice(session: Session) -> dict[str, str]:
@@ -40,6 +43,19 @@ def address(session: Session, picked: Mapping[str, str]) -> str | None:
         if url := run_options(session, picked).resolve().get("base_url"):
             return public_url(str(url))
     return None
+
+
+def needs_oracle(session: Session, picked: Mapping[str, str]) -> bool:
+    """Return whether to offer the oracle: no model is chosen, and Flash has no plan here."""
+    planner, has_model = picked["planner"], bool(picked["model"].strip())
+    if ORACLE not in planner_registry.names:
+        return False
+    if planner != "flash" and (planner != "api" or has_model):
+        return False
+    options, result = session.last_run_options, session.result
+    if options.effective("plan") or options.effective("replay"):
+        return False
+    return not has_plan(result.suite, result.task, options.effective("memory_dir"))
 
 
 def check_connection(session: Session, picked: Mapping[str, str]) -> Connection:

@@ -8,6 +8,8 @@ from rpent_nb.record.proposal import Proposal
 
 TARGET = "xyz"
 """The name of the argument in which a tool takes a target position."""
+PIXEL = "point"
+"""The name of the argument in which a tool takes a pixel, as a row and a column."""
 
 
 @dataclass(frozen=True)
@@ -64,9 +66,11 @@ class ClickedPoint:
         row: The pixel's row, in the images that tools use.
         col: The pixel's column.
         xyz: The point in metres. It is NaN in empty space, and None if the camera has no depth.
+        state_index: The state that the image showed.
     """
 
     camera: str | None
     row: int
     col: int
     xyz: Point | None
+    state_index: int | None = None
