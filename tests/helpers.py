@@ -99,6 +99,12 @@ def raw_server(answer):
             server.shutdown()
 
 
+def estimate_tokens(*texts, tools):
+    """A high count for prompts and schemas. SmolLM2's small vocabulary takes about this many."""
+    characters = sum(map(len, texts)) + len(json.dumps(tools, separators=(",", ":")))
+    return characters / 3.4
+
+
 def run_log(session):
     return (session.output_dir / "run.log").read_text()
 

@@ -50,6 +50,7 @@ def for_sandbox(tools: Iterable[Tool]) -> list[dict[str, Any]]:
 def for_prompt(tools: Iterable[Tool]) -> str:
     """Return the prompt's API reference: each method's signature, arguments and result keys."""
     sections = []
+    first_with_keys: dict[str, str] = {}
     for tool in tools:
         signature = ", ".join(map(_format_parameter, _parameters(tool)))
         fields = tool.schema.parameters["properties"]
@@ -59,6 +60,7 @@ def for_prompt(tools: Iterable[Tool]) -> str:
             *(f"{name}: {field['description']}" for name, field in fields.items()),
         ]
         if keys:
-            lines.append(f"Keys of data: {keys}")
+            first = first_with_keys.setdefault(keys, tool.name)
+            lines.append(f"Keys of data: {keys if first == tool.name else f'as for {first}'}")
         sections.append("\n    ".join([f"robo.{tool.name}({signature})", *lines]))
     return "\n\n".join(sections)

@@ -29,10 +29,11 @@ def test_an_episode_is_played_through_files(monkeypatch):
     mailbox = Path("mailbox").absolute()
     with ThreadPoolExecutor() as pool:
         model = pool.submit(play_the_model, mailbox)
-        assert relay.play(mailbox, [*STUB_FLAGS, "--out", "run"]) == 0
+        assert relay.play(mailbox, [*STUB_FLAGS, "--toolset", "primitives", "--out", "run"]) == 0
     opening, problem, results, last = model.result()
 
     assert '"name": "move_to"' in opening
+    assert '"name": "grasp"' not in opening
     images = re.findall(r"\[image: (.*)\]", opening)
     assert [PIL.Image.open(path).format for path in images] == ["PNG", "PNG"]
     assert re.search("is not valid: .*tools", problem)
@@ -41,3 +42,4 @@ def test_an_episode_is_played_through_files(monkeypatch):
     assert last == "The episode has ended."
     assert "I see it." in [message.reasoning for message in rp.load("run").transcript]
     assert "| stub_basket task 0 seed 0 | tools | yes | 2 | 8 |" in relay.table(["run"])
+    assert relay.table(["run"]).endswith("| primitives |")

@@ -149,14 +149,17 @@ def test_a_sweep_opens_whole():
 
 
 def test_a_sweep_is_resumed_and_what_it_held_stays_as_it_was():
-    def resume(seeds):
+    def resume(seeds, **changes):
         options = {**LIFT, "planner": "flash", "seeds": seeds, "workers": 1, "quiet": True}
         configs = {"panda": {}, "short": {"robot_model": "sawyer", "max_episode_steps": 5}}
         with warnings.catch_warnings(action="ignore"):  # The packages' versions have moved on.
-            return rp.sweep(**options, config=configs, output_dir="sweep")
+            return rp.sweep(**options, **changes, config=configs, output_dir="sweep")
 
     manifest, episodes = Path("sweep/sweep.json").read_bytes(), files_under(Path("sweep/episodes"))
     assert resume("0-1").complete
+    assert resume("0-1", toolset="all").complete  # The first release had no such option.
+    with pytest.raises(rp.UsageError, match="toolset was 'all', and is now 'skills'"):
+        resume("0-1", toolset="skills")
     assert Path("sweep/sweep.json").read_bytes() == manifest
     sweep = resume("0-2")
     assert [r.result.schema_version for r in sweep.records] == [1, 1, 2] * 2

@@ -22,6 +22,7 @@ from tests.helpers import (
     LOOK,
     all_bytes,
     ending,
+    estimate_tokens,
     refusing_url,
 )
 from tests.sdk_marks import sdks_slow
@@ -50,6 +51,14 @@ def without(keys, schema):
     fields = schema["properties"].items()
     kept = {name: {k: v for k, v in field.items() if k not in keys} for name, field in fields}
     return {**schema, "properties": kept}
+
+
+def test_the_objects_toolset_fits_its_token_budget(name, run):
+    _, (request,) = run([FINISH], toolset="objects", no_images=False, image_size=64)
+    ours = {key: tool for key, tool in request.advertised.items() if key not in ADDED_BY_CODEX}
+    assert {"pick_up", "finish"} <= ours.keys()
+    system = request.system.rpartition(ADDED_BY_CLAUDE)[2]
+    assert estimate_tokens(system, *request.user_texts, tools=[*ours.values()]) <= 3000
 
 
 @pytest.mark.parametrize("robot", ["stub", pytest.param("libero", marks=pytest.mark.on_libero)])
