@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from rpent_nb._util.display import RichDisplay
 
@@ -23,6 +23,16 @@ class ImageLabel(NamedTuple):
     col: int
 
 
+class ImageRegion(NamedTuple):
+    """Pixels to highlight on an image. Each span is a row, and its first and last column."""
+
+    spans: Sequence[tuple[int, int, int]]
+
+
+ImageMark: TypeAlias = ImageLabel | ImageRegion
+"""Something to draw on an image."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ToolResult(RichDisplay):
     """The result of one tool call.
@@ -33,11 +43,13 @@ class ToolResult(RichDisplay):
             rendered on first access. It is empty for a tool that returns no images. Any that a
             user-defined tool returned follow those of the cameras.
         summary: The tool's own short description of the outcome, for the trace. It may be empty.
+        memo: What the tool noted for later calls, in JSON types. It is no part of the answer.
     """
 
     data: dict[str, Any]
     images: Mapping[str, Image] = field(default_factory=dict)
     summary: str = field(default="", kw_only=True)
+    memo: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
 
     @property
     def text(self) -> str:
