@@ -167,7 +167,7 @@ class Plan(_PlanModel):
                 raise ValueError(f"steps[{index}]: {problem[:-1]}")
             if (step.anchor is None) != (not step.offsets):
                 raise ValueError(f"steps[{index}] needs both an anchor and offsets, or neither")
-            if step.tool in PIXEL_ONLY and "xyz" not in {*step.offsets, *step.arguments}:
+            if step.tool in POINTING and "xyz" not in {*step.offsets, *step.arguments}:
                 raise ValueError(f"steps[{index}] needs an xyz, because a pixel fits one layout")
             if step.anchor is not None and index < self.anchors[step.anchor].after:
                 raise ValueError(f"steps[{index}] follows {step.anchor} before it can be seen")

@@ -157,7 +157,8 @@ class PlanExecutor:
             if step.tool in ("hover", "grasp") and not self._plan.anchors[step.anchor].symmetry:
                 rotation = _RETRY_HEADINGS_RAD[self._failures]
         if step.tool in POINTING:
-            return self._with_pixel(step.tool, arguments) if step.tool in PIXEL_ONLY else arguments
+            had_pixel = step.tool in PIXEL_ONLY or "camera" in arguments
+            return self._with_pixel(step.tool, arguments) if had_pixel else arguments
         if step.tool == "place":
             _add_angle(arguments, "turn", rotation - self._last_rotation)
             if self._failures:
@@ -180,7 +181,7 @@ class PlanExecutor:
         """Return a call's arguments with a pixel that shows their `xyz`, in its place.
 
         The recorded camera is tried first, then the default one, and then the episode's first
-        image, in which the arm hides little.
+        image, in which the arm hides little. Failing those, a tool that takes `xyz` keeps it.
         """
         rest = dict(arguments)
         xyz = rest.pop("xyz")
@@ -189,7 +190,9 @@ class PlanExecutor:
             found = self._client("find_pixel", xyz=xyz, **image)
             if found.get("distance", math.inf) <= _VISIBLE_M:
                 return {"point": found["point"], **image, **rest}
-        raise PlanFailedError(f"No camera sees the target of {tool}, at {xyz}.")
+        if tool in PIXEL_ONLY:
+            raise PlanFailedError(f"No camera sees the target of {tool}, at {xyz}.")
+        return {"xyz": xyz, **rest}
 
     def _move(self, tool: str, /, **arguments: Any) -> None:
         self._status = self._client(tool, **arguments)

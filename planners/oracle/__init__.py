@@ -6,7 +6,7 @@ stops at the first that fails.
 
 from pathlib import Path
 
-from rpent_nb.config.options import Options
+from rpent_nb.config.options import ALL_TOOLS, Options
 from rpent_nb.env.oracle import Oracle, OracleEnding
 from rpent_nb.env.registry import robot_registry
 from rpent_nb.errors import UsageError
@@ -15,6 +15,8 @@ from rpent_nb.runner.planner_toolkit import PlannerToolkit
 from rpent_nb.runner.prompts import PromptBundle
 
 __all__ = ["OraclePlanner"]
+
+_TOOLSETS = ("objects", ALL_TOOLS)
 
 
 class OraclePlanner(Planner):
@@ -26,6 +28,11 @@ class OraclePlanner(Planner):
         if options.policy_mode != "tools":
             raise UsageError("The oracle planner writes no code. Give --policy-mode tools.")
         _new_oracle(options)
+        if options.toolset not in _TOOLSETS:
+            raise UsageError(
+                f"The oracle planner calls the tools that take a pixel, which --toolset "
+                f"{options.toolset} leaves out. Choose from: {', '.join(_TOOLSETS)}."
+            )
 
     async def run(
         self, *, prompt_bundle: PromptBundle, toolkit: PlannerToolkit, output_dir: Path

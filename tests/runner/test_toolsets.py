@@ -178,8 +178,11 @@ def test_the_command_line_takes_a_toolset(capsys):
     assert re.search("object.*primitives", capsys.readouterr().err)
 
 
-def test_flash_says_which_toolset_it_needs(capsys):
-    flags = ["--planner", "flash", "--suite", "libero_goal", "--toolset", "objects"]
-    assert main(["run", *flags]) == 2
-    assert "Give --toolset all" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("planner", "toolset", "advice"),
+    [("flash", "objects", "Give --toolset all"), ("oracle", "skills", "from: objects, all")],
+)
+def test_a_planner_with_no_model_says_which_toolset_it_needs(capsys, planner, toolset, advice):
+    assert main(["run", "--planner", planner, "--suite", "libero_goal", "--toolset", toolset]) == 2
+    assert advice in capsys.readouterr().err
     assert not Path("runs").exists()

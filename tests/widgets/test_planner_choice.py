@@ -5,8 +5,9 @@ import pytest
 import rpent_nb as rp
 from rpent_nb.planners.flash import plan_store
 from rpent_nb.runner.registry import planner_registry
+from rpent_nb.widgets import Controls
 from rpent_nb.widgets.state import planner_choice
-from tests.helpers import grip, read_json, scripted, write
+from tests.helpers import grip, read_json, scripted, wait_until, write
 
 
 def fork_as_the_panel_does(session, n, picked):
@@ -48,3 +49,24 @@ def test_a_fork_warns_once(modelled, monkeypatch):
     with pytest.warns(UserWarning, match="ignores --model") as warned:
         fork_as_the_panel_does(modelled, 0, picked).stop()
     assert len(warned) == 1
+
+
+def test_the_oracle_is_offered_where_flash_has_no_plan(session, opened, hands_on):
+    hands = hands_on(opened(Controls, session))
+    hands.read("Flash has no plan")
+    hands.set("Model", "anthropic:any")
+    wait_until(lambda: "Flash has no plan" not in hands.text)
+    hands.set("Planner", "flash")
+    hands.press("Use the oracle")
+    hands.press("Start paused")
+    hands.read("1. pick_up")
+    assert session.latest_run.stop().planner.name == "oracle"
+
+
+def test_the_oracle_is_not_offered_where_flash_has_a_plan():
+    write("memory/flash/stub_basket/1.json", "{}")
+    with rp.Session(robot="stub", suite="stub_basket", task=1, memory_dir="memory") as s:
+        picked = planner_choice.current_choice(s) | {"planner": "flash"}
+        assert not planner_choice.needs_oracle(s, picked)
+        s.reset(task=0)
+        assert planner_choice.needs_oracle(s, picked)

@@ -6,9 +6,9 @@ from typing import Any
 
 from rpent_nb._util.redaction import public_url
 from rpent_nb.config.options import CHECKED_OPTIONS
+from rpent_nb.env.registry import robot_registry
 from rpent_nb.errors import UsageError
 from rpent_nb.runner.connection_check import Connection, check_llm
-from rpent_nb.runner.registry import planner_registry
 from rpent_nb.session.flash_plans import has_plan
 from rpent_nb.session.run_keywords import DEFAULT, RunKeywords
 from rpent_nb.session.session import Session
@@ -48,14 +48,14 @@ def address(session: Session, picked: Mapping[str, str]) -> str | None:
 def needs_oracle(session: Session, picked: Mapping[str, str]) -> bool:
     """Return whether to offer the oracle: no model is chosen, and Flash has no plan here."""
     planner, has_model = picked["planner"], bool(picked["model"].strip())
-    if ORACLE not in planner_registry.names:
-        return False
     if planner != "flash" and (planner != "api" or has_model):
         return False
     options, result = session.last_run_options, session.result
     if options.effective("plan") or options.effective("replay"):
         return False
-    return not has_plan(result.suite, result.task, options.effective("memory_dir"))
+    if has_plan(result.suite, result.task, options.effective("memory_dir")):
+        return False
+    return robot_registry.make(result.robot).oracle() is not None
 
 
 def check_connection(session: Session, picked: Mapping[str, str]) -> Connection:

@@ -82,10 +82,13 @@ def test_pixels_are_recorded_as_points_that_follow_their_objects(session):
     assert result.environment_success, result.planner_error or session.trace
     plan = rp.load_plan(session.record_plan())
     assert [(step.tool, step.anchor, step.arguments) for step in plan.steps] == [
-        ("pick_up", BOTTLE, {}),
-        ("put_down", BASKET, {}),
+        ("pick_up", BOTTLE, {"camera": "agentview"}),
+        ("put_down", BASKET, {"camera": "agentview"}),
     ]
     assert solves_a_new_layout(session, toolset="objects")
+    assert ["point" in call.arguments for call in session.trace if call.tool == "put_down"] == [
+        True
+    ]
 
 
 def test_a_plan_that_fails_its_trial_is_reported_and_loses_nothing(session, monkeypatch):
