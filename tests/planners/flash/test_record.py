@@ -77,7 +77,7 @@ def test_a_layout_made_by_hand_is_recorded_without_a_missed_grasp(session):
 
 def test_pixels_are_recorded_as_points_that_follow_their_objects(session):
     calls = [ToolCall("pick_up", {"point": [105, 107]})]
-    calls.append(ToolCall("put_down", {"point": [135, 205], "step": 0}))
+    calls.append(ToolCall("put_down", {"point": [125, 205], "step": 0}))
     result = session.run(planner=scripted(*calls), toolset="objects", image_size=256)
     assert result.environment_success, result.planner_error or session.trace
     plan = rp.load_plan(session.record_plan())
