@@ -26,7 +26,7 @@ class ClickActions(Tab):
             )
             for tool in _TOOLS
         }
-        buttons = factory.box("rp-row rp-actions", *self._buttons.values())
+        buttons = factory.box("rp-click-actions", *self._buttons.values())
         self.box = factory.box("rp-stack rp-hidden", self._note, buttons)
 
     def use_click(self, clicked: ClickedPoint) -> bool:
