@@ -12,21 +12,32 @@ from scipy.spatial.transform import Rotation
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.interface import ArmSpec
-from rpent_nb.robots.arm.model import ArmModel, Hull
+from rpent_nb.robots.arm.model import ArmModel, Chain, Hull
 from rpent_nb.robots.planning.collision import HullSet, Obstacles, clearances
-from rpent_nb.robots.planning.kinematics import track
-from rpent_nb.robots.planning.poses import UP, angle_between, level, rotation_about, swing
+from rpent_nb.robots.planning.kinematics import forward, track
+from rpent_nb.robots.planning.poses import (
+    UP,
+    angle_between,
+    in_frame,
+    level,
+    rotation_about,
+    swing,
+    transformed,
+)
 
 METRES_PER_RADIAN = 0.1
 """The weight of rotation in a path's length. The arm takes about as long over either."""
 
 _SPACING_M = 0.012  # Between the poses of a path.
 _REACHED_M = 0.003  # A goal is within reach if the inverse kinematics come this close.
-_ON_PATH_M = 0.012  # How far the arm may fall short of a pose on the way.
+_ON_PATH_M = 0.008  # How far the arm may fall short of a pose on the way.
 _MARGIN_M = 0.022  # The clearance that a path should keep, since the arm cuts corners.
 _MIN_CLEARANCE_M = 0.003  # The clearance that it must keep.
 _MARGIN_GROWTH = 0.3  # Away from a path's ends, the margin grows by this much for each metre.
 _CRAMPED_COST = 4.0  # What a pose with too little margin adds to a path's length, for each metre.
+_STRAIN_COST = 0.03  # What a fully strained pose adds to a path's length.
+_EASY_RAD = 0.5  # A joint that is this far from its limits is under no strain.
+_WRIST_JOINTS = 3
 _RISES_M = (0.0, 0.04, 0.09, 0.16, 0.26)
 _RETREATS_M = (0.0, 0.07, 0.16)
 _DETOUR_RADIUS_M = 0.42  # A detour passes this far from the base, where the arm turns freely.
@@ -40,12 +51,15 @@ class Path(NamedTuple):
         poses: Shape (m, 4, 4).
         clearances: Each hull's distance to the nearest obstacle at each pose. Shape (m, hulls).
         shortfalls: How far the arm's limits keep it from each pose, in metres. Shape (m,).
+        strains: How near the arm is to a joint's limit or a singularity at each pose, from 0 to 1.
+            The controller tracks poorly there.
         end_joints: The joint positions at the last pose.
     """
 
     poses: Floats
     clearances: Floats
     shortfalls: Floats
+    strains: Floats
     end_joints: Floats
 
     @property
@@ -94,23 +108,38 @@ class MotionPlanner:
 
     def at(self, pose: Floats) -> Path:
         """Return the arm's posture at one pose, as a path of that pose alone."""
-        found = self.along(pose[None], self.joints, iterations=40)
-        if found.is_reachable or self.model.chain is None:
+        found = self.along(pose[None], self.joints, 40, _REACHED_M)
+        if (found.is_reachable and found.strains[0] < 0.5) or self.model.chain is None:
             return found
-        again = self.along(pose[None], self.model.chain.home, iterations=40)
-        return again if again.shortfalls[0] < found.shortfalls[0] else found
+        again = self.along(pose[None], self.model.chain.home, 40, _REACHED_M)
+        return min(
+            found, again, key=lambda at: max(at.shortfalls[0], _REACHED_M) + at.strains[0] / 1e3
+        )
 
-    def along(self, poses: Floats, joints: Floats, iterations: int = 4) -> Path:
-        """Follow poses from some joint positions, and measure clearance and reach at each."""
+    def along(
+        self, poses: Floats, joints: Floats, iterations: int = 4, give_up: float = math.inf
+    ) -> Path:
+        """Follow poses from some joint positions, and measure clearance and reach at each.
+
+        Args:
+            poses: Shape (m, 4, 4).
+            joints: Where the arm begins.
+            iterations: Of the inverse kinematics, for each pose.
+            give_up: If the arm falls this many metres short of a pose, no clearance is measured.
+        """
         if self.model.chain is None:
             low, high = np.transpose(self.spec.target_bounds())
             positions = poses[:, :3, 3]
             shortfalls = np.linalg.norm(positions - positions.clip(low, high), axis=1)
-            frames = poses[:, None]
+            frames, strains = poses[:, None], np.zeros(len(poses))
         else:
             postures, frames, shortfalls = track(self.model.chain, joints, poses, iterations)
-            joints = postures[-1]
-        return Path(poses, clearances(self._all, frames, self.obstacles), shortfalls, joints)
+            joints, strains = postures[-1], _strains(self.model.chain, postures, frames)
+        if shortfalls.max() > give_up:
+            return Path(poses, np.zeros((len(poses), len(self.hulls))), shortfalls, strains, joints)
+        return Path(
+            poses, clearances(self._all, frames, self.obstacles), shortfalls, strains, joints
+        )
 
     def straight(self, start: Floats, end: Floats, joints: Floats | None = None) -> Path:
         """Return the straight path between two poses, by default from the present posture."""
@@ -126,12 +155,28 @@ class MotionPlanner:
                 if sum(itertools.starmap(math.dist, itertools.pairwise(ends))) > best_cost:
                     continue
                 poses = interpolate(self.pose, goal, corners, first, last, long_way=long_way)
-                path = self.along(poses, self.joints)
+                path = self.along(poses, self.joints, give_up=_ON_PATH_M)
                 if (cost := _cost(path)) < best_cost:
                     best, best_cost = path, cost
             if best is not None:
                 break
         return best
+
+    def deepest_overlap(self, posture: Path) -> tuple[str, Floats | None]:
+        """Name the part with the least clearance in a result of `at`, and give its nearest point.
+
+        The point is None if the table or floor is nearer.
+        """
+        index = int(posture.clearances[0].argmin())
+        hull, frame = self.hulls[index], posture.poses[0]
+        if self.model.chain is not None:
+            frame = forward(self.model.chain, posture.end_joints)[hull.link]
+        shift = np.array([0, hull.finger * self.gap / 2, 0])
+        distances = hull.distances(in_frame(frame, self.obstacles.points) - shift)
+        to_surface = transformed(frame, hull.corners + shift)[:, 2].min() - self.obstacles.surface_z
+        if distances.min(initial=np.inf) > to_surface:
+            return hull.name, None
+        return hull.name, self.obstacles.points[distances.argmin()]
 
     def _routes(self, goal: Floats) -> Iterator[tuple[list[Floats], int, int]]:
         """Yield the corners of routes, and the two points of each between which the hand turns."""
@@ -145,6 +190,9 @@ class MotionPlanner:
                 over_start, over_end = (at + (height - at[2]) * UP for at in (back, end))
                 yield [back, over_start, over_end], 2, 3
                 yield [back, over_end], 1, 2
+                if rise in _RISES_M[1:3]:  # At the limit of reach, the arm can't come from above.
+                    inward = level(self.spec.base_position - end)
+                    yield [back, over_start, over_end + 1.5 * rise * inward], 2, 3
             outward = level((start + end) / 2 - self.spec.base_position)
             detour = self.spec.base_position + _DETOUR_RADIUS_M * outward
             detour[2] = self.spec.surface_z + _DETOUR_HEIGHT_M
@@ -161,6 +209,18 @@ class MotionPlanner:
         return HullSet.of([hull for hull in self.hulls if hull.link == -1], self.gap)
 
 
+def _strains(chain: Chain, postures: Floats, frames: Floats) -> Floats:
+    margins = abs(postures[:, :, None] - chain.limits).min(axis=2)[:, ~chain.slides]
+    if len(chain.axes) > _WRIST_JOINTS and not chain.slides[-_WRIST_JOINTS:].any():
+        # A wrist is singular where its first and last axes line up.
+        first, last = (
+            frames[:, joint - 1, :3, :3] @ chain.axes[joint] for joint in (-_WRIST_JOINTS, -1)
+        )
+        bend = np.arccos(abs((first * last).sum(axis=1)).clip(max=1))
+        margins = np.column_stack([margins, bend])
+    return np.asarray((1 - margins.min(axis=1, initial=_EASY_RAD) / _EASY_RAD) ** 2)
+
+
 def _cost(path: Path) -> float:
     """Return a path's length plus a penalty for passing close, or infinity if it is blocked."""
     if not path.is_reachable:
@@ -174,7 +234,9 @@ def _cost(path: Path) -> float:
     if (path.clearances < np.minimum(ramp - 0.012, _MIN_CLEARANCE_M)).any():
         return math.inf
     cramped = (np.minimum(ramp, _MARGIN_M) - path.clearances).clip(0).max(axis=1)
-    return float(from_start[-1, 0] + _CRAMPED_COST * cramped.sum())
+    return float(
+        from_start[-1, 0] + _CRAMPED_COST * cramped.sum() + _STRAIN_COST * path.strains.sum()
+    )
 
 
 def interpolate(
