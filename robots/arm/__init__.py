@@ -9,7 +9,7 @@ from rpent_nb.robots.arm.interface import (
     MasksItself,
     VlaSensors,
 )
-from rpent_nb.robots.arm.sensing import ForceReading, LinkSurface, SensesContact
+from rpent_nb.robots.arm.sensing import ForceReading, LinkSurface, PredictsMotion, SensesContact
 
 __all__ = [
     "Angles",
@@ -21,6 +21,7 @@ __all__ = [
     "HasArms",
     "LinkSurface",
     "MasksItself",
+    "PredictsMotion",
     "SensesContact",
     "VlaSensors",
 ]

@@ -24,7 +24,7 @@ _ELBOW_RADIUS_M = 0.13  # Points this near the elbow's axis belong to the elbow.
 _ON_LINE_M = 0.006  # A point this near a force's line of action may be where it acts.
 _ON_SURFACE_M = 0.003  # A point this near the table's height touches the table.
 _MIN_PUSH_COSINE = 0.2  # Friction can't turn a push further from the inward normal: 78 degrees.
-_FACING_COSINE = 0.7  # Directions within 45 degrees count as the same.
+_HEAD_ON_COSINE = 0.85  # A push within 32 degrees of the fingers' axis meets them head on.
 _TORQUE_NOISE = 0.02  # The share of the joint torques that a point between samples can't explain.
 _NORMAL_LEVER_M = 0.1  # A likely push is about the torques' size over this lever,
 _FRICTION_SHARE = 0.2  # and its friction about this share of it.
@@ -36,8 +36,9 @@ class ContactEstimate:
 
     Attributes:
         part: The part of the robot, as a noun: "fingertips", "finger", "palm", "hand" (its sides
-            and back), "wrist", "forearm", "elbow", "upper arm" or "held object". It is "palm or
-            fingertips" for a push along the middle of an open gripper, which either would give.
+            and back), "wrist", "forearm", "elbow", "upper arm" or "held object" (which includes the
+            fingers that hold it). For a head-on push that two parts would feel alike, it is "palm
+            or fingertips", or "held object or palm".
         force: The force on that part, in world newtons. Shape (3,).
         point: Where it acts, in world metres. None if the readings don't tell.
     """
@@ -125,26 +126,25 @@ def locate_on_gripper(
     misses[normals @ direction > -_MIN_PUSH_COSINE] = np.inf
     near = np.flatnonzero(misses <= max(misses.min(), _ON_LINE_M))
     best = near[(points[near] @ direction).argmin()]
-    on_palm = points[best] @ forward > (points[~on_finger] @ forward).max() - _PALM_M
-    on_palm = on_palm and not on_finger[best]
+    hits = misses[best] <= _ON_LINE_M
+    if on_finger[best]:
+        part = "fingertips" if on_tip[best] else "finger"
+    else:
+        depth = (points[~on_finger] @ forward).max() - points[best] @ forward
+        part = "palm" if depth < _PALM_M else "hand"
 
     # A load on both fingers, or on what they hold, has its line of action between them.
     between_tips = _surrounds(points[on_tip], on_line, direction)
     if end_effector.grip > 0 and end_effector.opening > EMPTY_OPENING_M:
-        through_fingers = on_finger[best] or between_tips or misses[best] > _ON_LINE_M
-        if through_fingers or (on_palm and direction @ forward < -_FACING_COSINE):
+        if on_finger[best] or between_tips or not hits:
             return ContactEstimate("held object", force)
-    if on_finger[best] and misses[best] <= _ON_LINE_M:
-        return ContactEstimate("fingertips" if on_tip[best] else "finger", force, points[best])
-    if points[on_tip, 2].min() < surface_z + _ON_SURFACE_M and direction[2] > _MIN_PUSH_COSINE:
-        return ContactEstimate("fingertips", force)
-    if between_tips:
-        if reading.finger_force >= _MIN_FINGER_FORCE_N or not on_palm:
-            return ContactEstimate("fingertips", force)
-        return ContactEstimate("palm or fingertips", force)
-    if on_finger[best]:
-        return ContactEstimate("fingertips" if on_tip[best] else "finger", force, points[best])
-    return ContactEstimate("palm" if on_palm else "hand", force, points[best])
+        if part == "palm" and direction @ forward < -_HEAD_ON_COSINE:
+            return ContactEstimate("held object or palm", force)
+    elif between_tips and not (hits and on_finger[best]):
+        on_table = points[on_tip, 2].min() < surface_z + _ON_SURFACE_M
+        felt = on_table or reading.finger_force >= _MIN_FINGER_FORCE_N or part != "palm"
+        return ContactEstimate("fingertips" if felt else "palm or fingertips", force)
+    return ContactEstimate(part, force, points[best] if hits else None)
 
 
 def _surrounds(points: Floats, on_line: Floats, direction: Floats) -> bool:

@@ -1,4 +1,4 @@
-"""`SensesContact`: an arm's force sensors, and the shape of its links, to locate a contact by."""
+"""The optional capabilities by which an arm feels a contact: force sensors, and its own model."""
 
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
@@ -66,3 +66,19 @@ class SensesContact(Protocol):
 
     def link_surface(self) -> LinkSurface:
         """Return the surface of the arm and the gripper, as they are posed now."""
+
+
+@runtime_checkable
+class PredictsMotion(Protocol):
+    """An arm that has a model of its own dynamics, and so can tell that it was deflected.
+
+    Without this, `push` can miss a tap that begins and ends between two force readings.
+    """
+
+    def free_position(self, state: Floats, action: Floats) -> Floats:
+        """Return where one step would leave the end effector if nothing touched the robot.
+
+        Args:
+            state: The state before the step, from `Env.reset` or `Env.step`.
+            action: The action for `Env.step`. It is not taken, and nothing changes.
+        """

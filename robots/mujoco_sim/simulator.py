@@ -32,7 +32,7 @@ _STATE_FIELDS = (
 
 
 class MujocoArm:
-    """The `ArmInterface` of a `MujocoArmSimulator`. It implements `SensesContact` too."""
+    """The `ArmInterface` of a `MujocoArmSimulator`. It has `SensesContact` and `PredictsMotion`."""
 
     def __init__(self, simulator: "MujocoArmSimulator") -> None:
         scene = simulator.scene
@@ -56,6 +56,9 @@ class MujocoArm:
 
     def link_surface(self) -> LinkSurface:
         return self._simulator.force_sensors.surface()
+
+    def free_position(self, state: Floats, action: Floats) -> Floats:
+        return self._simulator.predict_without_contacts(state, action)
 
 
 class MujocoArmSimulator(MujocoStateRenderer):
@@ -190,6 +193,20 @@ class MujocoArmSimulator(MujocoStateRenderer):
         mujoco.mj_getState(self.model, data, reached[self._physics], PHYSICS)
         reached[self._controller_state] = controller.state
         return np.array_equal(reached[:-1], end[:-1])
+
+    def predict_without_contacts(self, start: Floats, action: Floats) -> Floats:
+        """Return the end effector's position after one step of a copy in which nothing collides."""
+        data, controller = self._replay_copy
+        mujoco.mj_setState(self.model, data, start[self._physics], PHYSICS)
+        controller.state[:] = start[self._controller_state]
+        flags = self.model.opt.disableflags
+        self.model.opt.disableflags = flags | mujoco.mjtDisableBit.mjDSBL_CONTACT.value
+        try:
+            controller.step(action)
+        finally:
+            self.model.opt.disableflags = flags
+        mujoco.mj_kinematics(self.model, data)
+        return np.array(data.site_xpos[self.scene.arm.site])
 
     def hand(self, state: Floats | None = None) -> EndEffectorState:
         """Return the end effector's state in a snapshot, or now if `state` is None."""

@@ -91,7 +91,7 @@ def servo(
     target: Target,
     grip: float,
     max_steps: int,
-    after_step: Callable[[], None] | None = None,
+    after_step: Callable[[Floats], None] | None = None,
 ) -> Stop:
     """Move the end effector along a straight line until it arrives or stops getting closer.
 
@@ -101,7 +101,7 @@ def servo(
         target: The goal pose and the limits of the motion.
         grip: The gripper command to send with every step.
         max_steps: The most control steps to take.
-        after_step: Called after each control step, for example to read a sensor.
+        after_step: Called with each action after it is taken, for example to read a sensor.
 
     Returns:
         Why the motion ended.
@@ -127,9 +127,10 @@ def servo(
             _capped(ahead, np.abs(ahead).max(), max_lead_m) + (offset - ahead)
         ) / target.action_scale
         drot = _capped(rotation, math.hypot(*rotation), max_lead_rad) / rotation_scale
-        context.step(arm.action(dpos.clip(-1, 1), drot, grip))
+        action = arm.action(dpos.clip(-1, 1), drot, grip)
+        context.step(action)
         if after_step:
-            after_step()
+            after_step(action)
         errors.append(target.errors(arm.end_effector()))
         if target.reached(errors[-1]):
             return "arrived"

@@ -10,7 +10,7 @@ from rpent_nb._util.arrays import Floats
 from rpent_nb.errors import ToolError
 from rpent_nb.robots.tools.base import Angle, ArmTools, TiltedArmStatus, Xyz
 from rpent_nb.robots.tools.cartesian_servo import Stop, Target, servo
-from rpent_nb.robots.tools.stall import explain_stall
+from rpent_nb.robots.tools.stall import describe_limits, explain_stall
 from rpent_nb.tools.definition import Number, tool_method
 
 Grip = Annotated[float, Field(ge=-1, le=1)]
@@ -32,7 +32,7 @@ class Motion(TiltedArmStatus):
     Attributes:
         arrived: Whether the target was reached. None if only the gripper was commanded.
         stopped_by: Why the motion ended early, if it did.
-        problem: What stopped a motion that stalled.
+        problem: What stopped a motion that stalled, or the limit that one out of steps is at.
         error_m: The remaining distance to the target.
         error_rad: The remaining rotation, if the target has an orientation.
         steps: The number of control steps taken.
@@ -207,11 +207,16 @@ class MotionTools(ArmTools):
         grip = self.selected_arm.end_effector().grip if grip is None else grip
         stop = servo(self.context, self.selected_arm, target, grip, max_steps)
         position_error, rotation_error = target.errors(self.selected_arm.end_effector())
-        toward = position_error if math.hypot(*position_error) > target.tol else None
+        problem = None
+        if stop == "stalled":
+            is_off = math.hypot(*position_error) > target.tol
+            problem = explain_stall(self.selected_arm, position_error if is_off else None)
+        elif stop == "max_steps":  # With a joint at its limit, the hand may wander and never stall.
+            problem = describe_limits(self.selected_arm)
         return Motion(
             arrived=stop == "arrived",
             stopped_by=None if stop == "arrived" else stop,
-            problem=explain_stall(self.selected_arm, toward) if stop == "stalled" else None,
+            problem=problem,
             error_m=math.hypot(*position_error),
             error_rad=None if target.rotation is None else math.hypot(*rotation_error),
             steps=self.context.episode.steps - first_step,

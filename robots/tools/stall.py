@@ -21,7 +21,11 @@ _NAMED_SHARE = (
 )
 _HELD_WEIGHT_COSINE = 0.95  # A pull this near straight down on a held object is its weight.
 _SIDES = (("-x", "+x"), ("-y", "+y"), ("below", "above"))
-_PART_PHRASES = {"finger": "a finger", "hand": "the side or back of the hand"}
+_PART_PHRASES = {
+    "finger": "a finger",
+    "held object": "the held object or the fingers on it",
+    "hand": "the side or back of the hand",
+}
 
 
 def contact_force(arm: ArmInterface) -> Floats | None:
@@ -81,10 +85,7 @@ def explain_stall(arm: ArmInterface, toward: Floats | None = None) -> str:
     moving = "" if toward is None else f" toward {_name_direction(toward)}"
     if not isinstance(arm, SensesContact):
         return f"It got no further{moving}: something is in the way, or it is out of reach."
-    causes = [contacts] if (contacts := describe_contacts(arm, toward)) else []
-    if limits := _describe_limits(arm.force_reading()):
-        causes.append(f"Out of reach: {limits}.")
-    return " ".join(causes) or (
+    return " ".join(filter(None, [describe_contacts(arm, toward), describe_limits(arm)])) or (
         f"No contact is felt and no joint is at its limit, but the arm gets no further{moving} in "
         "this posture. Try another orientation, or come from elsewhere."
     )
@@ -116,8 +117,11 @@ def _describe_contact(contact: ContactEstimate) -> str:
     return f"{text}, near {(contact.point.round(2) + 0.0).tolist()}"
 
 
-def _describe_limits(reading: ForceReading) -> str:
-    """Say that the arm is stretched out, and which joints are at their limits. It may be empty."""
+def describe_limits(arm: ArmInterface) -> str | None:
+    """Say that an arm is stretched out, and which joints are at their limits, or return None."""
+    if not isinstance(arm, SensesContact):
+        return None
+    reading = arm.force_reading()
     elbow = elbow_index(reading)
     stretched = elbow > 0 and _extension(reading) >= _STRETCHED_SHARE
     phrases = ["the arm is stretched out, so aim nearer to its base"] if stretched else []
@@ -134,7 +138,7 @@ def _describe_limits(reading: ForceReading) -> str:
         else:
             name, advice = "elbow", "aim further from the base"
         phrases.append(f"joint {joint + 1} ({name}) is at its limit, so {advice}")
-    return "; ".join(phrases)
+    return f"Out of reach: {'; '.join(phrases)}." if phrases else None
 
 
 def _extension(reading: ForceReading) -> float:

@@ -9,8 +9,6 @@ from pydantic import Field
 from rpent_nb._util.arrays import Floats
 from rpent_nb.errors import ToolError
 from rpent_nb.robots.arm.end_effector import axis_rotation, rotation_vector
-from rpent_nb.robots.arm.interface import ArmInterface
-from rpent_nb.robots.arm.sensing import SensesContact
 from rpent_nb.robots.tools.base import Angle, Xyz
 from rpent_nb.robots.tools.skills.base import (
     CAREFUL_SPEED,
@@ -33,7 +31,7 @@ from rpent_nb.robots.tools.skills.primitives import (
     WAYPOINT_TOL_M,
     MotionPrimitives,
 )
-from rpent_nb.robots.tools.stall import contact_force
+from rpent_nb.robots.tools.skills.touch import TouchMonitor
 from rpent_nb.tools.definition import tool_method
 
 Sweep = Annotated[float, Field(ge=-2.8, le=2.8)]
@@ -43,33 +41,7 @@ _MIN_DONE_FRACTION = 0.5
 """The fraction of a motion that counts as done. Targets are often set past an end stop."""
 _ARC_STEP_M = 0.04  # The spacing of the waypoints along a door's arc.
 _MIN_DOOR_RADIUS_M = 0.03  # The least distance from the hinge to the point of contact.
-_TOUCH_N = 0.01  # The least resistance that counts as a touch. Sliding 10 g takes about 0.1 N.
 _NOTED_SHORTFALL_RAD = 0.1  # A turn that succeeds still reports a stop this far short.
-
-
-class _TouchMonitor:
-    """Notices whether anything resists the hand during a push. Call it after each step."""
-
-    def __init__(self, arm: ArmInterface) -> None:
-        self._arm = arm
-        self._position = arm.end_effector().position
-        self._touched = False
-
-    def __call__(self) -> None:
-        if self._touched or (force := contact_force(self._arm)) is None:
-            return
-        position = self._arm.end_effector().position
-        moved, self._position = position - self._position, position
-        self._touched = bool(-force @ moved > _TOUCH_N * np.linalg.norm(moved))
-
-    def judge(self, problem: str | None, note: str | None) -> tuple[str | None, str | None]:
-        """Return a push's problem message and note, amended by what was felt."""
-        if not isinstance(self._arm, SensesContact):
-            return problem, note or "This arm can't feel whether it touched anything, so look."
-        if self._touched or problem:
-            return problem, note
-        missed = "It touched nothing on the way, so nothing was pushed. Look, and aim again."
-        return f"{missed} {note}" if note else missed, None
 
 
 def _shortfall(primitives: MotionPrimitives, done: float, asked: float, unit: str) -> str | None:
@@ -94,7 +66,7 @@ def _back_off(primitives: MotionPrimitives, distance: float) -> None:
 
 
 def _slide(
-    primitives: MotionPrimitives, end: Floats, speed: float, touch: _TouchMonitor | None = None
+    primitives: MotionPrimitives, end: Floats, speed: float, touch: TouchMonitor | None = None
 ) -> tuple[float, str | None, str | None]:
     """Move in a line to `end`. Return the metres moved, any problem message, and any note."""
     start = primitives.end_effector.position
@@ -169,7 +141,7 @@ class MechanismTools(SkillTools):
         note = None
         problem = approach(primitives, start, orientation(heading, tilt), standoff, clearance)
         if not problem:
-            touch = _TouchMonitor(self.selected_arm)
+            touch = TouchMonitor(self.context, self.selected_arm)
             moved, problem, note = _slide(primitives, end, speed, touch)
             problem, note = touch.judge(problem, note)
         _back_off(primitives, standoff)
@@ -261,7 +233,7 @@ class MechanismTools(SkillTools):
             problem = approach(primitives, start, orientation(heading, tilt), standoff, clearance)
         if not problem:
             rotation = primitives.rotation
-            touch = None if xyz is None else _TouchMonitor(self.selected_arm)
+            touch = None if xyz is None else TouchMonitor(self.context, self.selected_arm)
             count = math.ceil(abs(angle) * radius / _ARC_STEP_M)
             for swept in np.linspace(0, angle, count + 1)[1:]:
                 if xyz is None:

@@ -73,7 +73,7 @@ class MotionPrimitives:
         speed: float = 1.0,
         *,
         wait_for_rotation: bool = False,
-        after_step: Callable[[], None] | None = None,
+        after_step: Callable[[Floats], None] | None = None,
     ) -> float:
         """Move along a straight line, and return the distance that remains, in metres.
 
@@ -82,7 +82,7 @@ class MotionPrimitives:
             tol: The distance that counts as arrived, in metres.
             speed: The fraction of the full speed and force.
             wait_for_rotation: Whether the orientation must be reached too.
-            after_step: Called after each control step.
+            after_step: Called with each action after it is taken.
         """
         line = position - self.end_effector.position
         along = line / length if (length := math.hypot(*line)) > WAYPOINT_TOL_M else None

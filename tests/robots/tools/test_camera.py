@@ -113,3 +113,26 @@ def test_points_and_pixels_go_both_ways_and_the_floor_is_flat(session, camera):
     assert view.project(points) == pytest.approx(np.stack([rows, cols], axis=-1), abs=1e-6)
     assert (np.abs(points[..., 2]) < 0.002).mean() > 0.4
     assert np.isnan(view.project(view.position - view.rotation[:, 2])).all()
+
+
+def test_a_pixel_has_its_normal_and_is_marked(table):
+    meta = table.robo.view_camera_meta().data["cameras"]["agentview"]
+    x, y, z = table.sim.data.body("wooden_cabinet_1_main").xpos
+    for point, normal in [([0.15, 0.2, 0.9], [0, 0, 1]), ([x + 0.125, y, z + 0.1], [1, 0, 0])]:
+        row, col = pixel_of(meta, point)
+        result = table.robo.back_project(row, col)
+        assert result.data["normal"] == pytest.approx(normal, abs=0.05)
+        assert list(result.images) == ["agentview"]
+        assert (result.images["agentview"][row, col] != table.images["agentview"][row, col]).any()
+    assert "normal" in table.robo.back_project(511, 511).data
+
+
+def test_a_region_shows_the_pixels_that_it_kept(session):
+    region = {"row_range": [265, 330], "col_range": [170, 220]}
+    result = session.robo.back_project(**region, z_min=0.005)
+    tinted = (result.images["agentview"] != session.images["agentview"]).any(axis=2)
+    assert tinted.sum() == tinted[265:331, 170:221].sum() == result.data["pixels"] < 66 * 51
+    floor = session.robo.back_project(**region, z_max=0.001).data
+    assert floor["normal"] == pytest.approx([0, 0, 1], abs=0.02)
+    saved = rp.load(session.output_dir).trace[0].result.images
+    assert saved.labels == result.images.labels

@@ -99,3 +99,43 @@ def test_a_knob_is_turned(table):
     knob = table.call("survey").data["objects"]["flat_stove_1_button"]["xyz"]
     turned = table.robo.turn_knob([*knob[:2], 0.937], 0.9, width=0.06, clearance=0.2).data
     assert (turned["success"], turned["turned_rad"]) == (True, pytest.approx(0.9, abs=0.1))
+
+
+def test_a_push_or_a_swing_in_empty_air_is_not_ok(session):
+    pushed = session.robo.push([-0.1, 0, 0.3], [0, 0, 0.3]).data
+    swung = session.robo.swing_door([0, 0.2, 0.3], 0.6, xyz=[0, 0, 0.3]).data
+    for result in (pushed, swung):
+        assert (result["ok"], result["problem"][:18]) == (False, "It touched nothing")
+
+
+def test_a_push_feels_a_light_object(session):
+    """The bottle topples at a tap, which ends before the step does."""
+    assert session.robo.push([-0.26, -0.08, 0.073], [-0.17, -0.08, 0.073], speed=1).data["ok"]
+    assert session.sim.data.body("salad_dressing_1_main").xpos[2] < 0.05
+
+
+@pytest.mark.parametrize("lift", [0.02, 0.15])
+def test_a_lift_rises_as_far_as_asked(session, lift):
+    before = session.sim.data.body("salad_dressing_1_main").xpos[2]
+    assert session.robo.grasp(BOTTLE, lift=lift).data["ok"]
+    risen = session.sim.data.body("salad_dressing_1_main").xpos[2] - before
+    assert risen == pytest.approx(lift, abs=0.005)
+
+
+def test_a_lift_beyond_reach_is_not_ok_and_keeps_hold(session):
+    held = session.robo.grasp([0.154, 0.032, 0.115], lift=0.6).data
+    assert (held["ok"], held["gripper"]) == (False, "close")
+    assert "but rose only" in held["problem"]
+
+
+def test_a_grasp_with_the_palm_on_the_object_itself_is_ok(session):
+    held = session.robo.grasp([-0.2, -0.08, 0.095]).data
+    assert (held["ok"], "the palm" in held["note"]) == (True, True)
+
+
+def test_a_handle_at_the_fingertips_is_not_ok(table):
+    handle = top(table, "wooden_cabinet_1") + np.array([0, 0.094, -0.113])
+    held = table.robo.grasp(handle, by="handle", heading=-1.57, tilt=1.1, width=0.05).data
+    assert (held["ok"], held["gripper"]) == (False, "close")
+    assert "very fingertips" in held["problem"]
+    assert "presses on the palm" in held["problem"]

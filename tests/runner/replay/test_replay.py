@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -6,7 +7,9 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.cli import main
+from rpent_nb.runner.replay.compare import first_difference
 from rpent_nb.testing import Reply, ScriptedServer, ToolCall, call, known_episode
+from rpent_nb.tools.result import ToolResult
 from tests.episode.stub_helpers import move_stub_object
 from tests.helpers import (
     BACKENDS,
@@ -215,3 +218,14 @@ def test_a_bad_folder_is_one_line_before_the_simulator_starts(session, monkeypat
         with pytest.raises(rp.UsageError, match=words):
             rp.Session(replay=folder)
     assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("saved", "drifts"),
+    [({}, False), ({"problem": "It got no further"}, False), ({"problem": "It fell."}, True)],
+)
+def test_a_result_may_gain_a_problem_or_its_cause(session, saved, drifts):
+    session.robo.move_to([-0.3, 0.25, -0.1])
+    now = session.trace[0]
+    old = dataclasses.replace(now, result=ToolResult({"stopped_by": "stalled"} | saved))
+    assert bool(first_difference([old], [now])) == drifts
