@@ -8,6 +8,7 @@ from pydantic import Field
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.errors import ToolError
+from rpent_nb.robots.arm.end_effector import EMPTY_OPENING_M
 from rpent_nb.robots.tools.base import Angle, ArmTools, TiltedArmStatus, Xyz
 from rpent_nb.robots.tools.cartesian_servo import Stop, Target, servo
 from rpent_nb.robots.tools.stall import describe_limits, explain_stall
@@ -205,12 +206,14 @@ class MotionTools(ArmTools):
     def _servo_to(self, target: Target, grip: float | None, max_steps: int) -> Motion:
         first_step = self.context.episode.steps
         grip = self.selected_arm.end_effector().grip if grip is None else grip
+        was_shut = self.selected_arm.end_effector().opening <= EMPTY_OPENING_M
         stop = servo(self.context, self.selected_arm, target, grip, max_steps)
         position_error, rotation_error = target.errors(self.selected_arm.end_effector())
         problem = None
         if stop == "stalled":
             is_off = math.hypot(*position_error) > target.tol
-            problem = explain_stall(self.selected_arm, position_error if is_off else None)
+            toward = position_error if is_off else None
+            problem = explain_stall(self.selected_arm, toward, empty=was_shut)
         elif stop == "max_steps":  # With a joint at its limit, the hand may wander and never stall.
             problem = describe_limits(self.selected_arm)
         return Motion(

@@ -1,5 +1,7 @@
 """Say why a motion stalled, from the arm's own sensors: a contact, a joint's limit or its reach."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
@@ -41,11 +43,18 @@ def contact_force(arm: ArmInterface) -> Floats | None:
     return reading.wrist_force + locate_on_arm(reading, arm.link_surface(), torques).force
 
 
-def find_contacts(arm: ArmInterface) -> list[ContactEstimate]:
-    """Return where an arm is touched now, strongest first. It is empty if the arm can't sense."""
+def find_contacts(arm: ArmInterface, *, empty: bool = False) -> list[ContactEstimate]:
+    """Return where an arm is touched now, strongest first. It is empty if the arm can't sense.
+
+    Args:
+        arm: The arm.
+        empty: Whether the gripper is known to hold nothing. A hard push can pry shut fingers apart.
+    """
     if not isinstance(arm, SensesContact):
         return []
     reading, end_effector = arm.force_reading(), arm.end_effector()
+    if empty:
+        end_effector = replace(end_effector, grip=0.0)
     contacts = []
     if np.linalg.norm(reading.wrist_force) >= MIN_FORCE_N:
         contacts.append(
@@ -56,19 +65,22 @@ def find_contacts(arm: ArmInterface) -> list[ContactEstimate]:
     return sorted(contacts, key=lambda contact: -np.linalg.norm(contact.force))
 
 
-def describe_contacts(arm: ArmInterface, toward: Floats | None = None) -> str | None:
+def describe_contacts(
+    arm: ArmInterface, toward: Floats | None = None, *, empty: bool = False
+) -> str | None:
     """Say which parts of an arm are touched and from which side, or return None if none is.
 
     Args:
         arm: The arm.
         toward: The direction in which it is trying to move. A load that hangs from the gripper is
             taken for the held object's weight, unless this is upward.
+        empty: Whether the gripper is known to hold nothing.
     """
-    contacts = [found for found in find_contacts(arm) if not _is_weight(found, toward)]
+    contacts = [found for found in find_contacts(arm, empty=empty) if not _is_weight(found, toward)]
     return f"Contact: {', and '.join(map(_describe_contact, contacts))}." if contacts else None
 
 
-def explain_stall(arm: ArmInterface, toward: Floats | None = None) -> str:
+def explain_stall(arm: ArmInterface, toward: Floats | None = None, *, empty: bool = False) -> str:
     """Say what stops an arm: which part is touched and from which side, or which limit it is at.
 
     Call it right after the motion's last step, while the arm still presses on.
@@ -76,16 +88,19 @@ def explain_stall(arm: ArmInterface, toward: Floats | None = None) -> str:
     Args:
         arm: The arm that stalled.
         toward: The direction in which it was trying to move, in the world frame, of any length.
+        empty: Whether the gripper is known to hold nothing.
 
     Returns:
-        A sentence for each cause, which begins with "Contact" or "Out of reach".
+        A sentence for each cause, which begins with "Contact" or "Out of reach". If none is found,
+        or the arm can't sense, a sentence that says so.
     """
     if toward is not None and not toward.any():
         toward = None
     moving = "" if toward is None else f" toward {_name_direction(toward)}"
     if not isinstance(arm, SensesContact):
         return f"It got no further{moving}: something is in the way, or it is out of reach."
-    return " ".join(filter(None, [describe_contacts(arm, toward), describe_limits(arm)])) or (
+    contacts = describe_contacts(arm, toward, empty=empty)
+    return " ".join(filter(None, [contacts, describe_limits(arm)])) or (
         f"No contact is felt and no joint is at its limit, but the arm gets no further{moving} in "
         "this posture. Try another orientation, or come from elsewhere."
     )

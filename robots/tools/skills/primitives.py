@@ -99,13 +99,14 @@ class MotionPrimitives:
             along,
         )
         stop = None
+        empty = not self.holding
         if self._may_move():
             stop = servo(self._context, self._arm, target, self.grip, _MAX_STEPS, after_step)
         remaining = math.dist(position, self.end_effector.position)
         self.stall = None
         if stop in ("stalled", "max_steps"):
             toward = position - self.end_effector.position if remaining > tol else None
-            self.stall = explain_stall(self._arm, toward)
+            self.stall = explain_stall(self._arm, toward, empty=empty)
         return remaining
 
     def with_cause(self, problem: str) -> str:

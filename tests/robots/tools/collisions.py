@@ -30,7 +30,7 @@ class Collision(NamedTuple):
 
     @property
     def part_is_named(self) -> bool:
-        return self.part in self.problem
+        return self.part in self.problem.partition("Out of reach")[0]
 
     def side_is_named(self, push: np.ndarray) -> bool:
         """Return whether the sentence names the side that a push mostly comes from."""
@@ -120,7 +120,7 @@ def collide(session, numbers) -> Iterator[Collision]:
             )
 
 
-def main(numbers=range(1000, 1600)):
+def main(numbers=range(1000, 1500)):
     with (
         tempfile.TemporaryDirectory() as folder,
         rp.Session(suite="libero_goal", task=7, output_dir=f"{folder}/run") as session,
@@ -133,6 +133,8 @@ def main(numbers=range(1000, 1600)):
         by_force = sum(one.side_is_named(one.force) for one in found)
         by_normal = sum(one.side_is_named(one.normal) for one in found)
         print(f"| {part} | {count} | {named} | {by_force} | {by_normal} |")
+    either = sum(" or fingertips" in one.problem or " or palm" in one.problem for one in stalls)
+    print(f"Sentences that name two parts: {either}")
     free = collections.Counter(one.problem[:7] for one in stalls if not one.part)
     print(f"With no contact, the sentences began: {dict(free)}")
     return stalls
