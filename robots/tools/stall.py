@@ -1,5 +1,7 @@
 """Say why a motion stalled, from the arm's own sensors: a contact, a joint's limit or its reach."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
@@ -21,7 +23,11 @@ _NAMED_SHARE = (
 )
 _HELD_WEIGHT_COSINE = 0.95  # A pull this near straight down on a held object is its weight.
 _SIDES = (("-x", "+x"), ("-y", "+y"), ("below", "above"))
-_PART_PHRASES = {"finger": "a finger", "hand": "the side or back of the hand"}
+_PART_PHRASES = {
+    "finger": "a finger",
+    "held object": "the held object or the fingers on it",
+    "hand": "the side or back of the hand",
+}
 
 
 def contact_force(arm: ArmInterface) -> Floats | None:
@@ -37,11 +43,18 @@ def contact_force(arm: ArmInterface) -> Floats | None:
     return reading.wrist_force + locate_on_arm(reading, arm.link_surface(), torques).force
 
 
-def find_contacts(arm: ArmInterface) -> list[ContactEstimate]:
-    """Return where an arm is touched now, strongest first. It is empty if the arm can't sense."""
+def find_contacts(arm: ArmInterface, *, empty: bool = False) -> list[ContactEstimate]:
+    """Return where an arm is touched now, strongest first. It is empty if the arm can't sense.
+
+    Args:
+        arm: The arm.
+        empty: Whether the gripper is known to hold nothing. A hard push can pry shut fingers apart.
+    """
     if not isinstance(arm, SensesContact):
         return []
     reading, end_effector = arm.force_reading(), arm.end_effector()
+    if empty:
+        end_effector = replace(end_effector, grip=0.0)
     contacts = []
     if np.linalg.norm(reading.wrist_force) >= MIN_FORCE_N:
         contacts.append(
@@ -52,19 +65,22 @@ def find_contacts(arm: ArmInterface) -> list[ContactEstimate]:
     return sorted(contacts, key=lambda contact: -np.linalg.norm(contact.force))
 
 
-def describe_contacts(arm: ArmInterface, toward: Floats | None = None) -> str | None:
+def describe_contacts(
+    arm: ArmInterface, toward: Floats | None = None, *, empty: bool = False
+) -> str | None:
     """Say which parts of an arm are touched and from which side, or return None if none is.
 
     Args:
         arm: The arm.
         toward: The direction in which it is trying to move. A load that hangs from the gripper is
             taken for the held object's weight, unless this is upward.
+        empty: Whether the gripper is known to hold nothing.
     """
-    contacts = [found for found in find_contacts(arm) if not _is_weight(found, toward)]
+    contacts = [found for found in find_contacts(arm, empty=empty) if not _is_weight(found, toward)]
     return f"Contact: {', and '.join(map(_describe_contact, contacts))}." if contacts else None
 
 
-def explain_stall(arm: ArmInterface, toward: Floats | None = None) -> str:
+def explain_stall(arm: ArmInterface, toward: Floats | None = None, *, empty: bool = False) -> str:
     """Say what stops an arm: which part is touched and from which side, or which limit it is at.
 
     Call it right after the motion's last step, while the arm still presses on.
@@ -72,19 +88,19 @@ def explain_stall(arm: ArmInterface, toward: Floats | None = None) -> str:
     Args:
         arm: The arm that stalled.
         toward: The direction in which it was trying to move, in the world frame, of any length.
+        empty: Whether the gripper is known to hold nothing.
 
     Returns:
-        A sentence for each cause, which begins with "Contact" or "Out of reach".
+        A sentence for each cause, which begins with "Contact" or "Out of reach". If none is found,
+        or the arm can't sense, a sentence that says so.
     """
     if toward is not None and not toward.any():
         toward = None
     moving = "" if toward is None else f" toward {_name_direction(toward)}"
     if not isinstance(arm, SensesContact):
         return f"It got no further{moving}: something is in the way, or it is out of reach."
-    causes = [contacts] if (contacts := describe_contacts(arm, toward)) else []
-    if limits := _describe_limits(arm.force_reading()):
-        causes.append(f"Out of reach: {limits}.")
-    return " ".join(causes) or (
+    contacts = describe_contacts(arm, toward, empty=empty)
+    return " ".join(filter(None, [contacts, describe_limits(arm)])) or (
         f"No contact is felt and no joint is at its limit, but the arm gets no further{moving} in "
         "this posture. Try another orientation, or come from elsewhere."
     )
@@ -116,8 +132,11 @@ def _describe_contact(contact: ContactEstimate) -> str:
     return f"{text}, near {(contact.point.round(2) + 0.0).tolist()}"
 
 
-def _describe_limits(reading: ForceReading) -> str:
-    """Say that the arm is stretched out, and which joints are at their limits. It may be empty."""
+def describe_limits(arm: ArmInterface) -> str | None:
+    """Say that an arm is stretched out, and which joints are at their limits, or return None."""
+    if not isinstance(arm, SensesContact):
+        return None
+    reading = arm.force_reading()
     elbow = elbow_index(reading)
     stretched = elbow > 0 and _extension(reading) >= _STRETCHED_SHARE
     phrases = ["the arm is stretched out, so aim nearer to its base"] if stretched else []
@@ -134,7 +153,7 @@ def _describe_limits(reading: ForceReading) -> str:
         else:
             name, advice = "elbow", "aim further from the base"
         phrases.append(f"joint {joint + 1} ({name}) is at its limit, so {advice}")
-    return "; ".join(phrases)
+    return f"Out of reach: {'; '.join(phrases)}." if phrases else None
 
 
 def _extension(reading: ForceReading) -> float:
