@@ -12,8 +12,8 @@ from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.perception.scene_map import SceneMap, thinned
 
 _CELL_M = 0.005
-_SUPPORT_RING_M = 0.015  # The support is looked for this far around the object's outline.
-_MIN_SUPPORT_POINTS = 25
+_RING_GAP_M = 0.008  # The support is looked for this far outside the object's outline.
+_RING_SAMPLES = 32
 _MAX_STORED_POINTS = 900
 _STORED_UNIT_M = 0.0001
 
@@ -25,10 +25,12 @@ class Solid:
     Attributes:
         points: Its seen surface, and the unseen space between that and its support. Shape (n, 3).
         base: The point of its support that is under its middle. Shape (3,).
+        lowest_seen: The height of the lowest point of its seen surface.
     """
 
     points: Floats
     base: Floats
+    lowest_seen: float
 
     @classmethod
     def complete(cls, surface: Floats, scene: SceneMap) -> Self:
@@ -41,7 +43,7 @@ class Solid:
         column, level = np.nonzero(heights < tops[:, 2:] - _CELL_M / 2)
         filling = np.column_stack([tops[column, :2], heights[level]])
         points = np.concatenate([surface, filling[~scene.seen_empty(filling)]])
-        return cls(points, np.array([*middle_of(surface[:, :2]), bottom]))
+        return cls(points, np.array([*middle_of(surface[:, :2]), bottom]), surface[:, 2].min())
 
     @property
     def top(self) -> float:
@@ -77,16 +79,21 @@ def middle_of(outline: Floats) -> Floats:
 
 
 def _support_height(surface: Floats, scene: SceneMap) -> float:
-    """Return the height of the highest level that is under an object or just around it."""
+    """Return the level of most of what lies just around an object, and lower than all of it."""
+    middle = middle_of(surface[:, :2])
+    angles = np.linspace(-np.pi, np.pi, _RING_SAMPLES, endpoint=False)
+    rays = np.column_stack([np.cos(angles), np.sin(angles)])
+    ring = middle + rays * (((surface[:, :2] - middle) @ rays.T).max(axis=0) + _RING_GAP_M)[:, None]
     lowest = surface[:, 2].min()
     lower = scene.points[scene.points[:, 2] < lowest + _CELL_M]
-    beside = cKDTree(surface[:, :2]).query(lower[:, :2], distance_upper_bound=_SUPPORT_RING_M)[0]
-    lower = lower[np.isfinite(beside)]
-    apart = np.isinf(cKDTree(surface).query(lower, distance_upper_bound=_CELL_M)[0])
-    heights = np.sort(lower[apart, 2])
-    if len(heights) < _MIN_SUPPORT_POINTS:
+    columns = cKDTree(lower[:, :2]).query_ball_point(ring, _CELL_M)
+    heights = np.array([lower[column, 2].max() for column in columns if column])
+    if len(heights) < _RING_SAMPLES / 4:
         return scene.surface_z
-    return float(min(heights[-_MIN_SUPPORT_POINTS], lowest))
+    counts = (abs(heights[:, None] - heights) < _CELL_M / 2).sum(axis=1)
+    if counts.max() < _RING_SAMPLES / 4:
+        return scene.surface_z
+    return float(min(heights[counts.argmax()], lowest))
 
 
 def encode_points(points: Floats) -> str:

@@ -105,6 +105,8 @@ def propose_grasps(
         off_centre_cost: The cost of each metre from there, measured horizontally.
         limit: The most grasps to return.
     """
+    # A flat object can't reach in far. Tilting the fingers would only make it seem to.
+    good_depth = min(_GOOD_DEPTH_M, max(0.7 * np.ptp(points[:, 2]), 0.012))
     tables = []
     for index, rotation in enumerate(rotations):
         local = points @ rotation
@@ -120,7 +122,7 @@ def propose_grasps(
         cost = (
             3.0 * slant
             + np.where(is_thin, 0.5, 1.2 * (taper - 0.25).clip(0, 1.5))
-            + 70 * (_GOOD_DEPTH_M - depth).clip(0)
+            + 70 * (good_depth - depth).clip(0)
             + 60 * (width - max_gap + 0.016).clip(0)
             + 2.0 * width
             + off_centre_cost * np.linalg.norm((positions - centre)[:, :2], axis=1)

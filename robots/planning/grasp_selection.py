@@ -9,7 +9,7 @@ import numpy as np
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.planning.grasp_proposals import Grasp
-from rpent_nb.robots.planning.motion_planner import MotionPlanner, Path
+from rpent_nb.robots.planning.motion_planner import MotionPlanner, Path, is_like_any
 from rpent_nb.robots.planning.poses import angle_between, backed_off
 
 STANDOFF_M = 0.06
@@ -93,35 +93,41 @@ def plan_grasp(
         max_gap: The distance between the open pads, in metres.
         extra_cost: Judges a reachable grasp by what is to follow it. Infinity rules it out.
     """
-    reachable: list[tuple[Grasp, float]] = []
-    plans = 0
+    failed: list[Floats] = []
+    for grasp, gap in _reachable_grasps(grasps, planner, max_gap, extra_cost):
+        if not is_like_any(grasp.pose, failed):
+            opened, start = replace(planner, gap=gap), backed_off(grasp.pose, STANDOFF_M)
+            path = opened.path_to(start)
+            if path and opened.straight(start, grasp.pose, path.end_joints).is_reachable:
+                return GraspPlan(grasp, gap, path)
+            failed.append(grasp.pose)
+            if len(failed) == _MAX_PLANS:
+                break
+    return None
+
+
+def _reachable_grasps(
+    grasps: Sequence[Grasp],
+    planner: MotionPlanner,
+    max_gap: float,
+    extra_cost: Callable[[Grasp], float],
+) -> Iterator[tuple[Grasp, float]]:
+    """Yield the clear grasps that the whole arm can take, either way round, best first."""
+    waiting: list[tuple[Grasp, float]] = []
     for grasp, gap in itertools.islice(clear_grasps(grasps, planner, max_gap), _MAX_CHECKS):
         # No later grasp can beat one that costs less than this one does before its extra costs.
-        while reachable and reachable[-1][0].cost <= grasp.cost:
-            if plan := _plan(planner, *reachable.pop()):
-                return plan
-            if (plans := plans + 1) == _MAX_PLANS:
-                return None
+        waiting.sort(key=lambda entry: -entry[0].cost)
+        while waiting and waiting[-1][0].cost <= grasp.cost:
+            yield waiting.pop()
+        opened = replace(planner, gap=gap)
         for pose in (grasp.pose, grasp.pose @ HALF_TURN):
-            posture = replace(planner, gap=gap).at(pose)
+            posture = opened.at(pose)
             if not posture.is_reachable or posture.clearances.min() < -_TABLE_ALLOWANCE_M / 2:
                 continue
-            start = planner.along(backed_off(pose, STANDOFF_M)[None], posture.end_joints, 8)
-            if start.is_reachable:
-                turned = replace(grasp, pose=pose)
-                cost = _TURN_COST * angle_between(pose, planner.pose) + extra_cost(turned)
+            start = opened.along(backed_off(pose, STANDOFF_M)[None], posture.end_joints, 8)
+            turned = replace(grasp, pose=pose)
+            if start.is_reachable and (cost := extra_cost(turned)) < math.inf:
+                cost += _TURN_COST * angle_between(pose, planner.pose)
                 cost += _STRAIN_COST * max(posture.strains[0], start.strains[0])
-                if cost < math.inf:
-                    reachable.append((replace(turned, cost=grasp.cost + cost), gap))
-        reachable.sort(key=lambda entry: -entry[0].cost)
-    found = (_plan(planner, *entry) for entry in reachable[::-1][: _MAX_PLANS - plans])
-    return next(filter(None, found), None)
-
-
-def _plan(planner: MotionPlanner, grasp: Grasp, gap: float) -> GraspPlan | None:
-    planner = replace(planner, gap=gap)
-    start: Floats = backed_off(grasp.pose, STANDOFF_M)
-    path = planner.path_to(start)
-    if path is None or not planner.straight(start, grasp.pose, path.end_joints).is_reachable:
-        return None
-    return GraspPlan(grasp, gap, path)
+                waiting.append((replace(turned, cost=grasp.cost + cost), gap))
+    yield from sorted(waiting, key=lambda entry: entry[0].cost)

@@ -88,7 +88,13 @@ class HeightMap:
         table = (scene.surface_z - on_plane[:, 2]) / frame[2, 2]
         over_table = on_plane + np.outer(table + _OVER_SURFACE_M, frame[:3, 2])
         table = table.reshape(tops.shape)
-        bare = np.isinf(tops) & scene.seen_empty(over_table).reshape(tops.shape)
+        # A side view may see the table under a drawer, so the way down to it must be seen too.
+        is_open = scene.seen_empty(over_table)
+        for share in (0.5, 1.0):
+            is_open &= scene.seen_empty(
+                over_table + share * (on_plane - over_table) * (on_plane[:, 2:] > over_table[:, 2:])
+            )
+        bare = np.isinf(tops) & is_open.reshape(tops.shape)
         tops[bare] = lows[bare] = table[bare]
 
         unseen, count = ndimage.label(np.isinf(tops))

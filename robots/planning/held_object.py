@@ -85,6 +85,12 @@ class HeldObject:
         before, after = (self._matches(at, seen, _FIT_M) for at in (self.pose, pose))
         return replace(self, pose=pose) if after > before * (1 + _MIN_GAIN) else self
 
+    def cut_at(self, height: float) -> Self:
+        """Return it without what is below a height in its own frame, which begins there instead."""
+        points = self.points[self.points[:, 2] > height - 0.006] - [0, 0, height]
+        points[:, 2] = points[:, 2].clip(0)
+        return type(self)(points, self.pose @ pose_of([0, 0, height]))
+
     def to_json(self) -> dict[str, Any]:
         """Return it as JSON values, for a call's memo."""
         return {"points": encode_points(self.points), "pose": self.pose.round(6).tolist()}

@@ -36,8 +36,11 @@ _MIN_CLEARANCE_M = 0.003  # The clearance that it must keep.
 _MARGIN_GROWTH = 0.3  # Away from a path's ends, the margin grows by this much for each metre.
 _CRAMPED_COST = 4.0  # What a pose with too little margin adds to a path's length, for each metre.
 _STRAIN_COST = 0.03  # What a fully strained pose adds to a path's length.
-_EASY_RAD = 0.5  # A joint that is this far from its limits is under no strain.
+_LAST_JOINT_SHARE = 0.45  # The last joint keeps a wider margin, because most turns fall to it.
+_EASY_RAD = 0.6  # A joint that is this far from its limits is under no strain.
 _WRIST_JOINTS = 3
+_ALIKE_M = 0.02
+_ALIKE_RAD = 0.3
 _RISES_M = (0.0, 0.04, 0.09, 0.16, 0.26)
 _RETREATS_M = (0.0, 0.07, 0.16)
 _DETOUR_RADIUS_M = 0.42  # A detour passes this far from the base, where the arm turns freely.
@@ -217,8 +220,18 @@ class MotionPlanner:
         return HullSet.of([hull for hull in self.hulls if hull.link == -1], self.gap)
 
 
+def is_like_any(pose: Floats, others: Sequence[Floats]) -> bool:
+    """Return whether a pose is so near to one of some others that it would fail as they did."""
+    return any(
+        math.dist(pose[:3, 3], other[:3, 3]) < _ALIKE_M and angle_between(pose, other) < _ALIKE_RAD
+        for other in others
+    )
+
+
 def _strains(chain: Chain, postures: Floats, frames: Floats) -> Floats:
-    margins = abs(postures[:, :, None] - chain.limits).min(axis=2)[:, ~chain.slides]
+    margins = abs(postures[:, :, None] - chain.limits).min(axis=2)
+    margins[:, -1] *= _LAST_JOINT_SHARE
+    margins = margins[:, ~chain.slides]
     if len(chain.axes) > _WRIST_JOINTS and not chain.slides[-_WRIST_JOINTS:].any():
         # A wrist is singular where its first and last axes line up.
         first, last = (

@@ -41,12 +41,14 @@ class FrontPanel:
         face: The face's points, in that frame. Shape (n, 3).
         handle: Those of its handle that is nearest to the pixel. It is empty if none was seen.
         body: Those of the furniture behind it.
+        recessed: Those that are behind the face, but nearer than the body.
     """
 
     frame: Floats
     face: Floats
     handle: Floats
     body: Floats
+    recessed: Floats
 
     @property
     def outward(self) -> Floats:
@@ -128,7 +130,8 @@ def _panel_in(frame: Floats, furniture: Floats, surface_z: float) -> FrontPanel 
     if len(body) < max(_MIN_BODY_POINTS, (points[:, 0] > HANDLE_DEPTH_M).sum()):
         return None
     handle = _nearest_handle(points, low, high, surface_z - frame[2, 3])
-    return FrontPanel(frame, face, handle, body)
+    recessed = points[(points[:, 0] >= -_BEHIND_M) & (points[:, 0] < -_ON_PLANE_M)]
+    return FrontPanel(frame, face, handle, body, recessed)
 
 
 def _nearest_handle(points: Floats, low: Floats, high: Floats, table_z: float) -> Floats:

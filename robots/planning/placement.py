@@ -1,6 +1,5 @@
 """Choose among an object's resting poses by what the arm can do with its present grasp."""
 
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +8,7 @@ import numpy as np
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.planning.held_object import HeldObject
-from rpent_nb.robots.planning.motion_planner import MotionPlanner, Path
+from rpent_nb.robots.planning.motion_planner import MotionPlanner, Path, is_like_any
 from rpent_nb.robots.planning.poses import UP, rotation_about, shifted, transformed
 from rpent_nb.robots.planning.receptacles import Receptacle
 from rpent_nb.robots.planning.resting_poses import RestingPose
@@ -28,6 +27,7 @@ _MIN_CLEARANCE_M = 0.002
 _GOOD_CLEARANCE_M = 0.01
 _CRAMPED_COST = 0.4
 _ABOVE_RIM_M = 0.04  # The straight way down begins this far above a rim.
+_EXTRA_RISES_M = (0.0, 0.02, 0.04, 0.07, 0.1)
 _OUTSIDE_M = 0.03  # The way into a recess begins with the object this far outside.
 _ENTRY_TURNS_RAD = (0.0, 0.25, -0.25)
 _STRAIN_COST = 1.0
@@ -103,7 +103,7 @@ def placements(
             continue
         # Over anything but a recess, the height map has shown that the object itself passes.
         carrying = planner if receptacle.kind == "recess" else closed
-        for way_in in _ways_in(release, poses[index], receptacle, held):
+        for way_in in _ways_in(release, poses[index], receptacle, held, planner):
             way = carrying.through(way_in[::-1], posture.end_joints)
             if way.is_reachable and way.clearances.min() > _MIN_CLEARANCE_M:
                 cost = costs[index] + _STRAIN_COST * max(way.strains.max(), posture.strains[0])
@@ -116,7 +116,10 @@ def plan_placement(
     poses: Sequence[RestingPose], receptacle: Receptacle, held: HeldObject, planner: MotionPlanner
 ) -> tuple[Placement, Path] | None:
     """Return the best placement that the arm can get to and the path to its way in, or None."""
-    for placement in itertools.islice(placements(poses, receptacle, held, planner), _MAX_PLANS):
+    failed: list[Floats] = []
+    for placement in placements(poses, receptacle, held, planner):
+        if is_like_any(placement.release, failed):
+            continue
         path = planner.path_to(placement.way_in[0])
         if (
             path
@@ -125,11 +128,18 @@ def plan_placement(
             ).is_reachable
         ):
             return placement, path
+        failed.append(placement.release)
+        if len(failed) == _MAX_PLANS:
+            break
     return None
 
 
 def _ways_in(
-    release: Floats, resting: RestingPose, receptacle: Receptacle, held: HeldObject
+    release: Floats,
+    resting: RestingPose,
+    receptacle: Receptacle,
+    held: HeldObject,
+    planner: MotionPlanner,
 ) -> Iterator[list[Floats]]:
     """Yield ways into a receptacle, each as the end effector's poses before the release."""
     if receptacle.kind == "recess":
@@ -143,12 +153,16 @@ def _ways_in(
     normal = receptacle.map.frame[:3, 2]
     dropped = (release - resting.pose @ np.linalg.inv(held.pose))[:3, 3] @ normal
     rise = max(receptacle.rim - receptacle.floor - resting.height, 0) + _ABOVE_RIM_M - dropped
-    above = shifted(release, max(rise, 0.015) * normal)
+    beside = np.zeros(3) if resting.sidestep is None else resting.sidestep * [1, 1, 0]
+    # The way down begins where the object is clear of the taller things around it too.
+    starts = np.array(
+        [shifted(release, beside + (max(rise, 0.015) + more) * normal) for more in _EXTRA_RISES_M]
+    )
+    above = starts[np.argmax(planner.gripper_clearance(starts, _GOOD_CLEARANCE_M))]
     if resting.sidestep is None:
         yield [above, shifted(release, 0.01 * normal)]
     else:
-        beside = resting.sidestep * [1, 1, 0]
         yield [
-            shifted(above, beside),
+            above,
             shifted(release, beside + max(resting.sidestep[2] - dropped, 0) * UP),
         ]

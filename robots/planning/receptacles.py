@@ -133,7 +133,7 @@ def _container(top: HeightMap, seed: Floats, reach: float) -> Receptacle | None:
     if not found:
         return None
     _, basin, water = min(found, key=lambda entry: round(entry[0], 2))
-    rim = float(np.median(water[basin]))
+    rim = max(float(np.median(water[basin])), 0.0)  # It is as high as the pixel, at least.
     nearby = basin & within(
         centres_of(basin)[np.linalg.norm(centres_of(basin) - seed[:2], axis=1).argmin()], 0.025
     )

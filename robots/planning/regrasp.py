@@ -116,7 +116,7 @@ class RegraspPlanner:
     ) -> Iterator[tuple[Grasp, float]]:
         """Yield grasps, in the object's frame, with which it can be placed, each with its gap."""
         alone = replace(self._planner, obstacles=Obstacles.of(held.points, 0.0), held=None)
-        solid = Solid(held.points, np.zeros(3))
+        solid = Solid(held.points, np.zeros(3), 0.0)
         proposals = grasps_of(solid, all_around(), alone.model, self._max_gap)
         poses, tried = _spread(poses), set()
         for grasp, gap in clear_grasps(proposals, alone, self._max_gap):

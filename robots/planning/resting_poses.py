@@ -27,10 +27,11 @@ _SIDESTEP_COST = 0.6
 _MAX_SIDESTEP_M = 0.035
 _UNDER_ROOF_M = 0.004
 _LYING_COST = 1.0
-_STICKS_OUT_COST = 1.8  # For standing in a container that is less than half as deep.
+_STICKS_OUT_COST = 3.5  # For standing in a container that is less than half as deep.
 _TALL = 1.6  # An object this many times as high as it is thick topples easily.
-_LEANS_RAD = (1.15, 0.85)  # An object may be let go at a lean, to fall flat inside a container.
-_LEAN_COST = 0.5
+_LEANS_RAD = (0.35, 0.6, 0.85)
+_LEAN_COST = 0.8  # For each radian.
+_LEAN_ROOM_M = 0.01  # Its base is set back by this, because its top end may slide as it falls.
 _UPRIGHT_YAWS = 72
 _LYING_YAWS = 24
 _POSES_PER_ORIENTATION = 4
@@ -80,7 +81,7 @@ def resting_poses(points: Floats, receptacle: Receptacle, side: Floats) -> list[
     roofs = -_dilated(receptacle.floor - receptacle.map.roofs, 1)
     has_overhang = receptacle.kind == "container" and np.isfinite(roofs).any()
 
-    found = []
+    found: list[RestingPose] = []
     for tip, yaws, tip_cost in _attitudes(points, receptacle, side):
         tipped = points @ tip.T
         middle = np.zeros(3)
@@ -120,6 +121,9 @@ def resting_poses(points: Floats, receptacle: Receptacle, side: Floats) -> list[
                         sidestep = np.append(steps[lengths.argmin()], min(headroom[best], depth))
                         found.append(replace(resting, sidestep=sidestep))
                 costs[np.linalg.norm(spots - spots[best], axis=1) < _DISTINCT_M] = np.inf
+    if receptacle.kind == "container":
+        lying = [resting for resting in found if abs(resting.pose[2, 2]) < 0.1]
+        found += [leaning for resting in lying for leaning in _leaning(resting, points)]
     return sorted(found, key=lambda resting: resting.cost)
 
 
@@ -136,10 +140,19 @@ def _attitudes(
         yield np.eye(3), _UPRIGHT_YAWS, _STICKS_OUT_COST * sticks_out
     if is_tall and (receptacle.kind in ("slope", "recess") or depth > _ON_FLOOR_M):
         for axis in (side, -side, across, -across):
-            yield rotation_about(axis * math.pi / 2), _LYING_YAWS, _LYING_COST
-            if receptacle.kind == "container" and depth < height / 2:
-                for rank, lean in enumerate(_LEANS_RAD[:1], 1):
-                    yield rotation_about(axis * lean), _LYING_YAWS, _LYING_COST + rank * _LEAN_COST
+            tip = rotation_about(axis * math.pi / 2)
+            if receptacle.kind != "container" or np.ptp(points @ tip[2]) < depth + _EDGE_MARGIN_M:
+                yield tip, _LYING_YAWS, _LYING_COST
+
+
+def _leaning(lying: RestingPose, points: Floats) -> Iterator[RestingPose]:
+    """Yield a lying pose with its top end raised. Let go like that, the object falls flat."""
+    along = lying.pose[:3, 2]
+    for lean in _LEANS_RAD:
+        rotation = rotation_about(lean * np.cross(along, UP)) @ lying.pose[:3, :3]
+        rise = (points @ lying.pose[2, :3]).min() - (points @ rotation[2]).min()
+        pose = pose_of(lying.pose[:3, 3] + rise * UP - _LEAN_ROOM_M * along, rotation)
+        yield replace(lying, pose=pose, cost=lying.cost + _LEAN_COST * lean)
 
 
 def _spots(receptacle: Receptacle, aim: Floats) -> Floats:

@@ -28,7 +28,7 @@ _ATTACHED_M = 0.055  # Furniture this close behind a panel is joined to it there
 _FREE_END_M = 0.06  # An end of a panel with nothing joined within this is a door's free edge.
 _HOUSING_STEP_M = 0.008  # A drawer's housing is at least this much higher or lower than its front.
 _MIN_HOUSING_POINTS = 40
-_MIN_TRAVEL_M = 0.006
+_ON_FACE_M = 0.005
 _DOOR_THICKNESS_M = 0.035
 _TILTS_RAD = (0.0, 0.35, 0.7, 1.0, 1.3)
 _TURNS_RAD = (0.0, 0.6, -0.6)
@@ -92,16 +92,17 @@ def find_closing(panel: FrontPanel) -> Closing | None:
             )
         ):
             return door
-    behind = body[(body[:, 1] > low[1]) & (body[:, 1] < high[1])]
+    behind = np.concatenate([body, panel.recessed])
+    behind = behind[(behind[:, 1] > low[1]) & (behind[:, 1] < high[1])]
     housing = behind[
         (behind[:, 2] > high[2] + _HOUSING_STEP_M) | (behind[:, 2] < low[2] - 2 * _HOUSING_STEP_M)
     ]
     if len(housing) < _MIN_HOUSING_POINTS:
         return None
-    travel = -np.percentile(housing[:, 0], 85)
-    return (
-        Closing(panel, float(travel), None, (low[1], high[1])) if travel > _MIN_TRAVEL_M else None
-    )
+    # The housing's front is the depth that most of its points share.
+    counts, edges = np.histogram(-housing[:, 0], np.arange(0, 0.5, _ON_FACE_M))
+    travel = edges[counts.argmax()] + _ON_FACE_M / 2
+    return Closing(panel, float(travel), None, (low[1], high[1]))
 
 
 def _door(panel: FrontPanel, free_y: float, hinge_y: float) -> Closing | None:
@@ -131,7 +132,6 @@ def plan_push(closing: Closing, planner: MotionPlanner) -> tuple[Floats, Path] |
     shut = replace(planner, gap=0.0)
     inward = heading_of(-panel.outward)
     rotations = tilted([inward + turn for turn in _TURNS_RAD], _TILTS_RAD)
-    is_finger = np.array([bool(hull.finger) for hull in fixed.hulls])
 
     candidates = []
     for contact, contact_cost in _contacts(closing, local):
@@ -158,8 +158,7 @@ def plan_push(closing: Closing, planner: MotionPlanner) -> tuple[Floats, Path] |
         if not posture.is_reachable or posture.clearances.min() < _MIN_CLEARANCE_M:
             continue
         stroke = fixed.along(stroke_poses(closing, contact, start), posture.end_joints, 8)
-        # The fingers end against the furniture, so only the rest must stay clear there.
-        clearance = min(stroke.clearances[:, ~is_finger].min(), stroke.clearances[:-2].min())
+        clearance = stroke.clearances.min()
         if stroke.is_reachable:
             usable.append(
                 (

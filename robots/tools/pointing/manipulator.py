@@ -23,14 +23,22 @@ from rpent_nb.robots.tools.stall import contact_force, explain_stall, find_conta
 _GAIN = 1.5  # The commanded offset for each unit of error. With more, the arm overshoots.
 _FULL_LEAD_M = 0.04  # How far ahead on a path the arm aims, where it has room.
 _MIN_LEAD_M = 0.016
-_STALL_STEPS = 8  # A move has stalled if it gains less than `_MIN_PROGRESS_M` in this many steps.
+_AT_REST_M = 0.004
+_STALL_STEPS = 6  # A move has stalled if it gains less than `_MIN_PROGRESS_M` in this many steps.
 _MIN_PROGRESS_M = 0.0006
 _MAX_STEPS = 400
-_FINGER_SPEED_M = 0.006  # How far the gap between the fingers runs on after their command stops.
+_FINGER_RUN_ON_M = 0.028  # How far the gap may run on after the fingers' command stops.
+_GAP_WINDOW_M = (-0.004, 0.0075)  # One pulse moves the fingers by about this window's width.
+_FINGERS_STILL_M = 0.001
+_BLOCKED_FINGER_STEPS = 8
+_MAX_FINGER_STEPS = 25
 _TOUCH_N = 6.0
 _GRIPPING_PARTS = {"fingertips", "finger", "held object"}
 _CLEAR_M = 0.002
-_BRAKING_STEPS = 2.5  # The arm runs on for about this many steps' travel.
+_BRAKING_M = 0.0003  # How much slower, in metres a step, the wrist can go at each step.
+_BRAKING_GAIN = 3.0
+_CREEP_M = 0.0005
+_WRIST_LEVER_M = 0.13
 _TRAVEL_ATTEMPTS = 3
 _RETRACED_POSES = 4
 _BLOCKED_M = 0.025  # A move that ends further from its goal has failed.
@@ -55,7 +63,8 @@ class Manipulator:
         else:
             self.model = ArmModel.floating_gripper(self.arm.spec.max_opening)
         self.sight = Sight(tools, self.model)
-        self._reach = 0.0  # From the shoulder to the wrist, at the latest step.
+        self._gap_before = self.gap
+        self._frames: Floats | None = None  # The joints' poses before the latest step.
         self._primitives = MotionPrimitives(self._context, self.arm)
 
     @property
@@ -103,28 +112,26 @@ class Manipulator:
             held.hull if held else None,
         )
 
-    def step_toward(self, offset: Floats, rotation: Floats, grip: float | None = None) -> None:
+    def step_toward(self, offset: Floats, rotation: Floats) -> None:
         """Take one step with the controller's goal at an offset, and in an orientation.
 
         Args:
             offset: From the end effector's position, in world metres. It sets the speed in free
                 space, and the force against something.
             rotation: The orientation to turn toward. Shape (3, 3).
-            grip: A gripper command to send in place of the standing one.
         """
         spec = self.arm.spec
         turn = _GAIN * rotation_vector(rotation @ self.end_effector.rotation.T)
         turn = _capped(turn, spec.rotation_scale)
-        offset = self._within_reach(_capped(offset, spec.translation_scale), turn)
+        offset, turn = self._keeping_elbow_bent(_capped(offset, spec.translation_scale), turn)
         dpos = _capped(offset, spec.translation_scale) / spec.translation_scale
-        drot = turn / spec.rotation_scale
+        drot = _capped(turn, spec.rotation_scale) / spec.rotation_scale
         episode = self._context.episode
         if episode.steps >= self._context.options.max_episode_steps:
             self._context.cut_short = "episode_steps"
         else:
             for _ in self._context.steps(1):
-                command = self._primitives.grip if grip is None else grip
-                self._context.step(self.arm.action(dpos, drot, command))
+                self._context.step(self.arm.action(dpos, drot, self._primitives.grip))
         if self._context.cut_short:
             raise CannotError
 
@@ -148,29 +155,21 @@ class Manipulator:
         """
         distances, last = path.distances(), len(path.poses) - 1
         leads = (2 * path.clearances.min(axis=1)).clip(min(_MIN_LEAD_M, lead), lead)
-        index, remaining = 0, [math.inf] * _STALL_STEPS
-        for _ in range(_MAX_STEPS):
-            pose = self.pose
+        direction = (path.poses[last] - path.poses[0])[:3, 3]
+        index, poses, remaining = min(1, last), [], []
+        for step in range(_MAX_STEPS):
+            poses.append(pose := self.pose)
             while index < last and _separation(pose, path.poses[index + 1]) < leads[index] + 0.006:
                 index += 1
-            if index == 0:
-                index = min(1, last)
-            remaining.append(
-                distances[last] - distances[index] + _separation(pose, path.poses[index])
-            )
-            if (
-                remaining[-1] < tol
-                or remaining[-1] > remaining[-1 - _STALL_STEPS] - _MIN_PROGRESS_M
-            ):
+            remaining.append(distances[last] - distances[index] + _separation(pose, path.poses[index]))
+            if remaining[-1] < tol or _has_stalled(poses, remaining):
                 break
-            if (
-                until_contact
-                and len(remaining) > _STALL_STEPS + 2
-                and self.resistance((path.poses[last] - path.poses[0])[:3, 3]) > _TOUCH_N
-            ):
+            if until_contact and step > 1 and self.resistance(direction) > _TOUCH_N:
                 break
             aim = path.poses[index]
-            self.step_toward(_GAIN * (aim - pose)[:3, 3], aim[:3, :3], self._finger_command(gap))
+            if gap is not None:
+                self._primitives.grip = self._finger_command(gap)
+            self.step_toward(_GAIN * (aim - pose)[:3, 3], aim[:3, :3])
         if gap is not None:
             self.set_gap(gap)
         return remaining[-1]
@@ -243,7 +242,19 @@ class Manipulator:
 
     def set_gap(self, gap: float) -> None:
         """Open or close the fingers until the pads are `gap` metres apart, and hold them there."""
-        self._primitives.set_opening(gap - self.model.gap_when_shut if gap > 0 else 0)
+        pose, still = self.pose, 0
+        for _ in range(_MAX_FINGER_STEPS):
+            before = self._gap_before
+            command = self._finger_command(gap)
+            is_near = _GAP_WINDOW_M[0] < self.gap - min(gap, self.max_gap) < _GAP_WINDOW_M[1]
+            still = still + 1 if abs(self.gap - before) < _FINGERS_STILL_M else 0
+            is_due = self._primitives.grip == command or not command
+            self._primitives.grip = command
+            if (is_near and is_due and still) or still > _BLOCKED_FINGER_STEPS:
+                break
+            self.step_toward((pose - self.pose)[:3, 3], pose[:3, :3])
+        if 0 < gap < self.max_gap - 0.003:
+            self._primitives.grip = 0.0
 
     def squeeze(self) -> None:
         """Close the fingers until they stop."""
@@ -271,8 +282,11 @@ class Manipulator:
         self.sight.observe()
         return self.sight.view(camera)
 
-    def _within_reach(self, offset: Floats, turn: Floats) -> Floats:
-        """Return an offset without the part of it that would straighten the elbow.
+    def _keeping_elbow_bent(self, offset: Floats, turn: Floats) -> tuple[Floats, Floats]:
+        """Return a command that won't straighten the elbow, in place of one that might.
+
+        A nearly straight arm is heavy along its length, so it must slow down well before the end
+        of its reach.
 
         Args:
             offset: The commanded translation, in metres.
@@ -280,36 +294,62 @@ class Manipulator:
         """
         chain, elbow = self.model.chain, self.model.elbow
         if chain is None or elbow is None:
-            return offset
+            return offset, turn
         joints = self._joints()
         stretched = joints.copy()
         stretched[elbow] = min(chain.limits[elbow], key=abs)
-        now, furthest = (forward(chain, at)[:, :3, 3] for at in (joints, stretched))
-        reach, max_reach = (math.dist(at[1], at[elbow + 2]) for at in (now, furthest))
-        speed, self._reach = reach - (self._reach or reach), reach
-        outward = (now[elbow + 2] - now[1]) / reach
-        wrist_offset = offset + np.cross(turn, now[elbow + 2] - now[-1])
-        allowed = _GAIN * (max_reach - reach) - _BRAKING_STEPS * max(speed, 0)
-        return np.asarray(offset - max(wrist_offset @ outward - allowed, 0) * outward)
+        now, furthest = (forward(chain, at) for at in (joints, stretched))
+        before = now if self._frames is None else self._frames
+        self._frames = now
+        reach, max_reach, reach_before = (
+            math.dist(at[1, :3, 3], at[elbow + 2, :3, 3]) for at in (now, furthest, before)
+        )
+        allowed_speed = math.sqrt(2 * _BRAKING_M * max(max_reach - reach, 0)) + _CREEP_M
+        if (excess := (reach - reach_before) / allowed_speed - 1) > 0:
+            share = min(2 * excess, 1)
+            moved = (now - before)[-1, :3, 3]
+            turned = rotation_vector(now[-1, :3, :3] @ before[-1, :3, :3].T)
+            offset = (1 - share) * offset - share * _BRAKING_GAIN * moved
+            turn = (1 - share) * turn - share * _BRAKING_GAIN * turned
+        outward = (now[elbow + 2] - now[1])[:3, 3] / reach
+        wrist_offset = offset + np.cross(turn, (now[elbow + 2] - now[-1])[:3, 3])
+        beyond = wrist_offset @ outward - 2 * _GAIN * (max_reach - reach)
+        return offset - max(beyond, 0) * outward, turn
 
     def _joints(self) -> Floats:
         return self.arm.joint_positions() if isinstance(self.arm, KnowsItsBody) else np.empty(0)
 
-    def _finger_command(self, gap: float | None) -> float | None:
-        """Return the gripper command that brings the pads toward `gap`, and then holds them."""
-        if gap is None:
-            return None
-        if gap >= self.max_gap - 0.001:
-            return -1.0
-        excess = self.gap - gap
-        return math.copysign(1, excess) if abs(excess) > 3 * _FINGER_SPEED_M else 0.0
+    def _finger_command(self, gap: float) -> float:
+        """Return the gripper command that brings the pads toward `gap`, and 0 once they are near.
+
+        The fingers lag behind their command, so the last part of the way is made in pulses.
+        """
+        excess, speed = self.gap - gap, abs(self.gap - self._gap_before)
+        self._gap_before = self.gap
+        if gap <= 0 or gap >= self.max_gap - 0.003:
+            return 1.0 if gap <= 0 else -1.0
+        is_far = abs(excess) > _FINGER_RUN_ON_M
+        is_off = not _GAP_WINDOW_M[0] < excess < _GAP_WINDOW_M[1]
+        return math.copysign(1, excess) if is_far or (is_off and speed < _FINGERS_STILL_M) else 0.0
 
 
 def _separation(first: Floats, second: Floats) -> float:
-    """Return the distance between two poses, or their angle as metres if that is more."""
-    return max(
-        math.dist(first[:3, 3], second[:3, 3]), METRES_PER_RADIAN * angle_between(first, second)
-    )
+    """Return how far apart two poses are: at the fingers, at the wrist, or in angle as metres."""
+    apart = first[:3] - second[:3]
+    at_wrist = math.hypot(*(apart[:, 3] - _WRIST_LEVER_M * apart[:, 2]))
+    return max(math.hypot(*apart[:, 3]), at_wrist, METRES_PER_RADIAN * angle_between(first, second))
+
+
+def _has_stalled(poses: list[Floats], remaining: list[float]) -> bool:
+    """Return whether a move gains nothing: for a while if at rest, or for long if still swinging."""
+
+    def gains_nothing(steps: int) -> bool:
+        return len(remaining) > steps and remaining[-1] > remaining[-1 - steps] - _MIN_PROGRESS_M
+
+    if not gains_nothing(_STALL_STEPS):
+        return False
+    is_at_rest = all(_separation(poses[-1], pose) < _AT_REST_M for pose in poses[-1 - _STALL_STEPS :: 2])
+    return is_at_rest or gains_nothing(4 * _STALL_STEPS)
 
 
 def _retraced(path: Path, pose: Floats) -> Floats:

@@ -30,6 +30,7 @@ _FAILED_GRASP_M = 0.025  # A grasp this close to one that failed counts as the s
 _ACCEPTED_EXCESS = 0.6  # If clutter or reach add more to a grasp's cost, tilted ones are tried too.
 _SHALLOW_M = 0.012  # The fingers are pressed down on an object that reaches in less far.
 _PRESS_M = 0.005
+_UNDER_RADIUS_M = 0.045
 _LIFT_M = 0.08
 _SHORT_OF_GRASP_M = 0.012
 
@@ -161,7 +162,23 @@ def _grasp_and_lift(manipulator: Manipulator, solid: Solid, plan: GraspPlan) -> 
     if remaining > _LIFT_M * 0.8:
         return "It did not come when the hand rose, so it may be fixed in place."
     manipulator.sight.track_held()
+    _trim_underside(manipulator, solid)
     return ""
+
+
+def _trim_underside(manipulator: Manipulator, solid: Solid) -> None:
+    """Cut off what was filled in under an object but has stayed behind, such as a box it was on."""
+    sight = manipulator.sight
+    sight.observe()
+    offsets = sight.scene.points - solid.base
+    is_under = np.linalg.norm(offsets[:, :2], axis=1) < _UNDER_RADIUS_M
+    heights = offsets[is_under & (offsets[:, 2] < solid.lowest_seen - solid.base[2] + 0.002), 2]
+    if (
+        sight.held is not None
+        and len(heights) > 10
+        and (rise := np.percentile(heights, 95)) > 0.005
+    ):
+        sight.held = sight.held.cut_at(rise)
 
 
 def _lift_goals(manipulator: Manipulator) -> list[Floats]:

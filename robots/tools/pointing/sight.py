@@ -166,12 +166,18 @@ class Sight:
         )
         seen = thinned(seen[((seen - hand[:3, 3]) ** 2).sum(axis=1) < _UNKNOWN_OBJECT_M**2], 0.004)
         if self.held is not None:
-            self.held = self.held.registered(in_frame(hand, seen), -hand[2, :3])
+            # What it passes over was there before. It is itself where the cameras saw free space.
+            is_own = self.scene.seen_empty(seen) | self.held.covers(
+                in_frame(hand, seen), _HELD_MARGIN_M
+            )
+            self.held = self.held.registered(in_frame(hand, seen[is_own]), -hand[2, :3])
+            self.scene.forget(self.held.covers(in_frame(hand, self.scene.points), _HELD_MARGIN_M))
             return
         between_pads = hand[:3, 3] + np.outer([-0.01, 0, 0.01], hand[:3, 2])
         points = _connected_to(seen, between_pads, self._arm.end_effector().opening / 2 + 0.02)
         base = np.array([*middle_of(points[:, :2]), points[:, 2].min()])
         self.held = HeldObject(thinned(points, 0.007) - base, np.linalg.inv(hand) @ pose_of(base))
+        self.scene.forget(self.held.covers(in_frame(hand, self.scene.points), _HELD_MARGIN_M))
 
     def let_go(self) -> None:
         """Note that the held object has been left where it is."""
