@@ -1,6 +1,6 @@
 """`HeightMap`: the top of the scene around a place, as a grid."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -20,6 +20,7 @@ HALF_CELLS = 64
 
 _SIDE = 2 * HALF_CELLS + 1
 _CROSS = ndimage.generate_binary_structure(2, 1)
+_UNDER_M = 0.005
 _OVER_SURFACE_M = 0.012  # If a camera saw through this height, the table shows there.
 
 
@@ -103,6 +104,20 @@ class HeightMap:
             guessed = np.nan_to_num(lowest, posinf=-np.inf)[unseen]
             tops = np.where(unseen > 0, guessed, tops)
         return cls(frame, np.maximum(tops, table), unseen > 0, ndimage.grey_opening(roofs, 3))
+
+    def without_overhangs(self, scene: SceneMap, ceiling: float) -> Self:
+        """Return the map without what is above `ceiling`, wherever free space was seen under that."""
+        low = type(self).of(scene, self.frame, ceiling)
+        is_high = self.heights > ceiling
+        under = np.column_stack([centres_of(is_high), np.full(is_high.sum(), ceiling - _UNDER_M)])
+        hangs = np.zeros_like(is_high)
+        hangs[is_high] = scene.seen_empty(transformed(self.frame, under))
+        hangs = ndimage.binary_closing(hangs) & is_high
+        return replace(
+            self,
+            heights=np.where(hangs, low.heights, self.heights),
+            roofs=np.where(hangs, np.minimum(low.roofs, self.heights), np.inf),
+        )
 
     def water_level(self, radius: float) -> Floats:
         """Return the level to which water would stand in each cell, if it drains `radius` away."""

@@ -42,12 +42,14 @@ class Placement:
         release: The end effector's pose as it lets go. Shape (4, 4).
         way_in: Its poses on the way there, joined by straight lines.
         drop: How far the object then falls, in metres.
+        above_rim: How far its lowest point is above the receptacle's rim at the release.
         cost: How poor it is. About 1 is one clear flaw.
     """
 
     release: Floats
     way_in: list[Floats]
     drop: float
+    above_rim: float
     cost: float
 
 
@@ -107,7 +109,9 @@ def placements(
             way = carrying.through(way_in[::-1], posture.end_joints)
             if way.is_reachable and way.clearances.min() > _MIN_CLEARANCE_M:
                 cost = costs[index] + _STRAIN_COST * max(way.strains.max(), posture.strains[0])
-                waiting.append(Placement(release, way_in, drops[best_drops[index]], cost))
+                drop = drops[best_drops[index]]
+                above_rim = receptacle.floor + poses[index].height + drop - receptacle.rim
+                waiting.append(Placement(release, way_in, drop, above_rim, cost))
                 break
     yield from sorted(waiting, key=lambda placement: placement.cost)
 

@@ -18,7 +18,15 @@ from rpent_nb.robots.planning.height_map import (
     part_nearest,
     within,
 )
-from rpent_nb.robots.planning.poses import UP, level, pose_of, rotation_about, swing, unit
+from rpent_nb.robots.planning.poses import (
+    UP,
+    level,
+    pose_of,
+    rotation_about,
+    swing,
+    transformed,
+    unit,
+)
 
 _LEVEL_COS = 0.96  # The least vertical component of a level surface's normal.
 _WALL_COS = 0.35  # The greatest one of a wall's.
@@ -29,7 +37,7 @@ _MIN_BASIN_DEPTH_M = 0.006
 _MIN_BASIN_RADIUS_M = 0.011
 _BASIN_FLOOR_M = 0.03  # A divider that is this much higher than a floor makes a compartment.
 _OVERHANG_M = 0.015
-_MAX_UNSEEN = 0.04
+_NEARBY_M = 0.16
 _NEAR_BASIN_M = 0.04  # A pixel on a wall or rim means a container that is this close.
 _PROBE_M = 0.025  # The place in front of a wall, or above a floor, that is tested for a roof.
 _MIN_HEADROOM_M = 0.03
@@ -62,11 +70,13 @@ class Receptacle:
         edge = (centres_of(self.area) @ self.entrance[:2]).max() + 0.01
         return float(self.map.frame[:3, 3] @ self.entrance + edge)
 
-    @property
-    def is_well_seen(self) -> bool:
-        """Whether the cameras have seen nearly all of its floor and its edges near the pixel."""
-        nearby = ndimage.binary_dilation(self.area, iterations=4) & within(np.zeros(2), 0.15)
-        return bool(self.map.unseen[nearby].mean() < _MAX_UNSEEN)
+    def blind_spot(self, max_unseen: float) -> Floats | None:
+        """Return the world point to look at, if over a share of it and its edges is unseen."""
+        nearby = ndimage.binary_dilation(self.area, iterations=7) & within(np.zeros(2), _NEARBY_M)
+        if self.map.unseen[nearby].mean() < max_unseen:
+            return None
+        middle = (centres_of(self.map.unseen & nearby).mean(axis=0) + self.aim(_NEARBY_M / 2)) / 2
+        return transformed(self.map.frame, np.append(middle, self.rim))
 
     def aim(self, margin: float) -> Floats:
         """Return the x and y nearest to the pixel that are `margin` inside, or else the middle."""
@@ -97,14 +107,14 @@ def find_receptacle(scene: SceneMap, place: Floats, normal: Floats) -> Receptacl
     reach = 0.004 if (is_table or is_flat) and not is_roofed else _NEAR_BASIN_M
     if container := _container(top, 0.012 * level(normal) * is_wall, reach):
         # What overhangs it, such as the handle of the drawer above, is left out of the heights.
-        return replace(container, map=HeightMap.of(scene, top.frame, container.rim + _OVERHANG_M))
+        return replace(container, map=top.without_overhangs(scene, container.rim + _OVERHANG_M))
     if not is_wall and not is_table and (slope := _slope(scene, place)):
         return slope
     if is_roofed and (recess := _recess(scene, top, probe, is_wall)):
         return recess
     inside = -_PROBE_M * level(normal)[:2] * is_wall
     floor = float(np.median(top.heights[within(inside, 0.01)])) if is_wall else 0.0
-    return _surface("surface", top, floor, inside)
+    return _surface("surface", top.without_overhangs(scene, floor + _RECESS_WALL_M), floor, inside)
 
 
 def _surface(

@@ -1,7 +1,7 @@
 """List the poses in which an object could rest in a receptacle, whatever the grasp."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,8 +24,12 @@ _PERCHED_COST = 1.2
 _SLACK_CELLS = (1, 2, 4)  # A pose costs more for each of these margins that it lacks.
 _TIGHT_COSTS = (0.3, 0.12, 0.05)
 _SIDESTEP_COST = 0.6
-_MAX_SIDESTEP_M = 0.035
+_MAX_SIDESTEP_M = 0.07
+_HIDDEN_M = 0.012  # An overhang's underside is not seen, and may be this much lower.
 _UNDER_ROOF_M = 0.004
+_LIP_COST = 50.0  # For each metre that an object on a slope rides up on its lip.
+_MAX_TIP_RAD = 0.25
+_TIPPED_COST = 0.5
 _LYING_COST = 1.0
 _STICKS_OUT_COST = 3.5  # For standing in a container that is less than half as deep.
 _TALL = 1.6  # An object this many times as high as it is thick topples easily.
@@ -74,12 +78,10 @@ def resting_poses(points: Floats, receptacle: Receptacle, side: Floats) -> list[
     widened = np.stack([heights, *(_dilated(heights, cells) for cells in _SLACK_CELLS)])
     spot_cells = np.stack(cells_of(spots))
     offset_costs = _OFFSET_COST * np.linalg.norm(spots - aim, axis=1)
-    max_rest = (
-        max(_MAX_PERCHED_M, depth - _ON_FLOOR_M) if receptacle.kind == "container" else _ON_FLOOR_M
-    )
+    max_rest = max(_MAX_PERCHED_M, depth) if receptacle.kind == "container" else _ON_FLOOR_M
 
-    roofs = -_dilated(receptacle.floor - receptacle.map.roofs, 1)
-    has_overhang = receptacle.kind == "container" and np.isfinite(roofs).any()
+    roofs = -_dilated(receptacle.floor - receptacle.map.roofs, 2)
+    has_overhang = receptacle.kind != "recess" and np.isfinite(roofs).any()
 
     found: list[RestingPose] = []
     for tip, yaws, tip_cost in _attitudes(points, receptacle, side):
@@ -97,6 +99,8 @@ def resting_poses(points: Floats, receptacle: Receptacle, side: Floats) -> list[
             costs = offset_costs + tip_cost + _TIGHT_COSTS @ (rests[1:] > rest + _ON_FLOOR_M)
             costs += np.where(rest > _ON_FLOOR_M, _PERCHED_COST + 8 * rest, 0)
             costs[rest > (max_rest if tip[2, 2] == 1 else _ON_FLOOR_M)] = np.inf
+            if receptacle.kind == "slope":
+                costs += _LIP_COST * rest.clip(0)
             headroom = np.full(len(spots), np.inf)
             if has_overhang:
                 headroom = -_rests(-roofs[None], spot_cells, cells, np.zeros(len(cells)))[0]
@@ -118,7 +122,10 @@ def resting_poses(points: Floats, receptacle: Receptacle, side: Floats) -> list[
                     steps = spots[np.isinf(headroom)] - spots[best]
                     lengths = np.linalg.norm(steps, axis=1)
                     if lengths.min(initial=np.inf) < _MAX_SIDESTEP_M:
-                        sidestep = np.append(steps[lengths.argmin()], min(headroom[best], depth))
+                        sidestep = np.append(
+                            steps[lengths.argmin()],
+                            np.clip(headroom[best] - _HIDDEN_M, 0, max(depth, _ON_FLOOR_M)),
+                        )
                         found.append(replace(resting, sidestep=sidestep))
                 costs[np.linalg.norm(spots - spots[best], axis=1) < _DISTINCT_M] = np.inf
     if receptacle.kind == "container":
@@ -153,6 +160,22 @@ def _leaning(lying: RestingPose, points: Floats) -> Iterator[RestingPose]:
         rise = (points @ lying.pose[2, :3]).min() - (points @ rotation[2]).min()
         pose = pose_of(lying.pose[:3, 3] + rise * UP - _LEAN_ROOM_M * along, rotation)
         yield replace(lying, pose=pose, cost=lying.cost + _LEAN_COST * lean)
+
+
+def tipped_back(poses: Sequence[RestingPose], points: Floats, toward: Floats) -> list[RestingPose]:
+    """Return upright poses with the object's top leaning a little along a level unit vector.
+
+    Let go like that, it rocks back onto its base. The hand gains reach, or room under a roof.
+    """
+    width, height = min(np.ptp(points[:, :2], axis=0)), np.ptp(points[:, 2])
+    angle = min(_MAX_TIP_RAD, math.atan2(width, height) / 2)
+    tipped = []
+    for resting in poses:
+        if resting.pose[2, 2] > 0.99:
+            rotation = rotation_about(angle * np.cross(UP, toward)) @ resting.pose[:3, :3]
+            pose = pose_of(resting.pose[:3, 3] - (points @ rotation[2]).min() * UP, rotation)
+            tipped.append(replace(resting, pose=pose, cost=resting.cost + _TIPPED_COST))
+    return tipped
 
 
 def _spots(receptacle: Receptacle, aim: Floats) -> Floats:

@@ -25,6 +25,7 @@ _SIGHT_RADIUS_M = 0.012  # A point this close to the line of sight blocks it.
 _OWN_SURFACE_M = 0.05  # Points this close to the place are what is looked at.
 _BLOCKED_COST = 1.0
 _STRAIN_COST = 0.8
+_USED_COST = 0.5
 _MAX_PLANS = 5
 
 
@@ -53,6 +54,7 @@ def plan_view(
     place: Floats,
     directions: Sequence[Floats],
     distance: float,
+    used: Sequence[Floats] = (),
 ) -> Path | None:
     """Return a path to a pose from which the wrist camera sees a place, or None.
 
@@ -62,6 +64,7 @@ def plan_view(
         place: What to look at. Shape (3,).
         directions: The unit directions in which the fingers may point, the best first.
         distance: From the camera to the place, in metres.
+        used: Poses from which it has been looked at. The hand turns away from those.
     """
     origin, sight = ray
     candidates = []
@@ -73,6 +76,7 @@ def plan_view(
                 position = place - rotation @ (origin + (distance + further) * sight)
                 pose = pose_of(position, rotation)
                 cost = 0.15 * rank + further + 0.12 * angle_between(pose, planner.pose)
+                cost += _USED_COST * any(angle_between(pose, other) < 1.2 for other in used)
                 candidates.append((cost + 0.3 * math.dist(position, planner.pose[:3, 3]), pose))
     candidates.sort(key=lambda entry: entry[0])
 

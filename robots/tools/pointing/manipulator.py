@@ -12,7 +12,7 @@ from rpent_nb.robots.perception.view import CameraView
 from rpent_nb.robots.planning.collision import Obstacles
 from rpent_nb.robots.planning.kinematics import forward
 from rpent_nb.robots.planning.motion_planner import METRES_PER_RADIAN, MotionPlanner, Path
-from rpent_nb.robots.planning.poses import angle_between, unit
+from rpent_nb.robots.planning.poses import angle_between, backed_off, unit
 from rpent_nb.robots.planning.viewpoints import open_ray, plan_view
 from rpent_nb.robots.tools.camera import CameraToolBase
 from rpent_nb.robots.tools.pointing.base import CannotError
@@ -41,6 +41,10 @@ _CREEP_M = 0.0005
 _WRIST_LEVER_M = 0.13
 _TRAVEL_ATTEMPTS = 3
 _RETRACED_POSES = 4
+_EASING_STEPS = 20
+_EASING_M = 0.018
+_YIELD_M_PER_N = 0.0006
+_PRESSING_STEPS = 8
 _BLOCKED_M = 0.025  # A move that ends further from its goal has failed.
 
 
@@ -53,6 +57,8 @@ class Manipulator:
         arm: The arm's sensors and controller.
         model: Its kinematics and shapes.
         sight: What its cameras have seen.
+        last_held: The end effector's position and the scene's points, when the fingers last held
+            something.
     """
 
     def __init__(self, tools: CameraToolBase) -> None:
@@ -63,6 +69,8 @@ class Manipulator:
         else:
             self.model = ArmModel.floating_gripper(self.arm.spec.max_opening)
         self.sight = Sight(tools, self.model)
+        self.last_held = self.end_effector.position, np.empty((0, 3))
+        self._viewpoints: list[Floats] = []  # What a held object hid there, it would hide again.
         self._gap_before = self.gap
         self._frames: Floats | None = None  # The joints' poses before the latest step.
         self._primitives = MotionPrimitives(self._context, self.arm)
@@ -134,6 +142,8 @@ class Manipulator:
                 self._context.step(self.arm.action(dpos, drot, self._primitives.grip))
         if self._context.cut_short:
             raise CannotError
+        if self.is_holding:
+            self.last_held = self.end_effector.position, self.sight.scene.points
 
     def follow(
         self,
@@ -161,7 +171,9 @@ class Manipulator:
             poses.append(pose := self.pose)
             while index < last and _separation(pose, path.poses[index + 1]) < leads[index] + 0.006:
                 index += 1
-            remaining.append(distances[last] - distances[index] + _separation(pose, path.poses[index]))
+            remaining.append(
+                distances[last] - distances[index] + _separation(pose, path.poses[index])
+            )
             if remaining[-1] < tol or _has_stalled(poses, remaining):
                 break
             if until_contact and step > 1 and self.resistance(direction) > _TOUCH_N:
@@ -203,6 +215,17 @@ class Manipulator:
             lead=lead,
             until_contact=until_contact,
         )
+
+    def ease_in(self, goal: Floats) -> None:
+        """Press gently toward a nearby pose, sliding off whatever is in the way."""
+        for _ in range(_EASING_STEPS):
+            offset, force = (goal - self.pose)[:3, 3], contact_force(self.arm)
+            if math.hypot(*offset) < 0.005:
+                return
+            offset = (_GAIN * offset).clip(-_EASING_M, _EASING_M)
+            if force is not None:
+                offset += (_YIELD_M_PER_N * force).clip(-_EASING_M, _EASING_M) * [1, 1, 0.8]
+            self.step_toward(offset, goal[:3, :3])
 
     def stall(self, goal: Floats) -> str:
         """Say why the arm has stopped short of a pose."""
@@ -256,8 +279,12 @@ class Manipulator:
         if 0 < gap < self.max_gap - 0.003:
             self._primitives.grip = 0.0
 
-    def squeeze(self) -> None:
-        """Close the fingers until they stop."""
+    def squeeze(self, press: float = 0.0) -> None:
+        """Close the fingers until they stop, at first while aiming `press` metres further in."""
+        if press:
+            aim, self._primitives.grip = backed_off(self.pose, -press), 1.0
+            for _ in range(_PRESSING_STEPS):
+                self.step_toward((aim - self.pose)[:3, 3], aim[:3, :3])
         self._primitives.squeeze()
 
     def look(
@@ -276,9 +303,12 @@ class Manipulator:
         if (camera := self.sight.wrist_camera) is None:
             return None
         ray = open_ray(self.sight.view(camera), self.pose)
-        if (path := plan_view(self.planner(), ray, place, directions, distance)) is None:
+        if (
+            path := plan_view(self.planner(), ray, place, directions, distance, self._viewpoints)
+        ) is None:
             return None
         self.follow(path, tol=0.02)
+        self._viewpoints = [path.poses[-1]] if self.is_holding else []
         self.sight.observe()
         return self.sight.view(camera)
 
@@ -348,7 +378,9 @@ def _has_stalled(poses: list[Floats], remaining: list[float]) -> bool:
 
     if not gains_nothing(_STALL_STEPS):
         return False
-    is_at_rest = all(_separation(poses[-1], pose) < _AT_REST_M for pose in poses[-1 - _STALL_STEPS :: 2])
+    is_at_rest = all(
+        _separation(poses[-1], pose) < _AT_REST_M for pose in poses[-1 - _STALL_STEPS :: 2]
+    )
     return is_at_rest or gains_nothing(4 * _STALL_STEPS)
 
 

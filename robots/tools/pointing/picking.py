@@ -4,10 +4,17 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from rpent_nb._util.arrays import Floats
-from rpent_nb.robots.perception.object_points import object_at, same_object
-from rpent_nb.robots.perception.scene_map import ABOVE_SURFACE_M, thinned
+from rpent_nb.robots.perception.object_points import (
+    loose_thing_at,
+    object_at,
+    objects_in,
+    same_object,
+    with_loose_ends,
+)
+from rpent_nb.robots.perception.scene_map import thinned
 from rpent_nb.robots.perception.solid import Solid
 from rpent_nb.robots.planning.grasp_proposals import (
     Grasp,
@@ -25,12 +32,15 @@ from rpent_nb.robots.tools.pointing.sight import Pointed
 
 _ATTEMPTS = 3
 _VIEW_DISTANCE_M = 0.22
-_MAX_WIDTH_M = 0.24  # Something that is wider in every direction is taken for furniture.
 _FAILED_GRASP_M = 0.025  # A grasp this close to one that failed counts as the same.
 _ACCEPTED_EXCESS = 0.6  # If clutter or reach add more to a grasp's cost, tilted ones are tried too.
 _SHALLOW_M = 0.012  # The fingers are pressed down on an object that reaches in less far.
-_PRESS_M = 0.005
+_PRESS_M = 0.012
 _UNDER_RADIUS_M = 0.045
+_SEARCH_DISTANCE_M = 0.36
+_MAX_ROLL_M = 0.2  # How far from under the hand a fallen object is looked for.
+_SURROUNDINGS_M = 0.2
+_ON_TABLE_M = 0.001
 _LIFT_M = 0.08
 _SHORT_OF_GRASP_M = 0.012
 
@@ -46,11 +56,20 @@ def pick_up(manipulator: Manipulator, pointed: Pointed) -> None:
     """
     if manipulator.is_holding:
         raise CannotError("The fingers already hold something. Put that down first.")
-    if pointed.position[2] < manipulator.arm.spec.surface_z + ABOVE_SURFACE_M:
+    if pointed.position[2] < manipulator.arm.spec.surface_z + _ON_TABLE_M:
         raise CannotError("That pixel shows the table or floor. Choose one well inside the object.")
     surface = object_at(pointed.view, pointed.position)
+    if surface is None:  # From afar, an object may not stand out from the drawer that it is in.
+        manipulator.look(
+            pointed.position, from_above(manipulator, pointed.position), _VIEW_DISTANCE_M
+        )
+        surface = loose_thing_at(
+            manipulator.sight.scene.near(pointed.position, _SURROUNDINGS_M), pointed.position
+        )
     if surface is None:
-        raise CannotError("That pixel shows the background. Choose one well inside the object.")
+        raise CannotError(
+            "That pixel shows the background, or something too wide to grasp, such as furniture."
+        )
     if manipulator.sight.scene.seen_empty(surface, latest=2).mean() > 0.5:
         raise CannotError("The object has moved since that image. Point at it in a new one.")
     take(manipulator, surface)
@@ -89,6 +108,32 @@ def take(
     raise CannotError(f"{_ATTEMPTS} grasps failed. {problem}")
 
 
+def recover(manipulator: Manipulator) -> None:
+    """Find the object that has fallen from the fingers, and pick it up again.
+
+    Raises:
+        CannotError: If it can't be found, or picked up.
+    """
+    sight = manipulator.sight
+    size = np.inf if sight.held is None else np.linalg.norm(np.ptp(sight.held.points, axis=0))
+    sight.held = None
+    position, points_before = manipulator.last_held
+    before = cKDTree(points_before)
+    place = np.append(position[:2], sight.scene.surface_z)
+    manipulator.look(place, from_above(manipulator, place), _SEARCH_DISTANCE_M)
+    fallen = [
+        points
+        for view in sight.observe()
+        for points in objects_in(view)
+        if math.dist(points[:, :2].mean(axis=0), place[:2]) < _MAX_ROLL_M
+        and np.linalg.norm(np.ptp(points, axis=0)) < 1.3 * size
+        and np.isinf(before.query(points, distance_upper_bound=0.006)[0]).mean() > 0.5
+    ]
+    if not fallen:
+        raise CannotError("It fell on the way. Look for it, and pick it up again.")
+    take(manipulator, max(fallen, key=len))
+
+
 def _look_again(manipulator: Manipulator, surface: Floats) -> Floats:
     """Look at an object from the wrist, and return all the points that it is now known by."""
     top = np.array([*(surface.min(axis=0) + surface.max(axis=0))[:2] / 2, surface[:, 2].max()])
@@ -100,7 +145,7 @@ def _look_again(manipulator: Manipulator, surface: Floats) -> Floats:
     surface = thinned(np.concatenate([same_object(view, surface), still_there]), 0.003)
     if len(surface) < 10:
         raise CannotError("The object is no longer there. Point at it in a new image.")
-    return surface
+    return with_loose_ends(surface, manipulator.sight.scene.points)
 
 
 def _choose_grasp(
@@ -145,12 +190,13 @@ def _grasp_and_lift(manipulator: Manipulator, solid: Solid, plan: GraspPlan) -> 
     manipulator.travel(plan.path, tol=0.005, gap=plan.gap)
     if manipulator.slide(plan.grasp.pose, tol=0.002) > _SHORT_OF_GRASP_M:
         return f"The hand stopped short of the object. {manipulator.stall(plan.grasp.pose)}"
-    if solid.top - manipulator.pose[2, 3] + manipulator.model.fingertip_z < _SHALLOW_M:
+    is_shallow = solid.top - manipulator.pose[2, 3] + manipulator.model.fingertip_z < _SHALLOW_M
+    if is_shallow:
         manipulator.slide(
             backed_off(plan.grasp.pose, -_PRESS_M), tol=0.001, lead=0.012, until_contact=True
         )
     hand = manipulator.pose
-    manipulator.squeeze()
+    manipulator.squeeze(press=_PRESS_M if is_shallow else 0.0)
     if not manipulator.is_holding:
         return "The fingers closed on nothing."
     held = HeldObject(solid.shell(), np.linalg.inv(hand) @ pose_of(solid.base))

@@ -16,17 +16,25 @@ from rpent_nb.robots.planning.placement import (
 from rpent_nb.robots.planning.poses import backed_off, level, shifted, transformed, unit
 from rpent_nb.robots.planning.receptacles import Receptacle, find_receptacle
 from rpent_nb.robots.planning.regrasp import RegraspPlanner
-from rpent_nb.robots.planning.resting_poses import RestingPose, resting_poses
+from rpent_nb.robots.planning.resting_poses import RestingPose, resting_poses, tipped_back
 from rpent_nb.robots.tools.pointing.base import CannotError
 from rpent_nb.robots.tools.pointing.inspecting import from_above, from_the_front
 from rpent_nb.robots.tools.pointing.manipulator import Manipulator
-from rpent_nb.robots.tools.pointing.picking import take
+from rpent_nb.robots.tools.pointing.picking import recover, take
 
-_ATTEMPTS = 3
+_ATTEMPTS = 4
 _VIEW_DISTANCE_M = 0.27
 _BELOW_SURFACE_M = 0.03  # A place that is this far below the table is beyond its edge.
+_MAX_UNSEEN = (
+    0.04,
+    0.15,
+    0.25,
+)  # For each look, the unseen share of a receptacle that calls for it.
+_WALL_COS = 0.5
+_INSIDE_WALL_M = 0.04
 _PRESS_M = 0.008  # The hand aims this far below where the object should touch.
 _STUCK_M = 0.02  # An object that stops this far short of its place has caught on something.
+_PAST_RIM_M = 0.012
 _SETTLING_STEPS = 4
 _WITHDRAW_M = 0.07
 
@@ -50,13 +58,7 @@ def put_down(manipulator: Manipulator, place: Floats, normal: Floats, *, exact: 
     if place[2] < sight.scene.surface_z - _BELOW_SURFACE_M:
         raise CannotError("That place is below the table's edge. Choose one on the table.")
     place = np.append(place[:2], max(place[2], sight.scene.surface_z))
-    receptacle = find_receptacle(sight.scene, place, normal)
-    directions = from_above(manipulator, place)
-    if receptacle.kind == "recess":
-        directions = from_the_front(receptacle.entrance)
-    centre = transformed(receptacle.map.frame, np.append(receptacle.aim(0.075), receptacle.rim))
-    if not receptacle.is_well_seen and manipulator.look(centre, directions, _VIEW_DISTANCE_M):
-        receptacle = find_receptacle(sight.scene, place, normal)
+    receptacle = _examine(manipulator, place, normal)
 
     problem, has_regrasped = "", False
     for _ in range(_ATTEMPTS):
@@ -65,6 +67,15 @@ def put_down(manipulator: Manipulator, place: Floats, normal: Floats, *, exact: 
         if not poses:
             raise CannotError(_no_room(held, receptacle))
         plan = plan_placement(poses, receptacle, held, manipulator.planner())
+        if plan is None:
+            toward = (
+                receptacle.entrance
+                if receptacle.kind == "recess"
+                else level(manipulator.arm.spec.base_position - place)
+            )
+            plan = plan_placement(
+                tipped_back(poses, held.points, toward), receptacle, held, manipulator.planner()
+            )
         if plan is None and not has_regrasped:
             has_regrasped = True
             _regrasp(manipulator, held, poses, receptacle)
@@ -75,6 +86,24 @@ def put_down(manipulator: Manipulator, place: Floats, normal: Floats, *, exact: 
     raise CannotError(problem)
 
 
+def _examine(manipulator: Manipulator, place: Floats, normal: Floats) -> Receptacle:
+    """Return the receptacle at a place, having looked from the wrist at what had not been seen."""
+    receptacle = find_receptacle(manipulator.sight.scene, place, normal)
+    for max_unseen in _MAX_UNSEEN:
+        spot = receptacle.blind_spot(max_unseen)
+        if receptacle.kind == "surface" and normal[2] < _WALL_COS:  # It may be a container's wall.
+            spot = place + _INSIDE_WALL_M * level(normal) if spot is None else (spot + place) / 2
+        if spot is None:
+            break
+        directions = from_above(manipulator, spot)
+        if receptacle.kind == "recess":
+            directions = from_the_front(receptacle.entrance)
+        if manipulator.look(spot, directions, _VIEW_DISTANCE_M) is None:
+            break
+        receptacle = find_receptacle(manipulator.sight.scene, place, normal)
+    return receptacle
+
+
 def side_of(held: HeldObject) -> Floats:
     """Return the level direction, in a held object's frame, along which the fingers close."""
     closing, across = held.pose[1, :3], held.pose[0, :3]
@@ -83,7 +112,7 @@ def side_of(held: HeldObject) -> Floats:
 
 def _tracked(manipulator: Manipulator) -> HeldObject:
     if not manipulator.is_holding:
-        raise CannotError("It fell on the way. Look for it, and pick it up again.")
+        recover(manipulator)
     manipulator.sight.track_held()
     assert manipulator.sight.held is not None
     return manipulator.sight.held
@@ -100,7 +129,7 @@ def _set_down(
     """Carry the object in, let go and withdraw. Return what went wrong, or empty text."""
     manipulator.travel(path, tol=0.004)
     if not manipulator.is_holding:
-        raise CannotError("It fell on the way. Look for it, and pick it up again.")
+        return "It fell on the way."
     release, down = placement.release, -receptacle.map.frame[:3, 2]
     press = 0.0 if placement.drop else _PRESS_M
     if receptacle.kind == "recess" or not np.allclose(
@@ -108,8 +137,12 @@ def _set_down(
     ):
         manipulator.slide(placement.way_in[1], tol=0.005, until_contact=receptacle.kind != "recess")
     manipulator.slide(shifted(release, press * down), tol=0.003, lead=0.02, until_contact=True)
-    remaining = math.dist(manipulator.pose[:3, 3], release[:3, 3])
-    if remaining > _STUCK_M and manipulator.is_holding:
+    if math.dist(manipulator.pose[:3, 3], release[:3, 3]) > _STUCK_M / 2:
+        manipulator.ease_in(release)
+    short = (manipulator.pose - release)[:3, 3]
+    # An object that is past a container's rim will slide the rest of the way.
+    is_past_rim = placement.above_rim + short[2] < -_PAST_RIM_M
+    if math.hypot(*short) > _STUCK_M and not is_past_rim and manipulator.is_holding:
         problem = f"It caught on the way in, and is still held. {manipulator.stall(release)}"
         manipulator.slide(placement.way_in[0], tol=0.01)
         manipulator.sight.observe()
