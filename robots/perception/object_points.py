@@ -14,7 +14,8 @@ _VOXEL_M = 0.003
 _POINTED_M = 0.01  # How far the pointed place may be from its object's nearest point.
 _SAME_SURFACE_M = 0.006  # Points of two views that are this close show the same surface.
 _MIN_SHARED = 0.12  # The share of either's points that two pieces of one object have in common.
-_MAX_PART_M = 0.05  # How far a piece that hangs on an object may reach from it.
+_MAX_PART_WIDTH_M = 0.035
+_MAX_PART_M = 0.2  # How far a piece that hangs on an object may reach from it.
 _MAX_WIDTH_M = 0.215
 _MAX_GROWTH_M = 0.03  # How much wider than its known length a new view may show an object to be.
 _BOARD_M = 0.0015  # Points this close to a board's plane belong to it.
@@ -82,10 +83,9 @@ def with_loose_ends(surface: Floats, scene: Floats) -> Floats:
     labels, parts = cluster_labels(points, _LINK_M), [surface]
     for label in np.unique(labels[gaps < _POINTED_M]):
         part = labels == label
-        if (
-            gaps[part].max() < _MAX_PART_M
-            and points[part, 2].min() > surface[:, 2].min() + _POINTED_M
-        ):
+        is_raised = points[part, 2].min() > surface[:, 2].min() + _POINTED_M
+        is_slim = gaps[part].max() < _MAX_PART_M and _width(points[part]) < _MAX_PART_WIDTH_M
+        if is_raised and is_slim and points[part, 2].max() < surface[:, 2].max() + 2 * _POINTED_M:
             parts.append(points[part])
     return np.concatenate(parts)
 

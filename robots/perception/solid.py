@@ -25,12 +25,12 @@ class Solid:
     Attributes:
         points: Its seen surface, and the unseen space between that and its support. Shape (n, 3).
         base: The point of its support that is under its middle. Shape (3,).
-        lowest_seen: The height of the lowest point of its seen surface.
+        surface: Those of its points that were seen.
     """
 
     points: Floats
     base: Floats
-    lowest_seen: float
+    surface: Floats
 
     @classmethod
     def complete(cls, surface: Floats, scene: SceneMap) -> Self:
@@ -43,7 +43,7 @@ class Solid:
         column, level = np.nonzero(heights < tops[:, 2:] - _CELL_M / 2)
         filling = np.column_stack([tops[column, :2], heights[level]])
         points = np.concatenate([surface, filling[~scene.seen_empty(filling)]])
-        return cls(points, np.array([*middle_of(surface[:, :2]), bottom]), surface[:, 2].min())
+        return cls(points, np.array([*middle_of(surface[:, :2]), bottom]), surface)
 
     @property
     def top(self) -> float:

@@ -115,6 +115,8 @@ def least_clearances(hulls: HullSet, poses: Floats, obstacles: Obstacles, far: f
     for pose in range(len(poses)):
         for hull in range(len(hulls.links)):
             found[pose] = _clearance(hulls, hull, poses[pose], obstacles, found[pose], 0.0)
+            if found[pose] < 0:
+                break
     return found
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.end_effector import Angles
 from rpent_nb.robots.arm.model import ArmModel
+from rpent_nb.robots.perception.point_cloud import voxel_keys
 from rpent_nb.robots.perception.solid import Solid
 from rpent_nb.robots.planning.kinematics import compiled
 from rpent_nb.robots.planning.poses import pose_of, rotation_about
@@ -29,6 +30,8 @@ _TIP_BAND_M = 0.009  # Widths are compared between bands of this depth, to measu
 _OFF_CENTRE_COST = 12.0  # For each metre between a grasp and a loose object's middle.
 _TILT_COST = 1.0  # For each radian from straight down.
 _SIDE_TILTS_RAD = (0.35, 0.75, 1.2)
+_PART_M = 0.025
+_STEEP_COS = 0.9
 _THIN_M = 0.02  # A position-controlled gripper squeezes anything thinner weakly.
 
 
@@ -75,9 +78,23 @@ def grasps_of(
     solid: Solid, rotations: Sequence[Floats], model: ArmModel, max_gap: float
 ) -> list[Grasp]:
     """Return the grasps of a loose object, best first: those from above, and near its middle."""
-    proposals = propose_grasps(
-        solid.points, rotations, model, max_gap, solid.base, _OFF_CENTRE_COST
-    )
+    # From the side, the fingers could close on what was only filled in, with nothing above it.
+    steep = [rotation for rotation in rotations if rotation[2, 2] < -_STEEP_COS]
+    shallow = [rotation for rotation in rotations if rotation[2, 2] >= -_STEEP_COS]
+    proposals = [
+        grasp
+        for points, some in ((solid.points, steep), (solid.surface, shallow))
+        if some
+        for grasp in propose_grasps(
+            points,
+            some,
+            model,
+            max_gap,
+            solid.base,
+            _OFF_CENTRE_COST,
+            1500 * len(some) // len(rotations),
+        )
+    ]
     grasps = (
         replace(grasp, cost=grasp.cost + _TILT_COST * math.acos(min(-grasp.pose[2, 2], 1)))
         for grasp in proposals
@@ -129,12 +146,19 @@ def propose_grasps(
         )
         tables.append(np.column_stack([cost, width, positions, np.full(len(runs), index)]))
     # Each orientation keeps its share, because the best few may all be blocked or out of reach.
-    share = min(max(limit // len(rotations), 6), 40)
-    table = np.concatenate([part[np.argsort(part[:, 0], kind="stable")[:share]] for part in tables])
+    share = min(max(limit // len(rotations), 8), 30)
+    table = np.concatenate([_best_and_varied(part, share) for part in tables])
     return [
         Grasp(pose_of(row[2:5], rotations[int(row[5])]), float(row[1]), float(row[0]))
         for row in table[np.argsort(table[:, 0], kind="stable")]
     ]
+
+
+def _best_and_varied(table: Floats, count: int) -> Floats:
+    """Return the cheapest rows of cost, width and position: overall, and in each part of the object."""
+    table = table[np.argsort(table[:, 0], kind="stable")]
+    firsts = np.sort(np.unique(voxel_keys(table[:, 2:5], _PART_M), return_index=True)[1])
+    return np.asarray(table[np.union1d(firsts[:count], np.arange(min(count // 2, len(table))))])
 
 
 @compiled

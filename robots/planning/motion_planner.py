@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from rpent_nb._util.arrays import Floats
@@ -41,6 +42,7 @@ _EASY_RAD = 0.6  # A joint that is this far from its limits is under no strain.
 _WRIST_JOINTS = 3
 _ALIKE_M = 0.02
 _ALIKE_RAD = 0.3
+_AT_LIMIT_RAD = 0.13
 _RISES_M = (0.0, 0.04, 0.09, 0.16, 0.26)
 _RETREATS_M = (0.0, 0.07, 0.16)
 _DETOUR_RADIUS_M = 0.42  # A detour passes this far from the base, where the arm turns freely.
@@ -140,6 +142,7 @@ class MotionPlanner:
             frames, strains = poses[:, None], np.zeros(len(poses))
         else:
             postures, frames, shortfalls = track(self.model.chain, joints, poses, iterations)
+            shortfalls += _ON_PATH_M * self._is_at_limit(postures, joints)
             joints, strains = postures[-1], _strains(self.model.chain, postures, frames)
         if shortfalls.max() > give_up:
             return Path(poses, np.zeros((len(poses), len(self.hulls))), shortfalls, strains, joints)
@@ -188,6 +191,16 @@ class MotionPlanner:
         if distances.min(initial=np.inf) > to_surface:
             return hull.name, None
         return hull.name, self.obstacles.points[distances.argmin()]
+
+    def _is_at_limit(self, postures: Floats, start: Floats) -> NDArray[np.bool_]:
+        """Return which postures need a joint at its limit, where the controller would stall."""
+        assert self.model.chain is not None
+        limits = self.model.chain.limits
+        margins, at_start = (abs(at[..., None] - limits).min(axis=-1) for at in (postures, start))
+        if self.model.elbow is not None:  # Its limit already keeps a margin.
+            margins[:, self.model.elbow] = np.inf
+        needed = np.where(self.model.chain.slides, 0, np.minimum(_AT_LIMIT_RAD, at_start - 0.02))
+        return np.asarray((margins < needed).any(axis=1))
 
     def _routes(self, goal: Floats) -> Iterator[tuple[list[Floats], int, int]]:
         """Yield the corners of routes, and the two points of each between which the hand turns."""

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from rpent_nb._util.arrays import Floats
-from rpent_nb.robots.perception.scene_map import SceneMap
+from rpent_nb.robots.perception.scene_map import SceneMap, thinned
 from rpent_nb.robots.perception.solid import Solid
 from rpent_nb.robots.planning.collision import Obstacles
 from rpent_nb.robots.planning.grasp_proposals import Grasp, all_around, grasps_of
@@ -18,21 +18,23 @@ from rpent_nb.robots.planning.grasp_selection import HALF_TURN, STANDOFF_M, clea
 from rpent_nb.robots.planning.held_object import HeldObject
 from rpent_nb.robots.planning.motion_planner import MotionPlanner, Path
 from rpent_nb.robots.planning.placement import Placement, placements, plan_placement
-from rpent_nb.robots.planning.poses import UP, backed_off, pose_of, rotation_about
+from rpent_nb.robots.planning.poses import UP, backed_off, pose_of, rotation_about, transformed
 from rpent_nb.robots.planning.receptacles import Receptacle, find_receptacle
 from rpent_nb.robots.planning.resting_poses import RestingPose, resting_poses
 
-_MAX_POSES = 160  # The most resting poses against which a grasp is judged.
+_MAX_POSES = 150  # The most resting poses against which a grasp is judged.
 _MAX_CHECKS = 8  # The most of those at which the whole arm is checked.
-_MAX_TRIED = 500  # The most grasps that are judged.
-_MAX_GRASPS = 12  # The most new grasps for which a stopover is searched.
+_MAX_TRIED = 260  # The most grasps that are judged.
+_NEARBY_M = 0.35  # Obstacles further from the receptacle are ignored when a grasp is judged.
+_STRAIN_COST = 3.0
+_MAX_GRASPS = 8  # The most new grasps for which a stopover is searched.
 _EASY_REACH_M = 0.55  # From the base: where an arm can take an object from the most sides.
 _SPOT_RANGE_M = 0.3  # How far from there a stopover may be, along x and y.
 _SPOT_STEP_M = 0.05
 _SPOT_ROOM_M = 0.03  # The free space around the object there.
 _MAX_SPOTS = 12
 _YAWS = np.linspace(-math.pi, math.pi, 12, endpoint=False)
-_CLEARANCE_M = 0.004
+_CLEARANCE_M = 0.002
 
 
 class Stopover(NamedTuple):
@@ -62,6 +64,11 @@ class RegraspPlanner:
 
     def __init__(self, planner: MotionPlanner, receptacle: Receptacle, max_gap: float) -> None:
         self._planner = planner
+        points = planner.obstacles.points
+        nearby = points[np.linalg.norm(points - receptacle.map.frame[:3, 3], axis=1) < _NEARBY_M]
+        self._at_receptacle = replace(
+            planner, obstacles=Obstacles.of(nearby, planner.obstacles.surface_z)
+        )
         self._receptacle = receptacle
         self._max_gap = max_gap
         self._fits: dict[Solid, tuple[Floats, list[RestingPose]]] = {}
@@ -70,18 +77,18 @@ class RegraspPlanner:
         self, held: HeldObject, poses: Sequence[RestingPose], scene: SceneMap
     ) -> Stopover | None:
         """Return how to stand the object where a suitable grasp of it is in reach, or None."""
-        grasps = list(itertools.islice(self._suitable_grasps(held, poses), _MAX_GRASPS))
+        suitable = itertools.islice(self._suitable_grasps(held, poses), 3 * _MAX_GRASPS)
+        grasps = sorted(suitable, key=lambda entry: entry[0].cost)[:_MAX_GRASPS]
         if not grasps:
             return None
-        for spot in self._free_spots(held, scene):
+        for spot, free_poses in itertools.islice(self._free_spots(held, scene), _MAX_SPOTS):
             standing = []
-            for yaw in _YAWS:
-                pose = pose_of(spot, rotation_about(yaw * UP))
-                usable = [self._can_take(pose @ grasp.pose, gap) for grasp, gap in grasps]
-                if any(usable):
-                    standing.append(
-                        RestingPose(pose, 0.0, 0.1 * usable.index(True) + 1 - np.mean(usable))
-                    )
+            for pose in free_poses:
+                costs = [
+                    grasp.cost + self._taking_cost(pose @ grasp.pose, gap) for grasp, gap in grasps
+                ]
+                if min(costs) < math.inf:
+                    standing.append(RestingPose(pose, 0.0, min(costs) - np.isfinite(costs).mean()))
             if standing:
                 table = find_receptacle(scene, spot, UP)
                 standing.sort(key=lambda resting: resting.cost)
@@ -107,7 +114,7 @@ class RegraspPlanner:
         return self._placement_cost(held, poses, grasp.width)
 
     def _placement_cost(self, held: HeldObject, poses: Sequence[RestingPose], gap: float) -> float:
-        planner = replace(self._planner, gap=gap, held=held.hull)
+        planner = replace(self._at_receptacle, gap=gap, held=held.hull)
         first = next(placements(poses, self._receptacle, held, planner, _MAX_CHECKS), None)
         return math.inf if first is None else first.cost
 
@@ -116,36 +123,65 @@ class RegraspPlanner:
     ) -> Iterator[tuple[Grasp, float]]:
         """Yield grasps, in the object's frame, with which it can be placed, each with its gap."""
         alone = replace(self._planner, obstacles=Obstacles.of(held.points, 0.0), held=None)
-        solid = Solid(held.points, np.zeros(3), 0.0)
+        solid = Solid(held.points, np.zeros(3), held.points)
         proposals = grasps_of(solid, all_around(), alone.model, self._max_gap)
         poses, tried = _spread(poses), set()
         for grasp, gap in clear_grasps(proposals, alone, self._max_gap):
-            key = (grasp.pose[:3, :3].tobytes(), *np.round(grasp.pose[:3, 3] / 0.03))
-            if key not in tried and len(tried) < _MAX_TRIED:
-                tried.add(key)
-                for pose in (grasp.pose, grasp.pose @ HALF_TURN):
-                    regrasped = HeldObject(held.points, np.linalg.inv(pose))
-                    if self._placement_cost(regrasped, poses, grasp.width) < math.inf:
-                        yield replace(grasp, pose=pose), gap
+            key = (
+                *np.round(grasp.pose[:3, 1:3] * 2.5).ravel(),
+                *np.round(grasp.pose[:3, 3] / 0.025),
+            )
+            if key in tried:
+                continue
+            tried.add(key)
+            for pose in (grasp.pose, grasp.pose @ HALF_TURN):
+                regrasped = HeldObject(held.points, np.linalg.inv(pose))
+                if (cost := self._placement_cost(regrasped, poses, grasp.width)) < math.inf:
+                    yield Grasp(pose, grasp.width, grasp.cost + cost), gap
+            if len(tried) == _MAX_TRIED:
+                return
 
-    def _free_spots(self, held: HeldObject, scene: SceneMap) -> Floats:
-        """Return places on the table with room for the object, those in easiest reach first."""
+    def _free_spots(
+        self, held: HeldObject, scene: SceneMap
+    ) -> Iterator[tuple[Floats, list[Floats]]]:
+        """Yield places on the table, the easiest to reach first, with the poses that have room."""
         along = np.arange(-_SPOT_RANGE_M, _SPOT_RANGE_M + 1e-6, _SPOT_STEP_M)
-        offsets = np.stack(np.meshgrid(along, along), axis=-1).reshape(-1, 2)
+        offsets = np.stack(np.meshgrid(along, along, [0]), axis=-1).reshape(-1, 3)
         offsets = offsets[np.argsort(np.linalg.norm(offsets, axis=1), kind="stable")]
         spec = self._planner.spec
-        ahead = np.array([math.cos(spec.base_yaw), math.sin(spec.base_yaw)])
-        xy = spec.base_position[:2] + _EASY_REACH_M * ahead + offsets
-        spots = np.column_stack([xy, np.full(len(xy), scene.surface_z)])
-        room = np.linalg.norm(held.points[:, :2], axis=1).max() + _SPOT_ROOM_M
-        is_free = np.isinf(cKDTree(scene.points[:, :2]).query(xy, distance_upper_bound=room)[0])
-        is_table = scene.seen_empty(spots + 0.015 * UP) & ~scene.seen_empty(spots - 0.015 * UP)
-        return np.asarray(spots[is_free & is_table][:_MAX_SPOTS])
+        spots = (
+            spec.base_position + offsets + _EASY_REACH_M * rotation_about(spec.base_yaw * UP)[:, 0]
+        )
+        spots[:, 2] = scene.surface_z
+        is_table = scene.seen_empty(spots + 0.015 * UP) & ~scene.seen_empty(spots - 0.03 * UP)
+        others, outline = (
+            cKDTree(thinned(scene.points * [1, 1, 0], 0.01)),
+            thinned(held.points * [1, 1, 0], 0.02),
+        )
+        for spot in spots[is_table]:
+            poses = (pose_of(spot, rotation_about(yaw * UP)) for yaw in _YAWS)
+            free = [
+                pose
+                for pose in poses
+                if np.isinf(
+                    others.query(
+                        transformed(pose, outline) * [1, 1, 0], distance_upper_bound=_SPOT_ROOM_M
+                    )[0]
+                ).all()
+            ]
+            if free:
+                yield spot, free
 
-    def _can_take(self, pose: Floats, gap: float) -> bool:
+    def _taking_cost(self, pose: Floats, gap: float) -> float:
+        """Return the cost of the arm's strain at a grasp, or infinity if it can't be taken."""
         planner = replace(self._planner, gap=gap, held=None)
-        postures = (planner.at(hand) for hand in (pose, backed_off(pose, 2 * STANDOFF_M)))
-        return all(at.is_reachable and at.clearances.min() > _CLEARANCE_M for at in postures)
+        strain = 0.0
+        for hand in (pose, backed_off(pose, 2 * STANDOFF_M)):
+            at = planner.at(hand)
+            if not at.is_reachable or at.clearances.min() < _CLEARANCE_M:
+                return math.inf
+            strain = max(strain, at.strains[0])
+        return _STRAIN_COST * strain
 
 
 def _spread(poses: Sequence[RestingPose]) -> list[RestingPose]:

@@ -30,6 +30,10 @@ _UNDER_ROOF_M = 0.004
 _LIP_COST = 50.0  # For each metre that an object on a slope rides up on its lip.
 _MAX_TIP_RAD = 0.25
 _TIPPED_COST = 0.5
+_PROTRUDING_COST = (
+    40.0  # For each metre that an object sticks out of a recess, where a door may shut.
+)
+_MAX_PROTRUDING_M = 0.04
 _LYING_COST = 1.0
 _STICKS_OUT_COST = 3.5  # For standing in a container that is less than half as deep.
 _TALL = 1.6  # An object this many times as high as it is thick topples easily.
@@ -99,6 +103,11 @@ def resting_poses(points: Floats, receptacle: Receptacle, side: Floats) -> list[
             costs = offset_costs + tip_cost + _TIGHT_COSTS @ (rests[1:] > rest + _ON_FLOOR_M)
             costs += np.where(rest > _ON_FLOOR_M, _PERCHED_COST + 8 * rest, 0)
             costs[rest > (max_rest if tip[2, 2] == 1 else _ON_FLOOR_M)] = np.inf
+            if receptacle.kind == "recess":
+                front = (spots + receptacle.map.frame[:2, 3]) @ receptacle.entrance[:2] + (
+                    turned @ receptacle.entrance
+                ).max()
+                costs += _PROTRUDING_COST * (front - receptacle.mouth).clip(0, _MAX_PROTRUDING_M)
             if receptacle.kind == "slope":
                 costs += _LIP_COST * rest.clip(0)
             headroom = np.full(len(spots), np.inf)
@@ -127,6 +136,8 @@ def resting_poses(points: Floats, receptacle: Receptacle, side: Floats) -> list[
                             np.clip(headroom[best] - _HIDDEN_M, 0, max(depth, _ON_FLOOR_M)),
                         )
                         found.append(replace(resting, sidestep=sidestep))
+                if receptacle.kind == "recess":  # The hand may not get that far in.
+                    costs[(spots - spots[best]) @ receptacle.entrance[:2] < _DISTINCT_M] = np.inf
                 costs[np.linalg.norm(spots - spots[best], axis=1) < _DISTINCT_M] = np.inf
     if receptacle.kind == "container":
         lying = [resting for resting in found if abs(resting.pose[2, 2]) < 0.1]

@@ -41,6 +41,7 @@ _SEARCH_DISTANCE_M = 0.36
 _MAX_ROLL_M = 0.2  # How far from under the hand a fallen object is looked for.
 _SURROUNDINGS_M = 0.2
 _ON_TABLE_M = 0.001
+_REPEAT_COST = 2.0
 _LIFT_M = 0.08
 _SHORT_OF_GRASP_M = 0.012
 
@@ -161,7 +162,7 @@ def _choose_grasp(
         repeats = sum(
             math.dist(grasp.pose[:3, 3], pose[:3, 3]) < _FAILED_GRASP_M for pose in failed
         )
-        return repeats + (cost(grasp, solid) if cost else 0.0)
+        return _REPEAT_COST * repeats + (cost(grasp, solid) if cost else 0.0)
 
     proposed, best = False, None
     for rotations in [wanted] if wanted else [straight_down(), all_around()]:
@@ -218,7 +219,9 @@ def _trim_underside(manipulator: Manipulator, solid: Solid) -> None:
     sight.observe()
     offsets = sight.scene.points - solid.base
     is_under = np.linalg.norm(offsets[:, :2], axis=1) < _UNDER_RADIUS_M
-    heights = offsets[is_under & (offsets[:, 2] < solid.lowest_seen - solid.base[2] + 0.002), 2]
+    heights = offsets[
+        is_under & (offsets[:, 2] < solid.surface[:, 2].min() - solid.base[2] + 0.002), 2
+    ]
     if (
         sight.held is not None
         and len(heights) > 10

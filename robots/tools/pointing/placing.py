@@ -22,7 +22,7 @@ from rpent_nb.robots.tools.pointing.inspecting import from_above, from_the_front
 from rpent_nb.robots.tools.pointing.manipulator import Manipulator
 from rpent_nb.robots.tools.pointing.picking import recover, take
 
-_ATTEMPTS = 4
+_ATTEMPTS = 5
 _VIEW_DISTANCE_M = 0.27
 _BELOW_SURFACE_M = 0.03  # A place that is this far below the table is beyond its edge.
 _MAX_UNSEEN = (
@@ -32,6 +32,7 @@ _MAX_UNSEEN = (
 )  # For each look, the unseen share of a receptacle that calls for it.
 _WALL_COS = 0.5
 _INSIDE_WALL_M = 0.04
+_MAX_REGRASPS = 2
 _PRESS_M = 0.008  # The hand aims this far below where the object should touch.
 _STUCK_M = 0.02  # An object that stops this far short of its place has caught on something.
 _PAST_RIM_M = 0.012
@@ -60,7 +61,7 @@ def put_down(manipulator: Manipulator, place: Floats, normal: Floats, *, exact: 
     place = np.append(place[:2], max(place[2], sight.scene.surface_z))
     receptacle = _examine(manipulator, place, normal)
 
-    problem, has_regrasped = "", False
+    problem, regrasps = "", 0
     for _ in range(_ATTEMPTS):
         held = _tracked(manipulator)
         poses = resting_poses(held.points, receptacle, side_of(held))
@@ -76,8 +77,8 @@ def put_down(manipulator: Manipulator, place: Floats, normal: Floats, *, exact: 
             plan = plan_placement(
                 tipped_back(poses, held.points, toward), receptacle, held, manipulator.planner()
             )
-        if plan is None and not has_regrasped:
-            has_regrasped = True
+        if plan is None and regrasps < _MAX_REGRASPS:
+            regrasps += 1
             _regrasp(manipulator, held, poses, receptacle)
         elif plan is None:
             raise CannotError("Even after a new grasp, the hand can't bring it there.")
