@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.model import Hull
+from rpent_nb.robots.perception.clusters import cluster_labels
 from rpent_nb.robots.perception.scene_map import thinned
 from rpent_nb.robots.perception.solid import decode_points, encode_points
 from rpent_nb.robots.planning.poses import in_frame, pose_of, rotation_about, transformed, unit
@@ -23,6 +24,7 @@ _SEEN_SPACING_M = 0.007
 _ROUGH_FIT_M = 0.014
 _FIT_M = 0.009  # A seen point that is this close to the shape agrees with it.
 _MIN_GAIN = 0.04  # A new pose must explain this much more of what is seen.
+_MIN_PART_POINTS = 12
 _MIN_SEEN_POINTS = 30
 
 
@@ -84,6 +86,24 @@ class HeldObject:
             pose = _best_fit(self.points[nearest[matched]], seen[matched])
         before, after = (self._matches(at, seen, _FIT_M) for at in (self.pose, pose))
         return replace(self, pose=pose) if after > before * (1 + _MIN_GAIN) else self
+
+    def grown(self, seen: Floats) -> Self:
+        """Return it with the parts that it was not known to have, such as a hidden handle.
+
+        Args:
+            seen: Points in the end effector's frame, where there was free space before.
+        """
+        own = in_frame(self.pose, seen)
+        own = thinned(
+            own[np.isinf(self._tree.query(own, distance_upper_bound=_FIT_M)[0])], _SEEN_SPACING_M
+        )
+        labels = cluster_labels(np.concatenate([self.points, own]), _FIT_M)
+        own = own[np.isin(labels[len(self.points) :], labels[: len(self.points)]) & (own[:, 2] > 0)]
+        return (
+            replace(self, points=np.concatenate([self.points, own]))
+            if len(own) > _MIN_PART_POINTS
+            else self
+        )
 
     def cut_at(self, height: float) -> Self:
         """Return it without what is below a height in its own frame, which begins there instead."""

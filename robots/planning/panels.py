@@ -25,6 +25,8 @@ _MIN_HEIGHT_M = 0.03
 _LINK_M = 0.008  # Points in neighbouring cubes of this side are connected.
 _PANEL_LINK_M = 0.016  # A panel is still one across a gap, such as a handle's shadow.
 _MIN_STANDOFF_M = 0.012  # A handle's points are at least this far out from its panel.
+_MIN_DEPTH_M = 0.023  # What stands out less leaves no room for a finger.
+_MAX_HANDLE_OFFSET_M = 0.35
 _MIN_HANDLE_POINTS = 15
 _BEHIND_M = 0.035  # What is further behind a panel's face is not the panel itself.
 _BODY_RADIUS_M = 0.5
@@ -147,8 +149,15 @@ def _nearest_handle(points: Floats, low: Floats, high: Floats, table_z: float) -
                 middle[1:] < high[1:] + 0.01
             ).all()
             is_slim = min(np.ptp(part[:, 1:], axis=0)) < 0.045
+            is_near = abs(part[:, 1]).min() < _MAX_HANDLE_OFFSET_M
             is_raised = part[:, 2].min() > table_z + 0.012
-            if is_on_face and is_slim and is_raised and part[:, 0].max() < HANDLE_DEPTH_M:
+            if (
+                is_on_face
+                and is_slim
+                and is_raised
+                and is_near
+                and _MIN_DEPTH_M < part[:, 0].max() < HANDLE_DEPTH_M
+            ):
                 handles.append(part)
     # Drawers are stacked, so a difference of height counts most.
     return min(

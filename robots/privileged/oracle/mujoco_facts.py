@@ -72,7 +72,9 @@ class MujocoFacts:
         robot = self._model.body_rootid[self.scene.gripper.body]
         for name in self.loose:
             touching = {body for body, _ in self._contacts(name)}
-            if sum(self._model.body_rootid[body] == robot for body in touching) >= 2:
+            gripping = sum(self._model.body_rootid[body] == robot for body in touching)
+            # A thin rim may lose touch with one pad for an instant.
+            if gripping >= 2 or gripping == len(touching) == 1:
                 return name
         return None
 

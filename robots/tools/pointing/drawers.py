@@ -130,12 +130,13 @@ def push_shut(manipulator: Manipulator, pointed: Pointed) -> dict[str, float]:
         end = manipulator.pose
         moved += max(math.dist(start[:3, 3], end[:3, 3]) - RUN_UP_M / 2, 0)
         direction = closing.push_direction(end[:3, 3])
-        problem = manipulator.stall(shifted(end, direction))
+        further = shifted(end, 0.02 * direction)
+        problem, is_free = manipulator.stall(further), manipulator.is_free_to(further)
         remaining = (closing.carried(contact, 1) - end[:3, 3]) @ direction
         manipulator.slide(
             shifted(end, _WITHDRAW_M * unit(0.7 * UP - direction - end[:3, 2])), tol=0.02
         )
-        if remaining < 0.004:
+        if is_free and remaining < 0.004:
             return {"moved_m": moved}
         manipulator.sight.observe()
         place = end[:3, 3] + manipulator.model.fingertip_z * end[:3, 2] + 0.008 * direction

@@ -127,7 +127,7 @@ def recover(manipulator: Manipulator) -> None:
         for view in sight.observe()
         for points in objects_in(view)
         if math.dist(points[:, :2].mean(axis=0), place[:2]) < _MAX_ROLL_M
-        and np.linalg.norm(np.ptp(points, axis=0)) < 1.3 * size
+        and np.linalg.norm(np.ptp(points, axis=0)) < 1.12 * size
         and np.isinf(before.query(points, distance_upper_bound=0.006)[0]).mean() > 0.5
     ]
     if not fallen:
@@ -208,7 +208,7 @@ def _grasp_and_lift(manipulator: Manipulator, solid: Solid, plan: GraspPlan) -> 
         return "It slipped out as the hand rose."
     if remaining > _LIFT_M * 0.8:
         return "It did not come when the hand rose, so it may be fixed in place."
-    manipulator.sight.track_held()
+    manipulator.sight.track_held(grow=True)
     _trim_underside(manipulator, solid)
     return ""
 

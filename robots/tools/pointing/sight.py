@@ -157,7 +157,7 @@ class Sight:
         self.scene.forget(held.covers(in_frame(hand, self.scene.points), _HELD_MARGIN_M))
         self.held, self._memo = held, {"from": hand.round(6).tolist()}
 
-    def track_held(self) -> None:
+    def track_held(self, *, grow: bool = False) -> None:
         """Measure where the held object now sits in the fingers, or its shape if that is unknown."""
         hand = hand_pose(self._arm.end_effector())
         views = [self._past_robot(camera, -1) for camera in self._tools.depth_cameras()]
@@ -167,10 +167,11 @@ class Sight:
         seen = thinned(seen[((seen - hand[:3, 3]) ** 2).sum(axis=1) < _UNKNOWN_OBJECT_M**2], 0.004)
         if self.held is not None:
             # What it passes over was there before. It is itself where the cameras saw free space.
-            is_own = self.scene.seen_empty(seen) | self.held.covers(
-                in_frame(hand, seen), _HELD_MARGIN_M
-            )
+            is_new = self.scene.seen_empty(seen)
+            is_own = is_new | self.held.covers(in_frame(hand, seen), _HELD_MARGIN_M)
             self.held = self.held.registered(in_frame(hand, seen[is_own]), -hand[2, :3])
+            if grow:
+                self.held = self.held.grown(in_frame(hand, seen[is_new]))
             self.scene.forget(self.held.covers(in_frame(hand, self.scene.points), _HELD_MARGIN_M))
             return
         between_pads = hand[:3, 3] + np.outer([-0.01, 0, 0.01], hand[:3, 2])
