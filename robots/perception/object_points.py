@@ -78,12 +78,12 @@ def same_object(view: CameraView, known: Floats) -> Floats:
 def with_loose_ends(surface: Floats, scene: Floats) -> Floats:
     """Return an object's points, with the small pieces of a scene that hang on it, such as a handle."""
     gaps = cKDTree(surface).query(scene, distance_upper_bound=_MAX_PART_M + _POINTED_M)[0]
-    is_beside = np.isfinite(gaps) & (gaps > _VOXEL_M)
+    is_beside = np.isfinite(gaps) & (gaps > _LINK_M)
     points, gaps = scene[is_beside], gaps[is_beside]
     labels, parts = cluster_labels(points, _LINK_M), [surface]
-    for label in np.unique(labels[gaps < _POINTED_M]):
+    for label in np.unique(labels[gaps < _POINTED_M + _LINK_M]):
         part = labels == label
-        is_raised = points[part, 2].min() > surface[:, 2].min() + _POINTED_M
+        is_raised = points[part, 2].min() > surface[:, 2].min() + _LINK_M
         is_slim = gaps[part].max() < _MAX_PART_M and _width(points[part]) < _MAX_PART_WIDTH_M
         if is_raised and is_slim and points[part, 2].max() < surface[:, 2].max() + 2 * _POINTED_M:
             parts.append(points[part])

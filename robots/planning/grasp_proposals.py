@@ -124,6 +124,9 @@ def propose_grasps(
     """
     # A flat object can't reach in far. Tilting the fingers would only make it seem to.
     good_depth = min(_GOOD_DEPTH_M, max(0.7 * np.ptp(points[:, 2]), 0.012))
+    is_flat = (
+        good_depth < _GOOD_DEPTH_M * 2 / 3
+    )  # A plate's sloping rim wedges out of a deep grasp.
     tables = []
     for index, rotation in enumerate(rotations):
         local = points @ rotation
@@ -141,7 +144,8 @@ def propose_grasps(
             + np.where(is_thin, 0.5, 1.2 * (taper - 0.25).clip(0, 1.5))
             + 70 * (good_depth - depth).clip(0)
             + 60 * (width - max_gap + 0.016).clip(0)
-            + np.where((depth < _TIP_BAND_M * 1.4) & (width < 1.5 * _THIN_M), 35.0, 2.0) * width
+            + np.where((depth < _TIP_BAND_M * 1.4) & (width < 1.5 * _THIN_M) & is_flat, 35.0, 2.0)
+            * width
             + off_centre_cost * np.linalg.norm((positions - centre)[:, :2], axis=1)
         )
         tables.append(np.column_stack([cost, width, positions, np.full(len(runs), index)]))

@@ -97,8 +97,9 @@ class HeldObject:
         own = thinned(
             own[np.isinf(self._tree.query(own, distance_upper_bound=_FIT_M)[0])], _SEEN_SPACING_M
         )
-        labels = cluster_labels(np.concatenate([self.points, own]), _FIT_M)
-        own = own[np.isin(labels[len(self.points) :], labels[: len(self.points)]) & (own[:, 2] > 0)]
+        labels = cluster_labels(own, _FIT_M)
+        touching = labels[self._tree.query(own)[0] < 2 * _FIT_M]
+        own = own[np.isin(labels, touching) & (own[:, 2] > 0)]
         return (
             replace(self, points=np.concatenate([self.points, own]))
             if len(own) > _MIN_PART_POINTS

@@ -20,6 +20,8 @@ _HEADINGS = np.radians(np.arange(0, 180, 2))
 _ON_PLANE_M = 0.004
 _MIN_PLANE_POINTS = 60
 _MAX_PLANES = 6
+_MIN_FILL = 0.2  # The least share of a face's outline that its points cover.
+_MIN_AREA_M2 = 0.004
 _MIN_WIDTH_M = 0.1
 _MIN_HEIGHT_M = 0.03
 _LINK_M = 0.008  # Points in neighbouring cubes of this side are connected.
@@ -128,6 +130,8 @@ def _panel_in(frame: Floats, furniture: Floats, surface_z: float) -> FrontPanel 
     low, high = face.min(axis=0), face.max(axis=0)
     if gaps.min() > 0.05 or high[1] - low[1] < _MIN_WIDTH_M or high[2] - low[2] < _MIN_HEIGHT_M:
         return None
+    if len(face) * _ON_PLANE_M**2 < max(_MIN_FILL * np.prod((high - low)[1:]), _MIN_AREA_M2):
+        return None  # The plane only cuts through curved things.
     body = points[points[:, 0] < -_BEHIND_M]
     if len(body) < max(_MIN_BODY_POINTS, (points[:, 0] > HANDLE_DEPTH_M).sum()):
         return None

@@ -20,6 +20,7 @@ from rpent_nb.robots.privileged.oracle.targets import (
 from rpent_nb.tools.context import EpisodeAccess
 
 _UNMOVED_M = 0.003
+_AT_HAND_M = 0.01
 _UNMOVED_RAD = 0.03
 _INSIDE_FIXTURE_M = 0.02  # A point this far inside a fixture's box is in it, and not on it.
 _RESTING_COSINE = 0.5  # A contact carries weight if its normal is within 60 degrees of vertical.
@@ -67,14 +68,17 @@ class MujocoFacts:
 
     @functools.cached_property
     def held(self) -> str | None:
-        if self._episode.simulator.hand().grip < 0:
+        hand = self._episode.simulator.hand()
+        if hand.grip < 0:
             return None
         robot = self._model.body_rootid[self.scene.gripper.body]
         for name in self.loose:
             touching = {body for body, _ in self._contacts(name)}
             gripping = sum(self._model.body_rootid[body] == robot for body in touching)
-            # A thin rim may lose touch with one pad for an instant.
-            if gripping >= 2 or gripping == len(touching) == 1:
+            low, high = self._bounds(name)
+            is_at_hand = (abs(hand.position - hand.position.clip(low, high)) < _AT_HAND_M).all()
+            # A thin rim chatters between the pads, so it may touch neither for an instant.
+            if gripping >= 2 or (gripping == len(touching) and is_at_hand):
                 return name
         return None
 

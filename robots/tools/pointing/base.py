@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
 from pydantic import PrivateAttr
 
 from rpent_nb._util.arrays import Floats
@@ -82,8 +81,10 @@ class PointingToolBase(CameraToolBase):
 
     def place_reader(
         self, point: list[int] | None, xyz: list[float] | None, camera: str, step: int
-    ) -> Callable[["Manipulator"], tuple[Floats, Floats]]:
-        """Check a tool's `point` or `xyz`, and return a function that gives its position and normal.
+    ) -> Callable[["Manipulator"], tuple[Floats, Floats | None]]:
+        """Check a tool's `point` or `xyz`, and return a function that finds the place.
+
+        That gives its position and, for a pixel, the normal of the surface there.
 
         Raises:
             ToolError: Unless exactly one of the two is given.
@@ -92,5 +93,5 @@ class PointingToolBase(CameraToolBase):
             return lambda manipulator: manipulator.sight.pointed(point, camera, step)[:2]
         if xyz is not None and point is None:
             position = self.position(xyz)
-            return lambda _: (position, np.array([0.0, 0.0, 1.0]))
+            return lambda _: (position, None)
         raise ToolError("Give exactly one of point and xyz.")

@@ -39,7 +39,7 @@ def from_the_front(outward: Floats) -> list[Floats]:
     ]
 
 
-def look_at(manipulator: Manipulator, place: Floats, normal: Floats) -> None:
+def look_at(manipulator: Manipulator, place: Floats, normal: Floats | None) -> None:
     """Bring the wrist camera to a clear view of a place.
 
     Raises:
@@ -49,6 +49,7 @@ def look_at(manipulator: Manipulator, place: Floats, normal: Floats) -> None:
         raise CannotError("This arm has no depth camera on its wrist.")
     if manipulator.is_holding:
         manipulator.sight.track_held()
+    normal = UP if normal is None else normal
     directions = from_above(manipulator, place)
     receptacle = find_receptacle(manipulator.sight.scene, place, normal)
     if receptacle.kind == "recess":
@@ -89,7 +90,10 @@ def check_reach(
         if planner.path_to(at.poses[0]) is not None:
             return {"ok": True, "heading": facing, "clearance_m": at.clearances.min()}
     if clear:
-        return {"ok": False, "problem": "The place is free, but no free path to it was found."}
+        return {
+            "ok": False,
+            "problem": "No free path to it was found. It may be inside or behind something.",
+        }
     _, nearest = max(reachable, key=lambda entry: entry[1].clearances.min())
     part, point = planner.deepest_overlap(nearest)
     if point is None:

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.end_effector import rotation_vector
@@ -34,7 +35,9 @@ _PRIED_M = 0.02
 _STILL_STEPS = 8
 _STILL_RAD = 0.012
 _MAX_STEPS = 160
-_TEST_LIFT_M = 0.015  # What comes this far up with the hand is a loose object, and no knob.
+_TEST_LIFT_M = 0.005  # What comes this far up with the hand is a loose object, and no knob.
+_RIDGE_RATIO = 1.7  # A top that is this many times as long as it is wide has a direction.
+_SHORT_RAD = 0.55  # A knob lags behind the fingers by up to this.
 _TURNED_RAD = 0.15
 
 
@@ -49,34 +52,54 @@ def turn_knob(manipulator: Manipulator, pointed: Pointed, angle: float) -> dict[
     if pointed.position[2] < manipulator.arm.spec.surface_z + ABOVE_SURFACE_M:
         raise CannotError("That pixel shows the table or floor, and no knob.")
     turned, problem = 0.0, ""
-    for _ in range(_ATTEMPTS):
-        manipulator.look(
-            pointed.position, from_above(manipulator, pointed.position), _VIEW_DISTANCE_M
-        )
-        plan = _plan_knob_grasp(manipulator, pointed.position, angle - turned)
+    grip = _look_at_knob(manipulator, pointed.position)
+    for attempt in range(_ATTEMPTS):
+        plan = _plan_knob_grasp(manipulator, grip, angle - turned)
         manipulator.travel(plan.path, tol=0.005, gap=plan.gap)
         manipulator.slide(plan.grasp.pose, tol=0.003)
         manipulator.squeeze()
-        is_loose = manipulator.is_holding and _is_loose(manipulator)
-        problem = "The fingers closed on nothing."
+        is_loose = not attempt and manipulator.is_holding and _is_loose(manipulator, grip)
+        by_hand, problem, is_at_stop = 0.0, "The fingers closed on nothing.", False
         if manipulator.is_holding and not is_loose:
-            more, problem = _twist(manipulator, angle - turned)
-            turned += more
+            by_hand, problem = _twist(manipulator, angle - turned)
+            is_at_stop = not problem and abs(turned + by_hand) < abs(angle)
         manipulator.set_gap(plan.gap)
         manipulator.slide(backed_off(manipulator.pose, STANDOFF_M), tol=0.015)
         if is_loose:
             raise CannotError("That is a loose object, and no knob.")
-        if not problem and abs(turned) < _TURNED_RAD:
+        before, grip = grip, _look_at_knob(manipulator, grip.mean(axis=0))
+        turned += (more := _seen_rotation(before, grip, by_hand))
+        if is_at_stop and abs(turned) < _TURNED_RAD:
             raise CannotError("It does not turn that way: it is already there, or it is no knob.")
-        if not problem:
+        has_stopped = is_at_stop or (attempt and abs(by_hand) > _TURNED_RAD > abs(more))
+        if has_stopped or abs(turned) > abs(angle) - _SHORT_RAD:
             return {"turned_rad": turned}
-    raise CannotError(f"It turned only {abs(turned):.2f} rad. {problem}")
+    raise CannotError(f"It turned only {abs(turned):.2f} rad. {problem}".strip())
 
 
-def _plan_knob_grasp(manipulator: Manipulator, place: Floats, angle: float) -> GraspPlan:
+def _look_at_knob(manipulator: Manipulator, place: Floats) -> Floats:
+    """Look at a knob from above, and return the points of its top."""
+    manipulator.look(place, from_above(manipulator, place), _VIEW_DISTANCE_M)
+    return _knob_top(manipulator.sight.scene.points, place)
+
+
+def _seen_rotation(before: Floats, after: Floats, by_hand: float) -> float:
+    """Return how far a knob's ridge has turned, since fingers slip. A round knob shows nothing."""
+    headings = []
+    for points in (before, after):
+        _, spreads, axes = np.linalg.svd(
+            points[:, :2] - points[:, :2].mean(axis=0), full_matrices=False
+        )
+        if spreads[0] < _RIDGE_RATIO * spreads[1]:
+            return by_hand
+        headings.append(math.atan2(axes[0, 1], axes[0, 0]))
+    expected = 0.8 * by_hand
+    return expected + math.remainder(headings[1] - headings[0] - expected, math.pi)
+
+
+def _plan_knob_grasp(manipulator: Manipulator, grip: Floats, angle: float) -> GraspPlan:
     """Choose a grasp of a knob's top that leaves the wrist room to turn it."""
     planner = manipulator.planner()
-    grip = _knob_top(manipulator.sight.scene.points, place)
     middle = (grip.min(axis=0) + grip.max(axis=0)) / 2
     outward = math.atan2(*(middle - manipulator.arm.spec.base_position)[1::-1])
     turn = math.copysign(min(abs(angle), ON_RAD), angle) * UP
@@ -134,14 +157,15 @@ def _knob_top(points: Floats, place: Floats) -> Floats:
     raise CannotError("No knob that faces up is at that pixel.")
 
 
-def _is_loose(manipulator: Manipulator) -> bool:
-    """Tug gently at what is held, and return whether it came. If so, it is put back."""
+def _is_loose(manipulator: Manipulator, grip: Floats) -> bool:
+    """Lift what is held a little, see whether its top came too, and put it back."""
     start = manipulator.pose
-    for _ in range(6):
-        manipulator.step_toward(_TEST_LIFT_M * UP, start[:3, :3])
-    is_loose = manipulator.pose[2, 3] - start[2, 3] > _TEST_LIFT_M * 0.6
-    if is_loose:
-        manipulator.slide(start, tol=0.002, lead=0.015)
+    manipulator.tug(_TEST_LIFT_M)
+    seen = np.concatenate([view.points.reshape(-1, 3) for view in manipulator.sight.views()])
+    over = seen[(abs(seen - grip.mean(axis=0)) < _KNOB_RADIUS_M).all(axis=1)]
+    over = over[np.isfinite(cKDTree(grip[:, :2]).query(over[:, :2], distance_upper_bound=0.004)[0])]
+    is_loose = (over[:, 2] > grip[:, 2].max() + _TEST_LIFT_M / 2).sum() > 3
+    manipulator.slide(start, tol=0.002, lead=0.015, until_contact=is_loose)
     return bool(is_loose)
 
 

@@ -12,7 +12,7 @@ from rpent_nb.robots.perception.view import CameraView
 from rpent_nb.robots.planning.collision import Obstacles
 from rpent_nb.robots.planning.kinematics import forward
 from rpent_nb.robots.planning.motion_planner import METRES_PER_RADIAN, MotionPlanner, Path
-from rpent_nb.robots.planning.poses import angle_between, backed_off, unit
+from rpent_nb.robots.planning.poses import UP, angle_between, backed_off, unit
 from rpent_nb.robots.planning.viewpoints import open_ray, plan_view
 from rpent_nb.robots.tools.camera import CameraToolBase
 from rpent_nb.robots.tools.pointing.base import CannotError
@@ -45,6 +45,10 @@ _EASING_STEPS = 20
 _EASING_M = 0.018
 _YIELD_M_PER_N = 0.0006
 _PRESSING_STEPS = 8
+_BIAS_GAIN = 0.3
+_MAX_BIAS_M = 0.025
+_TUG_LEAD_M = 0.03
+_TUG_STEPS = 8
 _BLOCKED_M = 0.025  # A move that ends further from its goal has failed.
 
 
@@ -166,7 +170,9 @@ class Manipulator:
         distances, last = path.distances(), len(path.poses) - 1
         leads = (2 * path.clearances.min(axis=1)).clip(min(_MIN_LEAD_M, lead), lead)
         direction = (path.poses[last] - path.poses[0])[:3, 3]
-        index, poses, remaining = min(1, last), [], []
+        index, bias = min(1, last), np.zeros(3)
+        poses: list[Floats] = []
+        remaining: list[float] = []
         for step in range(_MAX_STEPS):
             poses.append(pose := self.pose)
             while index < last and _separation(pose, path.poses[index + 1]) < leads[index] + 0.006:
@@ -181,7 +187,12 @@ class Manipulator:
             aim = path.poses[index]
             if gap is not None:
                 self._primitives.grip = self._finger_command(gap)
-            self.step_toward(_GAIN * (aim - pose)[:3, 3], aim[:3, :3])
+            offset = _GAIN * (aim - pose)[:3, 3]
+            # Friction in the joints holds the arm just short of its goal, unless it aims further.
+            is_creeping = step > 2 and _separation(pose, poses[-3]) < _AT_REST_M
+            if is_creeping and index == last and self.resistance(offset) < _TOUCH_N / 2:
+                bias = _capped(bias + _BIAS_GAIN * offset, _MAX_BIAS_M)
+            self.step_toward(offset + bias, aim[:3, :3])
         if gap is not None:
             self.set_gap(gap)
         return remaining[-1]
@@ -226,6 +237,18 @@ class Manipulator:
             if force is not None:
                 offset += (_YIELD_M_PER_N * force).clip(-_EASING_M, _EASING_M) * [1, 1, 0.8]
             self.step_toward(offset, goal[:3, :3])
+
+    def tug(self, height: float) -> float:
+        """Rise by up to `height` metres, and return the most newtons that held the hand down."""
+        start, force = self.pose, 0.0
+        for _ in range(_TUG_STEPS):
+            self.step_toward(
+                (start - self.pose)[:3, 3] * [1, 1, 0] + _TUG_LEAD_M * UP, start[:3, :3]
+            )
+            force = max(force, self.resistance(UP))
+            if self.pose[2, 3] - start[2, 3] > height:
+                break
+        return force
 
     def stall(self, goal: Floats) -> str:
         """Say why the arm has stopped short of a pose."""

@@ -2,7 +2,17 @@
 
 from rpent_nb.robots.tools.base import CameraName, Pair, Step, Xyz
 from rpent_nb.robots.tools.pointing.base import Outcome, PointingToolBase
-from rpent_nb.tools.definition import tool_method
+from rpent_nb.tools.definition import Number, tool_method
+
+
+class PutDownOutcome(Outcome):
+    """The output of `put_down`.
+
+    Attributes:
+        placed_xyz: Where the middle of the object's base was let go, in world metres.
+    """
+
+    placed_xyz: list[Number] | None = None
 
 
 class ObjectTools(PointingToolBase):
@@ -30,7 +40,7 @@ class ObjectTools(PointingToolBase):
         xyz: Xyz | None = None,
         camera: CameraName = "agentview",
         step: Step = -1,
-    ) -> Outcome:
+    ) -> PutDownOutcome:
         """Put the held object on a surface, or in a container or compartment, turned to fit.
 
         Args:
@@ -42,4 +52,4 @@ class ObjectTools(PointingToolBase):
         from rpent_nb.robots.tools.pointing.placing import put_down
 
         place = self.place_reader(point, xyz, camera, step)
-        return self.attempt(Outcome, lambda arm: put_down(arm, *place(arm), exact=point is None))
+        return self.attempt(PutDownOutcome, lambda arm: put_down(arm, *place(arm)))

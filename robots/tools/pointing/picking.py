@@ -42,7 +42,10 @@ _MAX_ROLL_M = 0.2  # How far from under the hand a fallen object is looked for.
 _SURROUNDINGS_M = 0.2
 _ON_TABLE_M = 0.001
 _REPEAT_COST = 2.0
-_LIFT_M = 0.08
+_TUG_M = 0.01
+_FIXED_N = 22.0  # What resists with more than this is not a loose object.
+_MOVED_SHARE = 0.05
+_LIFT_M = 0.07
 _SHORT_OF_GRASP_M = 0.012
 
 GraspCost = Callable[[Grasp, Solid], float]
@@ -58,7 +61,9 @@ def pick_up(manipulator: Manipulator, pointed: Pointed) -> None:
     if manipulator.is_holding:
         raise CannotError("The fingers already hold something. Put that down first.")
     if pointed.position[2] < manipulator.arm.spec.surface_z + _ON_TABLE_M:
-        raise CannotError("That pixel shows the table or floor. Choose one well inside the object.")
+        raise CannotError(
+            "That pixel shows the table, the floor or the background. Choose one well inside the object."
+        )
     surface = object_at(pointed.view, pointed.position)
     if surface is None:  # From afar, an object may not stand out from the drawer that it is in.
         manipulator.look(
@@ -94,7 +99,7 @@ def take(
         CannotError: If it can't be picked up.
     """
     failed: list[Floats] = []
-    problem = ""
+    problem, first_surface = "", surface
     for _ in range(_ATTEMPTS):
         surface = _look_again(manipulator, surface)
         solid = Solid.complete(surface, manipulator.sight.scene)
@@ -102,11 +107,10 @@ def take(
         if not (problem := _grasp_and_lift(manipulator, solid, plan)):
             return
         failed.append(plan.grasp.pose)
-        manipulator.sight.held = None
-        manipulator.set_gap(plan.gap)
-        manipulator.slide(backed_off(manipulator.pose, STANDOFF_M), tol=0.015)
-        manipulator.sight.observe()
-    raise CannotError(f"{_ATTEMPTS} grasps failed. {problem}")
+        _let_go(manipulator, plan)
+    has_moved = manipulator.sight.scene.seen_empty(first_surface, latest=2).mean() > _MOVED_SHARE
+    hint = "" if has_moved else " It has not moved, so it may be fixed in place."
+    raise CannotError(f"{_ATTEMPTS} grasps failed. {problem}{hint}")
 
 
 def recover(manipulator: Manipulator) -> None:
@@ -200,6 +204,9 @@ def _grasp_and_lift(manipulator: Manipulator, solid: Solid, plan: GraspPlan) -> 
     manipulator.squeeze(press=_PRESS_M if is_shallow else 0.0)
     if not manipulator.is_holding:
         return "The fingers closed on nothing."
+    if manipulator.tug(_TUG_M) > _FIXED_N and manipulator.resistance(UP) > _FIXED_N / 2:
+        _let_go(manipulator, plan)
+        raise CannotError("It does not come when the hand pulls up: it is fixed in place.")
     held = HeldObject(solid.shell(), np.linalg.inv(hand) @ pose_of(solid.base))
     manipulator.sight.take_hold(held, hand)
     remaining = manipulator.withdraw(_lift_goals(manipulator), tol=0.012)
@@ -207,10 +214,17 @@ def _grasp_and_lift(manipulator: Manipulator, solid: Solid, plan: GraspPlan) -> 
     if not manipulator.is_holding:
         return "It slipped out as the hand rose."
     if remaining > _LIFT_M * 0.8:
-        return "It did not come when the hand rose, so it may be fixed in place."
+        return "The hand could not lift it. " + manipulator.stall(_lift_goals(manipulator)[0])
     manipulator.sight.track_held(grow=True)
     _trim_underside(manipulator, solid)
     return ""
+
+
+def _let_go(manipulator: Manipulator, plan: GraspPlan) -> None:
+    manipulator.sight.held = None
+    manipulator.set_gap(plan.gap)
+    manipulator.slide(backed_off(manipulator.pose, STANDOFF_M), tol=0.015)
+    manipulator.sight.observe()
 
 
 def _trim_underside(manipulator: Manipulator, solid: Solid) -> None:

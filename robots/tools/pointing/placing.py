@@ -2,10 +2,13 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
+from rpent_nb.robots.perception.scene_map import SceneMap
+from rpent_nb.robots.planning.height_map import depth_inside
 from rpent_nb.robots.planning.held_object import HeldObject
 from rpent_nb.robots.planning.motion_planner import Path
 from rpent_nb.robots.planning.placement import (
@@ -13,7 +16,16 @@ from rpent_nb.robots.planning.placement import (
     Placement,
     plan_placement,
 )
-from rpent_nb.robots.planning.poses import backed_off, level, shifted, transformed, unit
+from rpent_nb.robots.planning.poses import (
+    UP,
+    backed_off,
+    heading_of,
+    level,
+    pose_of,
+    shifted,
+    transformed,
+    unit,
+)
 from rpent_nb.robots.planning.receptacles import Receptacle, find_receptacle
 from rpent_nb.robots.planning.regrasp import RegraspPlanner
 from rpent_nb.robots.planning.resting_poses import RestingPose, resting_poses, tipped_back
@@ -21,6 +33,7 @@ from rpent_nb.robots.tools.pointing.base import CannotError
 from rpent_nb.robots.tools.pointing.inspecting import from_above, from_the_front
 from rpent_nb.robots.tools.pointing.manipulator import Manipulator
 from rpent_nb.robots.tools.pointing.picking import recover, take
+from rpent_nb.robots.tools.skills.geometry import orientation
 
 _ATTEMPTS = 5
 _VIEW_DISTANCE_M = 0.27
@@ -33,6 +46,11 @@ _MAX_UNSEEN = (
 _WALL_COS = 0.5
 _INSIDE_WALL_M = 0.04
 _MAX_REGRASPS = 2
+_REACH_TILTS_RAD = (0.0, 0.6, 1.2, -0.6)
+_NEAR_M = 0.06
+_LOW_SIDE_M = 0.05  # The side of something stands for its top, if that is no further above.
+_MIN_SUPPORT_M = 0.015  # The least radius of a surface to stand something on.
+_SAME_PLACE_M = 0.006
 _PRESS_M = 0.008  # The hand aims this far below where the object should touch.
 _STUCK_M = 0.02  # An object that stops this far short of its place has caught on something.
 _PAST_RIM_M = 0.012
@@ -40,69 +58,113 @@ _SETTLING_STEPS = 4
 _WITHDRAW_M = 0.07
 
 
-def put_down(manipulator: Manipulator, place: Floats, normal: Floats, *, exact: bool) -> None:
-    """Put the held object at a place.
+def put_down(manipulator: Manipulator, place: Floats, normal: Floats | None) -> dict[str, Any]:
+    """Put the held object at a place, and return where its base was let go.
 
     Args:
         manipulator: The arm.
-        place: A point of the surface that was pointed at. Shape (3,).
-        normal: That surface's unit normal. Shape (3,).
-        exact: Whether the place was given as coordinates, which may be above a surface.
+        place: The place. Shape (3,).
+        normal: The unit normal of the surface that it is on. With None, the place may be above a
+            surface, and stands for the first one under it.
 
     Raises:
         CannotError: If nothing is held, or the object can't be put there.
     """
     if not manipulator.is_holding:
         raise CannotError("The fingers hold nothing. Pick something up first.")
-    sight = manipulator.sight
-    sight.track_held()
-    if place[2] < sight.scene.surface_z - _BELOW_SURFACE_M:
-        raise CannotError("That place is below the table's edge. Choose one on the table.")
-    place = np.append(place[:2], max(place[2], sight.scene.surface_z))
+    manipulator.sight.track_held()
     receptacle = _examine(manipulator, place, normal)
-
     problem, regrasps = "", 0
     for _ in range(_ATTEMPTS):
         held = _tracked(manipulator)
+        _require_support(held, receptacle, manipulator.sight.scene)
         poses = resting_poses(held.points, receptacle, side_of(held))
         if not poses:
-            raise CannotError(_no_room(held, receptacle))
-        plan = plan_placement(poses, receptacle, held, manipulator.planner())
-        if plan is None:
-            toward = (
-                receptacle.entrance
-                if receptacle.kind == "recess"
-                else level(manipulator.arm.spec.base_position - place)
-            )
-            plan = plan_placement(
-                tipped_back(poses, held.points, toward), receptacle, held, manipulator.planner()
-            )
-        if plan is None and regrasps < _MAX_REGRASPS:
+            size = " by ".join(f"{side:.2f}" for side in np.ptp(held.points, axis=0))
+            raise CannotError(f"There is no room for the object, which measures {size} m.")
+        if plan := _plan(manipulator, held, poses, receptacle):
+            if not (problem := _set_down(manipulator, *plan, receptacle)):
+                return {"placed_xyz": (plan[0].release @ held.pose)[:3, 3].tolist()}
+        elif regrasps < _MAX_REGRASPS:
             regrasps += 1
             _regrasp(manipulator, held, poses, receptacle)
-        elif plan is None:
-            raise CannotError("Even after a new grasp, the hand can't bring it there.")
-        elif not (problem := _set_down(manipulator, *plan, receptacle)):
-            return
-    raise CannotError(problem)
+        else:
+            break
+    raise CannotError(problem or "Even with a new grasp, the hand can't bring it there.")
 
 
-def _examine(manipulator: Manipulator, place: Floats, normal: Floats) -> Receptacle:
+def _plan(
+    manipulator: Manipulator, held: HeldObject, poses: list[RestingPose], receptacle: Receptacle
+) -> tuple[Placement, Path] | None:
+    """Plan a placement with the present grasp: level, or else with the object tipped back."""
+    planner = manipulator.planner()
+    toward = receptacle.entrance
+    if receptacle.kind != "recess":
+        toward = level(planner.spec.base_position - receptacle.map.frame[:3, 3])
+    return plan_placement(poses, receptacle, held, planner) or plan_placement(
+        tipped_back(poses, held.points, toward), receptacle, held, planner
+    )
+
+
+def _require_support(held: HeldObject, receptacle: Receptacle, scene: SceneMap) -> None:
+    """Refuse a surface that would not hold an object, or that is not where the pixel was."""
+    if receptacle.kind != "surface":
+        return
+    place = receptacle.map.frame[:3, 3]
+    if scene.seen_empty(np.array([[*place[:2], scene.surface_z - _BELOW_SURFACE_M]]))[0]:
+        raise CannotError("That place is beyond the table's edge. Choose one on the table.")
+    if abs(receptacle.floor) > _LOW_SIDE_M:
+        raise CannotError("That is a wall. Point at a level surface, or into a container.")
+    if depth_inside(receptacle.area).max() < min(_MIN_SUPPORT_M, np.ptp(held.points[:, 0]) / 3):
+        raise CannotError("That surface is too small to stand the object on.")
+
+
+def _surface_under(scene: SceneMap, place: Floats) -> Floats:
+    """Return the highest point of the scene that is under a place, or else that of the table."""
+    offsets = scene.points - place
+    is_under = (np.linalg.norm(offsets[:, :2], axis=1) < _SAME_PLACE_M) & (
+        offsets[:, 2] < 2 * _SAME_PLACE_M
+    )
+    return np.append(place[:2], scene.points[is_under, 2].max(initial=scene.surface_z))
+
+
+def _examine(manipulator: Manipulator, place: Floats, normal: Floats | None) -> Receptacle:
     """Return the receptacle at a place, having looked from the wrist at what had not been seen."""
-    receptacle = find_receptacle(manipulator.sight.scene, place, normal)
+    scene = manipulator.sight.scene
+    if place[2] < scene.surface_z - _BELOW_SURFACE_M:
+        raise CannotError("That place is below the table's edge. Choose one on the table.")
+    place = np.append(place[:2], max(place[2], scene.surface_z))
+    if not _is_in_reach(manipulator, place):
+        raise CannotError("That place is out of the arm's reach.")
+
+    def find() -> Receptacle:
+        if normal is None:
+            return find_receptacle(scene, _surface_under(scene, place), UP)
+        return find_receptacle(scene, place, normal)
+
+    receptacle = find()
     for max_unseen in _MAX_UNSEEN:
         spot = receptacle.blind_spot(max_unseen)
-        if receptacle.kind == "surface" and normal[2] < _WALL_COS:  # It may be a container's wall.
+        # What seems to be a bare wall may be that of a container, whose other walls are unseen.
+        if normal is not None and normal[2] < _WALL_COS and receptacle.kind == "surface":
             spot = place + _INSIDE_WALL_M * level(normal) if spot is None else (spot + place) / 2
-        if spot is None:
+        if spot is None or not manipulator.is_holding:
             break
         directions = from_above(manipulator, spot)
         if receptacle.kind == "recess":
             directions = from_the_front(receptacle.entrance)
         if manipulator.look(spot, directions, _VIEW_DISTANCE_M) is None:
             break
-        receptacle = find_receptacle(manipulator.sight.scene, place, normal)
+        receptacle = find()
     return receptacle
+
+
+def _is_in_reach(manipulator: Manipulator, place: Floats) -> bool:
+    """Return whether the fingers can come near a place at any tilt, if nothing is in the way."""
+    planner = manipulator.planner(np.empty((0, 3)))
+    heading = heading_of(place - planner.spec.base_position)
+    poses = (pose_of(place, orientation(heading, tilt)) for tilt in _REACH_TILTS_RAD)
+    return min(planner.at(pose).shortfalls[0] for pose in poses) < _NEAR_M
 
 
 def side_of(held: HeldObject) -> Floats:
@@ -117,11 +179,6 @@ def _tracked(manipulator: Manipulator) -> HeldObject:
     manipulator.sight.track_held()
     assert manipulator.sight.held is not None
     return manipulator.sight.held
-
-
-def _no_room(held: HeldObject, receptacle: Receptacle) -> str:
-    size = " by ".join(f"{side:.2f}" for side in np.ptp(held.points, axis=0))
-    return f"There is no room for the object, which measures {size} m. It is still held."
 
 
 def _set_down(
@@ -144,7 +201,7 @@ def _set_down(
     # An object that is past a container's rim will slide the rest of the way.
     is_past_rim = placement.above_rim + short[2] < -_PAST_RIM_M
     if math.hypot(*short) > _STUCK_M and not is_past_rim and manipulator.is_holding:
-        problem = f"It caught on the way in, and is still held. {manipulator.stall(release)}"
+        problem = f"It caught on the way in. {manipulator.stall(release)}"
         manipulator.slide(placement.way_in[0], tol=0.01)
         manipulator.sight.observe()
         return problem
@@ -177,7 +234,7 @@ def _regrasp(
     if found is None:
         raise CannotError(
             "The object would fit there, but with no grasp can the hand bring it in: the place is "
-            "too tight or out of reach. It is still held."
+            "too tight or out of reach."
         )
     placement, path, table, rotations = found
     if problem := _set_down(manipulator, placement, path, table):

@@ -1,7 +1,5 @@
 """The tools that look at a place, and say whether it can be reached."""
 
-import numpy as np
-
 from rpent_nb.robots.tools.base import Angle, CameraName, Pair, Step, Xyz
 from rpent_nb.robots.tools.pointing.base import Outcome, PointingToolBase
 from rpent_nb.robots.tools.skills.base import Tilt
@@ -65,4 +63,4 @@ class ReachTools(PointingToolBase):
         from rpent_nb.robots.tools.pointing.inspecting import check_reach
         from rpent_nb.robots.tools.pointing.manipulator import Manipulator
 
-        return Reach(**check_reach(Manipulator(self), np.array(xyz), heading, tilt))
+        return Reach(**check_reach(Manipulator(self), self.position(xyz), heading, tilt))

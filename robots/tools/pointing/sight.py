@@ -97,9 +97,13 @@ class Sight:
             (c for c in sorted(gaps, key=gaps.__getitem__) if gaps[c] < _ON_THE_WRIST_M), None
         )
 
+    def views(self) -> list[CameraView]:
+        """Return what every depth camera sees now, without the robot and what it holds."""
+        return [self.view(camera) for camera in self._tools.depth_cameras()]
+
     def observe(self) -> list[CameraView]:
         """Add what every depth camera sees now to `scene`, and return those views."""
-        views = [self.view(camera) for camera in self._tools.depth_cameras()]
+        views = self.views()
         for view in views:
             self.scene.add(view)
         return views
