@@ -43,6 +43,9 @@ _WRIST_JOINTS = 3
 _ALIKE_M = 0.02
 _ALIKE_RAD = 0.3
 _AT_LIMIT_RAD = 0.13
+_RETURN_POSES = 8
+_DETOURS = 40
+_DETOUR_M = 0.22  # The furthest that a random corner is from its end of the route, on each axis.
 _RISES_M = (0.0, 0.04, 0.09, 0.16, 0.26)
 _RETREATS_M = (0.0, 0.07, 0.16)
 _DETOUR_RADIUS_M = 0.42  # A detour passes this far from the base, where the arm turns freely.
@@ -163,13 +166,21 @@ class MotionPlanner:
     def path_to(self, goal: Floats) -> Path | None:
         """Return a short path to a pose that touches nothing, or None if none was found."""
         best, best_cost = None, math.inf
-        for long_way in (False, True):
-            for corners, first, last in self._routes(goal):
+        # The arm may be past the limits that plans keep to. It is given a few poses to return.
+        overreach = 2 * self.along(self.pose[None], self.joints).shortfalls[0]
+        for routes, long_way in (
+            (self._routes, False),
+            (self._routes, True),
+            (self._detours, False),
+        ):
+            for corners, first, last in routes(goal):
                 ends = [self.pose[:3, 3], *corners, goal[:3, 3]]
                 if sum(itertools.starmap(math.dist, itertools.pairwise(ends))) > best_cost:
                     continue
                 poses = interpolate(self.pose, goal, corners, first, last, long_way=long_way)
-                path = self.along(poses, self.joints, give_up=_ON_PATH_M)
+                path = self.along(poses, self.joints, give_up=_ON_PATH_M + overreach)
+                excused = overreach * (np.arange(len(poses)) < min(_RETURN_POSES, len(poses) - 1))
+                path = path._replace(shortfalls=path.shortfalls - excused)
                 if (cost := _cost(path)) < best_cost:
                     best, best_cost = path, cost
             if best is not None:
@@ -223,6 +234,14 @@ class MotionPlanner:
             before_end = end - 0.08 * goal[:3, 2]
             yield [back, back + 0.08 * UP, detour, before_end + 0.08 * UP], 2, 4
             yield [back, detour, before_end], 1, 3
+
+    def _detours(self, goal: Floats) -> Iterator[tuple[list[Floats], int, int]]:
+        """Yield routes as `_routes` does, through random corners. They are the same on every call."""
+        random = np.random.default_rng(0)
+        for _ in range(_DETOURS):
+            steps = random.uniform([-1, -1, -0.2], 1, (2, 3)) * random.uniform(0.06, _DETOUR_M)
+            corners = [self.pose[:3, 3] + steps[0], goal[:3, 3] + steps[1] * [0.5, 0.5, 1]]
+            yield corners, 1, int(random.integers(2, 4))
 
     @functools.cached_property
     def _all(self) -> HullSet:

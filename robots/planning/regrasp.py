@@ -32,6 +32,7 @@ _EASY_REACH_M = 0.55  # From the base: where an arm can take an object from the 
 _SPOT_RANGE_M = 0.3  # How far from there a stopover may be, along x and y.
 _SPOT_STEP_M = 0.05
 _SPOT_ROOM_M = 0.03  # The free space around the object there.
+_YAW_ERRORS_RAD = (0.0, 0.13, -0.13)  # The object may not stand quite as it was planned to.
 _MAX_SPOTS = 12
 _YAWS = np.linspace(-math.pi, math.pi, 12, endpoint=False)
 _CLEARANCE_M = 0.002
@@ -94,7 +95,11 @@ class RegraspPlanner:
                 standing.sort(key=lambda resting: resting.cost)
                 if plan := plan_placement(standing, table, held, self._planner):
                     pose = plan[0].release @ held.pose
-                    rotations = [(pose @ grasp.pose)[:3, :3] for grasp, _ in grasps]
+                    rotations = [
+                        rotation_about(error * UP) @ (pose @ grasp.pose)[:3, :3]
+                        for grasp, _ in grasps
+                        for error in _YAW_ERRORS_RAD
+                    ]
                     return Stopover(*plan, table, list(np.unique(rotations, axis=0)))
         return None
 

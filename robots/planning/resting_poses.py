@@ -27,7 +27,7 @@ _SIDESTEP_COST = 0.6
 _MAX_SIDESTEP_M = 0.07
 _HIDDEN_M = 0.012  # An overhang's underside is not seen, and may be this much lower.
 _UNDER_ROOF_M = 0.004
-_LIP_COST = 50.0  # For each metre that an object on a slope rides up on its lip.
+_LIP_COST = 120.0  # For each metre that an object on a slope would ride up on its lip.
 _MAX_TIP_RAD = 0.25
 _TIPPED_COST = 0.5
 _PROTRUDING_COST = (
@@ -42,8 +42,8 @@ _LEAN_COST = 0.8  # For each radian.
 _LEAN_ROOM_M = 0.01  # Its base is set back by this, because its top end may slide as it falls.
 _UPRIGHT_YAWS = 72
 _LYING_YAWS = 24
-_POSES_PER_ORIENTATION = 4
-_DISTINCT_M = 0.015
+_SPACINGS_M = (0.012, 0.02, 0.03, 0.04, 0.04, 0.04)
+"""An orientation gets one pose for each of these, and later ones keep that far from it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +109,7 @@ def resting_poses(points: Floats, receptacle: Receptacle, side: Floats) -> list[
                 ).max()
                 costs += _PROTRUDING_COST * (front - receptacle.mouth).clip(0, _MAX_PROTRUDING_M)
             if receptacle.kind == "slope":
-                costs += _LIP_COST * rest.clip(0)
+                costs += _LIP_COST * rests[1:].clip(0).mean(axis=0)
             headroom = np.full(len(spots), np.inf)
             if has_overhang:
                 headroom = -_rests(-roofs[None], spot_cells, cells, np.zeros(len(cells)))[0]
@@ -119,7 +119,7 @@ def resting_poses(points: Floats, receptacle: Receptacle, side: Floats) -> list[
                 # It lies along the slope with its base downhill, or else it would roll.
                 uphill = (receptacle.map.frame[:3, :3] @ turn @ tip)[2, 2]
                 costs += 12 * (math.sqrt(1 - receptacle.map.frame[2, 2] ** 2) - uphill)
-            for _ in range(_POSES_PER_ORIENTATION):
+            for spacing in _SPACINGS_M:
                 if np.isinf(costs[best := costs.argmin()]):
                     break
                 position = np.array([*spots[best], receptacle.floor + rest[best]]) - turn @ middle
@@ -137,8 +137,8 @@ def resting_poses(points: Floats, receptacle: Receptacle, side: Floats) -> list[
                         )
                         found.append(replace(resting, sidestep=sidestep))
                 if receptacle.kind == "recess":  # The hand may not get that far in.
-                    costs[(spots - spots[best]) @ receptacle.entrance[:2] < _DISTINCT_M] = np.inf
-                costs[np.linalg.norm(spots - spots[best], axis=1) < _DISTINCT_M] = np.inf
+                    costs[(spots - spots[best]) @ receptacle.entrance[:2] < _SPACINGS_M[0]] = np.inf
+                costs[np.linalg.norm(spots - spots[best], axis=1) < spacing] = np.inf
     if receptacle.kind == "container":
         lying = [resting for resting in found if abs(resting.pose[2, 2]) < 0.1]
         found += [leaning for resting in lying for leaning in _leaning(resting, points)]

@@ -37,6 +37,7 @@ _MIN_CLEARANCE_M = 0.002
 _GOOD_CLEARANCE_M = 0.02
 _STROKE_POSES = 8
 _MAX_CHECKS = 400
+_END_DOUBT_M = 0.012  # How much further than expected a panel may go.
 _MAX_PLANS = 8
 
 
@@ -63,6 +64,10 @@ class Closing:
         return np.asarray(
             self.hinge + rotation_about(share * self.amount * UP) @ (point - self.hinge)
         )
+
+    def length_at(self, point: Floats) -> float:
+        """Return how far the whole motion takes a world point of the panel, in a straight line."""
+        return max(math.dist(point, self.carried(point, 1)), 1e-3)
 
     def push_direction(self, point: Floats) -> Floats:
         """Return the unit direction in which the panel shuts, at a world point."""
@@ -105,6 +110,15 @@ def find_closing(panel: FrontPanel) -> Closing | None:
     return Closing(panel, float(travel), None, (low[1], high[1]))
 
 
+def opening_further(closing: Closing, angle: float) -> Closing:
+    """Return the motion that swings a door `angle` radians further open, pushed from inside."""
+    panel, flip = closing.panel, np.array([-1.0, -1.0, 1.0])
+    frame = panel.frame @ pose_of([-_DOOR_THICKNESS_M * 0.75, 0, 0], np.diag(flip))
+    inside = replace(panel, frame=frame, face=panel.face * flip)
+    span = -closing.span[1], -closing.span[0]
+    return Closing(inside, -math.copysign(angle, closing.amount), closing.hinge, span)
+
+
 def _door(panel: FrontPanel, free_y: float, hinge_y: float) -> Closing | None:
     """Return a door's closing: it swings until it meets the furniture behind it."""
     hinge = np.array([-_DOOR_THICKNESS_M / 2, hinge_y, 0])
@@ -133,6 +147,8 @@ def plan_push(closing: Closing, planner: MotionPlanner) -> tuple[Floats, Path] |
     inward = heading_of(-panel.outward)
     rotations = tilted([inward + turn for turn in _TURNS_RAD], _TILTS_RAD)
 
+    is_finger = np.array([bool(hull.finger) for hull in fixed.hulls])
+
     candidates = []
     for contact, contact_cost in _contacts(closing, local):
         for rotation in rotations:
@@ -158,7 +174,9 @@ def plan_push(closing: Closing, planner: MotionPlanner) -> tuple[Floats, Path] |
         if not posture.is_reachable or posture.clearances.min() < _MIN_CLEARANCE_M:
             continue
         stroke = fixed.along(stroke_poses(closing, contact, start), posture.end_joints, 8)
-        clearance = stroke.clearances.min()
+        clearance = min(
+            stroke.clearances.min(), stroke.clearances[-1, ~is_finger].min() - _END_DOUBT_M
+        )
         if stroke.is_reachable:
             usable.append(
                 (
@@ -221,7 +239,7 @@ def _contacts(closing: Closing, local: Floats) -> list[tuple[Floats, float]]:
     if closing.hinge is not None:
         hinge_is_low = abs(in_frame(panel.frame, closing.hinge)[1] - low) < 0.01
         ideal = 0.65 if hinge_is_low else 0.35
-        shares = (ideal, *(ideal + offset for offset in (-0.25, -0.12, 0.12, 0.2)))
+        shares = (ideal, *(ideal + offset for offset in (-0.25, -0.12, 0.12, 0.25)))
     top, bottom = panel.face[:, 2].max(), panel.face[:, 2].min()
     heights = [*(top - below for below in _BELOW_TOP_M), (top + bottom) / 2 - 0.004]
     own = local[_moves(closing, local)]

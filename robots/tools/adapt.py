@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any, Literal, cast, get_type_hints
 
-from rpent_nb.robots.tools.base import DEFAULT_CAMERAS, ArmStatus, ArmTools
+from rpent_nb.robots.tools.base import DEFAULT_CAMERAS, ArmTools, OneArmOutput
 from rpent_nb.tools.definition import ToolGroup
 
 _ARM_HELP = "arm: Which arm. The others hold still and keep their grip."
@@ -18,7 +18,7 @@ def adapt_tools(
     """Return a tool group whose schemas name a robot's cameras and arms.
 
     Each `camera` argument gets the cameras as its choices. If there are several arms, each tool
-    that returns an `ArmStatus` gets an `arm` argument, which sets `selected_arm`.
+    that returns a `OneArmOutput`, such as an `ArmStatus`, gets an `arm` argument, which sets `selected_arm`.
 
     Args:
         group: The tools to adapt. A group that is not an `ArmTools` is returned unchanged.
@@ -65,7 +65,7 @@ def _adapt_function(
         parameters["camera"] = camera.replace(annotation=hints["camera"])
 
     returned = hints.get("return")
-    takes_arm = len(arms) > 1 and inspect.isclass(returned) and issubclass(returned, ArmStatus)
+    takes_arm = len(arms) > 1 and inspect.isclass(returned) and issubclass(returned, OneArmOutput)
     if takes_arm:
         hints["arm"] = _literal_type(arms)
         parameters["arm"] = inspect.Parameter(

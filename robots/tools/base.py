@@ -78,7 +78,11 @@ def _select_arm(arms: Sequence[ArmInterface], index: int) -> ArmInterface:
     return _forwarding_class(tuple(members))(arms, index)
 
 
-class ArmStatus(ToolOutput):
+class OneArmOutput(ToolOutput):
+    """The output of a tool that concerns one arm. With several, such a tool takes an `arm`."""
+
+
+class ArmStatus(OneArmOutput):
     """A tool output with the end effector's state and the task's success flag.
 
     Subclass it for a tool that moves the arm, and fill these fields from `ArmTools.hand_state()`.

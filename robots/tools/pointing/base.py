@@ -63,6 +63,7 @@ class PointingToolBase(CameraToolBase):
         manipulator = Manipulator(self)
         problem, measurements = None, None
         try:
+            manipulator.finish_closing()
             measurements = act(manipulator)
         except CannotError as error:
             problem = str(error)

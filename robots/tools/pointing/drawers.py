@@ -1,7 +1,7 @@
 """Open and shut drawers and doors. The joint is learned by following it."""
 
+import contextlib
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from rpent_nb.robots.planning.shutting import (
     RUN_UP_M,
     Closing,
     find_closing,
+    opening_further,
     plan_push,
 )
 from rpent_nb.robots.tools.pointing.base import CannotError
@@ -52,6 +53,7 @@ _STILL_STEPS = 6
 _STILL_M = 0.0015
 _MAX_STEPS = 200
 _MOVED_M = 0.015  # A part that gives less has not moved.
+_SHORT_M = 0.004
 _WITHDRAW_M = 0.06
 
 
@@ -96,6 +98,12 @@ def pull_open(manipulator: Manipulator, pointed: Pointed) -> dict[str, float]:
             panel = _examine(manipulator, place, needs_handle=True)
         except CannotError:
             break
+    if turned > _MIN_TURN_RAD:
+        with contextlib.suppress(CannotError):
+            turned += _push_wide(manipulator, panel, turned)
+        if turned > EXPECTED_SWING_RAD - _MIN_TURN_RAD:
+            return {"turned_rad": turned}
+        raise CannotError(f"It swung only {turned:.2f} rad. {problem}")
     raise CannotError(f"It opened only {moved:.2f} m. {problem}" if moved > _MOVED_M else problem)
 
 
@@ -112,35 +120,65 @@ def push_shut(manipulator: Manipulator, pointed: Pointed) -> dict[str, float]:
             if attempt:
                 return {"moved_m": moved}
             raise CannotError("That panel does not stand open: it is already shut, or fixed.")
-        if (plan := plan_push(closing, manipulator.planner())) is None:
-            raise CannotError(
-                "The hand can't get in front of it: something is in the way, or it is out of reach."
-            )
-        start, path = plan
-        manipulator.travel(path, tol=0.006, gap=0.0)
-        contact = start[:3, 3] - RUN_UP_M * panel.outward
-        expected = math.dist(closing.carried(contact, 1), contact)
-
-        def aim(
-            pose: Floats, closing: Closing = closing, start: Floats = start
-        ) -> tuple[Floats, Floats]:
-            return _pushing_aim(closing, start, pose)
-
-        _push_until_still(manipulator, aim, 1.3 * expected + 0.08)
-        end = manipulator.pose
-        moved += max(math.dist(start[:3, 3], end[:3, 3]) - RUN_UP_M / 2, 0)
-        direction = closing.push_direction(end[:3, 3])
-        further = shifted(end, 0.02 * direction)
-        problem, is_free = manipulator.stall(further), manipulator.is_free_to(further)
-        remaining = (closing.carried(contact, 1) - end[:3, 3]) @ direction
-        manipulator.slide(
-            shifted(end, _WITHDRAW_M * unit(0.7 * UP - direction - end[:3, 2])), tol=0.02
-        )
-        if is_free and remaining < 0.004:
+        distance, problem = _push(manipulator, closing)
+        moved += distance
+        if not problem:
             return {"moved_m": moved}
-        manipulator.sight.observe()
-        place = end[:3, 3] + manipulator.model.fingertip_z * end[:3, 2] + 0.008 * direction
+        # It is looked for near its upper edge, where there is no handle.
+        place = panel.in_world(
+            np.array(
+                [0, 0.7 * closing.span[0] + 0.3 * closing.span[1], panel.face[:, 2].max() - 0.01]
+            )
+        )
+        place = closing.carried(place, min(distance / closing.length_at(place), 1))
+        place = _nearest_point(manipulator, place)
     raise CannotError(f"It is still ajar after {_ATTEMPTS} pushes. {problem}")
+
+
+def _nearest_point(manipulator: Manipulator, place: Floats) -> Floats:
+    points = manipulator.sight.scene.points
+    return np.asarray(points[np.linalg.norm(points - place, axis=1).argmin()])
+
+
+def _push(manipulator: Manipulator, closing: Closing) -> tuple[float, str]:
+    """Push a panel through its motion. Return the metres that it went, and what stopped it short.
+
+    Raises:
+        CannotError: If the hand can't get to it.
+    """
+    if (plan := plan_push(closing, manipulator.planner())) is None:
+        raise CannotError(
+            "The hand can't get in front of it: something is in the way, or it is out of reach."
+        )
+    start, path = plan
+    manipulator.travel(path, tol=0.006, gap=0.0)
+    contact = start[:3, 3] - RUN_UP_M * closing.panel.outward
+    trail, limit = [manipulator.pose[:3, 3]], 1.3 * closing.length_at(contact) + 2 * RUN_UP_M
+    while (
+        len(trail) < _MAX_STEPS and not _is_still(trail) and math.dist(trail[0], trail[-1]) < limit
+    ):
+        manipulator.step_toward(*_pushing_aim(closing, start, manipulator.pose))
+        trail.append(manipulator.pose[:3, 3])
+    end = manipulator.pose
+    direction = closing.push_direction(trail[-1])
+    further = shifted(end, 0.02 * direction)
+    is_there = (closing.carried(contact, 1) - trail[-1]) @ direction < _SHORT_M
+    problem = "" if is_there and manipulator.is_free_to(further) else manipulator.stall(further)
+    manipulator.slide(shifted(end, _WITHDRAW_M * unit(0.7 * UP - direction - end[:3, 2])), tol=0.02)
+    manipulator.sight.observe()
+    return max(math.dist(trail[0], trail[-1]) - RUN_UP_M / 2, 0), problem
+
+
+def _push_wide(manipulator: Manipulator, panel: FrontPanel, turned: float) -> float:
+    """Push a door that is `turned` radians open further, from inside. Return the radians added."""
+    if (closing := find_closing(panel)) is None or closing.hinge is None:
+        return 0.0
+    opening = opening_further(closing, EXPECTED_SWING_RAD + _MIN_TURN_RAD - turned)
+    distance, _ = _push(manipulator, opening)
+    middle = panel.in_world(np.array([0, sum(closing.span) / 2, 0]))
+    place = opening.carried(middle, min(distance / opening.length_at(middle), 1))
+    after = find_panel(manipulator.sight.scene, _nearest_point(manipulator, place))
+    return 0.0 if after is None else math.acos(min(abs(after.outward @ panel.outward), 1))
 
 
 def _examine(manipulator: Manipulator, place: Floats, *, needs_handle: bool) -> FrontPanel:
@@ -249,17 +287,6 @@ def _pushing_aim(closing: Closing, start: Floats, pose: Floats) -> tuple[Floats,
         rotation = rotation_about(HAND_TURN_SHARE * turned * UP) @ rotation
     aside = on_track - position
     return _PUSH_LEAD_M * direction + 2 * (aside - direction * (aside @ direction)), rotation
-
-
-def _push_until_still(
-    manipulator: Manipulator, aim: Callable[[Floats], tuple[Floats, Floats]], limit: float
-) -> None:
-    trail = [manipulator.pose[:3, 3]]
-    for _ in range(_MAX_STEPS):
-        manipulator.step_toward(*aim(manipulator.pose))
-        trail.append(manipulator.pose[:3, 3])
-        if _is_still(trail) or math.dist(trail[0], trail[-1]) > limit:
-            return
 
 
 def _is_still(trail: list[Floats]) -> bool:

@@ -152,7 +152,8 @@ def _knob_top(points: Floats, place: Floats) -> Floats:
         labels = cluster_labels(upper, 0.006)
         if len(upper):
             top = upper[labels == labels[np.linalg.norm(upper - peak, axis=1).argmin()]]
-            if np.ptp(top[:, :2], axis=0).max() < _MAX_LENGTH_M:
+            is_whole = peak[2] < place[2] + _KNOB_HEIGHT_M - 0.005
+            if is_whole and np.ptp(top[:, :2], axis=0).max() < _MAX_LENGTH_M:
                 return np.asarray(top)
     raise CannotError("No knob that faces up is at that pixel.")
 

@@ -265,13 +265,22 @@ class Manipulator:
         parts = {contact.part for contact in find_contacts(self.arm)}
         return planner.straight(self.pose, goal).is_reachable and parts <= _GRIPPING_PARTS
 
-    def withdraw(self, goals: Sequence[Floats], tol: float = 0.015) -> float:
+    def withdraw(
+        self, goals: Sequence[Floats], tol: float = 0.015, beside: Floats | None = None
+    ) -> float:
         """Move straight to the first of some poses whose way is clear, or else to the clearest.
+
+        Args:
+            goals: The poses.
+            tol: How close counts as there, in metres.
+            beside: The points of something to keep clear of that is not yet in the scene.
 
         Returns:
             The metres that remain.
         """
-        planner = self.planner()
+        planner = self.planner(
+            None if beside is None else np.concatenate([self.sight.scene.points, beside])
+        )
 
         def score(goal: Floats) -> float:
             path = planner.straight(planner.pose, goal)
@@ -309,6 +318,11 @@ class Manipulator:
             for _ in range(_PRESSING_STEPS):
                 self.step_toward((aim - self.pose)[:3, 3], aim[:3, :3])
         self._primitives.squeeze()
+
+    def finish_closing(self) -> None:
+        """Wait for fingers that may still be closing on nothing, which would seem to hold something."""
+        if self.is_holding and self.sight.held is None:
+            self.squeeze()
 
     def look(
         self, place: Floats, directions: Sequence[Floats], distance: float

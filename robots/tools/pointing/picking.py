@@ -86,6 +86,8 @@ def take(
     surface: Floats,
     rotations: Sequence[Floats] = (),
     cost: GraspCost | None = None,
+    *,
+    is_guess: bool = False,
 ) -> None:
     """Pick up an object, of which some points have been seen, and retry a miss.
 
@@ -94,6 +96,7 @@ def take(
         surface: Points of the object. Shape (n, 3).
         rotations: The gripper's orientations to choose from. By default, any.
         cost: Judges grasps.
+        is_guess: Whether the points are only where it should be, and were not seen there.
 
     Raises:
         CannotError: If it can't be picked up.
@@ -101,7 +104,7 @@ def take(
     failed: list[Floats] = []
     problem, first_surface = "", surface
     for _ in range(_ATTEMPTS):
-        surface = _look_again(manipulator, surface)
+        surface = _look_again(manipulator, surface, is_guess=is_guess or bool(failed))
         solid = Solid.complete(surface, manipulator.sight.scene)
         plan = _choose_grasp(manipulator, solid, failed, rotations, cost)
         if not (problem := _grasp_and_lift(manipulator, solid, plan)):
@@ -139,15 +142,21 @@ def recover(manipulator: Manipulator) -> None:
     take(manipulator, max(fallen, key=len))
 
 
-def _look_again(manipulator: Manipulator, surface: Floats) -> Floats:
+def _look_again(manipulator: Manipulator, surface: Floats, *, is_guess: bool) -> Floats:
     """Look at an object from the wrist, and return all the points that it is now known by."""
     top = np.array([*(surface.min(axis=0) + surface.max(axis=0))[:2] / 2, surface[:, 2].max()])
     distance = max(_VIEW_DISTANCE_M, 1.1 * np.ptp(surface[:, :2], axis=0).max())
     view = manipulator.look(top, from_above(manipulator, top), distance)
     if view is None:
         return surface
-    still_there = surface[~manipulator.sight.scene.seen_empty(surface, latest=2)]
-    surface = thinned(np.concatenate([same_object(view, surface), still_there]), 0.003)
+    if is_guess:
+        parts = [same_object(seen, surface) for seen in manipulator.sight.views()]
+    else:
+        parts = [
+            same_object(view, surface),
+            surface[~manipulator.sight.scene.seen_empty(surface, latest=2)],
+        ]
+    surface = thinned(np.concatenate(parts), 0.003)
     if len(surface) < 10:
         raise CannotError("The object is no longer there. Point at it in a new image.")
     return with_loose_ends(surface, manipulator.sight.scene.points)

@@ -51,6 +51,7 @@ _NEAR_M = 0.06
 _LOW_SIDE_M = 0.05  # The side of something stands for its top, if that is no further above.
 _MIN_SUPPORT_M = 0.015  # The least radius of a surface to stand something on.
 _SAME_PLACE_M = 0.006
+_POOR_COST = 2.5  # If the present grasp adds more to a placement's cost, a new one is looked for.
 _PRESS_M = 0.008  # The hand aims this far below where the object should touch.
 _STUCK_M = 0.02  # An object that stops this far short of its place has caught on something.
 _PAST_RIM_M = 0.012
@@ -82,15 +83,20 @@ def put_down(manipulator: Manipulator, place: Floats, normal: Floats | None) -> 
         if not poses:
             size = " by ".join(f"{side:.2f}" for side in np.ptp(held.points, axis=0))
             raise CannotError(f"There is no room for the object, which measures {size} m.")
-        if plan := _plan(manipulator, held, poses, receptacle):
-            if not (problem := _set_down(manipulator, *plan, receptacle)):
-                return {"placed_xyz": (plan[0].release @ held.pose)[:3, 3].tolist()}
-        elif regrasps < _MAX_REGRASPS:
+        plan = _plan(manipulator, held, poses, receptacle)
+        is_poor = plan is not None and not regrasps and plan[0].cost > poses[0].cost + _POOR_COST
+        if (plan is None or is_poor) and regrasps < _MAX_REGRASPS:
             regrasps += 1
-            _regrasp(manipulator, held, poses, receptacle)
-        else:
-            break
-    raise CannotError(problem or "Even with a new grasp, the hand can't bring it there.")
+            if _regrasp(manipulator, held, poses, receptacle):
+                continue
+        if plan is None:
+            raise CannotError(
+                "The object would fit there, but with no grasp can the hand bring it in: the "
+                "place is too tight or out of reach."
+            )
+        if not (problem := _set_down(manipulator, *plan, receptacle)):
+            return {"placed_xyz": (plan[0].release @ held.pose)[:3, 3].tolist()}
+    raise CannotError(problem)
 
 
 def _plan(
@@ -217,28 +223,33 @@ def _let_go(manipulator: Manipulator, placement: Placement) -> None:
         if replace(planner, gap=gap + spare).gripper_clearance(manipulator.pose[None])[0] > 0.003:
             break
     manipulator.set_gap(min(gap + spare, manipulator.max_gap))
-    manipulator.sight.let_go()
+    left = manipulator.sight.let_go()
     manipulator.wait(_SETTLING_STEPS)
     start = manipulator.pose
     way_in = (placement.way_in[0] - placement.release)[:3, 3]
     goals = [backed_off(start, _WITHDRAW_M), shifted(start, _WITHDRAW_M * unit(way_in))]
-    manipulator.withdraw(goals)
+    manipulator.withdraw(goals, beside=left)
 
 
 def _regrasp(
     manipulator: Manipulator, held: HeldObject, poses: list[RestingPose], receptacle: Receptacle
-) -> None:
-    """Set the object on the table, and take it again in a way that lets it reach the receptacle."""
+) -> bool:
+    """Stand the object on the table and take it in a way that suits a receptacle, if there is one.
+
+    Returns:
+        Whether it did. If not, nothing has moved.
+    """
     regrasps = RegraspPlanner(manipulator.planner(), receptacle, manipulator.max_gap)
-    found = regrasps.stopover(held, poses, manipulator.sight.scene)
-    if found is None:
-        raise CannotError(
-            "The object would fit there, but with no grasp can the hand bring it in: the place is "
-            "too tight or out of reach."
-        )
-    placement, path, table, rotations = found
-    if problem := _set_down(manipulator, placement, path, table):
+    if (stopover := regrasps.stopover(held, poses, manipulator.sight.scene)) is None:
+        return False
+    if problem := _set_down(manipulator, stopover.placement, stopover.path, stopover.table):
         raise CannotError(problem)
-    surface = transformed(placement.release @ held.pose, held.points)
+    surface = transformed(stopover.placement.release @ held.pose, held.points)
     manipulator.sight.observe()
-    take(manipulator, surface, rotations, regrasps.grasp_cost)
+    try:
+        take(manipulator, surface, stopover.rotations, regrasps.grasp_cost, is_guess=True)
+    except CannotError as error:
+        raise CannotError(
+            f"It was stood on the table for a new grasp, and is still there. {error}"
+        ) from None
+    return True

@@ -1,12 +1,12 @@
 """The tools that look at a place, and say whether it can be reached."""
 
-from rpent_nb.robots.tools.base import Angle, CameraName, Pair, Step, Xyz
+from rpent_nb.robots.tools.base import Angle, CameraName, OneArmOutput, Pair, Step, Xyz
 from rpent_nb.robots.tools.pointing.base import Outcome, PointingToolBase
 from rpent_nb.robots.tools.skills.base import Tilt
-from rpent_nb.tools.definition import Number, ToolOutput, tool_method
+from rpent_nb.tools.definition import Number, tool_method
 
 
-class Reach(ToolOutput):
+class Reach(OneArmOutput):
     """The output of `check_reach`.
 
     Attributes:

@@ -184,13 +184,12 @@ class Sight:
         self.held = HeldObject(thinned(points, 0.007) - base, np.linalg.inv(hand) @ pose_of(base))
         self.scene.forget(self.held.covers(in_frame(hand, self.scene.points), _HELD_MARGIN_M))
 
-    def let_go(self) -> None:
-        """Note that the held object has been left where it is."""
-        if self.held is not None:
-            hand = hand_pose(self._arm.end_effector())
-            left = transformed(hand @ self.held.pose, self.held.points)
-            self.scene.points = np.concatenate([self.scene.points, left])
-        self.held = None
+    def let_go(self) -> Floats:
+        """Note that the fingers have opened, and return the points of what they left there."""
+        held, self.held = self.held, None
+        if held is None:
+            return np.empty((0, 3))
+        return transformed(hand_pose(self._arm.end_effector()) @ held.pose, held.points)
 
     def memo(self) -> dict[str, Any]:
         """Return what a later call needs to know of the held object."""
