@@ -13,6 +13,7 @@ ABOVE_SURFACE_M = 0.003
 """A lower point belongs to the table or floor."""
 
 _VOXEL_M = 0.004
+_ON_TABLE_M = 0.035  # Along a slanting ray. A table may be drawn a centimetre below its solid top.
 _RANGE_M = 1.25  # Points further from the arm's base are dropped.
 _SEEN_PAST_M = 0.004  # A camera that sees this far beyond a point shows that nothing is there.
 
@@ -44,7 +45,7 @@ class SceneMap:
         # The nearest depth around each pixel, so that an object's outline does not erase it.
         nearest = ndimage.minimum_filter(np.nan_to_num(view.depth), 3)
         self._depths.append((view.camera, nearest))
-        kept = self.points[~_sees_past(view.camera, nearest, self.points)]
+        kept = self.points[_depth_beyond(view.camera, nearest, self.points) <= _SEEN_PAST_M]
         new = view.points[view.points[..., 2] > self.surface_z + ABOVE_SURFACE_M]
         new = new[np.linalg.norm(new - self._base_position, axis=1) < _RANGE_M]
         self.points = thinned(np.concatenate([new, kept]), _VOXEL_M)
@@ -62,17 +63,24 @@ class SceneMap:
         """
         empty = np.zeros(len(points), bool)
         for camera, depth in self._depths[-latest:]:
-            empty |= _sees_past(camera, depth, points)
+            empty |= _depth_beyond(camera, depth, points) > _SEEN_PAST_M
         return empty
+
+    def seen_on_table(self, xy: Floats) -> NDArray[np.bool_]:
+        """Return whether a view has seen the table or floor at each of some places, shape (n, 2)."""
+        points = np.column_stack([xy, np.full(len(xy), self.surface_z)])
+        gaps = (abs(_depth_beyond(camera, depth, points)) for camera, depth in self._depths)
+        return np.asarray(np.any([gap < _ON_TABLE_M for gap in gaps], axis=0))
 
     def near(self, centre: Floats, radius: float) -> Floats:
         """Return the points within `radius` metres of a point."""
         return np.asarray(self.points[((self.points - centre) ** 2).sum(axis=1) < radius**2])
 
 
-def _sees_past(camera: PinholeCamera, depth: Floats, points: Floats) -> NDArray[np.bool_]:
+def _depth_beyond(camera: PinholeCamera, depth: Floats, points: Floats) -> Floats:
+    """Return how far beyond each point a camera sees. It is -inf outside the image."""
     pixels = np.nan_to_num(camera.project(points), nan=-1).clip(-1, 1e6).round().astype(int)
     inside = ((pixels >= 0) & (pixels < depth.shape)).all(axis=1)
     rows, cols = np.where(inside[:, None], pixels, 0).T
     along = (points - camera.position) @ camera.rotation[:, 2]
-    return np.asarray(inside & (depth[rows, cols] > along + _SEEN_PAST_M))
+    return np.where(inside, depth[rows, cols] - along, -np.inf)

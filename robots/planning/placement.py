@@ -20,7 +20,7 @@ _DROPS_M = np.array([0.0, 0.008, 0.018, 0.03, 0.045, 0.065, 0.09])
 """From how high an object may be let go, if the hand can't go lower. Walls allow the higher ones."""
 _UPRIGHT_DROP_M = 0.018  # The highest of those for an object that could topple,
 _FLAT_DROP_M = 0.045  # and for a flat one.
-_CARRY_HEIGHT_M = 0.012  # How far above a recess's floor an object is carried in.
+_CARRY_HEIGHT_M = 0.008  # How far above a recess's floor an object is carried in.
 _DROP_COST = 14.0  # For each metre.
 _TURN_COST = 0.15  # For each radian that the hand must turn.
 _MIN_CLEARANCE_M = 0.002
@@ -28,6 +28,7 @@ _GOOD_CLEARANCE_M = 0.01
 _CRAMPED_COST = 0.4
 _ABOVE_RIM_M = 0.04  # The straight way down begins this far above a rim.
 _EXTRA_RISES_M = (0.0, 0.02, 0.04, 0.07, 0.1)
+_QUICK_TESTS_M = (0.0, 0.04, 0.09)
 _OUTSIDE_M = 0.03  # The way into a recess begins with the object this far outside.
 _ENTRY_TURNS_RAD = (0.0, 0.25, -0.25)
 _STRAIN_COST = 1.0
@@ -93,6 +94,14 @@ def placements(
     )
     costs[clearances < _MIN_CLEARANCE_M] = np.inf
     best_drops, costs = costs.argmin(axis=1), costs.min(axis=1)
+    if receptacle.kind == "recess":  # Most poses fail this quick test of the way in.
+        for outward in _QUICK_TESTS_M:
+            left = np.flatnonzero(np.isfinite(costs))
+            carried = raised[left, best_drops[left]]
+            carried[:, :3, 3] += _CARRY_HEIGHT_M * UP + outward * receptacle.entrance
+            costs[
+                left[planner.gripper_clearance(carried, _GOOD_CLEARANCE_M) < _MIN_CLEARANCE_M]
+            ] = np.inf
 
     waiting: list[Placement] = []
     for index in np.argsort(costs, kind="stable")[: min(np.isfinite(costs).sum(), max_checks)]:

@@ -80,6 +80,8 @@ class Receptacle:
 
     def aim(self, margin: float) -> Floats:
         """Return the x and y nearest to the pixel that are `margin` inside, or else the middle."""
+        if self.kind == "recess":
+            return np.asarray(centres_of(self.area).mean(axis=0))
         depth = depth_inside(ndimage.binary_fill_holes(self.area))
         deep = centres_of(depth >= min(margin, depth.max() - 0.003))
         if depth.max() < margin and np.ptp(deep, axis=0).max() < 0.1:

@@ -24,16 +24,17 @@ from rpent_nb.robots.planning.resting_poses import RestingPose, resting_poses
 
 _MAX_POSES = 150  # The most resting poses against which a grasp is judged.
 _MAX_CHECKS = 8  # The most of those at which the whole arm is checked.
-_MAX_TRIED = 260  # The most grasps that are judged.
+_MAX_TRIED = 200  # The most grasps that are judged.
 _NEARBY_M = 0.35  # Obstacles further from the receptacle are ignored when a grasp is judged.
 _STRAIN_COST = 3.0
 _MAX_GRASPS = 8  # The most new grasps for which a stopover is searched.
 _EASY_REACH_M = 0.55  # From the base: where an arm can take an object from the most sides.
 _SPOT_RANGE_M = 0.3  # How far from there a stopover may be, along x and y.
+_MIN_REACH_M = 0.42
 _SPOT_STEP_M = 0.05
-_SPOT_ROOM_M = 0.03  # The free space around the object there.
+_SPOT_ROOM_M = 0.055  # The free space around the object there.
 _YAW_ERRORS_RAD = (0.0, 0.13, -0.13)  # The object may not stand quite as it was planned to.
-_MAX_SPOTS = 12
+_MAX_SPOTS = 6
 _YAWS = np.linspace(-math.pi, math.pi, 12, endpoint=False)
 _CLEARANCE_M = 0.002
 
@@ -73,6 +74,7 @@ class RegraspPlanner:
         self._receptacle = receptacle
         self._max_gap = max_gap
         self._fits: dict[Solid, tuple[Floats, list[RestingPose]]] = {}
+        self._costs: dict[tuple[float, ...], float] = {}
 
     def stopover(
         self, held: HeldObject, poses: Sequence[RestingPose], scene: SceneMap
@@ -114,9 +116,12 @@ class RegraspPlanner:
                 0,
             )
             self._fits[solid] = points, _spread(resting_poses(points, self._receptacle, side))
+            self._costs.clear()
         points, poses = self._fits[solid]
-        held = HeldObject(points, np.linalg.inv(grasp.pose) @ pose_of(solid.base))
-        return self._placement_cost(held, poses, grasp.width)
+        if (key := _likeness(grasp, 0.015)) not in self._costs:
+            held = HeldObject(points, np.linalg.inv(grasp.pose) @ pose_of(solid.base))
+            self._costs[key] = self._placement_cost(held, poses, grasp.width)
+        return self._costs[key]
 
     def _placement_cost(self, held: HeldObject, poses: Sequence[RestingPose], gap: float) -> float:
         planner = replace(self._at_receptacle, gap=gap, held=held.hull)
@@ -132,10 +137,7 @@ class RegraspPlanner:
         proposals = grasps_of(solid, all_around(), alone.model, self._max_gap)
         poses, tried = _spread(poses), set()
         for grasp, gap in clear_grasps(proposals, alone, self._max_gap):
-            key = (
-                *np.round(grasp.pose[:3, 1:3] * 2.5).ravel(),
-                *np.round(grasp.pose[:3, 3] / 0.025),
-            )
+            key = _likeness(grasp, 0.025)
             if key in tried:
                 continue
             tried.add(key)
@@ -158,7 +160,8 @@ class RegraspPlanner:
             spec.base_position + offsets + _EASY_REACH_M * rotation_about(spec.base_yaw * UP)[:, 0]
         )
         spots[:, 2] = scene.surface_z
-        is_table = scene.seen_empty(spots + 0.015 * UP) & ~scene.seen_empty(spots - 0.03 * UP)
+        is_table = scene.seen_on_table(spots[:, :2])
+        is_table &= np.linalg.norm((spots - spec.base_position)[:, :2], axis=1) > _MIN_REACH_M
         others, outline = (
             cKDTree(thinned(scene.points * [1, 1, 0], 0.01)),
             thinned(held.points * [1, 1, 0], 0.02),
@@ -187,6 +190,11 @@ class RegraspPlanner:
                 return math.inf
             strain = max(strain, at.strains[0])
         return _STRAIN_COST * strain
+
+
+def _likeness(grasp: Grasp, size: float) -> tuple[float, ...]:
+    """Return a key that grasps share if they are turned alike, and within about `size` metres."""
+    return *np.round(grasp.pose[:3, 1:3] * 2.5).ravel(), *np.round(grasp.pose[:3, 3] / size)
 
 
 def _spread(poses: Sequence[RestingPose]) -> list[RestingPose]:

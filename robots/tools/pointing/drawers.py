@@ -82,7 +82,8 @@ def pull_open(manipulator: Manipulator, pointed: Pointed) -> dict[str, float]:
         scene = manipulator.sight.scene
         place = next((at for at in places if len(scene.near(at, _HANDLE_RADIUS_M)) > 5), handle)
         gave = math.dist(place, handle)
-        panel = find_panel(scene, place) or panel
+        seen = find_panel(scene, place)
+        panel = seen or panel
         moved += gave
         turned = math.acos(min(first.outward @ panel.outward, 1))
         if not problem and gave < _MOVED_M and not attempt:
@@ -92,8 +93,12 @@ def pull_open(manipulator: Manipulator, pointed: Pointed) -> dict[str, float]:
             if turned > _MIN_TURN_RAD
             else moved > 0.95 * EXPECTED_PULL_M
         )
-        if not problem or is_wide_open:
+        if not problem or (seen and is_wide_open):
             return {"moved_m": moved} | ({"turned_rad": turned} if turned > _MIN_TURN_RAD else {})
+        if (
+            turned > EXPECTED_SWING_RAD / 2
+        ):  # From here, a door is easier to push than to take again.
+            break
         try:
             panel = _examine(manipulator, place, needs_handle=True)
         except CannotError:
@@ -263,6 +268,8 @@ def _follow_joint(
         )
         if has_slipped:
             return trail, "The handle slipped from the fingers."
+        if manipulator.is_stretched and rotation.any():  # A door would drag the arm straight.
+            return trail, "Its handle swings out of the arm's reach."
         if _is_still(trail):
             break
         behind = next((at for at in reversed(trail) if math.dist(at, trail[-1]) > _CHORD_M), None)

@@ -7,7 +7,7 @@ import numpy as np
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.end_effector import EndEffectorState, rotation_vector
-from rpent_nb.robots.arm.model import ArmModel, KnowsItsBody
+from rpent_nb.robots.arm.model import ArmModel, Chain, KnowsItsBody
 from rpent_nb.robots.perception.view import CameraView
 from rpent_nb.robots.planning.collision import Obstacles
 from rpent_nb.robots.planning.kinematics import forward
@@ -49,6 +49,8 @@ _BIAS_GAIN = 0.3
 _MAX_BIAS_M = 0.025
 _TUG_LEAD_M = 0.03
 _TUG_STEPS = 8
+_UNSNAP_M = 0.02
+_STRETCHED_RAD = 0.1
 _BLOCKED_M = 0.025  # A move that ends further from its goal has failed.
 
 
@@ -98,6 +100,14 @@ class Manipulator:
     def is_holding(self) -> bool:
         """Whether the fingers are closed on something."""
         return is_holding(self.end_effector)
+
+    @property
+    def is_stretched(self) -> bool:
+        """Whether the elbow is nearly as straight as plans allow, or straighter."""
+        chain, elbow = self.model.chain, self.model.elbow
+        if chain is None or elbow is None:
+            return False
+        return bool(abs(self._joints()[elbow]) < min(abs(chain.limits[elbow])) + _STRETCHED_RAD)
 
     @property
     def gap(self) -> float:
@@ -190,8 +200,11 @@ class Manipulator:
             offset = _GAIN * (aim - pose)[:3, 3]
             # Friction in the joints holds the arm just short of its goal, unless it aims further.
             is_creeping = step > 2 and _separation(pose, poses[-3]) < _AT_REST_M
-            if is_creeping and index == last and self.resistance(offset) < _TOUCH_N / 2:
-                bias = _capped(bias + _BIAS_GAIN * offset, _MAX_BIAS_M)
+            if is_creeping and self.resistance(offset) < _TOUCH_N / 2:
+                if index == last:
+                    bias = _capped(bias + _BIAS_GAIN * offset, _MAX_BIAS_M)
+                elif _separation(pose, aim) < _FULL_LEAD_M:  # A pose on the way may be skipped.
+                    index += 1
             self.step_toward(offset + bias, aim[:3, :3])
         if gap is not None:
             self.set_gap(gap)
@@ -371,6 +384,9 @@ class Manipulator:
         reach, max_reach, reach_before = (
             math.dist(at[1, :3, 3], at[elbow + 2, :3, 3]) for at in (now, furthest, before)
         )
+        outward = (now[elbow + 2] - now[1])[:3, 3] / reach
+        if _has_snapped_through(now, furthest, chain, elbow):
+            return _UNSNAP_M * outward, np.zeros(3)
         allowed_speed = math.sqrt(2 * _BRAKING_M * max(max_reach - reach, 0)) + _CREEP_M
         if (excess := (reach - reach_before) / allowed_speed - 1) > 0:
             share = min(2 * excess, 1)
@@ -378,7 +394,6 @@ class Manipulator:
             turned = rotation_vector(now[-1, :3, :3] @ before[-1, :3, :3].T)
             offset = (1 - share) * offset - share * _BRAKING_GAIN * moved
             turn = (1 - share) * turn - share * _BRAKING_GAIN * turned
-        outward = (now[elbow + 2] - now[1])[:3, 3] / reach
         wrist_offset = offset + np.cross(turn, (now[elbow + 2] - now[-1])[:3, 3])
         beyond = wrist_offset @ outward - 2 * _GAIN * (max_reach - reach)
         return offset - max(beyond, 0) * outward, turn
@@ -398,6 +413,18 @@ class Manipulator:
         is_far = abs(excess) > _FINGER_RUN_ON_M
         is_off = not _GAP_WINDOW_M[0] < excess < _GAP_WINDOW_M[1]
         return math.copysign(1, excess) if is_far or (is_off and speed < _FINGERS_STILL_M) else 0.0
+
+
+def _has_snapped_through(now: Floats, bent: Floats, chain: Chain, elbow: int) -> bool:
+    """Return whether an elbow is bent the other way than in `bent`. Both hold the joints' poses.
+
+    Drawing the hand in would then only fold it further. Stretched, the arm falls back to its posture.
+    """
+    sides = []
+    for frames in (now, bent):
+        upper, fore = np.diff(frames[[1, elbow, elbow + 2], :3, 3], axis=0)
+        sides.append(np.cross(upper, fore) @ frames[elbow, :3, :3] @ chain.axes[elbow])
+    return bool(sides[0] * sides[1] < 0)
 
 
 def _separation(first: Floats, second: Floats) -> float:

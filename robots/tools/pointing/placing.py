@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
-from rpent_nb.robots.perception.scene_map import SceneMap
+from rpent_nb.robots.perception.scene_map import ABOVE_SURFACE_M, SceneMap
 from rpent_nb.robots.planning.height_map import depth_inside
 from rpent_nb.robots.planning.held_object import HeldObject
 from rpent_nb.robots.planning.motion_planner import Path
@@ -84,7 +84,9 @@ def put_down(manipulator: Manipulator, place: Floats, normal: Floats | None) -> 
             size = " by ".join(f"{side:.2f}" for side in np.ptp(held.points, axis=0))
             raise CannotError(f"There is no room for the object, which measures {size} m.")
         plan = _plan(manipulator, held, poses, receptacle)
-        is_poor = plan is not None and not regrasps and plan[0].cost > poses[0].cost + _POOR_COST
+        # Every way into a recess is awkward, so any that is found will do.
+        limit = math.inf if regrasps or receptacle.kind == "recess" else poses[0].cost + _POOR_COST
+        is_poor = plan is not None and plan[0].cost > limit
         if (plan is None or is_poor) and regrasps < _MAX_REGRASPS:
             regrasps += 1
             if _regrasp(manipulator, held, poses, receptacle):
@@ -117,8 +119,9 @@ def _require_support(held: HeldObject, receptacle: Receptacle, scene: SceneMap) 
     if receptacle.kind != "surface":
         return
     place = receptacle.map.frame[:3, 3]
-    if scene.seen_empty(np.array([[*place[:2], scene.surface_z - _BELOW_SURFACE_M]]))[0]:
-        raise CannotError("That place is beyond the table's edge. Choose one on the table.")
+    around = place[:2] + _MIN_SUPPORT_M * np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])
+    if place[2] < scene.surface_z + ABOVE_SURFACE_M and not scene.seen_on_table(around).any():
+        raise CannotError("No table was seen at that place: it may be beyond the table's edge.")
     if abs(receptacle.floor) > _LOW_SIDE_M:
         raise CannotError("That is a wall. Point at a level surface, or into a container.")
     if depth_inside(receptacle.area).max() < min(_MIN_SUPPORT_M, np.ptp(held.points[:, 0]) / 3):
