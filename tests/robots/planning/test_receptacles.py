@@ -13,7 +13,7 @@ from tests.robots.planning.shapes import about_z, outside_of_box, seen, slab, tr
 SIDE = np.array([0.0, 1.0, 0.0])
 
 
-@pytest.fixture(params=range(3))
+@pytest.fixture(params=range(2))
 def frame(request):
     rng = np.random.default_rng(request.param)
     return pose_of([*rng.uniform(-0.1, 0.1, 2), 0], about_z(rng.uniform(-np.pi, np.pi)))

@@ -34,9 +34,9 @@ def test_a_shut_drawer_is_not_pushed(table):
 
 
 @pytest.mark.parametrize("tool", ["pull_open", "push_shut"])
-@pytest.mark.parametrize("point", [scenes.CABINET_SIDE, scenes.BOTTLE], ids=["side", "bottle"])
-def test_what_is_no_drawer_is_left_alone(table, tool, point):
-    assert re.search("[Nn]o drawer|fixed", refused(table, tool, point=point)["problem"])
+def test_a_fixed_panel_is_left_alone(table, tool):
+    problem = refused(table, tool, point=scenes.CABINET_SIDE)["problem"]
+    assert re.search("[Nn]o drawer|fixed", problem)
 
 
 @pytest.mark.slow

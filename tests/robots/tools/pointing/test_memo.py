@@ -6,7 +6,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.testing import ToolCall, call
-from tests.helpers import FINISH, coder, run, scripted, snapshot
+from tests.helpers import FINISH, coder, run, snapshot
 from tests.robots.tools.pointing.scenes import BASKET, DRESSING, done
 
 PUT_DOWN = ToolCall("put_down", {"point": BASKET, "step": 0})
@@ -18,17 +18,13 @@ def put_down(session):
 
 
 @pytest.mark.on_libero
-def test_a_preview_and_a_fork_change_nothing(session):
+def test_a_preview_is_what_then_happens(session):
     done(session, "pick_up", point=DRESSING)
     previewed = session.preview("put_down", **PUT_DOWN.arguments)
-    end = put_down(session)
-    assert previewed.data == session.trace[-1].result.data
-
-    session.fork(1, planner=scripted(PUT_DOWN)).wait()
-    assert snapshot(session) == end
+    assert previewed.data == done(session, "put_down", **PUT_DOWN.arguments)
 
 
-def test_a_saved_or_rewound_run_goes_on_as_it_would_have(session):
+def test_a_run_that_is_reopened_rewound_or_forked_goes_on_as_it_would_have(session):
     memo = session.call("pick_up", point=DRESSING).memo
     end = put_down(session)
     saved = rp.load(session.output_dir)
@@ -38,13 +34,7 @@ def test_a_saved_or_rewound_run_goes_on_as_it_would_have(session):
         assert put_down(reopened) == end
     session.rewind(1)
     assert put_down(session) == end
-
-
-def test_code_gets_the_same_moves(session):
-    done(session, "pick_up", point=DRESSING)
-    end = put_down(session)
-    session.reset(seed=0)
-    session.run(**coder(f"robo.pick_up({DRESSING})", f"robo.put_down({BASKET}, step=0)"))
+    session.fork(1, **coder(f"robo.put_down({BASKET}, step=0)")).wait()
     assert snapshot(session) == end
 
 

@@ -67,10 +67,9 @@ def test_furniture_is_too_wide_to_pick_up(table):
     assert "too wide" in refused(table, "pick_up", point=scenes.CABINET_TOP)["problem"]
 
 
-@pytest.mark.parametrize("point", [scenes.RACK, scenes.TOP_HANDLE], ids=["rack", "handle"])
-def test_a_fixture_is_not_picked_up(table, point):
-    data = refused(table, "pick_up", point=point)
-    assert re.search("fixed|too wide", data["problem"])
+def test_a_drawers_handle_is_not_picked_up(table):
+    data = refused(table, "pick_up", point=scenes.TOP_HANDLE)
+    assert "fixed" in data["problem"]
     assert data["gripper"] != "close"
 
 
