@@ -231,10 +231,12 @@ def _take_and_pull(
         trail, problem = _follow_joint(manipulator, outward, is_hook=is_hook)
     manipulator.set_gap(plan.gap)
     pose = manipulator.pose
+    inward = level(manipulator.arm.spec.base_position - pose[:3, 3])
     manipulator.withdraw(
         [
             backed_off(pose, _WITHDRAW_M),
             shifted(pose, _WITHDRAW_M * unit(UP - pose[:3, 2])),
+            shifted(pose, _WITHDRAW_M * unit(inward - pose[:3, 2])),
             backed_off(pose, _WITHDRAW_M / 2),
         ]
     )

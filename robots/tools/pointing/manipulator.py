@@ -51,6 +51,7 @@ _TUG_LEAD_M = 0.03
 _TUG_STEPS = 8
 _UNSNAP_M = 0.02
 _STRETCHED_RAD = 0.1
+_OUT_OF_REACH_M = 0.025  # A way that is out of reach counts as overlapping something by this.
 _BLOCKED_M = 0.025  # A move that ends further from its goal has failed.
 
 
@@ -298,7 +299,7 @@ class Manipulator:
         def score(goal: Floats) -> float:
             path = planner.straight(planner.pose, goal)
             clearance = min(float(path.clearances[len(path.poses) // 3 :].min()), _CLEAR_M)
-            return clearance - 0.01 * (not path.is_reachable)
+            return clearance - _OUT_OF_REACH_M * (not path.is_reachable)
 
         return self.slide(max(goals, key=score), tol)
 
