@@ -137,11 +137,12 @@ def propose_grasps(
             max_gap - _MIN_SPARE_M,
         )
         positions = (runs[:, :3] - [0, 0, model.fingertip_z]) @ rotation.T
-        width, depth, slant, taper = runs[:, 3:].T
+        width, depth, slant, taper, shear = runs[:, 3:].T
         is_thin = width < _THIN_M
         cost = (
             3.0 * slant
             + np.where(is_thin, 0.5, 1.2 * (taper - 0.25).clip(0, 1.5))
+            + (0.0 if is_flat else 5.0) * (shear - 0.65).clip(0, 0.4)
             + 70 * (good_depth - depth).clip(0)
             + 60 * (width - max_gap + 0.016).clip(0)
             + np.where((depth < _TIP_BAND_M * 1.4) & (width < 1.5 * _THIN_M) & is_flat, 35.0, 2.0)
@@ -171,9 +172,10 @@ def _runs(points: Floats, half_width: float, finger_length: float, max_width: fl
 
     Returns:
         A row for each: the x, y and z between the fingertips; the run's width; how deep it reaches
-        in; the mean slope of its two sides along the pad; and how fast it widens toward the tips.
+        in; the mean slope of its two sides along the pad; how fast it widens toward the tips;
+        and how far it leans along y, which makes it twist as the fingers close.
     """
-    found, count = np.empty((20000, 7)), 0
+    found, count = np.empty((20000, 8)), 0
     slab = np.empty((len(points), 3))
     x_low, x_high = points[:, 0].min(), points[:, 0].max()
     slabs = int((x_high - x_low) / _SLAB_STEP_M / 2)
@@ -226,9 +228,10 @@ def _measure(run: Floats, half_width: float, finger_length: float, row: Floats) 
     if not _MIN_DEPTH_M <= depth <= finger_length or furthest < tip - 1.5 * _TIP_BAND_M:
         return 0
     row[1], row[3], row[4] = (run[0, 1] + run[-1, 1]) / 2, run[-1, 1] - run[0, 1], depth
-    row[5], row[6] = 0.6, 0.0
+    row[5], row[6], row[7] = 0.6, 0.0, 0.0
     if low[0] < np.inf and low[1] < np.inf:
         row[5] = (abs(low[0] - low[1]) + abs(high[0] - high[1])) / 2 / (1.2 * half_width)
     if low[2] < np.inf and low[3] < np.inf:
         row[6] = (high[2] - low[2] - high[3] + low[3]) / _TIP_BAND_M
+        row[7] = abs(high[2] + low[2] - high[3] - low[3]) / 2 / _TIP_BAND_M
     return 1

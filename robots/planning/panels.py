@@ -9,9 +9,9 @@ import numpy as np
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.perception.clusters import cluster_labels
 from rpent_nb.robots.perception.scene_map import SceneMap
-from rpent_nb.robots.planning.poses import UP, in_frame, pose_of, transformed
+from rpent_nb.robots.planning.poses import UP, in_frame, pose_of, rotation_about, transformed
 
-HANDLE_DEPTH_M = 0.06
+HANDLE_DEPTH_M = 0.065
 """A handle stands at most this far out from its panel."""
 
 _SEARCH_RADIUS_M = 0.15
@@ -77,15 +77,22 @@ def find_panel(scene: SceneMap, place: Floats) -> FrontPanel | None:
             axes = np.column_stack([side * normal, np.cross(UP, side * normal), UP])
             frame = pose_of(place + offset * normal, axes)
             if panel := _panel_in(frame, furniture, scene.surface_z):
+                panel = _panel_in(_refitted(panel), furniture, scene.surface_z) or panel
                 score = _score(panel, -side * offset, size)
                 if score > best_score:
                     best, best_score = panel, score
     return best
 
 
+def _refitted(panel: FrontPanel) -> Floats:
+    """Return a panel's frame, turned to fit the whole of its face."""
+    slope, offset = np.polyfit(panel.face[:, 1], panel.face[:, 0], 1)
+    return panel.frame @ pose_of([offset, 0, 0], rotation_about(-math.atan(slope) * UP))
+
+
 def _score(panel: FrontPanel, pixel_x: float, size: int) -> float:
     """Judge how likely a panel is the one meant, by its handle, its size and the pixel's place."""
-    on_face = -_BEHIND_M < pixel_x < 2 * _ON_PLANE_M
+    on_face = -_BEHIND_M < pixel_x < _MIN_DEPTH_M
     on_handle = (
         len(panel.handle) and np.linalg.norm(panel.handle - [pixel_x, 0, 0], axis=1).min() < 0.02
     )

@@ -32,6 +32,7 @@ _LEVEL_COS = 0.96  # The least vertical component of a level surface's normal.
 _WALL_COS = 0.35  # The greatest one of a wall's.
 _SAME_LEVEL_M = 0.007
 _PLANE_RADIUS_M = 0.04  # A slope is flat over at least this radius.
+_MIN_PLANE_POINTS = 60
 _DRAIN_RADII_M = (0.14, 0.245)  # A dish is looked for first, since it may stand in a larger one.
 _MIN_BASIN_DEPTH_M = 0.006
 _MIN_BASIN_RADIUS_M = 0.011
@@ -110,7 +111,7 @@ def find_receptacle(scene: SceneMap, place: Floats, normal: Floats) -> Receptacl
     if container := _container(top, 0.012 * level(normal) * is_wall, reach):
         # What overhangs it, such as the handle of the drawer above, is left out of the heights.
         return replace(container, map=top.without_overhangs(scene, container.rim + _OVERHANG_M))
-    if not is_wall and not is_table and (slope := _slope(scene, place)):
+    if not is_wall and not is_table and (slope := _slope(scene, place, normal)):
         return slope
     if is_roofed and (recess := _recess(scene, top, probe, is_wall)):
         return recess
@@ -156,10 +157,13 @@ def _container(top: HeightMap, seed: Floats, reach: float) -> Receptacle | None:
     return Receptacle("container", top, area, float(np.percentile(top.heights[area], 25)), rim)
 
 
-def _slope(scene: SceneMap, place: Floats) -> Receptacle | None:
+def _slope(scene: SceneMap, place: Floats, normal: Floats) -> Receptacle | None:
     """Return the inclined plane at a place, if there is one."""
     points = scene.near(place, _PLANE_RADIUS_M)
-    if len(points) < 60:
+    with_pixel = abs((points - place) @ normal) < _SAME_LEVEL_M
+    if with_pixel.mean() > 0.5:  # The rest is a post or a lip.
+        points = points[with_pixel]
+    if len(points) < _MIN_PLANE_POINTS:
         return None
     for tolerance in (0.01, 0.005, 0.003):
         normal = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[2][-1]

@@ -201,6 +201,9 @@ def _examine(manipulator: Manipulator, place: Floats, *, needs_handle: bool) -> 
         panel = find_panel(scene, place)
         if panel is None:
             outward = level(manipulator.arm.spec.base_position - place)
+        elif needs_handle and not len(panel.handle):  # The pixel may be on a front's edge.
+            nearer_end = min(panel.face[:, 1].min(), panel.face[:, 1].max(), key=abs)
+            outward = panel.frame[:3, 1] * (1 if nearer_end > panel.face[:, 1].mean() else -1)
         elif panel.outward @ outward > 0.7:
             break
         else:

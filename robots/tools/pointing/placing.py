@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
+from rpent_nb.robots.arm.model import Hull
 from rpent_nb.robots.perception.scene_map import ABOVE_SURFACE_M, SceneMap
 from rpent_nb.robots.planning.height_map import depth_inside
 from rpent_nb.robots.planning.held_object import HeldObject
@@ -52,6 +53,7 @@ _LOW_SIDE_M = 0.05  # The side of something stands for its top, if that is no fu
 _MIN_SUPPORT_M = 0.015  # The least radius of a surface to stand something on.
 _SAME_PLACE_M = 0.006
 _POOR_COST = 2.5  # If the present grasp adds more to a placement's cost, a new one is looked for.
+_SEEN_GONE = 0.5
 _PRESS_M = 0.008  # The hand aims this far below where the object should touch.
 _STUCK_M = 0.02  # An object that stops this far short of its place has caught on something.
 _PAST_RIM_M = 0.012
@@ -157,6 +159,12 @@ def _examine(manipulator: Manipulator, place: Floats, normal: Floats | None) -> 
         # What seems to be a bare wall may be that of a container, whose other walls are unseen.
         if normal is not None and normal[2] < _WALL_COS and receptacle.kind == "surface":
             spot = place + _INSIDE_WALL_M * level(normal) if spot is None else (spot + place) / 2
+        if (
+            spot is None
+            and max_unseen == _MAX_UNSEEN[0]
+            and depth_inside(receptacle.area).max() < _NEAR_M / 2
+        ):
+            spot = place  # A small place may be part of a larger one that was poorly seen.
         if spot is None or not manipulator.is_holding:
             break
         directions = from_above(manipulator, spot)
@@ -214,12 +222,25 @@ def _set_down(
         manipulator.slide(placement.way_in[0], tol=0.01)
         manipulator.sight.observe()
         return problem
-    _let_go(manipulator, placement)
+    left = _let_go(manipulator, placement) + placement.drop * down
+    _require_still_there(manipulator, left, receptacle)
     return ""
 
 
-def _let_go(manipulator: Manipulator, placement: Placement) -> None:
-    """Open the fingers as far as there is room for, and withdraw without touching the object."""
+def _require_still_there(manipulator: Manipulator, points: Floats, receptacle: Receptacle) -> None:
+    """Check that an object that was let go on an open surface has not fallen off or rolled away."""
+    if receptacle.kind != "surface" or not len(points):
+        return
+    scene = manipulator.sight.scene
+    manipulator.sight.observe()
+    above = scene.points[scene.points[:, 2] > points[:, 2].min() + _SAME_PLACE_M]
+    is_gone = not (Hull.around("object", points).distances(above) < _NEAR_M / 2).any()
+    if is_gone and scene.seen_empty(points, latest=2).mean() > _SEEN_GONE:
+        raise CannotError("It did not stay there: it fell or rolled away. Look for it.")
+
+
+def _let_go(manipulator: Manipulator, placement: Placement) -> Floats:
+    """Open the fingers as far as there is room for, withdraw, and return the object's points."""
     gap = manipulator.gap
     planner = replace(manipulator.planner(), held=None)
     for spare in (2 * RELEASE_GAP_M, RELEASE_GAP_M):
@@ -232,6 +253,7 @@ def _let_go(manipulator: Manipulator, placement: Placement) -> None:
     way_in = (placement.way_in[0] - placement.release)[:3, 3]
     goals = [backed_off(start, _WITHDRAW_M), shifted(start, _WITHDRAW_M * unit(way_in))]
     manipulator.withdraw(goals, beside=left)
+    return left
 
 
 def _regrasp(
