@@ -11,14 +11,15 @@ from tests.robots.mujoco_sim.test_gl_backend import NO_EGL_DRIVER
 EXAMPLES = rp.example_runs()
 
 
-def test_there_are_four_and_one_has_a_mistake():
+def test_there_are_four_and_they_use_the_pointing_tools():
     runs = {name: rp.load(folder) for name, folder in EXAMPLES.items()}
     assert list(runs) == ["can", "drawer", "dressing", "dressing-in-code"]
     for saved in runs.values():
         assert saved.result.planner.models == ["openai-chat:model-driven"]
         assert saved.result.verdict == "solved, finish(success)"
         assert all(one.reasoning for one in saved.transcript if one.role == "assistant")
-    assert runs["drawer"].trace[4].result.data["problem"] == "It slipped out of the fingers."
+    assert [call.tool for call in runs["drawer"].trace] == ["pull_open", "finish"]
+    assert [call.tool for call in runs["dressing"].trace] == ["pick_up", "put_down", "finish"]
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
