@@ -9,16 +9,21 @@ from rpent_nb.robots.arm.interface import (
     MasksItself,
     VlaSensors,
 )
+from rpent_nb.robots.arm.model import ArmModel, Chain, Hull, KnowsItsBody
 from rpent_nb.robots.arm.sensing import ForceReading, LinkSurface, PredictsMotion, SensesContact
 
 __all__ = [
     "Angles",
     "ArmEnv",
     "ArmInterface",
+    "ArmModel",
     "ArmSpec",
+    "Chain",
     "EndEffectorState",
     "ForceReading",
     "HasArms",
+    "Hull",
+    "KnowsItsBody",
     "LinkSurface",
     "MasksItself",
     "PredictsMotion",

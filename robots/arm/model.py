@@ -10,6 +10,16 @@ from numpy.typing import NDArray
 
 from rpent_nb._util.arrays import Floats
 
+# The gripper that stands in for an arm without a model, in the end effector's frame.
+_PAD_HALF_WIDTH_M = 0.01  # Along x.
+_FINGER_THICKNESS_M = 0.012  # Along y.
+_FINGERTIP_Z_M = 0.01  # Where the fingers end.
+_PALM_FRONT_Z_M = -0.03  # Where they meet the palm.
+_PALM_BACK_Z_M = -0.12  # Where the palm meets the wrist.
+_PALM_HALF_WIDTH_M = 0.03  # Along x.
+_PALM_OVERHANG_M = 0.06  # Along y, beyond each open pad.
+
+# One of each pair of opposite steps from a cube to its 26 neighbours.
 _LATTICE = [step for step in itertools.product((1, 0, -1), repeat=3) if step > (0, 0, 0)]
 HULL_NORMALS = np.array(sorted(_LATTICE, key=np.count_nonzero), float)
 """The normals of a hull's 13 pairs of faces: the 3 axes, then the diagonals. Shape (13, 3)."""
@@ -102,12 +112,18 @@ class ArmModel:
     @classmethod
     def floating_gripper(cls, max_opening: float) -> Self:
         """Return the model that stands in for an arm that gives none: a Panda's hand, to scale."""
-        half_width, tip_z, palm_z = 0.01, 0.01, -0.03
-        finger = box_corners((-half_width, 0, palm_z), (half_width, 0.012, tip_z))
-        half_length = max_opening / 2 + 0.06
-        palm = box_corners((-0.03, -half_length, -0.12), (0.03, half_length, palm_z))
+        finger = box_corners(
+            (-_PAD_HALF_WIDTH_M, 0, _PALM_FRONT_Z_M),
+            (_PAD_HALF_WIDTH_M, _FINGER_THICKNESS_M, _FINGERTIP_Z_M),
+        )
+        half_length = max_opening / 2 + _PALM_OVERHANG_M
+        palm = box_corners(
+            (-_PALM_HALF_WIDTH_M, -half_length, _PALM_BACK_Z_M),
+            (_PALM_HALF_WIDTH_M, half_length, _PALM_FRONT_Z_M),
+        )
         fingers = (Hull.around("finger", finger * [1, side, 1], finger=side) for side in (1, -1))
-        return cls(None, (Hull.around("palm", palm), *fingers), half_width, tip_z, palm_z)
+        hulls = (Hull.around("palm", palm), *fingers)
+        return cls(None, hulls, _PAD_HALF_WIDTH_M, _FINGERTIP_Z_M, _PALM_FRONT_Z_M)
 
 
 @runtime_checkable

@@ -18,7 +18,8 @@ def adapt_tools(
     """Return a tool group whose schemas name a robot's cameras and arms.
 
     Each `camera` argument gets the cameras as its choices. If there are several arms, each tool
-    that returns a `OneArmOutput`, such as an `ArmStatus`, gets an `arm` argument, which sets `selected_arm`.
+    that returns a `OneArmOutput`, such as an `ArmStatus`, gets an `arm` argument, which sets
+    `selected_arm`.
 
     Args:
         group: The tools to adapt. A group that is not an `ArmTools` is returned unchanged.
@@ -71,10 +72,7 @@ def _adapt_function(
         parameters["arm"] = inspect.Parameter(
             "arm", inspect.Parameter.KEYWORD_ONLY, default=arms[0], annotation=hints["arm"]
         )
-        if "Args:\n" in doc:
-            doc = doc.replace("Args:\n", f"Args:\n    {_ARM_HELP}\n", 1)
-        else:
-            doc = f"{doc}\n\nArgs:\n    {_ARM_HELP}"
+        doc = _with_arm_help(doc)
 
     @functools.wraps(function)
     def adapted(self: ArmTools, **arguments: Any) -> Any:
@@ -86,6 +84,13 @@ def _adapt_function(
     adapted.__annotations__ = hints
     adapted.__doc__ = doc
     return adapted
+
+
+def _with_arm_help(doc: str) -> str:
+    """Return a tool's docstring with `arm` as the first of its arguments."""
+    if "Args:\n" in doc:
+        return doc.replace("Args:\n", f"Args:\n    {_ARM_HELP}\n", 1)
+    return f"{doc}\n\nArgs:\n    {_ARM_HELP}"
 
 
 def _literal_type(names: tuple[str, ...]) -> Any:
