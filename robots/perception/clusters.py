@@ -14,4 +14,5 @@ def cluster_labels(points: Floats, link: float) -> NDArray[np.int32]:
     cells = np.floor((points - points.min(axis=0)) / link).astype(int)
     filled = np.zeros(cells.max(axis=0) + 1, bool)
     filled[tuple(cells.T)] = True
-    return np.asarray(ndimage.label(filled, np.ones((3, 3, 3)))[0][tuple(cells.T)])
+    labels, _ = ndimage.label(filled, np.ones((3, 3, 3)))  # Cubes that share a corner are linked.
+    return np.asarray(labels[tuple(cells.T)])

@@ -10,10 +10,14 @@ from rpent_nb.robots.perception.point_cloud import voxel_keys
 from rpent_nb.robots.perception.view import CameraView
 
 ABOVE_SURFACE_M = 0.003
-"""A lower point belongs to the table or floor."""
+"""A point that is less far above the table or floor belongs to it."""
 
-_VOXEL_M = 0.004
-_ON_TABLE_M = 0.035  # Along a slanting ray. A table may be drawn a centimetre below its solid top.
+_VOXEL_M = 0.004  # The map keeps one point for each cube of this side.
+# A ray that ends this close to the table's height has hit the table. It is generous, because rays
+# slant, and a table may be drawn a centimetre below its solid top.
+_ON_TABLE_M = 0.035
+_FILTER_PX = 3  # The side of the square in which each pixel takes the nearest depth.
+_FAR_OUTSIDE_PX = 1e6  # Pixel coordinates are clipped to this, so that they fit an integer.
 _RANGE_M = 1.25  # Points further from the arm's base are dropped.
 _SEEN_PAST_M = 0.004  # A camera that sees this far beyond a point shows that nothing is there.
 
@@ -43,7 +47,7 @@ class SceneMap:
     def add(self, view: CameraView) -> None:
         """Add a view without the robot in it, and forget the points that it shows to be gone."""
         # The nearest depth around each pixel, so that an object's outline does not erase it.
-        nearest = ndimage.minimum_filter(np.nan_to_num(view.depth), 3)
+        nearest = ndimage.minimum_filter(np.nan_to_num(view.depth), _FILTER_PX)
         self._depths.append((view.camera, nearest))
         kept = self.points[_depth_beyond(view.camera, nearest, self.points) <= _SEEN_PAST_M]
         new = view.points[view.points[..., 2] > self.surface_z + ABOVE_SURFACE_M]
@@ -67,7 +71,7 @@ class SceneMap:
         return empty
 
     def seen_on_table(self, xy: Floats) -> NDArray[np.bool_]:
-        """Return whether a view has seen the table or floor at each of some places, shape (n, 2)."""
+        """Return whether a view has seen the table or floor at each place, shape (n, 2)."""
         points = np.column_stack([xy, np.full(len(xy), self.surface_z)])
         gaps = (abs(_depth_beyond(camera, depth, points)) for camera, depth in self._depths)
         return np.asarray(np.any([gap < _ON_TABLE_M for gap in gaps], axis=0))
@@ -79,8 +83,9 @@ class SceneMap:
 
 def _depth_beyond(camera: PinholeCamera, depth: Floats, points: Floats) -> Floats:
     """Return how far beyond each point a camera sees. It is -inf outside the image."""
-    pixels = np.nan_to_num(camera.project(points), nan=-1).clip(-1, 1e6).round().astype(int)
-    inside = ((pixels >= 0) & (pixels < depth.shape)).all(axis=1)
+    projected = np.nan_to_num(camera.project(points), nan=-1)
+    pixels = projected.clip(-1, _FAR_OUTSIDE_PX).round().astype(int)
+    inside = np.asarray(((pixels >= 0) & (pixels < depth.shape)).all(axis=1))
     rows, cols = np.where(inside[:, None], pixels, 0).T
     along = (points - camera.position) @ camera.rotation[:, 2]
     return np.where(inside, depth[rows, cols] - along, -np.inf)

@@ -11,11 +11,17 @@ from scipy.spatial import cKDTree
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.perception.scene_map import SceneMap, thinned
 
-_CELL_M = 0.005
+_CELL_M = 0.005  # The side of the cells in which a shape is filled and measured.
+_ABOVE_SUPPORT_M = 0.001  # The lowest filled layer is this far above the support.
+_PADDING_CELLS = 3  # The empty border around an outline, which closing its gaps needs.
+_THICK_SHARE = 0.75  # A shape's thickest part has more than this share of its greatest depth,
+_THICK_CELLS = 2  # and is within this many cells of that depth.
 _RING_GAP_M = 0.008  # The support is looked for this far outside the object's outline.
-_RING_SAMPLES = 32
-_MAX_STORED_POINTS = 900
-_STORED_UNIT_M = 0.0001
+_RING_SAMPLES = 32  # It is looked for at this many places.
+_MIN_SUPPORT_SAMPLES = _RING_SAMPLES / 4  # If fewer are level, the object stands on the table.
+_MAX_STORED_POINTS = 900  # The most points of a shell, which is stored in a call's memo.
+_SPACING_GROWTH = 1.1  # A shell's spacing grows by this factor until it has that few.
+_STORED_UNIT_M = 0.0001  # The resolution of stored points.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +42,7 @@ class Solid:
     def complete(cls, surface: Floats, scene: SceneMap) -> Self:
         """Build an object from the points of its seen surface, and the scene that it stands in."""
         bottom = _support_height(surface, scene)
-        highest_first = surface[np.argsort(-surface[:, 2], kind="stable")]
-        cells = np.floor(highest_first[:, :2] / _CELL_M)
-        tops = highest_first[np.unique(cells, axis=0, return_index=True)[1]]
-        heights = np.arange(bottom + 0.001, surface[:, 2].max(), _CELL_M)
-        column, level = np.nonzero(heights < tops[:, 2:] - _CELL_M / 2)
-        filling = np.column_stack([tops[column, :2], heights[level]])
+        filling = _columns_under(surface, bottom)
         points = np.concatenate([surface, filling[~scene.seen_empty(filling)]])
         return cls(points, np.array([*middle_of(surface[:, :2]), bottom]), surface)
 
@@ -58,7 +59,7 @@ class Solid:
         outside = self.points[~ndimage.binary_erosion(filled)[tuple(cells.T)]]
         size = _CELL_M
         while len(fewer := thinned(outside, size)) > _MAX_STORED_POINTS:
-            size *= 1.1
+            size *= _SPACING_GROWTH
         return np.asarray(fewer - self.base)
 
 
@@ -68,14 +69,24 @@ def middle_of(outline: Floats) -> Floats:
     Args:
         outline: Points that cover the shape or surround it. Shape (n, 2).
     """
-    origin = outline.min(axis=0) - 3 * _CELL_M
+    origin = outline.min(axis=0) - _PADDING_CELLS * _CELL_M
     cells = np.floor((outline - origin) / _CELL_M).astype(int)
-    filled = np.zeros(cells.max(axis=0) + 4, bool)
+    filled = np.zeros(cells.max(axis=0) + 1 + _PADDING_CELLS, bool)
     filled[tuple(cells.T)] = True
     filled = ndimage.binary_fill_holes(ndimage.binary_closing(filled, np.ones((3, 3))))
     depth = ndimage.distance_transform_edt(filled)
-    thickest = np.argwhere(depth > max(0.75 * depth.max(), depth.max() - 2))
+    thickest = np.argwhere(depth > max(_THICK_SHARE * depth.max(), depth.max() - _THICK_CELLS))
     return np.asarray(origin + (thickest.mean(axis=0) + 0.5) * _CELL_M)
+
+
+def _columns_under(surface: Floats, bottom: float) -> Floats:
+    """Return points that fill the space from the height `bottom` up to a surface's top side."""
+    highest_first = surface[np.argsort(-surface[:, 2], kind="stable")]
+    cells = np.floor(highest_first[:, :2] / _CELL_M)
+    tops = highest_first[np.unique(cells, axis=0, return_index=True)[1]]
+    heights = np.arange(bottom + _ABOVE_SUPPORT_M, surface[:, 2].max(), _CELL_M)
+    column, level = np.nonzero(heights < tops[:, 2:] - _CELL_M / 2)
+    return np.column_stack([tops[column, :2], heights[level]])
 
 
 def _support_height(surface: Floats, scene: SceneMap) -> float:
@@ -83,15 +94,16 @@ def _support_height(surface: Floats, scene: SceneMap) -> float:
     middle = middle_of(surface[:, :2])
     angles = np.linspace(-np.pi, np.pi, _RING_SAMPLES, endpoint=False)
     rays = np.column_stack([np.cos(angles), np.sin(angles)])
-    ring = middle + rays * (((surface[:, :2] - middle) @ rays.T).max(axis=0) + _RING_GAP_M)[:, None]
+    extents = ((surface[:, :2] - middle) @ rays.T).max(axis=0)
+    ring = middle + rays * (extents + _RING_GAP_M)[:, None]
     lowest = surface[:, 2].min()
     lower = scene.points[scene.points[:, 2] < lowest + _CELL_M]
     columns = cKDTree(lower[:, :2]).query_ball_point(ring, _CELL_M)
     heights = np.array([lower[column, 2].max() for column in columns if column])
-    if len(heights) < _RING_SAMPLES / 4:
+    if len(heights) < _MIN_SUPPORT_SAMPLES:
         return scene.surface_z
     counts = (abs(heights[:, None] - heights) < _CELL_M / 2).sum(axis=1)
-    if counts.max() < _RING_SAMPLES / 4:
+    if counts.max() < _MIN_SUPPORT_SAMPLES:
         return scene.surface_z
     return float(min(heights[counts.argmax()], lowest))
 
