@@ -85,7 +85,7 @@ class PointingToolBase(CameraToolBase):
     ) -> Callable[["Manipulator"], tuple[Floats, Floats | None]]:
         """Check a tool's `point` or `xyz`, and return a function that finds the place.
 
-        That gives its position and, for a pixel, the normal of the surface there.
+        The function returns the place's position, and the surface's normal or, for `xyz`, None.
 
         Raises:
             ToolError: Unless exactly one of the two is given.

@@ -12,31 +12,34 @@ from rpent_nb.robots.tools.pointing.base import CannotError
 from rpent_nb.robots.tools.pointing.manipulator import Manipulator
 from rpent_nb.robots.tools.skills.geometry import orientation
 
-_VIEW_DISTANCE_M = 0.25
-_HEADINGS = 12  # How many are tried, if none is given.
-_WALL_COS = 0.5  # A surface whose normal is less upright is looked at from its front.
+WALL_COS = 0.5
+"""A surface is a wall if its unit normal has a smaller upward component."""
+
+_VIEW_DISTANCE_M = 0.25  # From the wrist camera to the place, for `look_at`.
+_HEADINGS = 12  # How many `check_reach` tries, if none is given.
+_OUTWARD_LEAN = 0.6  # The run for each unit of drop, in a view that leans away from the base.
+_INWARD_LEAN = 0.4  # The same, toward the base.
+_SIDE_VIEWS = 8  # How many views from all around a level place are tried.
+_SIDE_VIEW_SLOPE = 0.7  # Their drop for each unit of run.
+# The views of a front, the best first: the drop for each unit of run, and the yaw in radians.
+_FRONT_VIEWS = ((0.7, 0), (0.7, 0.5), (0.7, -0.5), (1.3, 0), (1.3, 0.7), (1.3, -0.7), (3, 0))
 
 
 def from_above(manipulator: Manipulator, place: Floats) -> list[Floats]:
     """Return directions for the fingers that look down at a place, the best first."""
     outward = level(place - manipulator.arm.spec.base_position)
-    return [-UP, unit(0.6 * outward - UP), unit(-0.4 * outward - UP)]
+    return [-UP, unit(_OUTWARD_LEAN * outward - UP), unit(-_INWARD_LEAN * outward - UP)]
 
 
 def from_the_front(outward: Floats) -> list[Floats]:
     """Return directions for the fingers that look at something that faces `outward`."""
-    return [
-        unit(-rotation_about(turn * UP) @ outward - slope * UP)
-        for slope, turn in (
-            (0.7, 0),
-            (0.7, 0.5),
-            (0.7, -0.5),
-            (1.3, 0),
-            (1.3, 0.7),
-            (1.3, -0.7),
-            (3, 0),
-        )
-    ]
+    return [unit(-rotation_about(yaw * UP) @ outward - slope * UP) for slope, yaw in _FRONT_VIEWS]
+
+
+def _from_all_around() -> list[Floats]:
+    """Return directions for the fingers that look down at a slant, from every side."""
+    yaws = np.arange(_SIDE_VIEWS) * math.tau / _SIDE_VIEWS
+    return [unit(rotation_about(yaw * UP) @ [1, 0, 0] - _SIDE_VIEW_SLOPE * UP) for yaw in yaws]
 
 
 def look_at(manipulator: Manipulator, place: Floats, normal: Floats | None) -> None:
@@ -54,11 +57,10 @@ def look_at(manipulator: Manipulator, place: Floats, normal: Floats | None) -> N
     receptacle = find_receptacle(manipulator.sight.scene, place, normal)
     if receptacle.kind == "recess":
         directions = from_the_front(receptacle.entrance)
-    elif normal[2] < _WALL_COS:
+    elif normal[2] < WALL_COS:
         directions = from_the_front(level(normal)) + directions
     else:
-        around = [rotation_about(turn * UP) @ [1, 0, 0] for turn in np.arange(8) * np.pi / 4]
-        directions += [unit(side - 0.7 * UP) for side in around]
+        directions += _from_all_around()
     if manipulator.look(place, directions, _VIEW_DISTANCE_M) is None:
         raise CannotError("No clear view of that place is within reach.")
 
@@ -70,13 +72,7 @@ def check_reach(
     if manipulator.is_holding:
         manipulator.sight.track_held()
     planner = manipulator.planner()
-    present = manipulator.end_effector.angles.yaw
-    turns = sorted(np.linspace(-math.pi, math.pi, _HEADINGS, endpoint=False), key=abs)
-    headings = (
-        [heading]
-        if heading is not None
-        else [math.remainder(present + turn, math.tau) for turn in turns]
-    )
+    headings = _all_headings(manipulator) if heading is None else [heading]
     postures = [
         (facing, planner.at(pose_of(position, orientation(facing, tilt)))) for facing in headings
     ]
@@ -90,13 +86,18 @@ def check_reach(
         if planner.path_to(at.poses[0]) is not None:
             return {"ok": True, "heading": facing, "clearance_m": at.clearances.min()}
     if clear:
-        return {
-            "ok": False,
-            "problem": "No free path to it was found. It may be inside or behind something.",
-        }
+        problem = "No free path to it was found. It may be inside or behind something."
+        return {"ok": False, "problem": problem}
     _, nearest = max(reachable, key=lambda entry: entry[1].clearances.min())
     part, point = planner.deepest_overlap(nearest)
     if point is None:
         return {"ok": False, "problem": f"The {part} would touch the table or floor."}
     problem = f"The {part} would touch something, at obstacle_xyz."
     return {"ok": False, "problem": problem, "obstacle_xyz": point.tolist()}
+
+
+def _all_headings(manipulator: Manipulator) -> list[float]:
+    """Return evenly spaced headings, those nearest to the gripper's present one first."""
+    present = manipulator.end_effector.angles.yaw
+    changes = sorted(np.linspace(-math.pi, math.pi, _HEADINGS, endpoint=False), key=abs)
+    return [math.remainder(present + change, math.tau) for change in changes]

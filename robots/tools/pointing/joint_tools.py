@@ -31,7 +31,7 @@ class JointTools(PointingToolBase):
             camera: The image that point is in.
             step: That image is from after this many calls; -1 is now.
         """
-        from rpent_nb.robots.tools.pointing.drawers import pull_open
+        from rpent_nb.robots.tools.pointing.pulling import pull_open
 
         return self.attempt(
             JointOutcome, lambda arm: pull_open(arm, arm.sight.pointed(point, camera, step))
@@ -48,7 +48,7 @@ class JointTools(PointingToolBase):
             camera: The image that point is in.
             step: That image is from after this many calls; -1 is now.
         """
-        from rpent_nb.robots.tools.pointing.drawers import push_shut
+        from rpent_nb.robots.tools.pointing.pushing import push_shut
 
         return self.attempt(
             JointOutcome, lambda arm: push_shut(arm, arm.sight.pointed(point, camera, step))
