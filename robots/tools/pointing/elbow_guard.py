@@ -11,7 +11,7 @@ from rpent_nb.robots.planning.kinematics import forward
 from rpent_nb.robots.tools.pointing.path_following import GAIN
 
 _SHOULDER = 1  # The index of the joint from which reach is measured.
-_STRETCHED_RAD = 0.1  # An elbow this close to its straightest allowed angle is stretched.
+_STRETCHED_RAD = 0.35  # An elbow this close to its straightest allowed angle is stretched.
 _BRAKING_M_PER_STEP2 = 0.0003  # The deceleration that the wrist can be relied on for.
 _CREEP_M_PER_STEP = 0.0005  # The outward speed that is allowed even at full reach.
 _BRAKING_ONSET = 2  # Braking's share of the command, for each unit of relative excess speed.

@@ -4,7 +4,7 @@ import numpy as np
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.perception.scene_map import ABOVE_SURFACE_M, SceneMap
-from rpent_nb.robots.planning.height_map import depth_inside
+from rpent_nb.robots.planning.height_map import cells_of, depth_inside
 from rpent_nb.robots.planning.held_object import HeldObject
 from rpent_nb.robots.planning.poses import (
     UP,
@@ -77,6 +77,8 @@ def require_support(held: HeldObject, receptacle: Receptacle, scene: SceneMap) -
     place = receptacle.map.frame[:3, 3]
     around = place[:2] + _MIN_SUPPORT_M * _CROSS
     if place[2] < scene.surface_z + ABOVE_SURFACE_M and not scene.seen_on_table(around).any():
+        if receptacle.map.heights[cells_of(np.zeros(2))] > _LOW_SIDE_M:
+            raise CannotError("There is no room: that place is inside or under something.")
         raise CannotError("No table was seen at that place: it may be beyond the table's edge.")
     if abs(receptacle.floor) > _LOW_SIDE_M:
         raise CannotError("That is a wall. Point at a level surface, or into a container.")
