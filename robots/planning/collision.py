@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.model import HULL_NORMALS, Hull
 from rpent_nb.robots.perception.point_cloud import voxel_keys
-from rpent_nb.robots.planning.kinematics import compiled, inlined
+from rpent_nb.robots.planning.jit import compiled, inlined
 
 FAR_M = 0.03
 """Distances are measured up to this."""
 
 _CELL_M = 1 / 64  # Points are grouped in cubes of this side, so that most are skipped together.
-_BLOCK_M = 4 * _CELL_M
-_HALF_DIAGONAL = math.sqrt(3) / 2
+_BLOCK_M = 4 * _CELL_M  # Cells are grouped in turn, in cubes of this side.
+_HALF_DIAGONAL = math.sqrt(3) / 2  # From the centre of a unit cube to its corners.
 _DEEP_M = -0.02  # An overlap is measured only until it is this deep.
 
 
@@ -45,13 +45,12 @@ class Obstacles(NamedTuple):
         """Group points, shape (n, 3), for quick queries."""
         points = points[np.lexsort([voxel_keys(points, _CELL_M), voxel_keys(points, _BLOCK_M)])]
         cell_centres, cell_starts = _cubes(points, _CELL_M)
-        return cls(
-            points, cell_centres, cell_starts, *_cubes(cell_centres, _BLOCK_M), float(surface_z)
-        )
+        block_centres, block_starts = _cubes(cell_centres, _BLOCK_M)
+        return cls(points, cell_centres, cell_starts, block_centres, block_starts, float(surface_z))
 
 
 def _cubes(points: Floats, side: float) -> tuple[Floats, NDArray[np.int64]]:
-    """Return the centres of the cubes that sorted points fill, and the indices at which they change."""
+    """Return the centres of the cubes that sorted points fill, and the first index in each."""
     starts = np.flatnonzero(np.diff(voxel_keys(points, side), prepend=-1))
     return (np.floor(points[starts] / side) + 0.5) * side, np.append(starts, len(points))
 
@@ -156,7 +155,7 @@ def _distance(
     y = dx * frame[0, 1] + dy * frame[1, 1] + dz * frame[2, 1]
     z = dx * frame[0, 2] + dy * frame[1, 2] + dz * frame[2, 2]
     distance = max(low[0] - x, x - high[0], low[1] - y, y - high[1], low[2] - z, z - high[2])
-    for face in range(3, len(low)):
+    for face in range(3, len(low)):  # The first three normals are the axes, done above.
         if distance >= limit:
             break
         along = x * HULL_NORMALS[face, 0] + y * HULL_NORMALS[face, 1] + z * HULL_NORMALS[face, 2]

@@ -7,30 +7,23 @@ which rules out a general solver that works on a MuJoCo model.
 
 import math
 
-import numba
 import numpy as np
-from numba.extending import register_jitable
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.model import Chain
-
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
-"""Decorates a compiled function that Python calls."""
-inner = register_jitable(error_model="numpy", no_cfunc_wrapper=True)
-"""Decorates a function that only compiled code calls."""
-inlined = numba.njit(inline="always", error_model="numpy")
-"""Decorates a small function that compiled code calls in its innermost loop."""
+from rpent_nb.robots.planning.jit import compiled, inner
 
 _METRES_PER_RADIAN = 0.1  # The weight of an error of orientation, against one of position.
-_DAMPING = 2e-3
+_DAMPING = 2e-3  # Added to the least-squares diagonal, to bound steps near a singularity.
 _POSTURE_GAIN = 0.25  # The share of the way home that one iteration goes, in the null space.
-_MAX_JOINT_STEP = 0.3
-_LIMIT_MARGIN = 0.04  # How far a joint stays from its limits.
-_CONVERGED_M = 0.0005
+_MAX_JOINT_STEP = 0.3  # In one iteration. Radians, or metres for a sliding joint.
+_LIMIT_MARGIN = 0.04  # How far a joint stays from its limits, in the same units.
+_CONVERGED_M = 0.0005  # Iteration ends at a smaller error.
 
 
 @inner
 def _multiply(first: Floats, second: Floats, out: Floats) -> None:
+    """Write the product of two 4x4 matrices into `out`, without allocating."""
     for i in range(4):
         for j in range(4):
             total = 0.0
@@ -48,7 +41,7 @@ def _forward(chain: Chain, joints: Floats, frames: Floats) -> None:
         axis, slides = chain.axes[joint], chain.slides[joint]
         angle = 0.0 if slides else joints[joint]
         sine, cosine = math.sin(angle), math.cos(angle)
-        for i in range(3):
+        for i in range(3):  # Rodrigues' formula.
             j, k = (i + 1) % 3, (i + 2) % 3
             motion[i, i] = cosine + (1 - cosine) * axis[i] * axis[i]
             motion[i, j] = (1 - cosine) * axis[i] * axis[j] - sine * axis[k]
@@ -78,6 +71,7 @@ def _pose_error(goal: Floats, pose: Floats, error: Floats) -> float:
 
 @inner
 def _jacobian(chain: Chain, frames: Floats) -> Floats:
+    """Return the end effector's linear and angular velocity for each joint, shape (6, n)."""
     jacobian, axis = np.zeros((6, len(chain.axes))), np.zeros(3)
     for joint in range(len(chain.axes)):
         for i in range(3):
@@ -104,7 +98,9 @@ def _least_squares(
     `free` is 1 for a joint that may move, and 0 for one that is held at a limit.
     """
     count = len(pull)
-    step, weighted, system = np.zeros(count), np.zeros((count, 6)), np.zeros((6, 7))
+    step = np.zeros(count)
+    weighted = np.zeros((count, 6))  # The mobility matrix times the Jacobian's transpose.
+    system = np.zeros((6, 7))  # Six equations, with their right-hand side in the last column.
     for joint in range(count):
         step[joint] = pull[joint] * free[joint]
         for other in range(count):
@@ -136,7 +132,8 @@ def _improve(chain: Chain, joints: Floats, frames: Floats, error: Floats, gain: 
     pull, free = np.zeros(count), np.ones(count)
     for joint in range(count):
         pull[joint] = gain * (chain.home[joint] - joints[joint])
-    step, is_held = _least_squares(chain, jacobian, error, pull, free), False
+    step = _least_squares(chain, jacobian, error, pull, free)
+    is_held = False
     for joint in range(count):
         side = 1 if step[joint] > 0 else 0
         if abs(chain.limits[joint, side] - joints[joint]) < _LIMIT_MARGIN + 1e-9:

@@ -9,10 +9,14 @@ from scipy.spatial.transform import Rotation
 from rpent_nb._util.arrays import Floats
 
 UP = np.array([0.0, 0.0, 1.0])
+"""The world's vertical unit vector."""
+
+HALF_TURN = np.diag([-1.0, -1, 1, 1])
+"""A half turn about the fingers. `pose @ HALF_TURN` is the same grasp with the fingers swapped."""
 
 
 def pose_of(position: ArrayLike, rotation: ArrayLike | None = None) -> Floats:
-    """Return the pose with a position, shape (3,), and a rotation matrix, by default none."""
+    """Return the pose with a position, shape (3,), and optionally a rotation matrix."""
     pose = np.eye(4)
     pose[:3, 3] = position
     if rotation is not None:
@@ -70,3 +74,19 @@ def angle_between(first: Floats, second: Floats) -> float:
     """Return the angle of the rotation between two poses or rotation matrices, in radians."""
     cosine = (np.sum(first[:3, :3] * second[:3, :3]) - 1) / 2
     return math.acos(min(max(cosine, -1.0), 1.0))
+
+
+def angles_between(first: Floats, second: Floats) -> Floats:
+    """Return `angle_between` for poses of shape (m, 4, 4) and either one pose or m others."""
+    cosines = ((first[:, :3, :3] * second[..., :3, :3]).sum(axis=(1, 2)) - 1) / 2
+    return np.arccos(cosines.clip(-1, 1))
+
+
+def tilt_of(pose: Floats) -> float:
+    """Return the radians between an end effector's fingers and straight down."""
+    return math.acos(min(-pose[2, 2], 1))
+
+
+def principal_axes(points: Floats) -> Floats:
+    """Return the directions in which points, shape (n, d), spread: unit rows, widest first."""
+    return np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[2]
