@@ -20,12 +20,15 @@ from rpent_nb.robots.planning.poses import in_frame, pose_of, rotation_about, tr
 _MATCH_RADII_M = (0.02,) * 4 + (0.013,) * 6 + (0.009,) * 6
 """For each round of registration, how far a seen point may be from its match."""
 _SWINGS_RAD = (-0.2, 0.15, 0.3, 0.5, 0.7, 0.9, 1.1, 1.3)  # How far it may have swung down since.
-_SEEN_SPACING_M = 0.007
-_ROUGH_FIT_M = 0.014
+_SEEN_SPACING_M = 0.007  # Seen points are downsampled to this.
+_ROUGH_FIT_M = 0.014  # Replaces `_FIT_M` while the swings are compared.
+_UNMOVED_BONUS = 1.1  # In that comparison, the known pose's score is multiplied by this.
 _FIT_M = 0.009  # A seen point that is this close to the shape agrees with it.
 _MIN_GAIN = 0.04  # A new pose must explain this much more of what is seen.
-_MIN_PART_POINTS = 12
-_MIN_SEEN_POINTS = 30
+_MIN_SEEN_POINTS = 30  # With fewer, the known pose is kept.
+_TOUCHING_M = 2 * _FIT_M  # A new part must come this close to the known shape.
+_MIN_PART_POINTS = 12  # No more than this many new points are taken for noise.
+_CUT_MARGIN_M = 0.006  # Points this far below a cut are kept, and raised to it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,25 +70,13 @@ class HeldObject:
         seen = thinned(seen[np.linalg.norm(seen, axis=1) < reach], _SEEN_SPACING_M)
         if len(seen) < _MIN_SEEN_POINTS:
             return self
-        axis = unit(np.cross(own.mean(axis=0), down))
-        swung = [
-            pose_of(np.zeros(3), rotation_about(angle * axis)) @ self.pose for angle in _SWINGS_RAD
-        ]
-        start = max(
-            [self.pose, *swung],
-            key=lambda pose: (
-                self._matches(pose, seen, _ROUGH_FIT_M) * (1.1 if pose is self.pose else 1)
-            ),
-        )
-        pose = start
-        for radius in _MATCH_RADII_M:
-            gaps, nearest = self._tree.query(in_frame(pose, seen), distance_upper_bound=radius)
-            matched = np.isfinite(gaps)
-            if matched.sum() < _MIN_SEEN_POINTS:
-                return self
-            pose = _best_fit(self.points[nearest[matched]], seen[matched])
-        before, after = (self._matches(at, seen, _FIT_M) for at in (self.pose, pose))
-        return replace(self, pose=pose) if after > before * (1 + _MIN_GAIN) else self
+        pose = self._refined(self._best_swing(seen, own.mean(axis=0), down), seen)
+        if pose is None:
+            return self
+        before = self._fit_score(self.pose, seen, _FIT_M)
+        if self._fit_score(pose, seen, _FIT_M) > before * (1 + _MIN_GAIN):
+            return replace(self, pose=pose)
+        return self
 
     def grown(self, seen: Floats) -> Self:
         """Return it with the parts that it was not known to have, such as a hidden handle.
@@ -94,21 +85,18 @@ class HeldObject:
             seen: Points in the end effector's frame, where there was free space before.
         """
         own = in_frame(self.pose, seen)
-        own = thinned(
-            own[np.isinf(self._tree.query(own, distance_upper_bound=_FIT_M)[0])], _SEEN_SPACING_M
-        )
-        labels = cluster_labels(own, _FIT_M)
-        touching = labels[self._tree.query(own)[0] < 2 * _FIT_M]
-        own = own[np.isin(labels, touching) & (own[:, 2] > 0)]
-        return (
-            replace(self, points=np.concatenate([self.points, own]))
-            if len(own) > _MIN_PART_POINTS
-            else self
-        )
+        is_new = np.isinf(self._tree.query(own, distance_upper_bound=_FIT_M)[0])
+        new = thinned(own[is_new], _SEEN_SPACING_M)
+        labels = cluster_labels(new, _FIT_M)
+        touching = labels[self._tree.query(new)[0] < _TOUCHING_M]
+        parts = new[np.isin(labels, touching) & (new[:, 2] > 0)]
+        if len(parts) <= _MIN_PART_POINTS:
+            return self
+        return replace(self, points=np.concatenate([self.points, parts]))
 
     def cut_at(self, height: float) -> Self:
-        """Return it without what is below a height in its own frame, which begins there instead."""
-        points = self.points[self.points[:, 2] > height - 0.006] - [0, 0, height]
+        """Return it without what is below a height in its own frame, and its origin there."""
+        points = self.points[self.points[:, 2] > height - _CUT_MARGIN_M] - [0, 0, height]
         points[:, 2] = points[:, 2].clip(0)
         return type(self)(points, self.pose @ pose_of([0, 0, height]))
 
@@ -125,7 +113,29 @@ class HeldObject:
     def _tree(self) -> cKDTree:
         return cKDTree(self.points)
 
-    def _matches(self, pose: Floats, seen: Floats, radius: float) -> float:
+    def _best_swing(self, seen: Floats, middle: Floats, down: Floats) -> Floats:
+        """Return the known pose or one swung down about the grasp, whichever fits best."""
+        axis = unit(np.cross(middle, down))
+        best = self.pose
+        best_score = self._fit_score(best, seen, _ROUGH_FIT_M) * _UNMOVED_BONUS
+        for angle in _SWINGS_RAD:
+            pose = pose_of(np.zeros(3), rotation_about(angle * axis)) @ self.pose
+            score = self._fit_score(pose, seen, _ROUGH_FIT_M)
+            if score > best_score:
+                best, best_score = pose, score
+        return best
+
+    def _refined(self, pose: Floats, seen: Floats) -> Floats | None:
+        """Improve a pose by iterative closest point. Return None if too few points match."""
+        for radius in _MATCH_RADII_M:
+            gaps, nearest = self._tree.query(in_frame(pose, seen), distance_upper_bound=radius)
+            matched = np.isfinite(gaps)
+            if matched.sum() < _MIN_SEEN_POINTS:
+                return None
+            pose = _best_fit(self.points[nearest[matched]], seen[matched])
+        return pose
+
+    def _fit_score(self, pose: Floats, seen: Floats, radius: float) -> float:
         """Count the seen points that a pose explains, each by how close it is to the shape."""
         gaps = self._tree.query(in_frame(pose, seen), distance_upper_bound=radius)[0]
         return float((1 - (gaps[np.isfinite(gaps)] / radius) ** 2).sum())

@@ -1,4 +1,4 @@
-"""Plan a change of grasp, for a place that the object fits but the hand can't reach as it is."""
+"""Plan a change of grasp, for a place that the object fits but the present grasp can't reach."""
 
 import itertools
 import math
@@ -14,29 +14,46 @@ from rpent_nb.robots.perception.scene_map import SceneMap, thinned
 from rpent_nb.robots.perception.solid import Solid
 from rpent_nb.robots.planning.collision import Obstacles
 from rpent_nb.robots.planning.grasp_proposals import Grasp, all_around, grasps_of
-from rpent_nb.robots.planning.grasp_selection import HALF_TURN, STANDOFF_M, clear_grasps
+from rpent_nb.robots.planning.grasp_selection import STANDOFF_M, clear_grasps
 from rpent_nb.robots.planning.held_object import HeldObject
 from rpent_nb.robots.planning.motion_planner import MotionPlanner, Path
 from rpent_nb.robots.planning.placement import Placement, placements, plan_placement
-from rpent_nb.robots.planning.poses import UP, backed_off, pose_of, rotation_about, transformed
+from rpent_nb.robots.planning.poses import (
+    HALF_TURN,
+    UP,
+    backed_off,
+    pose_of,
+    principal_axes,
+    rotation_about,
+    transformed,
+)
 from rpent_nb.robots.planning.receptacles import Receptacle, find_receptacle
 from rpent_nb.robots.planning.resting_poses import RestingPose, resting_poses
 
+# Judging a grasp.
 _MAX_POSES = 150  # The most resting poses against which a grasp is judged.
 _MAX_CHECKS = 8  # The most of those at which the whole arm is checked.
 _MAX_TRIED = 200  # The most grasps that are judged.
+_MAX_SUITABLE = 24  # Judging ends once this many suit the receptacle.
+_MAX_GRASPS = 8  # The best of those, for which a stopover is searched.
 _NEARBY_M = 0.35  # Obstacles further from the receptacle are ignored when a grasp is judged.
-_STRAIN_COST = 3.0
-_MAX_GRASPS = 8  # The most new grasps for which a stopover is searched.
+_SAME_TRY_M = 0.025  # Of similar grasps in a cube of this side, only the first is judged.
+_SAME_COST_M = 0.015  # Similar grasps in a cube of this side share a cached cost.
+_AXIS_STEPS = 2.5  # Grasps are similar if their axes round alike, at this many steps to a unit.
+
+# Finding a stopover.
 _EASY_REACH_M = 0.55  # From the base: where an arm can take an object from the most sides.
 _SPOT_RANGE_M = 0.3  # How far from there a stopover may be, along x and y.
-_MIN_REACH_M = 0.42
-_SPOT_STEP_M = 0.05
+_SPOT_STEP_M = 0.05  # Between the spots that are tried.
+_MIN_REACH_M = 0.42  # A spot is at least this far from the base.
 _SPOT_ROOM_M = 0.055  # The free space around the object there.
+_SCENE_SPACING_M = 0.01  # To measure that space, the scene is downsampled to this.
+_OUTLINE_SPACING_M = 0.02  # The object is downsampled to this.
+_MAX_SPOTS = 6  # The most free spots that are tried.
+_YAWS_RAD = np.linspace(-math.pi, math.pi, 12, endpoint=False)  # Tried at each spot.
 _YAW_ERRORS_RAD = (0.0, 0.13, -0.13)  # The object may not stand quite as it was planned to.
-_MAX_SPOTS = 6
-_YAWS = np.linspace(-math.pi, math.pi, 12, endpoint=False)
-_CLEARANCE_M = 0.002
+_CLEARANCE_M = 0.002  # The clearance that the arm must keep as it takes the object again.
+_STRAIN_COST = 3.0  # For a fully strained posture there.
 
 
 class Stopover(NamedTuple):
@@ -80,50 +97,58 @@ class RegraspPlanner:
         self, held: HeldObject, poses: Sequence[RestingPose], scene: SceneMap
     ) -> Stopover | None:
         """Return how to stand the object where a suitable grasp of it is in reach, or None."""
-        suitable = itertools.islice(self._suitable_grasps(held, poses), 3 * _MAX_GRASPS)
+        suitable = itertools.islice(self._suitable_grasps(held, poses), _MAX_SUITABLE)
         grasps = sorted(suitable, key=lambda entry: entry[0].cost)[:_MAX_GRASPS]
         if not grasps:
             return None
         for spot, free_poses in itertools.islice(self._free_spots(held, scene), _MAX_SPOTS):
-            standing = []
-            for pose in free_poses:
-                costs = [
-                    grasp.cost + self._taking_cost(pose @ grasp.pose, gap) for grasp, gap in grasps
-                ]
-                if min(costs) < math.inf:
-                    standing.append(RestingPose(pose, 0.0, min(costs) - np.isfinite(costs).mean()))
-            if standing:
-                table = find_receptacle(scene, spot, UP)
-                standing.sort(key=lambda resting: resting.cost)
-                if plan := plan_placement(standing, table, held, self._planner):
-                    pose = plan[0].release @ held.pose
-                    rotations = [
-                        rotation_about(error * UP) @ (pose @ grasp.pose)[:3, :3]
-                        for grasp, _ in grasps
-                        for error in _YAW_ERRORS_RAD
-                    ]
-                    return Stopover(*plan, table, list(np.unique(rotations, axis=0)))
+            standing = self._graspable_poses(free_poses, grasps)
+            if not standing:
+                continue
+            table = find_receptacle(scene, spot, UP)
+            plan = plan_placement(standing, table, held, self._planner)
+            if plan is None:
+                continue
+            placement, path = plan
+            pose = placement.release @ held.pose
+            rotations = [
+                rotation_about(error * UP) @ (pose @ grasp.pose)[:3, :3]
+                for grasp, _ in grasps
+                for error in _YAW_ERRORS_RAD
+            ]
+            return Stopover(placement, path, table, list(np.unique(rotations, axis=0)))
         return None
 
     def grasp_cost(self, grasp: Grasp, solid: Solid) -> float:
         """Return the cost of the best placement after a grasp, or infinity if there is none."""
         if solid not in self._fits:
             points = solid.shell()
-            side = np.append(
-                np.linalg.svd(points[:, :2] - points[:, :2].mean(axis=0), full_matrices=False)[2][
-                    0
-                ],
-                0,
-            )
-            self._fits[solid] = points, _spread(resting_poses(points, self._receptacle, side))
+            long_side = np.append(principal_axes(points[:, :2])[0], 0)
+            self._fits[solid] = points, _spread(resting_poses(points, self._receptacle, long_side))
             self._costs.clear()
         points, poses = self._fits[solid]
-        if (key := _likeness(grasp, 0.015)) not in self._costs:
+        key = _likeness(grasp, _SAME_COST_M)
+        if key not in self._costs:
             held = HeldObject(points, np.linalg.inv(grasp.pose) @ pose_of(solid.base))
             self._costs[key] = self._placement_cost(held, poses, grasp.width)
         return self._costs[key]
 
+    def _graspable_poses(
+        self, poses: Sequence[Floats], grasps: Sequence[tuple[Grasp, float]]
+    ) -> list[RestingPose]:
+        """Return the object's poses in which one of some grasps is in reach, best first."""
+        graspable = []
+        for pose in poses:
+            costs = [
+                grasp.cost + self._taking_cost(pose @ grasp.pose, gap) for grasp, gap in grasps
+            ]
+            if min(costs) < math.inf:
+                share_in_reach = np.isfinite(costs).mean()
+                graspable.append(RestingPose(pose, 0.0, min(costs) - share_in_reach))
+        return sorted(graspable, key=lambda resting: resting.cost)
+
     def _placement_cost(self, held: HeldObject, poses: Sequence[RestingPose], gap: float) -> float:
+        """Return the cost of the best placement with a grasp, or infinity if there is none."""
         planner = replace(self._at_receptacle, gap=gap, held=held.hull)
         first = next(placements(poses, self._receptacle, held, planner, _MAX_CHECKS), None)
         return math.inf if first is None else first.cost
@@ -137,13 +162,14 @@ class RegraspPlanner:
         proposals = grasps_of(solid, all_around(), alone.model, self._max_gap)
         poses, tried = _spread(poses), set()
         for grasp, gap in clear_grasps(proposals, alone, self._max_gap):
-            key = _likeness(grasp, 0.025)
+            key = _likeness(grasp, _SAME_TRY_M)
             if key in tried:
                 continue
             tried.add(key)
             for pose in (grasp.pose, grasp.pose @ HALF_TURN):
-                regrasped = HeldObject(held.points, np.linalg.inv(pose))
-                if (cost := self._placement_cost(regrasped, poses, grasp.width)) < math.inf:
+                regrasped = HeldObject(held.points, np.asarray(np.linalg.inv(pose), np.float64))
+                cost = self._placement_cost(regrasped, poses, grasp.width)
+                if cost < math.inf:
                     yield Grasp(pose, grasp.width, grasp.cost + cost), gap
             if len(tried) == _MAX_TRIED:
                 return
@@ -152,49 +178,47 @@ class RegraspPlanner:
         self, held: HeldObject, scene: SceneMap
     ) -> Iterator[tuple[Floats, list[Floats]]]:
         """Yield places on the table, the easiest to reach first, with the poses that have room."""
+        others = cKDTree(thinned(scene.points * [1, 1, 0], _SCENE_SPACING_M))
+        outline = thinned(held.points * [1, 1, 0], _OUTLINE_SPACING_M)
+        for spot in self._table_spots(scene):
+            free = []
+            for yaw in _YAWS_RAD:
+                pose = pose_of(spot, rotation_about(yaw * UP))
+                footprint = transformed(pose, outline) * [1, 1, 0]
+                gaps = others.query(footprint, distance_upper_bound=_SPOT_ROOM_M)[0]
+                if np.isinf(gaps).all():
+                    free.append(pose)
+            if free:
+                yield spot, free
+
+    def _table_spots(self, scene: SceneMap) -> Floats:
+        """Return a grid of places on the table, shape (n, 3), the easiest to reach first."""
         along = np.arange(-_SPOT_RANGE_M, _SPOT_RANGE_M + 1e-6, _SPOT_STEP_M)
         offsets = np.stack(np.meshgrid(along, along, [0]), axis=-1).reshape(-1, 3)
         offsets = offsets[np.argsort(np.linalg.norm(offsets, axis=1), kind="stable")]
         spec = self._planner.spec
-        spots = (
-            spec.base_position + offsets + _EASY_REACH_M * rotation_about(spec.base_yaw * UP)[:, 0]
-        )
+        ahead = rotation_about(spec.base_yaw * UP)[:, 0]
+        spots = spec.base_position + offsets + _EASY_REACH_M * ahead
         spots[:, 2] = scene.surface_z
         is_table = scene.seen_on_table(spots[:, :2])
         is_table &= np.linalg.norm((spots - spec.base_position)[:, :2], axis=1) > _MIN_REACH_M
-        others, outline = (
-            cKDTree(thinned(scene.points * [1, 1, 0], 0.01)),
-            thinned(held.points * [1, 1, 0], 0.02),
-        )
-        for spot in spots[is_table]:
-            poses = (pose_of(spot, rotation_about(yaw * UP)) for yaw in _YAWS)
-            free = [
-                pose
-                for pose in poses
-                if np.isinf(
-                    others.query(
-                        transformed(pose, outline) * [1, 1, 0], distance_upper_bound=_SPOT_ROOM_M
-                    )[0]
-                ).all()
-            ]
-            if free:
-                yield spot, free
+        return spots[is_table]
 
     def _taking_cost(self, pose: Floats, gap: float) -> float:
         """Return the cost of the arm's strain at a grasp, or infinity if it can't be taken."""
         planner = replace(self._planner, gap=gap, held=None)
         strain = 0.0
-        for hand in (pose, backed_off(pose, 2 * STANDOFF_M)):
-            at = planner.at(hand)
-            if not at.is_reachable or at.clearances.min() < _CLEARANCE_M:
+        for waypoint in (pose, backed_off(pose, 2 * STANDOFF_M)):
+            posture = planner.at(waypoint)
+            if not posture.is_clear_by(_CLEARANCE_M):
                 return math.inf
-            strain = max(strain, at.strains[0])
+            strain = max(strain, posture.strains[0])
         return _STRAIN_COST * strain
 
 
 def _likeness(grasp: Grasp, size: float) -> tuple[float, ...]:
     """Return a key that grasps share if they are turned alike, and within about `size` metres."""
-    return *np.round(grasp.pose[:3, 1:3] * 2.5).ravel(), *np.round(grasp.pose[:3, 3] / size)
+    return *np.round(grasp.pose[:3, 1:3] * _AXIS_STEPS).ravel(), *np.round(grasp.pose[:3, 3] / size)
 
 
 def _spread(poses: Sequence[RestingPose]) -> list[RestingPose]:
