@@ -10,7 +10,7 @@ from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.planning.collision import Obstacles
 from rpent_nb.robots.planning.grasp_proposals import Grasp, propose_grasps, tilted
 from rpent_nb.robots.planning.grasp_selection import GraspPlan, plan_grasp
-from rpent_nb.robots.planning.motion_planner import MotionPlanner
+from rpent_nb.robots.planning.motion_planner import SPARSE_ITERATIONS, MotionPlanner
 from rpent_nb.robots.planning.panels import HANDLE_DEPTH_M, FrontPanel
 from rpent_nb.robots.planning.poses import UP, heading_of, in_frame, pose_of, rotation_about
 
@@ -19,15 +19,26 @@ EXPECTED_PULL_M = 0.16
 EXPECTED_SWING_RAD = 1.5
 """A grasp should leave the arm free to swing a door this far."""
 
-_TILTS_RAD = (0.0, 0.4, 0.7, 0.95, 1.15, 1.3, 1.45, 1.57)
-_TURNS_RAD = (0.0, 0.3, -0.3, 0.6, -0.6)
+# Grasps.
+_TILTS_RAD = (0.0, 0.4, 0.7, 0.95, 1.15, 1.3, 1.45, 1.57)  # Of the fingers, from straight down.
+_YAWS_RAD = (0.0, 0.3, -0.3, 0.6, -0.6)  # Of the fingers, from straight at the panel.
 _ACROSS_BAR_COS = 0.5  # The fingers close across a bar, and not along it.
-_OFF_CENTRE_COST = 10.0
-_BLOCKED_COST = 8.0  # For a pull that is blocked or out of reach all the way.
-_HOOK_TILTS_RAD = (0.2, 0.35, 0.5, 0.6, 0.7, 0.8, 0.95)
+_OFF_CENTRE_COST_PER_M = 10.0  # For the distance from the handle's middle.
+
+# Hooks.
+_HOOK_TILTS_RAD = (0.2, 0.35, 0.5, 0.6, 0.7, 0.8, 0.95)  # Of the fingers, from straight down.
 _HOOK_WIDTH_M = 0.01  # The fingertips stay close together, to fit between a bar's posts.
 _HOOK_ROOM_M = 0.004  # Between the fingertips and the panel.
 _HOOK_HEIGHTS_M = (0.003, 0.007)  # Above the bar, from where they are pressed down.
+_HOOK_TILT_COST_PER_RAD = 2  # For the tilt, since a steep hook holds better.
+_HOOK_HEIGHT_COST_PER_M = 20  # For the height above the bar.
+
+# The pull.
+_PULL_SHARES = np.linspace(0, 1.1, 12)  # The shares of the expected opening that are checked.
+_PULL_GAP_M = 0.02  # The distance between the pads that is assumed on a handle.
+_GOOD_CLEARANCE_M = 0.01  # A pose with less clearance counts as up to half blocked.
+_MAX_SHORTFALL_M = 0.01  # A pose that the arm misses by more counts as blocked.
+_BLOCKED_COST = 8.0  # For a pull that is out of reach all the way.
 
 
 def plan_handle_grasp(
@@ -36,10 +47,12 @@ def plan_handle_grasp(
     """Return a grasp of a panel's handle, or None."""
     handle = panel.in_world(panel.handle)
     middle = (handle.min(axis=0) + handle.max(axis=0)) / 2
-    bar = panel.frame[:3, 1 if _is_level(panel) else 2]
-    rotations = tilted([heading_of(-panel.outward) + turn for turn in _TURNS_RAD], _TILTS_RAD)
+    bar = panel.frame[:3, 1] if _is_level(panel) else panel.frame[:3, 2]
+    rotations = tilted([heading_of(-panel.outward) + yaw for yaw in _YAWS_RAD], _TILTS_RAD)
     rotations = [rotation for rotation in rotations if abs(rotation[:, 1] @ bar) < _ACROSS_BAR_COS]
-    grasps = propose_grasps(handle, rotations, planner.model, max_gap, middle, _OFF_CENTRE_COST)
+    grasps = propose_grasps(
+        handle, rotations, planner.model, max_gap, middle, _OFF_CENTRE_COST_PER_M
+    )
     return plan_grasp(grasps, planner, max_gap, _pull_cost(panel, planner))
 
 
@@ -59,11 +72,13 @@ def plan_hook(panel: FrontPanel, planner: MotionPlanner, max_gap: float) -> Gras
             up = high[2] + height + model.pad_half_width * math.sin(tilt)
             tip = panel.in_world(np.array([out, (low[1] + high[1]) / 2, up]))
             pose = pose_of(tip - model.fingertip_z * rotation[:, 2], rotation)
-            hooks.append(Grasp(pose, _HOOK_WIDTH_M, 2 * tilt + 20 * height))
+            cost = _HOOK_TILT_COST_PER_RAD * tilt + _HOOK_HEIGHT_COST_PER_M * height
+            hooks.append(Grasp(pose, _HOOK_WIDTH_M, cost))
     return plan_grasp(hooks, planner, 2 * _HOOK_WIDTH_M, _pull_cost(panel, planner))
 
 
 def _is_level(panel: FrontPanel) -> bool:
+    """Return whether a panel's handle is wider than it is high."""
     return bool(np.ptp(panel.handle[:, 1]) > np.ptp(panel.handle[:, 2]))
 
 
@@ -71,13 +86,16 @@ def _pull_cost(panel: FrontPanel, planner: MotionPlanner) -> Callable[[Grasp], f
     """Return a function that says how much of the expected pull a grasp would leave blocked."""
     points = planner.obstacles.points
     ahead = points[in_frame(panel.frame, points)[:, 0] > HANDLE_DEPTH_M]
-    pulling = replace(planner, gap=0.02, obstacles=Obstacles.of(ahead, planner.obstacles.surface_z))
-    motions = np.array([_expected_motion(panel, share) for share in np.linspace(0, 1.1, 12)])
+    obstacles = Obstacles.of(ahead, planner.obstacles.surface_z)
+    pulling = replace(planner, gap=_PULL_GAP_M, obstacles=obstacles)
+    motions = np.array([_expected_motion(panel, share) for share in _PULL_SHARES])
 
     def cost(grasp: Grasp) -> float:
-        stroke = pulling.along(motions @ grasp.pose, pulling.at(grasp.pose).end_joints, 8)
-        cramped = (1 - stroke.clearances.min(axis=1) / 0.01).clip(0, 1)
-        return float(_BLOCKED_COST * np.maximum(cramped / 2, stroke.shortfalls > 0.01).mean())
+        joints = pulling.at(grasp.pose).end_joints
+        stroke = pulling.along(motions @ grasp.pose, joints, SPARSE_ITERATIONS)
+        cramped = (1 - stroke.clearances.min(axis=1) / _GOOD_CLEARANCE_M).clip(0, 1)
+        blocked = np.maximum(cramped / 2, stroke.shortfalls > _MAX_SHORTFALL_M)
+        return float(_BLOCKED_COST * blocked.mean())
 
     return cost
 
