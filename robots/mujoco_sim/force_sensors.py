@@ -40,6 +40,12 @@ class ForceSensors:
         self._dofs = np.concatenate([scene.arm.dofs, scene.arm.finger_dofs])
         self._carried = np.array([_subtree(model, body) for body in model.dof_bodyid[self._dofs]])
         self._in_gripper = _subtree(model, scene.gripper.body)
+        # Joint torques can locate a touch only on solid links that rotate. Any other arm, such as a
+        # gantry, gives its wrist sensor alone.
+        solid_bodies = model.geom_bodyid[(model.geom_contype | model.geom_conaffinity) > 0]
+        has_links = (self._carried[0] & ~self._in_gripper)[solid_bodies].any()
+        if not (has_links and (model.jnt_type[self._joints] == mujoco.mjtJoint.mjJNT_HINGE).all()):
+            self._joints = self._joints[:0]
 
     def read(self) -> ForceReading:
         """Return what the sensors read in the present state.
@@ -64,11 +70,11 @@ class ForceSensors:
         centre = data.subtree_com[model.body_rootid[self._scene.gripper.body]]
         is_limited = model.jnt_limited[self._joints, None]
         return ForceReading(
-            angles=data.qpos[arm.qpos],
+            angles=data.qpos[model.jnt_qposadr[self._joints]],
             limits=np.where(is_limited, model.jnt_range[self._joints], [-math.inf, math.inf]),
             axes=data.xaxis[self._joints],
             anchors=data.xanchor[self._joints],
-            joint_torques=efforts[: len(arm.dofs)],
+            joint_torques=efforts[: len(self._joints)],
             wrist_force=force,
             wrist_torque=torque + np.cross(centre - data.site_xpos[arm.site], force),
             finger_force=float(np.abs(efforts[len(arm.dofs) :]).max(initial=0)),

@@ -29,5 +29,12 @@ def test_a_small_package_adds_a_robot_and_a_planner(tmp_path, monkeypatch):
     assert "Agrees: solved" in (said := run_process(RPENT, "verify", results[0].parent).stdout)
     assert "its own was used" in said
 
+    pointing = (
+        "import rpent_nb as rp; s = rp.Session(robot='gantry', suite='blocks');"
+        "point = s.robo.list_objects().data['objects'][0]['point'];"
+        "print(s.robo.pick_up(point).data['ok'], s.robo.move_to([0, 0.2, -0.05]).data['problem'])"
+    )
+    assert run_process(sys.executable, "-c", pointing).stdout.startswith("True Contact: ")
+
     done = run_process(sys.executable, "-m", "pytest", "-q", tmp_path / "source/test_gantry.py")
     assert "7 passed" in done.stdout, done.stdout
