@@ -20,7 +20,7 @@ from rpent_nb.robots.tools.skills.geometry import orientation
 
 _BELOW_SURFACE_M = 0.03  # A place that is this far below the table is beyond its edge.
 _REACH_TILTS_RAD = (0.0, 0.6, 1.2, -0.6)  # The gripper's tilts at which reach is checked.
-_MAX_SHORTFALL_M = 0.06  # A place that the fingers miss by more at every tilt is out of reach.
+_MAX_SHORTFALL_M = 0.15  # A place that the fingers miss by more at every tilt is out of reach.
 
 _VIEW_DISTANCE_M = 0.27  # From the wrist camera to what it looks at.
 _MAX_UNSEEN_SHARES = (0.04, 0.15, 0.25)  # For each look, the unseen share that calls for it.

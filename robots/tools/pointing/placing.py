@@ -27,6 +27,7 @@ from rpent_nb.robots.tools.pointing.setting_down import set_down
 _ATTEMPTS = 5  # How many times a placement is planned, counting those that lead to a new grasp.
 _MAX_REGRASPS = 2  # How many times a new grasp is looked for.
 _POOR_COST = 2.5  # If the present grasp adds more to a placement's cost, a new one is looked for.
+_UPRIGHT_COS = 0.99  # A pose whose z axis is more upright than this stands.
 _STEEP_SIN = 0.7  # An axis with a greater vertical component gives no level direction.
 
 
@@ -56,8 +57,9 @@ def put_down(manipulator: Manipulator, place: Floats, normal: Floats | None) -> 
             raise CannotError(f"There is no room for the object, which measures {size} m.")
         plan = _plan(manipulator, held, poses, receptacle)
         # Every way into a recess is awkward, so any that is found will do. So will any plan once
-        # a new grasp has been looked for.
-        any_will_do = regrasps > 0 or receptacle.kind == "recess"
+        # a new grasp has been looked for, and any into a container in which the object may stand.
+        stands_inside = receptacle.kind == "container" and poses[0].pose[2, 2] > _UPRIGHT_COS
+        any_will_do = regrasps > 0 or receptacle.kind == "recess" or stands_inside
         is_poor = plan is not None and not any_will_do and plan[0].cost > poses[0].cost + _POOR_COST
         if (plan is None or is_poor) and regrasps < _MAX_REGRASPS:
             regrasps += 1
