@@ -11,10 +11,12 @@ class JointOutcome(Outcome):
     Attributes:
         moved_m: How far a drawer, or the part of a door that the hand was on, moved.
         turned_rad: How far a door or a knob turned.
+        note: A doubt about a result that is `ok`.
     """
 
     moved_m: Number | None = None
     turned_rad: Number | None = None
+    note: str | None = None
 
 
 class JointTools(PointingToolBase):

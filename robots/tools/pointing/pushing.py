@@ -45,7 +45,7 @@ _BELOW_EDGE_M = 0.01  # How far below that edge.
 _SPAN_WEIGHTS = (0.7, 0.3)  # Where along it: the weights of its two ends.
 
 
-def push_shut(manipulator: Manipulator, pointed: Pointed) -> dict[str, float]:
+def push_shut(manipulator: Manipulator, pointed: Pointed) -> dict[str, float | str]:
     """Shut the drawer or door at a pixel, and return what it moved.
 
     Raises:
@@ -55,8 +55,9 @@ def push_shut(manipulator: Manipulator, pointed: Pointed) -> dict[str, float]:
     for attempt in range(ATTEMPTS):
         panel = examine_panel(manipulator, place, needs_handle=False)
         if (closing := find_closing(panel)) is None:
-            if attempt > 0:
-                return {"moved_m": moved}
+            if attempt > 0:  # A gap of a centimetre may not be seen.
+                note = f"It looks shut, but may be ajar, because the hand was stopped. {problem}"
+                return {"moved_m": moved, "note": note}
             raise CannotError("That panel does not stand open: it is already shut, or fixed.")
         distance, problem = _push(manipulator, closing)
         moved += distance
