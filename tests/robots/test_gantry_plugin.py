@@ -32,7 +32,8 @@ def test_a_small_package_adds_a_robot_and_a_planner(tmp_path, monkeypatch):
     pointing = (
         "import rpent_nb as rp; s = rp.Session(robot='gantry', suite='blocks');"
         "point = s.robo.list_objects().data['objects'][0]['point'];"
-        "print(s.robo.pick_up(point).data['ok'], s.robo.move_to([0, 0.2, -0.05]).data['problem'])"
+        "ok = s.robo.pick_up(point).data['ok']; s.reset();"
+        "print(ok, s.robo.move_to([0, 0.2, -0.05]).data['problem'])"
     )
     assert run_process(sys.executable, "-c", pointing).stdout.startswith("True Contact: ")
 
