@@ -55,6 +55,21 @@ class Panel(BoxView):
         self._fill(head, self._fault, self._error, self._main)
         self._view_model.attach(self)
 
+    def show_call(self, n: int, position: int | None = None) -> None:
+        """Select a call's card, scroll to it, and move the timeline there.
+
+        It may be called before the panel is displayed.
+
+        Args:
+            n: The call's number on the branch in view, from 1.
+            position: Where to put the timeline, such as a `Diagnosis.position`. By default, at the
+                end of the call.
+
+        Raises:
+            UsageError: If the branch has no such call or position.
+        """
+        self._view_model.show_call(n, position)
+
     def refresh(self) -> None:
         """Update the heading and the badges from the view model."""
         view_model, result = self._view_model, self._view_model.result

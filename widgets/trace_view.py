@@ -27,6 +27,7 @@ from rpent_nb.widgets.html import render
 from rpent_nb.widgets.html.tile_images import THUMBNAIL
 from rpent_nb.widgets.state import call_cards, planner_choice
 from rpent_nb.widgets.state.anywidget_view import AnyWidgetView
+from rpent_nb.widgets.state.types import Cursor
 from rpent_nb.widgets.state.view_model import Subject
 
 PAGE = 25
@@ -55,7 +56,7 @@ class TraceView(AnyWidgetView):
         self._transcript = call_cards.TranscriptIndex()
         self._episode_count = 0  # Part of each card's key, because call ids start again at a reset.
         self._end: int | None = None  # The number of the page's last call. None follows the end.
-        self._cursor = self._view_model.cursor
+        self._cursor = Cursor()
         self._page: dict[str, Any] = {}
         self._card_versions: dict[str, tuple[object, ...]] = {}
         self._undrawn: dict[str, tuple[EpisodeView, CallRecord, Message | None]] = {}
@@ -138,6 +139,7 @@ class TraceView(AnyWidgetView):
             "end": end,
             "total": total,
             "chosen": chosen,
+            "jumps": cursor.jumps,
             "tail": [call_cards.message_data(message) for message in transcript.tail]
             if shows_tail
             else [],

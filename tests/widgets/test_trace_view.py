@@ -1,10 +1,12 @@
 import base64
 import json
 
+import pytest
+
 import rpent_nb as rp
 from rpent_nb._util.images import jpeg
 from rpent_nb.testing import Reply, ScriptedServer, ToolCall, known_episode
-from rpent_nb.widgets import TraceView
+from rpent_nb.widgets import Cameras, Panel, TraceView
 from rpent_nb.widgets.trace_view import PAGE
 from tests.helpers import FINISH, KNOWN_CALLS, grip, planner, play_known, scripted, wait_until
 
@@ -90,6 +92,30 @@ def test_a_long_trace_sends_one_card_for_one_call_and_keeps_no_state(session, wi
     view.send("choose", n=500, column=0)
     page = view.wait("page", lambda page: page["chosen"] == 500)
     assert page["first"] < 500 <= page["end"]
+
+
+def test_show_call_goes_to_a_call_even_before_the_panel_is_on_a_page(session, opened, wire):
+    play_known(session, last=2)
+    session.run(planner=scripted(*[ToolCall("list_dir")] * 2 * PAGE), max_turns=100)
+    saved = rp.load(session.output_dir)
+    panel = opened(Panel, saved)
+    panel.show_call(2)
+    cards, eye = wire(TraceView, saved), wire(Cameras, saved)
+    page = cards.wait("page")
+    assert (page["chosen"], page["first"]) == (2, 0)
+    assert eye.wait("frame")["timeline"]["label"] == f"call 2 · step {saved.trace[1].steps}"
+
+    panel.show_call(2, position=1)
+    assert eye.wait("frame", lambda frame: frame["timeline"]["label"] == "call 1 · step 1")
+    assert cards.wait("page", lambda again: again["jumps"] != page["jumps"])["chosen"] == 2
+    for n in (0, -1, len(saved.trace) + 1, 1.0, True, None):
+        with pytest.raises(rp.UsageError, match=f"No call {n}: choose from 1-{len(saved.trace)}"):
+            panel.show_call(n)
+    with pytest.raises(rp.UsageError, match=f"No position -1: choose from 0-{saved.result.steps}"):
+        panel.show_call(1, -1)
+    session.reset()
+    with pytest.raises(rp.UsageError, match="No call 1: branch 'main' has no calls"):
+        opened(Panel, session).show_call(1)
 
 
 def test_rewind_fork_and_check_out_on_any_branch(panel, session):

@@ -82,7 +82,10 @@ class Cameras(AnyWidgetView):
             length = max(length, view_model.other_index.ends[-1])
         position = length if cursor.position is None else min(cursor.position, length)
         n, state_index, steps = branch_index.locate(position)
-        n = n if cursor.n is None else min(cursor.n, len(branch_index.calls))
+        if cursor.n is not None:  # Calls that moved nothing share a position.
+            chosen = min(cursor.n, len(branch_index.calls))
+            if cursor.other or position == branch_index.ends[chosen]:
+                n = chosen
         marks = None
         if view_model.following:
             n = len(branch_index.calls)
@@ -112,6 +115,7 @@ class Cameras(AnyWidgetView):
             "ticks": branch_index.ends[1:] if len(branch_index.calls) <= _MOST_TICKS else [],
             "label": f"call {n} · step {steps}",
             "following": view_model.following,
+            "jumps": cursor.jumps,
             "live": view_model.open,
             "rate": storage.steps_per_second,
         }
@@ -126,10 +130,14 @@ class Cameras(AnyWidgetView):
             )
 
     def set_placeholders(self) -> None:
-        """Draw the present state into `posters`."""
-        with self._view_model.guard(self):
-            episode = self._view_model.episode
-            frame = episode.frame(episode.state_index, tile_images.SIDE)
+        """Draw the state that is in view into `posters`."""
+        view_model = self._view_model
+        with view_model.guard(self):
+            episode, position = view_model.episode, view_model.wanted.position
+            state_index = episode.state_index
+            if position is not None:
+                state_index = view_model.branch_index.locate(position)[1]
+            frame = episode.frame(state_index, tile_images.SIDE)
             self.posters = [tile_images.data_url(frame.render(tile.camera)) for tile in self._tiles]
 
     hang_posters = set_placeholders  # The first release's name.

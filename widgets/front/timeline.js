@@ -70,7 +70,7 @@ export function makeTimeline(send) {
         arrange(ticks, places.map((place) => h("i", { style: `left: ${place}%` })));
         slider.max = next.length;
       }
-      const jumped = next.following && !state.following;
+      const jumped = (next.following && !state.following) || next.jumps !== state.jumps;
       const arrived = next.position === asked && postedAt >= askedAt;
       if (jumped) halt();
       if (jumped || arrived || performance.now() - askedAt > TRUST_MS) asked = null;

@@ -17,6 +17,7 @@ function render({ model, el }) {
   let page = null;
   let tailText = "";
   let atEnd = true;
+  let owesScroll = false; // The chosen card came while the list had no layout.
 
   const actOn = (n, column) => (type) => {
     if (type === "choose") send({ type, n, column: column() });
@@ -87,7 +88,20 @@ function render({ model, el }) {
     arrange(list, [page.first ? earlier : start, ...elements, last].filter(Boolean));
   }
 
+  /** Scroll the chosen card into view. If it is too tall for that, its call comes first. */
+  function revealChosen() {
+    const card = list.querySelector(".rp-chosen");
+    owesScroll = Boolean(card) && list.clientHeight === 0;
+    if (!card || owesScroll) return;
+    const row = card.querySelector(".rp-call");
+    const bottom = card.offsetTop + card.offsetHeight - list.clientHeight;
+    const top = bottom > card.offsetTop ? Math.min(row.offsetTop, bottom) : card.offsetTop;
+    list.scrollTop = Math.min(Math.max(list.scrollTop, bottom), top);
+  }
+
   function showPage(next) {
+    // A view that has not said hello may hear a page without the cards that were sent before.
+    if (next.rows.flat().some((key) => key && !cards.has(key) && !(key in next.cards))) return;
     const before = page;
     page = next;
     showBar();
@@ -100,9 +114,8 @@ function render({ model, el }) {
     const divergence = page.shown[1] !== before?.shown[1] && list.querySelector(".rp-half");
     if (divergence) {
       list.scrollTop = divergence.offsetTop - NEAR_END_PX;
-    } else if (chosen && page.chosen !== before?.chosen) {
-      const bottom = chosen.offsetTop + chosen.offsetHeight - list.clientHeight;
-      list.scrollTop = Math.min(Math.max(list.scrollTop, bottom), chosen.offsetTop);
+    } else if (chosen && (page.chosen !== before?.chosen || page.jumps !== before.jumps)) {
+      revealChosen();
     } else if (before && page.total === before.total && page.end !== before.end) {
       list.scrollTop = page.end < before.end ? list.scrollHeight : 0;
     } else if (!chosen && page.end === page.total && (atEnd || page.chosen !== before.chosen)) {
@@ -124,7 +137,13 @@ function render({ model, el }) {
     }
   }
 
-  return mount(model, el, root, { page: showPage, thumbnails, images });
+  const layout = new ResizeObserver(() => owesScroll && revealChosen());
+  layout.observe(list);
+  const unmount = mount(model, el, root, { page: showPage, thumbnails, images });
+  return () => {
+    layout.disconnect();
+    unmount();
+  };
 }
 
 export default { render };

@@ -21,12 +21,14 @@ class Cursor:
         other: A second branch to show beside it.
         position: A position on the branch's `BranchIndex`, or None for its end.
         n: The number of the call that was chosen, if the position came from one.
+        jumps: Counts `ViewModel.show_call`, so that a page goes to the same call a second time.
     """
 
     branch: str | None = None
     other: str | None = None
     position: int | None = None
     n: int | None = None
+    jumps: int = 0
 
 
 @dataclass(frozen=True)

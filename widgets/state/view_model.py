@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
+
 from rpent_nb._util.redaction import redact
 from rpent_nb._util.sanitize import replace_surrogates
 from rpent_nb._util.serial_executor import SessionClosedError
@@ -160,6 +162,19 @@ class ViewModel:
             self.wanted = dataclasses.replace(self.wanted, **changes)
         self.wake()
 
+    def show_call(self, n: int, position: int | None = None) -> None:
+        """Move the cursor to a call of the branch in view. See `Panel.show_call`."""
+        with self._refreshing:
+            self._read()
+            ends = self.branch_index.ends
+            if len(ends) == 1:
+                raise UsageError(f"No call {short_repr(n)}: branch {self.branch!r} has no calls.")
+            n = _check_range("call", n, 1, len(ends) - 1)
+            if position is None:
+                position = ends[n]
+            position = _check_range("position", position, 0, ends[-1])
+            self.move_cursor(position=position, n=n, jumps=self.wanted.jumps + 1)
+
     def follow(self) -> None:
         """Move the cursor to the present."""
         self.move_cursor(branch=None, position=None, n=None)
@@ -235,7 +250,7 @@ class ViewModel:
                 self.branch_index, self.other_index = BranchIndex(), BranchIndex()
             cursor = self.wanted
             if storage.branch != previous_branch:  # Follow the robot on to its new branch.
-                cursor = Cursor(other=cursor.other)
+                cursor = Cursor(other=cursor.other, jumps=cursor.jumps)
             # Drop the name of a branch that is gone, is the current one, or would be shown twice.
             branch = cursor.branch if cursor.branch in heads.keys() - {storage.branch} else None
             other_names = heads.keys() - {branch or storage.branch}
@@ -264,3 +279,14 @@ class ViewModel:
         self.path_preview.request(
             self.next_call if at_rest and has_path and has_cameras else None, state
         )
+
+
+def _check_range(name: str, value: object, first: int, last: int) -> int:
+    """Return a value as an `int`. Raises `UsageError` unless it is a whole number in a range."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | np.integer)
+        or not first <= value <= last
+    ):
+        raise UsageError(f"No {name} {short_repr(value)}: choose from {first}-{last}.")
+    return int(value)
