@@ -4,9 +4,11 @@ import abc
 import dataclasses
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb._util.user_code.identity import CodeIdentity
+from rpent_nb.env.inspector import Inspector
 from rpent_nb.env.robot import Diagnostic, ReplayResult, Task
 from rpent_nb.env.scene_inputs import file_stamps
 from rpent_nb.env.simulator import Simulator
@@ -67,6 +69,12 @@ class ArmRobot(BaseArmRobot):
         scene = self.scene(task)
         self._loaded_inputs[task] = scene.files, self._inputs(task, scene.files)
         return MujocoArmSimulator(scene)
+
+    def inspector(self, task: Task, loaded: Any) -> Inspector | None:
+        from rpent_nb.robots.mujoco_sim.state_renderer import MujocoStateRenderer
+        from rpent_nb.robots.privileged.inspector import MujocoInspector
+
+        return MujocoInspector(loaded) if isinstance(loaded, MujocoStateRenderer) else None
 
     def scene_settings(self, task: Task) -> object:
         """Return what decides a task's scene besides `Scene.files`, as a value to compare.

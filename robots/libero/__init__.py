@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
 from rpent_nb._util.arrays import Floats
+from rpent_nb.env.inspector import Inspector
 from rpent_nb.env.oracle import Oracle, OracleQuery
 from rpent_nb.env.robot import ReplayResult, Task
 from rpent_nb.errors import UsageError
@@ -62,6 +64,12 @@ class Libero(ArmRobot):
 
     def oracle(self) -> Oracle:
         return PointingOracle(_read_situation)
+
+    def inspector(self, task: Task, loaded: Any) -> Inspector:
+        from rpent_nb.robots.libero.goal_clauses import clause_tests
+        from rpent_nb.robots.privileged.inspector import MujocoInspector
+
+        return MujocoInspector(loaded, clause_tests)
 
     def scene_settings(self, task: Task) -> object:
         assert isinstance(task, LiberoTask | CustomTask)

@@ -7,10 +7,9 @@ import numpy as np
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.env.oracle import OracleQuery
+from rpent_nb.robots.libero.goal_clauses import goal_conditions
 from rpent_nb.robots.libero.goal_predicates import InRegion, OverBody, OverRegion, Up
-from rpent_nb.robots.libero.placement import StoredRules
-from rpent_nb.robots.mujoco_sim.goal_predicates import All, Condition, JointsBetween, Touching
-from rpent_nb.robots.mujoco_sim.placement_sampler import SampledRules
+from rpent_nb.robots.mujoco_sim.goal_predicates import Condition, JointsBetween, Touching
 from rpent_nb.robots.privileged.oracle.mujoco_facts import MujocoFacts
 from rpent_nb.robots.privileged.oracle.situation import GoalClause, LiftClause, PlaceClause
 from rpent_nb.robots.privileged.oracle.targets import RegionTarget
@@ -22,11 +21,7 @@ _SQUARE_RATIO = 1.2  # A region whose sides differ by less is shared out along t
 def read_situation(query: OracleQuery) -> tuple[list[GoalClause], MujocoFacts]:
     """Return the goal's clauses and the facts about the scene, as they are now."""
     facts = MujocoFacts(query.episode)
-    rules = facts.scene.rules
-    sampled = rules.sampled if isinstance(rules, StoredRules) else rules
-    assert isinstance(sampled, SampledRules)
-    assert isinstance(sampled.goal, All)
-    return list(read_clauses(facts, sampled.goal.parts)), facts
+    return list(read_clauses(facts, goal_conditions(facts.scene))), facts
 
 
 def read_clauses(facts: MujocoFacts, parts: Sequence[Condition]) -> Iterator[GoalClause]:

@@ -220,7 +220,7 @@ class MujocoArmSimulator(MujocoStateRenderer):
     def hand(self, state: Floats | None = None) -> EndEffectorState:
         """Return the end effector's state in a snapshot, or now if `state` is None."""
         return (
-            self._read_end_effector(self.data, self._grip)
+            self.read_end_effector(self.data, self._grip)
             if state is None
             else self._end_effector_in(state)
         )

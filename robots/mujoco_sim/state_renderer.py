@@ -1,6 +1,6 @@
 """Render any snapshot of a MuJoCo scene: colour, depth, calibration and the end effector."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
 import mujoco
@@ -94,6 +94,32 @@ class MujocoStateRenderer:
         with self._posed(state) as data:
             return self._renderer.segmentation(data, self._resolve_camera(camera), size)
 
+    @contextmanager
+    def contact_solver(
+        self, first: Floats, edits: Edits
+    ) -> Iterator[Callable[[Floats], mujoco.MjData]]:
+        """Yield a function that returns the poses and contacts of a snapshot, in scratch data.
+
+        It does far less for each snapshot than drawing does.
+
+        Args:
+            first: Any one of the snapshots.
+            edits: The model's edits in all of them.
+        """
+        with self._posed(first, edits) as data:
+            placed = first[self._fixtures]
+
+            def solve(state: Floats) -> mujoco.MjData:
+                nonlocal placed
+                if state[self._fixtures].tobytes() != placed.tobytes():
+                    self._place_fixtures(placed := state[self._fixtures])
+                mujoco.mj_setState(self.model, data, state[self._physics], PHYSICS)
+                mujoco.mj_kinematics(self.model, data)
+                mujoco.mj_collision(self.model, data)
+                return data
+
+            yield solve
+
     def close(self) -> None:
         """Free the GL context and the scene. Only `close` may be called afterwards.
 
@@ -114,9 +140,10 @@ class MujocoStateRenderer:
 
     def _end_effector_in(self, state: Floats) -> EndEffectorState:
         with self._posed(state) as data:
-            return self._read_end_effector(data, float(state[-1]))
+            return self.read_end_effector(data, float(state[-1]))
 
-    def _read_end_effector(self, data: mujoco.MjData, grip: float) -> EndEffectorState:
+    def read_end_effector(self, data: mujoco.MjData, grip: float) -> EndEffectorState:
+        """Return the end effector's state in some posed data, given the last gripper command."""
         gripper = self.scene.gripper
         rotation = data.xmat[gripper.body].reshape(3, 3).copy()
         pad, other_pad = gripper.pads

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from rpent_nb._util.arrays import Floats
+from rpent_nb.env.inspector import Inspector
 from rpent_nb.env.oracle import Oracle, OracleQuery
 from rpent_nb.env.robot import ReplayResult, Task
 from rpent_nb.robots.arm_robot import ArmRobot
@@ -43,6 +45,12 @@ class Robosuite(ArmRobot):
 
     def oracle(self) -> Oracle:
         return PointingOracle(_read_situation)
+
+    def inspector(self, task: Task, loaded: Any) -> Inspector:
+        from rpent_nb.robots.privileged.inspector import MujocoInspector
+        from rpent_nb.robots.robosuite.goal_clauses import clause_tests
+
+        return MujocoInspector(loaded, clause_tests)
 
     def scene_settings(self, task: Task) -> object:
         return customization.find(task.suite)

@@ -1,13 +1,11 @@
 """Read a robosuite task's goal as the clauses that the oracle plans with."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from rpent_nb.env.oracle import OracleQuery
 from rpent_nb.robots.mujoco_sim.goal_predicates import (
-    All,
     Condition,
     JointsBetween,
     Touching,
@@ -17,6 +15,7 @@ from rpent_nb.robots.mujoco_sim.placement_sampler import SampledRules
 from rpent_nb.robots.privileged.oracle.mujoco_facts import MujocoFacts
 from rpent_nb.robots.privileged.oracle.situation import GoalClause, LiftClause, PlaceClause
 from rpent_nb.robots.privileged.oracle.targets import RegionTarget
+from rpent_nb.robots.robosuite.goal_clauses import flatten
 
 _CENTRED_M = 0.005  # A fixture this near the middle of a goal's box is what the box is about.
 
@@ -33,7 +32,7 @@ def read_situation(query: OracleQuery) -> tuple[list[GoalClause], MujocoFacts]:
 
 def _object_clause(facts: MujocoFacts, goal: Condition) -> GoalClause:
     """Return the clause of a goal that keeps one object within a box, which may be unbounded."""
-    parts = list(_flatten(goal))
+    parts = list(flatten(goal))
     box = next(part for part in parts if isinstance(part, Within))
     item, holds = facts.name_of(box.body), goal.holds(facts.data)
     if touching := next((part for part in parts if isinstance(part, Touching)), None):
@@ -48,11 +47,3 @@ def _object_clause(facts: MujocoFacts, goal: Condition) -> GoalClause:
             return PlaceClause(f"Over({item}, {name})", holds, item, facts.support(name), name)
     region = RegionTarget(facts.fixed_bodies(), centre, np.eye(3), box.high - centre, is_flat=False)
     return PlaceClause(f"In({item}, its compartment)", holds, item, region)
-
-
-def _flatten(condition: Condition) -> Iterator[Condition]:
-    if isinstance(condition, All):
-        for part in condition.parts:
-            yield from _flatten(part)
-    else:
-        yield condition

@@ -1,6 +1,7 @@
 """The robot interface, cameras, the simulator and render threads, and lazy images."""
 
 from rpent_nb.env.camera import Orbit, PinholeCamera, RgbdImage
+from rpent_nb.env.inspector import Clause, GripperFacts, Inspector, SceneOutline, StateFacts
 from rpent_nb.env.interface import (
     CameraSpec,
     Editable,
@@ -21,11 +22,14 @@ from rpent_nb.env.simulator import Simulator, Start
 
 __all__ = [
     "CameraSpec",
+    "Clause",
     "Diagnostic",
     "Editable",
     "Edits",
     "Env",
     "EnvSpec",
+    "GripperFacts",
+    "Inspector",
     "Orbit",
     "PinholeCamera",
     "Quality",
@@ -35,9 +39,11 @@ __all__ = [
     "Restorable",
     "RgbdImage",
     "Robot",
+    "SceneOutline",
     "Simulator",
     "Start",
     "StateDiff",
+    "StateFacts",
     "StateRenderer",
     "StepResult",
     "Task",

@@ -11,6 +11,7 @@ from rpent_nb._util.arrays import Floats
 from rpent_nb.config.options import Options
 from rpent_nb.config.spelling import find_name
 from rpent_nb.config.types import OptionGroup
+from rpent_nb.env.inspector import Inspector
 from rpent_nb.env.interface import Env
 from rpent_nb.env.oracle import Oracle
 from rpent_nb.env.simulator import Simulator, as_env
@@ -208,6 +209,17 @@ class Robot(abc.ABC):
 
     def oracle(self) -> Oracle | None:
         """Return a new oracle for one run of `--planner oracle`, or None if the robot has none."""
+        return None
+
+    def inspector(self, task: Task, loaded: Any) -> Inspector | None:
+        """Return what reads the goal's clauses and the contacts, or None without ground truth.
+
+        A diagnosis needs it. It is called on the scene's own thread.
+
+        Args:
+            task: The scene's task.
+            loaded: What `load` returned for it, or a render copy of that.
+        """
         return None
 
     def initial_state(self, seed: int) -> int:

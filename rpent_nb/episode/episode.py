@@ -311,6 +311,10 @@ class Episode:
         if not self.result.privileged:
             self._mark(privileged=True)
 
+    def note_diagnosis(self, head: int | None, *, after_run: bool) -> None:
+        """Record that a person has seen a diagnosis, as `Provenance.note_diagnosis` does."""
+        self._provenance.note_diagnosis(head, after_run=after_run)
+
     def mark_replayed(self, source: str) -> None:
         """Record that replies of the saved run named `source` are being played."""
         self._mark(replayed_from=source)
@@ -435,7 +439,7 @@ class Episode:
         self._saver.add_call(call)
         self.tree.add(call)
         self._next_call_id, self._recorded_states = call.id + 1, len(states.rows)
-        self._provenance.note_work()
+        self._provenance.note_call(call.parent)
         if call.author == "person" and call.moved:
             self._provenance.mark(intervened=True)
         self._in_raw_series = False

@@ -24,6 +24,8 @@ class Provenance:
         self.marks = HelpMarks()
         self._branch_marks: dict[str, HelpMarks] = {}
         self._only_visiting = False  # Whether the branch was checked out, and not worked on since.
+        self._diagnosed_heads: set[int | None] = set()
+        self._diagnosed_midway = False
 
     def load_from(self, saved: Result) -> None:
         """Take over a saved episode's runs and marks. A run that never ended counts as stopped."""
@@ -43,6 +45,25 @@ class Provenance:
     def note_work(self) -> None:
         """Note that a call or a run is extending the current branch."""
         self._only_visiting = False
+
+    def note_diagnosis(self, head: int | None, *, after_run: bool) -> None:
+        """Note that a person has seen a diagnosis. Nothing is marked until the episode goes on.
+
+        Args:
+            head: The id of the last call that it covers.
+            after_run: Whether a run had ended there, and none is in progress.
+        """
+        self._diagnosed_heads.add(head)
+        self._diagnosed_midway |= not after_run
+
+    def note_call(self, parent: int | None) -> None:
+        """Note a new call, after the call `parent`. If a diagnosis may have guided it, mark that.
+
+        Trying an earlier call again after a run has ended is only an intervention.
+        """
+        self.note_work()
+        if self._diagnosed_midway or parent in self._diagnosed_heads:
+            self.mark(privileged=True)
 
     def note_checkout(self, *, is_new_branch: bool) -> None:
         """Note that the episode has gone to another branch."""

@@ -12,6 +12,7 @@ import numpy as np
 from rpent_nb._util.arrays import Floats
 from rpent_nb._util.serial_executor import SessionClosedError
 from rpent_nb.config.options import Options
+from rpent_nb.diagnosis.findings import Diagnosis
 from rpent_nb.env.frame import CameraImages
 from rpent_nb.env.image_sources import SceneHandle
 from rpent_nb.env.interface import Capability, TracksHand
@@ -22,6 +23,7 @@ from rpent_nb.record.call_tree import CallTree
 from rpent_nb.record.result import Result
 from rpent_nb.record.trace import RAW_WRITE, CallRecord
 from rpent_nb.record.transcript import EncodedImage, Message, read_sent
+from rpent_nb.session.diagnosing import diagnose_episode, diagnose_saved
 from rpent_nb.session.saved_run import SavedRun
 
 if TYPE_CHECKING:
@@ -139,6 +141,20 @@ class EpisodeView:
         return scene.use(
             lambda thread: thread.run(lambda robot: np.array([read(robot, s) for s in states]))
         )
+
+    def diagnose(self, head: int | None) -> Diagnosis:
+        """Diagnose the calls that lead to `head`. Unlike `Session.diagnose`, it marks nothing.
+
+        It blocks while it reads the states that it has not read before, on a render copy if the
+        robot has one.
+        """
+        source = self._source
+        if not isinstance(source, Episode):
+            return diagnose_saved(source, head, only_render_copies=True)
+        scene = source.states.scene
+        if self.has("redrawable"):
+            scene = self._on_loaded_thread(scene, on_copy=True)
+        return diagnose_episode(source, head, scene)
 
     def _on_loaded_thread(self, scene: SceneHandle, on_copy: bool) -> SceneHandle:
         """Point a scene's handle at a thread that has it loaded already, if there is one."""

@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rpent_nb._util.display import LiveDisplay
+from rpent_nb.diagnosis.findings import Diagnosis
+from rpent_nb.env import ground_truth
 from rpent_nb.env.render_thread import RenderThread
 from rpent_nb.record.reader import RunReader
+from rpent_nb.session.diagnosing import diagnose_saved
 from rpent_nb.session.flash_plans import PathName, record_plan
 
 if TYPE_CHECKING:
@@ -51,6 +54,23 @@ class SavedRun(RunReader, LiveDisplay):
         from rpent_nb.session.session import Session
 
         return Session._reopen(self, -1 if step is None else step, branch, options)
+
+    def diagnose(self, branch: str | None = None) -> Diagnosis:
+        """Work out from the recorded states why a branch failed, and at which call.
+
+        This loads the scene, unless a session has it loaded.
+
+        Args:
+            branch: By default, the current one.
+
+        Returns:
+            The cause, the call and a sentence, with the goal's clauses and the physical events.
+
+        Raises:
+            UsageError: If there is no such branch, or the run's files are damaged.
+        """
+        ground_truth.note_read("asked for a diagnosis")
+        return diagnose_saved(self, self.tree.head if branch is None else self.tree.find(branch))
 
     def export(self, path: PathName, branch: str | None = None) -> Path:
         """Write a script or a notebook of `robo` calls that reproduces a branch.

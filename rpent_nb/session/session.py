@@ -13,6 +13,7 @@ from rpent_nb._util.display import LiveDisplay, front_end
 from rpent_nb._util.live import LiveObject
 from rpent_nb._util.signals import stop_on_signals
 from rpent_nb.config.options import Options
+from rpent_nb.diagnosis.findings import Diagnosis
 from rpent_nb.env import ground_truth
 from rpent_nb.env.scene_inputs import is_outdated
 from rpent_nb.env.sim_thread import SimThread
@@ -34,6 +35,7 @@ from rpent_nb.runner.prompts import PromptBundle, render_prompts
 from rpent_nb.runner.replay.source import ReplaySource, with_replayed_episode
 from rpent_nb.session import option_inheritance
 from rpent_nb.session.controller import Destination, EpisodeController
+from rpent_nb.session.diagnosing import diagnose_episode
 from rpent_nb.session.flash_plans import PathName
 from rpent_nb.session.open_episode import ResumePoint, default_name, open_episode
 from rpent_nb.session.run import Run
@@ -459,6 +461,32 @@ class Session(LiveObject, LiveDisplay):
         """
         self._sim_thread.executor.call(lambda: self._episode.rename(branch, name))
         self._controller.require_saved()
+
+    def diagnose(self, branch: str | None = None) -> Diagnosis:
+        """Work out from the recorded states why a branch failed, and at which call.
+
+        A diagnosis is ground truth. If you ask for one before the run has ended, or go on from the
+        end of the branch, the next call makes the episode `privileged`.
+
+        Args:
+            branch: By default, the current one.
+
+        Returns:
+            The cause, the call and a sentence, with the goal's clauses and the physical events.
+
+        Raises:
+            UsageError: If there is no such branch.
+        """
+        ground_truth.note_read("asked for a diagnosis")
+        if self._calling_tool:
+            self._episode.mark_privileged()
+        branches = self.branches
+        ended = (branches.current if branch is None else branches[branch]).result
+        episode, run = self._episode, self._controller.run
+        head = episode.tree.head if branch is None else episode.tree.find(branch)
+        after_run = bool(ended and ended.termination_reason) and not (run and not run.done)
+        episode.note_diagnosis(head, after_run=after_run)
+        return diagnose_episode(episode, head, episode.states.scene)
 
     def export(self, path: PathName, branch: str | None = None) -> Path:
         """Write a script or a notebook that reproduces a branch. See `SavedRun.export`."""

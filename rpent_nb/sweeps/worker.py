@@ -27,6 +27,7 @@ from rpent_nb.errors import format_error
 from rpent_nb.record.events import EventBus
 from rpent_nb.record.result import Result
 from rpent_nb.session.controller import EpisodeController
+from rpent_nb.session.diagnosing import store_diagnosis
 from rpent_nb.session.open_episode import open_episode
 from rpent_nb.sweeps.manifest import Entry
 from rpent_nb.sweeps.protocol import HEARTBEAT_S, WorkerConfigs, WorkerMessage
@@ -96,6 +97,7 @@ class SweepWorker:
         run = controller.create_run(options, keywords)
         controller.begin(self, run, list)
         result = run.wait()
+        store_diagnosis(episode)
         episode.sim_thread.executor.call(episode.close)
         return result
 

@@ -98,6 +98,12 @@ class Mechanism:
             tool = "pull_open" if opening else "push_shut"
         return JointMove(tool, self.name, self._target)
 
+    def predicate(self, *, opening: bool) -> str:
+        """Return the word for that move's result in a goal, such as "Open" or "Turnoff"."""
+        if self.is_knob:
+            return "Turnon" if opening else "Turnoff"
+        return "Open" if opening else "Close"
+
     @functools.cached_property
     def _target(self) -> PixelTarget:
         if self.is_knob:

@@ -32,12 +32,6 @@ _ASIDE_HALF_SIDE_M = 0.02
 _ASIDE_MARGIN_M = 0.06  # Room for the gripper beside the object.
 _PLACE_RADIUS_M = 0.06  # What is kept free around a place that the goal needs.
 _SWEEP_SHARES = (0.33, 0.67, 1.0)  # The openings at which a drawer's or door's path is sampled.
-_CLAUSE_NAMES = {
-    "pull_open": "Open",
-    "push_shut": "Close",
-    "turn_on": "Turnon",
-    "turn_off": "Turnoff",
-}
 
 
 class MujocoFacts:
@@ -206,9 +200,9 @@ class MujocoFacts:
             parts = [max(parts, key=lambda part: (holds[part], part.centre[2]))]
         clauses = []
         for part in parts:
-            move = part.move(opening=condition.low < part.fully_open < condition.high)
-            text = f"{_CLAUSE_NAMES[move.tool]}({part.name})"
-            clauses.append(JointClause(text, bool(holds[part]), move))
+            opening = condition.low < part.fully_open < condition.high
+            text = f"{part.predicate(opening=opening)}({part.name})"
+            clauses.append(JointClause(text, bool(holds[part]), part.move(opening=opening)))
         return clauses
 
     def _qpos(self, step: int) -> Floats:

@@ -154,7 +154,7 @@ class StubEnv(BareStubEnv, ArmEnv):
         self.restore_edited(state, {})
 
     def restore_edited(self, state: Floats, edits: Edits) -> None:
-        self._set_model(self._model_with(edits))
+        self._set_model(self.model_with(edits))
         self._data.state[:] = state
 
     def snapshot(self) -> Floats:
@@ -164,7 +164,7 @@ class StubEnv(BareStubEnv, ArmEnv):
         return _differences("model", _MODEL_FIELDS, _UNEDITED, self._model)
 
     def writes_since(self, state: Floats, edits: Edits) -> StateDiff:
-        values = _differences("model", _MODEL_FIELDS, self._model_with(edits), self._model)
+        values = _differences("model", _MODEL_FIELDS, self.model_with(edits), self._model)
         values |= _differences("data", _DATA_FIELDS, self._data_in(state), self._data)
         if not all(map(math.isfinite, values.values())):
             raise UsageError("NaN or infinity was written to the simulator.")
@@ -172,7 +172,7 @@ class StubEnv(BareStubEnv, ArmEnv):
         return StateDiff(values, physical)
 
     def leads_to(self, start: Floats, edits: Edits, actions: Floats, end: Floats) -> bool:
-        model, data = self._model_with(edits), self._data_in(start.copy())
+        model, data = self.model_with(edits), self._data_in(start.copy())
         if not np.array_equal(model.geom_size, self._model.geom_size):
             return False
         for action in actions:
@@ -182,12 +182,12 @@ class StubEnv(BareStubEnv, ArmEnv):
     def render(
         self, state: Floats, edits: Edits, camera: str | Orbit, size: int, quality: Quality
     ) -> Image:
-        return self._draw(self._model_with(edits), self._data_in(state), camera, size).colour()
+        return self._draw(self.model_with(edits), self._data_in(state), camera, size).colour()
 
     def depth(
         self, state: Floats, camera: str | Orbit, size: int, edits: Edits | None = None
     ) -> Floats:
-        return self._draw(self._model_with(edits), self._data_in(state), camera, size).depth()
+        return self._draw(self.model_with(edits), self._data_in(state), camera, size).depth()
 
     def camera(
         self, state: Floats, camera: str | Orbit, size: int, edits: Edits | None = None
@@ -214,7 +214,7 @@ class StubEnv(BareStubEnv, ArmEnv):
     def _data_in(self, state: Floats) -> StubData:
         return StubData(len(self.spec.arms), state)
 
-    def _model_with(self, edits: Edits | None) -> StubModel:
+    def model_with(self, edits: Edits | None) -> StubModel:
         """Return a new model with some edits, or the live one for None."""
         if edits is None:
             return self._model

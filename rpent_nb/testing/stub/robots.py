@@ -3,8 +3,10 @@
 import functools
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
+from typing import Any
 
 from rpent_nb.env.camera import Orbit
+from rpent_nb.env.inspector import Inspector
 from rpent_nb.env.interface import CameraSpec, Env
 from rpent_nb.env.oracle import Oracle
 from rpent_nb.env.robot import Task
@@ -15,6 +17,7 @@ from rpent_nb.robots.privileged.segmentation_tools import GroundTruthSegmentatio
 from rpent_nb.robots.tools.waypoints import WaypointTools
 from rpent_nb.testing.stub import world
 from rpent_nb.testing.stub.env import BareStubEnv, StubCamera, StubEnv
+from rpent_nb.testing.stub.inspector import StubInspector
 from rpent_nb.testing.stub.oracle_goal import read_situation
 from rpent_nb.tools.definition import ToolGroup
 
@@ -67,6 +70,9 @@ class StubRobot(BaseArmRobot):
 
     def oracle(self) -> Oracle | None:
         return PointingOracle(read_situation)
+
+    def inspector(self, task: Task, loaded: Any) -> Inspector | None:
+        return StubInspector(task, loaded) if isinstance(loaded, StubEnv) else None
 
 
 class BareStubRobot(StubRobot):

@@ -49,13 +49,14 @@ _HOME_X_M = -0.1485
 _HOME_Z_M = 0.2613
 _ARM_SPACING_M = 0.4
 _REACH_M = 0.9
-_LOWEST_GRIPPER_M = 0.008
+LOWEST_GRIPPER_M = 0.008
 _MAX_OPENING_M = 0.08
 _FINGER_M_PER_STEP = 0.007
 _FALL_M_PER_STEP = 0.03
 _PROGRESS_PER_STEP = 0.25  # The share of the offset that robosuite's controller covers in a step.
 _GRASP_MARGIN_M = 0.01
 _WALL_M = 0.006
+_TOUCHING_M = 0.0005
 _LIFTED_M = 0.04
 _SCATTER_M = 0.02
 _SCATTER_RAD = 0.2
@@ -167,6 +168,17 @@ def is_lifted(model: StubModel, data: StubData, index: int) -> bool:
     return bool(data.objects[index, 2] - model.geom_size[index, 2] > _LIFTED_M)
 
 
+def resting_on(model: StubModel, data: StubData) -> dict[int, int | None]:
+    """Return what each object that is not in the air stands on, by index. None is the floor."""
+    poses, sizes = data.objects.tolist(), model.geom_size.tolist()
+    supports = {index: _support_under(index, poses, sizes) for index in range(len(poses))}
+    return {
+        index: support
+        for index, (support, height) in supports.items()
+        if poses[index][2] - sizes[index][2] - height < _TOUCHING_M
+    }
+
+
 def object_boxes(model: StubModel, data: StubData) -> list[Cuboid]:
     """Return the boxes that the visible objects are drawn as."""
     boxes = []
@@ -207,11 +219,11 @@ def _move_gripper(
     model: StubModel, data: StubData, index: int, arm: ArmSpec, command: list[float]
 ) -> None:
     """Move one gripper, and the object in it, which stays upright."""
-    qpos, held = data.arms[index], _held_by(data, index)
+    qpos, held = data.arms[index], held_by(data, index)
     start = qpos[:3].tolist()
     metres = _PROGRESS_PER_STEP * arm.translation_scale
     x, y, z = (at + metres * push for at, push in zip(start, command[:3], strict=True))
-    lowest = _LOWEST_GRIPPER_M
+    lowest = LOWEST_GRIPPER_M
     if held is not None:
         lowest = max(lowest, start[2] - data.objects[held, 2] + model.geom_size[held, 2])
     z = max(z, lowest)
@@ -236,7 +248,7 @@ def _move_fingers(model: StubModel, data: StubData, index: int, grip: float) -> 
     if grip < 0:
         data.held[index] = _NOTHING
         qpos[12] = min(before + _FINGER_M_PER_STEP, _MAX_OPENING_M)
-    elif grip > 0 and before > 0 and _held_by(data, index) is None:
+    elif grip > 0 and before > 0 and held_by(data, index) is None:
         qpos[12] = max(before - _FINGER_M_PER_STEP, 0.0)
         x, y, z = qpos[:3].tolist()
         closing_x, closing_y = float(qpos[4]), float(qpos[7])
@@ -255,19 +267,29 @@ def _move_fingers(model: StubModel, data: StubData, index: int, grip: float) -> 
 def _drop_objects(model: StubModel, data: StubData) -> None:
     """Lower each free object toward the floor, or toward the object under its centre."""
     poses, sizes, held = data.objects.tolist(), model.geom_size.tolist(), data.held.tolist()
-    for index, (x, y, z, _) in enumerate(poses):
+    for index, (_, _, z, _) in enumerate(poses):
         half_height = sizes[index][2]
         if z == half_height or index in held:
             continue
-        support = 0.0
-        for other, (pose, size) in enumerate(zip(poses, sizes, strict=True)):
-            top = pose[2] - size[2] + _WALL_M if other == BASKET else pose[2] + size[2]
-            if other != index and support < top < z and _covers(pose, size, x, y):
-                support = top
-        data.objects[index, 2] = max(z - _FALL_M_PER_STEP, support + half_height)
+        _, height = _support_under(index, poses, sizes)
+        data.objects[index, 2] = max(z - _FALL_M_PER_STEP, height + half_height)
 
 
-def _held_by(data: StubData, arm: int) -> int | None:
+def _support_under(
+    index: int, poses: list[list[float]], sizes: list[list[float]]
+) -> tuple[int | None, float]:
+    """Return the highest object under one's centre, or None for the floor, and its height."""
+    x, y, z, _ = poses[index]
+    support, height = None, 0.0
+    for other, (pose, size) in enumerate(zip(poses, sizes, strict=True)):
+        top = pose[2] - size[2] + _WALL_M if other == BASKET else pose[2] + size[2]
+        if other != index and height < top < z and _covers(pose, size, x, y):
+            support, height = other, top
+    return support, height
+
+
+def held_by(data: StubData, arm: int) -> int | None:
+    """Return the index of the object in a gripper, or None."""
     index = int(data.held[arm])
     return index if 0 <= index < len(OBJECTS) else None
 

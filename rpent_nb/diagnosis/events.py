@@ -1,0 +1,120 @@
+"""Lists a branch's physical events: grasps, releases, drops, collisions and what fell over."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rpent_nb.diagnosis.findings import EventKind, PhysicalEvent
+from rpent_nb.diagnosis.history import History
+from rpent_nb.diagnosis.motions import Hold, Miss, Motions, Touch
+from rpent_nb.diagnosis.wording import centimetres, resting_place
+
+NEAR_M = 0.1
+"""Fingers that close farther than this from an object were not aimed at it."""
+
+_HANDLING_STEPS = 10  # Touches this near a grasp or a release are a part of it.
+_TOPPLED_COSINE = 0.5  # An object has fallen over once it has tilted by 60 degrees.
+_PUSHED_TRAVEL = 0.1  # A part that moves by this share of its travel is pushed, and not hit.
+
+_Found = tuple[EventKind, int, str | None, str]
+"""An event's kind, position, object and text."""
+
+
+def find_events(history: History, motions: Motions) -> list[PhysicalEvent]:
+    """Return a branch's events, in order."""
+    found = [
+        *(event for hold in motions.holds for event in _of_hold(history, hold)),
+        *(_of_miss(miss) for miss in motions.misses if not is_for_pushing(history, motions, miss)),
+        *(_of_touch(touch) for touch in motions.touches if is_collision(history, motions, touch)),
+        *_topples(history, motions),
+    ]
+    return [
+        PhysicalEvent(
+            kind=kind,
+            call=history.call_at[position],
+            step=history.step_at[position],
+            position=position,
+            object=name,
+            text=text,
+        )
+        for kind, position, name, text in sorted(found, key=lambda event: event[1])
+        if position > 0
+    ]
+
+
+def is_for_pushing(history: History, motions: Motions, miss: Miss) -> bool:
+    """Return whether empty fingers were shut in order to push a drawer or a door."""
+    is_aimed = miss.gap < NEAR_M and miss.nearest in history.loose
+    return any(
+        miss.first <= touch.last
+        and touch.first <= miss.last
+        and _moves_part(history, touch)
+        and not (is_aimed and history.call_at[touch.first] > history.call_at[miss.shut])
+        for touch in motions.touches
+    )
+
+
+def is_collision(history: History, motions: Motions, touch: Touch) -> bool:
+    """Return whether a touch is no part of a grasp, of setting something down, or of a push."""
+    if _moves_part(history, touch):
+        return False
+    for hold in motions.holds:
+        if touch.held is None and touch.name == hold.name:
+            moments = [(hold.first, hold.last)]
+        else:
+            moments = [(hold.first, hold.first)]
+            if hold.ending == "opened":
+                moments.append((hold.last, hold.last))
+        if any(
+            touch.first - _HANDLING_STEPS <= last and first <= touch.last + _HANDLING_STEPS
+            for first, last in moments
+        ):
+            return False
+    return True
+
+
+def _moves_part(history: History, touch: Touch) -> bool:
+    if touch.name not in history.outline.parts:
+        return False
+    travel = history.travel[touch.name][max(touch.first - 1, 0) : touch.last + 1]
+    return bool(np.ptp(travel) > _PUSHED_TRAVEL)
+
+
+def _of_hold(history: History, hold: Hold) -> Iterator[_Found]:
+    name, after = hold.name, min(hold.last + 1, history.end)
+    if hold.ending == "slipped" and not hold.carried:
+        return  # It is listed as a missed grasp.
+    is_lifted = name in history.loose and history.shift(name, hold.first, hold.last) > 0.01
+    yield "grasp", hold.first, name, f"{'picked up' if is_lifted else 'took hold of'} {name}"
+    if hold.ending is None:
+        return
+    if name not in history.loose:
+        verb = "let go of" if hold.ending == "opened" else "lost its grip on"
+        yield "release", after, name, f"{verb} {name}"
+    elif hold.is_drop and hold.ending == "slipped":
+        yield "drop", after, name, f"{name} slipped out of the fingers"
+    elif hold.is_drop:
+        yield "drop", after, name, f"let {name} fall {centimetres(hold.fall)}"
+    else:
+        yield "release", after, name, f"left {name} {resting_place(history, name, hold.landed)}"
+
+
+def _of_miss(miss: Miss) -> _Found:
+    if miss.gap > NEAR_M:
+        return "missed_grasp", miss.first, None, "closed the fingers on nothing"
+    return "missed_grasp", miss.first, miss.nearest, f"closed the fingers and missed {miss.nearest}"
+
+
+def _of_touch(touch: Touch) -> _Found:
+    return "collision", touch.first, touch.name, f"{touch.held or 'the robot'} hit {touch.name}"
+
+
+def _topples(history: History, motions: Motions) -> Iterator[_Found]:
+    """Yield an event whenever an object falls over from how it began, or was last let go."""
+    for name in history.loose:
+        holds = [hold for hold in motions.holds if hold.name == name and hold.carried]
+        starts, ends = [0, *(h.last for h in holds)], [*(h.first for h in holds), history.end]
+        for first, last in zip(starts, ends, strict=True):
+            ups = history.ups[name][first : last + 1]
+            if len(ups) and (is_over := ups @ ups[0] < _TOPPLED_COSINE)[-1]:
+                yield "knocked_over", first + int(is_over.argmax()), name, f"{name} fell over"

@@ -1,0 +1,245 @@
+"""Finds in a history what each arm did: its holds, empty closures, stalls and touches."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rpent_nb.diagnosis.history import ArmTrack, History
+
+_CHATTER_STEPS = 4  # A contact that is lost for no longer goes on. Thin rims bounce between pads.
+_BOUNCE_STEPS = 10  # Touches of one thing that are no further apart count as one.
+_CARRIED_M = 0.03  # An object that moves less in the fingers was never really picked up.
+_SETTLING_STEPS = 15  # A released object has landed by then: it falls a metre in 9 steps at 20 Hz.
+_FALL_M = 0.05  # Letting go from higher up is a drop. The pointing tools let go within 2 cm.
+_SHUT_M = 0.004  # Fingers that are closer have nothing between them, unless they pinch it.
+_STALL_STEPS = 5  # The motion tools give up after 6 steps without progress.
+_PRESSING_M = 0.01  # A smaller command is only holding still, or arriving.
+_STALLED_SHARE = 0.04  # Of the commanded distance. A free arm covers about a quarter in a step.
+_DOWNWARD_COSINE = 0.8
+_YIELDING_M = 0.003  # What moves this far during a stall is giving way.
+_YIELDING_TRAVEL = 0.02
+
+
+@dataclass(frozen=True)
+class Hold:
+    """A stretch of the timeline during which an object or a handle was in the fingers.
+
+    Attributes:
+        arm: The arm.
+        name: The object or moving part.
+        first: The position at which the fingers first pinched it.
+        last: The last position at which they had it.
+        ending: `opened`; `slipped`, if it left the closed fingers; or None if it is still held.
+        carried: Whether it went along with the gripper, or is still held.
+        landed: The position at which it had come to rest afterwards, or else the branch's end.
+        fall: How many metres it fell until then.
+    """
+
+    arm: ArmTrack
+    name: str
+    first: int
+    last: int
+    ending: Literal["opened", "slipped"] | None
+    carried: bool
+    landed: int
+    fall: float
+
+    @property
+    def is_drop(self) -> bool:
+        """Whether the object was carried, and then slipped out or was let go from a height."""
+        return self.carried and (self.ending == "slipped" or self.fall > _FALL_M)
+
+
+@dataclass(frozen=True)
+class Miss:
+    """A closing of the fingers that came away with nothing.
+
+    Attributes:
+        arm: The arm.
+        first: The position at which they began to close.
+        shut: The position at which they met, or lost the object.
+        last: The last position before they opened again.
+        nearest: The object or moving part that was nearest, if the scene has any.
+        gap: Roughly how many metres away that was.
+    """
+
+    arm: ArmTrack
+    first: int
+    shut: int
+    last: int
+    nearest: str | None
+    gap: float
+
+
+@dataclass(frozen=True)
+class Stall:
+    """A stretch during which an arm was told to move, and did not.
+
+    Attributes:
+        arm: The arm.
+        first: Its first position.
+        last: Its last position.
+        held: What was in the fingers, if anything.
+        obstacles: What the arm or that object touched. Empty if the arm was at its limit.
+        is_downward: Whether it was pressing down.
+    """
+
+    arm: ArmTrack
+    first: int
+    last: int
+    held: str | None
+    obstacles: tuple[str, ...]
+    is_downward: bool
+
+
+@dataclass(frozen=True)
+class Touch:
+    """A stretch during which an arm, or the object `held` in it, touched the thing `name`."""
+
+    name: str
+    first: int
+    last: int
+    held: str | None = None
+
+
+class Motions:
+    """What all the arms did along a branch. Each list is in order of time.
+
+    Attributes:
+        holds: Every `Hold`.
+        misses: Every `Miss`.
+        stalls: Every `Stall`.
+        touches: Every `Touch`.
+    """
+
+    def __init__(self, history: History) -> None:
+        self.holds: list[Hold] = []
+        self.misses: list[Miss] = []
+        self.stalls: list[Stall] = []
+        self.touches: list[Touch] = []
+        for arm in history.arms:
+            holds = list(_holds(history, arm))
+            self.holds += holds
+            self.misses += _misses(history, arm, holds)
+            self.stalls += _stalls(history, arm, holds)
+            self.touches += _touches(history, arm, holds)
+        for found in (self.holds, self.misses, self.stalls, self.touches):
+            found.sort(key=lambda stretch: stretch.first)
+
+
+def stretches(positions: Iterable[int], max_gap: int = 0) -> list[tuple[int, int]]:
+    """Group rising positions into (first, last) pairs, across gaps of up to `max_gap`."""
+    found: list[tuple[int, int]] = []
+    for position in positions:
+        if found and position - found[-1][1] <= max_gap + 1:
+            found[-1] = found[-1][0], position
+        else:
+            found.append((position, position))
+    return found
+
+
+def _where(flags: ArrayLike) -> list[int]:
+    return [int(position) for position in np.flatnonzero(flags)]
+
+
+def _holds(history: History, arm: ArmTrack) -> Iterator[Hold]:
+    first = 0
+    while first <= history.end:
+        if (name := arm.pinched[first]) not in history.centres or name is None:
+            first += 1
+            continue
+        last = position = first
+        while position < history.end and arm.commands[position + 1] >= 0:
+            position += 1
+            is_hanging = name in arm.touching[position] and not history.neighbours(name, position)
+            if arm.pinched[position] == name or is_hanging:
+                last = position
+            elif position - last > _CHATTER_STEPS and not _rides(
+                history, arm, name, last, position
+            ):
+                break
+        yield _hold(history, arm, name, first, last, lost_at=position)
+        first = max(last, position - 1) + 1
+
+
+def _rides(history: History, arm: ArmTrack, name: str, first: int, last: int) -> bool:
+    """Return whether an object has kept its distance from the fingertips."""
+    offsets = history.centres[name][[first, last]] - arm.positions[[first, last]]
+    return bool(np.linalg.norm(offsets[1] - offsets[0]) < _CARRIED_M / 2)
+
+
+def _hold(history: History, arm: ArmTrack, name: str, first: int, last: int, lost_at: int) -> Hold:
+    """Describe a hold whose last pinch was at `last`, and which was over by `lost_at`."""
+    ending: Literal["opened", "slipped"] | None = "slipped"
+    if _rides(history, arm, name, last, lost_at):
+        last, ending = lost_at, None if lost_at == history.end else "opened"
+    landed = min(last + _SETTLING_STEPS, history.end)
+    heights = history.centres[name][last : landed + 1, 2]
+    carried = ending is None or history.shift(name, first, last) > _CARRIED_M
+    return Hold(arm, name, first, last, ending, carried, landed, float(heights[0] - heights.min()))
+
+
+def _misses(history: History, arm: ArmTrack, holds: list[Hold]) -> Iterator[Miss]:
+    for first, last in stretches(_where(arm.commands > 0)):
+        during = [hold for hold in holds if hold.first <= last and hold.last >= first]
+        if any(hold.carried or hold.ending == "opened" for hold in during):
+            continue
+        if during:
+            yield Miss(arm, first, during[0].last, last, during[0].name, 0.0)
+        elif arm.openings[max(first - 1, 0)] > _SHUT_M > arm.openings[first : last + 1].min():
+            shut = first + int(np.argmax(arm.openings[first : last + 1] < _SHUT_M))
+            gaps = {
+                name: min(history.gap(name, arm.positions[at], at) for at in (first, shut))
+                for name in history.centres
+            }
+            nearest = min(gaps, key=gaps.__getitem__, default=None)
+            yield Miss(arm, first, shut, last, nearest, gaps[nearest] if nearest else np.inf)
+
+
+def _stalls(history: History, arm: ArmTrack, holds: list[Hold]) -> Iterator[Stall]:
+    if history.end < _STALL_STEPS:
+        return
+    asked = np.linalg.norm(arm.leads[1:], axis=1)
+    gained = (np.diff(arm.positions, axis=0) * arm.leads[1:]).sum(axis=1) / np.maximum(asked, 1e-9)
+    windows = np.lib.stride_tricks.sliding_window_view([asked, gained], _STALL_STEPS, axis=1)
+    is_stuck = windows[1].sum(axis=1) < _STALLED_SHARE * windows[0].sum(axis=1)
+    steady = np.lib.stride_tricks.sliding_window_view(arm.leads[1:], _STALL_STEPS, axis=0)
+    is_pressing = np.linalg.norm(steady.mean(axis=2), axis=1) > _PRESSING_M
+    starts = _where(is_stuck & is_pressing & (windows[0].min(axis=1) > _PRESSING_M))
+    for first, start_of_last in stretches(starts, _STALL_STEPS):
+        last = start_of_last + _STALL_STEPS
+        held = next((hold.name for hold in holds if hold.first <= last <= hold.last), None)
+        late = range(start_of_last + 1, last + 1)
+        touched = {name for at in late for name in arm.touching[at]}
+        if held:
+            touched |= {name for at in late for name in history.neighbours(held, at)}
+        if not any(_yields(history, name, start_of_last, last) for name in touched - {held}):
+            lead = arm.leads[last]
+            is_downward = bool(-lead[2] > _DOWNWARD_COSINE * np.linalg.norm(lead))
+            yield Stall(arm, first + 1, last, held, tuple(sorted(touched - {held})), is_downward)
+
+
+def _yields(history: History, name: str, first: int, last: int) -> bool:
+    """Return whether something moves between two positions, so that it is pushed along."""
+    if name in history.outline.parts:
+        return bool(
+            abs(history.travel[name][last] - history.travel[name][first]) > _YIELDING_TRAVEL
+        )
+    return history.shift(name, first, last) > _YIELDING_M
+
+
+def _touches(history: History, arm: ArmTrack, holds: list[Hold]) -> Iterator[Touch]:
+    positions: dict[tuple[str, str | None], list[int]] = {}
+    for position, names in enumerate(arm.touching):
+        for name in sorted(names):
+            positions.setdefault((name, None), []).append(position)
+    for hold in (hold for hold in holds if hold.name in history.loose):
+        for position in range(hold.first, hold.last + 1):
+            for name in sorted(history.neighbours(hold.name, position)):
+                positions.setdefault((name, hold.name), []).append(position)
+    for (name, held), found in positions.items():
+        for first, last in stretches(found, _BOUNCE_STEPS):
+            yield Touch(name, first, last, held)
