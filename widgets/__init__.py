@@ -6,7 +6,8 @@ a `SavedRun`. A widget hides whatever the robot has no capability for.
 
 from rpent_nb.widgets.cameras.widget import Cameras
 from rpent_nb.widgets.controls.widget import Controls
-from rpent_nb.widgets.panel import Panel
+from rpent_nb.widgets.goal_view import GoalView
+from rpent_nb.widgets.panel import Panel, latest_fork
 from rpent_nb.widgets.plots.episode import plot_gripper, plot_hand_path, plot_tokens
 from rpent_nb.widgets.plots.sweep import plot_cost, plot_success
 from rpent_nb.widgets.sweep.grid import Grid
@@ -15,9 +16,11 @@ from rpent_nb.widgets.trace_view import TraceView
 __all__ = [
     "Cameras",
     "Controls",
+    "GoalView",
     "Grid",
     "Panel",
     "TraceView",
+    "latest_fork",
     "plot_cost",
     "plot_gripper",
     "plot_hand_path",

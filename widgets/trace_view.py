@@ -7,6 +7,7 @@ import io
 import itertools
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -42,10 +43,14 @@ class TraceView(AnyWidgetView):
     """The calls of a branch, or of two side by side, with what the model said and saw.
 
     It offers to rewind, fork and check out only while the session is open, and only if the robot
-    can restore its state.
+    can restore its state. A diagnosis shows on the card of the call that it blames.
 
     Args:
         subject: A `Session`, a `Run` or a `SavedRun`.
+
+    Attributes:
+        open_copy: What "Fork before this" calls when there is no session, with a number of calls
+            and a branch. A `Panel` sets it. Without it, the card gives only the line of code.
     """
 
     _esm, _css = load_script("trace.js"), styles("trace.css")
@@ -61,6 +66,8 @@ class TraceView(AnyWidgetView):
         self._card_versions: dict[str, tuple[object, ...]] = {}
         self._undrawn: dict[str, tuple[EpisodeView, CallRecord, Message | None]] = {}
         self._resend_all = False
+        self.open_copy: Callable[[int, str], object] | None = None
+        self._opening = False
         self._thumbnail_worker = CoalescingWorker(self._send_thumbnails)
         self._image_jobs = JobQueue()
         self._view_model.attach(self)
@@ -128,7 +135,7 @@ class TraceView(AnyWidgetView):
         for n, row in enumerate(
             itertools.zip_longest(*(s.calls[first:end] for s in indices)), first
         ):
-            keys = [f"{self._episode_count}:{call.id}" if call else "" for call in row]
+            keys = [self._key(call) if call else "" for call in row]
             calls.update({key: (n + 1, call) for key, call in zip(keys, row, strict=True) if call})
             rows.append(list(dict.fromkeys(keys)))
         ongoing = view_model.status.active or transcript.last is None
@@ -147,8 +154,36 @@ class TraceView(AnyWidgetView):
             "shown": [view_model.branch, cursor.other],
             "current": storage.branch,
             "can_restore": view_model.open and self._episode.has("restorable"),
+            "fault": self._describe_fault(),
         }
         return page, calls
+
+    def _describe_fault(self) -> dict[str, Any] | None:
+        """Return what the page shows of a diagnosis that blames a call, if there is one."""
+        view_model = self._view_model
+        shown = view_model.diagnosis.shown
+        if shown.fault is None or (n := shown.fault.call) is None:
+            return None
+        fork = code = None
+        if self._episode.has("restorable") and view_model.open:
+            fork = "run"
+        elif self._episode.has("restorable"):
+            directory = str(view_model.result.output_dir)
+            code = f"rp.load({directory!r}).session(step={n - 1}, branch={view_model.branch!r})"
+            if self.open_copy:
+                fork = "opening" if self._opening else "copy"
+        return {
+            "n": n,
+            "key": self._key(view_model.branch_index.calls[n - 1]),
+            "title": shown.title,
+            "summary": shown.fault.summary,
+            "final": shown.is_final,
+            "fork": fork,
+            "code": code,
+        }
+
+    def _key(self, call: CallRecord) -> str:
+        return f"{self._episode_count}:{call.id}"
 
     def _summarize(self, head: int | None) -> str:
         """Describe a branch in a few words, for the list of branches."""
@@ -249,6 +284,24 @@ class TraceView(AnyWidgetView):
             view_model.follow()
 
         view_model.act(self, job)
+
+    def _on_fork_before(self, branch: str, n: int) -> None:
+        view_model, open_copy = self._view_model, self.open_copy
+        if view_model.open or open_copy is None:
+            self._on_fork(branch, n - 1)
+            return
+
+        def job() -> None:
+            with view_model.guard(self):
+                open_copy(n - 1, branch)
+            self._opening = False
+            view_model.wake()
+
+        if not self._opening:
+            self._opening = True
+            self.complain("")
+            view_model.wake()
+            JobQueue().add(job)
 
 
 def _shrink(data: bytes) -> bytes:

@@ -103,12 +103,13 @@ def session():
 
 @pytest.fixture
 def panel_on(opened):
-    """Opens a session's panel, with `hands` on its controls and wires to its cameras and trace."""
+    """Opens a session's panel, with `hands` on its controls and wires to its other parts."""
 
     def open_panel(session):
         panel = opened(Panel, session)
         panel.hands = Hands(panel)
         panel.eye, panel.cards = Wire(panel.cameras), Wire(panel.trace)
+        panel.checklist = Wire(panel.goal)
         return panel
 
     return open_panel

@@ -77,6 +77,11 @@ def test_a_run_is_debugged_in_jupyterlab(tmp_path, monkeypatch):
             shows(swept, rp.load(episode.parent).result.steps)
             swept.locator('[data-index="0"]').press("Enter")
             expect(swept.locator(".rp-head")).to_contain_text("task 2 seed 0")
+            swept.locator(".rp-tiles").scroll_into_view_if_needed()
+            press(swept, "Fork before this")
+            expect(swept.get_by_role("button", name="Start paused")).to_be_visible()
+            press(swept, "Back to the original")
+            expect(swept.locator(".rp-head")).to_contain_text("saved run")
             assert not page.problems
 
     saved = rp.load("run")
@@ -130,6 +135,9 @@ def debug(page, panel):
     expect(panel.get_by_label("Words for the planner")).to_have_value("")
     press(panel, "Resume")
     expect(panel.locator(".rp-verdict")).to_have_text("solved, finish(success), intervened")
+    expect(panel.get_by_role("img", name="Holds:", exact=True)).to_be_visible()
+    panel.get_by_role("button", name="picked up salad_dressing_1").click()
+    expect(panel.get_by_role("img", name="Does not hold:")).to_be_visible()
     expect(panel.locator(".rp-person")).to_have_text("You: Go on.")
     expect(panel.locator(".rp-failed .rp-said.rp-assistant")).to_have_text(MARKUP)
     expect(panel.locator('[data-n="2"] .rp-reasoning')).to_have_text(MARKUP)

@@ -80,6 +80,7 @@ class FrameStreamer:
         frame: Returns the images of an episode's state.
         post: Sends a message and its buffers to the page.
         guard: Makes the context manager that drawing runs in, to catch its errors.
+        picture_sent: Cleared while a new page waits for its first frame.
 
     Attributes:
         shown: The request that was last sent.
@@ -90,11 +91,13 @@ class FrameStreamer:
         frame: Callable[[EpisodeView, int], CameraImages],
         post: Listener,
         guard: Callable[[], AbstractContextManager[None]],
+        picture_sent: threading.Event,
     ) -> None:
         self.shown: FrameRequest | None = None
         self._frame = frame
         self._post = post
         self._guard = guard
+        self._picture_sent = picture_sent
         self._worker = CoalescingWorker(self._stream)
         self._wanted: FrameRequest | None = None
         self._pictures: dict[object, _Drawn] = {}  # Those of the last frame, for reuse.
@@ -119,6 +122,7 @@ class FrameStreamer:
 
     def start_over(self) -> None:
         """Have the next request sent even if it is unchanged, for a new page."""
+        self._picture_sent.clear()
         self.shown = None
         self.acknowledge(self._sent)
 
@@ -137,6 +141,7 @@ class FrameStreamer:
                     moved_on = self._changed.wait_for(lambda: self._wanted != request, _SETTLE_S)
                 if not moved_on:
                     self._send(request, draft=False)
+        self._picture_sent.set()
 
     def _follows_motion(self) -> bool:
         """Return whether the next frame is of a robot that is moving now."""

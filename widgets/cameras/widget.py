@@ -15,6 +15,7 @@ from rpent_nb.errors import UsageError, short_repr, unknown_name_message
 from rpent_nb.session.episode_view import EpisodeView
 from rpent_nb.widgets._base.assets import load_script, styles
 from rpent_nb.widgets._base.background import CoalescingWorker, JobQueue
+from rpent_nb.widgets.cameras.event_marks import EventMarks
 from rpent_nb.widgets.cameras.frame_streamer import FREE, FrameRequest, FrameStreamer, Tile
 from rpent_nb.widgets.cameras.scrub_interpolator import ScrubInterpolator
 from rpent_nb.widgets.html import render, tile_images
@@ -27,7 +28,7 @@ _MOST_TICKS = 150  # With more calls than this, the timeline has no tick marks.
 
 
 class Cameras(AnyWidgetView):
-    """Live cameras, with a timeline through every simulator step.
+    """Live cameras, with a timeline through every simulator step, and marks for its events.
 
     For a robot that can't redraw its states, it shows the images stored after each call, and has
     no free camera.
@@ -60,7 +61,10 @@ class Cameras(AnyWidgetView):
         self._tiles = [Tile(self._camera(camera), depth) for camera in given]
         self._enlarged: int | None = None  # The tile that has been enlarged to fill the widget.
         self._hover: tuple[int, float, float] | None = None
-        self._streamer = FrameStreamer(self._frame, self._post, self._drawing)
+        self._streamer = FrameStreamer(
+            self._frame, self._post, self._drawing, self._view_model.diagnosis.picture_sent
+        )
+        self._event_marks = EventMarks(self._post)
         self._prober = CoalescingWorker(self._probe)
         self._clicks = JobQueue()
         self._scrubber = ScrubInterpolator(self._view_model)
@@ -128,6 +132,7 @@ class Cameras(AnyWidgetView):
             self._streamer.request(
                 FrameRequest(view_model.episode, tuple(tiles), extra, view_model.following)
             )
+        self._event_marks.show(view_model.diagnosis.shown)
 
     def set_placeholders(self) -> None:
         """Draw the state that is in view into `posters`."""
@@ -213,6 +218,7 @@ class Cameras(AnyWidgetView):
 
     def _on_hello(self) -> None:
         self._streamer.start_over()
+        self._event_marks.start_over()
         super()._on_hello()
 
     def _on_taken(self, number: int) -> None:

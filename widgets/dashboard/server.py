@@ -59,6 +59,7 @@ class Dashboard:
         self._view_model = ViewModel.of(session)
         self._token = secrets.token_urlsafe(24)
         self._tickets: set[str] = set()
+        self._pages: set[WidgetSync] = set()
         self._address = f"{_HOST}:{listener.getsockname()[1]}"
         self.url = f"http://{self._address}/?token={self._token}"
         config = uvicorn.Config(
@@ -87,6 +88,9 @@ class Dashboard:
     def refresh(self) -> None:
         """Stop the server if the session has closed."""
         self._server.should_exit = not self._view_model.open
+        if self._server.should_exit:  # At once, or the panel would load the scene again for them.
+            for page in list(self._pages):
+                page.leave()
 
     def complain(self, text: str) -> None:
         """Do nothing, because the panel shows every error."""
@@ -117,7 +121,11 @@ class Dashboard:
             await connection.close()
             return
         await connection.accept()
-        await WidgetSync(self._panel, self._view_model, connection).run()
+        self._pages.add(page := WidgetSync(self._panel, self._view_model, connection))
+        try:
+            await page.run()
+        finally:
+            self._pages.discard(page)
 
 
 def dashboard_of(session: Session, port: int) -> Dashboard:

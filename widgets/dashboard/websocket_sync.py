@@ -36,6 +36,7 @@ class WidgetSync:
         self._widgets: dict[str, Widget] = {}
         self._cleanup = contextlib.ExitStack()
         self._open = True
+        self._greeted: list[Widget] = []  # The widgets whose views have said hello.
 
     async def run(self) -> None:
         """Serve the page until it disconnects."""
@@ -51,6 +52,13 @@ class WidgetSync:
             finally:
                 self._open = False
                 sender.cancel()
+                self.leave()
+
+    def leave(self) -> None:
+        """Tell the widgets that this page no longer looks at them. Any thread may call it."""
+        greeted, self._greeted = self._greeted, []
+        for widget in greeted:
+            widget._handle_custom_msg({"type": "bye"}, [])
 
     def _add(self, widget: Widget) -> None:
         """Send a widget to the page, and follow its changes from now on."""
@@ -92,6 +100,8 @@ class WidgetSync:
     ) -> None:
         widget = self._widgets[id]
         if state is None:
+            if content == {"type": "hello"}:
+                self._greeted.append(widget)
             widget._handle_custom_msg(content, [])
         elif not getattr(widget, "disabled", True):
             widget.set_state({key: state[key] for key in _WRITABLE_TRAITS if key in state})

@@ -50,9 +50,9 @@ function render({ model, el }) {
     };
   });
   const probe = (message) => tiles[message.index].showProbe(message.text);
-  const unmount = mount(model, el, root, { frame, probe });
+  const unmount = mount(model, el, root, { frame, probe, events: timeline.showEvents });
   return () => {
-    timeline.halt();
+    timeline.close();
     unmount();
   };
 }

@@ -58,6 +58,21 @@ export function placeButtons(act) {
   ];
 }
 
+/** Make the diagnosis that goes on a card, from the `fault` of a page in trace_view.py. */
+export function makeDiagnosis(fault, onFork) {
+  const tips = {
+    run: "Start a paused run from just before this call",
+    copy: "Open a session on a copy of this run, from just before this call. No planner is started.",
+  };
+  const text = fault.fork === "opening" ? "Opening…" : "Fork before this";
+  const fork = fault.fork && button(text, tips[fault.fork] ?? "", onFork);
+  if (fork) fork.disabled = fault.fork === "opening";
+  const code = fault.code && h("details", {}, h("summary", {}, "In code"), h("code", {}, fault.code));
+  const summary = h(".rp-summary", {}, h("b", {}, `${fault.title}. `), fault.summary);
+  const classes = `.rp-diagnosis${fault.final ? "" : ".rp-so-far"}`;
+  return h(classes, { role: "note", "aria-label": "Diagnosis" }, summary, fork, code);
+}
+
 /** Make a call's card from the data of `card` in call_cards.py. */
 export function makeCard(card, send, act, thumbnails) {
   let details = null;

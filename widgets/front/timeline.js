@@ -1,6 +1,7 @@
 // The timeline: a slider through every simulator step, and real-time playback. It sends only a few
 // positions a second, and scrub_interpolator.py fills in the steps between them.
 import { arrange, button, h, offer, throttled } from "./dom.js";
+import { makeMarks } from "./marks.js";
 
 const SPEEDS = [0.25, 1, 4];
 const SEEK_MS = 140; // The least time between two seek messages.
@@ -53,22 +54,36 @@ export function makeTimeline(send) {
     if (timer) halt();
     seek(slider.valueAsNumber);
   };
+  const goTo = ({ position, kind }) => {
+    slider.value = position;
+    if (kind !== "fault") return oninput();
+    halt();
+    asked = null;
+    send({ type: "show_fault" }); // Its card may be of an earlier call than its moment.
+  };
+  const marks = makeMarks(goTo, () => slider.valueAsNumber);
   const slider = h("input", { type: "range", min: 0, max: 0, "aria-label": "Timeline", oninput });
   const play = button("", "Play through the steps", () => (timer ? halt() : start()), ".rp-play");
   const live = button("Live", "Follow the robot", follow, ".rp-live");
   const speed = h("select", { "aria-label": "Speed" });
   const [ticks, label] = [h(".rp-ticks"), h("span.rp-place")];
+  const track = h(".rp-track", {}, ticks, slider, marks.element);
   offer(speed, SPEEDS.map((value) => [value, `${value}×`]), "1");
   halt();
 
   return {
-    element: h(".rp-timeline", {}, play, h(".rp-track", {}, ticks, slider), label, speed, live),
-    halt,
+    element: h(".rp-timeline", {}, play, track, label, speed, live),
+    showEvents: marks.update,
+    close() {
+      halt();
+      marks.close();
+    },
     show(next) {
       if (`${next.length} ${next.ticks}` !== `${state.length} ${state.ticks}`) {
         const places = [...new Set(next.ticks)].map((tick) => (100 * tick) / (next.length || 1));
         arrange(ticks, places.map((place) => h("i", { style: `left: ${place}%` })));
         slider.max = next.length;
+        marks.resize(next.length);
       }
       const jumped = (next.following && !state.following) || next.jumps !== state.jumps;
       const arrived = next.position === asked && postedAt >= askedAt;

@@ -1,6 +1,6 @@
 // The view of `TraceView`: one page of cards. A card is made again only when the kernel resends it.
 import { arrange, button, h, jpeg, mount, offer } from "./dom.js";
-import { chooseOn, makeCard, makeNote, placeButtons } from "./card.js";
+import { chooseOn, makeCard, makeDiagnosis, makeNote, placeButtons } from "./card.js";
 
 const NEAR_END_PX = 40; // A list scrolled this close to its end keeps following new calls.
 
@@ -16,6 +16,7 @@ function render({ model, el }) {
   const cards = new Map();
   let page = null;
   let tailText = "";
+  let diagnosis = { text: "null", element: null };
   let atEnd = true;
   let owesScroll = false; // The chosen card came while the list had no layout.
 
@@ -88,15 +89,31 @@ function render({ model, el }) {
     arrange(list, [page.first ? earlier : start, ...elements, last].filter(Boolean));
   }
 
-  /** Scroll the chosen card into view. If it is too tall for that, its call comes first. */
+  /** Put the diagnosis on its card. Returns whether it has just come there. */
+  function showDiagnosis() {
+    const { fault } = page;
+    if (JSON.stringify(fault) !== diagnosis.text) {
+      diagnosis.element?.remove();
+      const fork = () => send({ type: "fork_before", n: fault.n, branch: page.shown[0] });
+      diagnosis = { text: JSON.stringify(fault), element: fault && makeDiagnosis(fault, fork) };
+    }
+    const card = cards.get(fault?.key)?.element;
+    if (!card || card.contains(diagnosis.element)) return false;
+    card.querySelector(".rp-call").after(diagnosis.element);
+    return true;
+  }
+
+  /** Scroll the chosen card into view. If it is too tall for that, its diagnosis or call comes first. */
   function revealChosen() {
     const card = list.querySelector(".rp-chosen");
     owesScroll = Boolean(card) && list.clientHeight === 0;
     if (!card || owesScroll) return;
     const row = card.querySelector(".rp-call");
-    const bottom = card.offsetTop + card.offsetHeight - list.clientHeight;
+    const bottomOf = (part) => part.offsetTop + part.offsetHeight - list.clientHeight;
+    const bottom = bottomOf(card);
     const top = bottom > card.offsetTop ? Math.min(row.offsetTop, bottom) : card.offsetTop;
-    list.scrollTop = Math.min(Math.max(list.scrollTop, bottom), top);
+    const least = card.contains(diagnosis.element) ? bottomOf(diagnosis.element) : 0;
+    list.scrollTop = Math.max(Math.min(Math.max(list.scrollTop, bottom), top), least);
   }
 
   function showPage(next) {
@@ -106,6 +123,7 @@ function render({ model, el }) {
     page = next;
     showBar();
     showCards(next.cards);
+    const grown = showDiagnosis() && page.fault.n === page.chosen;
     let chosen = null;
     for (const card of list.children) {
       if (card.classList.toggle("rp-chosen", card.dataset.n === String(page.chosen))) chosen = card;
@@ -114,7 +132,7 @@ function render({ model, el }) {
     const divergence = page.shown[1] !== before?.shown[1] && list.querySelector(".rp-half");
     if (divergence) {
       list.scrollTop = divergence.offsetTop - NEAR_END_PX;
-    } else if (chosen && (page.chosen !== before?.chosen || page.jumps !== before.jumps)) {
+    } else if (chosen && (grown || page.chosen !== before?.chosen || page.jumps !== before.jumps)) {
       revealChosen();
     } else if (before && page.total === before.total && page.end !== before.end) {
       list.scrollTop = page.end < before.end ? list.scrollHeight : 0;

@@ -1,4 +1,4 @@
-"""The base class of `Cameras` and `TraceView`, which exchange messages with their JavaScript."""
+"""The base class of the widgets that exchange messages with their own JavaScript."""
 
 import contextlib
 import dataclasses
@@ -45,6 +45,7 @@ class AnyWidgetView(anywidget.AnyWidget):
         """Remove the widget from the page, and stop updating it."""
         if hasattr(self, "_view_model"):  # `__del__` calls this even if `__init__` failed.
             self._view_model.detach(self)
+            self._view_model.diagnosis.viewers.discard(self)
         super().close()
 
     def refresh(self) -> None:
@@ -84,10 +85,16 @@ class AnyWidgetView(anywidget.AnyWidget):
     def _on_hello(self) -> None:
         """Count a view that has scrolled into sight on some page."""
         self._view_count += 1
+        self._view_model.diagnosis.viewers.add(self)
         self._view_model.wake()
 
     def _on_bye(self) -> None:
         self._view_count = max(self._view_count - 1, 0)
+        if not self._view_count:
+            self._view_model.diagnosis.viewers.discard(self)
+
+    def _on_show_fault(self) -> None:
+        self._view_model.show_fault()
 
     def _on_dismiss(self) -> None:
         self.complain("")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 import threading
 import time
 import weakref
@@ -17,12 +18,14 @@ from rpent_nb._util.redaction import redact
 from rpent_nb._util.sanitize import replace_surrogates
 from rpent_nb._util.serial_executor import SessionClosedError
 from rpent_nb.errors import UsageError, format_error, short_repr
+from rpent_nb.record.attribution import branch_result
 from rpent_nb.session.episode_view import BranchIndex, EpisodeView
 from rpent_nb.session.run import Run
 from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.session.session import Session
 from rpent_nb.widgets._base.background import CoalescingWorker, JobQueue
 from rpent_nb.widgets.state import ipython_cleanup
+from rpent_nb.widgets.state.diagnosis_tracker import DiagnosisTracker
 from rpent_nb.widgets.state.path_preview import PathPreview
 from rpent_nb.widgets.state.types import ClickedPoint, Cursor, DraftCall, Status
 
@@ -74,6 +77,7 @@ class ViewModel:
         draft: A call that a person is filling in.
         next_call: The call to draw on the cameras: the draft, or else the pending call.
         path_preview: The end effector's path for `next_call`.
+        diagnosis: Diagnoses the branch in view. Its `shown` is what widgets may show.
         picked_options: The text in the planner pickers, by option name.
         take_message: Makes a context manager that gives the message typed for the planner, and
             empties the text box unless the block fails.
@@ -115,6 +119,7 @@ class ViewModel:
         self._step_watchers: list[Watcher] = []
         self.wake = CoalescingWorker(self.refresh).wake
         self.path_preview = PathPreview(lambda: self.session, self._actions, self.wake)
+        self.diagnosis = DiagnosisTracker(lambda: self.session, self._catch, self.wake)
         follower = CoalescingWorker(self._on_session_change, _POLL_S)
         self.episode.watch(lambda: follower.wake() if self._watchers else None)
 
@@ -175,6 +180,11 @@ class ViewModel:
             position = _check_range("position", position, 0, ends[-1])
             self.move_cursor(position=position, n=n, jumps=self.wanted.jumps + 1)
 
+    def show_fault(self) -> None:
+        """Move the cursor to the call and the moment that the diagnosis on show blames."""
+        if (fault := self.diagnosis.shown.fault) and fault.call:
+            self.show_call(fault.call, fault.position)
+
     def follow(self) -> None:
         """Move the cursor to the present."""
         self.move_cursor(branch=None, position=None, n=None)
@@ -198,22 +208,26 @@ class ViewModel:
         queue = JobQueue() if urgent else self._actions
         queue.add(action)
 
-    @contextlib.contextmanager
-    def guard(self, *watchers: Watcher) -> Iterator[None]:
+    def guard(self, *watchers: Watcher) -> AbstractContextManager[None]:
         """Catch any exception in the block, and show it on some watchers with secrets removed."""
-        try:
-            yield
-        except Exception as error:
-            source = self._source()
-            secrets = source.options.secrets if isinstance(source, Session) else ()
-            for watcher in watchers:
-                watcher.complain(redact(replace_surrogates(format_error(error)), secrets))
+        return self._catch(*(watcher.complain for watcher in watchers))
 
     def refresh(self) -> None:
         """Read the subject, and bring every watcher up to date."""
         with self._refreshing, self.guard(*self._watchers):
             self._read()
             self._refresh_watchers(self._watchers)
+
+    @contextlib.contextmanager
+    def _catch(self, *handlers: Callable[[str], object]) -> Iterator[None]:
+        """Catch any exception in the block, and pass its text on, with secrets removed."""
+        try:
+            yield
+        except Exception as error:
+            source = self._source()
+            secrets = source.options.secrets if isinstance(source, Session) else ()
+            for handler in handlers:
+                handler(redact(replace_surrogates(format_error(error)), secrets))
 
     def _on_session_change(self) -> None:
         """Handle a change in the session. For a mere step, do little, so as not to slow it."""
@@ -266,6 +280,28 @@ class ViewModel:
             self.other_index.follow(episode.tree, heads[other])
         if not call_in_progress or self.draft:
             self._update_next_call()
+        self.diagnosis.follow(
+            episode,
+            self.branch,
+            self.branch_index.calls,
+            self.branch_index.ends[-1],
+            is_open=self.open,
+            has_ended=self._has_ended(heads[self.branch]),
+        )
+
+    def _has_ended(self, head: int | None) -> bool:
+        """Return whether the branch in view is over: nothing is moving it on, or is about to."""
+        result = self.result
+        if not (self.open or self.saved):
+            return True
+        if self.cursor.branch:
+            result = branch_result(result, self.episode.tree, self.branch, head)
+        elif self.status.active:
+            return False
+        if self.saved:  # Only a run that was killed, or is still going, leaves no ending at all.
+            return bool(result.termination_reason or self.result.termination_reason)
+        by_hand = itertools.takewhile(lambda c: c.run is None, reversed(self.branch_index.calls))
+        return bool(result.termination_reason) and not any(call.moved for call in by_hand)
 
     def _update_next_call(self) -> None:
         """Choose the call to draw on the cameras, and preview it if that is safe and useful."""
