@@ -4,11 +4,11 @@ import abc
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb._util.user_code.identity import CodeIdentity
-from rpent_nb.env.inspector import Inspector
+from rpent_nb.env.inspector import Clause, Inspector
 from rpent_nb.env.robot import Diagnostic, ReplayResult, Task
 from rpent_nb.env.scene_inputs import file_stamps
 from rpent_nb.env.simulator import Simulator
@@ -22,6 +22,9 @@ from rpent_nb.robots.privileged.pose_tools import GroundTruthTools
 from rpent_nb.robots.privileged.segmentation_tools import GroundTruthSegmentationTools
 from rpent_nb.robots.tools.waypoints import WaypointTools
 from rpent_nb.tools.definition import ToolGroup
+
+if TYPE_CHECKING:
+    from rpent_nb.robots.privileged.inspector import ClauseTest, SceneObjects
 
 _BLANK_IMAGE_STD = 5  # An image whose values have a smaller standard deviation shows nothing.
 
@@ -74,7 +77,20 @@ class ArmRobot(BaseArmRobot):
         from rpent_nb.robots.mujoco_sim.state_renderer import MujocoStateRenderer
         from rpent_nb.robots.privileged.inspector import MujocoInspector
 
-        return MujocoInspector(loaded) if isinstance(loaded, MujocoStateRenderer) else None
+        is_ours = isinstance(loaded, MujocoStateRenderer)
+        return MujocoInspector(loaded, self.goal_clauses) if is_ours else None
+
+    def goal_clauses(self, objects: "SceneObjects") -> Sequence["ClauseTest"]:
+        """Return a test for each clause of a scene's goal, for a diagnosis.
+
+        By default the whole goal is one clause, which is enough for events but not for most causes.
+
+        Args:
+            objects: The scene, with its objects sorted by how they can move.
+        """
+        from rpent_nb.robots.privileged.inspector import ClauseTest
+
+        return [ClauseTest(Clause("The goal holds"), objects.scene.rules.solved)]
 
     def scene_settings(self, task: Task) -> object:
         """Return what decides a task's scene besides `Scene.files`, as a value to compare.

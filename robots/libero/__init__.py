@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rpent_nb._util.arrays import Floats
-from rpent_nb.env.inspector import Inspector
 from rpent_nb.env.oracle import Oracle, OracleQuery
 from rpent_nb.env.robot import ReplayResult, Task
 from rpent_nb.errors import UsageError
@@ -16,6 +15,9 @@ from rpent_nb.robots.libero.catalog import STATES_PER_TASK, CustomTask, LiberoTa
 from rpent_nb.robots.mujoco_sim.scene import Scene
 from rpent_nb.robots.privileged.oracle.advisor import PointingOracle, Situation
 from rpent_nb.robots.robosuite_common import package as robosuite_package
+
+if TYPE_CHECKING:
+    from rpent_nb.robots.privileged.inspector import ClauseTest, SceneObjects
 
 __all__ = ["Libero"]
 
@@ -65,11 +67,10 @@ class Libero(ArmRobot):
     def oracle(self) -> Oracle:
         return PointingOracle(_read_situation)
 
-    def inspector(self, task: Task, loaded: Any) -> Inspector:
+    def goal_clauses(self, objects: "SceneObjects") -> Sequence["ClauseTest"]:
         from rpent_nb.robots.libero.goal_clauses import clause_tests
-        from rpent_nb.robots.privileged.inspector import MujocoInspector
 
-        return MujocoInspector(loaded, clause_tests)
+        return clause_tests(objects)
 
     def scene_settings(self, task: Task) -> object:
         assert isinstance(task, LiberoTask | CustomTask)

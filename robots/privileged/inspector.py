@@ -98,20 +98,18 @@ class MujocoInspector:
 
     Args:
         renderer: The simulator, or a render copy of it.
-        read_goal: Returns a test for each clause of the scene's goal. By default the whole goal is
-            one clause, which is enough for events but not for most causes.
+        read_goal: Returns a test for each clause of the scene's goal.
     """
 
     def __init__(
         self,
         renderer: MujocoStateRenderer,
-        read_goal: Callable[[SceneObjects], Sequence[ClauseTest]] | None = None,
+        read_goal: Callable[[SceneObjects], Sequence[ClauseTest]],
     ) -> None:
         self._renderer = renderer
         scene, model = renderer.scene, renderer.model
         objects = SceneObjects(scene)
-        whole_goal = ClauseTest(Clause("The goal holds"), scene.rules.solved)
-        self._tests = read_goal(objects) if read_goal else [whole_goal]
+        self._tests = read_goal(objects)
         self.outline = SceneOutline(
             goal=[test.clause for test in self._tests],
             radii=objects.radii,

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rpent_nb._util.arrays import Floats
-from rpent_nb.env.inspector import Inspector
 from rpent_nb.env.oracle import Oracle, OracleQuery
 from rpent_nb.env.robot import ReplayResult, Task
 from rpent_nb.robots.arm_robot import ArmRobot
@@ -15,6 +14,9 @@ from rpent_nb.robots.robosuite import reference_env
 from rpent_nb.robots.robosuite.suites import SUITES
 from rpent_nb.robots.robosuite_common import customization
 from rpent_nb.robots.robosuite_common import package as robosuite_package
+
+if TYPE_CHECKING:
+    from rpent_nb.robots.privileged.inspector import ClauseTest, SceneObjects
 
 __all__ = ["Robosuite"]
 
@@ -46,11 +48,10 @@ class Robosuite(ArmRobot):
     def oracle(self) -> Oracle:
         return PointingOracle(_read_situation)
 
-    def inspector(self, task: Task, loaded: Any) -> Inspector:
-        from rpent_nb.robots.privileged.inspector import MujocoInspector
+    def goal_clauses(self, objects: "SceneObjects") -> Sequence["ClauseTest"]:
         from rpent_nb.robots.robosuite.goal_clauses import clause_tests
 
-        return MujocoInspector(loaded, clause_tests)
+        return clause_tests(objects)
 
     def scene_settings(self, task: Task) -> object:
         return customization.find(task.suite)

@@ -25,7 +25,7 @@ def find_events(history: History, motions: Motions) -> list[PhysicalEvent]:
     found = [
         *(event for hold in motions.holds for event in _of_hold(history, hold)),
         *(_of_miss(miss) for miss in motions.misses if not is_for_pushing(history, motions, miss)),
-        *(_of_touch(touch) for touch in motions.touches if is_collision(history, motions, touch)),
+        *_collisions(history, motions),
         *_topples(history, motions),
     ]
     return [
@@ -54,7 +54,7 @@ def is_for_pushing(history: History, motions: Motions, miss: Miss) -> bool:
     )
 
 
-def is_collision(history: History, motions: Motions, touch: Touch) -> bool:
+def _is_collision(history: History, motions: Motions, touch: Touch) -> bool:
     """Return whether a touch is no part of a grasp, of setting something down, or of a push."""
     if _moves_part(history, touch):
         return False
@@ -105,8 +105,15 @@ def _of_miss(miss: Miss) -> _Found:
     return "missed_grasp", miss.first, miss.nearest, f"closed the fingers and missed {miss.nearest}"
 
 
-def _of_touch(touch: Touch) -> _Found:
-    return "collision", touch.first, touch.name, f"{touch.held or 'the robot'} hit {touch.name}"
+def _collisions(history: History, motions: Motions) -> Iterator[_Found]:
+    """Yield the first collision with each thing in each call."""
+    seen = set()
+    for touch in motions.touches:
+        key = history.call_at[touch.first], touch.name
+        if key not in seen and _is_collision(history, motions, touch):
+            seen.add(key)
+            text = f"{touch.held or 'the robot'} hit {touch.name}"
+            yield "collision", touch.first, touch.name, text
 
 
 def _topples(history: History, motions: Motions) -> Iterator[_Found]:

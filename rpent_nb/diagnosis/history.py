@@ -1,5 +1,6 @@
 """The ground truth at every position of a branch's timeline, read from its recorded states."""
 
+import bisect
 import itertools
 from collections.abc import Sequence, Set
 from typing import Any, NamedTuple
@@ -87,6 +88,10 @@ class History:
         self.loose = [name for name in outline.radii if name not in outline.parts]
         self.arms = [ArmTrack(facts, arm) for arm in range(len(facts[0].grippers))]
         self._contacts = [state.contacts for state in facts]
+
+    def end_of_call(self, n: int) -> int:
+        """Return the position after the first `n` calls."""
+        return bisect.bisect_right(self.call_at, n) - 1
 
     def neighbours(self, name: str, position: int) -> set[str]:
         """Return all that touches an object at a position, apart from the robot."""

@@ -9,15 +9,25 @@ import numpy as np
 from rpent_nb.diagnosis.events import NEAR_M, is_for_pushing
 from rpent_nb.diagnosis.findings import Cause
 from rpent_nb.diagnosis.history import History
-from rpent_nb.diagnosis.motions import Hold, Miss, Motions, Stall
+from rpent_nb.diagnosis.motions import (
+    SAME_SPOT_M,
+    SETTLING_STEPS,
+    Hold,
+    Miss,
+    Motions,
+    Stall,
+    Touch,
+    has_stayed,
+)
 from rpent_nb.diagnosis.wording import centimetres, listed, resting_place
 from rpent_nb.env.inspector import SCENERY
 
-_SAME_SPOT_M = 0.03  # A gripper that has moved less since a stall is still stuck there.
 _IN_THE_PLACE_M = 0.07  # An object this near a destination stands in the way.
 _SHOVED_M = 0.04
+_HIGH_FALL_M = 0.12  # Letting go from this high is a drop, wherever it is aimed.
 _WORKED_TRAVEL = 0.25  # A part that moves by this share of its travel was moved on purpose.
 _NUDGED_TRAVEL = 0.05
+_JAM_STEPS = 5  # A caught object rattles, so its contacts are gathered over some steps.
 
 
 class Fault(NamedTuple):
@@ -80,7 +90,7 @@ class Inquiry(abc.ABC):
         """Return the first stall before a position that the gripper has not left by then."""
         for stall in self.motions.stalls:
             path = stall.arm.positions[min(stall.last, position) : position + 1]
-            if stall.first <= position and np.ptp(path, axis=0).max() < _SAME_SPOT_M:
+            if stall.first <= position and has_stayed(path):
                 return stall
         return None
 
@@ -106,6 +116,11 @@ class Inquiry(abc.ABC):
             if hold.carried and self._is_needless(hold)
             for shown in [self._lifted_at(hold)]
         ]
+        faults += [
+            self._fault("wrong_object", touch.last, f"pushed {touch.name}, {about}")
+            for touch in self.motions.touches
+            if self._pushes_into_place(touch)
+        ]
         for name in self.history.outline.parts:
             travel = self.history.travel[name]
             moved = np.flatnonzero(abs(travel - travel[0]) > _WORKED_TRAVEL)
@@ -113,10 +128,19 @@ class Inquiry(abc.ABC):
                 faults.append(self._fault("wrong_object", moved[0], f"moved {name}, {about}"))
         return min(faults, key=lambda fault: fault.position or 0, default=None)
 
+    def _pushes_into_place(self, touch: Touch) -> bool:
+        """Return whether a touch brings an object that the goal does not name to the destination."""
+        history, name = self.history, touch.name
+        if name not in history.loose or name in self._goal_objects():
+            return False
+        span = [touch.first, touch.last]
+        offsets = history.destinations[span, self.index] - history.centres[name][span]
+        before, after = np.linalg.norm(offsets[:, :2], axis=1)
+        return bool(after < _IN_THE_PLACE_M and before - after > _SHOVED_M)
+
     def _lifted_at(self, hold: Hold) -> int:
         """Return the position, in the call that grasped an object, at which it is highest."""
-        call_at = self.history.call_at
-        last = min(int(np.searchsorted(call_at, call_at[hold.first], "right")) - 1, hold.last)
+        last = min(self.history.end_of_call(self.history.call_at[hold.first]), hold.last)
         return hold.first + int(self.history.centres[hold.name][hold.first : last + 1, 2].argmax())
 
     def _goal_objects(self) -> set[str]:
@@ -204,7 +228,7 @@ class ObjectInquiry(Inquiry):
         distances = self._distances()
         for stall in self.motions.stalls:
             gain = distances[stall.last] - distances[stall.last :].min()
-            if stall.held == self._name and stall.last > carry.first and not gain > _SAME_SPOT_M:
+            if stall.held == self._name and stall.last > carry.first and not gain > SAME_SPOT_M:
                 return stall
         return None
 
@@ -226,7 +250,11 @@ class ObjectInquiry(Inquiry):
         if carry.ending == "slipped":
             text = f"lost {name} from the closed fingers, and it landed {where}"
             return self._fault("dropped", let_go, text)
-        if carry.is_drop:
+        # Letting go a little above a container, or nearly at the right place, is a way to place.
+        is_aimed = self._distances()[carry.last] < NEAR_M or bool(
+            history.neighbours(name, carry.landed) - {SCENERY}
+        )
+        if carry.is_drop and (carry.fall > _HIGH_FALL_M or not is_aimed):
             text = f"let {name} fall {centimetres(carry.fall)}, and it landed {where}"
             return self._fault("dropped", let_go, text)
         if self.clause.kind == "lift":
@@ -237,7 +265,7 @@ class ObjectInquiry(Inquiry):
         """Return the fault of pushing the object about without ever grasping it."""
         history, name = self.history, self._name
         for touch in self.motions.touches:
-            shift = history.shift(name, touch.first, touch.last)
+            shift = history.shift(name, touch.first, touch.last + SETTLING_STEPS)
             if touch.name == name and touch.held is None and shift > _SHOVED_M:
                 if self.clause.kind == "lift" or history.ups[name][0] @ history.ups[name][-1] < 0.5:
                     return self._fault("missed_grasp", touch.first, f"knocked {name} away")
@@ -264,6 +292,12 @@ class JointInquiry(Inquiry):
                 return self._jammed(stall)
         if (moved := self._last_progress()) is None:
             return self._first_miss() or self._wrong_object() or self._idle_stall()
+        for stall in self.motions.stalls:
+            if stall.last >= moved and history.call_at[stall.last] == history.call_at[moved]:
+                return self._jammed(stall)
+        if caught := self._in_the_way(moved):
+            text = f"moved {name} until {listed(caught)} got in the way, {self._share()}"
+            return self._fault("blocked", moved, text)
         holds = [hold for hold in self.motions.holds if hold.name == name]
         if holds and holds[-1].ending == "slipped":
             text = f"lost its grip on {name}, {self._share()}"
@@ -280,13 +314,15 @@ class JointInquiry(Inquiry):
         return self._sign * self.history.travel[self._name]
 
     def _last_progress(self) -> int | None:
-        """Return when the part last came nearer to its goal, if it has since it was farthest."""
+        """Return when the part came nearest to its goal, if it has moved since it was farthest."""
         progress = self._progress()
         worst = max(int(progress.argmin()), self.last_held)
         worst += int(progress[worst:].argmin())
         if progress[-1] - progress[worst] < 2 * _NUDGED_TRAVEL:
             return None
-        return worst + int(np.argmax(progress[worst:] > progress[-1] - _NUDGED_TRAVEL / 5))
+        return worst + int(
+            np.argmax(progress[worst:] > progress[worst:].max() - _NUDGED_TRAVEL / 5)
+        )
 
     def _is_attempt(self, stall: Stall) -> bool:
         """Return whether a stall on the part came from trying to move it, and it got no farther."""
@@ -302,12 +338,20 @@ class JointInquiry(Inquiry):
         return not (is_carrying or went_the_other_way or gain > _NUDGED_TRAVEL)
 
     def _jammed(self, stall: Stall) -> Fault:
-        history, name = self.history, self._name
-        others = set(stall.obstacles) - {name}
-        for inside in history.neighbours(name, stall.last) & set(history.loose):
-            if history.neighbours(inside, stall.last) - {name}:  # It is caught between the two.
-                others.add(inside)
-        text = f"stalled with {name} {self._share()}"
-        if others:
-            text = f"{text}, and {listed(sorted(others))} in the way"
+        text = f"stalled with {self._name} {self._share()}"
+        if caught := self._in_the_way(stall.last):
+            text = f"{text}, and {listed(caught)} in the way"
+        elif hit := [name for name in stall.obstacles if name != self._name]:
+            text = f"{text}, and the arm against {listed(hit)}"
         return self._fault("blocked", stall.last, text)
+
+    def _in_the_way(self, position: int) -> list[str]:
+        """Return the loose objects that are caught between the part and something fixed."""
+        history, part = self.history, self._name
+        around = range(max(position - _JAM_STEPS, 0), min(position + _JAM_STEPS, history.end) + 1)
+        touched = {name for at in around for name in history.neighbours(part, at)}
+        return [
+            name
+            for name in sorted(touched.intersection(history.loose))
+            if any(history.neighbours(name, at) - {part, *history.loose} for at in around)
+        ]

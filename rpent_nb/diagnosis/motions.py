@@ -7,20 +7,30 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rpent_nb._util.arrays import Floats
 from rpent_nb.diagnosis.history import ArmTrack, History
+
+SAME_SPOT_M = 0.03
+"""A gripper that has moved less since a stall is still stuck there."""
+SETTLING_STEPS = 15
+"""An object that is let go or hit has landed by then. It falls a metre in 9 steps at 20 Hz."""
 
 _CHATTER_STEPS = 4  # A contact that is lost for no longer goes on. Thin rims bounce between pads.
 _BOUNCE_STEPS = 10  # Touches of one thing that are no further apart count as one.
 _CARRIED_M = 0.03  # An object that moves less in the fingers was never really picked up.
-_SETTLING_STEPS = 15  # A released object has landed by then: it falls a metre in 9 steps at 20 Hz.
 _FALL_M = 0.05  # Letting go from higher up is a drop. The pointing tools let go within 2 cm.
 _SHUT_M = 0.004  # Fingers that are closer have nothing between them, unless they pinch it.
+_CLOSING_STEPS = 5  # A shorter command to close only adjusts the gap.
 _STALL_STEPS = 5  # The motion tools give up after 6 steps without progress.
+_LAG_STEPS = 12
 _PRESSING_M = 0.01  # A smaller command is only holding still, or arriving.
 _STALLED_SHARE = 0.04  # Of the commanded distance. A free arm covers about a quarter in a step.
 _DOWNWARD_COSINE = 0.8
 _YIELDING_M = 0.003  # What moves this far during a stall is giving way.
 _YIELDING_TRAVEL = 0.02
+_AT_REST_M = 1e-5  # In one step.
+_JUMP_M = 0.001
+_HAND_SPAN_M = 0.06
 
 
 @dataclass(frozen=True)
@@ -141,6 +151,11 @@ def stretches(positions: Iterable[int], max_gap: int = 0) -> list[tuple[int, int
     return found
 
 
+def has_stayed(path: Floats) -> bool:
+    """Return whether a gripper's positions, shape (count, 3), are all at one spot."""
+    return bool(np.ptp(path, axis=0).max() < SAME_SPOT_M)
+
+
 def _where(flags: ArrayLike) -> list[int]:
     return [int(position) for position in np.flatnonzero(flags)]
 
@@ -176,7 +191,7 @@ def _hold(history: History, arm: ArmTrack, name: str, first: int, last: int, los
     ending: Literal["opened", "slipped"] | None = "slipped"
     if _rides(history, arm, name, last, lost_at):
         last, ending = lost_at, None if lost_at == history.end else "opened"
-    landed = min(last + _SETTLING_STEPS, history.end)
+    landed = min(last + SETTLING_STEPS, history.end)
     heights = history.centres[name][last : landed + 1, 2]
     carried = ending is None or history.shift(name, first, last) > _CARRIED_M
     return Hold(arm, name, first, last, ending, carried, landed, float(heights[0] - heights.min()))
@@ -189,14 +204,23 @@ def _misses(history: History, arm: ArmTrack, holds: list[Hold]) -> Iterator[Miss
             continue
         if during:
             yield Miss(arm, first, during[0].last, last, during[0].name, 0.0)
-        elif arm.openings[max(first - 1, 0)] > _SHUT_M > arm.openings[first : last + 1].min():
-            shut = first + int(np.argmax(arm.openings[first : last + 1] < _SHUT_M))
+        elif (shut := _closed_at(arm, first, last)) is not None:
             gaps = {
                 name: min(history.gap(name, arm.positions[at], at) for at in (first, shut))
                 for name in history.centres
             }
             nearest = min(gaps, key=gaps.__getitem__, default=None)
             yield Miss(arm, first, shut, last, nearest, gaps[nearest] if nearest else np.inf)
+
+
+def _closed_at(arm: ArmTrack, first: int, last: int) -> int | None:
+    """Return when closing fingers met or gave up, or None if they only narrowed their gap."""
+    if arm.openings[max(first - 1, 0)] < _SHUT_M:
+        return None
+    if shut := _where(arm.openings[first : last + 1] < _SHUT_M):
+        return first + shut[0]
+    reopens = (arm.commands[last + 1 : last + 2] < 0).any()
+    return last if reopens and last - first + 1 >= _CLOSING_STEPS else None
 
 
 def _stalls(history: History, arm: ArmTrack, holds: list[Hold]) -> Iterator[Stall]:
@@ -216,10 +240,25 @@ def _stalls(history: History, arm: ArmTrack, holds: list[Hold]) -> Iterator[Stal
         touched = {name for at in late for name in arm.touching[at]}
         if held:
             touched |= {name for at in late for name in history.neighbours(held, at)}
-        if not any(_yields(history, name, start_of_last, last) for name in touched - {held}):
+        moving = touched - {held} if held in history.loose else touched
+        if any(_yields(history, name, start_of_last, last) for name in moving):
+            continue
+        if (
+            touched - {held}
+            or held in history.outline.parts
+            or _is_final(history, arm, first, last)
+        ):
             lead = arm.leads[last]
             is_downward = bool(-lead[2] > _DOWNWARD_COSINE * np.linalg.norm(lead))
             yield Stall(arm, first + 1, last, held, tuple(sorted(touched - {held})), is_downward)
+
+
+def _is_final(history: History, arm: ArmTrack, first: int, last: int) -> bool:
+    """Return whether a stall in free space is a limit, and not the lag of an arm that turns."""
+    n = history.call_at[last]
+    gave_up = history.calls[n - 1].result.data.get("arrived") is False
+    rest_of_call = arm.positions[last : history.end_of_call(n) + 1]
+    return (gave_up or last - first > _LAG_STEPS) and has_stayed(rest_of_call)
 
 
 def _yields(history: History, name: str, first: int, last: int) -> bool:
@@ -240,6 +279,22 @@ def _touches(history: History, arm: ArmTrack, holds: list[Hold]) -> Iterator[Tou
         for position in range(hold.first, hold.last + 1):
             for name in sorted(history.neighbours(hold.name, position)):
                 positions.setdefault((name, hold.name), []).append(position)
+    for name in history.loose:
+        positions.setdefault((name, None), []).extend(_taps(history, arm, name))
     for (name, held), found in positions.items():
-        for first, last in stretches(found, _BOUNCE_STEPS):
+        for first, last in stretches(sorted(found), _BOUNCE_STEPS):
             yield Touch(name, first, last, held)
+
+
+def _taps(history: History, arm: ArmTrack, name: str) -> Iterator[int]:
+    """Yield when an object at rest jumps beside the gripper, with nothing else to explain it.
+
+    A quick tap is over between two recorded states, so neither shows the contact.
+    """
+    speeds = np.linalg.norm(np.diff(history.centres[name], axis=0), axis=1)
+    for index in _where((speeds[:-1] < _AT_REST_M) & (speeds[1:] > _JUMP_M)):
+        at = index + 2
+        is_alone = history.neighbours(name, at) <= history.neighbours(name, at - 1)
+        is_step = history.step_at[at] > history.step_at[at - 1]
+        if is_step and is_alone and history.gap(name, arm.positions[at], at) < _HAND_SPAN_M:
+            yield at

@@ -37,7 +37,7 @@ def diagnose(episode: Result, calls: Sequence[CallRecord], history: History | No
         fault = Fault("unknown", None, "This robot can't tell whether the goal holds.")
     position = fault.position
     if history and fault.call and position is None:
-        position = int(np.searchsorted(history.call_at, fault.call, side="right")) - 1
+        position = history.end_of_call(fault.call)
     return Diagnosis(
         cause=fault.cause,
         call=fault.call,

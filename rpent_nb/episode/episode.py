@@ -439,7 +439,7 @@ class Episode:
         self._saver.add_call(call)
         self.tree.add(call)
         self._next_call_id, self._recorded_states = call.id + 1, len(states.rows)
-        self._provenance.note_call(call.parent)
+        self._provenance.note_call(call)
         if call.author == "person" and call.moved:
             self._provenance.mark(intervened=True)
         self._in_raw_series = False

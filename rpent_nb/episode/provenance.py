@@ -6,6 +6,7 @@ from rpent_nb.record import attribution
 from rpent_nb.record.call_tree import CallTree
 from rpent_nb.record.result import HelpMarks, Result
 from rpent_nb.record.run_record import RunRecord
+from rpent_nb.record.trace import CallRecord
 
 
 class Provenance:
@@ -56,14 +57,18 @@ class Provenance:
         self._diagnosed_heads.add(head)
         self._diagnosed_midway |= not after_run
 
-    def note_call(self, parent: int | None) -> None:
-        """Note a new call, after the call `parent`. If a diagnosis may have guided it, mark that.
+    def note_call(self, call: CallRecord) -> None:
+        """Note a new call, and mark the episode if a diagnosis may have guided it.
 
         Trying an earlier call again after a run has ended is only an intervention.
         """
         self.note_work()
-        if self._diagnosed_midway or parent in self._diagnosed_heads:
+        if not (self._diagnosed_midway or call.parent in self._diagnosed_heads):
+            return
+        if call.author == "planner" or call.moved:
             self.mark(privileged=True)
+        else:  # A person who only looks has not gone on yet.
+            self._diagnosed_heads.add(call.id)
 
     def note_checkout(self, *, is_new_branch: bool) -> None:
         """Note that the episode has gone to another branch."""
