@@ -1,17 +1,23 @@
 """Format a sweep's tables as text, for the terminal, the notebook and the HTML report."""
 
+import itertools
 import math
 from typing import Any
 
 import pandas as pd
 
 from rpent_nb.record.result import MARKS, PRIVILEGED_PLAN
+from rpent_nb.sweeps import tables
+from rpent_nb.sweeps.analysis.episodes import CAUSES, UNDIAGNOSED
+from rpent_nb.sweeps.manifest import Entry
 from rpent_nb.sweeps.results import Sweep
 from rpent_nb.sweeps.store import OUTCOME_LABELS
 from rpent_nb.sweeps.tables import LEVELS
 
 Rows = list[dict[str, str]]
 """A table: for each row, the text of each cell by its column heading."""
+
+_MOST_NAMED = 6  # The most episodes that a cell of a comparison names.
 
 
 def summary(sweep: Sweep, by: str) -> Rows:
@@ -40,12 +46,45 @@ def summary(sweep: Sweep, by: str) -> Rows:
     ]
 
 
-def comparisons(sweep: Sweep) -> Rows:
-    """Format a comparison of each later configuration with the first. With one, it is empty."""
+def causes(sweep: Sweep) -> Rows:
+    """Format `Sweep.failures` with the diagnoses at hand. If nothing went wrong, it is empty."""
+    table = tables.failures(sweep.analyses, LEVELS["config"])
+    if not (table.failed.any() or table.tool_errors.any()):
+        return []
+    occurring = [cause for cause in (*CAUSES, UNDIAGNOSED) if table[cause].any()]
+    return [
+        {
+            "Config": row["config"],
+            "Failed": str(row["failed"]),
+            **{cause: str(row[cause]) for cause in occurring},
+            "False claims": f"{row['false_claims']}/{row['claims']}"
+            + _number(row["false_claim_rate"], " ({:.1%})"),
+            "Tool errors": str(row["tool_errors"]),
+        }
+        for row in table.to_dict("records")
+    ]
+
+
+def comparisons(sweep: Sweep, *, name_episodes: bool = True) -> Rows:
+    """Format a comparison of each later configuration with the first. With one, it is empty.
+
+    With `name_episodes`, a last column names the first few episodes on which the two disagree.
+    """
     first, *others = sweep.configs
     rows: list[dict[str, Any]] = []
     for other in others:
         *suites, total = sweep.compare(other, first).to_dict("records")
+        pairs = tables.disagreeing(sweep.analyses, other, first)
+        winners = [
+            one.record.entry for pair in pairs for one in pair if one.record.outcome == "solved"
+        ]
+        for row in suites:
+            in_suite = [entry for entry in winners if entry.suite == row["suite"]]
+            row["episodes"] = "; ".join(
+                f"only {side}: {_name_episodes(entries)}"
+                for side, name in (("A", other), ("B", first))
+                if (entries := [entry for entry in in_suite if entry.config == name])
+            )
         rows += [*suites, total] if len(suites) > 1 else suites
     has_damage = bool(sweep.damaged)
     return [
@@ -66,6 +105,7 @@ def comparisons(sweep: Sweep) -> Rows:
                 for side in "ab"
                 if (text := marks({mark: row[f"{mark}_{side}"] for mark in MARKS}))
             ),
+            **({"Solved by one": row.get("episodes", "")} if name_episodes else {}),
         }
         for row in rows
     ]
@@ -86,6 +126,17 @@ def marks(row: dict[str, Any]) -> str:
     """Format a row's counts of episodes that aren't comparable, such as `2 privileged`."""
     words = MARKS | {"privileged_plan": f"with a {PRIVILEGED_PLAN}"}
     return ", ".join(f"{row[mark]} {words[mark]}" for mark in MARKS if row[mark])
+
+
+def _name_episodes(entries: list[Entry]) -> str:
+    """Name the first few of one suite's episodes, such as `task 0 seed 1 4, task 2 seed 0`."""
+    parts = [
+        f"task {task} seed {' '.join(str(entry.seed) for entry in group)}"
+        for task, group in itertools.groupby(entries[:_MOST_NAMED], lambda entry: entry.task)
+    ]
+    if more := len(entries[_MOST_NAMED:]):
+        parts.append(f"and {more} more")
+    return ", ".join(parts)
 
 
 def _errors(row: dict[str, Any]) -> str:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import os
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from rpent_nb._util import display, files
 from rpent_nb._util.sanitize import printable
@@ -15,6 +17,8 @@ from rpent_nb.env.task_lookup import canonical_suite
 from rpent_nb.errors import UsageError, pluralize, unknown_name_message
 from rpent_nb.record.result import MARKS
 from rpent_nb.session.saved_run import SavedRun
+from rpent_nb.sweeps.analysis.calls import count_shared
+from rpent_nb.sweeps.analysis.episodes import EpisodeAnalysis, EpisodeComparison, diagnose_missing
 from rpent_nb.sweeps.manifest import Entry, Manifest
 from rpent_nb.sweeps.store import FINISHED, OUTCOME_LABELS, Record, Store
 
@@ -66,6 +70,11 @@ class Sweep(display.RichDisplay):
         return [record for record in self.records if record.damage]
 
     @functools.cached_property
+    def analyses(self) -> list[EpisodeAnalysis]:
+        """For each of `records`, its diagnosis and its tool errors, which are read on first use."""
+        return [EpisodeAnalysis(record) for record in self.records]
+
+    @functools.cached_property
     def _episodes(self) -> pd.DataFrame:
         from rpent_nb.sweeps import tables
 
@@ -74,12 +83,86 @@ class Sweep(display.RichDisplay):
     def to_dataframe(self) -> pd.DataFrame:
         """Return a new table with a row for each episode, whether it has run or not.
 
+        It loads no scene. A failed episode that was saved without a diagnosis has no `cause` until
+        `diagnose` is called.
+
         Returns:
             The columns begin with `config`, `suite`, `task`, `seed` and `outcome`, which is
             `solved`, `failed`, `error`, `unknown`, `damaged` or `not_run`. Others give the marks,
             steps, time, tokens and cost, and `damage` says what is wrong with a damaged episode.
+            The last are `cause`, `false_claim`, `goal_fraction`, `tool_errors`, `failing_call` and
+            `diagnosis`, which is a sentence. Only a `failed` episode has a cause.
         """
-        return self._episodes.copy()
+        from rpent_nb.sweeps import tables
+
+        return self._episodes.join(tables.findings(self.analyses))
+
+    def diagnose(self) -> Self:
+        """Work out the diagnosis of each failed episode that was saved without one.
+
+        It loads each of their tasks' scenes once. The diagnoses are kept in this object, and the
+        directory does not change. A warning says if any could not be worked out.
+
+        Returns:
+            This sweep.
+        """
+        _diagnose(self.analyses)
+        return self
+
+    def failures(self, by: str = "config") -> pd.DataFrame:
+        """Count the causes of failure, false claims and tool errors. It calls `diagnose` first.
+
+        Args:
+            by: `config` for a row for each configuration, or `suite` or `task` to split it further.
+
+        Returns:
+            A table in which `failed` is the sum of a column for each cause, and of `undiagnosed`.
+            Episodes that ended in an error, are damaged or have no verdict are in none of these.
+            `claims` counts the solved and failed episodes whose planner said `success`,
+            `false_claims` the failed ones among them, and `false_claim_rate` is their ratio.
+            `tool_errors` counts calls, in all the episodes that have run.
+
+        Raises:
+            UsageError: If `by` is none of these.
+        """
+        from rpent_nb.sweeps import tables
+
+        keys = _group_columns(by)
+        _diagnose(self.analyses)
+        return tables.failures(self.analyses, keys)
+
+    def calls(self) -> pd.DataFrame:
+        """Return a new table with a row for each call of each episode. It loads no scene.
+
+        Damaged episodes are left out, and so, with a warning, is one whose trace can't be read.
+
+        Returns:
+            The episode's `config`, `suite`, `task`, `seed` and `outcome`; the call's number `n`;
+            the columns of `Trace.to_dataframe`; `tool_error`, whether it counts as one; `ok`, if
+            the tool reported that; and `went_wrong`, whether the episode's diagnosis names it. A
+            call that Claude Code or Codex refused by itself is not in the trace, and has no `n`.
+        """
+        from rpent_nb.sweeps import tables
+
+        table, problems = tables.calls(self.analyses)
+        if problems:
+            count = pluralize(len(problems), "episode")
+            warnings.warn(f"The calls of {count} are left out. {problems[0]}", stacklevel=2)
+        return table
+
+    def tool_errors(self) -> pd.DataFrame:
+        """Count the calls that gave an error in place of a result, the most frequent kind first.
+
+        Such a call named an unknown or disabled tool, had bad arguments, or raised. A tool that ran
+        and reported `ok: false` made no tool error.
+
+        Returns:
+            A row for each `config`, `tool` and `message`, with how many `calls` gave it, in how
+            many `episodes`. Messages that differ only in their numbers share the row of the first.
+        """
+        from rpent_nb.sweeps import tables
+
+        return tables.tool_errors(self.analyses)
 
     def summary(self, by: str = "suite") -> pd.DataFrame:
         """Return success rates, with their 95% Wilson intervals.
@@ -120,6 +203,56 @@ class Sweep(display.RichDisplay):
             self._episodes, self._check_config(a), self._check_config(b), _group_columns(by)[1:]
         )
 
+    def disagreements(self, a: str, b: str) -> pd.DataFrame:
+        """List the episodes that one of two configurations solved, and the other did not.
+
+        They are those that `compare` counts as `only_a` and `only_b`. Any of them that failed and
+        has no diagnosis is diagnosed first.
+
+        Args:
+            a: The name of one configuration.
+            b: The name of the configuration to compare it with.
+
+        Returns:
+            A row for each `suite`, `task` and `seed`, with `outcome_a`, `outcome_b`, `cause_a` and
+            `cause_b`. `first_difference` is the number of the first call that differs, in what was
+            asked or in how it went, and `call_a` and `call_b` are each side's call there.
+
+        Raises:
+            UsageError: If a configuration is unknown.
+        """
+        from rpent_nb.sweeps import tables
+
+        pairs = tables.disagreeing(self.analyses, self._check_config(a), self._check_config(b))
+        _diagnose(episode for pair in pairs for episode in pair)
+        return tables.disagreements(pairs)
+
+    def side_by_side(self, suite: str, task: int, seed: int, a: str, b: str) -> EpisodeComparison:
+        """Compare one episode under two configurations, from the first call that differs.
+
+        Args:
+            suite: The suite's name.
+            task: The task's number in the suite.
+            seed: The episode's seed.
+            a: The name of one configuration.
+            b: The name of the other.
+
+        Returns:
+            The two episodes and their diagnoses. A notebook shows them side by side, with pictures.
+
+        Raises:
+            UsageError: If a configuration is unknown, or either episode has no run or is damaged.
+        """
+        runs = self.load(suite, task, seed, a), self.load(suite, task, seed, b)
+        pair = [self.analyses[self._index(suite, task, seed, name)] for name in (a, b)]
+        _diagnose(pair)
+        one, other = (
+            dataclasses.replace(saved.branches.current, name=name)
+            for saved, name in zip(runs, (a, b), strict=True)
+        )
+        shared = count_shared(one.trace, other.trace)
+        return EpisodeComparison(one, other, shared, runs, (pair[0].diagnosis, pair[1].diagnosis))
+
     def to_csv(self, path: str | os.PathLike[str]) -> Path:
         """Write `to_dataframe()` as CSV, escaping text that a spreadsheet would take for a formula.
 
@@ -134,10 +267,12 @@ class Sweep(display.RichDisplay):
         """
         from rpent_nb.sweeps import tables
 
-        return _write(path, tables.csv(self._episodes))
+        return _write(path, tables.csv(self.to_dataframe()))
 
     def report(self, path: str | os.PathLike[str] | None = None) -> Path:
         """Write the sweep's tables and plots as one self-contained HTML page.
+
+        It calls `diagnose` first.
 
         Args:
             path: The file to write or replace. By default, `report.html` in the sweep's directory.
@@ -148,6 +283,7 @@ class Sweep(display.RichDisplay):
         Raises:
             UsageError: If the file can't be written.
         """
+        _diagnose(self.analyses)
         return _write(path or self.output_dir / _REPORT, display.front_end().sweep_report(self))
 
     def load(self, suite: str, task: int, seed: int, config: str | None = None) -> SavedRun:
@@ -165,6 +301,10 @@ class Sweep(display.RichDisplay):
         Raises:
             UsageError: If `config` is missing or unknown, or the episode has no run or is damaged.
         """
+        return SavedRun(self.records[self._index(suite, task, seed, config)].directory)
+
+    def _index(self, suite: str, task: int, seed: int, config: str | None) -> int:
+        """Return the place in `records` of an episode that has a run, as `load` finds it."""
         if config is None and len(self.configs) > 1:
             raise UsageError(f"Say which config: {', '.join(self.configs)}.")
         suites = {record.entry.suite for record in self.records}
@@ -175,7 +315,7 @@ class Sweep(display.RichDisplay):
             raise UsageError(f"The episode {entry} is damaged. {printable(record.damage)}")
         if record is None or record.result is None:
             raise UsageError(f"The sweep has no run of {entry}. See to_dataframe().")
-        return SavedRun(record.directory)
+        return self.records.index(record)
 
     def _check_config(self, config: str) -> str:
         if config not in self.configs:
@@ -218,6 +358,12 @@ def describe_damage(sweep: Sweep) -> str:
     if more := len(damaged[_MOST_NAMED:]):
         lines.append(f"  And {more} more: see the column `damage` of to_dataframe().")
     return "\n".join(lines)
+
+
+def _diagnose(episodes: Iterable[EpisodeAnalysis]) -> None:
+    """Diagnose those that lack a diagnosis, and warn the public method's caller of any left."""
+    if message := diagnose_missing(episodes):
+        warnings.warn(printable(message), stacklevel=3)
 
 
 def _group_columns(by: str) -> list[str]:

@@ -143,6 +143,11 @@ def test_a_sweep_opens_whole():
         ["short", 1, "Sawyer", "failed", 5],
     ]
     assert (sweep.complete, sweep.compare("panda", "short").only_a.iloc[-1]) == (True, 2)
+    before = files_under(Path("sweep"))
+    assert list(sweep.to_dataframe().tool_errors) == [0] * 4
+    assert set(sweep.calls().config) == {"panda", "short"}
+    assert sweep.failures()[["failed", "undiagnosed"]].values.tolist() == [[0, 0], [2, 0]]
+    assert files_under(Path("sweep")) == before
     assert main(["report", "sweep"]) == 0
     saved = sweep.load("Lift", 0, 1, "panda")
     assert main(["verify", str(saved.output_dir)]) == 0

@@ -187,6 +187,7 @@ def test_ray_gives_the_same_results(arguments, libero_sweep, home):
         real = run_process(RPENT, *LIBERO_SWEEP, *plan, *address, "--out", "real", **variables)
     assert done.returncode == 0, done.stderr
     assert_same(first(arguments), rp.load_sweep("out"))
+    assert rp.load_sweep("out").to_dataframe().cause.count() == 6  # Their diagnoses came too.
     assert real.returncode == 0, real.stderr
     assert_same(libero_sweep, rp.load_sweep("real"))
     done = run_process(RPENT, *arguments, *address, "--out", "other", **variables)

@@ -23,9 +23,11 @@ from rpent_nb.session.flash_plans import PlanSummary
 from rpent_nb.session.run import Run
 from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.session.session import Session
+from rpent_nb.sweeps.analysis.episodes import EpisodeComparison
 from rpent_nb.sweeps.results import Sweep
 from rpent_nb.tools.result import ToolResult
 from rpent_nb.widgets.html.plan_map import layout
+from rpent_nb.widgets.html.side_by_side import columns
 from rpent_nb.widgets.html.sweep_context import overview
 from rpent_nb.widgets.html.tile_images import THUMBNAIL, data_url
 
@@ -151,6 +153,11 @@ def _(comparison: Comparison) -> str:
         pairs=pairs[:_SHOWN_CALLS],
         left_out=len(pairs[_SHOWN_CALLS:]),
     )
+
+
+@to_html.register
+def _(comparison: EpisodeComparison) -> str:
+    return render("side_by_side.html", **columns(comparison))
 
 
 @to_html.register

@@ -3,28 +3,42 @@
 from typing import Any, get_args
 
 from rpent_nb.record.result import MARKS
+from rpent_nb.sweeps.analysis.episodes import EpisodeAnalysis
 from rpent_nb.sweeps.results import Sweep
 from rpent_nb.sweeps.store import Outcome, Record
+from rpent_nb.widgets.html.sweep_failures import clip, disagreements, failures, filters_of
 
 _MOST_CELLS = 10_000  # Later episodes count in the tables, but get no cell.
 _MOST_DAMAGED = 100  # The most damaged episodes that are listed.
+_DAMAGE_BYTES = 1000
+_TOOLTIP_BYTES = 1000
+_ALL_TOOLTIPS_BYTES = 2_400_000  # In a large sweep, each tooltip gets an equal share of this.
 _ALWAYS_IN_LEGEND = ("solved", "failed", "error", "not_run", "privileged", "intervened")
 
 
-def overview(sweep: Sweep) -> dict[str, Any]:
+def overview(sweep: Sweep, *, for_report: bool = False) -> dict[str, Any]:
     """Return a sweep's tables, and its grid: a cell for each seed, by suite, task and config."""
     from rpent_nb.sweeps import formatting
 
-    grid: dict[str, dict[int, dict[str, list[dict[str, Any]]]]] = {}
-    for index, record in enumerate(sweep.records[:_MOST_CELLS]):
-        config, suite, task, _ = record.entry
-        row = grid.setdefault(suite, {}).setdefault(task, {})
-        row.setdefault(config, []).append(_cell(index, record))
+    grid: dict[str, dict[int, dict[str, Any]]] = {}
+    shown = sweep.analyses[:_MOST_CELLS]
+    tooltip_bytes = min(_TOOLTIP_BYTES, _ALL_TOOLTIPS_BYTES // len(shown))
+    for index, episode in enumerate(shown):
+        config, suite, task, _ = episode.record.entry
+        row = grid.setdefault(suite, {}).setdefault(task, {"cells": {}, "filters": []})
+        cell = _cell(index, episode, tooltip_bytes)
+        row["cells"].setdefault(config, []).append(cell)
+        row["filters"] += [name for name in cell["filters"] if name not in row["filters"]]
     return {
         "summary": formatting.summary(sweep, "suite"),
-        "comparisons": formatting.comparisons(sweep),
+        "comparisons": formatting.comparisons(sweep, name_episodes=False),
+        "disagreements": disagreements(sweep, unfold=for_report),
+        "failures": failures(sweep),
         "damaged": [
-            {"Damaged episode": str(record.entry), "What is wrong": record.damage}
+            {
+                "Damaged episode": str(record.entry),
+                "What is wrong": clip(record.damage or "", _DAMAGE_BYTES),
+            }
             for record in sweep.damaged[:_MOST_DAMAGED]
         ],
         "more_damaged": len(sweep.damaged[_MOST_DAMAGED:]),
@@ -48,9 +62,11 @@ def _marks(record: Record) -> list[str]:
     return [mark for mark in MARKS if getattr(record.result, mark, False)]
 
 
-def _cell(index: int, record: Record) -> dict[str, Any]:
-    result = record.result
-    summary = f"{result.instruction}\n{result.headline}; {result.effort}" if result else "not run"
+def _cell(index: int, episode: EpisodeAnalysis, tooltip_bytes: int) -> dict[str, Any]:
+    record, result = episode.record, episode.record.result
+    summary = f"{result.headline}; {result.effort}\n{result.instruction}" if result else "not run"
+    if diagnosis := episode.diagnosis:
+        summary = f"{diagnosis.cause}: {diagnosis.summary}\n{summary}"
     if record.damage:
         summary = f"damaged: {record.damage}"
     return {
@@ -58,5 +74,6 @@ def _cell(index: int, record: Record) -> dict[str, Any]:
         "seed": record.entry.seed,
         "outcome": record.outcome,
         "marks": _marks(record),
-        "title": f"{record.entry}\n{summary}",
+        "title": clip(f"{record.entry}\n{summary}", tooltip_bytes),
+        "filters": filters_of(episode),
     }

@@ -1,0 +1,1 @@
+"""What went wrong in a sweep's episodes: their causes, their calls and their tool errors."""
