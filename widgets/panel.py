@@ -9,6 +9,7 @@ from rpent_nb.errors import UsageError
 from rpent_nb.session.saved_run import SavedRun, load
 from rpent_nb.session.session import Session
 from rpent_nb.widgets._base.assets import in_a_terminal
+from rpent_nb.widgets._base.background import finish_before_exit
 from rpent_nb.widgets._base.factory import set_class, set_text, set_visible
 from rpent_nb.widgets.cameras.widget import Cameras
 from rpent_nb.widgets.controls.widget import Controls
@@ -115,7 +116,7 @@ class Panel(BoxView):
         saved = self._source()
         if not isinstance(saved, SavedRun):
             saved = load(self._view_model.result.output_dir)
-        session = saved.session(step=step, branch=branch)
+        session = finish_before_exit(lambda: saved.session(step=step, branch=branch))
         with self._swapping:
             if self.comm is None:  # The panel was closed while the scene loaded.
                 session.close()

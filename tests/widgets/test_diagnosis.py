@@ -1,5 +1,6 @@
 """The checklist, the marks and the diagnosis on its card."""
 
+import sys
 import threading
 import weakref
 
@@ -23,6 +24,7 @@ from tests.helpers import (
     grip,
     known_code,
     play_known,
+    run_process,
     scripted,
     wait_until,
 )
@@ -30,6 +32,25 @@ from tests.helpers import (
 CLAIM = ToolCall("finish", {"status": "success"})
 APART = """marks => marks.length > 5 && marks.map((mark) => mark.getBoundingClientRect())
     .every((box, i, boxes) => i === 0 || box.left >= boxes[i - 1].right - 0.5)"""
+EXITS_MIDWAY = f"""
+import threading, rpent_nb as rp
+from rpent_nb.testing import StubRobot
+from rpent_nb.widgets import GoalView
+
+with rp.Session(**{STUB}) as session:
+    view = GoalView(session)
+began, load = threading.Event(), StubRobot.load
+
+def slow_load(*arguments):
+    began.set()
+    threading.Event().wait(0.5)
+    print("loaded")
+    return load(*arguments)
+
+StubRobot.load = slow_load
+view._handle_custom_msg(dict(type="hello"), [])
+assert began.wait(60)
+"""
 
 
 @pytest.fixture
@@ -251,6 +272,11 @@ def test_it_comes_after_the_picture_on_no_busy_thread_and_survives_a_close(
     if closing == "session":
         assert fault_of(panel)["n"] == 3
     assert panel.error == panel.goal.error == panel.trace.error == ""
+
+
+def test_a_process_does_not_exit_while_a_diagnosis_loads_its_scene():
+    done = run_process(sys.executable, "-c", EXITS_MIDWAY)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "loaded\n", "")
 
 
 @pytest.mark.slow

@@ -4,8 +4,12 @@ import collections
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from rpent_nb._util.threads import BackgroundThread
+
+T = TypeVar("T")
 
 _LINGER_S = 0.5  # How long an idle thread waits for more work before it ends.
 
@@ -64,3 +68,16 @@ class JobQueue:
     def _drain(self) -> None:
         while self._jobs:
             self._jobs.popleft()()
+
+
+def finish_before_exit(job: Callable[[], T]) -> T:
+    """Run a job that may load a scene, and return its result. The process waits for it to exit.
+
+    The workers above are daemon threads, and an exit while one of those loads a scene crashes in
+    the GL driver.
+
+    Raises:
+        RuntimeError: If the process is exiting already. The job has not run then.
+    """
+    with ThreadPoolExecutor(1, "rpent-panel") as executor:
+        return executor.submit(job).result()

@@ -17,7 +17,7 @@ from rpent_nb.diagnosis.findings import Diagnosis
 from rpent_nb.record.trace import CallRecord
 from rpent_nb.session.episode_view import EpisodeView
 from rpent_nb.session.session import Session
-from rpent_nb.widgets._base.background import CoalescingWorker
+from rpent_nb.widgets._base.background import CoalescingWorker, finish_before_exit
 
 _EVERY_S = 0.5  # The least time between two diagnoses, so that following a run hardly slows it.
 _HEAD_START_S = 0.15  # Lets the cameras say that they have come into sight.
@@ -179,7 +179,7 @@ class DiagnosisTracker:
         time.sleep(_HEAD_START_S)
         self.picture_sent.wait(_FIRST_PICTURE_S)
         request = self._wanted
-        if request is None or not self.viewers or not threading.main_thread().is_alive():
+        if request is None or not self.viewers:
             return
 
         def record(answer: Diagnosis | str) -> None:
@@ -188,7 +188,7 @@ class DiagnosisTracker:
 
         # A session that closes or resets meanwhile causes another `follow`.
         with self._guard(record), contextlib.suppress(SessionClosedError):
-            diagnosis = request.episode.diagnose(request.head)
+            diagnosis = finish_before_exit(lambda: request.episode.diagnose(request.head))
             if request.midway and not request.episode.result.privileged:
                 # Second, because it would read any unread states on the simulator thread.
                 self._tell_session(request)
