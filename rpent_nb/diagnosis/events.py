@@ -6,15 +6,15 @@ import numpy as np
 
 from rpent_nb.diagnosis.findings import EventKind, PhysicalEvent
 from rpent_nb.diagnosis.history import History
-from rpent_nb.diagnosis.motions import Hold, Miss, Motions, Touch
+from rpent_nb.diagnosis.motions import MOVED_TRAVEL, Hold, Miss, Motions, Touch
 from rpent_nb.diagnosis.wording import centimetres, resting_place
 
 NEAR_M = 0.1
 """Fingers that close farther than this from an object were not aimed at it."""
+TOPPLED_COSINE = 0.5
+"""An object has fallen over once it has tilted by 60 degrees."""
 
 _HANDLING_STEPS = 10  # Touches this near a grasp or a release are a part of it.
-_TOPPLED_COSINE = 0.5  # An object has fallen over once it has tilted by 60 degrees.
-_PUSHED_TRAVEL = 0.1  # A part that moves by this share of its travel is pushed, and not hit.
 
 _Found = tuple[EventKind, int, str | None, str]
 """An event's kind, position, object and text."""
@@ -77,7 +77,7 @@ def _moves_part(history: History, touch: Touch) -> bool:
     if touch.name not in history.outline.parts:
         return False
     travel = history.travel[touch.name][max(touch.first - 1, 0) : touch.last + 1]
-    return bool(np.ptp(travel) > _PUSHED_TRAVEL)
+    return bool(np.ptp(travel) > MOVED_TRAVEL)
 
 
 def _of_hold(history: History, hold: Hold) -> Iterator[_Found]:
@@ -123,5 +123,5 @@ def _topples(history: History, motions: Motions) -> Iterator[_Found]:
         starts, ends = [0, *(h.last for h in holds)], [*(h.first for h in holds), history.end]
         for first, last in zip(starts, ends, strict=True):
             ups = history.ups[name][first : last + 1]
-            if len(ups) and (is_over := ups @ ups[0] < _TOPPLED_COSINE)[-1]:
+            if len(ups) and (is_over := ups @ ups[0] < TOPPLED_COSINE)[-1]:
                 yield "knocked_over", first + int(is_over.argmax()), name, f"{name} fell over"

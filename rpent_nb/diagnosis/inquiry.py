@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rpent_nb.diagnosis.events import NEAR_M, is_for_pushing
+from rpent_nb.diagnosis.events import NEAR_M, TOPPLED_COSINE, is_for_pushing
 from rpent_nb.diagnosis.findings import Cause
 from rpent_nb.diagnosis.history import History
 from rpent_nb.diagnosis.motions import (
+    HIGH_FALL_M,
+    MOVED_TRAVEL,
     SAME_SPOT_M,
     SETTLING_STEPS,
     Hold,
@@ -24,7 +26,6 @@ from rpent_nb.env.inspector import SCENERY
 
 _IN_THE_PLACE_M = 0.07  # An object this near a destination stands in the way.
 _SHOVED_M = 0.04
-_HIGH_FALL_M = 0.12  # Letting go from this high is a drop, wherever it is aimed.
 _WORKED_TRAVEL = 0.25  # A part that moves by this share of its travel was moved on purpose.
 _NUDGED_TRAVEL = 0.05
 _JAM_STEPS = 5  # A caught object rattles, so its contacts are gathered over some steps.
@@ -129,7 +130,7 @@ class Inquiry(abc.ABC):
         return min(faults, key=lambda fault: fault.position or 0, default=None)
 
     def _pushes_into_place(self, touch: Touch) -> bool:
-        """Return whether a touch brings an object that the goal does not name to the destination."""
+        """Return whether a touch brings an object that is not the goal's to the destination."""
         history, name = self.history, touch.name
         if name not in history.loose or name in self._goal_objects():
             return False
@@ -208,7 +209,13 @@ class ObjectInquiry(Inquiry):
             text = f"moved {self._name} out of place, so {self.clause.text} no longer holds"
             return self._fault("wrong_place", self.last_held + 1, text)
         if carry is None:
-            return self._first_miss() or self._wrong_object() or self._shove() or self._idle_stall()
+            return (
+                self._first_miss()
+                or self._wrong_object()
+                or self._push()
+                or self._idle_stall()
+                or self._knock()
+            )
         if carry.ending is None:
             stall = self._stall_at(self.history.end) or self._final_stall(carry)
             return self._blocked(stall) if stall and stall.last > carry.first else None
@@ -245,34 +252,53 @@ class ObjectInquiry(Inquiry):
             return self._blocked(stall)
         where = resting_place(history, name, carry.landed)
         if self.clause.kind == "place":
-            distance = centimetres(self._distances()[carry.landed])
-            where = f"{where}, {distance} from the middle of {self.clause.destination}"
+            where = f"{where}, {self._off_by(carry.landed)}"
         if carry.ending == "slipped":
+            for stall in self.motions.stalls:  # An obstacle may have pried it out, with no fall.
+                is_same_call = history.call_at[stall.last] == history.call_at[let_go]
+                if is_same_call and carry.fall < SAME_SPOT_M:
+                    return self._blocked(stall)
             text = f"lost {name} from the closed fingers, and it landed {where}"
             return self._fault("dropped", let_go, text)
         # Letting go a little above a container, or nearly at the right place, is a way to place.
         is_aimed = self._distances()[carry.last] < NEAR_M or bool(
             history.neighbours(name, carry.landed) - {SCENERY}
         )
-        if carry.is_drop and (carry.fall > _HIGH_FALL_M or not is_aimed):
+        if carry.is_drop and (carry.fall > HIGH_FALL_M or not is_aimed):
             text = f"let {name} fall {centimetres(carry.fall)}, and it landed {where}"
             return self._fault("dropped", let_go, text)
         if self.clause.kind == "lift":
             return None
         return self._fault("wrong_place", let_go, f"left {name} {where}", shown=carry.landed)
 
-    def _shove(self) -> Fault | None:
-        """Return the fault of pushing the object about without ever grasping it."""
+    def _shoves(self) -> list[Touch]:
+        """Return the touches by which the robot moved the object without grasping it."""
         history, name = self.history, self._name
-        for touch in self.motions.touches:
-            shift = history.shift(name, touch.first, touch.last + SETTLING_STEPS)
-            if touch.name == name and touch.held is None and shift > _SHOVED_M:
-                if self.clause.kind == "lift" or history.ups[name][0] @ history.ups[name][-1] < 0.5:
-                    return self._fault("missed_grasp", touch.first, f"knocked {name} away")
-                distance = centimetres(self._distances()[-1])
-                text = f"pushed {name}, which ended {distance} from {self.clause.destination}"
-                return self._fault("wrong_place", touch.last, text)
-        return None
+        return [
+            touch
+            for touch in self.motions.touches
+            if (touch.name, touch.held) == (name, None)
+            and history.shift(name, touch.first, touch.last + SETTLING_STEPS) > _SHOVED_M
+        ]
+
+    def _push(self) -> Fault | None:
+        """Return the fault of pushing the object toward its place, but not into it."""
+        distances, ups = self._distances(), self.history.ups[self._name]
+        is_nearer = distances[0] - distances.min() > _SHOVED_M
+        if not (is_nearer and ups[0] @ ups[-1] > TOPPLED_COSINE and (shoves := self._shoves())):
+            return None
+        text = f"pushed {self._name}, and left it {self._off_by(self.history.end)}"
+        return self._fault("wrong_place", shoves[-1].last, text)
+
+    def _knock(self) -> Fault | None:
+        """Return the fault of knocking the object away."""
+        if not (shoves := self._shoves()):
+            return None
+        return self._fault("missed_grasp", shoves[0].first, f"knocked {self._name} away")
+
+    def _off_by(self, position: int) -> str:
+        distance = centimetres(self._distances()[position])
+        return f"{distance} from the middle of {self.clause.destination}"
 
 
 class JointInquiry(Inquiry):
@@ -318,7 +344,7 @@ class JointInquiry(Inquiry):
         progress = self._progress()
         worst = max(int(progress.argmin()), self.last_held)
         worst += int(progress[worst:].argmin())
-        if progress[-1] - progress[worst] < 2 * _NUDGED_TRAVEL:
+        if progress[-1] - progress[worst] < MOVED_TRAVEL:
             return None
         return worst + int(
             np.argmax(progress[worst:] > progress[worst:].max() - _NUDGED_TRAVEL / 5)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from rpent_nb._util.arrays import Floats
@@ -12,6 +13,10 @@ from rpent_nb.diagnosis.history import ArmTrack, History
 
 SAME_SPOT_M = 0.03
 """A gripper that has moved less since a stall is still stuck there."""
+HIGH_FALL_M = 0.12
+"""A fall from this high is a drop, wherever it began and was aimed."""
+MOVED_TRAVEL = 0.1
+"""A drawer, door or knob that moves by this share of its travel was moved, and not just bumped."""
 SETTLING_STEPS = 15
 """An object that is let go or hit has landed by then. It falls a metre in 9 steps at 20 Hz."""
 
@@ -193,8 +198,12 @@ def _hold(history: History, arm: ArmTrack, name: str, first: int, last: int, los
         last, ending = lost_at, None if lost_at == history.end else "opened"
     landed = min(last + SETTLING_STEPS, history.end)
     heights = history.centres[name][last : landed + 1, 2]
-    carried = ending is None or history.shift(name, first, last) > _CARRIED_M
-    return Hold(arm, name, first, last, ending, carried, landed, float(heights[0] - heights.min()))
+    fall = float(heights[0] - heights.min())
+    if history.neighbours(name, last) and fall < HIGH_FALL_M:  # It stood, and only tipped over.
+        fall = 0.0
+    has_moved = history.shift(name, first, last) > _CARRIED_M
+    has_turned = bool(np.ptp(history.travel[name][first : last + 1]) > MOVED_TRAVEL)
+    return Hold(arm, name, first, last, ending, not ending or has_moved or has_turned, landed, fall)
 
 
 def _misses(history: History, arm: ArmTrack, holds: list[Hold]) -> Iterator[Miss]:
@@ -224,41 +233,49 @@ def _closed_at(arm: ArmTrack, first: int, last: int) -> int | None:
 
 
 def _stalls(history: History, arm: ArmTrack, holds: list[Hold]) -> Iterator[Stall]:
-    if history.end < _STALL_STEPS:
-        return
-    asked = np.linalg.norm(arm.leads[1:], axis=1)
-    gained = (np.diff(arm.positions, axis=0) * arm.leads[1:]).sum(axis=1) / np.maximum(asked, 1e-9)
-    windows = np.lib.stride_tricks.sliding_window_view([asked, gained], _STALL_STEPS, axis=1)
-    is_stuck = windows[1].sum(axis=1) < _STALLED_SHARE * windows[0].sum(axis=1)
-    steady = np.lib.stride_tricks.sliding_window_view(arm.leads[1:], _STALL_STEPS, axis=0)
-    is_pressing = np.linalg.norm(steady.mean(axis=2), axis=1) > _PRESSING_M
-    starts = _where(is_stuck & is_pressing & (windows[0].min(axis=1) > _PRESSING_M))
-    for first, start_of_last in stretches(starts, _STALL_STEPS):
-        last = start_of_last + _STALL_STEPS
+    reported = {
+        history.end_of_call(n)
+        for n, call in enumerate(history.calls, 1)
+        if call.moved and call.result.data.get("stopped_by") == "stalled"
+    }
+    # A tool that gives up also sees an arm that slides or swings, and gets no nearer.
+    reported = {last for last in reported if np.linalg.norm(arm.leads[last]) > _PRESSING_M / 2}
+    starts = {*_stuck_windows(arm), *(max(last - _STALL_STEPS, 0) for last in reported)}
+    for first, start_of_last in stretches(sorted(starts), _STALL_STEPS):
+        last = min(start_of_last + _STALL_STEPS, history.end)
         held = next((hold.name for hold in holds if hold.first <= last <= hold.last), None)
         late = range(start_of_last + 1, last + 1)
         touched = {name for at in late for name in arm.touching[at]}
         if held:
             touched |= {name for at in late for name in history.neighbours(held, at)}
-        moving = touched - {held} if held in history.loose else touched
-        if any(_yields(history, name, start_of_last, last) for name in moving):
-            continue
-        if (
-            touched - {held}
-            or held in history.outline.parts
-            or _is_final(history, arm, first, last)
-        ):
+        resisting = touched - {held} if held in history.loose else touched
+        is_stuck = not any(_yields(history, name, start_of_last, last) for name in resisting)
+        is_reported = any(first <= end <= last for end in reported)
+        if is_reported or (is_stuck and (resisting or _is_at_limit(history, arm, first, last))):
             lead = arm.leads[last]
             is_downward = bool(-lead[2] > _DOWNWARD_COSINE * np.linalg.norm(lead))
             yield Stall(arm, first + 1, last, held, tuple(sorted(touched - {held})), is_downward)
 
 
-def _is_final(history: History, arm: ArmTrack, first: int, last: int) -> bool:
+def _stuck_windows(arm: ArmTrack) -> list[int]:
+    """Return each position after which the arm is steadily told to move, and hardly does."""
+    leads = arm.leads[1:]
+    if len(leads) < _STALL_STEPS:
+        return []
+    asked = np.linalg.norm(leads, axis=1)
+    gained = (np.diff(arm.positions, axis=0) * leads).sum(axis=1) / np.maximum(asked, 1e-9)
+    asked_in, gained_in = sliding_window_view([asked, gained], _STALL_STEPS, axis=1)
+    mean_lead = sliding_window_view(leads, _STALL_STEPS, axis=0).mean(axis=2)
+    is_pressing = np.minimum(asked_in.min(axis=1), np.linalg.norm(mean_lead, axis=1)) > _PRESSING_M
+    return _where(is_pressing & (gained_in.sum(axis=1) < _STALLED_SHARE * asked_in.sum(axis=1)))
+
+
+def _is_at_limit(history: History, arm: ArmTrack, first: int, last: int) -> bool:
     """Return whether a stall in free space is a limit, and not the lag of an arm that turns."""
     n = history.call_at[last]
-    gave_up = history.calls[n - 1].result.data.get("arrived") is False
-    rest_of_call = arm.positions[last : history.end_of_call(n) + 1]
-    return (gave_up or last - first > _LAG_STEPS) and has_stayed(rest_of_call)
+    if history.calls[n - 1].result.data.get("arrived") or last - first <= _LAG_STEPS:
+        return False
+    return has_stayed(arm.positions[last : history.end_of_call(n) + 1])
 
 
 def _yields(history: History, name: str, first: int, last: int) -> bool:
