@@ -36,6 +36,7 @@ STARTS_LARGE_PROCESSES = (
     "tests/runner/replay/test_example_runs.py",
 )
 LOADS_ITS_OWN_SCENES = (
+    "tests/diagnosis/",
     "tests/formats/",
     "tests/session/",
     "tests/planners/flash/",

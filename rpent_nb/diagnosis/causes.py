@@ -10,8 +10,10 @@ import numpy as np
 
 from rpent_nb.diagnosis.events import is_for_pushing
 from rpent_nb.diagnosis.history import History
-from rpent_nb.diagnosis.inquiry import Fault, Inquiry, JointInquiry, ObjectInquiry
+from rpent_nb.diagnosis.inquiry import Fault, Inquiry
+from rpent_nb.diagnosis.joint_inquiry import JointInquiry
 from rpent_nb.diagnosis.motions import Motions
+from rpent_nb.diagnosis.object_inquiry import ObjectInquiry
 from rpent_nb.diagnosis.wording import failure_of, listed
 from rpent_nb.record.trace import CallRecord
 
@@ -48,7 +50,8 @@ def find_fault(history: History, motions: Motions) -> Fault:
 
 def _inquiry(history: History, motions: Motions, index: int) -> Inquiry | None:
     clause = history.outline.goal[index]
-    if clause.kind == "other" or not history.centres.keys() >= set(clause.objects) > set():
+    can_move = clause.objects and all(name in history.centres for name in clause.objects)
+    if clause.kind == "other" or not can_move:
         return None
     kind = ObjectInquiry if clause.kind in ("place", "lift") else JointInquiry
     return kind(history, motions, index)

@@ -58,19 +58,16 @@ def _is_collision(history: History, motions: Motions, touch: Touch) -> bool:
     """Return whether a touch is no part of a grasp, of setting something down, or of a push."""
     if _moves_part(history, touch):
         return False
+    handling = [(miss.first, miss.shut) for miss in motions.misses if miss.nearest == touch.name]
     for hold in motions.holds:
-        if touch.held is None and touch.name == hold.name:
-            moments = [(hold.first, hold.last)]
-        else:
-            moments = [(hold.first, hold.first)]
-            if hold.ending == "opened":
-                moments.append((hold.last, hold.last))
-        if any(
-            touch.first - _HANDLING_STEPS <= last and first <= touch.last + _HANDLING_STEPS
-            for first, last in moments
-        ):
-            return False
-    return True
+        is_its_object = touch.held is None and touch.name == hold.name
+        handling.append((hold.first, hold.last if is_its_object else hold.first))
+        if hold.ending == "opened":
+            handling.append((hold.last, hold.last))
+    return not any(
+        touch.first - _HANDLING_STEPS <= last and first <= touch.last + _HANDLING_STEPS
+        for first, last in handling
+    )
 
 
 def _moves_part(history: History, touch: Touch) -> bool:

@@ -200,3 +200,10 @@ def test_an_inspector_that_breaks_costs_no_episode(session, monkeypatch):
     store_diagnosis(session._episode)
     assert stored.read(session.output_dir) is None
     assert "no diagnosis: ZeroDivisionError" in (session.output_dir / "run.log").read_text()
+
+
+def test_a_diagnosis_displays_with_a_models_text_escaped(session):
+    page = play(session, ToolCall("<img src=x>", {}))._repr_html_()
+    assert "&lt;img src=x&gt;" in page
+    assert "<img" not in page
+    assert "never held" in page

@@ -184,3 +184,14 @@ def test_a_memorys_plan_replays_and_its_notes_are_read():
         assert note == "Grasp the cube across two faces.\n"
         result = s.run(planner="flash", plan="memory/flash/lift/0.json")
     assert (result.environment_success, result.privileged) == (True, False)
+
+
+def test_each_branch_of_a_run_is_diagnosed_and_nothing_is_written():
+    before, saved = files_under(Path("run")), rp.load("run")
+    found = {name: saved.diagnose(name) for name in saved.branches}
+    causes = {name: one.cause for name, one in found.items()}
+    assert causes == {"main": "incomplete", "branch-2": "no_motion", "branch-3": "no_motion"}
+    assert {one.goal[0].text for one in found.values()} == {
+        "In(salad_dressing_1, basket_1_contain_region)"
+    }
+    assert files_under(Path("run")) == before

@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 
 from rpent_nb._util.arrays import Image
+from rpent_nb.diagnosis.findings import Diagnosis
 from rpent_nb.env.frame import CameraImages
 from rpent_nb.env.sim_thread import find_loaded
 from rpent_nb.errors import UsageError
@@ -158,6 +159,11 @@ def _(comparison: Comparison) -> str:
 @to_html.register
 def _(comparison: EpisodeComparison) -> str:
     return render("side_by_side.html", **columns(comparison))
+
+
+@to_html.register
+def _(diagnosis: Diagnosis) -> str:
+    return render("diagnosis.html", diagnosis=diagnosis, most_events=_SHOWN_CALLS)
 
 
 @to_html.register
