@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from rpent_nb.session.session import Session
     from rpent_nb.sweeps.launch import sweep
     from rpent_nb.sweeps.results import Sweep, load_sweep
+    from rpent_nb.sweeps.rollouts.results import Rollouts
     from rpent_nb.tools.result import Preview, ToolResult
     from rpent_nb.tools.robo import Robo
     from rpent_nb.tools.user_tools import tool
@@ -57,6 +58,7 @@ __all__ = [
     "Result",
     "Robo",
     "Robot",
+    "Rollouts",
     "Run",
     "RunEnded",
     "SavedRun",
@@ -95,6 +97,7 @@ _MODULES = {
     "Result": "record.result",
     "Robo": "tools.robo",
     "Robot": "env.robot",
+    "Rollouts": "sweeps.rollouts.results",
     "Run": "session.run",
     "SavedRun": "session.saved_run",
     "Session": "session.session",

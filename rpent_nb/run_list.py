@@ -46,9 +46,9 @@ class ListedRun:
         directory: Its absolute path.
         robot: The robot's name.
         suite: A run's suite, or a sweep's suites.
-        task: A run's task number.
-        seed: A run's seed.
-        instruction: A run's task, in natural language.
+        task: A run's task number, or that of the run that a sweep of rollouts forks.
+        seed: Likewise, the seed.
+        instruction: Likewise, the task in natural language.
         planner: The planner of a run's latest run, or a sweep's planners.
         model: Likewise, the model or models.
         episodes: 1 for a run. For a sweep, how many episodes were asked for.
@@ -241,8 +241,11 @@ def _sweep_fields(directory: Path) -> dict[str, Any]:
         frame = Sweep(directory).to_dataframe()
     counted = frame[frame.outcome.isin([*FINISHED, "error"])]
     cost = counted.cost_usd.sum(skipna=False) + frame.retry_cost_usd.sum(skipna=False)
+    verdict = formatting.verdict(frame)
+    source = manifest.rollouts and manifest.rollouts.source
     return {
-        "verdict": formatting.verdict(frame),
+        "verdict": f"rollouts of one episode: {verdict}" if source else verdict,
+        **(source.model_dump(include={"task", "seed", "instruction"}) if source else {}),
         "robot": manifest.robot,
         **{
             name: ", ".join(map(str, frame[name].dropna().unique())) or None

@@ -1,7 +1,8 @@
 """The panel, its parts, and plots.
 
-`Grid`, `plot_success` and `plot_cost` take a `Sweep`. All the others take a `Session`, a `Run` or
-a `SavedRun`. A widget hides whatever the robot has no capability for.
+`Grid`, `plot_success` and `plot_cost` take a `Sweep`, and `plot_rollouts` takes `Rollouts`. All the
+others take a `Session`, a `Run` or a `SavedRun`. A widget hides whatever the robot has no
+capability for.
 """
 
 from rpent_nb.widgets.cameras.widget import Cameras
@@ -9,7 +10,9 @@ from rpent_nb.widgets.controls.widget import Controls
 from rpent_nb.widgets.goal_view import GoalView
 from rpent_nb.widgets.panel import Panel, latest_fork
 from rpent_nb.widgets.plots.episode import plot_gripper, plot_hand_path, plot_tokens
+from rpent_nb.widgets.plots.rollouts import plot_rollouts
 from rpent_nb.widgets.plots.sweep import plot_cost, plot_success
+from rpent_nb.widgets.sweep import rollouts as _rollouts  # noqa: F401 - it registers their view
 from rpent_nb.widgets.sweep.grid import Grid
 from rpent_nb.widgets.trace_view import TraceView
 
@@ -24,6 +27,7 @@ __all__ = [
     "plot_cost",
     "plot_gripper",
     "plot_hand_path",
+    "plot_rollouts",
     "plot_success",
     "plot_tokens",
 ]

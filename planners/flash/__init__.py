@@ -8,7 +8,7 @@ flag. Making a plan needs ground truth, and is done in `recording`.
 from pathlib import Path
 
 from rpent_nb._util import files
-from rpent_nb.config.options import ALL_TOOLS, Options
+from rpent_nb.config.options import ALL_TOOLS, ENDPOINTS, Options
 from rpent_nb.env.registry import robot_registry
 from rpent_nb.env.task_lookup import custom_suite_name
 from rpent_nb.episode.tool_table import outside_toolset, tool_table
@@ -55,6 +55,9 @@ class FlashPlanner(Planner):
         if self._plan.anchors and "locate" not in tools:
             raise UsageError(f"{name} needs locate, to find its objects.")
         self._plan.check_calls(tools, name)
+
+    def is_deterministic(self, options: Options) -> bool:
+        return not any(getattr(options, name) for name in ("vla", *ENDPOINTS))  # Those may sample.
 
     async def run(
         self, *, prompt_bundle: PromptBundle, toolkit: PlannerToolkit, output_dir: Path

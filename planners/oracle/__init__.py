@@ -34,6 +34,9 @@ class OraclePlanner(Planner):
                 f"{options.toolset} leaves out. Choose from: {', '.join(_TOOLSETS)}."
             )
 
+    def is_deterministic(self, options: Options) -> bool:
+        return True
+
     async def run(
         self, *, prompt_bundle: PromptBundle, toolkit: PlannerToolkit, output_dir: Path
     ) -> None:

@@ -14,11 +14,13 @@ from typing import TYPE_CHECKING, Any
 from rpent_nb._util.files import relative_to_cwd
 from rpent_nb._util.sanitize import printable
 from rpent_nb.config.options import Options
+from rpent_nb.errors import UsageError
 from rpent_nb.runner.registry import planner_registry, register_planner
 from rpent_nb.session.code_mode_commands import for_play
 
 if TYPE_CHECKING:
     from rpent_nb.record.result import Result
+    from rpent_nb.sweeps.spec import SweepSpec
 
 
 def _exit_status(result: "Result") -> int:
@@ -51,11 +53,23 @@ def play(**keywords: Any) -> int:
 
 def sweep(**keywords: Any) -> int:
     """Run many episodes. The same command again runs only what is left."""
-    from rpent_nb.cli.tables import print_results
-    from rpent_nb.sweeps.launch import run_sweep
     from rpent_nb.sweeps.spec import SweepSpec
 
-    spec = SweepSpec.of(keywords)
+    return _run_and_print(SweepSpec.of(keywords))
+
+
+def rollouts(directory: Path, **keywords: Any) -> int:
+    """Fork a saved run after chosen calls, several times each, and print the success from each."""
+    from rpent_nb.session.saved_run import load
+    from rpent_nb.sweeps.rollouts.spec import rollout_spec
+
+    return _run_and_print(rollout_spec(load(directory), keywords))
+
+
+def _run_and_print(spec: "SweepSpec") -> int:
+    from rpent_nb.cli.tables import print_results
+    from rpent_nb.sweeps.launch import run_sweep
+
     print(f"Saving in {relative_to_cwd(spec.directory)}", flush=True)
     results = run_sweep(spec)
     requested = set(spec.manifest.entries())
@@ -73,6 +87,23 @@ def report(directory: Path, path: Path | None = None) -> int:
     written = results.report(path)
     print_results(results)
     print(f"Wrote {relative_to_cwd(written)}")
+    return 0
+
+
+def diagnose(directory: Path, branch: str | None = None) -> int:
+    """Say why a saved run failed, or count the causes of a sweep's failures."""
+    from rpent_nb.cli.tables import print_failures
+    from rpent_nb.record.writer import SWEEP
+    from rpent_nb.session.saved_run import load
+    from rpent_nb.sweeps.results import load_sweep
+
+    if not (Path(os.path.expanduser(directory)) / SWEEP).is_file():
+        for line in str(load(directory).diagnose(branch)).split("\n"):
+            print("  " * line.startswith(" ") + printable(line))
+    elif branch is not None:
+        raise UsageError(f"--branch is for one run, and {relative_to_cwd(directory)} is a sweep.")
+    else:
+        print_failures(load_sweep(directory))
     return 0
 
 

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, get_args
 
+from pydantic.fields import FieldInfo
+
 from rpent_nb.cli import commands
 from rpent_nb.config.options import CATALOG, CHECKED_OPTIONS, ENDPOINTS, TERMINAL_ONLY, Options
 from rpent_nb.config.spelling import DASHES, INVISIBLE, typed_path
@@ -14,6 +16,12 @@ from rpent_nb.config.types import Quality
 from rpent_nb.errors import UsageError, short_repr, unknown_name_message
 from rpent_nb.session.code_mode_commands import PLAY
 from rpent_nb.session.flash_plans import MEMORY_DIR
+from rpent_nb.sweeps.rollouts.settings import (
+    FORK_OPTIONS,
+    SWEEP_SETTINGS,
+    RolloutSettings,
+    is_inherited,
+)
 from rpent_nb.sweeps.settings import ALIASES, DEFAULTS, RUN_OPTIONS, Settings
 
 Command = Callable[..., Any]
@@ -215,7 +223,17 @@ def add_common_commands(grammar: Grammar) -> None:
     add_options(
         add("generate", commands.generate), generate_options, PLAY | {"policy_mode": "generate"}
     )
-    _add_sweep_options(add("sweep", commands.sweep))
+    sweep = add("sweep", commands.sweep)
+    _add_settings(sweep, Settings.model_fields)
+    add_options(sweep, RUN_OPTIONS, DEFAULTS)
+    rollouts = add_for_run("rollouts", commands.rollouts)
+    _add_settings(rollouts, RolloutSettings.model_fields)
+    _add_settings(rollouts, {name: Settings.model_fields[name] for name in SWEEP_SETTINGS})
+    saved_defaults = {name: "the saved run's" for name in FORK_OPTIONS if is_inherited(name)}
+    add_options(rollouts, FORK_OPTIONS, saved_defaults | DEFAULTS)
+    diagnose = add("diagnose", commands.diagnose)
+    diagnose.add_argument("directory", type=typed_path, help="A run's directory, or a sweep's.")
+    diagnose.add_argument("--branch", help="For a run. Default: the current one.")
     report = add("report", commands.report)
     report.add_argument("directory", type=typed_path, help="A sweep's directory.")
     report.add_argument(
@@ -281,18 +299,18 @@ def sweep_flags_of(name: str) -> list[str]:
     return [f"--{word.replace('_', '-')}" for word in words]
 
 
-def _add_sweep_options(parser: argparse.ArgumentParser) -> None:
-    for name, field in Settings.model_fields.items():
+def _add_settings(parser: argparse.ArgumentParser, fields: Mapping[str, FieldInfo]) -> None:
+    """Add settings of a sweep or of rollouts to a command as flags."""
+    for name, field in fields.items():
         default = f" Default: {field.default}." if field.default else ""
         action: dict[str, Any] = {}
-        if name in ALIASES.values():
+        if name in (*ALIASES.values(), "at"):
             action = {"action": _AppendJoined, "nargs": "+"}
         elif field.annotation is bool:
             action = {"action": "store_true"}
         parser.add_argument(
             *sweep_flags_of(name), dest=name, help=f"{field.description}{default}", **action
         )
-    add_options(parser, RUN_OPTIONS, DEFAULTS)
 
 
 def _options_without_planner(*without: str) -> list[str]:

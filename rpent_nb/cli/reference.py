@@ -3,10 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from pydantic import BaseModel
+
 from rpent_nb.cli.parser import default_of, flags_of, spellings_of, sweep_flags_of
 from rpent_nb.config.options import CATALOG, Options
 from rpent_nb.env.registry import robot_registry
 from rpent_nb.episode.tool_table import CODE_TOOLS, listed, tool_table
+from rpent_nb.sweeps.rollouts.settings import RolloutSettings
 from rpent_nb.sweeps.settings import Settings
 from rpent_nb.tools.schema import ToolSchema
 
@@ -46,10 +49,10 @@ def option_reference() -> str:
     return "\n".join(lines)
 
 
-def sweep_reference() -> str:
-    """Return a Markdown table of the options that only a sweep has."""
+def sweep_reference(settings: type[BaseModel] = Settings) -> str:
+    """Return a Markdown table of the options that only a sweep has, or only rollouts."""
     lines = ["| Flag | Default | Meaning |", "|---|---|---|"]
-    for name, field in Settings.model_fields.items():
+    for name, field in settings.model_fields.items():
         flags = ", ".join(f"`{flag}`" for flag in sweep_flags_of(name))
         lines.append(f"| {flags} | {field.default or ''} | {field.description} |")
     return "\n".join(lines)
@@ -70,6 +73,10 @@ def page() -> str:
             "## Options of `rpent sweep`",
             "A [sweep](sweeps.md) takes these, and those above apart from the terminal's.",
             sweep_reference(),
+            "## Options of `rpent rollouts`",
+            "[Rollouts](rollouts.md) take these, and a sweep's apart from `--replay` and those "
+            "that choose the episode.",
+            sweep_reference(RolloutSettings),
             "## Tools",
             "With `--perception sim`, `segment` and `list_objects` [go by name](perception.md).\n"
             "The `pi0_` tools need a [policy](services.md).\n"

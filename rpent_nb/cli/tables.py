@@ -2,18 +2,38 @@
 
 from rpent_nb.sweeps import formatting
 from rpent_nb.sweeps.results import Sweep, describe_damage
+from rpent_nb.sweeps.rollouts import formatting as rollout_formatting
+from rpent_nb.sweeps.rollouts.results import Rollouts
 
 
 def print_results(sweep: Sweep) -> None:
-    """Print a sweep's success by suite, any comparisons of configurations, and any damage.
-
-    Lines are never cut to the terminal's width, because marks such as `privileged` come last.
-    """
-    for rows in filter(None, (formatting.summary(sweep, "suite"), formatting.comparisons(sweep))):
-        lines = [list(rows[0]), *(list(row.values()) for row in rows)]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        print()
-        for line in lines:
-            print("  ".join(map(str.ljust, line, widths)).rstrip())
+    """Print a sweep's success rates, any comparisons of configurations, and any damage."""
+    if isinstance(sweep, Rollouts):
+        print(f"\n{rollout_formatting.heading(sweep)}")
+        _print_table(rollout_formatting.summary(sweep))
+        _print_table(rollout_formatting.comparisons(sweep))
+        print("", *rollout_formatting.notes(sweep), sep="\n")
+    else:
+        _print_table(formatting.summary(sweep, "suite"))
+        _print_table(formatting.comparisons(sweep))
     if damage := describe_damage(sweep):
         print(f"\n{damage}")
+
+
+def print_failures(sweep: Sweep) -> None:
+    """Print a sweep's outcomes and, if anything went wrong, the table of `Sweep.failures`."""
+    if isinstance(sweep, Rollouts):
+        print(rollout_formatting.heading(sweep))
+    print(formatting.verdict(sweep.diagnose().to_dataframe()))
+    _print_table(formatting.causes(sweep))
+
+
+def _print_table(rows: formatting.Rows) -> None:
+    """Print a table, if it has rows. Lines are never cut, since the marks come last."""
+    if not rows:
+        return
+    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    print()
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())

@@ -26,6 +26,7 @@ from rpent_nb.magics.completion import complete
 from rpent_nb.magics.line import split
 from rpent_nb.magics.robo import run_cell
 from rpent_nb.magics.steering import Steering, grammar_of
+from rpent_nb.record.writer import SWEEP
 from rpent_nb.runner.connection_check import check_llm
 from rpent_nb.session.code_mode_commands import generate
 
@@ -82,6 +83,10 @@ class RPentMagics(Magics):
             return generate(**keywords)
         if command is commands.sweep:
             return rpent_nb.sweep(**keywords)
+        if command is commands.rollouts:
+            return rpent_nb.load(keywords.pop("directory")).rollouts(**keywords)
+        if command is commands.diagnose and not (keywords["directory"] / SWEEP).is_file():
+            return rpent_nb.load(keywords.pop("directory")).diagnose(**keywords)
         value = command(**keywords)
         return None if isinstance(value, int) else value  # Don't display an exit status.
 

@@ -111,6 +111,19 @@ class Planner(abc.ABC):
         """
         raise NotImplementedError
 
+    def is_deterministic(self, options: Options) -> bool:
+        """Return whether it always makes the same calls from the same state and conversation.
+
+        Rollouts of such a planner run once by default, and their success rates get no interval.
+
+        Args:
+            options: The run's options.
+
+        Returns:
+            By default, False.
+        """
+        return False
+
     def uses(self, option: str) -> bool:
         """Return whether an option has any effect with this planner. See `reads`.
 

@@ -144,6 +144,11 @@ def for_run(saved: Result | None, given: Mapping[str, Any]) -> dict[str, Any]:
     return {**_without(kept, "api_key"), "planner": name, **given}
 
 
+def must_be_given_again(name: str) -> bool:
+    """Return whether a reopened run never takes an option from the saved one."""
+    return name in (*_untrusted_names(), "sandbox") or CATALOG[name].is_secret
+
+
 def _provider(planner: Planner, keywords: Mapping[str, Any]) -> str | None:
     """Return the provider's base URL variable, which identifies it, or None if that is unknown."""
     try:

@@ -41,6 +41,12 @@ def video_location(run: Path) -> Path:
     return folder / f"{'-'.join(parts)}{Path(VIDEO).suffix}"
 
 
+def rollouts_location(run: Path, name: str) -> Path:
+    """Return where a saved run's rollouts go: `name` under `runs/`, unless that is in the run."""
+    folder, resolved = _runs_folder(run), run.resolve()
+    return (resolved.parent if folder.resolve().is_relative_to(resolved) else folder) / name
+
+
 def _must_stay_unchanged(run: Path) -> bool:
     examples = (example.resolve() for example in example_runs().values())
     return _find_sweep(run) is not None or run.resolve() in examples

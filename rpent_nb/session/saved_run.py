@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from rpent_nb._util.display import LiveDisplay
+from rpent_nb._util.signals import stop_on_signals
 from rpent_nb.diagnosis.findings import Diagnosis
 from rpent_nb.env import ground_truth
 from rpent_nb.env.render_thread import RenderThread
@@ -16,6 +18,7 @@ from rpent_nb.session.flash_plans import PathName, record_plan
 
 if TYPE_CHECKING:
     from rpent_nb.session.session import Session
+    from rpent_nb.sweeps.rollouts.results import Rollouts
 
 
 class SavedRun(RunReader, LiveDisplay):
@@ -71,6 +74,43 @@ class SavedRun(RunReader, LiveDisplay):
         """
         ground_truth.note_read("asked for a diagnosis")
         return diagnose_saved(self, self.tree.head if branch is None else self.tree.find(branch))
+
+    def rollouts(
+        self,
+        at: int | str | Iterable[int] | None = None,
+        repeats: int | None = None,
+        *,
+        branch: str | None = None,
+        **options: Any,
+    ) -> Rollouts:
+        """Fork this run after chosen calls, several times each, to see where it was lost.
+
+        It is a sweep: rollouts run in parallel, and calling it again runs only what is left. Each
+        goes on as `session(at).run()` would, with the saved planner and its conversation.
+
+        Args:
+            at: Fork after these numbers of calls, such as `[0, 3, 6]` or `"2-5"`. -1 is the
+                branch's end. By default, after each call that leaves something to try.
+            repeats: How many rollouts to run from each. By default 5, or 1 for a deterministic
+                planner such as the oracle.
+            branch: The branch to count the calls on. By default, the current one.
+            **options: The flags of `rpent rollouts`, as keywords. Those of a run, such as `model`
+                or `planner="oracle"`, replace the saved ones. Others are a sweep's: `workers`,
+                `max_cost_usd`, `config`, `ray_address`, `output_dir` and so on.
+
+        Returns:
+            The results of every rollout in the output directory, including those of earlier calls.
+
+        Raises:
+            UsageError: If an option is invalid, the run can't be forked at one of `at`, or the
+                output directory holds other results. The other errors are those of `rp.sweep`.
+        """
+        from rpent_nb.sweeps.launch import run_sweep
+        from rpent_nb.sweeps.rollouts.spec import rollout_spec
+
+        keywords = {"at": at, "repeats": repeats, "branch": branch, **options}
+        with stop_on_signals():
+            return cast("Rollouts", run_sweep(rollout_spec(self, keywords)))
 
     def export(self, path: PathName, branch: str | None = None) -> Path:
         """Write a script or a notebook of `robo` calls that reproduces a branch.

@@ -10,7 +10,7 @@ from rpent_nb.record.integrity import require_whole
 from rpent_nb.record.result import Result, StorageInfo
 from rpent_nb.record.writer import TRACE, write_result
 from rpent_nb.sweeps.manifest import Configuration, Entry
-from rpent_nb.sweeps.store import is_finished, read_result
+from rpent_nb.sweeps.store import is_finished, read_attempt
 from rpent_nb.sweeps.worker_config import INPUTS, WorkerConfig
 
 
@@ -33,7 +33,7 @@ def conclude(
         fault: The error to record if the run has no termination reason. With None, such a run is
             recorded as stopped.
     """
-    saved = read_result(directory)
+    saved = read_attempt(directory, entry)
     result = saved or _placeholder_result(directory, entry, config, last)
     changes: dict[str, Any] = {"options": result.options | original_inputs(config.record)}
     if is_finished(result):

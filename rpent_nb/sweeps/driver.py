@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,7 +75,7 @@ class Driver:
         self._progress = progress
         self._slots: list[_Slot] = []
         self._errors = Counter[Entry]()
-        self._streaks: dict[str, list[Scene]] = defaultdict(list)
+        self._streaks: dict[str, list[Hashable]] = defaultdict(list)
         self._failed_starts = 0
         self._unready_s = 0.0
         self.given_up: dict[str, str] = {}
@@ -234,12 +234,13 @@ class Driver:
     def _count_streak(self, entry: Entry, result: Result) -> None:
         """Give up on a configuration whose episodes keep failing, as with a wrong key.
 
-        The errors must span several scenes, so that one bad task does not stop the rest.
+        The errors must span several tasks or fork points, so that one bad one does not stop
+        the rest.
         """
         streak = self._streaks[entry.config]
         if is_finished(result):
             streak.clear()
         elif self._errors[entry] > self._settings.episode_retries:
-            streak.append(entry.scene)
+            streak.append(entry.problem)
             if len(streak) >= _MAX_ERRORS_IN_A_ROW and len(set(streak)) > 1:
                 self.given_up[entry.config] = result.planner_error or ""

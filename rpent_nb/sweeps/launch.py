@@ -126,6 +126,7 @@ def _run(spec: SweepSpec, store: Store, entries: Sequence[Entry]) -> None:
     finished = [r.result for r in records if r.result and r.outcome in FINISHED]
     # Episodes that ended in an error before go last, so that they can't hold the rest up again.
     order = ("damaged", "not_run", "error")
+    records.sort(key=lambda record: record.entry.rank)
     remaining = [r.entry for kind in order for r in records if r.outcome == kind]
     if not remaining:
         return

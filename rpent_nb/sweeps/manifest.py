@@ -2,16 +2,18 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import AfterValidator, BaseModel, NonNegativeInt
+from pydantic import AfterValidator, BaseModel, Field, NonNegativeInt
 
 from rpent_nb._util import files
 from rpent_nb.config.options import CATALOG, ENDPOINTS
 from rpent_nb.errors import UsageError, short_repr
+from rpent_nb.record.result import Result
 from rpent_nb.record.writer import SWEEP
+from rpent_nb.sweeps.settings import MAX_EPISODES
 
 SCHEMA_VERSION = 2
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
@@ -66,8 +68,143 @@ class Entry(NamedTuple):
         """The suite and task, which decide the scene that a worker loads."""
         return self.suite, self.task
 
+    @property
+    def problem(self) -> Hashable:
+        """What it shares with the entries that try the same thing again. Here, that is its task."""
+        return self.scene
+
+    @property
+    def rank(self) -> int:
+        """When it is due. Entries of a lower rank are run first."""
+        return 0
+
+    @property
+    def folder(self) -> Path:
+        """The path of its run directory, within the sweep's folder of episodes."""
+        return Path(self.config, self.suite, f"task-{self.task:02}", f"seed-{self.seed:03}")
+
+    def owns(self, result: Result) -> bool:
+        """Return whether a result in one of its attempts is that attempt's own."""
+        return True
+
     def __str__(self) -> str:
         return f"{self.config}: {self.suite} task {self.task} seed {self.seed}"
+
+
+class RolloutSource(BaseModel, frozen=True):
+    """The branch of a saved run that rollouts are forked from.
+
+    Attributes:
+        directory: Where the run was when the rollouts were begun.
+        branch: The branch's name.
+        digest: A hash of the run's calls and states, which stays the same if it is moved.
+        suite: The run's suite.
+        task: Its task.
+        seed: Its seed.
+        instruction: Its task, in natural language.
+        verdict: How the branch ended, as `Result.headline` words it.
+        calls: Each of the branch's calls, as short Python source.
+        runs: How many runs of a planner the episode has had.
+    """
+
+    directory: str
+    branch: str
+    digest: str
+    suite: str
+    task: int
+    seed: int
+    instruction: str
+    verdict: str
+    calls: list[str]
+    runs: int
+
+
+class RolloutEntry(Entry):
+    """One rollout. As a tuple it is the source's episode, so that it serves as any `Entry` does.
+
+    Args:
+        config: The configuration's name.
+        source: What it is forked from.
+        at: How many of the source's calls it keeps.
+        repeat: Which of the rollouts from there it is, from 0.
+    """
+
+    source: RolloutSource
+    at: int
+    repeat: int
+
+    def __new__(cls, config: str, source: RolloutSource, at: int, repeat: int) -> Self:
+        entry = super().__new__(cls, config, source.suite, source.task, source.seed)
+        entry.source, entry.at, entry.repeat = source, at, repeat
+        return entry
+
+    @property
+    def problem(self) -> Hashable:
+        return self.at
+
+    @property
+    def rank(self) -> int:
+        return self.repeat  # So that rollouts that stop early have tried every call equally often.
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.config, f"at-{self.at:03}", f"repeat-{self.repeat:03}")
+
+    def owns(self, result: Result) -> bool:
+        """Return False for the copy of the source's result, which is there until the run begins."""
+        return result.reopened_from is None or len(result.runs) > self.source.runs
+
+    def _asdict(self) -> dict[str, Any]:
+        return {"config": self.config, "at": self.at, "repeat": self.repeat} | super()._asdict()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.config, self.source, self.at, self.repeat)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Entry) and self._asdict() == other._asdict()
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash((self.config, self.at, self.repeat))
+
+    def __repr__(self) -> str:
+        return f"RolloutEntry(config={self.config!r}, at={self.at}, repeat={self.repeat})"
+
+    def __str__(self) -> str:
+        return f"{self.config}: at {self.at} repeat {self.repeat}"
+
+
+class RolloutPlan(BaseModel):
+    """What a directory of rollouts is meant to hold.
+
+    Attributes:
+        source: What they are forked from.
+        repeats: How many rollouts there are, by configuration and by the number of calls kept.
+        deterministic: The configurations whose planner does the same in every repeat.
+    """
+
+    source: RolloutSource
+    repeats: dict[_Name, dict[NonNegativeInt, Annotated[int, Field(ge=1, le=MAX_EPISODES)]]]
+    deterministic: list[str] = []
+
+    def entries(self) -> list[Entry]:
+        """Return every rollout of every configuration."""
+        return [
+            RolloutEntry(config, self.source, at, repeat)
+            for config, counts in self.repeats.items()
+            for at, count in sorted(counts.items())
+            for repeat in range(count)
+        ]
+
+    def take_in(self, new: Self) -> None:
+        """Add the rollouts of another plan with the same source."""
+        self.deterministic = list(dict.fromkeys([*self.deterministic, *new.deterministic]))
+        for config, counts in new.repeats.items():
+            planned = self.repeats.setdefault(config, {})
+            for at, count in counts.items():
+                planned[at] = max(count, planned.get(at, 0))
 
 
 class Configuration(BaseModel):
@@ -124,11 +261,15 @@ class Configuration(BaseModel):
 
 
 class Manifest(BaseModel):
-    """The content of `sweep.json`: the robot, and every configuration by name."""
+    """The content of `sweep.json`: the robot, and every configuration by name.
+
+    If the sweep consists of forks of one run, `rollouts` lists them, and `episodes` are empty.
+    """
 
     schema_version: int = SCHEMA_VERSION
     robot: str
     configs: dict[_Name, Configuration]
+    rollouts: RolloutPlan | None = None
 
     @classmethod
     def read(cls, directory: Path) -> Self:
@@ -146,10 +287,13 @@ class Manifest(BaseModel):
 
     def write(self, directory: Path) -> None:
         """Write `sweep.json` in a directory, atomically."""
-        files.write_atomically(directory / SWEEP, f"{self.model_dump_json()}\n".encode())
+        text = self.model_dump_json(exclude=None if self.rollouts else {"rollouts"})
+        files.write_atomically(directory / SWEEP, f"{text}\n".encode())
 
     def entries(self) -> list[Entry]:
         """Return every episode of every configuration."""
+        if self.rollouts:
+            return self.rollouts.entries()
         return [
             Entry(name, suite, task, seed)
             for name, config in self.configs.items()
@@ -169,9 +313,11 @@ class Manifest(BaseModel):
             directory: The sweep's directory, for messages.
 
         Raises:
-            UsageError: If the robot differs, or a known configuration has changed.
+            UsageError: If the robot or the source of rollouts differs, or a known configuration
+                has changed.
         """
         advice = "Run it as before, give it another name in --config, or use another --output-dir."
+        self._require_same_source(new, directory)
         if new.robot != self.robot:
             raise UsageError(
                 f"{files.relative_to_cwd(directory)} is a sweep of the robot {self.robot}."
@@ -212,3 +358,23 @@ class Manifest(BaseModel):
                 planned = old.episodes.setdefault(suite, {})
                 for task, seeds in tasks.items():
                     planned[task] = sorted({*planned.get(task, ()), *seeds})
+        if self.rollouts and new.rollouts:
+            self.rollouts.take_in(new.rollouts)
+
+    def _require_same_source(self, new: Self, directory: Path) -> None:
+        old, now = (side.rollouts.source if side.rollouts else None for side in (self, new))
+        if (old and old.digest) == (now and now.digest):
+            return
+        if old is None:
+            content = "a sweep over seeds, not rollouts"
+        elif now is None:
+            content = "rollouts, not a sweep over seeds"
+        else:
+            content = (
+                f"rollouts of the branch {short_repr(old.branch)} of "
+                f"{short_repr(old.directory, 200)}. This is another run or branch, or the run has "
+                "gone on since"
+            )
+        raise UsageError(
+            f"{files.relative_to_cwd(directory)} holds {content}. Use another --output-dir."
+        )

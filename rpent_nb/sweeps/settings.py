@@ -39,7 +39,7 @@ def _names(given: Any) -> list[str]:
     return list(dict.fromkeys(filter(None, map(unquoted, names))))
 
 
-def _numbers(given: Any) -> list[int]:
+def parse_numbers(given: Any) -> list[int]:
     """Parse whole numbers and ranges such as `0-9,15` into a sorted list without repeats."""
     found: list[int] = []
     for item in _items(given):
@@ -58,7 +58,7 @@ def _numbers(given: Any) -> list[int]:
     return sorted(set(found))
 
 
-_Numbers = Annotated[list[Annotated[int, Field(lt=2**32)]], BeforeValidator(_numbers)]
+_Numbers = Annotated[list[Annotated[int, Field(lt=2**32)]], BeforeValidator(parse_numbers)]
 
 
 class Settings(BaseModel):

@@ -49,21 +49,15 @@ class SweepSpec:
             UsageError: If any of its episodes could not start.
         """
         tables = keywords.get("config")
-        in_code = isinstance(tables, Mapping)
-        settings, shared = Settings.split({**keywords, "config": None if in_code else tables})
+        settings, shared = split_settings(keywords)
         fixed = Options.build(**{k: shared.pop(k, None) for k in ("robot", "bddl", "output_dir")})
-        if settings.config:
-            configs = config_file.read(settings.config, shared)
-        else:
-            configs = config_file.check(tables if in_code and tables else {_UNNAMED: {}}, shared)
-        if settings.ray_address:
-            ray_backend.check(settings.ray_address)
+        configs = read_configs(tables, settings, shared)
         episodes = _episodes(fixed, settings, len(configs))
 
         worker_configs = {}
         for name, given in configs.items():
             given = {**DEFAULTS, **given, "robot": fixed.robot, "bddl": fixed.bddl}
-            with _errors_naming(name if tables else None):
+            with errors_naming(name if tables else None):
                 worker_configs[name] = WorkerConfig.of(given, remote=bool(settings.ray_address))
                 for suite, tasks in episodes.items():
                     for task in tasks:
@@ -73,7 +67,7 @@ class SweepSpec:
             if options.runs_code:
                 backends.announce(backends.choose(options))
             worker_configs[name].record.episodes = {s: dict(tasks) for s, tasks in episodes.items()}
-        _warn_of_ignored(configs)
+        warn_of_unused(configs)
         manifest = Manifest(
             robot=fixed.robot, configs={n: r.record for n, r in worker_configs.items()}
         )
@@ -82,8 +76,35 @@ class SweepSpec:
         )
 
 
+def split_settings(keywords: Mapping[str, Any]) -> tuple[Settings, dict[str, Any]]:
+    """Split keywords as `Settings.split` does, leaving out a `config` that is a dictionary."""
+    tables = keywords.get("config")
+    settings, shared = Settings.split(
+        {**keywords, "config": None if isinstance(tables, Mapping) else tables}
+    )
+    if settings.ray_address:
+        ray_backend.check(settings.ray_address)
+    return settings, shared
+
+
+def read_configs(
+    tables: object, settings: Settings, shared: Mapping[str, Any]
+) -> dict[str, dict[str, Any]]:
+    """Return each configuration's options, by its name.
+
+    Args:
+        tables: The keyword `config`, as it was given.
+        settings: They name the file, if that keyword is one.
+        shared: The options that were given for all configurations.
+    """
+    if settings.config:
+        return config_file.read(settings.config, shared)
+    is_given = isinstance(tables, Mapping) and tables
+    return config_file.check(is_given or {_UNNAMED: {}}, shared)
+
+
 @contextlib.contextmanager
-def _errors_naming(config: str | None) -> Iterator[None]:
+def errors_naming(config: str | None) -> Iterator[None]:
     """Prefix any `UsageError` with the configuration's name, if it has one."""
     try:
         yield
@@ -104,14 +125,14 @@ def _episodes(
             settings.suites or [custom_suite_name(fixed.bddl)], settings.tasks or [0]
         ):
             custom_task = find_task(fixed.model_copy(update={"suite": suite, "task": task}))[1]
-        _check_episode_count(config_count * len(seeds))
+        check_episode_count(config_count * len(seeds))
         return {custom_task.suite: {custom_task.index: seeds}}
     if not settings.suites:
         choices = ", ".join([*robot.groups, *robot.suites()])
         raise UsageError(f"No suite was given. Choose from: {choices}.")
     suites = dict.fromkeys(suite for text in settings.suites for suite in find_suites(robot, text))
     tasks = {s: settings.tasks or [task.index for task in robot.tasks(s)] for s in suites}
-    _check_episode_count(config_count * sum(map(len, tasks.values())) * len(seeds))
+    check_episode_count(config_count * sum(map(len, tasks.values())) * len(seeds))
     seed_by_state = {robot.initial_state(seed): seed for seed in reversed(seeds)}
     for suite, numbers in tasks.items():
         for task, seed in itertools.product(numbers, seed_by_state.values()):
@@ -128,12 +149,13 @@ def _episodes(
     return {suite: dict.fromkeys(numbers, seeds) for suite, numbers in tasks.items()}
 
 
-def _check_episode_count(count: int) -> None:
+def check_episode_count(count: int) -> None:
+    """Raise `UsageError` if a sweep can't have this many episodes."""
     if count > MAX_EPISODES:
         raise UsageError(f"That is {count:,} episodes. A sweep has at most {MAX_EPISODES:,}.")
 
 
-def _warn_of_ignored(configs: Mapping[str, Mapping[str, Any]]) -> None:
+def warn_of_unused(configs: Mapping[str, Mapping[str, Any]]) -> None:
     """Warn of each option that no configuration's planner uses."""
     given, used = set[str](), set[str]()
     for options in configs.values():

@@ -1,4 +1,4 @@
-"""Intervals and a test, for counts of solved episodes. All are two-sided, at 95%."""
+"""Intervals and tests, for counts of solved episodes. All are two-sided, at 95%."""
 
 import math
 
@@ -40,6 +40,29 @@ def paired_interval(both: int, only_a: int, only_b: int, neither: int) -> tuple[
         difference - combined(a / total - a_low, b_high - b / total),
         difference + combined(a_high - a / total, b / total - b_low),
     )
+
+
+def unpaired_interval(a: int, total_a: int, b: int, total_b: int) -> tuple[float, float]:
+    """Return the interval (low, high) for a's success rate minus b's, on independent episodes.
+
+    It combines the two Wilson intervals, as Newcombe's hybrid score method does. `a` and `b` count
+    the solved episodes. If a total is 0, both ends are NaN.
+    """
+    if not (total_a and total_b):
+        return math.nan, math.nan
+    rate_a, rate_b = a / total_a, b / total_b
+    (a_low, a_high), (b_low, b_high) = wilson(a, total_a), wilson(b, total_b)
+    return (
+        rate_a - rate_b - math.hypot(rate_a - a_low, b_high - rate_b),
+        rate_a - rate_b + math.hypot(a_high - rate_a, rate_b - b_low),
+    )
+
+
+def fisher(a: int, total_a: int, b: int, total_b: int) -> float:
+    """Return the p-value of Fisher's exact test. The arguments are as for `unpaired_interval`."""
+    from scipy.stats import fisher_exact
+
+    return float(fisher_exact([[a, total_a - a], [b, total_b - b]]).pvalue)
 
 
 def mcnemar(only_a: int, only_b: int) -> float:

@@ -34,7 +34,7 @@ OUTCOME_LABELS = {
 TABLE = "results.csv"
 LOCK = ".lock"
 V1_SWEEP = "sweep.v1.json"
-_ATTEMPT = re.compile(r"(seed-\d+)\.attempt-([0-9]{1,9})")
+_ATTEMPT = re.compile(r"((?:seed|repeat)-\d+)\.attempt-([0-9]{1,9})")
 
 
 def is_finished(result: Result | None) -> bool:
@@ -94,6 +94,12 @@ def read_result(directory: Path) -> Result | None:
     with contextlib.suppress(UsageError, OSError):
         return SavedRun(directory).result
     return None
+
+
+def read_attempt(directory: Path, entry: Entry) -> Result | None:
+    """Return the result of an attempt at an episode, or None if it has none of its own."""
+    result = read_result(directory)
+    return result if result and entry.owns(result) else None
 
 
 def read_episode(directory: Path) -> tuple[Result | None, str | None]:
@@ -211,8 +217,7 @@ class Store:
 
     def place(self, entry: Entry) -> Path:
         """Return the path of an episode's run directory."""
-        folder = self.path / EPISODES / entry.config / entry.suite / f"task-{entry.task:02}"
-        return folder / f"seed-{entry.seed:03}"
+        return self.path / EPISODES / entry.folder
 
     def records(self, entries: Sequence[Entry]) -> list[Record]:
         """Read these episodes' records from disk, in the same order."""
@@ -221,7 +226,7 @@ class Store:
         records = []
         for entry, place in zip(entries, places, strict=True):
             result, damage = read_episode(place)
-            earlier = tuple(map(read_result, attempts.get(place, ())))
+            earlier = tuple(read_attempt(attempt, entry) for attempt in attempts.get(place, ()))
             records.append(Record(entry, place, result, earlier, damage))
         return records
 
@@ -274,6 +279,8 @@ class Store:
 
     def _recover_attempt(self, entry: Entry, attempt: Path, originals: dict[str, Any]) -> None:
         result, damage = read_episode(attempt)
+        if result and not entry.owns(result):
+            result = None
         if result and result.schema_version > 1:  # What an earlier release wrote stays as it is.
             changes: dict[str, Any] = {
                 "options": result.options | originals,

@@ -28,8 +28,8 @@ from rpent_nb.record.events import EventBus
 from rpent_nb.record.result import Result
 from rpent_nb.session.controller import EpisodeController
 from rpent_nb.session.diagnosing import store_diagnosis
-from rpent_nb.session.open_episode import open_episode
-from rpent_nb.sweeps.manifest import Entry
+from rpent_nb.session.open_episode import ResumePoint, open_episode
+from rpent_nb.sweeps.manifest import Entry, RolloutEntry
 from rpent_nb.sweeps.protocol import HEARTBEAT_S, WorkerConfigs, WorkerMessage
 
 _LOAD_TIMEOUT_S = 600  # Heartbeats stop if an episode takes longer than this to open.
@@ -62,8 +62,12 @@ class SweepWorker:
             keywords |= {"suite": entry.suite, "task": entry.task, "seed": entry.seed}
             options = Options.build(**keywords)
             with_directory = options.model_copy(update={"output_dir": directory})
-            episode = self._open(with_directory)
-            return self._run_to_end(episode, options, keywords)
+            resume = None
+            if isinstance(entry, RolloutEntry) and config.source:
+                saved = config.source.unpack(Path(tempfile.gettempdir(), "source"))
+                resume = ResumePoint.find(saved, entry.at, config.source.branch)
+            episode = self._open(with_directory, resume)
+            return self._run_to_end(episode, options, keywords, entry)
         finally:
             self._began = None
 
@@ -91,21 +95,32 @@ class SweepWorker:
         )
 
     def _run_to_end(
-        self, episode: Episode, options: Options, keywords: dict[str, object]
+        self, episode: Episode, options: Options, keywords: dict[str, object], entry: Entry
     ) -> Result:
         self._controller = controller = EpisodeController(episode)
         run = controller.create_run(options, keywords)
-        controller.begin(self, run, list)
+        if isinstance(entry, RolloutEntry):
+            # A person chose the call, even if it is the last and so nothing is rewound.
+            note = f"forked after call {entry.at}, for repeat {entry.repeat}"
+            episode.sim_thread.executor.call(lambda: episode.note_intervention(note))
+            controller.fork(self, None, run, None)
+        else:
+            controller.begin(self, run, list)
         result = run.wait()
         store_diagnosis(episode)
         episode.sim_thread.executor.call(episode.close)
         return result
 
-    def _open(self, options: Options) -> Episode:
+    def _open(self, options: Options, resume: ResumePoint | None) -> Episode:
         robot, task = find_task(options)
         try:
             return open_episode(
-                robot, task, options, EventBus(), borrow_scene=lambda: self._load(robot, task)
+                robot,
+                task,
+                options,
+                EventBus(),
+                resume=resume,
+                borrow_scene=lambda: self._load(robot, task),
             )
         except BaseException:
             if self._sim_thread:  # It may be what failed, so the next episode loads it again.

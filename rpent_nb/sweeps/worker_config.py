@@ -35,6 +35,7 @@ from rpent_nb.runner.planner import Planner, configure, find_planner
 from rpent_nb.runner.registry import planner_registry, register_planner
 from rpent_nb.runner.replay.source import with_replayed_options
 from rpent_nb.sweeps.manifest import Configuration
+from rpent_nb.sweeps.rollouts.packed_run import PackedRun
 from rpent_nb.tools import user_tools
 
 INPUTS = (
@@ -72,6 +73,7 @@ class WorkerConfig:
             is not here.
         secrets: The keys in the options, for `redact`.
         record: The configuration as `sweep.json` records it, without secrets.
+        source: For rollouts, the run that they are forked from.
     """
 
     keywords: dict[str, Any]
@@ -82,6 +84,7 @@ class WorkerConfig:
     functions: bytes
     secrets: list[str]
     record: Configuration = field(compare=False)
+    source: PackedRun | None = None
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any], *, remote: bool) -> Self:

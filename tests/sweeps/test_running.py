@@ -185,11 +185,19 @@ def test_ray_gives_the_same_results(arguments, libero_sweep, home):
         done = run_process(RPENT, *arguments, *address, "--out", "out", **variables)
         plan = ["--plan", libero_sweep.output_dir.with_name("plan.json"), "--workers", "1"]
         real = run_process(RPENT, *LIBERO_SWEEP, *plan, *address, "--out", "real", **variables)
+        source = first(arguments).load("stub_basket", 0, 0, "flash").output_dir
+        rollouts = ["rollouts", source, "--plan", Path(arguments[-1]).with_name("plan.json")]
+        rollouts += ["--at", "3", "--workers", "1", "--out", "forks"]
+        forked = run_process(RPENT, *rollouts, *address, **variables)
     assert done.returncode == 0, done.stderr
     assert_same(first(arguments), rp.load_sweep("out"))
     assert rp.load_sweep("out").to_dataframe().cause.count() == 6  # Their diagnoses came too.
     assert real.returncode == 0, real.stderr
     assert_same(libero_sweep, rp.load_sweep("real"))
+    assert forked.returncode == 0, forked.stderr
+    rollout = rp.load_sweep("forks").load(at=3)  # Flash goes on from the same step of its plan.
+    assert rollout.actions.tobytes() == rp.load(source).actions.tobytes()
+    assert (rollout.result.planner.resumed_at, rollout.result.environment_success) == (3, True)
     done = run_process(RPENT, *arguments, *address, "--out", "other", **variables)
     assert (done.returncode, "Can't join the Ray cluster" in done.stderr) == (1, True)
 

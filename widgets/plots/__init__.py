@@ -1,4 +1,4 @@
-"""Matplotlib plots of an episode and of a sweep."""
+"""Matplotlib plots of an episode, of a sweep and of rollouts."""
 
 from rpent_nb._moved import forward
 

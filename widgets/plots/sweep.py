@@ -41,7 +41,7 @@ def plot_success(sweep: Sweep, by: str = "suite", *, ax: Axes | None = None) -> 
     for n, (config, label) in enumerate(_labels(sweep).items()):
         rows = table[table.config == config]
         y = names[rows.index].map(places) - 0.4 + (n + 0.5) * height
-        ax.barh(y, rows.success_rate, height, xerr=_errors(rows), label=label, ecolor="0.25")
+        ax.barh(y, rows.success_rate, height, xerr=error_bars(rows), label=label, ecolor="0.25")
     ax.set_yticks(list(places.values()), list(places))
     ax.set(xlim=(0, 1.01), ylim=(len(places) - 0.5, -0.5), xlabel=_RATE)
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
@@ -66,7 +66,7 @@ def plot_cost(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
         rows = table[table.config == config]
         if priced and rows.cost_usd.isna().any():
             label += ", cost unknown"
-        ax.errorbar(x[rows.index], rows.success_rate, _errors(rows), fmt="o", label=label)
+        ax.errorbar(x[rows.index], rows.success_rate, error_bars(rows), fmt="o", label=label)
     ax.set(xlabel=f"{'Dollars' if priced else 'Seconds'} an episode", ylabel="Success rate")
     ax.set(ylim=(-0.03, 1.03), xlim=(0, 1.15 * x.fillna(0).max() or 1))
     ax.legend()
@@ -86,6 +86,6 @@ def _labels(sweep: Sweep) -> dict[str, str]:
     return labels
 
 
-def _errors(rows: Any) -> Any:
+def error_bars(rows: Any) -> Any:
     """Return the lengths of the error bars below and above each row's success rate."""
     return np.array([rows.success_rate - rows.low, rows.high - rows.success_rate]).clip(0)

@@ -1,0 +1,1 @@
+"""Rollouts: a sweep whose episodes are forks of one saved run, from chosen calls."""
