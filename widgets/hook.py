@@ -5,9 +5,10 @@ from typing import Any
 
 from rpent_nb.session.session import Session
 from rpent_nb.sweeps.results import Sweep
+from rpent_nb.sweeps.rollouts.results import Rollouts
 from rpent_nb.widgets import panel
 from rpent_nb.widgets.html.render import to_html as to_html
-from rpent_nb.widgets.sweep import grid
+from rpent_nb.widgets.sweep import grid, rollouts
 
 
 def to_mimebundle(subject: Any) -> dict[str, Any]:
@@ -19,7 +20,7 @@ def sweep_report(sweep: Sweep) -> str:
     """Return a sweep's report, as a whole HTML page."""
     from rpent_nb.widgets.sweep.report import page
 
-    return page(sweep)
+    return rollouts.page(sweep) if isinstance(sweep, Rollouts) else page(sweep)
 
 
 def serve_dashboard(session: Session, port: int) -> Callable[[], str]:

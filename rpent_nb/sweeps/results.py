@@ -47,6 +47,13 @@ class Sweep(display.RichDisplay):
         UsageError: If the directory is not a sweep's, or is damaged.
     """
 
+    def __new__(cls, directory: Path | None = None) -> Sweep:
+        """Choose the subclass `Rollouts` for their directory, however that is opened."""
+        from rpent_nb.sweeps.rollouts.results import Rollouts
+
+        is_rollouts = cls is Sweep and directory and Manifest.read(directory).rollouts
+        return super().__new__(Rollouts if is_rollouts else cls)
+
     def __init__(self, directory: Path) -> None:
         self.output_dir = directory
         self.manifest = Manifest.read(directory)
@@ -302,6 +309,10 @@ class Sweep(display.RichDisplay):
             UsageError: If `config` is missing or unknown, or the episode has no run or is damaged.
         """
         return SavedRun(self.records[self._index(suite, task, seed, config)].directory)
+
+    def load_entry(self, entry: Entry) -> SavedRun:
+        """Open the saved run of the `entry` of one of `records`, as `load` does."""
+        return self.load(entry.suite, entry.task, entry.seed, entry.config)
 
     def _index(self, suite: str, task: int, seed: int, config: str | None) -> int:
         """Return the place in `records` of an episode that has a run, as `load` finds it."""

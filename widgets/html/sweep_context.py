@@ -21,18 +21,27 @@ def overview(sweep: Sweep, *, for_report: bool = False) -> dict[str, Any]:
     from rpent_nb.sweeps import formatting
 
     grid: dict[str, dict[int, dict[str, Any]]] = {}
-    shown = sweep.analyses[:_MOST_CELLS]
-    tooltip_bytes = min(_TOOLTIP_BYTES, _ALL_TOOLTIPS_BYTES // len(shown))
-    for index, episode in enumerate(shown):
-        config, suite, task, _ = episode.record.entry
+    shared = episodes(sweep)
+    for cell in shared.pop("cells"):
+        config, suite, task, _ = sweep.records[cell["index"]].entry
         row = grid.setdefault(suite, {}).setdefault(task, {"cells": {}, "filters": []})
-        cell = _cell(index, episode, tooltip_bytes)
         row["cells"].setdefault(config, []).append(cell)
         row["filters"] += [name for name in cell["filters"] if name not in row["filters"]]
     return {
         "summary": formatting.summary(sweep, "suite"),
         "comparisons": formatting.comparisons(sweep, name_episodes=False),
         "disagreements": disagreements(sweep, unfold=for_report),
+        "grid": grid,
+        **shared,
+    }
+
+
+def episodes(sweep: Sweep) -> dict[str, Any]:
+    """Return what does not depend on how episodes are grouped: their cells, causes and damage."""
+    shown = sweep.analyses[:_MOST_CELLS]
+    tooltip_bytes = min(_TOOLTIP_BYTES, _ALL_TOOLTIPS_BYTES // len(shown))
+    return {
+        "cells": [_cell(index, episode, tooltip_bytes) for index, episode in enumerate(shown)],
         "failures": failures(sweep),
         "damaged": [
             {
@@ -44,7 +53,6 @@ def overview(sweep: Sweep, *, for_report: bool = False) -> dict[str, Any]:
         "more_damaged": len(sweep.damaged[_MOST_DAMAGED:]),
         "legend": _legend(sweep),
         "configs": sweep.configs,
-        "grid": grid,
         "left_out": len(sweep.records[_MOST_CELLS:]),
     }
 

@@ -145,7 +145,7 @@ def _examples(sweep: Sweep, cause: str) -> list[dict[str, Any]]:
         episode = left.pop(index)
         entry = episode.record.entry
         seen.update([entry.config, entry.scene])
-        name = str(entry) if len(sweep.configs) > 1 else _name(episode)
+        name = str(entry) if len(sweep.configs) > 1 or sweep.manifest.rollouts else _name(episode)
         examples.append({"index": index, "episode": name, **_moment(episode)})
     return examples
 

@@ -93,7 +93,9 @@ class Grid(ipywidgets.VBox):
         Raises:
             UsageError: If the sweep has no such run, or the run has no such call.
         """
-        saved = self._sweep.load(suite, task, seed, config)
+        self._show_run(self._sweep.load(suite, task, seed, config), call)
+
+    def _show_run(self, saved: SavedRun, call: int | None = None) -> None:
         index = self._index_of(saved)
         episode = self._sweep.analyses[index]
         self._diagnose([episode])
@@ -174,7 +176,7 @@ class Grid(ipywidgets.VBox):
                 return
             config, suite, task, seed = entries[0]
             if len(entries) == 1:
-                self.show(suite, task, seed, config)
+                self._show_run(self._sweep.load_entry(entries[0]))
             else:
                 self.show_side_by_side(suite, task, seed, config, entries[1].config)
         except RPentError as error:

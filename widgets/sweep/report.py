@@ -24,9 +24,9 @@ _COLUMN_BYTES = 400_000  # With many unsolved episodes, each text gets an equal 
 
 def page(sweep: Sweep) -> str:
     """Return a sweep's report as HTML, with the diagnoses at hand. It loads no scene."""
-    plots = {"Success by suite": _plot_url(sweep, plot_success, success_size(sweep))}
+    plots = {"Success by suite": plot_url(sweep, plot_success, success_size(sweep))}
     if len(sweep.configs) > 1:
-        plots["Success against cost"] = _plot_url(sweep, plot_cost, (7, 3.2))
+        plots["Success against cost"] = plot_url(sweep, plot_cost, (7, 3.2))
     unsolved = [
         episode
         for kind in ("error", "failed")
@@ -44,7 +44,7 @@ def page(sweep: Sweep) -> str:
         unsolved=[_unsolved_row(episode, text_bytes) for episode in listed],
         unsolved_filters=[filters_of(episode) for episode in listed],
         more_unsolved=len(unsolved[_MOST_ROWS:]),
-        setups=[_config_row(sweep, *item) for item in sweep.manifest.configs.items()],
+        setups=[config_row(sweep, *item) for item in sweep.manifest.configs.items()],
         **overview(sweep, for_report=True),
     )
 
@@ -65,7 +65,7 @@ def _unsolved_row(episode: EpisodeAnalysis, text_bytes: int) -> dict[str, str]:
     }
 
 
-def _config_row(sweep: Sweep, name: str, config: Configuration) -> dict[str, str]:
+def config_row(sweep: Sweep, name: str, config: Configuration) -> dict[str, str]:
     """Return a configuration's row in the table of options and versions."""
     results = (r.result for r in sweep.records if r.result and r.entry.config == name)
     used = sorted({item for result in results for item in result.versions.items()})
@@ -83,7 +83,7 @@ def _config_row(sweep: Sweep, name: str, config: Configuration) -> dict[str, str
     }
 
 
-def _plot_url(sweep: Sweep, plot: Callable[..., Any], size: tuple[float, float]) -> str:
+def plot_url(sweep: Sweep, plot: Callable[..., Any], size: tuple[float, float]) -> str:
     """Draw a plot of `size` inches, and return it as the data URL of an SVG."""
     figure, file = Figure(size, layout="constrained"), io.BytesIO()
     plot(sweep, ax=figure.add_subplot())
