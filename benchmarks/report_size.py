@@ -57,7 +57,7 @@ CASES = [
 def record(folder: Path, **episode: Any) -> dict[str, Path]:
     """Run the three episodes, and return their directories: `S`, `F` and `L`, for long."""
     *moves, claim = known_episode()
-    bad_calls = [call(f"{letter}{LONG}", text=LONG) for letter in "abcdefghijklmnopqrstuvwx"]
+    bad_calls = [call(f"{letter}{LONG}", text=LONG) for letter in "abcdef"]
     scripts = {
         "S": [*moves, claim],
         "F": [*moves[:4], call("teleport"), claim],

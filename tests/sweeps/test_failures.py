@@ -159,7 +159,9 @@ def test_long_texts_are_cut_to_their_share_of_a_report(sweep, monkeypatch):
         path.write_text(json.dumps(read_json(path) | {"instruction": long, "finish_summary": long}))
         diagnosis = stored.read(record.directory)
         stored.write(record.directory, diagnosis.model_copy(update={"summary": long}))
-    assert 0 < rp.load_sweep("sweep").report().stat().st_size - before < 5000
+    report = rp.load_sweep("sweep").report()
+    assert 0 < report.stat().st_size - before < 5000
+    assert 'title="sloppy: stub_basket task 1 seed 0\nwrong_object: &#34;&lt;' in report.read_text()
 
 
 def test_a_scene_that_does_not_load_breaks_nothing(made, monkeypatch):

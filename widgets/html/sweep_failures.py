@@ -1,6 +1,7 @@
 """What the templates need to show why a sweep's episodes failed, in a page of bounded size."""
 
 import base64
+import bisect
 import html
 from collections import Counter
 from collections.abc import Sequence
@@ -29,9 +30,9 @@ _SENTENCE_BYTES = 300
 def clip(text: str, most_bytes: int) -> str:
     """Cut a text so that, escaped as HTML, it takes at most about so many bytes of UTF-8."""
     kept = replace_surrogates(text[:most_bytes])
-    while (size := len(html.escape(kept).encode())) > most_bytes:
-        kept = kept[: len(kept) * most_bytes // size]
-    return kept if len(kept) == len(text) else f"{kept}…"
+    lengths = range(1, len(kept) + 1)
+    fits = bisect.bisect(lengths, most_bytes, key=lambda n: len(html.escape(kept[:n]).encode()))
+    return kept if fits == len(text) else f"{kept[:fits]}…"
 
 
 def filters_of(episode: EpisodeAnalysis) -> list[str]:
