@@ -52,6 +52,8 @@ bench: bytecode
 	$(BIN)/python benchmarks/rewind.py
 	$(BIN)/python benchmarks/sandbox.py
 	$(BIN)/python -m benchmarks.panel
+	$(BIN)/python -m benchmarks.diagnosis speed
+	$(BIN)/python benchmarks/report_size.py
 
 docs: setup
 	$(BIN)/python -m rpent_nb.cli.reference > docs/reference.md

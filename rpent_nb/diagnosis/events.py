@@ -9,8 +9,6 @@ from rpent_nb.diagnosis.history import History
 from rpent_nb.diagnosis.motions import MOVED_TRAVEL, Hold, Miss, Motions, Touch
 from rpent_nb.diagnosis.wording import centimetres, resting_place
 
-NEAR_M = 0.1
-"""Fingers that close farther than this from an object were not aimed at it."""
 TOPPLED_COSINE = 0.5
 """An object has fallen over once it has tilted by 60 degrees."""
 
@@ -44,7 +42,7 @@ def find_events(history: History, motions: Motions) -> list[PhysicalEvent]:
 
 def is_for_pushing(history: History, motions: Motions, miss: Miss) -> bool:
     """Return whether empty fingers were shut in order to push a drawer or a door."""
-    is_aimed = miss.gap < NEAR_M and miss.nearest in history.loose
+    is_aimed = miss.target in history.loose
     return any(
         miss.first <= touch.last
         and touch.first <= miss.last
@@ -58,7 +56,7 @@ def _is_collision(history: History, motions: Motions, touch: Touch) -> bool:
     """Return whether a touch is no part of a grasp, of setting something down, or of a push."""
     if _moves_part(history, touch):
         return False
-    handling = [(miss.first, miss.shut) for miss in motions.misses if miss.nearest == touch.name]
+    handling = [(miss.first, miss.shut) for miss in motions.misses if miss.target == touch.name]
     for hold in motions.holds:
         is_its_object = touch.held is None and touch.name == hold.name
         handling.append((hold.first, hold.last if is_its_object else hold.first))
@@ -97,9 +95,8 @@ def _of_hold(history: History, hold: Hold) -> Iterator[_Found]:
 
 
 def _of_miss(miss: Miss) -> _Found:
-    if miss.gap > NEAR_M:
-        return "missed_grasp", miss.first, None, "closed the fingers on nothing"
-    return "missed_grasp", miss.first, miss.nearest, f"closed the fingers and missed {miss.nearest}"
+    outcome = f"and missed {miss.target}" if miss.target else "on nothing"
+    return "missed_grasp", miss.first, miss.target, f"closed the fingers {outcome}"
 
 
 def _collisions(history: History, motions: Motions) -> Iterator[_Found]:

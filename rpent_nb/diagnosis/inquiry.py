@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rpent_nb.diagnosis.events import NEAR_M, is_for_pushing
+from rpent_nb.diagnosis.events import is_for_pushing
 from rpent_nb.diagnosis.findings import Cause
 from rpent_nb.diagnosis.history import History
 from rpent_nb.diagnosis.motions import (
+    NEAR_M,
     Hold,
     Miss,
     Motions,
@@ -84,7 +85,7 @@ class Inquiry(abc.ABC):
         text = f"stalled with {mover} against {listed(stall.obstacles)}"
         if not stall.obstacles:
             text = "stalled with nothing in the way, as at the limit of the arm's reach"
-        return self._fault("blocked", stall.last, text)
+        return self._fault("blocked", stall.onset, text, shown=stall.last)
 
     def _stall_at(self, position: int) -> Stall | None:
         """Return the first stall before a position that the gripper has not left by then."""
@@ -103,9 +104,18 @@ class Inquiry(abc.ABC):
             at = miss.first
             gap = min(history.gap(name, miss.arm.positions[at], at) for name in self.clause.objects)
             is_another_clauses = miss.nearest in self._goal_objects() - set(self.clause.objects)
-            if gap < NEAR_M and not is_another_clauses:
+            is_anothers = is_another_clauses or (gap > SHOVED_M and self._grabs_at_another(miss))
+            if gap < miss.reach and not is_anothers:
                 return self.missed(miss)
         return None
+
+    def _grabs_at_another(self, miss: Miss) -> bool:
+        """Return whether the fingers closed right on an object that the goal has no use for."""
+        name, history = miss.target, self.history
+        used = self._goal_objects() | {clause.carrier for clause in history.outline.goal}
+        touched = miss.arm.touching[miss.first : miss.shut + 1]
+        is_on_it = miss.gap == 0 and any(name in names for names in touched)
+        return is_on_it and name in history.loose and name not in used
 
     def _wrong_object(self) -> Fault | None:
         """Return the first handling of something that the goal has no use for."""
@@ -115,6 +125,9 @@ class Inquiry(abc.ABC):
             if hold.carried and self._is_needless(hold):
                 text = f"picked up {hold.name}, {about}"
                 faults.append(self._fault("wrong_object", hold.first, text, self._lifted_at(hold)))
+        for miss in filter(self._grabs_at_another, self.motions.misses):
+            text = f"tried to pick up {miss.target}, {about}"
+            faults.append(self._fault("wrong_object", miss.first, text, shown=miss.shut))
         for touch in filter(self._pushes_into_place, self.motions.touches):
             faults.append(self._fault("wrong_object", touch.last, f"pushed {touch.name}, {about}"))
         for name in self.history.outline.parts:
@@ -158,7 +171,12 @@ class Inquiry(abc.ABC):
             for under in history.neighbours(name, max(hold.first - 1, 0)) & self._goal_objects()
             if under in history.loose
         )
-        return not (was_in_the_place or was_on_top)
+        # It may have been in the path, if it was set aside and the right object came next.
+        is_set_aside = not (after < NEAR_M).any() and any(
+            touch.name in self.clause.objects and touch.first > hold.last
+            for touch in self.motions.touches
+        )
+        return not (was_in_the_place or was_on_top or is_set_aside)
 
     def _is_needless_move(self, part: str, is_opening: bool) -> bool:
         """Return whether moving a drawer, door or knob served no clause of the goal."""

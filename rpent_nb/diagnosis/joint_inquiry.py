@@ -82,7 +82,7 @@ class JointInquiry(Inquiry):
             text = f"{text}, and {listed(caught)} in the way"
         elif hit := [name for name in stall.obstacles if name != self._name]:
             text = f"{text}, and the arm against {listed(hit)}"
-        return self._fault("blocked", stall.last, text)
+        return self._fault("blocked", stall.onset, text, shown=stall.last)
 
     def _in_the_way(self, position: int) -> list[str]:
         """Return the loose objects that are caught between the part and something fixed."""

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 from rpent_nb._util.arrays import Floats
 from rpent_nb.diagnosis.history import ArmTrack, History
 
+NEAR_M = 0.1
+"""What happens farther than this from an object or a place was not aimed at it."""
 SAME_SPOT_M = 0.03
 """A gripper that has moved less since a stall is still stuck there."""
 HIGH_FALL_M = 0.12
@@ -88,6 +90,16 @@ class Miss:
     nearest: str | None
     gap: float
 
+    @property
+    def reach(self) -> float:
+        """How many metres away its target can have been. It is less for fingers in transit."""
+        return NEAR_M if has_stayed(self.arm.positions[self.first : self.shut + 1]) else SAME_SPOT_M
+
+    @property
+    def target(self) -> str | None:
+        """What it seems to have been aimed at, if anything."""
+        return self.nearest if self.gap < self.reach else None
+
 
 @dataclass(frozen=True)
 class Stall:
@@ -108,6 +120,11 @@ class Stall:
     held: str | None
     obstacles: tuple[str, ...]
     is_downward: bool
+
+    @property
+    def onset(self) -> int:
+        """A position early in it, but clear of the last steps of any call before."""
+        return min(self.first + _STALL_STEPS // 2, self.last)
 
 
 @dataclass(frozen=True)

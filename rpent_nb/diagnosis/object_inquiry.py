@@ -3,11 +3,12 @@
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
-from rpent_nb.diagnosis.events import NEAR_M, TOPPLED_COSINE
+from rpent_nb.diagnosis.events import TOPPLED_COSINE, is_for_pushing
 from rpent_nb.diagnosis.history import History
 from rpent_nb.diagnosis.inquiry import IN_THE_PLACE_M, SHOVED_M, Fault, Inquiry
 from rpent_nb.diagnosis.motions import (
     HIGH_FALL_M,
+    NEAR_M,
     SAME_SPOT_M,
     SETTLING_STEPS,
     Hold,
@@ -38,7 +39,7 @@ class ObjectInquiry(Inquiry):
                 self._first_miss()
                 or self._wrong_object()
                 or self._push()
-                or self._idle_stall()
+                or self._stray_miss_or_stall()
                 or self._knock()
             )
         if carry.ending is None:
@@ -55,6 +56,17 @@ class ObjectInquiry(Inquiry):
         if self.clause.kind == "lift":
             return f"{self._name} not lifted high enough"
         return f"{self._name} still in the gripper"
+
+    def _stray_miss_or_stall(self) -> Fault | None:
+        """Return the first stall, or else an earlier grasp among the wrong objects."""
+        if (stall := self._idle_stall()) is None:
+            return None
+        for miss in self.motions.misses:
+            is_stray = miss.target in set(self.history.loose) - self._goal_objects()
+            is_earlier = self.history.call_at[miss.shut] < (stall.call or 0)
+            if is_stray and is_earlier and not is_for_pushing(self.history, self.motions, miss):
+                return self.missed(miss)
+        return stall
 
     def _final_stall(self, carry: Hold) -> Stall | None:
         """Return the first stall with the object after which it got no nearer to its place."""
@@ -85,7 +97,9 @@ class ObjectInquiry(Inquiry):
         if stall and stall.held == name and not (is_lowering or self._has_arrived(stall)):
             return self._blocked(stall)
         where = resting_place(history, name, carry.landed)
-        if self.clause.kind == "place":
+        if where == f"on {self.clause.destination}":
+            where = f"{where}, {centimetres(self._distances()[carry.landed])} from its middle"
+        elif self.clause.kind == "place":
             where = f"{where}, {self._off_by(carry.landed)}"
         if carry.ending == "slipped":
             for stall in self.motions.stalls:  # An obstacle may have pried it out, with no fall.

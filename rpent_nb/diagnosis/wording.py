@@ -31,6 +31,8 @@ def resting_place(history: History, name: str, position: int) -> str:
 
 def failure_of(call: CallRecord) -> str | None:
     """Return the first sentence of a call's error or problem, or None if it had neither."""
+    if call.result.data.get("stopped_by") == "episode_steps":
+        return "The episode had no steps left"
     message = call.result.error or call.result.data.get("problem")
     if not isinstance(message, str) or not message.strip():
         return None

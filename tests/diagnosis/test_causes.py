@@ -19,6 +19,7 @@ from tests.diagnosis.moves import (
     play,
 )
 from tests.env.plugins import registered, stub_session
+from tests.helpers import scripted
 
 MISS = pick_at(-0.2, -0.08, 0.19)
 PICK_KETCHUP = pick_at(-0.118, -0.239, 0.1)
@@ -39,6 +40,13 @@ FAILURES = {
     "opens in the air": ([*PICK, OPEN, *SOLVE[4:]], "dropped", 5, f"let {DRESSING} fall"),
     "into the table": ([move(-0.05, -0.05, -0.1)], "blocked", 1, "the arm against the table"),
     "out of reach": ([move(0.7, 0, 0.4)], "blocked", 1, "reach"),
+    "a stray grasp before a stall": (
+        [*pick_at(-0.118, -0.239, 0.19), move(-0.05, -0.05, 0.3), move(-0.05, -0.05, -0.1)],
+        "missed_grasp",
+        3,
+        "on nothing",
+    ),
+    "pressing on for several calls": ([move(-0.05, -0.05, -0.1)] * 3, "blocked", 1, "the table"),
     "never grasps": (APPROACH, "incomplete", 3, f"{DRESSING} never picked up"),
     "never lets go": (CARRY, "incomplete", 6, "still in the gripper"),
     "a miss that is put right": ([*MISS, *PICK, OPEN], "dropped", 9, "fall"),
@@ -98,6 +106,13 @@ def test_the_failed_call_that_a_run_gave_up_after_is_named(session):
     found = play(session, *PICK, ToolCall("move_to", {"xyz": "up"}), LOOK)
     assert (found.cause, found.call) == ("incomplete", 5)
     assert found.summary.startswith("Call 5 failed (")
+
+
+def test_running_out_of_steps_is_named(session):
+    session.run(planner=scripted(*SOLVE), max_episode_steps=70)
+    found = session.diagnose()
+    assert (found.cause, found.call) == ("incomplete", len(session.trace))
+    assert "no steps left" in found.summary
 
 
 def test_a_disabled_tool_is_named(session):
