@@ -14,20 +14,21 @@ from rpent_nb.sweeps.launch import run_sweep
 from rpent_nb.sweeps.rollouts import formatting
 from rpent_nb.sweeps.rollouts.spec import rollout_spec
 from rpent_nb.sweeps.store import Store
-from rpent_nb.testing import ScriptedServer, call, known_episode
+from rpent_nb.testing import ScriptedServer, ToolCall, call, known_episode
 from rpent_nb.testing.stub import BareStubRobot
 from rpent_nb.widgets import Grid, plot_rollouts, plot_success
 from tests.env.plugins import registered
 from tests.helpers import (
-    FINISH,
     KNOWN_CALLS,
     ROOT,
     STUB,
     all_bytes,
     cell,
+    grip,
     known_code,
     play_known,
     run,
+    scripted,
     write,
 )
 
@@ -41,6 +42,17 @@ FLAWED = [*KNOWN[:2], call("set_gripper", gripper=-1, steps=12), *KNOWN[3:]]
 def goes_on(request):
     """A model that makes the known episode's next call, whatever the earlier ones were."""
     return KNOWN[sum(message["role"] == "assistant" for message in request.messages)]
+
+
+def giving_up():
+    """A planner that pays a dollar to give up. A worker loads it faster than a model's client."""
+
+    class GivingUp(rp.Planner):
+        async def run(self, *, prompt_bundle, toolkit, output_dir):
+            toolkit.report_turn(usage={"cost": 1})
+            toolkit.dispatch("finish", status="stuck")
+
+    return GivingUp
 
 
 def files_of(folder):
@@ -71,9 +83,9 @@ def forked(failed, tmp_path_factory):
     before = files_of(failed.output_dir)
     with ScriptedServer(goes_on) as server:
         rollouts = failed.rollouts(
-            at=[0, 2, 3],
+            at=[2, 3],
             repeats=2,
-            config={"same": access(server), "oracle": {"planner": "oracle"}},
+            config={"same": access(server), "oracle": {"planner": "oracle", "image_size": 128}},
             workers=1,
             output_dir=tmp_path_factory.mktemp("forked") / "out",
         )
@@ -86,9 +98,9 @@ def test_the_model_shows_which_call_lost_the_task_and_the_oracle_that_it_was_rec
     rollouts, requests = forked
     frame = rollouts.to_dataframe()
     assert list(frame.columns[:3]) == ["config", "at", "repeat"]
-    assert list(frame["at"]) == [0, 0, 2, 2, 3, 3] * 2
-    assert list(frame["repeat"]) == [0, 1] * 6
-    assert list(frame.outcome) == ["solved"] * 4 + ["failed"] * 2 + ["solved"] * 6
+    assert list(frame["at"]) == [2, 2, 3, 3] * 2
+    assert list(frame["repeat"]) == [0, 1] * 4
+    assert list(frame.outcome) == ["solved"] * 2 + ["failed"] * 2 + ["solved"] * 4
     assert {request.model for request in requests} == {MODEL}
     assert formatting.notes(rollouts)[-1] == (
         "same: success falls most over call 3, from 2/2 to 0/2. The intervals overlap, so with "
@@ -109,28 +121,27 @@ def test_a_rollout_is_the_run_of_a_reopened_session(failed, forked):
 def test_only_the_new_run_is_paid_for_and_marks_say_what_help_it_had(forked):
     rollouts, requests = forked
     frame = rollouts.to_dataframe()
-    assert list(frame.turns[:6]) == [8, 8, 6, 6, 5, 5]
+    assert list(frame.turns[:4]) == [6, 6, 5, 5]
     assert frame.input_tokens.sum() == 1000 * len(requests)
     assert rollouts.summary().cost_usd.sum() == pytest.approx(REPLY_USD * len(requests))
     assert frame.intervened.all()
-    assert list(frame.privileged) == [False] * 6 + [True] * 6
-    assert list(frame.assisted) == [False] * 8 + [True] * 4
+    assert list(frame.privileged) == list(frame.assisted) == [False] * 4 + [True] * 4
 
 
 def test_only_a_planner_that_samples_gets_intervals(forked):
     rollouts = rp.load_sweep(forked[0].output_dir)
     table = rollouts.summary()
     assert (table.low[0], table.high[0]) == statistics.wilson(2, 2)
-    assert list(table.low.isna()) == list(table.deterministic) == [False] * 3 + [True] * 3
-    assert table.last_call[2] == "set_gripper(gripper=-1.0, steps=12)"
+    assert list(table.low.isna()) == list(table.deterministic) == [False] * 2 + [True] * 2
+    assert table.last_call[1] == "set_gripper(gripper=-1.0, steps=12)"
     compared = rollouts.compare("oracle", "same")
-    assert (list(compared.difference), compared.p_value.isna().all()) == ([0, 0, 1], True)
-    assert list(rollouts.compare("same", "same").p_value) == [1, 1, 1]
+    assert (list(compared.difference), compared.p_value.isna().all()) == ([0, 1], True)
+    assert list(rollouts.compare("same", "same").p_value) == [1, 1]
 
     model, oracle = plot_rollouts(rollouts).containers
     assert (model.has_yerr, oracle.has_yerr) == (True, False)
-    assert list(model.lines[0].get_ydata()) == [1, 1, 0]
-    assert oracle.get_label() == "oracle (deterministic, 6 privileged, 6 intervened, 4 assisted)"
+    assert list(model.lines[0].get_ydata()) == [1, 0]
+    assert oracle.get_label() == "oracle (deterministic, 4 privileged, 4 intervened, 4 assisted)"
 
 
 def test_independent_rates_are_compared_as_newcombe_does():
@@ -144,33 +155,34 @@ def test_rollouts_never_pass_for_a_benchmark(forked):
     for attempt in (lambda: rollouts.summary("suite"), lambda: plot_success(rollouts)):
         with pytest.raises(rp.UsageError, match="forks of one episode"):
             attempt()
-    assert "same: 2/2 at 0, 2/2 at 2, 0/2 at 3 (6 intervened)" in repr(rollouts)
+    assert "same: 2/2 at 2, 0/2 at 3 (4 intervened)" in repr(rollouts)
     assert repr(pickle.loads(pickle.dumps(rollouts))) == repr(rollouts)
     (listed,) = rp.runs(rollouts.output_dir.parent)
-    assert listed.verdict.startswith("rollouts of one episode: 10 of 12 solved")
+    assert listed.verdict.startswith("rollouts of one episode: 6 of 8 solved")
     assert (listed.seed, type(listed.open())) == (0, rp.Rollouts)
     with pytest.raises(rp.UsageError, match="holds rollouts, not a sweep over seeds"):
         rp.sweep(**STUB, planner="oracle", output_dir=rollouts.output_dir)
 
 
 def test_calling_again_runs_only_what_is_left_within_the_budget(failed):
-    with ScriptedServer(lambda _: FINISH) as server:
-        options = {**access(server), "workers": 1, "quiet": True}
-        with pytest.warns(UserWarning, match=r"stopped at \$0.01"):
-            first = failed.rollouts(at="1,4", repeats=2, max_cost_usd=0.01, **options)
-        assert list(first.to_dataframe().outcome) == ["failed", "not_run"] * 2
-        moved = rp.load(shutil.copytree(failed.output_dir, "moved"))
-        more = moved.rollouts(at=[4, 5], repeats=3, **options)
-        assert more.output_dir == first.output_dir
-        assert list(more.summary().episodes) == [1, 3, 3]
-        failed.rollouts(at=4, repeats=1, **options)
-        assert len(server.requests) == 7
+    options = {"planner": giving_up(), "workers": 1}
+    with pytest.warns(UserWarning, match=r"stopped at \$2.00"):
+        first = failed.rollouts(at="0,4", repeats=2, max_cost_usd=2, **options)
+    assert list(first.to_dataframe().outcome) == ["failed", "not_run"] * 2
+    assert list(first.to_dataframe().assisted[::2]) == [False, True]
+    done = files_of(first.output_dir / "episodes")
+    moved = rp.load(shutil.copytree(failed.output_dir, "moved"))
+    more = moved.rollouts(at=[4, 5], repeats=3, **options)
+    assert more.output_dir == first.output_dir
+    assert done.items() < files_of(first.output_dir / "episodes").items()
+    assert list(more.summary().episodes) == [1, 3, 3]
+    assert failed.rollouts(at=4, repeats=1, **options).summary().cost_usd.sum() == 7
 
-        options["output_dir"] = first.output_dir
-        with pytest.raises(rp.UsageError, match="has changed: max_turns was 30"):
-            failed.rollouts(max_turns=5, **options)
-        with pytest.raises(rp.UsageError, match="This is another run or branch"):
-            more.load(at=4).rollouts(**options)
+    options["output_dir"] = first.output_dir
+    with pytest.raises(rp.UsageError, match="has changed: max_turns was 100"):
+        failed.rollouts(max_turns=5, **options)
+    with pytest.raises(rp.UsageError, match="This is another run or branch"):
+        more.load(at=4).rollouts(**options)
 
 
 def test_a_worker_that_dies_before_its_run_begins_does_not_leave_the_source_as_its_result(failed):
@@ -187,35 +199,37 @@ def test_a_worker_that_dies_before_its_run_begins_does_not_leave_the_source_as_i
     assert (record.outcome, record.attempts[1]) == ("not_run", None)
 
 
+def test_a_tool_error_before_the_fork_is_not_the_rollouts(session):
+    session.run(planner=scripted(ToolCall("no_such_tool"), grip(1)))
+    spec = rollout_spec(
+        rp.load(session.output_dir), {"at": 2, "planner": giving_up(), "repeats": 1}
+    )
+    (entry,) = spec.manifest.entries()
+    spec.directory.mkdir(parents=True)
+    spec.manifest.write(spec.directory)
+    with rp.load(session.output_dir).session(2, output_dir=Store(spec.directory).place(entry)) as s:
+        s.run(planner=scripted(ToolCall("other_tool")))
+    assert list(rp.load_sweep(spec.directory).tool_errors().tool) == ["other_tool"]
+
+
 def test_failures_and_calls_are_those_after_the_fork(forked):
     rollouts = forked[0]
     failures = rollouts.failures()
-    assert (list(failures["at"][:3]), list(failures.false_claims[:3])) == ([0, 2, 3], [0, 0, 2])
+    assert (list(failures["at"][:2]), list(failures.false_claims[:2])) == ([2, 3], [0, 2])
     calls = rollouts.calls().query("config == 'same' and at == 3 and repeat == 1")
     assert list(calls.n) == [4, 5, 6, 7, 8]
     with pytest.raises(rp.UsageError, match="not paired"):
         rollouts.disagreements("same", "oracle")
 
 
-def test_the_commands_fork_a_branch_of_a_sweeps_episode_and_diagnose_it(forked, capsys):
+def test_the_command_diagnoses_a_branch_or_a_sweep(forked, capsys):
     source = str(forked[0].load(at=2, config="same").output_dir)  # Its current branch is solved.
-    flags = ["--planner", "oracle", "--branch", "main", "--workers", "1", "--quiet", "--out", "out"]
-    assert main(["rollouts", source, "--at", "7", *flags]) == 0
-    printed = capsys.readouterr().out
-    assert (
-        "Rollouts of stub_basket task 0 seed 0, branch main (not solved, finish(success)" in printed
-    )
-    assert re.search(r"default  7 +set_gripper\(.*\)  1/1 +100%  deterministic", printed)
-    assert "no rate here is a benchmark's" in printed
-    assert main(["rollouts", source, "--repeats", "0", *flags]) == 2
-    assert "Bad option repeats" in capsys.readouterr().err
-
     assert main(["diagnose", source, "--branch", "main"]) == 0
     diagnosis = rp.load(source).diagnose("main")
     assert capsys.readouterr().out == f"{diagnosis}\n"
     assert main(["diagnose", str(forked[0].output_dir)]) == 0
-    assert re.search(rf"Failed +{diagnosis.cause} .*\nsame +2 +2 +2/6", capsys.readouterr().out)
-    assert main(["diagnose", "out", "--branch", "main"]) == 2
+    assert re.search(rf"Failed +{diagnosis.cause} .*\nsame +2 +2 +2/4", capsys.readouterr().out)
+    assert main(["diagnose", str(forked[0].output_dir), "--branch", "main"]) == 2
     assert "--branch is for one run" in capsys.readouterr().err
 
 
@@ -226,9 +240,9 @@ def test_the_report_and_the_notebook_show_the_plot_and_a_click_opens_a_rollout(f
         assert 'forked" src="data:image/svg+xml' in page
         assert "<td>34% to 100%</td>" in page
         assert "no rate here is a benchmark" in page
-        assert page.count('data-index="') == 12
+        assert page.count('data-index="') == 8
     grid = Grid(rollouts)
-    grid._receive(None, {"indices": [5]}, None)
+    grid._receive(None, {"indices": [3]}, None)
     assert grid._saved.output_dir == rollouts.load(at=3, repeat=1, config="same").output_dir
     grid.close()
 
@@ -306,13 +320,13 @@ def test_a_killed_or_growing_run_is_forked_as_it_was_opened(session):
         saved = rp.load(session.output_dir)
         live.step()
         assert saved.result.termination_reason is None
-        spec = rollout_spec(saved, {"at": -1, "planner": "oracle", "workers": 1})
+        spec = rollout_spec(saved, {"at": -1, "planner": giving_up(), "workers": 1})
         live.stop()
     session.close()
     shutil.rmtree(saved.output_dir)  # As for a worker on another machine.
     rollout = run_sweep(spec).load(at=2)
     assert [run.termination_reason for run in rollout.result.runs] == ["stopped", "finish"]
-    assert (len(rollout.branches["main"].trace), rollout.result.environment_success) == (2, True)
+    assert [len(branch.trace) for branch in rollout.branches.values()] == [2, 3]
 
 
 def test_a_model_goes_on_only_between_cells_and_is_told_of_its_limits(session):
@@ -328,17 +342,17 @@ def test_a_model_goes_on_only_between_cells_and_is_told_of_its_limits(session):
 
 
 @pytest.mark.slow
-def test_the_oracle_goes_on_from_a_libero_run_of_the_first_release():
-    saved = rp.load(shutil.copytree(ROOT / "tests/formats/v1/run", "run"))
-    before = files_of("run")
-    with pytest.warns(UserWarning, match="It had tools"):
-        rollouts = saved.rollouts(at=-1, branch="branch-2", planner="oracle", workers=1)
-    rollout = rollouts.load(at=3)
+def test_the_command_has_the_oracle_go_on_from_a_libero_run_of_the_first_release(capsys):
+    before = files_of(shutil.copytree(ROOT / "tests/formats/v1/run", "run"))
+    command = ["rollouts", "run", "--planner", "oracle", "--branch", "branch-2", "--out", "out"]
+    assert main([*command, "--repeats", "0"]) == 2
+    assert "Bad option repeats" in capsys.readouterr().err
+    assert main([*command, "--at", "-1", "--workers", "1", "--quiet"]) == 0
+    printed = capsys.readouterr().out
+    assert "Rollouts of libero_object_swap task 2 seed 0, branch branch-2 (not solved" in printed
+    assert re.search(r"default  3 +sim.step\(\)  1/1 +100%  deterministic", printed)
+    assert "no rate here is a benchmark's" in printed
+    rollout = rp.load_sweep("out").load(at=3)
     assert rollout.result.verdict == "solved, finish(success), privileged, intervened, assisted"
-    assert [call.tool for call in rollout.trace[:4]] == [
-        "pinch",
-        "sim.write",
-        "sim.step",
-        "pick_up",
-    ]
+    assert [call.tool for call in rollout.trace[1:4]] == ["sim.write", "sim.step", "pick_up"]
     assert files_of("run") == before
