@@ -96,9 +96,10 @@ def notes(rollouts: Rollouts) -> list[str]:
     """Return the sentences that go under the summary: how to read it, and where each rate falls."""
     sentences = [_ONE_EPISODE]
     if names := rollouts.deterministic:
+        which = f" of {printable(', '.join(names))}" if len(rollouts.configs) > 1 else ""
         sentences.append(
-            f"The planner of {', '.join(map(printable, names))} is deterministic: every repeat is "
-            "the same, so a rate is one outcome, and has no interval."
+            f"The planner{which} is deterministic: every repeat is the same, so a rate is one "
+            "outcome, and has no interval."
         )
     rates = rollouts.summary()
     judged = rates[(rates.episodes > 0) & (rates.errors == 0)]  # An error is no planner's failure.
