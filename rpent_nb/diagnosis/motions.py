@@ -191,8 +191,7 @@ def _holds(history: History, arm: ArmTrack) -> Iterator[Hold]:
         last = position = first
         while position < history.end and arm.commands[position + 1] >= 0:
             position += 1
-            is_hanging = name in arm.touching[position] and not history.neighbours(name, position)
-            if arm.pinched[position] == name or is_hanging:
+            if arm.pinched[position] == name or _hangs(history, arm, name, position):
                 last = position
             elif position - last > _CHATTER_STEPS and not _rides(
                 history, arm, name, last, position
@@ -200,6 +199,12 @@ def _holds(history: History, arm: ArmTrack) -> Iterator[Hold]:
                 break
         yield _hold(history, arm, name, first, last, lost_at=position)
         first = max(last, position - 1) + 1
+
+
+def _hangs(history: History, arm: ArmTrack, name: str, position: int) -> bool:
+    """Return whether a loose object touches the arm and nothing else."""
+    is_on_arm = name in history.loose and name in arm.touching[position]
+    return is_on_arm and not history.neighbours(name, position)
 
 
 def _rides(history: History, arm: ArmTrack, name: str, first: int, last: int) -> bool:
@@ -213,7 +218,10 @@ def _hold(history: History, arm: ArmTrack, name: str, first: int, last: int, los
     ending: Literal["opened", "slipped"] | None = "slipped"
     if _rides(history, arm, name, last, lost_at):
         last, ending = lost_at, None if lost_at == history.end else "opened"
-    landed = min(last + SETTLING_STEPS, history.end)
+    freed = last  # Fingers take some steps to open, and a wide object may stay wedged in them.
+    while freed < history.end and _hangs(history, arm, name, freed + 1):
+        freed += 1
+    landed = min(freed + SETTLING_STEPS, history.end)
     heights = history.centres[name][last : landed + 1, 2]
     fall = float(heights[0] - heights.min())
     if history.neighbours(name, last) and fall < HIGH_FALL_M:  # It stood, and only tipped over.

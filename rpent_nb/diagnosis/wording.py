@@ -26,7 +26,8 @@ def resting_place(history: History, name: str, position: int) -> str:
     for at in range(position, max(position - _LOOK_BACK_STEPS, -1), -1):
         if touched := sorted(history.neighbours(name, at)):
             return f"{'on' if len(touched) == 1 else 'against'} {listed(touched)}"
-    return "in the air"
+    is_on_arm = any(name in arm.touching[position] for arm in history.arms)
+    return "stuck between the fingers" if is_on_arm else "in the air"
 
 
 def failure_of(call: CallRecord) -> str | None:
