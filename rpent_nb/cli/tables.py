@@ -7,7 +7,7 @@ from rpent_nb.sweeps.rollouts.results import Rollouts
 
 
 def print_results(sweep: Sweep) -> None:
-    """Print a sweep's success rates, any comparisons of configurations, and any damage."""
+    """Print a sweep's success rates, and any causes of failure, comparisons and damage."""
     if isinstance(sweep, Rollouts):
         print(f"\n{rollout_formatting.heading(sweep)}")
         _print_table(rollout_formatting.summary(sweep))
@@ -15,6 +15,7 @@ def print_results(sweep: Sweep) -> None:
         print("", *rollout_formatting.notes(sweep), sep="\n")
     else:
         _print_table(formatting.summary(sweep, "suite"))
+        _print_table(formatting.causes(sweep))
         _print_table(formatting.comparisons(sweep))
     if damage := describe_damage(sweep):
         print(f"\n{damage}")

@@ -7,6 +7,7 @@ from rpent_nb.diagnosis import stored
 from rpent_nb.diagnosis.findings import Diagnosis
 from rpent_nb.diagnosis.history import FactCache, RecordedStates
 from rpent_nb.diagnosis.verdict import diagnose
+from rpent_nb.env import ground_truth
 from rpent_nb.env.image_sources import SceneHandle
 from rpent_nb.env.sim_thread import find_loaded
 from rpent_nb.episode.episode import Episode
@@ -51,8 +52,9 @@ def diagnose_saved(
     scene = saved.scene
     if loaded := find_loaded(scene.robot, scene.task, only_render_copies=only_render_copies):
         scene = scene.on(loaded)
-    saved.state(0)  # This and `row_edits` raise if the file of states is too short.
-    states = RecordedStates(saved.rows, saved.row_edits, result.storage.action_size)
+    with ground_truth.as_person():  # Or a panel's thread could pass for a running planner's.
+        saved.state(0)  # This and `row_edits` raise if the file of states is too short.
+        states = RecordedStates(saved.rows, saved.row_edits, result.storage.action_size)
     history = _caches.setdefault(saved, FactCache()).history(scene, states, calls)
     return diagnose(result, calls, history)
 

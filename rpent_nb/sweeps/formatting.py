@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from rpent_nb.record.result import MARKS, PRIVILEGED_PLAN
-from rpent_nb.sweeps import tables
+from rpent_nb.sweeps.analysis import failure_tables
 from rpent_nb.sweeps.analysis.episodes import CAUSES, UNDIAGNOSED
 from rpent_nb.sweeps.manifest import Entry
 from rpent_nb.sweeps.results import Sweep
@@ -48,7 +48,7 @@ def summary(sweep: Sweep, by: str) -> Rows:
 
 def causes(sweep: Sweep) -> Rows:
     """Format `Sweep.failures` with the diagnoses at hand. If nothing went wrong, it is empty."""
-    table = tables.failures(sweep.analyses, LEVELS["config"])
+    table = failure_tables.failures(sweep.analyses, LEVELS["config"])
     if not (table.failed.any() or table.tool_errors.any()):
         return []
     occurring = [cause for cause in (*CAUSES, UNDIAGNOSED) if table[cause].any()]
@@ -74,7 +74,7 @@ def comparisons(sweep: Sweep, *, name_episodes: bool = True) -> Rows:
     rows: list[dict[str, Any]] = []
     for other in others:
         *suites, total = sweep.compare(other, first).to_dict("records")
-        pairs = tables.disagreeing(sweep.analyses, other, first)
+        pairs = failure_tables.disagreeing(sweep.analyses, other, first)
         winners = [
             one.record.entry for pair in pairs for one in pair if one.record.outcome == "solved"
         ]

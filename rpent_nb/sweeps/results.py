@@ -100,9 +100,9 @@ class Sweep(display.RichDisplay):
             The last are `cause`, `false_claim`, `goal_fraction`, `tool_errors`, `failing_call` and
             `diagnosis`, which is a sentence. Only a `failed` episode has a cause.
         """
-        from rpent_nb.sweeps import tables
+        from rpent_nb.sweeps.analysis import failure_tables
 
-        return self._episodes.join(tables.findings(self.analyses))
+        return self._episodes.join(failure_tables.findings(self.analyses))
 
     def diagnose(self) -> Self:
         """Work out the diagnosis of each failed episode that was saved without one.
@@ -132,11 +132,11 @@ class Sweep(display.RichDisplay):
         Raises:
             UsageError: If `by` is none of these.
         """
-        from rpent_nb.sweeps import tables
+        from rpent_nb.sweeps.analysis import failure_tables
 
         keys = _group_columns(by)
         _diagnose(self.analyses)
-        return tables.failures(self.analyses, keys)
+        return failure_tables.failures(self.analyses, keys)
 
     def calls(self) -> pd.DataFrame:
         """Return a new table with a row for each call of each episode. It loads no scene.
@@ -149,9 +149,9 @@ class Sweep(display.RichDisplay):
             the tool reported that; and `went_wrong`, whether the episode's diagnosis names it. A
             call that Claude Code or Codex refused by itself is not in the trace, and has no `n`.
         """
-        from rpent_nb.sweeps import tables
+        from rpent_nb.sweeps.analysis import failure_tables
 
-        table, problems = tables.calls(self.analyses)
+        table, problems = failure_tables.calls(self.analyses)
         if problems:
             count = pluralize(len(problems), "episode")
             warnings.warn(f"The calls of {count} are left out. {problems[0]}", stacklevel=2)
@@ -167,9 +167,9 @@ class Sweep(display.RichDisplay):
             A row for each `config`, `tool` and `message`, with how many `calls` gave it, in how
             many `episodes`. Messages that differ only in their numbers share the row of the first.
         """
-        from rpent_nb.sweeps import tables
+        from rpent_nb.sweeps.analysis import failure_tables
 
-        return tables.tool_errors(self.analyses)
+        return failure_tables.tool_errors(self.analyses)
 
     def summary(self, by: str = "suite") -> pd.DataFrame:
         """Return success rates, with their 95% Wilson intervals.
@@ -228,11 +228,13 @@ class Sweep(display.RichDisplay):
         Raises:
             UsageError: If a configuration is unknown.
         """
-        from rpent_nb.sweeps import tables
+        from rpent_nb.sweeps.analysis import failure_tables
 
-        pairs = tables.disagreeing(self.analyses, self._check_config(a), self._check_config(b))
+        pairs = failure_tables.disagreeing(
+            self.analyses, self._check_config(a), self._check_config(b)
+        )
         _diagnose(episode for pair in pairs for episode in pair)
-        return tables.disagreements(pairs)
+        return failure_tables.disagreements(pairs)
 
     def side_by_side(self, suite: str, task: int, seed: int, a: str, b: str) -> EpisodeComparison:
         """Compare one episode under two configurations, from the first call that differs.

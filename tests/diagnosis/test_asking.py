@@ -12,6 +12,7 @@ from rpent_nb.session.diagnosing import store_diagnosis
 from rpent_nb.session.episode_view import EpisodeView
 from rpent_nb.testing import BareStubRobot, StubRobot, ToolCall
 from rpent_nb.testing.stub import BareStubEnv
+from rpent_nb.widgets._base.background import finish_before_exit
 from tests.diagnosis.moves import CARRY, LOOK, OPEN, PICK, SOLVE, play
 from tests.env.plugins import files_under, registered, stub_session
 from tests.helpers import coder, known_code, planner, play_known, scripted
@@ -145,6 +146,17 @@ def test_the_panels_own_view_marks_nothing(session):
     assert EpisodeView(session).diagnose(session.trace[-1].id).cause == "incomplete"
     play_known(session, 2, 3)
     assert not session.result.privileged
+
+
+def test_a_panel_that_diagnoses_another_run_does_not_mark_a_running_planner(session):
+    with stub_session() as other:
+        play(other, *PICK)
+    view = EpisodeView(rp.load(other.output_dir))
+    run = session.start(planner=scripted(*SOLVE), paused=True)
+    run.step()
+    assert finish_before_exit(lambda: view.diagnose(view.tree.head)).cause == "incomplete"
+    run.resume()
+    assert not run.wait().privileged
 
 
 # Robots that give less

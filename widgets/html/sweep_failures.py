@@ -79,11 +79,11 @@ def disagreements(sweep: Sweep, *, unfold: bool) -> list[dict[str, Any]]:
 
     With `unfold`, the first few come with their calls and a picture, for a page with no kernel.
     """
-    from rpent_nb.sweeps import tables
+    from rpent_nb.sweeps.analysis import failure_tables
 
     first, *others = sweep.configs
     index_of = {episode: index for index, episode in enumerate(sweep.analyses)}
-    found = {other: tables.disagreeing(sweep.analyses, other, first) for other in others}
+    found = {other: failure_tables.disagreeing(sweep.analyses, other, first) for other in others}
     found = {other: pairs for other, pairs in found.items() if pairs}
     listed = []
     for other, pairs in found.items():
@@ -98,9 +98,9 @@ def disagreements(sweep: Sweep, *, unfold: bool) -> list[dict[str, Any]]:
 
 
 def _pair(pair: Sequence[EpisodeAnalysis], *, unfold: bool) -> dict[str, Any]:
-    from rpent_nb.sweeps import tables
+    from rpent_nb.sweeps.analysis import failure_tables
 
-    traces = tables.read_traces(pair)
+    traces = failure_tables.read_traces(pair)
     shared = count_shared(*traces)
     sides = []
     for episode, trace in zip(pair, traces, strict=True):

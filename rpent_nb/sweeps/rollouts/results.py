@@ -115,11 +115,11 @@ class Rollouts(Sweep):
         Raises:
             UsageError: If `by` is neither.
         """
-        from rpent_nb.sweeps import tables
+        from rpent_nb.sweeps.analysis import failure_tables
 
         if by not in _LEVELS:
             raise UsageError(unknown_name_message("grouping", by, _LEVELS))
-        return tables.failures(self.diagnose().analyses, _LEVELS[by])
+        return failure_tables.failures(self.diagnose().analyses, _LEVELS[by])
 
     def calls(self) -> pd.DataFrame:
         """Return `Sweep.calls` with `at` and `repeat`, and without the saved run's own calls."""

@@ -7,6 +7,7 @@ import pandas as pd
 
 from rpent_nb.record.result import MARKS
 from rpent_nb.sweeps import statistics, tables
+from rpent_nb.sweeps.analysis import failure_tables
 from rpent_nb.sweeps.analysis.episodes import EpisodeAnalysis
 from rpent_nb.sweeps.manifest import RolloutPlan
 
@@ -26,7 +27,7 @@ def calls(analyses: Sequence[EpisodeAnalysis]) -> tuple[pd.DataFrame, list[str]]
     """Return a row for each call after a fork, and what is wrong with any unreadable trace."""
     parts, problems = [], []
     for rollout in analyses:
-        table, found = tables.calls([rollout])
+        table, found = failure_tables.calls([rollout])
         place = rollout.record.entry._asdict()
         table.insert(1, "at", place["at"])
         table.insert(2, "repeat", place["repeat"])

@@ -1,23 +1,31 @@
 """`sweep.json`: the episodes that a directory is meant to hold, and what they are run with."""
 
-import re
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Any, Self
 
-from pydantic import AfterValidator, BaseModel, Field, NonNegativeInt
+from pydantic import BaseModel, NonNegativeInt
 
 from rpent_nb._util import files
 from rpent_nb.config.options import CATALOG, ENDPOINTS
 from rpent_nb.errors import UsageError, short_repr
-from rpent_nb.record.result import Result
 from rpent_nb.record.writer import SWEEP
-from rpent_nb.sweeps.settings import MAX_EPISODES
+from rpent_nb.sweeps.manifest.entry import NAME, Entry, FolderName
+from rpent_nb.sweeps.manifest.rollout_plan import RolloutEntry, RolloutPlan, RolloutSource
+
+__all__ = [
+    "NAME",
+    "SCHEMA_VERSION",
+    "Configuration",
+    "Entry",
+    "Manifest",
+    "RolloutEntry",
+    "RolloutPlan",
+    "RolloutSource",
+]
 
 SCHEMA_VERSION = 2
-NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
-"""A valid name for a configuration or a suite, each of which becomes a folder."""
 
 _MAX_BYTES = 2**26
 _MAY_CHANGE = (
@@ -46,167 +54,6 @@ def _significant_part(option: str, value: Any) -> Any:
     return bool(value) if option in ENDPOINTS else value
 
 
-def _check_folder_name(text: str) -> str:
-    if not NAME.fullmatch(text):
-        raise ValueError("it can't name a folder")
-    return text
-
-
-_Name = Annotated[str, AfterValidator(_check_folder_name)]
-
-
-class Entry(NamedTuple):
-    """One episode of a sweep."""
-
-    config: str
-    suite: str
-    task: int
-    seed: int
-
-    @property
-    def scene(self) -> tuple[str, int]:
-        """The suite and task, which decide the scene that a worker loads."""
-        return self.suite, self.task
-
-    @property
-    def problem(self) -> Hashable:
-        """What it shares with the entries that try the same thing again. Here, that is its task."""
-        return self.scene
-
-    @property
-    def rank(self) -> int:
-        """When it is due. Entries of a lower rank are run first."""
-        return 0
-
-    @property
-    def folder(self) -> Path:
-        """The path of its run directory, within the sweep's folder of episodes."""
-        return Path(self.config, self.suite, f"task-{self.task:02}", f"seed-{self.seed:03}")
-
-    def owns(self, result: Result) -> bool:
-        """Return whether a result in one of its attempts is that attempt's own."""
-        return True
-
-    def __str__(self) -> str:
-        return f"{self.config}: {self.suite} task {self.task} seed {self.seed}"
-
-
-class RolloutSource(BaseModel, frozen=True):
-    """The branch of a saved run that rollouts are forked from.
-
-    Attributes:
-        directory: Where the run was when the rollouts were begun.
-        branch: The branch's name.
-        digest: A hash of the run's calls and states, which stays the same if it is moved.
-        suite: The run's suite.
-        task: Its task.
-        seed: Its seed.
-        instruction: Its task, in natural language.
-        verdict: How the branch ended, as `Result.headline` words it.
-        calls: Each of the branch's calls, as short Python source.
-        runs: How many runs of a planner the episode has had.
-    """
-
-    directory: str
-    branch: str
-    digest: str
-    suite: str
-    task: int
-    seed: int
-    instruction: str
-    verdict: str
-    calls: list[str]
-    runs: int
-
-
-class RolloutEntry(Entry):
-    """One rollout. As a tuple it is the source's episode, so that it serves as any `Entry` does.
-
-    Args:
-        config: The configuration's name.
-        source: What it is forked from.
-        at: How many of the source's calls it keeps.
-        repeat: Which of the rollouts from there it is, from 0.
-    """
-
-    source: RolloutSource
-    at: int
-    repeat: int
-
-    def __new__(cls, config: str, source: RolloutSource, at: int, repeat: int) -> Self:
-        entry = super().__new__(cls, config, source.suite, source.task, source.seed)
-        entry.source, entry.at, entry.repeat = source, at, repeat
-        return entry
-
-    @property
-    def problem(self) -> Hashable:
-        return self.at
-
-    @property
-    def rank(self) -> int:
-        return self.repeat  # So that rollouts that stop early have tried every call equally often.
-
-    @property
-    def folder(self) -> Path:
-        return Path(self.config, f"at-{self.at:03}", f"repeat-{self.repeat:03}")
-
-    def owns(self, result: Result) -> bool:
-        """Return False for the copy of the source's result, which is there until the run begins."""
-        return result.reopened_from is None or len(result.runs) > self.source.runs
-
-    def _asdict(self) -> dict[str, Any]:
-        return {"config": self.config, "at": self.at, "repeat": self.repeat} | super()._asdict()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.config, self.source, self.at, self.repeat)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Entry) and self._asdict() == other._asdict()
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    def __hash__(self) -> int:
-        return hash((self.config, self.at, self.repeat))
-
-    def __repr__(self) -> str:
-        return f"RolloutEntry(config={self.config!r}, at={self.at}, repeat={self.repeat})"
-
-    def __str__(self) -> str:
-        return f"{self.config}: at {self.at} repeat {self.repeat}"
-
-
-class RolloutPlan(BaseModel):
-    """What a directory of rollouts is meant to hold.
-
-    Attributes:
-        source: What they are forked from.
-        repeats: How many rollouts there are, by configuration and by the number of calls kept.
-        deterministic: The configurations whose planner does the same in every repeat.
-    """
-
-    source: RolloutSource
-    repeats: dict[_Name, dict[NonNegativeInt, Annotated[int, Field(ge=1, le=MAX_EPISODES)]]]
-    deterministic: list[str] = []
-
-    def entries(self) -> list[Entry]:
-        """Return every rollout of every configuration."""
-        return [
-            RolloutEntry(config, self.source, at, repeat)
-            for config, counts in self.repeats.items()
-            for at, count in sorted(counts.items())
-            for repeat in range(count)
-        ]
-
-    def take_in(self, new: Self) -> None:
-        """Add the rollouts of another plan with the same source."""
-        self.deterministic = list(dict.fromkeys([*self.deterministic, *new.deterministic]))
-        for config, counts in new.repeats.items():
-            planned = self.repeats.setdefault(config, {})
-            for at, count in counts.items():
-                planned[at] = max(count, planned.get(at, 0))
-
-
 class Configuration(BaseModel):
     """One planner configuration, as `sweep.json` records it.
 
@@ -226,7 +73,7 @@ class Configuration(BaseModel):
     code: dict[str, str] = {}
     modules: dict[str, dict[str, str]] = {}
     versions: dict[str, str] = {}
-    episodes: dict[_Name, dict[NonNegativeInt, list[NonNegativeInt]]] = {}
+    episodes: dict[FolderName, dict[NonNegativeInt, list[NonNegativeInt]]] = {}
 
     def identity(self) -> dict[str, Any]:
         """Return the hashes and the non-default options that could change a result."""
@@ -268,7 +115,7 @@ class Manifest(BaseModel):
 
     schema_version: int = SCHEMA_VERSION
     robot: str
-    configs: dict[_Name, Configuration]
+    configs: dict[FolderName, Configuration]
     rollouts: RolloutPlan | None = None
 
     @classmethod
