@@ -60,8 +60,9 @@ def _inquiry(history: History, motions: Motions, index: int) -> Inquiry | None:
 def _empty_grasp(history: History, motions: Motions, inquiries: list[Inquiry]) -> Fault | None:
     """Blame fingers that closed far from the object, if nothing was achieved afterwards."""
     progress = max((hold.last for hold in motions.holds if hold.carried), default=0)
-    waiting = [inquiry for inquiry in inquiries if isinstance(inquiry, ObjectInquiry)]
     for miss in motions.misses:
+        # For a drawer or a knob, fingers that close in transit are more likely meant to push.
+        waiting = [i for i in inquiries if miss.is_deliberate or isinstance(i, ObjectInquiry)]
         if waiting and miss.first > progress and not is_for_pushing(history, motions, miss):
             return waiting[0].missed(miss)
     return None

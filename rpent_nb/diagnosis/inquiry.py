@@ -64,10 +64,11 @@ class Inquiry(abc.ABC):
     def missed(self, miss: Miss) -> Fault:
         """Return the fault of a missed grasp, or of the stall that caused it."""
         name = miss.nearest if miss.nearest in self.clause.objects else self.clause.objects[0]
-        stall = self._stall_at(miss.first)
-        # Coming down on the table, or on the object itself, is bad aim.
-        if stall and (not stall.obstacles or set(stall.obstacles) - {SCENERY, name}):
-            return self._blocked(stall)
+        if stall := self._stall_at(miss.first):
+            # Coming down on the table or on the object is bad aim, and so is reaching elsewhere.
+            is_near = self.history.gap(name, miss.arm.positions[miss.first], miss.first) < NEAR_M
+            if set(stall.obstacles) - {SCENERY, name} or (is_near and not stall.obstacles):
+                return self._blocked(stall)
         distance = math.dist(self.history.centres[name][miss.first], miss.arm.positions[miss.first])
         text = f"closed the fingers on nothing, {centimetres(distance)} from the middle of {name}"
         if miss.gap == 0 and any(hold.last == miss.shut for hold in self.motions.holds):
@@ -172,9 +173,14 @@ class Inquiry(abc.ABC):
             if under in history.loose
         )
         # It may have been in the path, if it was set aside and the right object came next.
-        is_set_aside = not (after < NEAR_M).any() and any(
-            touch.name in self.clause.objects and touch.first > hold.last
-            for touch in self.motions.touches
+        is_on_table = history.neighbours(name, hold.landed) == {SCENERY}
+        is_set_aside = (
+            is_on_table
+            and not (after < NEAR_M).any()
+            and any(
+                touch.name in self.clause.objects and touch.first > hold.last
+                for touch in self.motions.touches
+            )
         )
         return not (was_in_the_place or was_on_top or is_set_aside)
 
@@ -191,7 +197,24 @@ class Inquiry(abc.ABC):
             return part not in involved and is_opening == (self.clause.kind == "open")
         return is_opening and not involved & {part, fixtures[part]}
 
-    def _idle_stall(self) -> Fault | None:
+    def _stall_or_stray_grasp(self) -> Fault | None:
+        """Return the first stall, unless a grasp far from the object shows that the aim was off."""
+        if (stall := self._idle_stall()) is None:
+            return None
+        for miss in self.motions.misses:
+            if miss.target in self._goal_objects() or not miss.is_deliberate:
+                continue
+            # Fingers that stay shut until they meet an obstacle may have been meant to push.
+            is_grasp = miss.target in self.history.loose or miss.last < stall.first
+            if stall.obstacles:
+                is_first = is_grasp and miss.shut < stall.first
+            else:
+                is_first = miss.shut < stall.first or self._stall_at(miss.first) is stall
+            if is_first and not is_for_pushing(self.history, self.motions, miss):
+                return self.missed(miss)
+        return self._blocked(stall)
+
+    def _idle_stall(self) -> Stall | None:
         """Return the first stall that was no part of a grasp, a set-down or a push that worked."""
         history = self.history
         worked = [at for h in self.motions.holds if h.carried for at in (h.first, h.last)]
@@ -203,5 +226,5 @@ class Inquiry(abc.ABC):
         for stall in self.motions.stalls:
             is_fruitful = history.call_at[stall.last] in fruitful_calls or stall in overcome
             if not (is_fruitful or stall.held) and stall.last > self.last_held:
-                return self._blocked(stall)
+                return stall
         return None

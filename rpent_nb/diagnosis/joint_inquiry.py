@@ -31,7 +31,7 @@ class JointInquiry(Inquiry):
             if is_on_it and stall.last > self.last_held and self._is_attempt(stall):
                 return self._jammed(stall)
         if (moved := self._last_progress()) is None:
-            return self._first_miss() or self._wrong_object() or self._idle_stall()
+            return self._first_miss() or self._wrong_object() or self._stall_or_stray_grasp()
         for stall in self.motions.stalls:
             if stall.last >= moved and history.call_at[stall.last] == history.call_at[moved]:
                 return self._jammed(stall)

@@ -29,15 +29,16 @@ _FALL_M = 0.05  # Letting go from higher up is a drop. The pointing tools let go
 _SHUT_M = 0.004  # Fingers that are closer have nothing between them, unless they pinch it.
 _CLOSING_STEPS = 5  # A shorter command to close only adjusts the gap.
 _STALL_STEPS = 5  # The motion tools give up after 6 steps without progress.
-_LAG_STEPS = 12
+_LAG_STEPS = 12  # An arm that turns may make no headway for this long.
+_ARRIVED_M = 0.02
 _PRESSING_M = 0.01  # A smaller command is only holding still, or arriving.
 _STALLED_SHARE = 0.04  # Of the commanded distance. A free arm covers about a quarter in a step.
-_DOWNWARD_COSINE = 0.8
+_DOWNWARD_COSINE = 0.8  # Within 37 degrees of straight down.
 _YIELDING_M = 0.003  # What moves this far during a stall is giving way.
 _YIELDING_TRAVEL = 0.02
 _AT_REST_M = 1e-5  # In one step.
-_JUMP_M = 0.001
-_HAND_SPAN_M = 0.06
+_JUMP_M = 0.001  # In the next.
+_HAND_SPAN_M = 0.06  # How far the hand reaches sideways, from the point between its fingertips.
 
 
 @dataclass(frozen=True)
@@ -91,9 +92,17 @@ class Miss:
     gap: float
 
     @property
+    def is_deliberate(self) -> bool:
+        """Whether the gripper had gone somewhere, and held still there to close."""
+        path = self.arm.positions
+        return has_stayed(path[self.first : self.shut + 1]) and not has_stayed(
+            path[: self.shut + 1]
+        )
+
+    @property
     def reach(self) -> float:
         """How many metres away its target can have been. It is less for fingers in transit."""
-        return NEAR_M if has_stayed(self.arm.positions[self.first : self.shut + 1]) else SAME_SPOT_M
+        return NEAR_M if self.is_deliberate else SAME_SPOT_M
 
     @property
     def target(self) -> str | None:
@@ -258,13 +267,7 @@ def _closed_at(arm: ArmTrack, first: int, last: int) -> int | None:
 
 
 def _stalls(history: History, arm: ArmTrack, holds: list[Hold]) -> Iterator[Stall]:
-    reported = {
-        history.end_of_call(n)
-        for n, call in enumerate(history.calls, 1)
-        if call.moved and call.result.data.get("stopped_by") == "stalled"
-    }
-    # A tool that gives up also sees an arm that slides or swings, and gets no nearer.
-    reported = {last for last in reported if np.linalg.norm(arm.leads[last]) > _PRESSING_M / 2}
+    reported = _reported_stalls(history, arm)
     starts = {*_stuck_windows(arm), *(max(last - _STALL_STEPS, 0) for last in reported)}
     for first, start_of_last in stretches(sorted(starts), _STALL_STEPS):
         last = min(start_of_last + _STALL_STEPS, history.end)
@@ -280,6 +283,21 @@ def _stalls(history: History, arm: ArmTrack, holds: list[Hold]) -> Iterator[Stal
             lead = arm.leads[last]
             is_downward = bool(-lead[2] > _DOWNWARD_COSINE * np.linalg.norm(lead))
             yield Stall(arm, first + 1, last, held, tuple(sorted(touched - {held})), is_downward)
+
+
+def _reported_stalls(history: History, arm: ArmTrack) -> list[int]:
+    """Return where a motion tool gave up well short of its target, while this arm pressed on.
+
+    A tool also notices an arm that slides or swings, and gets no nearer.
+    """
+    found = []
+    for n, call in enumerate(history.calls, 1):
+        data, end = call.result.data, history.end_of_call(n)
+        is_nearly_there = isinstance(error := data.get("error_m"), float) and error < _ARRIVED_M
+        is_pressing = call.moved and np.linalg.norm(arm.leads[end]) > _PRESSING_M / 2
+        if data.get("stopped_by") == "stalled" and is_pressing and not is_nearly_there:
+            found.append(end)
+    return found
 
 
 def _stuck_windows(arm: ArmTrack) -> list[int]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
-from rpent_nb.diagnosis.events import TOPPLED_COSINE, is_for_pushing
+from rpent_nb.diagnosis.events import TOPPLED_COSINE
 from rpent_nb.diagnosis.history import History
 from rpent_nb.diagnosis.inquiry import IN_THE_PLACE_M, SHOVED_M, Fault, Inquiry
 from rpent_nb.diagnosis.motions import (
@@ -39,7 +39,7 @@ class ObjectInquiry(Inquiry):
                 self._first_miss()
                 or self._wrong_object()
                 or self._push()
-                or self._stray_miss_or_stall()
+                or self._stall_or_stray_grasp()
                 or self._knock()
             )
         if carry.ending is None:
@@ -56,17 +56,6 @@ class ObjectInquiry(Inquiry):
         if self.clause.kind == "lift":
             return f"{self._name} not lifted high enough"
         return f"{self._name} still in the gripper"
-
-    def _stray_miss_or_stall(self) -> Fault | None:
-        """Return the first stall, or else an earlier grasp among the wrong objects."""
-        if (stall := self._idle_stall()) is None:
-            return None
-        for miss in self.motions.misses:
-            is_stray = miss.target in set(self.history.loose) - self._goal_objects()
-            is_earlier = self.history.call_at[miss.shut] < (stall.call or 0)
-            if is_stray and is_earlier and not is_for_pushing(self.history, self.motions, miss):
-                return self.missed(miss)
-        return stall
 
     def _final_stall(self, carry: Hold) -> Stall | None:
         """Return the first stall with the object after which it got no nearer to its place."""
@@ -93,7 +82,9 @@ class ObjectInquiry(Inquiry):
         history, name = self.history, self._name
         let_go = min(carry.last + 1, history.end)
         stall = self._stall_at(carry.last)
-        is_lowering = stall and stall.is_downward and stall.obstacles
+        is_lowering = (
+            stall and stall.obstacles and (stall.is_downward or stall.obstacles == (SCENERY,))
+        )
         if stall and stall.held == name and not (is_lowering or self._has_arrived(stall)):
             return self._blocked(stall)
         where = resting_place(history, name, carry.landed)

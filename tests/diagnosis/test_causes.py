@@ -46,6 +46,13 @@ FAILURES = {
         3,
         "on nothing",
     ),
+    "a grasp at the end of its reach": ([move(0.7, 0, 0.4), CLOSE], "missed_grasp", 2, "nothing"),
+    "pressed onto the table and let go": (
+        [*PICK, move(-0.05, -0.05, 0.3), move(-0.05, -0.05, 0.08), OPEN],
+        "wrong_place",
+        7,
+        "on the table",
+    ),
     "pressing on for several calls": ([move(-0.05, -0.05, -0.1)] * 3, "blocked", 1, "the table"),
     "never grasps": (APPROACH, "incomplete", 3, f"{DRESSING} never picked up"),
     "never lets go": (CARRY, "incomplete", 6, "still in the gripper"),
