@@ -1,7 +1,10 @@
 """Read a LIBERO task's goal as the clauses that a diagnosis follows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import mujoco
+
+from rpent_nb._util.arrays import Floats
 from rpent_nb.env.inspector import SCENERY, Clause
 from rpent_nb.robots.libero.goal_predicates import InRegion, OverBody, OverRegion, Up
 from rpent_nb.robots.libero.placement import StoredRules
@@ -41,7 +44,8 @@ def clause_tests(objects: SceneObjects) -> list[ClauseTest]:
 def _on_object(objects: SceneObjects, part: OverBody, whole: Condition) -> ClauseTest:
     item, base = objects.name_of(part.body), objects.name_of(part.support)
     clause = Clause(f"On({item}, {base})", "place", (item,), base, base)
-    return ClauseTest(clause, whole.holds, lambda data: data.xpos[part.support])
+    offset = _centre_offset(objects, item)
+    return ClauseTest(clause, whole.holds, lambda data: data.xpos[part.support] + offset(data))
 
 
 def _at_region(objects: SceneObjects, part: OverRegion | InRegion, whole: Condition) -> ClauseTest:
@@ -49,4 +53,11 @@ def _at_region(objects: SceneObjects, part: OverRegion | InRegion, whole: Condit
     item, carrier = objects.name_of(part.body), objects.name_of(int(site.bodyid[0]))
     text = f"{'On' if isinstance(part, OverRegion) else 'In'}({item}, {site.name})"
     clause = Clause(text, "place", (item,), site.name, None if carrier == SCENERY else carrier)
-    return ClauseTest(clause, whole.holds, lambda data: data.site_xpos[part.site])
+    offset = _centre_offset(objects, item)
+    return ClauseTest(clause, whole.holds, lambda data: data.site_xpos[part.site] + offset(data))
+
+
+def _centre_offset(objects: SceneObjects, name: str) -> Callable[[mujoco.MjData], Floats]:
+    """Return what reads an object's centre relative to its origin, which is what LIBERO tests."""
+    heaviest, root = objects.heaviest_body(name), objects.scene.objects[name][0]
+    return lambda data: data.xipos[heaviest] - data.xpos[root]

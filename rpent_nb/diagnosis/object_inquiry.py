@@ -43,7 +43,7 @@ class ObjectInquiry(Inquiry):
                 or self._knock()
             )
         if carry.ending is None:
-            stall = self._stall_at(self.history.end) or self._final_stall(carry)
+            stall = self._final_stall(carry) or self._stall_at(self.history.end)
             is_blocked = stall and stall.last > carry.first and not self._has_arrived(stall)
             return self._blocked(stall) if stall and is_blocked else None
         return self._bad_release(carry)
