@@ -173,4 +173,9 @@ class MujocoInspector:
         one_way, other_way = (
             set(others[sign * pushes > _SQUEEZING_COSINE].tolist()) for sign in (1, -1)
         )
-        return self._names[max(both)] if (both := one_way & other_way) else None
+        pairs = owners.tolist()
+        # Two objects may be squeezed together, with one finger on each.
+        squeezed = one_way & other_way or {
+            min(a, b) for a in one_way for b in other_way if [a, b] in pairs or [b, a] in pairs
+        }
+        return self._names[max(squeezed)] if squeezed else None

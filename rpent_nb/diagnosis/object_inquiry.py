@@ -44,7 +44,7 @@ class ObjectInquiry(Inquiry):
             )
         if carry.ending is None:
             stall = self._final_stall(carry) or self._stall_at(self.history.end)
-            is_blocked = stall and stall.last > carry.first and not self._has_arrived(stall)
+            is_blocked = stall and stall.first > carry.first and not self._has_arrived(stall)
             return self._blocked(stall) if stall and is_blocked else None
         return self._bad_release(carry)
 
@@ -62,7 +62,7 @@ class ObjectInquiry(Inquiry):
         distances = self._distances()
         for stall in self.motions.stalls:
             gain = distances[stall.last] - distances[stall.last :].min()
-            if stall.held == self._name and stall.last > carry.first and not gain > SAME_SPOT_M:
+            if stall.held == self._name and stall.first > carry.first and not gain > SAME_SPOT_M:
                 return stall
         return None
 

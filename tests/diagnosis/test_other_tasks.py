@@ -49,6 +49,14 @@ def test_each_clause_is_followed_and_a_jam_is_named():
     assert "akita_black_bowl_1 in the way" in found.summary
 
 
+def test_two_bowls_that_are_squeezed_together_are_held():
+    with rp.Session(suite="libero_90", task=16, seed=14) as session:
+        session.run(planner="oracle")
+        found = session.diagnose()
+    assert (found.cause, found.call) == ("incomplete", 2)
+    assert "akita_black_bowl_1 still in the gripper" in found.summary
+
+
 def test_robosuite_on_another_arm():
     with rp.Session(robot="robosuite", suite="Stack", robot_model="UR5e") as session:
         session.run(planner="oracle")
