@@ -33,7 +33,7 @@ REGISTRIES: Mapping[PluginKind, Registry[Any]] = {
 
 RESERVED_NAMES = frozenset(
     {"help", "command", "parser", "json", "as_json", "timeout_s", "session", "self", "cls"}
-    | {"at", "branch", "break_on", "paused", "resume", "say", "step"}
+    | {"at", "branch", "break_on", "paused", "repeats", "resume", "say", "step"}
     | {"suites", "tasks", "seeds", "config", "workers", "ray_address", "max_cost_usd"}
     | {"episode_retries", "hang_timeout_s", "quiet"}
 )

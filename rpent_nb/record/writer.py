@@ -99,13 +99,12 @@ class RunWriter:
         self._saved_spec: bytes | None = None
         self._log_lock = threading.RLock()
         self._log_size, self._unlogged = 0, b""
-        taken = Occupied(
-            f"{relative_to_cwd(path)} already holds a run. Choose another output directory."
-        )
+        # Not the error itself: in a local, it would form a cycle that keeps the session open.
+        taken = f"{relative_to_cwd(path)} already holds a run. Choose another output directory."
         try:
             path.mkdir(parents=True, exist_ok=True)
             if any((path / name).exists() for name in _RUN_FILES):
-                raise taken
+                raise Occupied(taken)
             # Code would be free to read and delete what is in a workspace.
             for name in (WORKSPACE, NOTEBOOK):
                 if os.path.lexists(path / name):
@@ -118,7 +117,7 @@ class RunWriter:
             raise
         except (OSError, ValueError) as error:
             if os.path.exists(path / TRACE):
-                raise taken from None
+                raise Occupied(taken) from None
             if isinstance(error, OSError) and is_disk_fault(error):
                 self._remove_created_folder()
                 raise self._storage_error(error) from error

@@ -6,7 +6,7 @@ import weakref
 import pytest
 
 import rpent_nb as rp
-from tests.helpers import KNOWN, STUB
+from tests.helpers import KNOWN, STUB, wait_until
 
 
 class Mover(rp.Planner):
@@ -52,3 +52,13 @@ def test_close_frees_the_mujoco_model_after_a_run_and_an_error():
     assert model() is None
     assert run.done
     assert error.traceback  # A notebook keeps the last one, with the variables of each frame.
+
+
+def test_a_reopened_session_closes_when_it_is_dropped_with_no_garbage_collection(session):
+    session.robo.set_gripper(1)
+    gc.disable()
+    try:
+        directory = rp.load(session.output_dir).session().output_dir
+        wait_until(lambda: rp.load(directory).result.termination_reason == "closed", 20)
+    finally:
+        gc.enable()
