@@ -69,9 +69,8 @@ class ArmRobot(BaseArmRobot):
         fork_safety.claim_gl()  # Before the scene, which may take many seconds to build.
         from rpent_nb.robots.mujoco_sim.simulator import MujocoArmSimulator
 
-        scene = self.scene(task)
-        self._loaded_inputs[task] = scene.files, self._inputs(task, scene.files)
-        return MujocoArmSimulator(scene)
+        # No local may hold the scene here: loading OpenGL keeps this frame alive for good.
+        return MujocoArmSimulator(self._watched_scene(task))
 
     def inspector(self, task: Task, loaded: Any) -> Inspector | None:
         from rpent_nb.robots.mujoco_sim.state_renderer import MujocoStateRenderer
@@ -120,6 +119,12 @@ class ArmRobot(BaseArmRobot):
             task: Leave out those that can't affect this task.
         """
         return ()
+
+    def _watched_scene(self, task: Task) -> Scene:
+        """Return a task's scene, and note what it was made from for `inputs_changed`."""
+        scene = self.scene(task)
+        self._loaded_inputs[task] = scene.files, self._inputs(task, scene.files)
+        return scene
 
     def _inputs(self, task: Task, files: Sequence[str]) -> object:
         code = CodeIdentity(type(self), refuse_edited=False)  # A saved run may still be drawn.
