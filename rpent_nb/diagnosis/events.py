@@ -12,6 +12,7 @@ from rpent_nb.diagnosis.wording import centimetres, resting_place
 TOPPLED_COSINE = 0.5
 """An object has fallen over once it has tilted by 60 degrees."""
 
+_LIFTED_M = 0.01  # An object that moves less is "taken hold of", and not "picked up".
 _HANDLING_STEPS = 10  # Touches this near a grasp or a release are a part of it.
 
 _Found = tuple[EventKind, int, str | None, str]
@@ -79,7 +80,7 @@ def _of_hold(history: History, hold: Hold) -> Iterator[_Found]:
     name, after = hold.name, min(hold.last + 1, history.end)
     if hold.ending == "slipped" and not hold.carried:
         return  # It is listed as a missed grasp.
-    is_lifted = name in history.loose and history.shift(name, hold.first, hold.last) > 0.01
+    is_lifted = name in history.loose and history.shift(name, hold.first, hold.last) > _LIFTED_M
     yield "grasp", hold.first, name, f"{'picked up' if is_lifted else 'took hold of'} {name}"
     if hold.ending is None:
         return

@@ -50,6 +50,7 @@ class Inquiry(abc.ABC):
     def __init__(self, history: History, motions: Motions, index: int) -> None:
         self.history, self.motions, self.index = history, motions, index
         self.clause = history.outline.goal[index]
+        self._goal_objects = {name for clause in history.outline.goal for name in clause.objects}
         held = np.flatnonzero(history.holds[:, index])
         self.last_held = int(held[-1]) if len(held) else -1
 
@@ -76,7 +77,7 @@ class Inquiry(abc.ABC):
         return self._fault("missed_grasp", miss.first, text, shown=miss.shut)
 
     def _fault(self, cause: Cause, position: int, text: str, shown: int | None = None) -> Fault:
-        """Blame the call that led to a position. A later one of that call may be `shown`."""
+        """Blame the call that led to `position`. `shown` is a later moment to picture instead."""
         call = self.history.call_at[position]
         moment = position if shown is None else min(shown, self.history.end_of_call(call))
         return Fault(cause, call, f"Call {call} {text}.", int(moment))
@@ -104,16 +105,16 @@ class Inquiry(abc.ABC):
                 continue
             at = miss.first
             gap = min(history.gap(name, miss.arm.positions[at], at) for name in self.clause.objects)
-            is_another_clauses = miss.nearest in self._goal_objects() - set(self.clause.objects)
-            is_anothers = is_another_clauses or (gap > SHOVED_M and self._grabs_at_another(miss))
-            if gap < miss.reach and not is_anothers:
+            is_for_other_clause = miss.nearest in self._goal_objects - set(self.clause.objects)
+            is_on_wrong_object = gap > SHOVED_M and self._grabs_wrong_object(miss)
+            if gap < miss.reach and not (is_for_other_clause or is_on_wrong_object):
                 return self.missed(miss)
         return None
 
-    def _grabs_at_another(self, miss: Miss) -> bool:
+    def _grabs_wrong_object(self, miss: Miss) -> bool:
         """Return whether the fingers closed right on an object that the goal has no use for."""
         name, history = miss.target, self.history
-        used = self._goal_objects() | {clause.carrier for clause in history.outline.goal}
+        used = self._goal_objects | {clause.carrier for clause in history.outline.goal}
         touched = miss.arm.touching[miss.first : miss.shut + 1]
         is_on_it = miss.gap == 0 and any(name in names for names in touched)
         return is_on_it and name in history.loose and name not in used
@@ -126,7 +127,7 @@ class Inquiry(abc.ABC):
             if hold.carried and self._is_needless(hold):
                 text = f"picked up {hold.name}, {about}"
                 faults.append(self._fault("wrong_object", hold.first, text, self._lifted_at(hold)))
-        for miss in filter(self._grabs_at_another, self.motions.misses):
+        for miss in filter(self._grabs_wrong_object, self.motions.misses):
             text = f"tried to pick up {miss.target}, {about}"
             faults.append(self._fault("wrong_object", miss.first, text, shown=miss.shut))
         for touch in filter(self._pushes_into_place, self.motions.touches):
@@ -141,7 +142,7 @@ class Inquiry(abc.ABC):
     def _pushes_into_place(self, touch: Touch) -> bool:
         """Return whether a touch brings an object that is not the goal's to the destination."""
         history, name = self.history, touch.name
-        if name not in history.loose or name in self._goal_objects():
+        if name not in history.loose or name in self._goal_objects:
             return False
         span = [touch.first, touch.last]
         offsets = history.destinations[span, self.index] - history.centres[name][span]
@@ -153,13 +154,10 @@ class Inquiry(abc.ABC):
         last = min(self.history.end_of_call(self.history.call_at[hold.first]), hold.last)
         return hold.first + int(self.history.centres[hold.name][hold.first : last + 1, 2].argmax())
 
-    def _goal_objects(self) -> set[str]:
-        return {name for clause in self.history.outline.goal for name in clause.objects}
-
     def _is_needless(self, hold: Hold) -> bool:
         """Return whether a loose object was neither wanted, nor cleared out of the way."""
         history, name = self.history, hold.name
-        if name not in history.loose or name in self._goal_objects():
+        if name not in history.loose or name in self._goal_objects:
             return False
         start, end = history.centres[name][[hold.first, hold.landed]]
         before, after = (
@@ -169,7 +167,7 @@ class Inquiry(abc.ABC):
         was_in_the_place = ((before < IN_THE_PLACE_M) & (after > IN_THE_PLACE_M)).any()
         was_on_top = any(
             history.centres[under][hold.first, 2] < start[2]
-            for under in history.neighbours(name, max(hold.first - 1, 0)) & self._goal_objects()
+            for under in history.neighbours(name, max(hold.first - 1, 0)) & self._goal_objects
             if under in history.loose
         )
         # It may have been in the path, if it was set aside and the right object came next.
@@ -188,10 +186,10 @@ class Inquiry(abc.ABC):
         """Return whether moving a drawer, door or knob served no clause of the goal."""
         history = self.history
         fixtures = history.outline.parts
-        if part in self._goal_objects():
+        if part in self._goal_objects:
             return False
         involved = {clause.carrier for clause in history.outline.goal}
-        for name in self._goal_objects() & set(history.loose):
+        for name in self._goal_objects & set(history.loose):
             involved |= history.neighbours(name, 0)
         if self.clause.kind in ("open", "shut"):
             return part not in involved and is_opening == (self.clause.kind == "open")
@@ -202,7 +200,7 @@ class Inquiry(abc.ABC):
         if (stall := self._idle_stall()) is None:
             return None
         for miss in self.motions.misses:
-            if miss.target in self._goal_objects() or not miss.is_deliberate:
+            if miss.target in self._goal_objects or not miss.is_deliberate:
                 continue
             # Fingers that stay shut until they meet an obstacle may have been meant to push.
             is_grasp = miss.target in self.history.loose or miss.last < stall.first

@@ -22,22 +22,22 @@ MOVED_TRAVEL = 0.1
 SETTLING_STEPS = 15
 """An object that is let go or hit has landed by then. It falls a metre in 9 steps at 20 Hz."""
 
-_CHATTER_STEPS = 4  # A contact that is lost for no longer goes on. Thin rims bounce between pads.
+_CHATTER_STEPS = 4  # A hold survives this long without contact, as a thin rim bounces between pads.
 _BOUNCE_STEPS = 10  # Touches of one thing that are no further apart count as one.
 _CARRIED_M = 0.03  # An object that moves less in the fingers was never really picked up.
-_FALL_M = 0.05  # Letting go from higher up is a drop. The pointing tools let go within 2 cm.
+_FALL_M = 0.05  # Letting go from higher up is a drop.
 _SHUT_M = 0.004  # Fingers that are closer have nothing between them, unless they pinch it.
 _CLOSING_STEPS = 5  # A shorter command to close only adjusts the gap.
 _STALL_STEPS = 5  # The motion tools give up after 6 steps without progress.
 _LAG_STEPS = 12  # An arm that turns may make no headway for this long.
-_ARRIVED_M = 0.02
+_ARRIVED_M = 0.02  # A motion that stops this near its target was not blocked.
 _PRESSING_M = 0.01  # A smaller command is only holding still, or arriving.
 _STALLED_SHARE = 0.04  # Of the commanded distance. A free arm covers about a quarter in a step.
 _DOWNWARD_COSINE = 0.8  # Within 37 degrees of straight down.
 _YIELDING_M = 0.003  # What moves this far during a stall is giving way.
-_YIELDING_TRAVEL = 0.02
-_AT_REST_M = 1e-5  # In one step.
-_JUMP_M = 0.001  # In the next.
+_YIELDING_TRAVEL = 0.02  # The same for a drawer, door or knob, as a share of its travel.
+_AT_REST_M = 1e-5  # An object that moves less in one step is at rest.
+_JUMP_M = 0.001  # One that then moves this far in the next step was struck.
 _HAND_SPAN_M = 0.06  # How far the hand reaches sideways, from the point between its fingertips.
 
 
@@ -95,9 +95,8 @@ class Miss:
     def is_deliberate(self) -> bool:
         """Whether the gripper had gone somewhere, and held still there to close."""
         path = self.arm.positions
-        return has_stayed(path[self.first : self.shut + 1]) and not has_stayed(
-            path[: self.shut + 1]
-        )
+        has_travelled = not has_stayed(path[: self.shut + 1])
+        return has_travelled and has_stayed(path[self.first : self.shut + 1])
 
     @property
     def reach(self) -> float:
@@ -171,7 +170,7 @@ class Motions:
             found.sort(key=lambda stretch: stretch.first)
 
 
-def stretches(positions: Iterable[int], max_gap: int = 0) -> list[tuple[int, int]]:
+def _stretches(positions: Iterable[int], max_gap: int = 0) -> list[tuple[int, int]]:
     """Group rising positions into (first, last) pairs, across gaps of up to `max_gap`."""
     found: list[tuple[int, int]] = []
     for position in positions:
@@ -241,7 +240,7 @@ def _hold(history: History, arm: ArmTrack, name: str, first: int, last: int, los
 
 
 def _misses(history: History, arm: ArmTrack, holds: list[Hold]) -> Iterator[Miss]:
-    for first, last in stretches(_where(arm.commands > 0)):
+    for first, last in _stretches(_where(arm.commands > 0)):
         during = [hold for hold in holds if hold.first <= last and hold.last >= first]
         if any(hold.carried or hold.ending == "opened" for hold in during):
             continue
@@ -269,7 +268,7 @@ def _closed_at(arm: ArmTrack, first: int, last: int) -> int | None:
 def _stalls(history: History, arm: ArmTrack, holds: list[Hold]) -> Iterator[Stall]:
     reported = _reported_stalls(history, arm)
     starts = {*_stuck_windows(arm), *(max(last - _STALL_STEPS, 0) for last in reported)}
-    for first, start_of_last in stretches(sorted(starts), _STALL_STEPS):
+    for first, start_of_last in _stretches(sorted(starts), _STALL_STEPS):
         last = min(start_of_last + _STALL_STEPS, history.end)
         held = next((hold.name for hold in holds if hold.first <= last <= hold.last), None)
         late = range(start_of_last + 1, last + 1)
@@ -342,7 +341,7 @@ def _touches(history: History, arm: ArmTrack, holds: list[Hold]) -> Iterator[Tou
     for name in history.loose:
         positions.setdefault((name, None), []).extend(_taps(history, arm, name))
     for (name, held), found in positions.items():
-        for first, last in stretches(sorted(found), _BOUNCE_STEPS):
+        for first, last in _stretches(sorted(found), _BOUNCE_STEPS):
             yield Touch(name, first, last, held)
 
 

@@ -481,11 +481,12 @@ class Session(LiveObject, LiveDisplay):
         if self._calling_tool:
             self._episode.mark_privileged()
         branches = self.branches
-        ended = (branches.current if branch is None else branches[branch]).result
+        result = (branches.current if branch is None else branches[branch]).result
         episode, run = self._episode, self._controller.run
         head = episode.tree.head if branch is None else episode.tree.find(branch)
-        after_run = bool(ended and ended.termination_reason) and not (run and not run.done)
-        episode.note_diagnosis(head, after_run=after_run)
+        has_ended = bool(result and result.termination_reason)
+        is_running = run is not None and not run.done
+        episode.note_diagnosis(head, after_run=has_ended and not is_running)
         return diagnose_episode(episode, head, episode.states.scene)
 
     def export(self, path: PathName, branch: str | None = None) -> Path:
