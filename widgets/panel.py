@@ -1,7 +1,9 @@
 """The whole panel, which is shown when a notebook displays a session, a run or a saved run."""
 
 import contextlib
+import gc
 import threading
+import time
 import weakref
 from typing import Any
 
@@ -9,7 +11,7 @@ from rpent_nb.errors import UsageError
 from rpent_nb.session.saved_run import SavedRun, load
 from rpent_nb.session.session import Session
 from rpent_nb.widgets._base.assets import in_a_terminal
-from rpent_nb.widgets._base.background import finish_before_exit
+from rpent_nb.widgets._base.background import JobQueue, finish_before_exit
 from rpent_nb.widgets._base.factory import set_class, set_text, set_visible
 from rpent_nb.widgets.cameras.widget import Cameras
 from rpent_nb.widgets.controls.widget import Controls
@@ -18,6 +20,8 @@ from rpent_nb.widgets.html import render
 from rpent_nb.widgets.state.box_view import BoxView
 from rpent_nb.widgets.state.view_model import Subject, ViewModel, source_of
 from rpent_nb.widgets.trace_view import TraceView
+
+_COLLECT_AFTER_S = 2.0  # Lets the threads of a closed panel end first.
 
 _panels = weakref.WeakKeyDictionary[object, "Panel"]()
 _forks: list["weakref.ref[Session]"] = []  # The sessions that "Fork before this" has opened.
@@ -140,6 +144,8 @@ class Panel(BoxView):
             if self._fork_panel:
                 self._fill(*self._own_parts)
                 self._fork_panel.close()
+            if self.fork:
+                _collect_later(weakref.ref(self.fork))
             self.fork = self._fork_panel = None
 
     def _repr_mimebundle_(self, **settings: Any) -> dict[str, Any]:
@@ -149,6 +155,20 @@ class Panel(BoxView):
             if source := self._source():
                 data["text/html"] = render.to_html(source)
         return data
+
+
+def _collect_later(dropped: "weakref.ref[Session]") -> None:
+    """Collect garbage soon if a dropped session is still alive, since a cycle may hold it.
+
+    Python's own full collection may be minutes away, and the session's scene is large.
+    """
+
+    def collect() -> None:
+        time.sleep(_COLLECT_AFTER_S)
+        if dropped():
+            gc.collect()
+
+    JobQueue().add(collect)
 
 
 def latest_fork() -> Session:

@@ -122,7 +122,8 @@ def click(panel, x=0.3, y=0.6):
 
     def is_shown():
         panel.eye.send("taken", number=panel.eye.wait("frame")["number"])
-        return cameras._streamer.shown.tiles[0].state_index == state
+        shown = cameras._streamer.shown  # None for a moment, after a page has said hello.
+        return shown is not None and shown.tiles[0].state_index == state
 
     wait_until(is_shown)
     panel.eye.send("click", index=0, x=x, y=y, centre=False)

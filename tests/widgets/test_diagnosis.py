@@ -1,5 +1,6 @@
 """The checklist, the marks and the diagnosis on its card."""
 
+import gc
 import sys
 import threading
 import weakref
@@ -200,6 +201,25 @@ def test_a_saved_run_is_forked_as_a_copy_that_asks_no_model(mistaken, panel_on):
     assert all_bytes(mistaken.output_dir) == before
     with pytest.raises(rp.UsageError, match="No fork is open"):
         latest_fork()
+
+
+def test_a_copy_that_only_a_cycle_holds_is_closed_too(mistaken, panel_on):
+    with ScriptedServer(known_episode()) as server:
+        mistaken.run(**server.options())
+    mistaken.close()
+    panel = panel_on(saved := rp.load(mistaken.output_dir))
+    fault_of(panel)
+    panel.cards.send("fork_before", branch=saved.tree.name, n=3)
+    panel.hands.read("from just before call 3")
+    cycle, directory = [panel.fork], panel.fork.output_dir
+    cycle.append(cycle)
+    del cycle
+    gc.disable()
+    try:
+        panel.hands.press("Back to the original")
+        wait_until(lambda: rp.load(directory).result.termination_reason == "closed")
+    finally:
+        gc.enable()
 
 
 def test_a_diagnosis_with_no_call_is_beside_the_checklist(session, panel):
