@@ -3,10 +3,12 @@ import os
 import re
 import signal
 import socketserver
+import sys
 import threading
 
 import pytest
 from hypothesis import settings
+from IPython.core.interactiveshell import InteractiveShell
 
 import rpent_nb as rp
 from rpent_nb._util import heap
@@ -110,6 +112,14 @@ def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(folder))
     return folder
+
+
+@pytest.fixture
+def shell(monkeypatch):
+    """An IPython shell in this process. It is gone afterwards, as it changes what a panel does."""
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # A shell replaces it.
+    yield InteractiveShell.instance()
+    InteractiveShell.clear_instance()
 
 
 @pytest.fixture(scope="session")

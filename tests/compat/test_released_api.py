@@ -56,7 +56,7 @@ def test_a_scripted_server_without_a_profile_still_speaks_as_anthropic():
         assert server.options() == server.options("anthropic", "scripted")
 
 
-def test_every_command_and_magic_keeps_its_flags():
+def test_every_command_and_magic_keeps_its_flags(shell):
     for command, flags in RELEASED["flags"].items():
         assert set(flags) - set(api.flags(command)) == set(), command
 

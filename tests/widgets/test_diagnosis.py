@@ -222,6 +222,26 @@ def test_a_copy_that_only_a_cycle_holds_is_closed_too(mistaken, panel_on):
         gc.enable()
 
 
+def test_in_a_notebook_a_copy_neither_stays_open_nor_closes_the_session_on_show(
+    mistaken, panel_on, shell
+):
+    mistaken.run(planner=scripted(*KNOWN_CALLS))
+    mistaken.close()
+    panel = panel_on(saved := rp.load(mistaken.output_dir))
+    unnamed = rp.Session(**STUB)
+    panel_on(unnamed)
+    unnamed = weakref.ref(unnamed)
+    fault_of(panel)
+    panel.cards.send("fork_before", branch=saved.tree.name, n=3)
+    panel.hands.read("from just before call 3")
+    gc.collect()
+    assert unnamed() is not None
+    unnamed().close()
+    directory = panel.fork.output_dir
+    panel.hands.press("Back to the original")
+    wait_until(lambda: rp.load(directory).result.termination_reason == "closed")
+
+
 def test_a_diagnosis_with_no_call_is_beside_the_checklist(session, panel):
     session.close()
     goal = goal_of(panel)

@@ -10,6 +10,7 @@ from typing import Any
 
 from IPython.core.getipython import get_ipython
 
+from rpent_nb._util.threads import on_background_thread
 from rpent_nb.session.run import Run
 from rpent_nb.session.session import Session
 
@@ -20,8 +21,12 @@ _held: list[Session] = []
 
 
 def note_shown(session: Session) -> None:
-    """Note that a session was displayed. When the cell ends, others leave the output history."""
-    if shell := get_ipython():
+    """Note that a cell displayed a session. When the cell ends, others leave the output history.
+
+    A session that a panel opens in the background does not count. The panel holds that one itself,
+    and must be able to let it go.
+    """
+    if (shell := get_ipython()) and not on_background_thread():
         _held[:] = [session]
         if _clean_history not in shell.events.callbacks["post_run_cell"]:
             shell.events.register("post_run_cell", _clean_history)
