@@ -9,6 +9,7 @@ from mcp import MCPError, types
 from mcp.server.stdio import stdio_server
 
 from rpent_nb._util.async_thread import AsyncThread
+from rpent_nb._util.signals import wait_interruptibly
 from rpent_nb.config.options import Options
 from rpent_nb.env.task_lookup import find_task
 from rpent_nb.episode.tool_table import model_visible_tools
@@ -71,6 +72,7 @@ class StdioPlanner(Planner):
     def linger(self) -> None:
         """Block until the client disconnects. Call `listen` first."""
         assert self._serving
+        wait_interruptibly(self._serving.join)
         self._serving.outcome.result()
 
     async def run(

@@ -1,15 +1,17 @@
 """Make SIGTERM and SIGHUP end the program as tidily as Ctrl-C does."""
 
 import contextlib
+import math
 import os
 import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 # A closing terminal sends SIGHUP more than once. A repeat this soon must not cut the clean-up off.
 _IGNORE_REPEATS_S = 5.0
+_CHECK_SIGNALS_S = 0.2  # The longest that a signal goes unnoticed in `wait_interruptibly`.
 
 
 @contextlib.contextmanager
@@ -56,6 +58,23 @@ def stop_on_signals(exit_status: int | None = None) -> Iterator[None]:
             if _in_ipython():  # It would catch `SystemExit`, and outlive the signal.
                 _die_of(received)
             raise SystemExit(exit_status or 128 + received) from None
+
+
+def wait_interruptibly(wait: Callable[[float], object], timeout: float | None = None) -> bool:
+    """Wait for something in short spells, and return whether it came in time.
+
+    Python handles a signal only while the main thread runs. One that goes to another thread, or
+    arrives just before the main thread blocks, would not end a single long wait.
+
+    Args:
+        wait: Waits for at most the given seconds, and returns a true value once the thing has come.
+        timeout: The most seconds to wait in all, or None for no limit.
+    """
+    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+    while not wait(min(_CHECK_SIGNALS_S, max(deadline - time.monotonic(), 0))):
+        if time.monotonic() >= deadline:
+            return False
+    return True
 
 
 @contextlib.contextmanager

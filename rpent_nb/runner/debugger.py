@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from rpent_nb._util.signals import wait_interruptibly
 from rpent_nb.env import ground_truth
 from rpent_nb.episode.dispatcher import ValidatedCall
 from rpent_nb.episode.episode import Episode
@@ -239,9 +240,12 @@ class CallDebugger:
         pending.text, pending.reasoning = self._run_state.said, self._run_state.reasoning
 
     def _wait(self, ready: Callable[[], object], timeout: float | None) -> None:
-        if not (ready() or self._run_state.ending):
+        def is_over() -> object:
+            return ready() or self._run_state.ending
+
+        if not is_over():
             self.require_free_thread()
-        if not self._changed.wait_for(lambda: ready() or self._run_state.ending, timeout):
+        if not wait_interruptibly(lambda s: self._changed.wait_for(is_over, s), timeout):
             hint = "" if self.paused else " The run is not paused, so only a breakpoint holds one."
             raise TimeoutError(f"No call was proposed within {timeout} s.{hint}")
 

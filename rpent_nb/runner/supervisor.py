@@ -15,6 +15,7 @@ from typing import Any
 from rpent_nb._util import files
 from rpent_nb._util.async_thread import AsyncThread
 from rpent_nb._util.serial_executor import SessionClosedError
+from rpent_nb._util.signals import wait_interruptibly
 from rpent_nb._util.threads import BackgroundThread
 from rpent_nb._util.versions import versions
 from rpent_nb.config.options import Options
@@ -124,7 +125,7 @@ class RunSupervisor:
         """
         if not self.done:
             self.debugger.require_free_thread()
-        if not futures.wait([self._outcome], timeout).done:
+        if not wait_interruptibly(lambda s: futures.wait([self._outcome], s).done, timeout):
             hint = " It is paused: use step(), resume() or stop()." if self.debugger.paused else ""
             raise TimeoutError(f"The run is still going after {timeout} s.{hint}")
         self._supervisor.join()

@@ -4,6 +4,8 @@ import signal
 import subprocess
 import sys
 import threading
+import time
+import traceback
 from pathlib import Path
 
 import psutil
@@ -29,8 +31,7 @@ print("It went on.")
 
 
 @pytest.fixture
-def default_handlers(monkeypatch):
-    monkeypatch.setattr(signals, "_in_ipython", lambda: False)  # Other tests leave a shell behind.
+def default_handlers():
     before = {n: signal.signal(n, signal.SIG_DFL) for n in (signal.SIGTERM, signal.SIGHUP)}
     yield
     for number, handler in before.items():
@@ -125,3 +126,27 @@ def test_a_scripts_run_is_stopped(default_handlers, session):
     with pytest.raises(SystemExit, match="129"):
         session.run(planner=planner(wait_for_the_signal))
     assert rp.load(session.output_dir).result.termination_reason == "stopped"
+
+
+@pytest.mark.parametrize("waiting", ["wait", "next"])
+def test_a_signal_that_another_thread_receives_ends_a_wait(default_handlers, session, waiting):
+    main, interrupted, in_time = threading.main_thread().ident, threading.Event(), []
+
+    def signal_this_thread(toolkit):
+        wait_until(lambda: is_blocked_in(sys._current_frames()[main], waiting))
+        time.sleep(0.05)  # From the frame to the lock itself.
+        signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+        in_time.append(interrupted.wait(60))
+
+    run = session.start(planner=planner(signal_this_thread))
+    with pytest.raises(SystemExit, match="143"), signals.stop_on_signals():
+        getattr(run, waiting)()
+    interrupted.set()
+    run.wait(120)
+    assert in_time == [True]
+
+
+def is_blocked_in(frame, method):
+    """Whether a thread's innermost frame waits for a lock, inside a method of `Run`."""
+    names = [frame.f_code.co_qualname for frame, _ in traceback.walk_stack(frame)]
+    return names[0] == "Condition.wait" and f"Run.{method}" in names
