@@ -14,9 +14,8 @@ from rpent_nb.robots.mujoco_sim.scene import Scene
 from rpent_nb.robots.mujoco_sim.state_renderer import MujocoStateRenderer
 from rpent_nb.robots.privileged.oracle.mechanisms import Mechanism, box_corners
 
-_SQUEEZING_COSINE = (
-    0.5  # A contact squeezes if its normal is within 60 degrees of the closing axis.
-)
+# A contact squeezes if its normal is within 60 degrees of the closing axis.
+_SQUEEZING_COSINE = 0.5
 _NOWHERE = np.full(3, np.nan)
 _ROBOT = 0  # The robot's index among the owners of geoms.
 

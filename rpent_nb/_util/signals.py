@@ -61,13 +61,13 @@ def stop_on_signals(exit_status: int | None = None) -> Iterator[None]:
 
 
 def wait_interruptibly(wait: Callable[[float], object], timeout: float | None = None) -> bool:
-    """Wait for something in short spells, and return whether it came in time.
+    """Call `wait` with short timeouts until it succeeds. Return False if `timeout` runs out.
 
     Python handles a signal only while the main thread runs. One that goes to another thread, or
     arrives just before the main thread blocks, would not end a single long wait.
 
     Args:
-        wait: Waits for at most the given seconds, and returns a true value once the thing has come.
+        wait: Blocks for at most the given seconds, and is true on success, as `Event.wait` is.
         timeout: The most seconds to wait in all, or None for no limit.
     """
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)

@@ -318,17 +318,22 @@ class Sweep(display.RichDisplay):
 
     def _index(self, suite: str, task: int, seed: int, config: str | None) -> int:
         """Return the place in `records` of an episode that has a run, as `load` finds it."""
-        if config is None and len(self.configs) > 1:
-            raise UsageError(f"Say which config: {', '.join(self.configs)}.")
+        config = self._choose_config(config)
         suites = {record.entry.suite for record in self.records}
         suite = find_name(suite, suites) or canonical_suite(suite)
-        entry = Entry(self._check_config(config or self.configs[0]), suite, task, seed)
+        entry = Entry(config, suite, task, seed)
         record = next((record for record in self.records if record.entry == entry), None)
         if record and record.damage:
             raise UsageError(f"The episode {entry} is damaged. {printable(record.damage)}")
         if record is None or record.result is None:
             raise UsageError(f"The sweep has no run of {entry}. See to_dataframe().")
         return self.records.index(record)
+
+    def _choose_config(self, config: str | None) -> str:
+        """Return the named configuration, or the only one if none is named."""
+        if config is None and len(self.configs) > 1:
+            raise UsageError(f"Say which config: {', '.join(self.configs)}.")
+        return self._check_config(config or self.configs[0])
 
     def _check_config(self, config: str) -> str:
         if config not in self.configs:

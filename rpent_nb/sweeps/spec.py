@@ -99,8 +99,9 @@ def read_configs(
     """
     if settings.config:
         return config_file.read(settings.config, shared)
-    is_given = isinstance(tables, Mapping) and tables
-    return config_file.check(is_given or {_UNNAMED: {}}, shared)
+    if isinstance(tables, Mapping) and tables:
+        return config_file.check(tables, shared)
+    return config_file.check({_UNNAMED: {}}, shared)
 
 
 @contextlib.contextmanager

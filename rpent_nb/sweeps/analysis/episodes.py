@@ -73,7 +73,8 @@ class EpisodeAnalysis:
         """Each tool error's tool and message. None if the episode has no calls that can be read."""
         if self.has_run and self.record.result:
             with contextlib.suppress(UsageError):
-                return [(c.tool, c.error or "") for c in calls.read_tool_errors(self.record.result)]
+                errors = filter(self._is_own, calls.read_tool_errors(self.record.result))
+                return [(call.tool, call.error or "") for call in errors]
         return None
 
     def picture(self) -> bytes | None:
@@ -91,6 +92,10 @@ class EpisodeAnalysis:
         with contextlib.suppress(Exception):  # A machine that can't draw still gets the cause.
             state = saved.last_row if diagnosis.state is None else diagnosis.state
             self._drawn = stored.draw(EpisodeView(saved).frame(state, on_copy=False))
+
+    def _is_own(self, call: calls.EpisodeCall) -> bool:
+        """Return whether this episode made a call, and did not inherit it as a rollout does."""
+        return True
 
 
 def diagnose_missing(episodes: Iterable[EpisodeAnalysis]) -> str:

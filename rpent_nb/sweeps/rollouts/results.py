@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import warnings
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from rpent_nb._util.sanitize import printable
 from rpent_nb.errors import UsageError, pluralize, short_repr, unknown_name_message
 from rpent_nb.session.saved_run import SavedRun
-from rpent_nb.sweeps.analysis.calls import read_tool_errors
+from rpent_nb.sweeps.analysis.calls import EpisodeCall
 from rpent_nb.sweeps.analysis.episodes import EpisodeAnalysis
 from rpent_nb.sweeps.manifest import Entry, RolloutEntry, RolloutPlan, RolloutSource
 from rpent_nb.sweeps.results import Sweep
@@ -22,15 +21,10 @@ _LEVELS = {"config": ["config"], "at": ["config", "at"]}
 
 
 class _RolloutAnalysis(EpisodeAnalysis):
-    @functools.cached_property
-    def tool_errors(self) -> list[tuple[str, str]] | None:
-        entry, result = self.record.entry, self.record.result
+    def _is_own(self, call: EpisodeCall) -> bool:
+        entry = self.record.entry
         assert isinstance(entry, RolloutEntry)
-        if self.has_run and result:
-            with contextlib.suppress(UsageError):
-                own = (call for call in read_tool_errors(result) if not call.n or call.n > entry.at)
-                return [(call.tool, call.error or "") for call in own]
-        return None
+        return not call.n or call.n > entry.at
 
 
 class Rollouts(Sweep):
@@ -154,9 +148,7 @@ class Rollouts(Sweep):
         Raises:
             UsageError: If `config` is missing or unknown, or the rollout has no run or is damaged.
         """
-        if config is None and len(self.configs) > 1:
-            raise UsageError(f"Say which config: {', '.join(self.configs)}.")
-        entry = RolloutEntry(self._check_config(config or self.configs[0]), self.source, at, repeat)
+        entry = RolloutEntry(self._choose_config(config), self.source, at, repeat)
         record = next((record for record in self.records if record.entry == entry), None)
         if record and record.damage:
             raise UsageError(f"The rollout {entry} is damaged. {printable(record.damage)}")
