@@ -29,6 +29,7 @@ from rpent_nb.record.branches import Branches
 from rpent_nb.record.call_tree import CallTree
 from rpent_nb.record.frame_store import FrameStore
 from rpent_nb.record.migration import V1RunFiles
+from rpent_nb.record.result import format_folder
 from rpent_nb.record.run_files import RunFiles, damage_error, read_stored_result
 from rpent_nb.record.trace import Trace
 from rpent_nb.record.transcript import Message
@@ -256,4 +257,5 @@ class RunReader:
         return damage_error(self.output_dir / name, why)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.result.episode}: {self.result.headline}>"
+        result, folder = self.result, format_folder(self.output_dir)
+        return f"<{type(self).__name__} {result.episode}: {result.headline}, {folder}>"

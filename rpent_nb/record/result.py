@@ -8,6 +8,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, Field
 
 from rpent_nb._util.display import RichDisplay
+from rpent_nb._util.files import relative_to_cwd
 from rpent_nb.config.options import robot_episode_options
 from rpent_nb.config.types import SandboxLevel
 from rpent_nb.env.interface import Capability
@@ -43,6 +44,11 @@ MARKS = {
 def format_success(success: bool | None) -> str:
     """Return the simulator's verdict in words. None means that the robot could not tell."""
     return {True: "solved", False: "not solved", None: "verdict unknown"}[success]
+
+
+def format_folder(folder: Path | None) -> str:
+    """Return where an episode is saved, in words. None means that it has no run directory."""
+    return "nothing saved" if folder is None else f"in {relative_to_cwd(folder)}"
 
 
 class HelpMarks(BaseModel, frozen=True):

@@ -137,6 +137,11 @@ class RunWriter:
             candidate = path.with_name(f"{path.name}-{number}")
         raise AssertionError
 
+    @property
+    def folder(self) -> Path | None:
+        """The run directory, or None while nothing is saved."""
+        return self.path
+
     def release(self) -> None:
         """Give up a directory in which no episode began, removing what this writer created."""
         self._queue = WriteQueue()

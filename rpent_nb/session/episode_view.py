@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import contextlib
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -49,6 +50,15 @@ class EpisodeView:
     def result(self) -> Result:
         """The episode's result, as it was last saved."""
         return self._source.result
+
+    @property
+    def folder(self) -> Path | None:
+        """The run directory, or None while nothing has happened and so nothing is saved.
+
+        Unlike `Session.output_dir` and `result.output_dir`, reading it never makes the directory.
+        """
+        source = self._source
+        return source.writer.folder if isinstance(source, Episode) else source.output_dir
 
     @property
     def tree(self) -> CallTree:

@@ -12,7 +12,7 @@ from rpent_nb.episode.dispatcher import ValidatedCall
 from rpent_nb.errors import ToolError, UsageError, short_repr
 from rpent_nb.record.call_tree import last_id
 from rpent_nb.record.proposal import Breakpoint, Breakpoints, Proposal, check_breakpoints
-from rpent_nb.record.result import Result
+from rpent_nb.record.result import Result, format_folder
 from rpent_nb.record.trace import format_call
 from rpent_nb.runner import intervention_messages
 from rpent_nb.runner.debugger import PendingCall
@@ -316,7 +316,6 @@ class Run(LiveObject, LiveDisplay):
             state = f"ended: {ending.reason}"
         elif pending := self.pending:
             state = f"paused before {pending.code}"
-        supervisor = self._supervisor
-        return (
-            f"<Run of {supervisor.options.planner} on {supervisor.episode.result.episode}: {state}>"
-        )
+        planner, episode = self._supervisor.options.planner, self._supervisor.episode
+        folder = format_folder(episode.writer.folder)
+        return f"<Run of {planner} on {episode.result.episode}: {state}, {folder}>"

@@ -28,7 +28,7 @@ from rpent_nb.record.attribution import SOLVED_AT_START
 from rpent_nb.record.branches import Branches
 from rpent_nb.record.events import Event, EventBus
 from rpent_nb.record.proposal import Breakpoints
-from rpent_nb.record.result import Result, format_success
+from rpent_nb.record.result import Result, format_folder, format_success
 from rpent_nb.record.trace import Trace
 from rpent_nb.record.writer import DirectoryLostError
 from rpent_nb.runner.prompts import PromptBundle, render_prompts
@@ -644,4 +644,5 @@ class Session(LiveObject, LiveDisplay):
         state = ", ".join([format_success(self.success), *self._episode.result.marks])
         closed = "" if self._close.alive else ", closed"
         calls = pluralize(len(self._episode.branch), "call")
-        return f"<Session {self._episode.result.episode}: {calls}, {state}{closed}>"
+        folder = format_folder(self._episode.writer.folder)
+        return f"<Session {self._episode.result.episode}: {calls}, {state}{closed}, {folder}>"
