@@ -14,7 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.helpers import RPENT, wait_until
 
-LAPTOP = {"width": 1366, "height": 768}
+LAPTOP = {"width": 1280, "height": 720}
 PATIENCE_MS = 120_000
 
 _QUIET = ["--disable-gpu", "--disable-quic", "--no-proxy-server"]

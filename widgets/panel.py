@@ -204,6 +204,8 @@ def bundle(subject: Any) -> dict[str, Any]:
 def _activity(view_model: ViewModel) -> str:
     """Return the text of the badge that says what the session is doing."""
     status = view_model.status
+    if view_model.doing:
+        return f"{view_model.doing}…"
     if not view_model.open:
         return "saved run" if view_model.saved else "session closed"
     if status.pending:

@@ -1,8 +1,13 @@
+import contextlib
+
 import ipywidgets
 import pytest
 
 import rpent_nb as rp
 from rpent_nb.widgets import Panel
+from rpent_nb.widgets.dashboard.page_server import PageServer
+from rpent_nb.widgets.panel import panel_of
+from tests import browser
 from tests.helpers import wait_until
 
 
@@ -118,3 +123,24 @@ def panel_on(opened):
 @pytest.fixture
 def panel(session, panel_on):
     return panel_on(session)
+
+
+@pytest.fixture
+def page_on():
+    """Shows a widget, or the panel of a session or a saved run, in Chromium. Gives the page.
+
+    A second call shows something else in the same page. Keywords are Playwright's `new_page`'s.
+    """
+    pages = []
+    with contextlib.ExitStack() as cleanup:
+
+        def show(subject, **settings):
+            if not pages:
+                pages.append(cleanup.enter_context(browser.open_page(**settings)))
+            root = subject if isinstance(subject, ipywidgets.Widget) else panel_of(subject)
+            server = PageServer(root, 0)
+            cleanup.callback(server.stop)
+            pages[0].goto(server.url)
+            return pages[0]
+
+        yield show

@@ -3,18 +3,23 @@
 import asyncio
 import contextlib
 import json
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from rpent_nb.widgets._base.factory import Widget
-from rpent_nb.widgets.state.anywidget_view import AnyWidgetView
-from rpent_nb.widgets.state.view_model import ViewModel
 
 _WRITABLE_TRAITS = ("value", "index")
 """The only traits that a page may set."""
 
+_HEARTBEAT_S = 2.0
+"""The longest silence. It lets the page notice a connection that has died without closing."""
+
+_GOODBYE = {"stopped": True}
+
+Guard = Callable[[], contextlib.AbstractContextManager[None]]
 _Packet = tuple[Mapping[str, Any], Sequence[bytes]]
 
 
@@ -25,12 +30,16 @@ class WidgetSync:
 
     Args:
         root: The outermost widget.
-        view_model: Shows any error that a message from the page causes.
+        guard: Makes the context manager that each message from the page is handled in.
         connection: The page's socket, already accepted.
+
+    Attributes:
+        ended: Set once nothing more will be sent to the page.
     """
 
-    def __init__(self, root: Widget, view_model: ViewModel, connection: WebSocket) -> None:
-        self._root, self._view_model, self._connection = root, view_model, connection
+    def __init__(self, root: Widget, guard: Guard, connection: WebSocket) -> None:
+        self._root, self._guard, self._connection = root, guard, connection
+        self.ended = threading.Event()
         self._loop = asyncio.get_running_loop()
         self._outbox = asyncio.Queue[_Packet]()
         self._widgets: dict[str, Widget] = {}
@@ -47,14 +56,20 @@ class WidgetSync:
             try:
                 while True:
                     text = await self._connection.receive_text()
-                    with self._view_model.guard(self._root):
+                    with self._guard():
                         self._receive(**json.loads(text))
             finally:
                 self._open = False
                 sender.cancel()
-                self.leave()
+                self._leave()
+                self.ended.set()
 
-    def leave(self) -> None:
+    def say_goodbye(self) -> None:
+        """Tell the page that the server is stopping. Any other thread may call it."""
+        self._leave()  # At once, or a closed session's panel would load the scene again for it.
+        self._on_loop(lambda: self._put(_GOODBYE))
+
+    def _leave(self) -> None:
         """Tell the widgets that this page no longer looks at them. Any thread may call it."""
         greeted, self._greeted = self._greeted, []
         for widget in greeted:
@@ -75,7 +90,7 @@ class WidgetSync:
 
         widget.observe(changed)
         self._cleanup.callback(widget.unobserve, changed)
-        if isinstance(widget, AnyWidgetView):
+        if hasattr(widget, "listeners"):
             widget.listeners.append(posted)
             self._cleanup.callback(widget.listeners.remove, posted)
         self._update(name, None)
@@ -115,8 +130,17 @@ class WidgetSync:
 
     async def _send(self) -> None:
         with contextlib.suppress(WebSocketDisconnect, RuntimeError):  # The page has gone.
-            while True:
-                message, buffers = await self._outbox.get()
+            while not self.ended.is_set():
+                message, buffers = await self._next_packet()
                 for buffer in buffers:
                     await self._connection.send_bytes(buffer)
                 await self._connection.send_text(json.dumps(message))
+                if message is _GOODBYE:
+                    self.ended.set()
+
+    async def _next_packet(self) -> _Packet:
+        try:
+            async with asyncio.timeout(_HEARTBEAT_S):
+                return await self._outbox.get()
+        except TimeoutError:
+            return {}, ()

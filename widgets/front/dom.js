@@ -67,10 +67,11 @@ export function jpeg(buffer) {
  */
 export function mount(model, el, root, handlers) {
   const dismiss = () => model.send({ type: "dismiss" });
-  const error = h(".rp-error", { role: "alert", title: "Click to dismiss", onclick: dismiss });
+  const errorText = h(".rp-error-text");
+  const error = h(".rp-error", { role: "alert" }, errorText, button("Dismiss", "", dismiss, ".rp-dismiss"));
   const showError = () => {
-    error.textContent = model.get("error");
-    error.hidden = !error.textContent;
+    errorText.textContent = model.get("error");
+    error.hidden = !errorText.textContent;
   };
   const receive = (message, buffers) => handlers[message.type]?.(message, buffers ?? []);
   let greeted = false;

@@ -112,6 +112,7 @@ socket.onclose = () => (document.getElementById("gone").hidden = false);
 socket.onmessage = ({ data }) => {
   if (typeof data !== "string") return buffers.push(data);
   const { id, root, state, content } = JSON.parse(data);
+  if (!id && !root) return;
   if (root) return document.querySelector("main").append(viewOf(root));
   if (!models.has(id)) models.set(id, new Model(id));
   const model = models.get(id);

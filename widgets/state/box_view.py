@@ -5,7 +5,7 @@ from typing import Any
 import ipywidgets
 
 from rpent_nb.widgets._base.assets import batch_run_keywords
-from rpent_nb.widgets._base.factory import Widget, WidgetFactory, set_text
+from rpent_nb.widgets._base.factory import Widget, WidgetFactory, set_text, set_visible
 from rpent_nb.widgets.state.view_model import Subject, ViewModel
 
 
@@ -21,7 +21,10 @@ class BoxView(ipywidgets.Box):
         classes = ["rp", css_class, "mathjax_ignore", "tex2jax_ignore"]
         super().__init__(_dom_classes=classes, **batch_run_keywords())
         self._factory = WidgetFactory(lambda: view_model.guard(self))
-        self._styles, self._error = self._factory.styles(), self._factory.label("rp-error")
+        factory = self._factory
+        self._styles, self._error_text = factory.styles(), factory.label("rp-error-text")
+        dismiss = factory.button("Dismiss", lambda: self.complain(""), "", "rp-dismiss")
+        self._error = factory.box("rp-error rp-hidden", self._error_text, dismiss)
         self.error = ""
 
     def refresh(self) -> None:
@@ -31,7 +34,8 @@ class BoxView(ipywidgets.Box):
     def complain(self, text: str) -> None:
         """Show an error message. An empty one clears it."""
         self.error = text
-        set_text(self._error, text)
+        set_text(self._error_text, text)
+        set_visible(self._error, bool(text))
 
     def close(self) -> None:
         """Remove the widget from the page, and stop updating it."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from rpent_nb.env.camera import Point
 from rpent_nb.record.proposal import Proposal
+from rpent_nb.session.run import Run
 
 TARGET = "xyz"
 """The name of the argument in which a tool takes a target position."""
@@ -44,6 +45,11 @@ class Status:
     active: bool = False
     paused: bool = False
     pending: Proposal | None = None
+
+    @classmethod
+    def of(cls, run: Run | None) -> "Status":
+        """Return the status of a session's latest run, which may have ended."""
+        return cls(True, run.paused, run.pending) if run and not run.done else cls()
 
     @property
     def robot_is_free(self) -> bool:

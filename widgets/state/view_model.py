@@ -68,6 +68,8 @@ class ViewModel:
         open: Whether there is an open session to act on.
         episode: The episode in view.
         result: Its result, as of the last refresh.
+        shown_result: The result of the branch in view.
+        doing: What a slow action that a person asked for is doing now, or an empty string.
         state_index: The state that the robot was in at the last refresh.
         status: The status of the run in progress.
         cursor: What is in view, as of the last refresh.
@@ -99,7 +101,8 @@ class ViewModel:
         self.saved = isinstance(source, SavedRun)
         self._source = weakref.ref(source)
         self.episode = EpisodeView(source)
-        self.result = self.episode.result
+        self.result = self.shown_result = self.episode.result
+        self.doing = ""
         self.state_index = 0
         self.open = self.episode.loaded
         self.cursor = Cursor()
@@ -189,17 +192,25 @@ class ViewModel:
         """Move the cursor to the present."""
         self.move_cursor(branch=None, position=None, n=None)
 
-    def act(self, by: Watcher, job: Callable[[Session], object], *, urgent: bool = False) -> None:
+    def act(
+        self,
+        by: Watcher,
+        job: Callable[[Session], object],
+        *,
+        urgent: bool = False,
+        doing: str = "",
+    ) -> None:
         """Queue an action that a person asked for, and clear the errors on show.
 
         Args:
             by: The watcher that shows the action's error, if it fails.
             job: The action. It is given the session, on a background thread.
             urgent: Run it at once, without waiting for the actions before it.
+            doing: Words for the heading to show while it runs, such as "Loading the scene".
         """
 
         def action() -> None:
-            with self.guard(by):
+            with self.guard(by), self.announce(doing):
                 job(self.session)
             self.wake()
 
@@ -207,6 +218,20 @@ class ViewModel:
             watcher.complain("")
         queue = JobQueue() if urgent else self._actions
         queue.add(action)
+
+    @contextlib.contextmanager
+    def announce(self, doing: str) -> Iterator[None]:
+        """Have the heading say what the block is doing. Empty words change nothing."""
+        if not doing:
+            yield
+            return
+        self.doing = doing
+        self.wake()
+        try:
+            yield
+        finally:
+            self.doing = ""
+            self.wake()
 
     def guard(self, *watchers: Watcher) -> AbstractContextManager[None]:
         """Catch any exception in the block, and show it on some watchers with secrets removed."""
@@ -254,7 +279,7 @@ class ViewModel:
             episode, run = EpisodeView(session), session.latest_run
         # A reset to another task may have freed that episode's scene just now.
         self.open = isinstance(session, Session) and (episode.loaded or EpisodeView(session).loaded)
-        self.status = Status(True, run.paused, run.pending) if run and not run.done else Status()
+        self.status = Status.of(run)
         result, previous_branch = episode.result, self.result.storage.branch
         storage = result.storage
         heads = {**storage.branches, storage.branch: storage.head}
@@ -273,7 +298,9 @@ class ViewModel:
         # A pending call that has been released stays drawn on the cameras until it has ended.
         call_in_progress = self.status.active and not self.status.pending and result is self.result
         self.episode = episode
-        self.result = result
+        self.result = self.shown_result = result
+        if branch:
+            self.shown_result = branch_result(result, episode.tree, branch, heads[branch])
         self.state_index = episode.state_index
         self.branch_index.follow(episode.tree, heads[self.branch])
         if other:
@@ -286,17 +313,15 @@ class ViewModel:
             self.branch_index.calls,
             self.branch_index.ends[-1],
             is_open=self.open,
-            has_ended=self._has_ended(heads[self.branch]),
+            has_ended=self._has_ended(),
         )
 
-    def _has_ended(self, head: int | None) -> bool:
+    def _has_ended(self) -> bool:
         """Return whether the branch in view is over: nothing is moving it on, or is about to."""
-        result = self.result
+        result = self.shown_result
         if not (self.open or self.saved):
             return True
-        if self.cursor.branch:
-            result = branch_result(result, self.episode.tree, self.branch, head)
-        elif self.status.active:
+        if self.status.active and not self.cursor.branch:
             return False
         if self.saved:  # Only a run that was killed, or is still going, leaves no ending at all.
             return bool(result.termination_reason or self.result.termination_reason)
