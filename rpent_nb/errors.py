@@ -159,3 +159,20 @@ def format_error(error: BaseException) -> str:
     if isinstance(error, RPentError):
         return text
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def for_page(text: str) -> str:
+    """Reword an error message for the panel, which has no command line.
+
+    `--policy-mode tools` becomes the panel's field, `Mode "tools"`, and `--toolset all` becomes the
+    keyword `toolset="all"`. Quoted values, shell commands, other programs' flags, and the words of
+    a provider or of somebody else's exception stay as they are.
+
+    Args:
+        text: A message from `format_error`, or a result's `planner_error`.
+    """
+    if "--" not in text:
+        return text
+    from rpent_nb.config.page_wording import without_flags  # It needs the options' declarations.
+
+    return without_flags(text)
