@@ -75,6 +75,14 @@ class ProviderFailure:
     answered: bool = True
     retry_after_s: float | None = None
 
+    @property
+    def problem(self) -> str:
+        """What went wrong, in a few words, such as "rate limited (429)"."""
+        if not self.answered:
+            return "no connection"
+        words = "rate limited" if self.kind == "rate_limit" else "provider error"
+        return f"{words} ({self.status})" if self.status else words
+
     def as_error(self, server: str) -> PlannerError:
         """Return the exception that ends a run or a connection check because of this failure.
 

@@ -73,7 +73,7 @@ class Retries:
 
         Args:
             failure: Why the request failed.
-            seconds: How long the agent will wait before it retries.
+            seconds: How long the agent will wait before it retries, or 0 if it does not say.
 
         Raises:
             RunEnded: For a refusal or a context overflow.
@@ -104,6 +104,7 @@ class Retries:
         raise RunEnded(failure.kind)
 
     async def _sleep(self, seconds: float, failure: ProviderFailure) -> None:
-        self._toolkit.log(f"waiting {seconds:g} s to retry: {failure.as_error(self._server)}")
+        error = str(failure.as_error(self._server))
+        self._toolkit.report_retry(failure.problem, error, seconds or None)
         with self._toolkit.off_the_clock():
             await asyncio.sleep(seconds)

@@ -113,6 +113,26 @@ class PlanSource(BaseModel, frozen=True):
     privileged: bool
 
 
+class Retry(BaseModel, frozen=True):
+    """A model request that failed and was sent again. Like failures in a row share one record.
+
+    Attributes:
+        message: The id of the transcript's next message, which is the reply if one came.
+        problem: What went wrong, in a few words, such as "rate limited (429)".
+        error: The latest failure in full, with the provider's own words.
+        attempt: Which attempt at the request failed last, from 1.
+        wait_s: The seconds of waiting after that attempt, or None if an agent SDK does not say.
+        total_wait_s: The seconds of waiting after all these failures, or None likewise.
+    """
+
+    message: int
+    problem: str
+    error: str = ""
+    attempt: int = 1
+    wait_s: float | None = None
+    total_wait_s: float | None = None
+
+
 class RunRecord(BaseModel, frozen=True):
     """One run of a planner: an item of `Result.runs`.
 
@@ -125,6 +145,10 @@ class RunRecord(BaseModel, frozen=True):
         first_call: The number, from 1, of the run's first call on that branch. None if it made no
             call there.
         last_call: The number of its last call on that branch, or None.
+        head: The id of that branch's last call when the run ended, whoever made it. None if there
+            was none, or the run has not ended.
+        unheard: What a person said that the planner never heard, or has not heard yet.
+        retries: The model requests that failed and were sent again.
         abandoned_request: Whether it was stopped or timed out while it waited for a reply. The
             provider may bill that request, which is not in `tokens` or `cost`.
         elapsed_s: Its wall time in seconds. None for an earlier run of a version 1 directory.
@@ -145,6 +169,9 @@ class RunRecord(BaseModel, frozen=True):
     finish_summary: str | None = None
     error_kind: ErrorKind | None = None
     provider_fault: ProviderFault | None = None
+    head: int | None = None
+    unheard: list[str] = []
+    retries: list[Retry] = []
     abandoned_request: bool = False
     elapsed_s: float | None = None
     models: list[str] = []

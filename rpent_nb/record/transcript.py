@@ -87,6 +87,8 @@ class Message(BaseModel):
         calls: For a reply, the calls that it asks for, including any that never ran.
         native: The message in its provider's own format.
         author: `person`, for what a person said to the planner.
+        unheard: Whether the run ended before the model answered the request that had this message
+            from a person. It is then no part of the conversation.
     """
 
     id: int
@@ -110,6 +112,7 @@ class Message(BaseModel):
     calls: list[RequestedCall] | None = None
     native: ProviderReply | None = None
     author: Literal["person"] | None = None
+    unheard: bool | None = None
 
     @property
     def last_call(self) -> int | None:
@@ -171,13 +174,14 @@ def last_result(messages: Sequence[Message], calls: Sequence[CallRecord]) -> int
 def conversation_up_to(messages: Sequence[Message], index: int) -> list[Message]:
     """Return copies of message `index` and all that led to it, without the system prompts.
 
-    In a fork, that includes the messages of the run that it continues.
+    In a fork, that includes the messages of the run that it continues. `unheard` ones are left out.
     """
     found = []
     while index >= 0:
         message = messages[index]
         if message.role != "system":
-            found.append(message.model_copy(deep=True))
+            if not message.unheard:
+                found.append(message.model_copy(deep=True))
             index -= 1
         else:
             index = -1 if message.follows is None else min(message.follows, index - 1)
@@ -242,6 +246,10 @@ class Transcript:
     def add_call_to(self, reply: Message, call: RequestedCall) -> None:
         """List a call in the reply that led to it, for a planner that does not report its calls."""
         self._amend(reply, calls=[*(reply.calls or ()), call])
+
+    def mark_unheard(self, message: Message) -> None:
+        """Record that the model never answered a person's message. The caller saves that."""
+        self._amend(message, unheard=True)
 
     def history(self, calls: Sequence[CallRecord]) -> list[Message]:
         """Return the conversation up to the last of `calls` whose result a planner received."""

@@ -1,12 +1,11 @@
 """Pass a planner's calls through the debugger to the dispatcher, and word what it hears back."""
 
-import collections
 import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Any
 
-from rpent_nb._util.sanitize import parse_arguments, replace_surrogates
+from rpent_nb._util.sanitize import parse_arguments
 from rpent_nb._util.serial_executor import SessionClosedError
 from rpent_nb.config.options import Options
 from rpent_nb.episode.cell import Cell, Guard
@@ -46,7 +45,6 @@ class PlannerDispatcher:
         self.last_seen: int | None = None
         self._episode, self._run_state, self._debugger = episode, run_state, debugger
         self._executor, self._max_programs = episode.sim_thread.executor, options.max_programs
-        self._unread: collections.deque[str] = collections.deque()
         self._reads_inbox, self._programs_run = False, 0
 
     @property
@@ -79,24 +77,20 @@ class PlannerDispatcher:
             return dataclasses.replace(result, data={**result.data, "person_says": messages})
         return result
 
-    def post(self, text: str) -> None:
-        """Leave a person's message for the planner."""
-        self._executor.submit(lambda: self._run_state.add_intervention(f"say({text!r})"))
-        self._unread.append(replace_surrogates(text))
+    def withhold_messages(self) -> None:
+        """From now on, add no message to a tool's result. They wait for `inbox`."""
+        self._reads_inbox = True
 
     def inbox(self) -> list[str]:
         """Return the unread messages. From now on, none is added to a tool's result."""
-        self._reads_inbox = True
+        self.withhold_messages()
         return self._deliver_messages()
 
     def _deliver_messages(self) -> list[str]:
-        def take() -> list[str]:
-            messages = [self._unread.popleft() for _ in range(len(self._unread))]
-            for text in messages:
-                self._run_state.add_prompt(text, author="person")
-            return messages
-
-        return self._executor.call(take) if self._unread and not self._run_state.ending else []
+        run_state = self._run_state
+        if run_state.ending or not run_state.inbox.unheard:
+            return []
+        return self._executor.call(run_state.take_messages)
 
     def _execute(self, pending: PendingCall) -> tuple[CallRecord, Exception | None]:
         def audit() -> None:
@@ -111,7 +105,7 @@ class PlannerDispatcher:
     def _run_call(
         self, pending: PendingCall, call_id: str | None, unparsed: str | None
     ) -> ToolResult:
-        notices = self._changes_since_last_seen()
+        notices = self._begin_call()
         call, error = self._execute(pending)
         notices += intervention_messages.edit(call)
         result = self._answer(call, call, notices, call_id, unparsed)
@@ -123,7 +117,7 @@ class PlannerDispatcher:
         config = self.dispatcher.cell_config(run_state.ended.is_set)
 
         def begin() -> tuple[Cell, list[str]]:
-            notices = self._changes_since_last_seen()
+            notices = self._begin_call()
             if any(call.is_cell and call.author == "person" for call in episode.branch):
                 run_state.add_intervention("left variables or files for the planner's code")
             make_call = functools.partial(self._run_call_from_cell, pending)
@@ -169,9 +163,10 @@ class PlannerDispatcher:
         except UsageError as undone:  # A person's bad write must not end the run.
             self._run_state.add_note(str(undone))
 
-    def _changes_since_last_seen(self) -> list[str]:
-        """Describe what a person has done that the planner does not know of yet."""
+    def _begin_call(self) -> list[str]:
+        """Prepare for a call, and describe what a person has done that the planner has missed."""
         self._record_external_writes()
+        self._run_state.note_answer()
         changes = intervention_messages.changes(self._episode.tree, self.last_seen)
         return ["Before this call:", *changes] if changes else []
 

@@ -201,6 +201,21 @@ class PlannerToolkit:
             lambda: self._run_state.add_turn(text, used, reply, reasoning, model, calls)
         )
 
+    def report_retry(self, problem: str, error: str = "", wait_s: float | None = None) -> None:
+        """Report that a model request failed, and will be sent again. This does not wait.
+
+        The panel shows it until the next reply or call, and the run's `retries` keep it.
+
+        Args:
+            problem: What went wrong, in a few words, such as "rate limited (429)".
+            error: The failure in full, with the provider's own words.
+            wait_s: The seconds until the next attempt, if they are known.
+
+        Raises:
+            RunEnded: If the run is over.
+        """
+        self._executor.call(lambda: self._run_state.add_retry(problem, error, wait_s))
+
     def report_total(self, usage: Usage | Mapping[str, Any]) -> None:
         """Replace the run's usage so far, for a planner that used more than its turns report.
 
@@ -357,7 +372,7 @@ class PlannerToolkit:
 
     def post(self, text: str) -> None:
         """Deprecated: use `Run.say`."""
-        self._calls.post(text)
+        self._run_state.post(text)
 
     def check(
         self, name: str, given: Mapping[str, Any] | str, cell: int | None = None

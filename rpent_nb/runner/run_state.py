@@ -19,6 +19,7 @@ from rpent_nb.errors import (
     SetupError,
     SimulatorError,
     StorageError,
+    UsageError,
     format_error,
 )
 from rpent_nb.record.events import TurnReported
@@ -31,6 +32,7 @@ from rpent_nb.record.run_record import (
     Limit,
     PlanSource,
     ProviderFault,
+    Retry,
     RunRecord,
     TerminationReason,
     Usage,
@@ -38,8 +40,10 @@ from rpent_nb.record.run_record import (
 from rpent_nb.record.trace import CallRecord
 from rpent_nb.record.transcript import Message, ProviderReply, RequestedCall
 from rpent_nb.record.write_queue import is_disk_fault
+from rpent_nb.runner.inbox import Inbox
 
 _MAX_ERROR_LENGTH = 2000
+_MAX_RETRY_ERROR_LENGTH = 300  # A run may have one at each turn, all in `result.json`.
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,7 @@ class RunState:
         clock: The run's time, without pauses.
         said: The message of the model's latest reply.
         reasoning: That reply's visible reasoning.
+        inbox: The messages from a person. Leave one with `post`.
     """
 
     def __init__(self, episode: Episode, options: Options, *, has_model: bool) -> None:
@@ -97,6 +102,10 @@ class RunState:
         self.changed = threading.Condition()
         self.clock = PausableClock(episode.sim_thread.env)
         self.said = self.reasoning = ""
+        self.inbox = Inbox(episode, self.redact)
+        self._retries: list[Retry] = []
+        self._retrying: Retry | None = None
+        self._head: int | None = None
         self._resumed_at: int | None = None
         self._turns = 0
         self._reports_turns = False  # Until the planner reports a turn, each call counts as one.
@@ -166,6 +175,65 @@ class RunState:
         """Whether a request has been sent to a provider, and no reply to it reported."""
         return self._requested_s is not None
 
+    @property
+    def retrying(self) -> Retry | None:
+        """The latest failure of the request that the run is waiting for, if it has failed."""
+        return None if self.ending else self._retrying
+
+    def add_retry(self, problem: str, error: str, wait_s: float | None) -> None:
+        """Record a failed request, as `PlannerToolkit.report_retry` describes it."""
+        self.require_running()
+        previous, total_s = self._retrying, wait_s
+        problem = self.redact(problem)[:_MAX_RETRY_ERROR_LENGTH]
+        if previous and previous.problem == problem:
+            self._retries.pop()
+            if previous.total_wait_s is not None:
+                total_s = previous.total_wait_s + (wait_s or 0)
+        self._retrying = Retry(
+            message=len(self._episode.transcript.messages),
+            problem=problem,
+            error=self.redact(error)[:_MAX_RETRY_ERROR_LENGTH],
+            attempt=previous.attempt + 1 if previous else 1,
+            wait_s=wait_s and round(wait_s, 3),
+            total_wait_s=total_s and round(total_s, 3),
+        )
+        self._retries.append(self._retrying)
+        action = "retrying" if wait_s is None else f"waiting {wait_s:g} s to retry"
+        self.add_note(f"{action}: {error or problem}")
+        self._save()
+
+    def post(self, text: str) -> None:
+        """Leave a person's message for the planner. Any thread may call this.
+
+        Raises:
+            UsageError: If the run has ended.
+        """
+
+        def save() -> None:
+            self._episode.writer.log(f"person: say({self.redact(text)!r})")
+            self._save()
+
+        with self.changed:
+            if self.ending:
+                raise UsageError(f"The run has ended ({self.ending.reason}), so nobody hears.")
+            self.inbox.post(text)
+        self._episode.events.notify_changed()
+        self._episode.sim_thread.executor.submit(save)
+
+    def take_messages(self) -> list[str]:
+        """Return the waiting messages, and put them in the transcript. An ended run gets none."""
+        if self.ending:
+            return []
+        with self._episode.saving_once():
+            texts = self.inbox.take()
+            self._save()
+        return texts
+
+    def note_answer(self) -> None:
+        """Note that the planner has gone on, with a reply or a call, from all that it was sent."""
+        self._retrying = None
+        self.inbox.confirm()
+
     def add_turn(
         self,
         text: str,
@@ -184,6 +252,7 @@ class RunState:
             self.require_running()
         self._reports_turns = True
         self._requested_s = None
+        self.note_answer()
         if usage:
             self._usage = self._usage + usage if self._usage else usage
         if self.ending is None or self.ending.reason != "finish":
@@ -389,7 +458,10 @@ class RunState:
     def close(self) -> None:
         """Log and save how the run ended. Only `fail_after_end` saves anything after this."""
         assert self.ending
-        ending = self.ending
+        ending, self._head = self.ending, self._episode.tree.head
+        if self.awaits_reply:
+            self.inbox.take_back()
+        self.inbox.confirm()
         self._episode.writer.log(f"end: {ending.reason} {ending.error or ''}\n{self._traceback}")
         self._closed, self._episode.on_write_error = True, None
         self._episode.store_run(self.number, self._record(ending))
@@ -462,6 +534,9 @@ class RunState:
             cost=usage.cost and round(usage.cost, COST_DECIMALS),
             resumed_at=self._resumed_at,
             plan_source=self._plan_source,
+            head=self._head,
+            unheard=[self.redact(text) for text in self.inbox.unheard],
+            retries=list(self._retries),
             abandoned_request=interrupted and self.awaits_reply,
             elapsed_s=round((ending or self.clock).elapsed_s, 3),
             hashes=dict(self._hashes),

@@ -110,9 +110,9 @@ class RunSupervisor:
                 episode.sim_thread.executor.submit(lambda: episode.events.emit(CallHeld(proposal)))
             self._session = None if proposal else session_ref()
 
-        if self.hint:
-            self.calls.post(self.hint)
         self._prompts = self._open(calls)
+        if self.hint and not self.run_state.ending:  # A failed write may have ended it.
+            self.run_state.post(self.hint)
         self._session = session
         self.debugger.on_hold = on_hold
         self._supervisor.start()

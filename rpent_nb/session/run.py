@@ -13,6 +13,7 @@ from rpent_nb.errors import ToolError, UsageError, short_repr
 from rpent_nb.record.call_tree import last_id
 from rpent_nb.record.proposal import Breakpoint, Breakpoints, Proposal, check_breakpoints
 from rpent_nb.record.result import Result, format_folder
+from rpent_nb.record.run_record import Retry
 from rpent_nb.record.trace import format_call
 from rpent_nb.runner import intervention_messages
 from rpent_nb.runner.debugger import PendingCall
@@ -61,6 +62,20 @@ class Run(LiveObject, LiveDisplay):
     def pending(self) -> Proposal | None:
         """The call that is held now, or None."""
         return self._debugger.pending
+
+    @property
+    def unheard(self) -> tuple[str, ...]:
+        """What `say` was given that the planner has not got yet, oldest first.
+
+        Once the run is `done`, these were never heard. They then include any message whose model
+        request got no reply.
+        """
+        return self._run_state.inbox.unheard
+
+    @property
+    def retrying(self) -> Retry | None:
+        """The latest failure of the model request that the run waits for, or None."""
+        return self._run_state.retrying
 
     @property
     def breakpoints(self) -> tuple[Breakpoint, ...]:
@@ -182,17 +197,13 @@ class Run(LiveObject, LiveDisplay):
         """Send the planner a message, which it gets before its next turn.
 
         Args:
-            text: The message. The result is marked `intervened`.
+            text: The message. It is in `unheard` until the planner gets it. Once the planner has
+                heard it, the result is marked `intervened`.
 
         Raises:
             UsageError: If the message is empty or not text, or the run has ended.
         """
-        text = check_message(text)
-        if self._run_state.ending:
-            raise UsageError(
-                f"The run has ended ({self._run_state.ending.reason}), so nobody hears."
-            )
-        self._supervisor.calls.post(text)
+        self._run_state.post(check_message(text))
 
     def pause(self) -> None:
         """Hold the planner's next call. A call that is already running runs to its end."""

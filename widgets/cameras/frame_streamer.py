@@ -84,6 +84,7 @@ class FrameStreamer:
 
     Attributes:
         shown: The request that was last sent.
+        last_pictures: The JPEGs that were last sent, by camera name.
     """
 
     def __init__(
@@ -94,6 +95,7 @@ class FrameStreamer:
         picture_sent: threading.Event,
     ) -> None:
         self.shown: FrameRequest | None = None
+        self.last_pictures: dict[str, bytes] = {}
         self._frame = frame
         self._post = post
         self._guard = guard
@@ -182,6 +184,10 @@ class FrameStreamer:
             )
             buffers.append(picture.jpeg)
         self._pictures = drawn
+        by_camera: dict[str, bytes] = {}
+        for tile, jpeg in zip(request.tiles, buffers, strict=True):
+            by_camera.setdefault(tile.name, jpeg)  # A compared branch repeats the camera.
+        self.last_pictures = by_camera
         self._sent += 1
         self._sent_at = time.monotonic()
         fine = not any(picture.is_draft for picture in drawn.values())

@@ -71,6 +71,14 @@ class Cameras(AnyWidgetView):
         self._depth = functools.lru_cache(2)(self._read_depth)
         self._view_model.attach(self, every_step=True)
 
+    @property
+    def last_pictures(self) -> dict[str, bytes]:
+        """The JPEG that was last sent for each camera on show, by name. This draws nothing.
+
+        It is empty until the first picture of the episode in view.
+        """
+        return dict(self._streamer.last_pictures)
+
     def refresh(self) -> None:
         """Work out what should be in view, and have it drawn on another thread."""
         view_model = self._view_model

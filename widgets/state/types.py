@@ -40,16 +40,24 @@ class Status:
         active: Whether a run is in progress.
         paused: Whether it holds each call before making it.
         pending: The call that it is holding now.
+        waiting: Why it is held up, such as "rate limited (429), retrying". Otherwise empty.
+        unheard: What a person has said that the planner has not got yet.
     """
 
     active: bool = False
     paused: bool = False
     pending: Proposal | None = None
+    waiting: str = ""
+    unheard: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, run: Run | None) -> "Status":
         """Return the status of a session's latest run, which may have ended."""
-        return cls(True, run.paused, run.pending) if run and not run.done else cls()
+        if run is None or run.done:
+            return cls()
+        retry = run.retrying
+        waiting = f"{retry.problem}, retrying" if retry else ""
+        return cls(True, run.paused, run.pending, waiting, run.unheard)
 
     @property
     def robot_is_free(self) -> bool:

@@ -88,6 +88,8 @@ class _Playback:
         toolkit, saved = self._toolkit, self._source.result
         if saved.instruction != self._episode.result.instruction:
             return f"The saved run had another instruction: {short_repr(saved.instruction, 200)}."
+        if not self._has_successor:
+            toolkit._calls.withhold_messages()
         position, drift = self._catch_up(prompts.history)
         if drift:
             return drift
@@ -133,13 +135,13 @@ class _Playback:
 
     def _is_spoken_to(self) -> bool:
         """Return whether to hand over to the successor, because a person has said something."""
-        if not self._toolkit.inbox():
-            return False
-        if not self._has_successor:
+        if self._has_successor:
+            return bool(self._toolkit.inbox())
+        if self._run_state.inbox.unheard:
             self._toolkit.warn(
                 "A replay can't hear what you say. Give a model to go on from there."
             )
-        return self._has_successor
+        return False
 
     def _make_call(self, saved: Message) -> str | None:
         toolkit = self._toolkit
