@@ -19,6 +19,7 @@ from rpent_nb.runner.debugger import PendingCall
 from rpent_nb.runner.planner import warn_of_ignored
 from rpent_nb.runner.supervisor import RunSupervisor
 from rpent_nb.sandbox import backends
+from rpent_nb.session.run_keywords import RunKeywords
 
 
 def check_message(text: object) -> str:
@@ -67,14 +68,15 @@ class EpisodeController:
     Attributes:
         episode: The current episode.
         run: That episode's latest run.
-        last_keywords: The options of the session's latest run, as they were given.
+        last_keywords: The options of the session's latest run, as they were given. They
+            remember those of the planners that ran before it.
         resumes_conversation: Whether the next run goes on with the conversation by default. That
             holds for the first run of a reopened session.
     """
 
     episode: Episode
     run: RunSupervisor | None = None
-    last_keywords: Mapping[str, Any] | None = None
+    last_keywords: RunKeywords | None = None
     resumes_conversation: bool = False
 
     def create_run(
@@ -122,7 +124,9 @@ class EpisodeController:
             self.require_idle("start another")
             run.episode.record_external_writes()
             run.begin(session, prepare())
-            self.run, self.last_keywords, self.resumes_conversation = run, run.keywords, False
+            earlier = self.last_keywords.by_planner if self.last_keywords else None
+            self.last_keywords = RunKeywords(run.keywords, earlier=earlier)
+            self.run, self.resumes_conversation = run, False
             run.episode.events.notify_changed()
 
         executor = self.episode.sim_thread.executor

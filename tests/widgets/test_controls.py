@@ -273,7 +273,7 @@ def test_the_pickers_run_check_and_change_the_task(opened, hands_on):
     hands.set("Task", 1)
     hands.set("Seed", "3")
     hands.press("New episode")
-    hands.read("stub_lift task 1 seed 3")
+    wait_until(lambda: session.result.episode == "stub_lift task 1 seed 3")
     assert "stub_lift-t1" in session.output_dir.name
 
     session.close()
@@ -295,3 +295,6 @@ def test_the_pickers_switch_from_a_model_to_flash(opened, hands_on):
         assert "finish(success), privileged" in session.latest_run.wait(120).verdict
         assert session.success
         assert session.result.options["base_url"] is None
+        hands.set("Planner", "api")
+        hands.read(f"Requests go to {server.url}")
+        assert hands.find("Model").value == server.options()["model"]

@@ -16,7 +16,7 @@ Widget = Any
 
 
 class Styles(anywidget.AnyWidget):
-    """An invisible widget that loads the style sheets of the standard widgets."""
+    """An invisible widget that loads the style sheets of the standard widgets, and their keys."""
 
     _esm, _css = load_script("styles.js"), styles("controls.css", "panel.css")
 
@@ -64,7 +64,7 @@ class WidgetFactory:
         *,
         multiline: bool = False,
     ) -> Widget:
-        """Return a text box. It sends its value when it loses focus, and so before any click."""
+        """Return a text box. It sends its value when typing pauses, and before any click."""
         kind = ipywidgets.Textarea if multiline else ipywidgets.Text
         entry = self._make(
             kind, "rp-input", description=name, placeholder=placeholder, continuous_update=False
@@ -79,6 +79,10 @@ class WidgetFactory:
         )
         choice.observe(self._handler(on_change), "value")
         return choice
+
+    def labelled(self, widget: Widget) -> Widget:
+        """Return a row that has an input's name, and then the input."""
+        return self.box("rp-field", self.label("rp-name", widget.description), widget)
 
     def styles(self) -> Widget:
         """Return an invisible widget that loads the style sheets of the others."""

@@ -10,6 +10,8 @@ from rpent_nb.tools.schema import ToolSchema
 from rpent_nb.widgets._base.factory import WidgetFactory, set_class, set_visible
 from rpent_nb.widgets.state.types import PIXEL, TARGET, ClickedPoint
 
+_CODE = "code"  # The argument that gets a code editor.
+_EDITOR_KEYS = "Tab indents, and Shift-Tab outdents. Escape leaves the editor."
 _ALWAYS_SHOWN = 2  # This many of a tool's first arguments are shown even if they are optional.
 _MOST_BOXES = 4  # An array of a fixed length up to this gets a box for each item.
 _LONGEST_LINE = 1000  # Text that may have more characters gets a box of several lines.
@@ -48,7 +50,10 @@ class _Field:
         for widget in (label, *self._inputs):
             widget.tooltip = schema.get("description")
         self.box = factory.box("rp-field", label, factory.box("rp-inputs", *self._inputs))
-        set_class(self.box, "rp-source", name == "code")
+        self.is_editor = name == _CODE and self._is_text and not choices
+        if self.is_editor:
+            set_class(self.box, "rp-source", True)
+            self.box.children += (factory.label("rp-note", _EDITOR_KEYS),)
         self._loaded: Any = None
         self._texts = self._read()
 
@@ -114,6 +119,7 @@ class Form:
     Attributes:
         tool: The tool's name.
         box: The widget that holds the form.
+        has_editor: Whether one of its fields is a code editor.
     """
 
     def __init__(
@@ -126,6 +132,7 @@ class Form:
         self._fields = {
             name: _Field(factory, name, part, on_change) for name, part in properties.items()
         }
+        self.has_editor = any(field.is_editor for field in self._fields.values())
         self._always_shown = {
             *schema.parameters.get("required", ()),
             *list(properties)[:_ALWAYS_SHOWN],

@@ -29,7 +29,7 @@ class PendingCallTab(Tab):
         self._reason, self._fault = factory.label("rp-note"), factory.label("rp-fault")
         self._slot = factory.box("rp-stack")
         self._edit_buttons = factory.box(
-            "rp-row",
+            "rp-row rp-pinned",
             factory.button("Apply", self._apply, "Edit the call, and keep holding it"),
             factory.button("Revert", self._revert, "Drop what was typed"),
         )
@@ -43,12 +43,18 @@ class PendingCallTab(Tab):
         )
         self._call, self._idle = factory.box("rp-stack", *parts), factory.label("rp-note")
         self._has_held = False
-        self.box = factory.box("rp-stack", self._call, self._idle)
+        self._coding_run: int | None = None  # The hash of the run in progress, once it holds code.
+        self.box = factory.box("rp-stack rp-scrolls", self._call, self._idle)
 
     @property
     def draft(self) -> DraftCall | None:
         form = self._open_form
         return DraftCall(form.tool, form.arguments) if form and form.edited else None
+
+    @property
+    def edits_code(self) -> bool:
+        # It holds until the run ends, so that Step stays under the pointer from call to call.
+        return self._coding_run is not None
 
     def use_click(self, clicked: ClickedPoint) -> bool:
         return self._open_form is not None and self._open_form.use_click(clicked)
@@ -81,6 +87,8 @@ class PendingCallTab(Tab):
         identity, call = _identity(run), run.pending if run else None
         # Between two steps the last call only fades, so that the form does not flicker.
         set_class(self._call, "rp-past", call is None)
+        if not self._view_model.status.active or hash(run) != self._coding_run:
+            self._coding_run = None
         paused = self._view_model.status.paused
         self._has_held = paused and (self._has_held or call is not None)
         set_visible(self._call, self._has_held)
@@ -96,6 +104,8 @@ class PendingCallTab(Tab):
             self._shown = identity
             self._open_form = form
             self._arguments = call.arguments
+        if self._open_form and self._open_form.has_editor:
+            self._coding_run = hash(run)
         self._describe(call)
 
     def _describe(self, call: Proposal) -> None:

@@ -38,6 +38,11 @@ class Tab:
         """The call that a person is filling in on this tab, if any."""
         return None
 
+    @property
+    def edits_code(self) -> bool:
+        """Whether the tab needs the room for a code editor."""
+        return False
+
     def use_click(self, clicked: ClickedPoint) -> bool:
         """Offer the tab a click on a camera's image, and return whether it was used."""
         return False

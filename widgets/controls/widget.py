@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from rpent_nb._util.serial_executor import SessionClosedError
@@ -11,19 +11,21 @@ from rpent_nb.errors import UsageError
 from rpent_nb.session.episode_view import EpisodeView
 from rpent_nb.session.run import Run
 from rpent_nb.session.saved_run import SavedRun
-from rpent_nb.session.session import Session
 from rpent_nb.widgets._base.factory import WidgetFactory, set_class, set_visible
 from rpent_nb.widgets.controls.click_actions import ClickActions
+from rpent_nb.widgets.controls.message_box import MessageBox
 from rpent_nb.widgets.controls.pending_call import PendingCallTab
-from rpent_nb.widgets.controls.pickers import PlannerPicker, TaskPicker
+from rpent_nb.widgets.controls.planner_picker import PlannerPicker
+from rpent_nb.widgets.controls.run_starter import RunStarter
 from rpent_nb.widgets.controls.tab import Tab
+from rpent_nb.widgets.controls.task_picker import TaskPicker
 from rpent_nb.widgets.controls.teleop import Jog, ToolForm
-from rpent_nb.widgets.state import planner_choice
 from rpent_nb.widgets.state.box_view import BoxView
 from rpent_nb.widgets.state.types import ClickedPoint, DraftCall
 from rpent_nb.widgets.state.view_model import Subject
 
 _TYPING_S = 0.2  # A text box reports Enter just before it sends its text, so wait for the text.
+_UNAPPLIED = "Step and Resume use your edits in the Planner tab."
 
 
 class Controls(BoxView):
@@ -64,8 +66,6 @@ class Controls(BoxView):
         self._was_active = status.active
         held = status.pending is not None
         for name, shown, enabled in (
-            ("Run", not status.active, True),
-            ("Start paused", not status.active, True),
             ("Resume", status.active and status.paused, True),
             ("Pause", status.active and not status.paused, True),
             ("Step", status.active, held),
@@ -75,21 +75,25 @@ class Controls(BoxView):
         ):
             set_visible(self._buttons[name], shown)
             self._buttons[name].disabled = not enabled
-        self._message_box.placeholder = (
-            "Tell the planner" if status.active else "Words for the next run"
-        )
-        tabs = (self._pending, self._picker, *self._tabs.values())
         with contextlib.suppress(SessionClosedError):
-            for tab in (*tabs, self._click_actions):
+            for tab in (*self._tabs.values(), self._pending, self._click_actions):
                 tab.refresh()
+            self._picker.next_task = self._tasks.picked.suite, self._tasks.picked.task
+            for part in (self._picker, self._starter, self._message):
+                part.refresh()
         if not self._open_tab.available:
             self._tab = "Planner"
-        for tab in tabs:
+        for tab in (self._pending, self._picker, *self._tabs.values()):
             set_visible(tab.box, tab is self._open_tab)
         for name, button in self._tab_buttons.items():
             set_class(button, "rp-chosen", name == self._tab)
             set_visible(button, name not in self._tabs or self._tabs[name].available)
-        if (draft := self._open_tab.draft) != self._draft:
+        set_class(self, "rp-coding", self._pending.edits_code or self._open_tab.edits_code)
+        # Step and Resume use the pending call's form, so the picture does, whichever tab is open.
+        draft = (self._pending if status.active else self._open_tab).draft
+        is_out_of_sight = status.active and self._open_tab is not self._pending
+        set_visible(self._unapplied, is_out_of_sight and draft is not None)
+        if draft != self._draft:
             view_model.draft = self._draft = draft
             view_model.wake()
 
@@ -109,13 +113,6 @@ class Controls(BoxView):
         self._buttons = {
             name: factory.button(name, click, tip, classes)
             for name, click, tip, classes in (
-                (
-                    "Run",
-                    lambda: self._start(paused=False),
-                    "Start the planner from here",
-                    "rp-primary",
-                ),
-                ("Start paused", lambda: self._start(paused=True), "Hold each of its calls", ""),
                 ("Resume", self._resume, "Let the planner go on", ""),
                 (
                     "Pause",
@@ -138,24 +135,37 @@ class Controls(BoxView):
         self._pending = PendingCallTab(view_model, factory, self)
         self._picker = PlannerPicker(view_model, factory, self)
         self._click_actions = ClickActions(view_model, factory, self)
-        kinds = {"Tools": ToolForm, "Jog": Jog, "Task": TaskPicker}
+        self._tasks = TaskPicker(view_model, factory, self)
         self._tabs: dict[str, Tab] = {
-            name: kind(view_model, factory, self) for name, kind in kinds.items()
+            "Tools": ToolForm(view_model, factory, self),
+            "Jog": Jog(view_model, factory, self),
+            "Task": self._tasks,
         }
         self._tab_buttons = {
             name: factory.button(name, functools.partial(self._select_tab, name), "", "rp-tab")
-            for name in ("Planner", *kinds)
+            for name in ("Planner", *self._tabs)
         }
-        self._message_box = factory.entry("Words for the planner", self._share_message)
-        self._message_box.on_msg(self._on_enter)
+        self._message = MessageBox(view_model, factory)
+        self._message.entry.on_msg(self._on_enter)
+        self._starter = RunStarter(
+            view_model,
+            factory,
+            self,
+            planners=self._picker,
+            tasks=self._tasks,
+            message=self._message,
+        )
+        self._unapplied = factory.label("rp-notice", _UNAPPLIED)
         tabs = (tab.box for tab in (self._pending, self._picker, *self._tabs.values()))
         self._fill(
-            factory.box("rp-row rp-transport", *transport),
+            factory.box("rp-row rp-transport", *self._starter.buttons, *transport),
+            self._starter.notes,
+            self._unapplied,
             self._error,
             self._click_actions.box,
             factory.box("rp-tabs", *self._tab_buttons.values()),
             factory.box("rp-tab-body", *tabs),
-            factory.box("rp-row rp-say", self._message_box, say),
+            factory.box("rp-row rp-say", self._message.entry, say),
         )
 
     def _show_closed(self) -> None:
@@ -184,33 +194,9 @@ class Controls(BoxView):
         if not self._open_tab.use_click(clicked) and self._tabs["Tools"].use_click(clicked):
             self._select_tab("Tools")
 
-    @contextlib.contextmanager
-    def _take_message(self) -> Iterator[str | None]:
-        """Give the message typed for the planner, and empty its box unless the block fails."""
-        text = self._message_box.value
-        yield text.strip() or None
-        if self._message_box.value == text:
-            self._message_box.value = ""
-
-    def _share_message(self) -> None:
-        """Let other widgets use the message. The box last typed in is the one that counts."""
-        self._view_model.take_message = self._take_message
-
     def _act_on_run(self, job: Callable[[Run], object], urgent: bool = False) -> None:
         """Queue an action on the session's latest run, if there is one."""
         self._view_model.act(self, lambda s: (run := s.latest_run) and job(run), urgent=urgent)
-
-    def _start(self, *, paused: bool) -> None:
-        picked = self._picker.picked
-
-        def job(session: Session) -> None:
-            with self._take_message() as message:
-                session.start(
-                    planner_choice.run_options(session, picked), paused=paused, say=message
-                )
-
-        self._view_model.follow()
-        self._view_model.act(self, job)
 
     def _step(self) -> None:
         prepare_edit = self._pending.prepare_edit()
@@ -232,7 +218,7 @@ class Controls(BoxView):
 
         def job(run: Run) -> None:
             if is_shown(run):
-                with self._take_message() as message:
+                with self._message.take() as message:
                     run.reject(message or "")
 
         self._act_on_run(job)
@@ -240,7 +226,7 @@ class Controls(BoxView):
     def _say(self, after_s: float = 0) -> None:
         def job(run: Run) -> None:
             time.sleep(after_s)
-            with self._take_message() as message:
+            with self._message.take() as message:
                 if message:
                     run.say(message)
 
