@@ -54,6 +54,7 @@ bench: bytecode
 	$(BIN)/python -m benchmarks.panel
 	$(BIN)/python -m benchmarks.diagnosis speed
 	$(BIN)/python benchmarks/report_size.py
+	$(BIN)/python benchmarks/run_list.py
 
 docs: setup
 	$(BIN)/python -m rpent_nb.cli.reference > docs/reference.md

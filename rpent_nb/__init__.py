@@ -1,7 +1,8 @@
 """Run, step and study robots that language models plan for, from a notebook or a script.
 
-Start with `Session`, which opens one episode of a task. `sweep` runs many episodes, and `load`
-opens a saved one. Most names are imported on first use, so importing the package is cheap.
+Start with `Session`, which opens one episode of a task. `sweep` runs many episodes, `runs` lists
+the saved ones, and `load` opens one. Most names are imported on first use, so importing the package
+is cheap.
 """
 
 import importlib

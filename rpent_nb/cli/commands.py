@@ -107,6 +107,19 @@ def diagnose(directory: Path, branch: str | None = None) -> int:
     return 0
 
 
+def runs(**keywords: Any) -> int:
+    """List the runs and sweeps under a folder, newest first."""
+    from rpent_nb.cli import run_list
+    from rpent_nb.run_list import SHOWN_ROWS, RunList
+
+    found = run_list.find(**keywords)
+    if isinstance(found, RunList):
+        run_list.print_list(found, keywords.get("limit", SHOWN_ROWS))
+    else:
+        run_list.print_entry(found)
+    return 0
+
+
 def generate(**keywords: Any) -> int:
     """Ask a model for one whole program, with no feedback, and save it as policy.py."""
     from rpent_nb.session.code_mode_commands import generate

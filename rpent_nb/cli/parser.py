@@ -16,6 +16,7 @@ from rpent_nb.config.types import Quality
 from rpent_nb.errors import UsageError, short_repr, unknown_name_message
 from rpent_nb.session.code_mode_commands import PLAY
 from rpent_nb.session.flash_plans import MEMORY_DIR
+from rpent_nb.session.output_location import RUNS
 from rpent_nb.sweeps.rollouts.settings import (
     FORK_OPTIONS,
     SWEEP_SETTINGS,
@@ -239,6 +240,7 @@ def add_common_commands(grammar: Grammar) -> None:
     report.add_argument(
         "--out", dest="path", type=typed_path, help="Default: report.html in the sweep."
     )
+    _add_runs_arguments(add("runs", commands.runs))
     check = add("check", commands.check)
     add_options(check, CHECKED_OPTIONS)
     check.add_argument(
@@ -291,6 +293,20 @@ def add_common_commands(grammar: Grammar) -> None:
         subparser.add_argument(
             "--force", action="store_true", default=False, help="Replace a plan."
         )
+
+
+def _add_runs_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folder", nargs="?", type=typed_path, default=Path(RUNS), help=f"Default: {RUNS}.")
+    add("--search", action="extend", nargs="+", metavar="WORD", help="Only those with every word.")
+    add(
+        "--limit",
+        type=int,
+        help="Only this many of the newest. By default, a screenful is printed.",
+    )
+    add("--open", dest="entry", help="Show one entry, by its number in the list or its name.")
+    add("--diagnose", action="store_true", help="Work out the missing causes. It loads scenes.")
+    add("--csv", type=typed_path, metavar="FILE", help="Also write the list to this file.")
 
 
 def sweep_flags_of(name: str) -> list[str]:

@@ -17,6 +17,7 @@ from rpent_nb.env.frame import CameraImages
 from rpent_nb.env.robot import Task
 from rpent_nb.env.sim_thread import SimThread
 from rpent_nb.episode import scratch_files
+from rpent_nb.episode.presence import Presence
 from rpent_nb.episode.provenance import Provenance
 from rpent_nb.episode.saver import EpisodeSaver
 from rpent_nb.episode.state_log import StateLog
@@ -80,6 +81,7 @@ class Episode:
         self.namespace = Namespace(sim_thread, writer.path.resolve() / WORKSPACE)
         self.in_call, self.checkouts = False, 0
         self._began = time.monotonic()
+        self._presence = Presence()
         self._recorded_states, self._next_call_id = 1, 0
         self._closed = self._in_raw_series = self._save_is_deferred = False
         storage = StorageInfo(
@@ -352,6 +354,10 @@ class Episode:
             self.write_error = error
             if self.on_write_error:
                 self.on_write_error(error)
+        if self._closed:
+            self._presence.end()
+        elif folder := self.writer.folder:
+            self._presence.show(folder)
         if result != self.result:  # The panel takes a new object for a change.
             self.result = result
         self.events.notify_changed()

@@ -18,7 +18,7 @@ from IPython.core.magic import (
 )
 
 import rpent_nb
-from rpent_nb.cli import commands
+from rpent_nb.cli import commands, run_list
 from rpent_nb.cli.parser import discover_flags
 from rpent_nb.config.options import TERMINAL_ONLY
 from rpent_nb.errors import UsageError
@@ -27,6 +27,7 @@ from rpent_nb.magics.line import split
 from rpent_nb.magics.robo import run_cell
 from rpent_nb.magics.steering import Steering, grammar_of
 from rpent_nb.record.writer import SWEEP
+from rpent_nb.run_list import ListedRun
 from rpent_nb.runner.connection_check import check_llm
 from rpent_nb.session.code_mode_commands import generate
 
@@ -83,6 +84,9 @@ class RPentMagics(Magics):
             return generate(**keywords)
         if command is commands.sweep:
             return rpent_nb.sweep(**keywords)
+        if command is commands.runs:
+            found = run_list.find(**keywords)
+            return found.open() if isinstance(found, ListedRun) else found
         if command is commands.rollouts:
             return rpent_nb.load(keywords.pop("directory")).rollouts(**keywords)
         if command is commands.diagnose and not (keywords["directory"] / SWEEP).is_file():

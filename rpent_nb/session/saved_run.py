@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import os
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from rpent_nb._util.display import LiveDisplay
+from rpent_nb._util.files import relative_to_cwd
+from rpent_nb._util.sanitize import printable
 from rpent_nb._util.signals import stop_on_signals
 from rpent_nb.diagnosis.findings import Diagnosis
 from rpent_nb.env import ground_truth
 from rpent_nb.env.render_thread import RenderThread
+from rpent_nb.errors import UsageError
 from rpent_nb.record.reader import RunReader
+from rpent_nb.record.writer import ATTEMPT, RESULT, SWEEP, TRACE
 from rpent_nb.session.diagnosing import diagnose_saved
 from rpent_nb.session.flash_plans import PathName, record_plan
 
 if TYPE_CHECKING:
     from rpent_nb.session.session import Session
     from rpent_nb.sweeps.rollouts.results import Rollouts
+
+_MOST_SEARCHED = 200  # How many folders `load` looks in, to tell whether it was given runs.
 
 
 class SavedRun(RunReader, LiveDisplay):
@@ -156,6 +165,29 @@ def load(directory: PathName) -> SavedRun:
     """Open a run directory, whether its run has ended, is still going or was killed.
 
     Raises:
-        UsageError: If it is not a run directory, or its result is damaged.
+        UsageError: If it is not a run directory, or its result is damaged. `rp.runs` lists a
+            folder that holds several.
     """
-    return SavedRun(Path(os.path.expanduser(directory)).absolute())
+    path = Path(os.path.expanduser(directory)).absolute()
+    if _is_folder_of_runs(path):
+        name = relative_to_cwd(path)
+        raise UsageError(
+            f"{printable(name)} is not a run directory, but a folder of runs. List them with "
+            f"rp.runs({name!r}), or with rpent runs {printable(shlex.quote(name))}."
+        )
+    return SavedRun(path)
+
+
+def _is_folder_of_runs(path: Path) -> bool:
+    """Return whether a folder is no run or sweep itself, but has one not far below it."""
+    marks = (RESULT, ATTEMPT, SWEEP)
+    if any(os.path.lexists(path / name) for name in (*marks, TRACE)):
+        return False
+    folders = [path]
+    for folder in itertools.islice(folders, _MOST_SEARCHED):  # The list grows, nearest first.
+        if any(os.path.lexists(folder / name) for name in marks):
+            return True
+        with contextlib.suppress(OSError, ValueError):
+            children = (child for child in os.scandir(folder) if child.name[0] != ".")
+            folders += [Path(child) for child in children if child.is_dir()]
+    return False

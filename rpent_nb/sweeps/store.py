@@ -222,7 +222,7 @@ class Store:
     def records(self, entries: Sequence[Entry]) -> list[Record]:
         """Read these episodes' records from disk, in the same order."""
         places = [self.place(entry) for entry in entries]
-        attempts = _attempts_in({place.parent for place in places})
+        attempts = attempts_in({place.parent for place in places})
         records = []
         for entry, place in zip(entries, places, strict=True):
             result, damage = read_episode(place)
@@ -239,7 +239,7 @@ class Store:
     def new_attempt(self, entry: Entry) -> Path:
         """Return an unused path for an episode's next attempt, without creating it."""
         place = self.place(entry)
-        earlier = _attempts_in({place.parent}).get(place)
+        earlier = attempts_in({place.parent}).get(place)
         number = _attempt_number(earlier[-1]) + 1 if earlier else 1
         return place.with_name(f"{place.name}.attempt-{number}")
 
@@ -271,7 +271,7 @@ class Store:
             originals: By configuration, the options to record in place of a worker's own copies.
         """
         places = {self.place(entry): entry for entry in entries}
-        for place, attempts in _attempts_in({place.parent for place in places}).items():
+        for place, attempts in attempts_in({place.parent for place in places}).items():
             for attempt in attempts:
                 if place in places and os.path.exists(attempt / RESULT):
                     entry = places[place]
@@ -298,7 +298,7 @@ def _attempt_number(attempt: Path) -> int:
     return int(attempt.name.rpartition("-")[2])
 
 
-def _attempts_in(folders: set[Path]) -> dict[Path, list[Path]]:
+def attempts_in(folders: set[Path]) -> dict[Path, list[Path]]:
     """Return the attempts in these folders, oldest first, by their episode's run directory."""
     found: dict[Path, list[Path]] = {}
     for folder in filter(Path.is_dir, folders):

@@ -287,11 +287,13 @@ def test_from_the_grid_to_the_failing_call_in_a_browser(sweep, tmp_path):
         state = f"{diagnosis.state} {diagnosis.state}"
         expect(grid.locator(".rp-cameras")).to_have_attribute("data-state", state)
 
+        browser.press(grid, "Back to the grid")
         browser.press(grid, "Diagnose")
         expect(grid.locator(".rpent-example")).to_have_count(3)
         expect(grid.get_by_role("radio", name="wrong_object")).to_be_checked()
         grid.locator('[data-example="6"]').click()
         expect(grid.locator(".rp-head")).to_contain_text("task 2 seed 0")
+        browser.press(grid, "Back to the grid")
         grid.locator("[data-pair]").first.click()
         expect(grid.locator('.rpent-pair[data-n="4"] .rpent-went-wrong img')).to_be_visible()
         expect(grid.locator(".rp-panel")).to_have_count(0)

@@ -29,6 +29,7 @@ from tests.helpers import (
     play_known,
     run,
     scripted,
+    wait_until,
     write,
 )
 
@@ -242,8 +243,9 @@ def test_the_report_and_the_notebook_show_the_plot_and_a_click_opens_a_rollout(f
         assert "no rate here is a benchmark" in page
         assert page.count('data-index="') == 8
     grid = Grid(rollouts)
-    grid._receive(None, {"indices": [3]}, None)
-    assert grid._saved.output_dir == rollouts.load(at=3, repeat=1, config="same").output_dir
+    grid._on_open([3])
+    wait_until(lambda: grid.panel)
+    assert grid._opened.saved.output_dir == rollouts.load(at=3, repeat=1, config="same").output_dir
     grid.close()
 
 

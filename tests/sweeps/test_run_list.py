@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 import rpent_nb as rp
-from rpent_nb.record.writer import RESULT, SWEEP
-from rpent_nb.sweeps.store import TABLE, Store
+from rpent_nb.record.writer import RESULT, SWEEP, TRACE
+from rpent_nb.sweeps import formatting
+from rpent_nb.sweeps.store import TABLE
 
 
 def test_runs_and_sweeps_are_listed_once_newest_first(made):
@@ -28,7 +29,7 @@ def test_runs_and_sweeps_are_listed_once_newest_first(made):
     frame = runs.to_dataframe()
     assert (list(frame.kind[:2]), list(frame.solved[:2])) == (["run", "sweep"], [1, 2])
     assert frame.cost_usd[1] == pytest.approx(3 * frame.cost_usd[0])
-    assert repr(runs[1:]).startswith("<2 runs and 1 sweep in runs>\n0  deep/er/sweep")
+    assert repr(runs[1:]).startswith("<2 runs and 1 sweep in runs>\n#  Name")
     page = runs._repr_html_()
     assert ("&lt;b&gt;new" in page, "<b>" in page, "privileged" in page) == (True, False, True)
 
@@ -42,24 +43,21 @@ def test_what_cannot_be_read_is_listed_as_damaged(made):
     os.truncate(shutil.copytree(sweep.output_dir, Path("runs/sweep")) / SWEEP, 5)
     runs = rp.runs("runs")
     assert [entry.verdict for entry in runs] == ["damaged"] * 3
-    assert f"damaged: runs/cut/{RESULT} is not valid JSON" in repr(runs)
+    assert f"damaged  runs/cut/{RESULT} is not valid JSON" in repr(runs)
     for entry in runs:
         with pytest.raises(rp.UsageError, match=entry.name):
             entry.open()
 
 
-def test_a_sweep_is_read_from_its_table_only_while_that_is_current_and_whole(made, monkeypatch):
-    sweep = made(a="SPE")
-    table = sweep.to_csv(sweep.output_dir / TABLE)
-    with monkeypatch.context() as patch:
-        patch.delattr(Store, "records")
-        assert rp.runs("made")[0].verdict == "2 of 3 solved, 1 in error, 1 privileged"
-    os.truncate(sweep.records[0].directory / RESULT, 0)
-    now = "1 of 3 solved, 1 in error, 1 damaged, 1 privileged"
-    os.utime(table, (0, 1))
-    assert rp.runs("made")[0].verdict == now
-    os.truncate(table, table.stat().st_size - 20)
-    assert rp.runs("made")[0].verdict == now
+def test_a_sweep_is_counted_from_its_episodes_as_they_are_now(made):
+    sweep = made(a="SPEWU-")
+    sweep.to_csv(sweep.output_dir / TABLE)
+    assert rp.runs("made")[0].verdict == formatting.verdict(sweep.to_dataframe())
+    os.truncate(sweep.records[0].directory / TRACE, 5)
+    (entry,) = rp.runs("made")
+    assert entry.verdict == formatting.verdict(rp.Sweep(sweep.output_dir).to_dataframe())
+    assert ("1 damaged" in entry.verdict, entry.outcome) == (True, "unfinished")
+    assert entry.damage.endswith(f"seed-000/{TRACE} is cut short.")
 
 
 def test_only_the_default_folder_may_be_missing():

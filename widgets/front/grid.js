@@ -10,40 +10,40 @@ export default {
   render({ model, el }) {
     const error = Object.assign(document.createElement("div"), { className: "rpent-error" });
     error.setAttribute("role", "alert");
-    let asked = null; // The element whose click the kernel has not answered yet.
+    let clicked = null; // A selector for what this view last opened.
 
+    const clickable = () => [...el.querySelectorAll(CLICKABLE)];
     const open = (target) => {
-      asked = target;
-      el.style.cursor = "progress";
-      if ("diagnose" in target.dataset) {
-        target.textContent = "Diagnosing…";
-        model.send({ diagnose: true });
-      } else {
-        model.send({ indices: episodesOf(target).split(" ").map(Number) });
-      }
+      if ("diagnose" in target.dataset) return model.send({ type: "diagnose" });
+      const key = ["index", "example", "pair"].find((key) => key in target.dataset);
+      clicked = `[data-${key}="${episodesOf(target)}"]`;
+      model.send({ type: "open", indices: episodesOf(target).split(" ").map(Number) });
     };
-    // What a click opens lies below the grid, which may be several screens long.
-    const answered = () => {
-      if (asked && episodesOf(asked)) setTimeout(() => error.scrollIntoView({ block: "start" }), 200);
-      asked = null;
-      el.style.cursor = "";
-    };
+    // The grid may be several screens long, so go back to where the click was.
+    const returned = () =>
+      requestAnimationFrame(() => {
+        const target = clicked && el.querySelector(clicked);
+        target?.scrollIntoView({ block: "center" });
+        target?.focus({ preventScroll: true });
+        clicked = null;
+      });
     const show = () => {
       error.textContent = model.get("error");
       const chosen = model.get("chosen").join(" ");
-      for (const target of el.querySelectorAll(CLICKABLE)) {
-        target.classList.toggle("rpent-chosen", episodesOf(target) === chosen);
-      }
+      for (const target of clickable()) target.classList.toggle("rpent-chosen", episodesOf(target) === chosen);
       for (const choice of el.querySelectorAll(".rpent-filter input")) {
         choice.checked = choice.value === model.get("cause");
+      }
+      for (const action of el.querySelectorAll("[data-diagnose]")) {
+        action.textContent = model.get("diagnosing") ? "Loading scenes and diagnosing…" : "Diagnose";
       }
     };
     const fill = () => {
       el.innerHTML = model.get("html");
       const root = el.querySelector(".rpent");
-      root.append(error);
+      root.prepend(error);
       root.classList.add("rpent-live");
-      for (const target of root.querySelectorAll(CLICKABLE)) {
+      for (const target of clickable()) {
         target.tabIndex = 0;
         target.setAttribute("role", "button");
       }
@@ -61,17 +61,15 @@ export default {
       open(event.target);
     };
     el.onsubmit = (event) => event.preventDefault();
-    el.onchange = (event) => {
-      model.set("cause", event.target.value);
-      model.save_changes();
-    };
+    el.onchange = (event) => model.send({ type: "filter", cause: event.target.value || null });
     fill();
     const handlers = {
       "change:html": fill,
       "change:chosen": show,
       "change:error": show,
       "change:cause": show,
-      "msg:custom": answered,
+      "change:diagnosing": show,
+      "msg:custom": returned,
     };
     for (const [name, handler] of Object.entries(handlers)) model.on(name, handler);
     return () => {

@@ -1,13 +1,11 @@
 """A sweep's tables and a cell for each episode. A click on a cell opens that episode's panel."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import anywidget
-import ipywidgets
 import traitlets
 
-from rpent_nb.errors import RPentError, UsageError, short_repr, unknown_name_message
+from rpent_nb.errors import UsageError, short_repr, unknown_name_message
 from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.sweeps.analysis.episodes import (
     UNDIAGNOSED,
@@ -16,33 +14,42 @@ from rpent_nb.sweeps.analysis.episodes import (
     diagnose_missing,
 )
 from rpent_nb.sweeps.results import Sweep
-from rpent_nb.widgets._base.assets import batch_run_keywords, in_a_terminal, load_script
-from rpent_nb.widgets._base.factory import Widget
+from rpent_nb.widgets._base.assets import in_a_terminal, load_script
+from rpent_nb.widgets._base.background import JobQueue, finish_before_exit
+from rpent_nb.widgets._base.messenger import Messenger
+from rpent_nb.widgets.drilldown import LOADING, Drilldown, Opened
 from rpent_nb.widgets.html import render
 from rpent_nb.widgets.html.sweep_failures import FILTERS, filters_of
 from rpent_nb.widgets.panel import Panel
 
 
-class _Cells(anywidget.AnyWidget):
+class _Cells(Messenger):
     _esm = load_script("grid.js")
 
     html = traitlets.Unicode().tag(sync=True)
     chosen = traitlets.List(traitlets.Int()).tag(sync=True)  # Places in the sweep's records.
     cause = traitlets.Unicode().tag(sync=True)
-    error = traitlets.Unicode().tag(sync=True)
+    diagnosing = traitlets.Bool().tag(sync=True)
 
 
-class Grid(ipywidgets.VBox):
+class _SideBySide(Messenger):
+    _esm = load_script("markup.js")
+
+    html = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, comparison: EpisodeComparison) -> None:
+        super().__init__({}, html=render.to_html(comparison))
+        self.comparison = comparison
+
+
+class Grid(Drilldown):
     """A sweep's tables, causes of failure and grid of episodes. Displaying a `Sweep` shows this.
 
-    It loads a scene only to open an episode, or to `diagnose`.
+    An episode opens in the grid's place, and `back` returns to the grid. It loads a scene only to
+    open an episode, or to `diagnose`.
 
     Args:
         sweep: The sweep to show.
-
-    Attributes:
-        panel: The `Panel` of the episode that is open below the grid, or None.
-        comparison: The two episodes that are open side by side in its place, or None.
 
     Raises:
         UsageError: If `sweep` is not a `Sweep`.
@@ -52,12 +59,15 @@ class Grid(ipywidgets.VBox):
         if not isinstance(sweep, Sweep):
             raise UsageError(f"Give a Sweep, not {short_repr(sweep)}.")
         self._sweep = sweep
-        self._cells = _Cells(html=render.to_html(sweep), **batch_run_keywords())
-        self._opened: Widget | None = None
-        self.panel: Panel | None = None
-        self.comparison: EpisodeComparison | None = None
-        super().__init__([self._cells], **batch_run_keywords())
-        self._cells.on_msg(self._receive)
+        handlers = {"open": self._on_open, "filter": self.filter, "diagnose": self._on_diagnose}
+        self._cells = _Cells(handlers, html=render.to_html(sweep))
+        super().__init__(self._cells, "Back to the grid")
+
+    @property
+    def comparison(self) -> EpisodeComparison | None:
+        """The two episodes that are open side by side, or None."""
+        opened = self._opened
+        return opened.widget.comparison if opened and not opened.saved else None
 
     @property
     def cause(self) -> str | None:
@@ -80,7 +90,7 @@ class Grid(ipywidgets.VBox):
     def show(
         self, suite: str, task: int, seed: int, config: str | None = None, call: int | None = None
     ) -> None:
-        """Show an episode below the grid, as a click on its cell does.
+        """Show an episode in the grid's place, as a click on its cell does.
 
         Args:
             suite: The episode's suite.
@@ -93,27 +103,13 @@ class Grid(ipywidgets.VBox):
         Raises:
             UsageError: If the sweep has no such run, or the run has no such call.
         """
-        self._show_run(self._sweep.load(suite, task, seed, config), call)
-
-    def _show_run(self, saved: SavedRun, call: int | None = None) -> None:
-        index = self._index_of(saved)
-        episode = self._sweep.analyses[index]
-        self._diagnose([episode])
-        panel = Panel(saved)
-        try:
-            if call is not None:
-                panel.show_call(call)
-            elif episode.diagnosis and episode.diagnosis.call:
-                panel.show_call(episode.diagnosis.call, episode.diagnosis.position)
-        except BaseException:
-            panel.close()
-            raise
-        self._open(panel, [index])
-        self.panel, self.comparison = panel, None
-        self._saved = saved  # A panel does not keep its run alive.
+        saved = self._sweep.load(suite, task, seed, config)
+        indices = [self._index_of(saved)]
+        self._show(self._title(indices), self._open_run(saved, call))
+        self._cells.chosen = indices
 
     def show_side_by_side(self, suite: str, task: int, seed: int, a: str, b: str) -> None:
-        """Show `Sweep.side_by_side` below the grid, as a click on a disagreement does.
+        """Show `Sweep.side_by_side` in the grid's place, as a click on a disagreement does.
 
         Args:
             suite: The episode's suite.
@@ -126,22 +122,13 @@ class Grid(ipywidgets.VBox):
             UsageError: If a configuration is unknown, or either episode has no run or is damaged.
         """
         indices = [self._index_of(self._sweep.load(suite, task, seed, name)) for name in (a, b)]
-        self._diagnose([self._sweep.analyses[index] for index in indices])
-        comparison = self._sweep.side_by_side(suite, task, seed, a, b)
-        self._open(ipywidgets.HTML(render.to_html(comparison)), indices)
-        self.panel, self.comparison = None, comparison
+        self._show(self._title(indices), self._open_pair(indices))
+        self._cells.chosen = indices
 
     def diagnose(self) -> None:
         """Work out the missing diagnoses as `Sweep.diagnose` does, and show them."""
         diagnose_missing(self._sweep.analyses)
         self._redraw()
-
-    def close(self) -> None:
-        """Remove the grid, and what is open below it, from the page."""
-        for name in ("_opened", "_cells"):  # `__del__` calls this even if `__init__` failed.
-            if part := getattr(self, name, None):
-                part.close()
-        super().close()
 
     def _occurring(self) -> list[str]:
         found = {name for episode in self._sweep.analyses for name in filters_of(episode)}
@@ -161,28 +148,50 @@ class Grid(ipywidgets.VBox):
         if self.cause not in self._occurring():
             self.filter(None)
 
-    def _open(self, widget: Widget, indices: list[int]) -> None:
-        old, self._opened = self._opened, widget
-        self.children = (self._cells, widget)
-        self._cells.chosen, self._cells.error = indices, ""
-        if old:
-            old.close()
+    def _title(self, indices: Sequence[int]) -> str:
+        first, *others = (self._sweep.records[index].entry for index in indices)
+        return f"{first}, beside {others[0].config}" if others else str(first)
 
-    def _receive(self, _widget: object, message: Mapping[str, Any], _buffers: object) -> None:
-        entries = [self._sweep.records[index].entry for index in message.get("indices", ())]
+    def _open_run(self, saved: SavedRun, call: int | None = None) -> Opened:
+        episode = self._sweep.analyses[self._index_of(saved)]
+        self._diagnose([episode])
+        panel = Panel(saved)
         try:
-            if not entries:
-                self.diagnose()
-                return
-            config, suite, task, seed = entries[0]
-            if len(entries) == 1:
-                self._show_run(self._sweep.load_entry(entries[0]))
-            else:
-                self.show_side_by_side(suite, task, seed, config, entries[1].config)
-        except RPentError as error:
-            self._cells.error = str(error)
-        finally:
-            self._cells.send({"answered": True})
+            if call is not None:
+                panel.show_call(call)
+            elif episode.diagnosis and episode.diagnosis.call:
+                panel.show_call(episode.diagnosis.call, episode.diagnosis.position)
+        except BaseException:
+            panel.close()
+            raise
+        return Opened(panel, saved)
+
+    def _open_pair(self, indices: Sequence[int]) -> Opened:
+        self._diagnose([self._sweep.analyses[index] for index in indices])
+        (a, suite, task, seed), (b, *_) = (self._sweep.records[index].entry for index in indices)
+        return Opened(_SideBySide(self._sweep.side_by_side(suite, task, seed, a, b)))
+
+    def _on_open(self, indices: list[int]) -> None:
+        def make() -> Opened:
+            if len(indices) > 1:
+                return self._open_pair(indices)
+            return self._open_run(self._sweep.load_entry(self._sweep.records[indices[0]].entry))
+
+        self._show_soon(self._title(indices), LOADING, make)
+        self._cells.chosen = indices
+
+    def _on_diagnose(self) -> None:
+        def job() -> None:
+            try:
+                finish_before_exit(self.diagnose)
+            except Exception as error:
+                self._cells.complain(error)
+            finally:
+                self._cells.diagnosing = False
+
+        if not self._cells.diagnosing:
+            self._cells.diagnosing = True
+            JobQueue().add(job)
 
     def _repr_mimebundle_(self, **settings: Any) -> dict[str, Any]:
         data = super()._repr_mimebundle_(**settings)

@@ -1,0 +1,58 @@
+"""Remember runs' causes and thumbnails in the user's cache, so that their folders never change."""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import pydantic_core
+
+from rpent_nb._util.disk_cache import DiskCache, content_hash
+from rpent_nb._util.sanitize import replace_surrogates
+from rpent_nb.diagnosis import stored
+from rpent_nb.diagnosis.findings import Diagnosis
+
+
+class KnownCause(NamedTuple):
+    """The part of a `Diagnosis` that a list shows. `state` is the one to draw."""
+
+    cause: str | None
+    summary: str
+    state: int | None
+
+
+def key_of(directory: str, written_ns: int) -> str:
+    """Return what a run is remembered by. It changes whenever the run goes on."""
+    return f"{directory!a} {written_ns}"
+
+
+class Memo:
+    """The causes and thumbnails that are at hand: in a run's directory, or else in the cache."""
+
+    def __init__(self) -> None:
+        self._cache = DiskCache()
+
+    def cause(self, directory: str, key: str) -> KnownCause | None:
+        """Return a run's cause, or None if it has not been worked out."""
+        with contextlib.suppress(OSError, ValueError):
+            if os.path.isfile(path := f"{directory}/{stored.DIAGNOSIS}"):
+                with open(path, "rb", buffering=0) as file:
+                    found = Diagnosis.model_validate_json(file.read())
+                return KnownCause(found.cause, found.summary, found.state)
+        kept = self._cache.get(content_hash("cause", key))
+        return None if kept is None else KnownCause(*pydantic_core.from_json(bytes(kept)))
+
+    def thumbnail(self, directory: Path, key: str) -> bytes | None:
+        """Return a run's JPEG, or None if it has not been drawn."""
+        kept = self._cache.get(content_hash("thumbnail", key))
+        return stored.picture(directory) if kept is None else bytes(kept)
+
+    def keep_cause(self, key: str, diagnosis: Diagnosis) -> KnownCause:
+        """Remember a run's diagnosis, and return the part that is kept."""
+        known = KnownCause(diagnosis.cause, replace_surrogates(diagnosis.summary), diagnosis.state)
+        self._cache.put([(content_hash("cause", key), pydantic_core.to_json(known))])
+        return known
+
+    def keep_thumbnail(self, key: str, jpeg: bytes) -> None:
+        """Remember a run's JPEG."""
+        self._cache.put([(content_hash("thumbnail", key), jpeg)])

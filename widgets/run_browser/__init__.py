@@ -1,0 +1,1 @@
+"""The browser of the runs and sweeps under a folder."""
