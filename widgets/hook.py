@@ -3,16 +3,20 @@
 from collections.abc import Callable
 from typing import Any
 
+from rpent_nb.run_list import RunList
 from rpent_nb.session.session import Session
 from rpent_nb.sweeps.results import Sweep
 from rpent_nb.sweeps.rollouts.results import Rollouts
 from rpent_nb.widgets import panel
 from rpent_nb.widgets.html.render import to_html as to_html
+from rpent_nb.widgets.run_browser import browser
 from rpent_nb.widgets.sweep import grid, rollouts
 
 
 def to_mimebundle(subject: Any) -> dict[str, Any]:
-    """Return IPython's display data: the grid for a sweep, and the panel for anything else."""
+    """Return IPython's display data: a browser of runs, a sweep's grid, or else the panel."""
+    if isinstance(subject, RunList):
+        return browser.bundle(subject)
     return grid.bundle(subject) if isinstance(subject, Sweep) else panel.bundle(subject)
 
 
