@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -40,15 +41,30 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 def copy_plain(source: Path, target: Path) -> None:
     """Copy a file or a folder, if it exists. Symbolic links and unreadable files are skipped."""
+    for path in plain_paths(source):
+        if path.is_dir():
+            (target / path.relative_to(source)).mkdir(exist_ok=True)
+        else:
+            shutil.copyfile(path, target / path.relative_to(source))
+
+
+def plain_paths(source: Path) -> Iterator[Path]:
+    """Yield the files and folders that `copy_plain` copies, each folder before its content."""
     pending = [source]
     for path in pending:
         if os.path.islink(path) or not os.access(path, os.R_OK):
             continue
         if path.is_dir():
-            (target / path.relative_to(source)).mkdir(exist_ok=True)
+            yield path
             pending += path.iterdir()
         elif path.is_file():
-            shutil.copyfile(path, target / path.relative_to(source))
+            yield path
+
+
+def can_make(folder: Path) -> bool:
+    """Return whether the permissions allow a folder to be made or written to. Nothing is made."""
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
 
 
 def read_text(path: Path, max_bytes: int, name: str | None = None) -> str:

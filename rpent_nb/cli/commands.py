@@ -41,7 +41,13 @@ def run(**keywords: Any) -> int:
     interactive = check_run_options(keywords).interactive
     with TerminalProgress(spinner=not interactive) as progress, Session(**keywords) as session:
         progress.begin(session.result)
-        result = run_with_progress(session, progress.show, 0.1, steer if interactive else None)
+        result = run_with_progress(
+            session,
+            progress.show,
+            0.1,
+            steer if interactive else None,
+            started=lambda: progress.show_folder(session.output_dir),
+        )
         progress.end(result)
     return _exit_status(result)
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import textwrap
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from rich.console import Console
@@ -11,6 +13,7 @@ from rich.text import Text
 
 from rpent_nb._util.files import relative_to_cwd
 from rpent_nb._util.sanitize import printable
+from rpent_nb.errors import StorageError
 from rpent_nb.record.result import PRIVILEGED_PLAN
 
 if TYPE_CHECKING:
@@ -32,14 +35,18 @@ class TerminalProgress:
         self._spinner = spinner
         self._console = Console(highlight=False, soft_wrap=True)
         self._status = self._console.status("Loading the scene")
+        self._folder: Path | None = None  # The latest that was named, until `end` names it again.
 
     def __enter__(self) -> Self:
         if self._console.is_terminal:
             self._status.start()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         self._status.stop()
+        if self._folder and not isinstance(error, StorageError):  # That one names it itself.
+            with contextlib.suppress(OSError):  # The terminal may be what has gone.
+                self._print_saved(self._folder)
 
     def begin(self, result: Result) -> None:
         """Print the episode's name and its instruction."""
@@ -47,6 +54,12 @@ class TerminalProgress:
         self._status.update("The planner is at work (Ctrl-C stops it)")
         if not self._spinner:
             self._status.stop()
+
+    def show_folder(self, folder: Path | None) -> None:
+        """Print where the episode is being saved, if it is and that has not been said."""
+        if folder and folder != self._folder:
+            self._folder = folder
+            self._print((f"Saving in {relative_to_cwd(folder)}", "dim"))
 
     def show(self, events: list[Event]) -> None:
         """Print the calls, cells and model replies among a batch of events."""
@@ -77,9 +90,16 @@ class TerminalProgress:
             self._print((f"Flash followed a {PRIVILEGED_PLAN}.", ""))
         if result.finish_summary and not result.environment_success:
             self._print((result.finish_summary, ""))
-        self._print((f"Saved in {relative_to_cwd(result.output_dir)}", ""))
+        if result.folder:
+            self._print_saved(result.folder)
+        else:
+            self._print(("Nothing happened in this episode, so it has no folder.", ""))
+        self._folder = None
         if result.planner_error:
             print(f"rpent: {printable(result.planner_error)}", file=sys.stderr)
+
+    def _print_saved(self, folder: Path) -> None:
+        self._print((f"Saved in {relative_to_cwd(folder)}", ""))
 
     def _print_block(self, text: str, style: str) -> None:
         lines = text.strip("\n").expandtabs(4).split("\n")

@@ -6,6 +6,7 @@ the trace, so the robot does not move.
 """
 
 import collections
+import functools
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -118,15 +119,18 @@ class CellConfig:
 class Namespace:
     """An episode's sandbox process, which holds the variables of its cells.
 
+    Args:
+        sim_thread: The thread that owns the robot.
+        find_workspace: Returns the folder that code runs in. It is not called until code runs.
+
     Attributes:
-        workspace: The folder that code runs in.
         turn: A lock that is held while a cell runs.
         doubts: The names of the cells that behaved differently when they were rerun.
         left: The workspace's contents when the latest cell ended.
     """
 
-    def __init__(self, sim_thread: SimThread, workspace: Path) -> None:
-        self.workspace, self.turn = workspace, threading.Lock()
+    def __init__(self, sim_thread: SimThread, find_workspace: Callable[[], Path]) -> None:
+        self._find_workspace, self.turn = find_workspace, threading.Lock()
         self.doubts: list[str] = []
         self.left = WorkspaceUsage()
         self._sim_thread = sim_thread
@@ -134,6 +138,11 @@ class Namespace:
         self._busy: Sandbox | None = None  # The process that is running code now.
         self._fingerprint: object = None  # Identifies the cells that made the variables.
         self._closed = False
+
+    @functools.cached_property
+    def workspace(self) -> Path:
+        """The folder that code runs in."""
+        return self._find_workspace()
 
     def run(
         self, script: Script, answer: Answer, before: Sequence[PastCell], config: CellConfig

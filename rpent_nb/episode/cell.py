@@ -19,6 +19,7 @@ from rpent_nb.episode.state_log import StateLog
 from rpent_nb.errors import RunEnded
 from rpent_nb.record.cell_result import CellResult
 from rpent_nb.record.trace import CallRecord
+from rpent_nb.record.writer import WORKSPACE
 from rpent_nb.sandbox.workspace import survey
 from rpent_nb.tools.reserved_names import PROGRAM
 from rpent_nb.tools.result import Preview, ToolResult
@@ -177,8 +178,9 @@ def preview_cell(
 
     before: list[PastCell] = list(cells_of(episode.branch).values())
     with tempfile.TemporaryDirectory(prefix="rpent-", ignore_cleanup_errors=True) as folder:
-        namespace = Namespace(episode.sim_thread, Path(folder).resolve() / "workspace")
-        files.copy_plain(episode.namespace.workspace, namespace.workspace)
+        namespace = Namespace(episode.sim_thread, lambda: Path(folder).resolve() / WORKSPACE)
+        if workspace := episode.writer.find(WORKSPACE):
+            files.copy_plain(workspace, namespace.workspace)
         with contextlib.closing(namespace):
             script = _script(tool, code, "<cell, previewed>", config)
             outcome = namespace.run(script, answer, before, config)

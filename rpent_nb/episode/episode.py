@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -32,15 +33,18 @@ from rpent_nb.record.run_record import RunRecord
 from rpent_nb.record.tool_log import ToolLog
 from rpent_nb.record.trace import RAW_STEPS, RAW_WRITE, CallRecord
 from rpent_nb.record.transcript import Transcript
-from rpent_nb.record.writer import FRAMES, WORKSPACE, DirectoryLostError, RunWriter
+from rpent_nb.record.writer import FRAMES, SCRATCH, WORKSPACE, DirectoryLostError, RunWriter
 from rpent_nb.tools.result import ToolResult
+
+_RAW_SAVE_INTERVAL_S = 1.0  # The most of a loop of `sim.step` that a kill can lose.
 
 
 class Episode:
     """Resets a robot, and records what happens to it. Call its methods on the simulator thread.
 
     A write that fails never interrupts a change. The episode keeps what is unsaved, and
-    `require_saved` refuses further changes until that has been written.
+    `require_saved` refuses further changes until that has been written. A deferred run directory is
+    made at the first call, run, change of branch or new name for one.
 
     Args:
         sim_thread: The thread that owns the robot.
@@ -65,7 +69,7 @@ class Episode:
     ) -> None:
         self.sim_thread, self.writer, self.result, self.events = sim_thread, writer, result, events
         spec, start = sim_thread.spec, sim_thread.env.reset(result.seed)
-        frames = FrameStore(writer.path / FRAMES, tuple(spec.cameras))
+        frames = FrameStore(lambda: writer.find(FRAMES), tuple(spec.cameras))
         self.states = StateLog(sim_thread, start, CallTree(StorageInfo()), frames, writer)
         self.states.on_step = events.notify_changed
         self.states.capture()
@@ -78,9 +82,9 @@ class Episode:
         self.write_error: StorageError | None = None
         self.on_write_error: Callable[[StorageError], None] | None = None
         self._provenance = Provenance()
-        self.namespace = Namespace(sim_thread, writer.path.resolve() / WORKSPACE)
+        self.namespace = Namespace(sim_thread, lambda: writer.path.resolve() / WORKSPACE)
         self.in_call, self.checkouts = False, 0
-        self._began = time.monotonic()
+        self._began = self._last_saved = time.monotonic()
         self._presence = Presence()
         self._recorded_states, self._next_call_id = 1, 0
         self._closed = self._in_raw_series = self._save_is_deferred = False
@@ -94,6 +98,7 @@ class Episode:
             scene_key=start.scene_key,
             judged_at_start=start.solved is not None,
         )
+        writer.on_made(self._note_directory_made)
         self._base = result  # The fields of the result that depend on no call, run or mark.
         self._save_with(
             storage=storage,
@@ -141,7 +146,10 @@ class Episode:
         self.events.emit(CallEnded(self.tree.depth(cell.id), cell))
 
     def raw_step(self, action: Floats, options: Options) -> None:
-        """Take a person's `sim.step`. Steps in a row share one call, saved when they pause."""
+        """Take a person's `sim.step`. Steps in a row share one call.
+
+        They are saved when they pause, and every `_RAW_SAVE_INTERVAL_S` until then.
+        """
         self.record_external_writes()
         began, states, parent = time.monotonic(), self.states, self.tree.head
         states.advance(action, options.max_episode_steps)
@@ -154,6 +162,8 @@ class Episode:
         images = {} if options.no_images else states.images(-1, options.image_side)
         self._append(began, parent=parent, tool=RAW_STEPS, result=ToolResult(data, images))
         self._in_raw_series = True
+        if time.monotonic() - self._last_saved >= _RAW_SAVE_INTERVAL_S:
+            self.save()
         self.sim_thread.executor.when_idle(self.save)
 
     def end_raw_series(self) -> None:
@@ -209,6 +219,7 @@ class Episode:
         action: str = "rewind",
         *,
         fork: bool = False,
+        opening: bool = False,
     ) -> None:
         """Return the robot and the record to just after a call.
 
@@ -218,6 +229,7 @@ class Episode:
                 is there already.
             action: What the user asked for, for an error.
             fork: Begin a new branch even then.
+            opening: This is where a reopened run begins, which is not worth a directory.
 
         Raises:
             UsageError: If the robot can't return there. Nothing has changed then.
@@ -230,20 +242,24 @@ class Episode:
             self.save()
         if stays:
             return
+        if not opening:
+            self.writer.keep()
         if head != self.tree.head:
             self._provenance.mark(intervened=True)
         self._provenance.note_checkout(is_new_branch=branch is None)
         self.checkouts += 1
-        old_files = scratch_files.written(self.writer.path, self.branch)
+        scratch = self.writer.find(SCRATCH)
+        old_calls = list(self.branch) if scratch and scratch.is_dir() else None
         self.tree.enter(head, branch)
         shared_steps, _ = self.states.progress(self.tree.shared(head))
         self._saver.note_checkout(shared_steps)
         self.tree.move(head)
         self.states.move_to_head()
         self.save()
-        new_files = scratch_files.written(self.writer.path, self.branch)
-        if old_files or new_files:
-            self.writer.add(lambda: scratch_files.switch(old_files, new_files))
+        if old_calls is not None:
+            self.writer.add_in(
+                functools.partial(scratch_files.switch, old_calls, list(self.branch))
+            )
             self.save()
         self.writer.log(f"person: on {self.tree.name}, after call {len(self.branch)}")
         self.events.emit(BranchChanged(self.tree.name, len(self.branch)))
@@ -252,10 +268,13 @@ class Episode:
         """Give a branch another name. None means the current branch."""
         old = self.tree.name if branch is None else branch
         self._provenance.rename_branch(old, self.tree.rename(old, name))
+        self.writer.keep()
         self.save()
 
     def load_from(self, saved: RunReader) -> None:
         """Become a copy of a saved episode of the same task and seed.
+
+        The writer must have been given its files, with `copy_files`.
 
         Raises:
             UsageError: If the saved states are those of another scene, or can't be restored.
@@ -263,20 +282,14 @@ class Episode:
         states, old = self.states, saved.result
         self.require_saved()
         scene = len(states.state()), self.result.storage.scene_key
-        try:
-            if (old.storage.state_size, old.storage.scene_key) != scene:
-                raise UsageError(f"The states in {saved.output_dir} are not those of this scene.")
-            states.rows, states.edits = list(saved.rows), list(saved.row_edits)
-            calls = [self._drawn_here(call) for call in saved.tree.calls.values()]
-            messages, tools = saved.transcript, saved.tools
-            states.tree = CallTree(old.storage, calls)
-            states.move_to_head()
-            states.restore_or_refuse(states.index, "reopen this run")
-        except Exception:
-            states.frames.delete(0)  # So that the new directory can be given back empty.
-            raise
-        self.writer.copy_files(saved.output_dir)
-        states.frames.rescan()
+        if (old.storage.state_size, old.storage.scene_key) != scene:
+            raise UsageError(f"The states in {saved.output_dir} are not those of this scene.")
+        states.rows, states.edits = list(saved.rows), list(saved.row_edits)
+        calls = [self._drawn_here(call) for call in saved.tree.calls.values()]
+        messages, tools = saved.transcript, saved.tools
+        states.tree = CallTree(old.storage, calls)
+        states.move_to_head()
+        states.restore_or_refuse(states.index, "reopen this run")
         self._saver.rewrite_states()
         for call in calls:
             self._saver.add_call(call)
@@ -303,6 +316,7 @@ class Episode:
         If the run has ended and the directory is behind, its cost and ending are still written if
         they fit, so that it does not pass for a run that was killed.
         """
+        self.writer.keep()
         self._provenance.store_run(number, run, self.tree)
         self.save()
         if self.write_error and run.termination_reason and (saved := self.writer.saved_result):
@@ -342,9 +356,12 @@ class Episode:
         """Bring the result and the run directory up to date. A failure goes to `write_error`."""
         if self._save_is_deferred:
             return
+        self._last_saved = time.monotonic()
         self._saver.queue_calls(self._recorded_states)
         storage = self._base.storage.model_copy(update={"lines": self.writer.lines})
-        base = self._base.model_copy(update={"storage": storage})
+        base = self._base.model_copy(
+            update={"storage": storage, "output_dir": self.writer.location}
+        )
         result = self._provenance.result(base, self.tree, closed=self._closed)
         self._saver.queue_result(result)
         try:
@@ -405,6 +422,12 @@ class Episode:
                 self._closed = True
                 self.save()
 
+    def _note_directory_made(self) -> None:
+        """Announce a deferred directory. It runs on whichever thread made that."""
+        if not self._closed:
+            self._presence.show(self.writer.path)
+        self.events.notify_changed()
+
     def _save_with(self, **changes: Any) -> None:
         self._base = self._base.model_copy(update=changes)
         self.save()
@@ -425,6 +448,7 @@ class Episode:
 
     def _append(self, began: float, **fields: Any) -> CallRecord:
         states = self.states
+        self.writer.keep()
         states.capture()
         fields = {"parent": self.tree.head, "arguments": {}, "author": "person", **fields}
         fields.setdefault("cell", None)

@@ -9,7 +9,7 @@ from rpent_nb.env.cell_images import CellImages, file_name
 from rpent_nb.episode.state_log import StateLog
 from rpent_nb.record.result import Result
 from rpent_nb.record.trace import CallRecord
-from rpent_nb.record.writer import TRACE, RunWriter
+from rpent_nb.record.writer import FRAMES, TRACE, RunWriter
 
 
 class EpisodeSaver:
@@ -62,8 +62,9 @@ class EpisodeSaver:
         if new_rows := self._states.rows[self._saved_states : recorded_states]:
             self._writer.add_rows(self._saved_states, new_rows)
             self._saved_states = recorded_states
-        if self._states.frames.has_unsaved:
-            self._writer.add(self._states.frames.save)
+        frames = self._states.frames
+        if frames.has_unsaved:
+            self._writer.add_in(lambda directory: frames.save(directory / FRAMES))
         self._write_call()
 
     def queue_result(self, result: Result) -> None:

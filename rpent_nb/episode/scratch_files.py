@@ -27,8 +27,11 @@ def written(directory: Path, calls: Iterable[CallRecord]) -> dict[Path, bytes]:
     return {path: text.encode() for path, text in found.items()}
 
 
-def switch(old: dict[Path, bytes], new: dict[Path, bytes]) -> None:
+def switch(
+    old_calls: Iterable[CallRecord], new_calls: Iterable[CallRecord], directory: Path
+) -> None:
     """Replace one branch's scratch files with another's, except any that were changed since."""
+    old, new = written(directory, old_calls), written(directory, new_calls)
     for path in [*(old.keys() - new.keys()), *new]:
         try:
             if path.exists() and path.read_bytes() != old.get(path):

@@ -108,7 +108,7 @@ class ToolRunner:
             self.options,
             self.halt,
             guides_dir=self.sim_thread.robot.guides,
-            output_dir=self.episode.writer.path,
+            output_dir=self.episode.writer.location,
             missing_tools=lambda: missing_tools(self.sim_thread.robot, self.options),
         )
         reply = tool.function(tool.group(context), **arguments)

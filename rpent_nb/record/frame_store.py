@@ -1,10 +1,10 @@
 """The captured camera images of a robot that can't redraw its past states."""
 
 import bisect
-import contextlib
 import io
+import threading
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +16,10 @@ from rpent_nb.env.image_sources import StoredImages
 from rpent_nb.errors import SimulatorError, UsageError, format_error
 
 
+def _file_name(index: int) -> str:
+    return f"{index:06}.npz"
+
+
 class FrameStore:
     """One `.npz` file for each captured state, named for the state's index.
 
@@ -23,25 +27,23 @@ class FrameStore:
     and, if the camera gives it, `depth{i}`. It is empty if the cameras could not be read.
 
     Args:
-        folder: Where the files are. It is made when the first one is written.
+        find_folder: Returns where the saved files are, or None if there can be none yet.
         cameras: The robot's cameras, in order.
     """
 
-    def __init__(self, folder: Path, cameras: Sequence[str]) -> None:
-        self._folder, self._cameras = folder, tuple(cameras)
+    def __init__(self, find_folder: Callable[[], Path | None], cameras: Sequence[str]) -> None:
+        self._find_folder, self._cameras = find_folder, tuple(cameras)
+        self._lock = threading.Lock()  # Whoever asks for a deferred directory calls `save`.
         self._unsaved: dict[int, Mapping[str, RgbdImage]] = {}
         self._failed: set[int] = set()
-        self.rescan()
+        folder = find_folder()
+        stems = (path.stem for path in folder.glob("*.npz")) if folder else ()
+        self._saved = frozenset(int(stem) for stem in stems if stem.isdecimal())
 
     @property
     def has_unsaved(self) -> bool:
         """Whether any images are only in memory."""
         return bool(self._unsaved)
-
-    def rescan(self) -> None:
-        """Take note of the files that are in the folder now."""
-        stems = (path.stem for path in self._folder.glob("*.npz"))
-        self._saved = frozenset(int(stem) for stem in stems if stem.isdecimal())
 
     def expect(self, index: int) -> None:
         """Note that a state was captured, so that another can't stand in if its file is missing."""
@@ -50,7 +52,7 @@ class FrameStore:
 
     def scratch_copy(self) -> Self:
         """Return a store for a preview. It reads the same files, and is never saved."""
-        return type(self)(self._folder, self._cameras)
+        return type(self)(self._find_folder, self._cameras)
 
     def add(self, index: int, captures: Mapping[str, RgbdImage]) -> None:
         """Keep what each camera saw in a state. It stays in memory until `save`.
@@ -60,27 +62,23 @@ class FrameStore:
             captures: By camera. Empty if the cameras could not be read, which is recorded too, so
                 that no other state's images stand in for this one's.
         """
-        self._unsaved = {**self._unsaved, index: captures}
+        with self._lock:
+            self._unsaved = {**self._unsaved, index: captures}
         self._failed = self._failed - {index} if captures else self._failed | {index}
 
     def discard(self, index: int) -> None:
         """Forget a state's images, unless they have been saved."""
-        self._unsaved = {key: value for key, value in self._unsaved.items() if key != index}
+        with self._lock:
+            self._unsaved = {key: value for key, value in self._unsaved.items() if key != index}
 
-    def delete(self, index: int) -> None:
-        """Remove a state's saved images, and the folder too if that leaves it empty."""
-        self._saved -= {index}
-        with contextlib.suppress(OSError):
-            self._path(index).unlink()
-            self._folder.rmdir()
-
-    def save(self) -> None:
-        """Write the images that are still in memory."""
-        for index, captures in self._unsaved.items():
-            self._folder.mkdir(exist_ok=True)
-            write_atomically(self._path(index), self._encode(captures))
-            self._saved |= {index}
-        self._unsaved = {}
+    def save(self, folder: Path) -> None:
+        """Write the images that are still in memory to a folder, which is made if need be."""
+        with self._lock:
+            for index, captures in self._unsaved.items():
+                folder.mkdir(exist_ok=True)
+                write_atomically(folder / _file_name(index), self._encode(captures))
+                self._saved |= {index}
+            self._unsaved = {}
 
     def source(self, index: int) -> StoredImages:
         """Return a state's images. One in the middle of a call shows the end of that call."""
@@ -88,9 +86,6 @@ class FrameStore:
 
     def __contains__(self, index: int) -> bool:
         return (index in self._unsaved or index in self._saved) and index not in self._failed
-
-    def _path(self, index: int) -> Path:
-        return self._folder / f"{index:06}.npz"
 
     def _encode(self, captures: Mapping[str, RgbdImage]) -> bytes:
         arrays: dict[str, Any] = {}
@@ -115,7 +110,9 @@ class FrameStore:
             if not unsaved[nearest]:
                 raise not_captured
             return unsaved[nearest][camera]
-        path, number = self._path(nearest), self._cameras.index(camera)
+        if (folder := self._find_folder()) is None:
+            raise not_captured
+        path, number = folder / _file_name(nearest), self._cameras.index(camera)
         try:
             with np.load(path, allow_pickle=False) as arrays:
                 if not arrays.files:

@@ -238,7 +238,8 @@ class RunReader:
 
     @functools.cached_property
     def _frames(self) -> FrameStore:
-        return FrameStore(self.output_dir / FRAMES, self.result.storage.cameras)
+        folder = self.output_dir / FRAMES
+        return FrameStore(lambda: folder, self.result.storage.cameras)
 
     def _images(self, line: dict[str, Any], edits_by_state: dict[int, Edits]) -> CameraImages:
         stored = line["images"]

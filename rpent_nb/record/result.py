@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from rpent_nb._util.display import RichDisplay
 from rpent_nb._util.files import relative_to_cwd
+from rpent_nb._util.lazy_path import LazyPath, LazyPathField
 from rpent_nb.config.options import robot_episode_options
 from rpent_nb.config.types import SandboxLevel
 from rpent_nb.env.interface import Capability
@@ -160,7 +161,8 @@ class Result(BaseModel, RichDisplay, frozen=True):
         reopened_from: The name of the directory that this one began as a copy of.
         replayed_from: The name of the directory whose replies were replayed.
         storage: The branches, and the sizes needed to read the directory's other files.
-        output_dir: The run directory. It is not stored in the file.
+        output_dir: The run directory. It is not stored in the file. If nothing has happened in the
+            episode, reading this makes the directory, as `Session.output_dir` does.
     """
 
     schema_version: int = SCHEMA_VERSION
@@ -203,6 +205,12 @@ class Result(BaseModel, RichDisplay, frozen=True):
     replayed_from: str | None = None
     storage: StorageInfo = StorageInfo()
     output_dir: Path = Field(exclude=True)
+
+    @property
+    def folder(self) -> Path | None:
+        """The run directory, or None while nothing is saved. Reading this never makes it."""
+        location: Path | LazyPath = vars(self)["output_dir"]
+        return location.existing() if isinstance(location, LazyPath) else location
 
     @property
     def episode(self) -> str:
@@ -290,7 +298,16 @@ class Result(BaseModel, RichDisplay, frozen=True):
             author = f"{author} ({PRIVILEGED_PLAN})"
         return " · ".join(filter(None, [self.episode, author, self.effort]))
 
+    def _repr_html_(self) -> str | None:  # type: ignore[override]
+        # Its page is drawn from the run directory, which showing it must not make.
+        return super()._repr_html_() if self.folder else None
+
     def __repr__(self) -> str:
+        return f"<Result {self.episode}: {self.headline}, {format_folder(self.folder)}>"
+
+    def __str__(self) -> str:
         return f"<Result {self.episode}: {self.headline}>"
 
-    __str__ = __repr__
+
+# Set afterwards, because pydantic would take it for the field's default.
+Result.output_dir = LazyPathField("output_dir")  # type: ignore[assignment]

@@ -61,6 +61,14 @@ class EpisodeView:
         return source.writer.folder if isinstance(source, Episode) else source.output_dir
 
     @property
+    def original(self) -> Path | None:
+        """For a reopened run, the directory that it is a copy of.
+
+        While `folder` is None, that one holds all that there is to the episode.
+        """
+        return self._source.writer.original if isinstance(self._source, Episode) else None
+
+    @property
     def tree(self) -> CallTree:
         """The calls of every branch."""
         return self._source.tree
@@ -180,7 +188,9 @@ class EpisodeView:
 
     def sent_images(self, message: Message) -> list[EncodedImage]:
         """Return the images that went to the model with a message, byte for byte."""
-        return read_sent(self.result.output_dir, message)
+        source = self._source
+        folder = source.writer.find() if isinstance(source, Episode) else source.output_dir
+        return read_sent(folder, message) if folder else []
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, EpisodeView) and other._source is self._source

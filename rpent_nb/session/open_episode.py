@@ -1,4 +1,4 @@
-"""Open an episode: check its options, claim a run directory, and reset the robot.
+"""Open an episode: check its options, choose a run directory, and reset the robot.
 
 A new session, a reopened run, `Session.reset` and a sweep's worker all come through here.
 """
@@ -53,9 +53,9 @@ class ResumePoint:
         return cls(saved, head, branch if head == end else None)
 
 
-def default_name(task: Task) -> str:
+def default_name(task: Task, seed: int) -> str:
     """Return the name of a run directory that the user has not named."""
-    return f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{task.suite}-t{task.index}"
+    return f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{task.suite}-t{task.index}-s{seed}"
 
 
 def open_episode(
@@ -70,6 +70,8 @@ def open_episode(
 ) -> Episode:
     """Begin an episode. If this fails, it leaves no directory and no scene of its own behind.
 
+    Only a directory that the user named is made now. Any other waits until something happens.
+
     Args:
         robot: The robot.
         task: Its task.
@@ -79,22 +81,24 @@ def open_episode(
         beside: Use this directory, or else its first free numbered sibling. By default the
             options' `output_dir` is used, or else a new folder under `runs/`.
         borrow_scene: Gives a thread that has the task loaded, which stays the caller's to close.
-            It is called once the directory is claimed. By default, the scene is loaded anew.
+            It is called once the directory is chosen. By default, the scene is loaded anew.
 
     Raises:
         UsageError: If the options can't be met, or the directory is taken.
     """
     check_requirements(options)
     tool_table(robot, options)
-    writer = _claim_directory(options, task, resume, beside)
-    result = _first_result(robot, task, options, writer.path)
+    writer = _choose_directory(options, task, resume, beside)
+    result = _first_result(robot, task, options).model_copy(update={"output_dir": writer.location})
     sim_thread = None
 
     def begin(sim_thread: SimThread) -> Episode:
+        if resume:
+            writer.copy_files(resume.saved.output_dir)
         episode = Episode(sim_thread, writer, result, events)
         if resume:
             episode.load_from(resume.saved)
-            episode.checkout(resume.head, resume.branch)
+            episode.checkout(resume.head, resume.branch, opening=True)
         return episode
 
     try:
@@ -112,19 +116,19 @@ def open_episode(
         raise
 
 
-def _claim_directory(
+def _choose_directory(
     options: Options, task: Task, resume: ResumePoint | None, beside: Path | None
 ) -> RunWriter:
     if beside:
-        return RunWriter.first_free(beside)
+        return RunWriter(beside, deferred=True)
     if options.output_dir:
         return RunWriter(options.output_dir)
-    if resume:
-        return RunWriter.first_free(copy_location(resume.saved.output_dir, default_name(task)))
-    return RunWriter.first_free(Path(RUNS, default_name(task)).absolute())
+    name = default_name(task, options.seed)
+    path = copy_location(resume.saved.output_dir, name) if resume else Path(RUNS, name).absolute()
+    return RunWriter(path, deferred=True)
 
 
-def _first_result(robot: Robot, task: Task, options: Options, directory: Path) -> Result:
+def _first_result(robot: Robot, task: Task, options: Options) -> Result:
     return Result(
         robot=options.robot,
         robot_model=task.model,
@@ -136,5 +140,5 @@ def _first_result(robot: Robot, task: Task, options: Options, directory: Path) -
         instruction=task.instruction,
         options=options.recordable(),
         versions={"python": platform.python_version(), **versions(("rpent-nb", *robot.packages))},
-        output_dir=directory,
+        output_dir=Path(),
     )

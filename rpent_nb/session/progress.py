@@ -37,6 +37,7 @@ def run_with_progress(
     interval_s: float,
     steer: Callable[[Run, Callable[[], None]], None] | None = None,
     options: Mapping[str, Any] | None = None,
+    started: Callable[[], None] = lambda: None,
 ) -> Result:
     """Run the session's planner to the end, and report its events on the calling thread.
 
@@ -47,6 +48,7 @@ def run_with_progress(
         steer: Called once the run has started, with the run and a function that shows the events so
             far. It may block while it passes a person's input to the run.
         options: Keywords for `Session.start`.
+        started: Called once the run has started, before anything is shown.
 
     Returns:
         The run's result. Ctrl-C stops the run, and its result is returned like any other.
@@ -64,6 +66,7 @@ def run_with_progress(
         unsubscribe()
         raise
     try:
+        started()
         if steer:
             steer(run, drain)
         while not run.done:

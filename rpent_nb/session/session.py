@@ -10,6 +10,7 @@ from typing import Any, Self, overload
 
 from rpent_nb._util.arrays import Floats, Image
 from rpent_nb._util.display import LiveDisplay, front_end
+from rpent_nb._util.files import relative_to_cwd
 from rpent_nb._util.live import LiveObject
 from rpent_nb._util.signals import stop_on_signals
 from rpent_nb.config.options import Options
@@ -116,7 +117,14 @@ class Session(LiveObject, LiveDisplay):
 
     @property
     def output_dir(self) -> Path:
-        """The current episode's run directory."""
+        """The current episode's run directory.
+
+        Unless it was named with `output_dir=`, it is made at the first call or run, or else when
+        you read this. So an episode in which nothing happens leaves no folder.
+
+        Raises:
+            StorageError: If it has to be made now, and that fails.
+        """
         return self._episode.writer.path
 
     def reset(
@@ -528,7 +536,6 @@ class Session(LiveObject, LiveDisplay):
         self._events = EventBus()
         episode = open_episode(*find_task(self.options), self.options, self._events, resume=resume)
         self._controller = EpisodeController(episode, resumes_conversation=resume is not None)
-        self._first_directory = self.output_dir
         self._close = weakref.finalize(self, self._controller.close)
         # Registered after loading, so that it runs before the GL driver's own exit hook.
         atexit.register(self._close)
@@ -614,8 +621,7 @@ class Session(LiveObject, LiveDisplay):
         options = self._build_options(given)
         with contextlib.suppress(DirectoryLostError):  # A reset is the way out of that.
             self._episode.record_external_writes()
-        if new is not old and not options.output_dir:
-            self._first_directory = self._first_directory.with_name(default_name(new.task))
+        unnamed = self._episode.writer.parent / default_name(new.task, options.seed)
 
         def hand_over_scene() -> SimThread:
             self._episode.end()
@@ -627,7 +633,7 @@ class Session(LiveObject, LiveDisplay):
             new.task,
             options,
             self._events,
-            beside=self._first_directory,
+            beside=options.output_dir or unnamed,
             borrow_scene=hand_over_scene,
         )
         self._given, self.options = given, options
@@ -644,5 +650,8 @@ class Session(LiveObject, LiveDisplay):
         state = ", ".join([format_success(self.success), *self._episode.result.marks])
         closed = "" if self._close.alive else ", closed"
         calls = pluralize(len(self._episode.branch), "call")
-        folder = format_folder(self._episode.writer.folder)
+        writer = self._episode.writer
+        folder = format_folder(writer.folder)
+        if writer.original and not writer.folder:
+            folder = f"an unsaved copy of {relative_to_cwd(writer.original)}"
         return f"<Session {self._episode.result.episode}: {calls}, {state}{closed}, {folder}>"

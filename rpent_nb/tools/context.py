@@ -1,5 +1,6 @@
 """What a robot's tool may use while it runs."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -75,7 +76,6 @@ class ToolContext:
         options: The options of the session or the run that makes the call.
         interrupted: Returns whether the call should stop. Poll it while waiting for anything slow.
         guides_dir: The robot's folder of guides.
-        output_dir: The episode's run directory.
         missing_tools: Returns the names of the tools that the caller lacks, such as those outside
             its toolset. A result should not recommend them.
         cut_short: Why `steps` ended early, if it did.
@@ -88,13 +88,18 @@ class ToolContext:
         interrupted: Callable[[], bool],
         *,
         guides_dir: Path,
-        output_dir: Path,
+        output_dir: os.PathLike[str],
         missing_tools: Callable[[], set[str]] = set,
     ) -> None:
         self.episode, self.options, self.interrupted = episode, options, interrupted
-        self.guides_dir, self.output_dir = guides_dir, output_dir
+        self.guides_dir, self._output_dir = guides_dir, output_dir
         self.missing_tools = missing_tools
         self.cut_short: StopReason | None = None
+
+    @property
+    def output_dir(self) -> Path:
+        """The episode's run directory, which is made now if nothing has been saved yet."""
+        return Path(self._output_dir)
 
     def steps(self, count: int) -> Iterator[int]:
         """Count up to `count`, for as long as the robot may take another step.

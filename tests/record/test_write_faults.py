@@ -119,6 +119,7 @@ def fail_each_write_in_turn(disk, open_session, names, every=1):
     for fail_at in itertools.count(1, every):
         disk.reset(None)
         with open_session() as s:
+            assert s.output_dir.is_dir()
             disk.reset(fail_at)
             for name in names:
                 outcome = None
@@ -134,11 +135,11 @@ def fail_each_write_in_turn(disk, open_session, names, every=1):
                 disk.free()
                 assert s.robo.set_gripper(1, steps=1).data["steps"] == 1
                 assert_saved_equals_live(s)
-            assert_saved_equals_live(s)
-            if disk.writes < fail_at:
-                disk.reset(None)
-                return fail_at
+            has_failed = disk.writes >= fail_at
             disk.reset(None)
+            assert_saved_equals_live(s)
+            if not has_failed:
+                return fail_at
     raise AssertionError
 
 
@@ -184,6 +185,26 @@ def test_the_same_with_code(disk):
         return rp.Session(**STUB, no_images=True)
 
     assert fail_each_write_in_turn(disk, open_session, ["cell"], every=4) > 20
+
+
+@pytest.mark.parametrize("reopened", [False, True])
+def test_each_write_that_makes_a_deferred_directory_fails_in_turn(session, disk, reopened):
+    ACTIONS["note"](session)
+    for fail_at in itertools.count(1):
+        with rp.load(session.output_dir).session() if reopened else rp.Session(**STUB) as s:
+            disk.reset(fail_at)
+            with contextlib.suppress(StorageError):
+                ACTIONS["call"](s)
+            if not disk.is_full:
+                disk.reset(None)
+                break
+            if fail_at > 1:  # The first write is that of `result.json`.
+                assert rp.load(s._episode.writer._path).result.suite == STUB["suite"]
+            disk.reset(None)
+            ACTIONS["call"](s)
+            assert len(s.trace) == 2 + reopened
+            assert_saved_equals_live(s)
+    assert fail_at > 8
 
 
 def test_a_refused_call_moves_nothing(session, disk):
