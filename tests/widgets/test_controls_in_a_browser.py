@@ -142,7 +142,7 @@ def test_the_picture_shows_what_step_does_and_stop_loses_no_words(page_on, sessi
     press(controls, "Tools")
     field(controls, "Tool").select_option("move_to")
     field(controls, "xyz x").fill("0.1")
-    expect(controls.get_by_text("The picture shows the pending call")).to_be_visible()
+    expect(controls.get_by_text("Only the pending call is drawn")).to_be_visible()
     assert drawn() == {"xyz": [0, 0, 0.25]}
     press(controls, "Jog")
     expect(button(controls, "+z")).to_be_visible()

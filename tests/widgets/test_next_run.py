@@ -35,7 +35,7 @@ def run_oracle(session):
 @pytest.mark.parametrize(
     ("options", "variables", "words"),
     [
-        ({}, {}, "the provider that Model names"),
+        ({}, {}, "the model's provider"),
         ({"base_url": GATEWAY}, {}, GATEWAY),
         ({"model": "anthropic:a"}, {}, "go to api.anthropic.com."),
         ({"model": "openai-chat:a"}, {}, "go to api.openai.com."),

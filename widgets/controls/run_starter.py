@@ -15,8 +15,14 @@ from rpent_nb.widgets.state import planner_choice
 from rpent_nb.widgets.state.view_model import ViewModel, Watcher
 
 _DEAD_ENDS = ("context_window", "episode_steps")  # The same conversation would meet them again.
-_CONTINUE_NOTE = "Continue goes on with the conversation. Run begins a new one, from here."
-_REOPENED_NOTE = "Run goes on with the saved conversation."
+# What the buttons do with an unfinished conversation, by whether this session has had a run in the
+# episode (if not, it was reopened), and whether the task pickers show the episode.
+_NOTES = {
+    (True, True): "Continue goes on with the conversation. Run begins a new one, from here.",
+    (True, False): "The pickers show another episode. Run opens it, with a new conversation.",
+    (False, True): "Run continues the saved conversation.",
+    (False, False): "Run begins a new conversation.",
+}
 
 
 class RunStarter:
@@ -33,6 +39,7 @@ class RunStarter:
     Attributes:
         buttons: Continue, Run and Start paused.
         notes: The widget that says what they will do, and where requests go.
+        notice: The widget that names the episode that Run opens, if that is another.
     """
 
     def __init__(
@@ -65,8 +72,8 @@ class RunStarter:
         self._change = factory.label()
         tip = "Set the task pickers back to the episode in view"
         keep = factory.button("Keep this episode", tasks.revert, tip, "rp-link")
-        self._notice = factory.box("rp-notice", self._change, keep)
-        self.notes = factory.box("rp-notes", self._notice, self._note, self._route)
+        self.notice = factory.box("rp-notice", self._change, keep)
+        self.notes = factory.box("rp-notes", self._note, self._route)
 
     def refresh(self) -> None:
         """Update the buttons and the notes. Refresh the pickers first."""
@@ -74,19 +81,20 @@ class RunStarter:
         idle = not view_model.status.active
         stays = picked.is_episode_of(view_model.result)
         has_run = view_model.session.latest_run is not None
-        unfinished = idle and stays and _can_continue(view_model.episode, view_model.result)
+        unfinished = idle and _can_continue(view_model.episode, view_model.result)
         offers_continue = unfinished and has_run
         for button in self.buttons:
             set_visible(button, offers_continue if button is self._continue else idle)
-            button.disabled = self._starting
-        set_class(self._run, "rp-primary", not offers_continue)
-        note = _CONTINUE_NOTE if has_run else _REOPENED_NOTE
-        set_text(self._note, note if unfinished else "")
+            button.disabled = self._starting or (button is self._continue and not stays)
+        set_class(self._continue, "rp-primary", stays)
+        set_class(self._run, "rp-primary", not (offers_continue and stays))
+        set_class(self._run, "rp-new-episode", not (offers_continue or stays))
+        set_text(self._note, _NOTES[has_run, stays] if unfinished else "")
         change = (
             f"Run opens a new episode: {picked}. Tools, Jog and Fork here act on the one in view."
         )
         set_text(self._change, "" if stays else change)
-        set_visible(self._notice, not stays and view_model.doing != LOADING)
+        set_visible(self.notice, not stays and view_model.doing != LOADING)
         route = self._planners.route
         set_text(self._route, route.text)
         self._route.tooltip = route.key_source

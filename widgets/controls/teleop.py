@@ -16,7 +16,6 @@ _FOR_A_CLICK = (_MOVE, "pick_up")  # The first on offer takes a click that the o
 _LOOK = "view_env_state"
 # How far one press of a jog button goes, in metres and in degrees. The first is the default.
 _STRIDES = {"2 cm, 10°": (0.02, 10), "5 mm, 2°": (0.005, 2), "10 cm, 45°": (0.1, 45)}
-_NOT_DRAWN = "The picture shows the pending call, not this one."
 _GRASP_STEPS = 12  # The control steps for which the Close button closes the fingers.
 
 
@@ -34,11 +33,9 @@ class ToolForm(Tab):
             "Call", self._make_call, "Make this call yourself", "rp-primary"
         )
         self._last_made: DraftCall | None = None
-        self._not_drawn = factory.label("rp-notice", _NOT_DRAWN)
         self.box = factory.box(
             "rp-stack rp-scrolls",
             factory.box("rp-row rp-pinned", self._choice, self._call),
-            self._not_drawn,
             self._slot,
             self._description,
         )
@@ -65,8 +62,6 @@ class ToolForm(Tab):
         form.refresh(mark_edits=False)
         set_text(self._description, self._tools[form.tool].schema.description)
         self._slot.children = [form.box]
-        is_held = self._view_model.status.pending is not None
-        set_visible(self._not_drawn, is_held and self.draft is not None)
         self._call.disabled = not self._view_model.status.robot_is_free
 
     @property

@@ -11,7 +11,7 @@ from rpent_nb.errors import UsageError
 from rpent_nb.session.episode_view import EpisodeView
 from rpent_nb.session.run import Run
 from rpent_nb.session.saved_run import SavedRun
-from rpent_nb.widgets._base.factory import WidgetFactory, set_class, set_visible
+from rpent_nb.widgets._base.factory import WidgetFactory, set_class, set_text, set_visible
 from rpent_nb.widgets.controls.click_actions import ClickActions
 from rpent_nb.widgets.controls.message_box import MessageBox
 from rpent_nb.widgets.controls.pending_call import PendingCallTab
@@ -25,7 +25,6 @@ from rpent_nb.widgets.state.types import ClickedPoint, DraftCall
 from rpent_nb.widgets.state.view_model import Subject
 
 _TYPING_S = 0.2  # A text box reports Enter just before it sends its text, so wait for the text.
-_UNAPPLIED = "Step and Resume use your edits in the Planner tab."
 
 
 class Controls(BoxView):
@@ -91,8 +90,7 @@ class Controls(BoxView):
         set_class(self, "rp-coding", self._pending.edits_code or self._open_tab.edits_code)
         # Step and Resume use the pending call's form, so the picture does, whichever tab is open.
         draft = (self._pending if status.active else self._open_tab).draft
-        is_out_of_sight = status.active and self._open_tab is not self._pending
-        set_visible(self._unapplied, is_out_of_sight and draft is not None)
+        set_text(self._picture_note, self._explain_picture() if held else "")
         if draft != self._draft:
             view_model.draft = self._draft = draft
             view_model.wake()
@@ -107,6 +105,17 @@ class Controls(BoxView):
     def _open_tab(self) -> Tab:
         planner = self._pending if self._view_model.status.active else self._picker
         return self._tabs.get(self._tab, planner)
+
+    def _explain_picture(self) -> str:
+        """Say what is drawn, if the pending call is held while another tab is open."""
+        if self._open_tab is self._pending:
+            return ""
+        notes = []
+        if self._open_tab.draft:
+            notes.append("Only the pending call is drawn.")
+        if self._pending.draft:
+            notes.append("Step and Resume use your edits to the pending call.")
+        return " ".join(notes)
 
     def _build(self, factory: WidgetFactory) -> None:
         view_model = self._view_model
@@ -155,16 +164,18 @@ class Controls(BoxView):
             tasks=self._tasks,
             message=self._message,
         )
-        self._unapplied = factory.label("rp-notice", _UNAPPLIED)
+        self._picture_note = factory.label("rp-notice")
         tabs = (tab.box for tab in (self._pending, self._picker, *self._tabs.values()))
         self._fill(
             factory.box("rp-row rp-transport", *self._starter.buttons, *transport),
             self._starter.notes,
-            self._unapplied,
-            self._error,
             self._click_actions.box,
             factory.box("rp-tabs", *self._tab_buttons.values()),
             factory.box("rp-tab-body", *tabs),
+            # These come and go as a person types, so they are where they move no field or button.
+            self._error,
+            self._starter.notice,
+            self._picture_note,
             factory.box("rp-row rp-say", self._message.entry, say),
         )
 

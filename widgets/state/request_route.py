@@ -68,7 +68,7 @@ def _describe(planner: Planner, options: Options) -> tuple[str, str]:
         access = planner.access(options)
     except ConfigError:  # Without a model, `api` has no provider yet.
         if not options.base_url:
-            return "Requests go to the provider that Model names.", ""
+            return "Requests go to the model's provider.", ""
         access = ModelEndpoint(None, options.base_url)
     try:
         ModelEndpoint(None, access.url).validate(needs_key=False)
