@@ -28,6 +28,8 @@ from rpent_nb.widgets.html import render
 from rpent_nb.widgets.html.tile_images import THUMBNAIL
 from rpent_nb.widgets.state import call_cards, planner_choice
 from rpent_nb.widgets.state.anywidget_view import AnyWidgetView
+from rpent_nb.widgets.state.notes import Note, TraceNotes
+from rpent_nb.widgets.state.transcript_index import TranscriptIndex
 from rpent_nb.widgets.state.types import Cursor
 from rpent_nb.widgets.state.view_model import Subject
 
@@ -58,7 +60,7 @@ class TraceView(AnyWidgetView):
     def __init__(self, subject: Subject) -> None:
         super().__init__(subject)
         self._episode = self._view_model.episode
-        self._transcript = call_cards.TranscriptIndex()
+        self._transcript = TranscriptIndex()
         self._episode_count = 0  # Part of each card's key, because call ids start again at a reset.
         self._end: int | None = None  # The number of the page's last call. None follows the end.
         self._cursor = Cursor()
@@ -68,6 +70,9 @@ class TraceView(AnyWidgetView):
         self._resend_all = False
         self.open_copy: Callable[[int, str], object] | None = None
         self._opening = False
+        self._underway: set[tuple[object, ...]] = (
+            set()
+        )  # The rewinds and forks that were asked for.
         self._thumbnail_worker = CoalescingWorker(self._send_thumbnails)
         self._image_jobs = JobQueue()
         self._view_model.attach(self)
@@ -77,25 +82,29 @@ class TraceView(AnyWidgetView):
         view_model = self._view_model
         if view_model.episode != self._episode:
             self._episode = view_model.episode
-            self._transcript = call_cards.TranscriptIndex()
+            self._transcript = TranscriptIndex()
             self._episode_count += 1
             self._end = None
         if self._resend_all:
             self._resend_all = False
             self._page = {}
             self._card_versions = {}
-        self._transcript.follow(self._episode.messages)
+        transcript, tree = self._transcript, self._episode.tree
+        transcript.follow(self._episode.messages, tree.calls)
+        notes = TraceNotes(transcript, tree, view_model.result, view_model.status)
+        endings = self._endings(notes)
         page, calls = self._lay_out()
-        transcript = self._transcript
-        running = view_model.status.active
+        shows_tail = view_model.cursor.branch is None and page["end"] == page["total"]
+        page |= {"opening": endings.get(None, []), "tail": notes.tail() if shows_tail else []}
         changed_cards = {}
         versions = {
-            key: call_cards.card_version(call, transcript, running=running)
+            key: call_cards.card_version(call, transcript, endings.get(call.id, []))
             for key, (_, call) in calls.items()
         }
         for key, (n, call) in calls.items():
             if versions[key] != self._card_versions.get(key):
-                changed_cards[key] = call_cards.card(n, call, transcript, running=running)
+                before, after = notes.before(call), endings.get(call.id, [])
+                changed_cards[key] = call_cards.card(n, call, transcript, before, after)
                 if call.result.images:
                     self._undrawn[key] = self._episode, call, transcript.answer.get(call.id)
         for key in self._card_versions.keys() - versions.keys():
@@ -107,9 +116,18 @@ class TraceView(AnyWidgetView):
         if self._undrawn and self._may_draw:
             self._thumbnail_worker.wake()
 
+    def _endings(self, notes: TraceNotes) -> dict[int | None, list[Note]]:
+        """Return the notes that follow each call. A call of two branches has the first one's."""
+        view_model = self._view_model
+        endings = notes.endings(view_model.branch, view_model.branch_index.calls)
+        if other := view_model.cursor.other:
+            for head, theirs in notes.endings(other, view_model.other_index.calls).items():
+                endings[head] = endings.get(head) or theirs
+        return endings
+
     def _lay_out(self) -> tuple[dict[str, Any], dict[str, tuple[int, CallRecord]]]:
         """Return the page's message, and its calls with their numbers, by each card's key."""
-        view_model, transcript = self._view_model, self._transcript
+        view_model = self._view_model
         cursor, storage = view_model.cursor, view_model.result.storage
         indices = [view_model.branch_index]
         if cursor.other:
@@ -120,9 +138,10 @@ class TraceView(AnyWidgetView):
             chosen = max(branch_index.locate(cursor.position)[0] for branch_index in indices)
         end = min(self._end or total, total)
         if cursor != self._cursor:
+            went_live = cursor.jumps != self._cursor.jumps and chosen is None
             self._cursor = cursor
             sought = chosen
-            if cursor.other and chosen is None:  # Go to where the two branches diverge.
+            if cursor.other and chosen is None and not went_live:  # Go to where they diverge.
                 pairs = zip(
                     view_model.branch_index.calls, view_model.other_index.calls, strict=False
                 )
@@ -138,8 +157,6 @@ class TraceView(AnyWidgetView):
             keys = [self._key(call) if call else "" for call in row]
             calls.update({key: (n + 1, call) for key, call in zip(keys, row, strict=True) if call})
             rows.append(list(dict.fromkeys(keys)))
-        ongoing = view_model.status.active or transcript.last is None
-        shows_tail = ongoing and cursor.branch is None and end == total
         page = {
             "rows": rows,
             "first": first,
@@ -147,9 +164,7 @@ class TraceView(AnyWidgetView):
             "total": total,
             "chosen": chosen,
             "jumps": cursor.jumps,
-            "tail": [call_cards.message_data(message) for message in transcript.tail]
-            if shows_tail
-            else [],
+            "busy": bool(self._underway),
             "branches": [[name, self._summarize(head)] for name, head in storage.branches.items()],
             "shown": [view_model.branch, cursor.other],
             "current": storage.branch,
@@ -263,16 +278,30 @@ class TraceView(AnyWidgetView):
 
         self._image_jobs.add(job)
 
+    def _on_full_text(self, call: int, name: str) -> None:
+        text = call_cards.full_texts(self._episode.tree.calls[call], self._transcript)[name]
+        self._post({"type": "full_text", "call": call, "name": name, "text": text})
+
+    def _go(self, request: tuple[object, ...], change: Callable[[Session], object]) -> None:
+        """Change branch in the background and then follow the robot, unless it is under way."""
+
+        def job(session: Session) -> None:
+            try:
+                change(session)
+                self._view_model.follow()
+            finally:
+                self._underway.discard(request)
+
+        if request not in self._underway:
+            self._underway.add(request)
+            self._view_model.wake()
+            self._view_model.act(self, job)
+
     def _on_checkout(self, branch: str) -> None:
-        self._view_model.follow()
-        self._view_model.act(self, lambda session: session.checkout(branch))
+        self._go(("checkout", branch), lambda session: session.checkout(branch))
 
     def _on_rewind(self, branch: str, n: int) -> None:
-        def job(session: Session) -> None:
-            session.rewind(n, branch)
-            self._view_model.follow()
-
-        self._view_model.act(self, job)
+        self._go(("rewind", branch, n), lambda session: session.rewind(n, branch))
 
     def _on_fork(self, branch: str, n: int) -> None:
         view_model = self._view_model
@@ -281,9 +310,8 @@ class TraceView(AnyWidgetView):
             with view_model.take_message() as message:
                 changes = planner_choice.changes(session, view_model.picked_options)
                 session.fork(n, branch=branch, say=message, paused=True, **changes)
-            view_model.follow()
 
-        view_model.act(self, job)
+        self._go(("fork", branch, n), job)
 
     def _on_fork_before(self, branch: str, n: int) -> None:
         view_model, open_copy = self._view_model, self.open_copy

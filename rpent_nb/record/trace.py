@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+from rpent_nb._util.abridge import abridge
 from rpent_nb._util.display import RichDisplay
 from rpent_nb.env.cell_images import CellImages
 from rpent_nb.env.frame import CameraImages
@@ -29,6 +30,7 @@ RAW_WRITE = "sim.write"
 
 _MAX_SHOWN_ARGUMENTS = 16
 _MAX_ITEM_CHARS = 60
+_MAX_OUTCOME_CHARS = 1000
 
 
 def format_call_in_full(
@@ -52,7 +54,7 @@ def format_call(tool: str, arguments: Mapping[str, Any]) -> str:
     text = format_call_in_full(
         tool, dict(itertools.islice(arguments.items(), _MAX_SHOWN_ARGUMENTS)), _abbreviate
     )
-    return text if len(arguments) <= _MAX_SHOWN_ARGUMENTS else f"{text[:-1]}, ...)"
+    return abridge(text if len(arguments) <= _MAX_SHOWN_ARGUMENTS else f"{text[:-1]}, ...)")
 
 
 @dataclass(frozen=True, repr=False)
@@ -123,7 +125,7 @@ class CallRecord:
         """The call's error or a short summary of its result, such as "24 steps, solved"."""
         data = self.result.data
         if self.result.error:
-            return self.result.error
+            return abridge(self.result.error, _MAX_OUTCOME_CHARS)
         parts = [] if self.proposed is None else ["edited"]
         if self.is_cell:
             parts.append("not ended" if data.get("running") else pluralize(data["calls"], "call"))
@@ -137,7 +139,7 @@ class CallRecord:
         # The result has no `success` if that was hidden from the planner.
         if data.get("success", moved_robot and self.steps_to_success is not None):
             parts.append("solved")
-        return ", ".join(parts)
+        return ", ".join(abridge(part, _MAX_OUTCOME_CHARS) for part in parts)
 
     def to_json(self, parent: CallRecord | None = None) -> dict[str, Any]:
         """Return the call's line in `trace.jsonl`.

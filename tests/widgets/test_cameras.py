@@ -90,7 +90,7 @@ def test_the_pending_call_is_drawn_with_its_path(session, wire):
     xyz = session.preview("back_project", row=300, col=150).data["xyz"]
     run = session.start(planner=scripted(ToolCall("move_to", {"xyz": xyz})), paused=True)
     marks = eye.wait("frame", lambda f: f["tiles"][0]["marks"].get("path"))["tiles"][0]["marks"]
-    assert np.multiply(marks["target"], 512) == pytest.approx([150.5, 300.5], abs=0.2)
+    assert np.multiply(marks["targets"][0][0], 512) == pytest.approx([150.5, 300.5], abs=0.2)
     ends = session.images.calibration("agentview").project(run.preview().hand_path[[0, -1]])
     drawn = np.array(marks["path"])[[0, -1], ::-1] * 512 - 0.5
     assert drawn == pytest.approx(ends, abs=0.1)

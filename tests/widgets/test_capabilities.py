@@ -92,7 +92,7 @@ def test_a_path_is_previewed_only_if_the_robot_restores_and_tracks_its_hand(
     eye = wire(Cameras, session)
     run = session.start(planner=scripted(KNOWN_CALLS[0]), paused=True)
     run.next(60)
-    eye.wait("frame", lambda frame: frame["tiles"][0]["marks"].get("target"))
+    eye.wait("frame", lambda frame: frame["tiles"][0]["marks"].get("targets"))
     requested, _ = eye.part._view_model.path_preview._requested
     assert (requested is not None) == previews
     assert run.stop().steps == 0
@@ -133,9 +133,12 @@ def test_marks_and_the_pointer_agree_with_the_tools_on_any_shape(bare, wire, ind
 
     pixel = ToolCall("back_project", {"row": 220, "col": 200, "camera": camera})
     run = bare.start(planner=scripted(pixel, ToolCall("move_to", {"xyz": xyz})), paused=True)
-    for mark_names in ({"target"}, {"target", "path"}):
-        frame = eye.wait("frame", lambda f, m=mark_names: set(f["tiles"][index]["marks"]) == m)
-        assert frame["tiles"][index]["marks"]["target"] == pytest.approx(place, abs=1e-3)
+    for n in (1, 2):
+        label = f"call {n} · step 0"
+        frame = eye.wait(
+            "frame", lambda f, at=label: f["timeline"]["label"] == at and f["tiles"][index]["marks"]
+        )
+        assert frame["tiles"][index]["marks"]["targets"][0][0] == pytest.approx(place, abs=1e-3)
         run.step()
 
 

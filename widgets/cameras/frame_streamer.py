@@ -1,18 +1,20 @@
 """Draw the newest camera view and send it, at the page's pace. Frames are dropped, never queued."""
 
+import contextlib
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from rpent_nb._util.serial_executor import SessionClosedError
 from rpent_nb.env.camera import Orbit
 from rpent_nb.env.frame import CameraImages
 from rpent_nb.session.episode_view import EpisodeView
 from rpent_nb.widgets._base.background import CoalescingWorker
+from rpent_nb.widgets.cameras.call_marks import MarkProjector, Marks
 from rpent_nb.widgets.html import tile_images
-from rpent_nb.widgets.html.tile_images import Marks
 from rpent_nb.widgets.state.anywidget_view import Listener
 
 FREE = "free"
@@ -76,6 +78,9 @@ class FrameRequest:
 class FrameStreamer:
     """Sends a changing view as quick drafts, and again in full quality once it stands still.
 
+    An episode's first picture may take seconds, so a `loading` message goes ahead of it. No frame
+    of an earlier episode follows that message.
+
     Args:
         frame: Returns the images of an episode's state.
         post: Sends a message and its buffers to the page.
@@ -97,7 +102,11 @@ class FrameStreamer:
         self.shown: FrameRequest | None = None
         self.last_pictures: dict[str, bytes] = {}
         self._frame = frame
+        self._projector = MarkProjector(frame)
         self._post = post
+        self._episode_count = 0  # Tells a page whether its picture is of the episode in view.
+        self._owes_picture = False
+        self._is_new_page = True
         self._guard = guard
         self._picture_sent = picture_sent
         self._worker = CoalescingWorker(self._stream)
@@ -110,6 +119,13 @@ class FrameStreamer:
     def request(self, request: FrameRequest) -> None:
         """Ask for a frame, in place of any that has not been drawn yet."""
         with self._changed:
+            is_new_episode = self._wanted is None or self._wanted.episode != request.episode
+            if is_new_episode:
+                self._episode_count += 1
+                self.last_pictures = {}
+            if is_new_episode or self._is_new_page:
+                self._owes_picture, self._is_new_page = True, False
+                self._post({"type": "loading", "episode": self._episode_count}, [])
             self._wanted = request
             self._changed.notify_all()
         if request != self.shown:
@@ -125,7 +141,7 @@ class FrameStreamer:
     def start_over(self) -> None:
         """Have the next request sent even if it is unchanged, for a new page."""
         self._picture_sent.clear()
-        self.shown = None
+        self.shown, self._is_new_page = None, True
         self.acknowledge(self._sent)
 
     def _stream(self) -> None:
@@ -135,7 +151,7 @@ class FrameStreamer:
         if (request := self._wanted) is None:
             return
         before, self.shown = self.shown, request
-        with self._guard():
+        with self._guard(), self._reporting_failure():
             if request != before:
                 self._send(request, draft=before is not None)
             if any(picture.is_draft for picture in self._pictures.values()):
@@ -144,6 +160,16 @@ class FrameStreamer:
                 if not moved_on:
                     self._send(request, draft=False)
         self._picture_sent.set()
+
+    @contextlib.contextmanager
+    def _reporting_failure(self) -> Iterator[None]:
+        """If the block raises, tell a page that waits for its first picture that none is coming."""
+        try:
+            yield
+        except Exception as error:
+            if self._owes_picture and not isinstance(error, SessionClosedError):
+                self._post({"type": "unavailable"}, [])
+            raise
 
     def _follows_motion(self) -> bool:
         """Return whether the next frame is of a robot that is moving now."""
@@ -177,7 +203,11 @@ class FrameStreamer:
                 jpeg, legend = tile_images.draw(frame, tile.camera, depth=tile.depth, draft=draft)
                 picture = _Drawn(jpeg, legend, draft)
             drawn[key] = picture
-            marks = tile_images.project_marks(frame, tile.camera, tile.marks) if tile.marks else {}
+            marks = {}
+            if tile.marks:
+                marks = self._projector.project(
+                    request.episode, tile.state_index, tile.camera, tile.marks
+                )
             shows = {"camera": tile.name, "depth": tile.depth, "state": tile.state_index}
             tiles.append(
                 {**shows, "legend": picture.legend, "caption": tile.caption, "marks": marks}
@@ -187,9 +217,12 @@ class FrameStreamer:
         by_camera: dict[str, bytes] = {}
         for tile, jpeg in zip(request.tiles, buffers, strict=True):
             by_camera.setdefault(tile.name, jpeg)  # A compared branch repeats the camera.
-        self.last_pictures = by_camera
-        self._sent += 1
-        self._sent_at = time.monotonic()
         fine = not any(picture.is_draft for picture in drawn.values())
-        message = {"type": "frame", "number": self._sent, "tiles": tiles, "fine": fine}
-        self._post({**message, **request.extra}, buffers)
+        with self._changed:
+            if self._wanted and self._wanted.episode != request.episode:
+                return
+            self.last_pictures, self._owes_picture = by_camera, False
+            self._sent += 1
+            self._sent_at = time.monotonic()
+            message = {"type": "frame", "number": self._sent, "episode": self._episode_count}
+            self._post({**message, "tiles": tiles, "fine": fine, **request.extra}, buffers)

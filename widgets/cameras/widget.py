@@ -15,13 +15,13 @@ from rpent_nb.errors import UsageError, short_repr, unknown_name_message
 from rpent_nb.session.episode_view import EpisodeView
 from rpent_nb.widgets._base.assets import load_script, styles
 from rpent_nb.widgets._base.background import CoalescingWorker, JobQueue
+from rpent_nb.widgets.cameras.call_marks import MarkFinder
 from rpent_nb.widgets.cameras.event_marks import EventMarks
 from rpent_nb.widgets.cameras.frame_streamer import FREE, FrameRequest, FrameStreamer, Tile
 from rpent_nb.widgets.cameras.scrub_interpolator import ScrubInterpolator
 from rpent_nb.widgets.html import render, tile_images
-from rpent_nb.widgets.html.tile_images import Marks
 from rpent_nb.widgets.state.anywidget_view import AnyWidgetView
-from rpent_nb.widgets.state.types import ClickedPoint, DraftCall
+from rpent_nb.widgets.state.types import ClickedPoint
 from rpent_nb.widgets.state.view_model import Subject
 
 _MOST_TICKS = 150  # With more calls than this, the timeline has no tick marks.
@@ -44,7 +44,10 @@ class Cameras(AnyWidgetView):
 
     _esm, _css = load_script("cameras.js"), styles("cameras.css")
     posters = traitlets.List(traitlets.Unicode()).tag(sync=True)
-    """Data URLs of the images when it was displayed. A page shows them until the kernel answers."""
+    """Data URLs of the images when it was displayed. A page shows them until the kernel answers.
+
+    A reset empties it.
+    """
 
     def __init__(
         self,
@@ -64,6 +67,7 @@ class Cameras(AnyWidgetView):
         self._streamer = FrameStreamer(
             self._frame, self._post, self._drawing, self._view_model.diagnosis.picture_sent
         )
+        self._call_marks = MarkFinder(self._view_model)
         self._event_marks = EventMarks(self._post)
         self._prober = CoalescingWorker(self._probe)
         self._clicks = JobQueue()
@@ -98,20 +102,14 @@ class Cameras(AnyWidgetView):
             chosen = min(cursor.n, len(branch_index.calls))
             if cursor.other or position == branch_index.ends[chosen]:
                 n = chosen
-        marks = None
         if view_model.following:
             n = len(branch_index.calls)
             # Stored images are captured only when a call ends, so they can't follow each step.
             if view_model.episode.has("redrawable"):
                 state_index = view_model.state_index
-            if view_model.next_call:
-                marks = Marks(
-                    view_model.next_call,
-                    view_model.path_preview.path,
-                    view_model.episode.image_size,
-                )
-        elif n and (call := branch_index.calls[n - 1]).image_side:
-            marks = Marks(DraftCall(call.tool, call.arguments), (), call.image_side)
+            marks = self._call_marks.of_next_call()
+        else:
+            marks = self._call_marks.of_call(n)
         tiles = [
             dataclasses.replace(tile, state_index=state_index, marks=marks) for tile in self._tiles
         ]
@@ -145,6 +143,7 @@ class Cameras(AnyWidgetView):
     def set_placeholders(self) -> None:
         """Draw the state that is in view into `posters`."""
         view_model = self._view_model
+        view_model.refresh()  # It may not have seen a reset yet.
         with view_model.guard(self):
             episode, position = view_model.episode, view_model.wanted.position
             state_index = episode.state_index
@@ -171,6 +170,7 @@ class Cameras(AnyWidgetView):
     def _change_episode(self, episode: EpisodeView) -> None:
         """Follow a reset. If the new task lacks a camera that is on show, go to the defaults."""
         self._use_episode(episode)
+        self.posters = []
         if any(tile.name not in self._names for tile in self._tiles):
             self._tiles = [Tile(self._camera(name), depth=False) for name in self._names[:2]]
             self._enlarged = None
@@ -237,7 +237,9 @@ class Cameras(AnyWidgetView):
         self._scrubber.move_to(max(int(position), 0), seconds)
 
     def _on_follow(self) -> None:
-        self._view_model.follow()
+        # It is a jump even if the cursor is there already: the trace may be on another page.
+        jumps = self._view_model.wanted.jumps + 1
+        self._view_model.move_cursor(branch=None, position=None, n=None, jumps=jumps)
 
     def _on_camera(self, index: int, name: str) -> None:
         self._change(index, camera=self._camera(name))

@@ -3,8 +3,12 @@ import { button, h } from "./dom.js";
 
 const TITLES = { system: "System prompt", user: "Prompt" };
 
-function text(title, content) {
-  return [h(".rp-subhead", {}, title), h("pre", {}, content)];
+/** Make a titled text of a card. If it is abridged, a button asks the kernel for all of it. */
+function text(title, card, name, send) {
+  const ask = () => send({ type: "full_text", call: card.id, name });
+  const all = card.abridged.includes(name) && button("Show all", "This text is abridged", ask, ".rp-link");
+  const content = h("pre", {}, card[name]);
+  return h(".rp-text", { "data-text": `${card.id} ${name}` }, h(".rp-subhead", {}, title, all), content);
 }
 
 /** Request the images that were sent to the model with a message, and return their container. */
@@ -21,8 +25,15 @@ function labelledImages(card, send) {
   return h(".rp-sent", { "data-message": `call-${card.labelled}` });
 }
 
-/** Make the element of a prompt, a model's reply or a person's message. Null if it is empty. */
+/** Make the element of a note from notes.py. Null if it is empty. */
 export function makeNote(note, send) {
+  if (note.kind === "unheard") {
+    return h(".rp-said.rp-person.rp-unheard", {}, h("b", {}, `You (${note.title}): `), note.text.trim());
+  }
+  if (note.kind === "retry" || note.kind === "error") {
+    const classes = `.rp-notice.rp-notice-${note.kind}${note.current ? ".rp-current" : ""}`;
+    return h(classes, {}, h("b", {}, note.title), note.text && h("div", {}, note.text));
+  }
   if (note.kind in TITLES) {
     const images = note.images ? `, with ${note.images} images` : "";
     const summary = h("summary", {}, `${TITLES[note.kind]}${images}`);
@@ -43,18 +54,36 @@ function makeDetails(card, send) {
   return h(
     ".rp-details",
     {},
-    card.proposed ? text("The planner's arguments", card.proposed) : [],
-    text(card.proposed ? "As edited" : "Arguments", card.arguments),
-    text(card.answer ? `What the planner got, ${seen}` : "Result", card.result),
+    card.proposed && text("The planner's arguments", card, "proposed", send),
+    text(card.proposed ? "As edited" : "Arguments", card, "arguments", send),
+    text(card.answer ? `What the planner got, ${seen}` : "Result", card, "result", send),
     sentImages(card.answer, send) ?? labelledImages(card, send),
   );
+}
+
+/**
+ * Make a button that changes the branch. That moves the cards under the pointer, so the rest of a
+ * double click is dropped, wherever it lands.
+ */
+export function branchButton(text, title, onclick, classes = "") {
+  const dropRepeat = (event) => {
+    if (event.detail < 2) return document.removeEventListener("click", dropRepeat, true);
+    event.stopPropagation();
+    event.preventDefault();
+  };
+  const once = (event) => {
+    if (event.detail > 1) return;
+    document.addEventListener("click", dropRepeat, true);
+    onclick();
+  };
+  return button(text, title, once, classes);
 }
 
 /** Make the Rewind and Fork buttons of a call. `act` gets the type of the message to send. */
 export function placeButtons(act) {
   return [
-    button("Rewind here", "Return to just after this", () => act("rewind"), ".rp-acts"),
-    button("Fork here", "Start a paused run from just after this", () => act("fork"), ".rp-acts"),
+    branchButton("Rewind here", "Return to just after this", () => act("rewind"), ".rp-acts"),
+    branchButton("Fork here", "Start a paused run from just after this", () => act("fork"), ".rp-acts"),
   ];
 }
 
@@ -65,7 +94,7 @@ export function makeDiagnosis(fault, onFork) {
     copy: "Open a session on a copy of this run, from just before this call. No planner is started.",
   };
   const text = fault.fork === "opening" ? "Opening…" : "Fork before this";
-  const fork = fault.fork && button(text, tips[fault.fork] ?? "", onFork);
+  const fork = fault.fork && branchButton(text, tips[fault.fork] ?? "", onFork);
   if (fork) fork.disabled = fault.fork === "opening";
   const code = fault.code && h("details", {}, h("summary", {}, "In code"), h("code", {}, fault.code));
   const summary = h(".rp-summary", {}, h("b", {}, `${fault.title}. `), fault.summary);

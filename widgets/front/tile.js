@@ -5,7 +5,7 @@ const DEGREES_ACROSS = 180; // How far a drag across the whole tile turns the fr
 const DRAG_PX = 4; // A press that moves less than this is a click.
 
 /** Draw a call's marks. Each point is [x, y], as fractions of the image's width and height. */
-function drawMarks(context, { target, path = [], box }) {
+function drawMarks(context, { targets = [], path = [], boxes = [] }) {
   const { width, height } = context.canvas;
   const toPixel = ([x, y]) => [x * width, y * height];
   const unit = Math.max(width, height) / 300;
@@ -23,19 +23,43 @@ function drawMarks(context, { target, path = [], box }) {
       if (point) context[path[index - 1] ? "lineTo" : "moveTo"](...toPixel(point));
     }),
   );
-  if (box) {
+  for (const box of boxes) {
     const [[left, top], [right, bottom]] = box.map(toPixel);
     outline("#ffd23f", () => context.rect(left, top, right - left, bottom - top));
   }
-  if (!target) return;
-  const [x, y] = toPixel(target);
-  outline("#ffd23f", () => {
-    context.arc(x, y, 6 * unit, 0, 2 * Math.PI);
-    for (const [dx, dy] of [[1, 0], [-1, 0], [0, 1], [0, -1]]) {
-      context.moveTo(x + dx * 6 * unit, y + dy * 6 * unit);
-      context.lineTo(x + dx * 11 * unit, y + dy * 11 * unit);
-    }
-  });
+  for (const [point] of targets) {
+    const [x, y] = toPixel(point);
+    outline("#ffd23f", () => {
+      context.arc(x, y, 6 * unit, 0, 2 * Math.PI);
+      for (const [dx, dy] of [[1, 0], [-1, 0], [0, 1], [0, -1]]) {
+        context.moveTo(x + dx * 6 * unit, y + dy * 6 * unit);
+        context.lineTo(x + dx * 11 * unit, y + dy * 11 * unit);
+      }
+    });
+  }
+  drawLabels(context, targets.map(([point, label]) => [...toPixel(point), label]), unit);
+}
+
+/** Write each [x, y, label] beside its target: inside the image, and clear of the labels before it. */
+function drawLabels(context, labels, unit) {
+  const { width, height } = context.canvas;
+  const [gap, line] = [12 * unit, 13 * unit];
+  const font = `600 ${11 * unit}px system-ui, sans-serif`;
+  Object.assign(context, { font, textBaseline: "middle", fillStyle: "#ffd23f" });
+  Object.assign(context, { strokeStyle: "rgb(0 0 0 / 80%)", lineWidth: 3 * unit });
+  const written = [];
+  for (const [x, y, label] of labels) {
+    if (!label || x < 0 || y < 0 || x > width || y > height) continue;
+    const length = context.measureText(label).width;
+    const left = Math.max(x + gap + length < width ? x + gap : x - gap - length, 0);
+    let middle = Math.min(Math.max(y - gap / 2, line), height - line);
+    const collides = (other) =>
+      Math.abs(other.middle - middle) < line && other.left < left + length && left < other.left + other.length;
+    while (written.some(collides)) middle += y < height / 2 ? line : -line;
+    written.push({ left, length, middle });
+    context.strokeText(label, left, middle);
+    context.fillText(label, left, middle);
+  }
 }
 
 /** Make the tile at `index`. `send` sends a message to the kernel. */
@@ -114,7 +138,13 @@ export function makeTile(index, send) {
       const context = canvas.getContext("2d", { alpha: false });
       context.drawImage(picture, 0, 0);
       drawMarks(context, marks);
-      canvas.dataset.marks = Object.keys(marks).filter((name) => marks[name]?.length).join(" ");
+      canvas.hidden = false;
+      const drawn = [marks.targets && "target", marks.path && "path", marks.boxes && "box"];
+      canvas.dataset.marks = drawn.filter(Boolean).join(" ");
+    },
+    clear() {
+      canvas.hidden = true;
+      canvas.dataset.marks = "";
     },
     describe(tile, cameras, hasDepth) {
       depth.hidden = !hasDepth;

@@ -1,6 +1,6 @@
 // The view of `TraceView`: one page of cards. A card is made again only when the kernel resends it.
 import { arrange, button, h, jpeg, mount, offer } from "./dom.js";
-import { chooseOn, makeCard, makeDiagnosis, makeNote, placeButtons } from "./card.js";
+import { branchButton, chooseOn, makeCard, makeDiagnosis, makeNote, placeButtons } from "./card.js";
 
 const NEAR_END_PX = 40; // A list scrolled this close to its end keeps following new calls.
 
@@ -15,7 +15,6 @@ function render({ model, el }) {
   const send = (message) => model.send(message);
   const cards = new Map();
   let page = null;
-  let tailText = "";
   let diagnosis = { text: "null", element: null };
   let atEnd = true;
   let owesScroll = false; // The chosen card came while the list had no layout.
@@ -30,7 +29,7 @@ function render({ model, el }) {
   };
   const [shown, other] = [choose("Branch", "show"), choose("Compare with", "compare")];
   const goThere = () => send({ type: "checkout", branch: page.shown[0] });
-  const checkout = button("Check out", "Go to the end of this branch", goThere, ".rp-acts");
+  const checkout = branchButton("Check out", "Go to the end of this branch", goThere, ".rp-acts");
   const earlier = button("", "", () => send({ type: "page", by: -1 }), ".rp-link.rp-turn");
   const later = button("", "", () => send({ type: "page", by: 1 }), ".rp-link.rp-turn");
   const atStart = actOn(0, () => 0);
@@ -39,11 +38,14 @@ function render({ model, el }) {
   const zero = h("span.rp-number", {}, "0");
   const startRow = h(".rp-call", { tabIndex: 0 }, zero, gist, h(".rp-thumbnails"));
   chooseOn(startRow, atStart);
-  const start = h(".rp-card.rp-start", { "data-n": 0 }, startRow);
+  const opening = h(".rp-opening");
+  const start = h(".rp-card.rp-start", { "data-n": 0 }, startRow, opening);
+  const headings = [h("b"), h("b")];
+  const columns = h(".rp-columns", {}, headings);
   const tail = h(".rp-card.rp-tail");
   const list = h(".rp-cards");
   const bar = h(".rp-trace-bar", {}, h("b", {}, "Trace"), shown, checkout, other);
-  const root = h(".rp-trace.rp-waiting", {}, bar, list);
+  const root = h(".rp-trace.rp-waiting", {}, bar, columns, list);
 
   list.onscroll = () => {
     atEnd = list.scrollHeight - list.scrollTop - list.clientHeight < NEAR_END_PX;
@@ -60,7 +62,16 @@ function render({ model, el }) {
     earlier.textContent = `${page.first} earlier calls`;
     later.textContent = `${page.total - page.end} later calls`;
     root.classList.toggle("rp-read-only", !page.can_restore);
+    root.classList.toggle("rp-comparing", Boolean(beside));
+    headings.forEach((heading, column) => (heading.textContent = page.shown[column]));
     root.classList.remove("rp-waiting");
+  }
+
+  /** Fill an element with notes, unless it has them: a prompt among them may be open. */
+  function showNotes(element, notes) {
+    if (element.shownNotes === JSON.stringify(notes)) return;
+    element.shownNotes = JSON.stringify(notes);
+    element.replaceChildren(...notes.map((note) => makeNote(note, send)).filter(Boolean));
   }
 
   function showCards(fresh) {
@@ -81,12 +92,11 @@ function render({ model, el }) {
         return entry.element;
       }),
     );
-    if (JSON.stringify(page.tail) !== tailText) {
-      tailText = JSON.stringify(page.tail);
-      tail.replaceChildren(...page.tail.map((note) => makeNote(note, send)).filter(Boolean));
-    }
+    showNotes(opening, page.opening);
+    showNotes(tail, page.tail);
     const last = page.end < page.total ? later : tail.children.length > 0 && tail;
     arrange(list, [page.first ? earlier : start, ...elements, last].filter(Boolean));
+    for (const acts of root.querySelectorAll(".rp-acts")) acts.disabled = page.busy;
   }
 
   /** Put the diagnosis on its card. Returns whether it has just come there. */
@@ -116,6 +126,11 @@ function render({ model, el }) {
     list.scrollTop = Math.max(Math.min(Math.max(list.scrollTop, bottom), top), least);
   }
 
+  function scrollToEnd() {
+    list.scrollTop = list.scrollHeight;
+    atEnd = true;
+  }
+
   function showPage(next) {
     // A view that has not said hello may hear a page without the cards that were sent before.
     if (next.rows.flat().some((key) => key && !cards.has(key) && !(key in next.cards))) return;
@@ -130,22 +145,33 @@ function render({ model, el }) {
     }
     // Only the list scrolls. scrollIntoView would move the notebook as well.
     const divergence = page.shown[1] !== before?.shown[1] && list.querySelector(".rp-half");
+    const wentLive = before && page.chosen === null && page.jumps !== before.jumps;
     if (divergence) {
       list.scrollTop = divergence.offsetTop - NEAR_END_PX;
+    } else if (wentLive || (before && page.chosen === null && page.current !== before.current)) {
+      scrollToEnd();
     } else if (chosen && (grown || page.chosen !== before?.chosen || page.jumps !== before.jumps)) {
       revealChosen();
     } else if (before && page.total === before.total && page.end !== before.end) {
       list.scrollTop = page.end < before.end ? list.scrollHeight : 0;
     } else if (!chosen && page.end === page.total && (atEnd || page.chosen !== before.chosen)) {
-      list.scrollTop = list.scrollHeight;
+      scrollToEnd();
     }
   }
 
   function thumbnails({ key, cameras, sent }, buffers) {
     const place = cards.get(key)?.thumbnails;
+    const staysAtEnd = page?.chosen === null && list.scrollHeight - list.scrollTop - list.clientHeight < 2;
     const note = sent ? "as sent to the model" : "not sent to a model";
     place?.replaceChildren(...buffers.map((data, i) => picture(data, `${cameras[i]}, ${note}`)));
     place?.classList.toggle("rp-seen", sent);
+    if (staysAtEnd) scrollToEnd();
+  }
+
+  function fullText({ call, name, text }) {
+    const place = list.querySelector(`[data-text="${call} ${name}"]`);
+    place?.querySelector("pre").replaceChildren(text);
+    place?.querySelector("button")?.remove();
   }
 
   function images({ message, cameras }, buffers) {
@@ -157,7 +183,7 @@ function render({ model, el }) {
 
   const layout = new ResizeObserver(() => owesScroll && revealChosen());
   layout.observe(list);
-  const unmount = mount(model, el, root, { page: showPage, thumbnails, images });
+  const unmount = mount(model, el, root, { page: showPage, thumbnails, images, full_text: fullText });
   return () => {
     layout.disconnect();
     unmount();

@@ -1,17 +1,13 @@
-"""Draw one camera's tile as a JPEG, and project a call's target and path onto it."""
+"""Draw one camera's tile as a JPEG."""
 
 import base64
-import functools
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from rpent_nb._util.arrays import Floats, Image
 from rpent_nb._util.images import jpeg
-from rpent_nb.env.camera import Orbit, PinholeCamera, Point
+from rpent_nb.env.camera import Orbit
 from rpent_nb.env.frame import CameraImages
-from rpent_nb.widgets.state.types import TARGET, DraftCall
 
 SIDE = 512
 """The longer side of a tile's image, in pixels."""
@@ -20,23 +16,6 @@ THUMBNAIL = 112
 
 _DRAFT_SIDE = 224  # The longer side of a tile's image while the view is changing, in pixels.
 _JPEG_QUALITY = 85  # On JPEG's scale, up to 100.
-_PATH_POINTS = 60  # A longer path is thinned to about this many points.
-_FAR_OFF = 1e6  # A coordinate this large is not drawn.
-
-
-@dataclass(frozen=True)
-class Marks:
-    """A call to draw on a tile.
-
-    Attributes:
-        call: The call, whose arguments may give a target point, a pixel or a box.
-        path: The end effector's path in world metres, or nothing if it is not known.
-        image_size: The longer side of the images that the call's pixel arguments refer to.
-    """
-
-    call: DraftCall
-    path: tuple[Point, ...]
-    image_size: int
 
 
 def data_url(image: Image) -> str:
@@ -57,46 +36,6 @@ def draw(
         image, legend = _shade(frame.depth(camera, size))
         return jpeg(image, _JPEG_QUALITY), legend
     return jpeg(frame.render(camera, size, "draft" if draft else "fast"), _JPEG_QUALITY), ""
-
-
-def project_marks(frame: CameraImages, camera: str | Orbit, marks: Marks) -> dict[str, Any]:
-    """Find where a call's marks fall on a camera's image.
-
-    Returns:
-        Whichever of `target` (a point), `path` (points) and `box` (two corners) the call has. A
-        point is [x, y], as fractions of the width and the height, or None if behind the camera.
-    """
-    arguments = marks.call.arguments
-    found: dict[str, Any] = {}
-
-    def fraction(pixel: Floats) -> list[float] | None:
-        if not np.isfinite(pixel).all():
-            return None
-        return ((pixel + 0.5) / calibration().shape)[::-1].round(4).tolist()
-
-    @functools.cache  # Most calls have no marks, and so need no calibration.
-    def calibration() -> PinholeCamera:
-        return frame.calibration(camera, marks.image_size)
-
-    if target := _numbers(arguments.get(TARGET), 3):
-        path = marks.path[:: len(marks.path) // _PATH_POINTS + 1] + marks.path[-1:]
-        pixels = calibration().project([target, *path])
-        found["target"], *found["path"] = (fraction(pixel) for pixel in pixels)
-    if camera == arguments.get("camera", frame.cameras[0]):
-        pixel = arguments.get("point") or [arguments.get("row"), arguments.get("col")]
-        if pixel := _numbers(pixel, 2):
-            found["target"] = fraction(np.array(pixel))
-        rows, cols = (_numbers(arguments.get(f"{axis}_range"), 2) for axis in ("row", "col"))
-        if rows and cols:
-            found["box"] = [fraction(corner) for corner in np.array([rows, cols]).T]
-    return found
-
-
-def _numbers(value: Any, count: int) -> list[float] | None:
-    """Return a value if it is a list of `count` sane numbers. A bad call's may be anything."""
-    fits = isinstance(value, list) and len(value) == count
-    plain = fits and all(isinstance(v, int | float) and abs(v) < _FAR_OFF for v in value)
-    return value if plain else None
 
 
 def _shade(depth: Floats) -> tuple[Image, str]:

@@ -12,7 +12,7 @@ from rpent_nb.env.interface import TracksHand
 from rpent_nb.errors import UsageError, unknown_name_message
 from rpent_nb.record.run_record import Tokens
 from rpent_nb.session.episode_view import BranchIndex, EpisodeView
-from rpent_nb.widgets.state.call_cards import TranscriptIndex
+from rpent_nb.widgets.state.transcript_index import TranscriptIndex
 from rpent_nb.widgets.state.view_model import Subject, source_of
 
 if TYPE_CHECKING:
@@ -124,14 +124,15 @@ def plot_tokens(subject: Subject, branch: str | None = None, *, ax: Axes | None 
     """
     episode, _, branch_index = _open(subject, branch)
     transcript = TranscriptIndex()
-    transcript.follow(episode.messages)
-    messages = [
-        message
-        for call in branch_index.calls
-        for message in (*transcript.before.get(call.id, ()), *transcript.after(call, running=False))
-    ]
-    if transcript.last is None and branch is None:  # The latest run made no call.
-        messages += transcript.tail
+    transcript.follow(episode.messages, episode.tree.calls)
+    messages = []
+    for call in branch_index.calls:
+        messages += transcript.before(call)
+        if call.id == transcript.last_call(call.run):
+            messages += transcript.tail(call.run)
+    latest_run = len(episode.result.runs)
+    if transcript.last_call(latest_run) is None and branch is None:
+        messages += transcript.tail(latest_run)
     turns = [m.usage.tokens if m.usage else Tokens() for m in messages if m.role == "assistant"]
     counts = {
         "input, cached": [tokens.cache_read for tokens in turns],

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from rpent_nb.env.camera import Point
 from rpent_nb.session.session import Session
 from rpent_nb.widgets._base.background import CoalescingWorker, JobQueue
-from rpent_nb.widgets.state.types import TARGET, DraftCall
+from rpent_nb.widgets.state.spatial_arguments import SpatialArguments
+from rpent_nb.widgets.state.types import DraftCall
 
 _DELAY_S = 0.15  # Lets the cameras draw the end of the last move first.
 
@@ -15,7 +16,8 @@ _DELAY_S = 0.15  # Lets the cameras draw the end of the last move first.
 class PathPreview:
     """Finds the end effector's path for a call, in the background.
 
-    It never previews a tool that reads ground truth, which would mark the episode as privileged.
+    It previews only a call that has a world point among its arguments. It never previews a tool
+    that reads ground truth, which would mark the episode as privileged.
 
     Args:
         session: Returns the session.
@@ -44,7 +46,7 @@ class PathPreview:
         """Preview a call, unless it has already been previewed from the same `state`."""
         if (call, state) != self._requested:
             self._requested = call, state
-            if call and TARGET in call.arguments:
+            if call and SpatialArguments.of(call.arguments).points:
                 self._worker.wake()
 
     def _queue_preview(self) -> None:

@@ -22,7 +22,7 @@ class Cursor:
         other: A second branch to show beside it.
         position: A position on the branch's `BranchIndex`, or None for its end.
         n: The number of the call that was chosen, if the position came from one.
-        jumps: Counts `ViewModel.show_call`, so that a page goes to the same call a second time.
+        jumps: Counts `ViewModel.show_call` and Live, so that a page goes to the same place again.
     """
 
     branch: str | None = None
