@@ -17,7 +17,13 @@ from tests.helpers import RPENT, wait_until
 LAPTOP = {"width": 1280, "height": 720}
 PATIENCE_MS = 120_000
 
-_QUIET = ["--disable-gpu", "--disable-quic", "--no-proxy-server"]
+# Some front ends fetch fonts and scripts from the internet, so no name resolves.
+_QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "docmanager-extension/plugin": {"autosave": False},
@@ -93,7 +99,11 @@ def lab(folder, cells, theme="JupyterLab Light"):
 def open_notebook(page, url):
     """Go to a notebook, and wait for its kernel."""
     page.goto(url)
-    expect(page.locator(".jp-StatusBar-Widget, #jp-main-statusbar")).to_contain_text("| Idle")
+    if "/lab/" in url:
+        expect(page.locator(".jp-StatusBar-Widget, #jp-main-statusbar")).to_contain_text("| Idle")
+    else:  # Notebook 7 has no status bar. It shows the logo once the kernel has answered.
+        expect(page.locator(".jp-NotebookKernelLogo img")).to_be_visible()
+        expect(page.locator('.jp-Notebook-ExecutionIndicator[data-status="idle"]')).to_be_attached()
 
 
 def reload(page, url):
@@ -111,17 +121,39 @@ def reload(page, url):
     raise AssertionError("The panel did not come back.")
 
 
-def run_cell(page, index, *, wait=True):
-    """Run a cell from the keyboard, and return it."""
+def run_cell(page, index, *, wait=True, source=None):
+    """Run a cell from the keyboard, and return it. `source` is pasted into it first."""
     cell = page.locator(".jp-Notebook .jp-CodeCell").nth(index)
     prompt = cell.locator(".jp-InputPrompt")
     before = prompt.inner_text()
     cell.locator(".cm-content").click()
+    if source:
+        page.keyboard.press("Control+a")
+        page.keyboard.insert_text(source)
     page.keyboard.press("Control+Enter")
     expect(prompt).not_to_have_text(before)
     if wait:
         expect(prompt).not_to_have_text("[*]:")
     return cell
+
+
+def kernel_menu(page, item, confirm=None):
+    """Choose an item of the Kernel menu, and press its dialog's button."""
+    page.get_by_role("menuitem", name="Kernel", exact=True).click()
+    page.locator(".lm-Menu-itemLabel").get_by_text(item, exact=True).click()
+    if confirm:
+        page.locator(".jp-Dialog .jp-mod-accept").filter(has_text=confirm).click()
+
+
+def save(page, holds):
+    """Save the notebook, until its file holds some text."""
+
+    def is_saved():
+        page.keyboard.press("Control+s")
+        page.wait_for_timeout(300)
+        return holds in Path("a.ipynb").read_text()
+
+    wait_until(is_saved)
 
 
 def picture(place, index=0):

@@ -12,6 +12,7 @@ from rpent_nb.widgets.panel import Panel, latest_fork
 from rpent_nb.widgets.plots.episode import plot_gripper, plot_hand_path, plot_tokens
 from rpent_nb.widgets.plots.rollouts import plot_rollouts
 from rpent_nb.widgets.plots.sweep import plot_cost, plot_success
+from rpent_nb.widgets.restart.stand_in import watch_displays as _watch_displays
 from rpent_nb.widgets.run_browser.browser import RunBrowser
 from rpent_nb.widgets.sweep import rollouts as _rollouts  # noqa: F401 - it registers their view
 from rpent_nb.widgets.sweep.grid import Grid
@@ -33,3 +34,5 @@ __all__ = [
     "plot_success",
     "plot_tokens",
 ]
+
+_watch_displays()

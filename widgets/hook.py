@@ -7,17 +7,31 @@ from rpent_nb.run_list import RunList
 from rpent_nb.session.session import Session
 from rpent_nb.sweeps.results import Sweep
 from rpent_nb.sweeps.rollouts.results import Rollouts
-from rpent_nb.widgets import panel
+from rpent_nb.widgets._base.assets import in_a_terminal
+from rpent_nb.widgets._base.factory import Widget
 from rpent_nb.widgets.html.render import to_html as to_html
-from rpent_nb.widgets.run_browser import browser
-from rpent_nb.widgets.sweep import grid, rollouts
+from rpent_nb.widgets.panel import panel_of
+from rpent_nb.widgets.restart.stand_in import display_stand_in
+from rpent_nb.widgets.run_browser.browser import RunBrowser
+from rpent_nb.widgets.sweep import rollouts
+from rpent_nb.widgets.sweep.grid import Grid
 
 
 def to_mimebundle(subject: Any) -> dict[str, Any]:
-    """Return IPython's display data: a browser of runs, a sweep's grid, or else the panel."""
+    """Return IPython's display data: a browser of runs, a sweep's grid, or else the panel.
+
+    It is empty in a terminal, so that nothing draws.
+    """
+    if in_a_terminal():
+        return {}
+    widget: Widget
     if isinstance(subject, RunList):
-        return browser.bundle(subject)
-    return grid.bundle(subject) if isinstance(subject, Sweep) else panel.bundle(subject)
+        widget = RunBrowser(subject)
+    else:
+        widget = Grid(subject) if isinstance(subject, Sweep) else panel_of(subject)
+    data = {**widget._repr_mimebundle_(), "text/plain": repr(subject)}
+    display_stand_in(widget)
+    return data
 
 
 def sweep_report(sweep: Sweep) -> str:

@@ -10,12 +10,12 @@ from typing import Any
 from rpent_nb.errors import UsageError
 from rpent_nb.session.saved_run import SavedRun, load
 from rpent_nb.session.session import Session
-from rpent_nb.widgets._base.assets import in_a_terminal
 from rpent_nb.widgets._base.background import JobQueue, finish_before_exit
-from rpent_nb.widgets._base.factory import set_class, set_text, set_visible
+from rpent_nb.widgets._base.factory import set_class, set_visible
 from rpent_nb.widgets.cameras.widget import Cameras
 from rpent_nb.widgets.controls.widget import Controls
 from rpent_nb.widgets.goal_view import GoalView
+from rpent_nb.widgets.heading import Heading
 from rpent_nb.widgets.html import render
 from rpent_nb.widgets.state.box_view import BoxView
 from rpent_nb.widgets.state.view_model import Subject, ViewModel, source_of
@@ -56,21 +56,14 @@ class Panel(BoxView):
         self._fork_panel: Panel | None = None
         self._swapping = threading.RLock()
         self.controls = None if self._view_model.saved else Controls(subject)
-        self._instruction, self._byline = factory.label("rp-instruction"), factory.label("rp-note")
-        self._activity, self._verdict = (
-            factory.label("rp-badge"),
-            factory.label("rp-badge rp-verdict"),
-        )
-        self._fault = factory.label("rp-fault")
-        badges = factory.box("rp-row", self._activity, self._verdict)
-        head = factory.box("rp-head", self._instruction, badges, self._byline)
+        self._heading = Heading(self._view_model, factory)
         self._main = factory.box(
             "rp-main",
             factory.box("rp-area-cameras", self.cameras, self.goal),
             factory.box("rp-area-controls", *filter(None, [self.controls])),
             factory.box("rp-area-trace", self.trace),
         )
-        self._own_parts = head, self._fault, self._error, self._main
+        self._own_parts = *self._heading.boxes, self._error, self._main
         self._fill(*self._own_parts)
         self._view_model.attach(self)
 
@@ -90,18 +83,9 @@ class Panel(BoxView):
         self._view_model.show_call(n, position)
 
     def refresh(self) -> None:
-        """Update the heading and the badges from the view model."""
-        view_model, result = self._view_model, self._view_model.result
-        set_text(self._instruction, result.instruction)
-        set_text(self._byline, result.byline)
-        set_text(self._activity, _activity(view_model))
-        set_class(
-            self._activity, "rp-busy", view_model.status.active and not view_model.status.pending
-        )
-        set_class(self._activity, "rp-held", view_model.status.pending is not None)
-        set_text(self._verdict, result.verdict)
-        set_class(self._verdict, "rp-solved", bool(result.environment_success))
-        set_text(self._fault, " ".join(filter(None, [result.planner_error, *result.warnings])))
+        """Update the heading and the layout from the view model."""
+        view_model = self._view_model
+        self._heading.refresh()
         set_class(self._main, "rp-viewing", not view_model.open)
         set_visible(self._main.children[1], view_model.open)
 
@@ -120,7 +104,8 @@ class Panel(BoxView):
         saved = self._source()
         if not isinstance(saved, SavedRun):
             saved = load(self._view_model.result.output_dir)
-        session = finish_before_exit(lambda: saved.session(step=step, branch=branch))
+        with self._view_model.announce("Loading the scene"):
+            session = finish_before_exit(lambda: saved.session(step=step, branch=branch))
         with self._swapping:
             if self.comm is None:  # The panel was closed while the scene loaded.
                 session.close()
@@ -130,10 +115,10 @@ class Panel(BoxView):
             _forks[:] = [*(fork for fork in _forks if fork()), weakref.ref(session)]
             factory = self._factory
             note = (
-                f"This is a copy, from just before call {step + 1}, in {session.output_dir}. "
+                f"This is a copy, from just before call {step + 1}. "
                 "In code, it is rpent_nb.widgets.latest_fork()."
             )
-            tip = "Show the original again. The copy stays saved."
+            tip = "Show the original again. What was done in the copy stays saved."
             back = factory.button("Back to the original", self._close_copy, tip)
             bar = factory.box("rp-row rp-fork-bar", factory.label("rp-note", note), back)
             self._fill(bar, self._fork_panel)
@@ -192,24 +177,3 @@ def panel_of(subject: Subject) -> Panel:
     if source not in _panels or _panels[source].comm is None:
         _panels[source] = Panel(source)
     return _panels[source]
-
-
-def bundle(subject: Any) -> dict[str, Any]:
-    """Return IPython's display data for a subject. It is empty in a terminal, so nothing draws."""
-    if in_a_terminal():
-        return {}
-    return {**panel_of(subject)._repr_mimebundle_(), "text/plain": repr(subject)}
-
-
-def _activity(view_model: ViewModel) -> str:
-    """Return the text of the badge that says what the session is doing."""
-    status = view_model.status
-    if view_model.doing:
-        return f"{view_model.doing}…"
-    if not view_model.open:
-        return "saved run" if view_model.saved else "session closed"
-    if status.pending:
-        return f"paused before call {status.pending.n}"
-    if status.active:
-        return "waiting for a call" if status.paused else "running"
-    return ""

@@ -298,10 +298,6 @@ class Result(BaseModel, RichDisplay, frozen=True):
             author = f"{author} ({PRIVILEGED_PLAN})"
         return " · ".join(filter(None, [self.episode, author, self.effort]))
 
-    def _repr_html_(self) -> str | None:  # type: ignore[override]
-        # Its page is drawn from the run directory, which showing it must not make.
-        return super()._repr_html_() if self.folder else None
-
     def __repr__(self) -> str:
         return f"<Result {self.episode}: {self.headline}, {format_folder(self.folder)}>"
 

@@ -80,7 +80,10 @@ def test_a_run_is_debugged_in_jupyterlab(tmp_path, monkeypatch):
             swept.locator(".rp-tiles").scroll_into_view_if_needed()
             press(swept, "Fork before this")
             expect(swept.get_by_role("button", name="Start paused")).to_be_visible()
-            [copy] = re.findall(r" in (\S+)\. In code", swept.locator(".rp-fork-bar").inner_text())
+            press(swept, "Jog")
+            swept.locator(".rp-jog button").first.click()
+            expect(folder := swept.locator(".rp-folder")).to_contain_text("Saved in")
+            copy = folder.inner_text().split()[-1]
             press(swept, "Back to the original")
             expect(swept.locator(".rp-head")).to_contain_text("saved run")
             wait_until(lambda: rp.load(copy).result.termination_reason == "closed")

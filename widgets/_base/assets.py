@@ -1,11 +1,13 @@
 """Load the scripts and style sheets in `front/`, and detect what the kernel can display."""
 
 import functools
+import os
 import re
 from pathlib import Path
 from typing import Any
 
 import comm
+import ipywidgets
 from IPython.core.getipython import get_ipython
 
 _FOLDER = Path(__file__).parents[1] / "front"
@@ -39,14 +41,21 @@ def in_a_terminal() -> bool:
     return bool(shell) and "text/html" not in shell.display_formatter.active_types
 
 
+def in_a_batch_run() -> bool:
+    """Return whether the cell is run by a program such as nbconvert or Voilà, not by a person."""
+    kernel: Any = getattr(get_ipython(), "kernel", None)
+    return bool(kernel) and not kernel.get_parent().get("content", {}).get("allow_stdin", True)
+
+
 def batch_run_keywords() -> dict[str, Any]:
     """Return constructor keywords that keep a widget's state out of a notebook run in batch.
 
     nbconvert would show a saved widget, which is dead without its kernel, in place of the static
     HTML. It saves only widgets that announce themselves, so in a batch run these keywords skip the
-    announcement. A page that connects later still gets the widget, because it asks for them all.
+    announcement. Voilà is the exception, because its page goes on to use the widgets.
     """
-    kernel = getattr(get_ipython(), "kernel", None)
-    if kernel is None or kernel.get_parent().get("content", {}).get("allow_stdin", True):
+    if not in_a_batch_run() or os.environ.get("SERVER_SOFTWARE", "").startswith("voila"):
         return {}
-    return {"comm": comm.create_comm(target_name="jupyter.widget", primary=False)}
+    unannounced = comm.create_comm(target_name="jupyter.widget", primary=False)
+    # A layout that was left to be made on demand would break the kernel's list of all widgets.
+    return {"comm": unannounced, "layout": ipywidgets.Layout()}

@@ -28,6 +28,7 @@ from rpent_nb.sweeps.analysis.episodes import EpisodeComparison
 from rpent_nb.sweeps.results import Sweep
 from rpent_nb.tools.result import ToolResult
 from rpent_nb.widgets.html.plan_map import layout
+from rpent_nb.widgets.html.saved_place import SavedPlace
 from rpent_nb.widgets.html.side_by_side import columns
 from rpent_nb.widgets.html.sweep_context import overview
 from rpent_nb.widgets.html.tile_images import THUMBNAIL, data_url
@@ -69,12 +70,15 @@ def _page(
     trace: Trace | None = None,
     answer: ToolResult | None = None,
     messages: Sequence[Message] = (),
+    place: SavedPlace | None = None,
 ) -> str:
     calls = None if trace is None else list(enumerate(trace, 1))[-_SHOWN_CALLS:]
     pictured = [(n, call.result.images) for n, call in calls or () if call.result.images]
     thumbnails = {n: _pictures(images, THUMBNAIL) for n, images in pictured[-_PICTURED_CALLS:]}
     parts = {"pictures": pictures, "calls": calls, "thumbnails": thumbnails, "answer": answer}
-    return render("view.html", result=result, replies=replies_by_call(messages), **parts)
+    return render(
+        "view.html", result=result, place=place, replies=replies_by_call(messages), **parts
+    )
 
 
 @functools.singledispatch
@@ -97,7 +101,8 @@ def _(source: Session | SavedRun) -> str:
     images = (
         {} if result.options.get("no_images") else episode.frame(episode.state_index, on_copy=False)
     )
-    return _page(result, _pictures(images), source.trace, messages=episode.messages)
+    place = SavedPlace.of_episode(episode, live=False)
+    return _page(result, _pictures(images), source.trace, messages=episode.messages, place=place)
 
 
 @to_html.register
@@ -108,8 +113,10 @@ def _(run: Run) -> str:
 @to_html.register
 def _(result: Result) -> str:
     """Show a result with images of its last state, unless that would mean loading the scene."""
+    if result.folder is None:
+        return _page(result)
     with contextlib.suppress(UsageError, KeyError):  # Its directory has gone, or is another's.
-        saved = SavedRun(result.output_dir)
+        saved = SavedRun(result.folder)
         needs_scene = "redrawable" in result.storage.capabilities
         if saved.result.episode == result.episode and (
             not needs_scene or find_loaded(saved.robot, saved.task)

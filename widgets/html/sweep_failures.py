@@ -1,6 +1,5 @@
 """What the templates need to show why a sweep's episodes failed, in a page of bounded size."""
 
-import base64
 import bisect
 import html
 from collections import Counter
@@ -11,6 +10,7 @@ from rpent_nb._util.sanitize import replace_surrogates
 from rpent_nb.sweeps.analysis.calls import count_shared
 from rpent_nb.sweeps.analysis.episodes import CAUSES, UNDIAGNOSED, EpisodeAnalysis
 from rpent_nb.sweeps.results import Sweep
+from rpent_nb.widgets.html.tile_images import jpeg_url
 
 FALSE_CLAIM, TOOL_ERROR = "false_claim", "tool_error"
 FILTERS = (*CAUSES, UNDIAGNOSED, FALSE_CLAIM, TOOL_ERROR)
@@ -155,7 +155,7 @@ def _moment(episode: EpisodeAnalysis) -> dict[str, str | None]:
     """Return a diagnosed episode's sentence, and the data URL of its picture if it has one."""
     assert episode.diagnosis
     picture = episode.picture()
-    url = f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}" if picture else None
+    url = jpeg_url(picture) if picture else None
     return {"sentence": clip(episode.diagnosis.summary, _SENTENCE_BYTES), "picture": url}
 
 

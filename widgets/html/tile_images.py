@@ -20,7 +20,12 @@ _JPEG_QUALITY = 85  # On JPEG's scale, up to 100.
 
 def data_url(image: Image) -> str:
     """Return an image as the data URL of a JPEG."""
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg(image, _JPEG_QUALITY)).decode()}"
+    return jpeg_url(jpeg(image, _JPEG_QUALITY))
+
+
+def jpeg_url(encoded: bytes) -> str:
+    """Return the data URL of a JPEG."""
+    return f"data:image/jpeg;base64,{base64.b64encode(encoded).decode()}"
 
 
 def draw(

@@ -17,8 +17,9 @@ import numpy as np
 from rpent_nb._util.redaction import redact
 from rpent_nb._util.sanitize import replace_surrogates
 from rpent_nb._util.serial_executor import SessionClosedError
-from rpent_nb.errors import UsageError, format_error, short_repr
+from rpent_nb.errors import UsageError, for_page, format_error, short_repr
 from rpent_nb.record.attribution import branch_result
+from rpent_nb.record.result import Result
 from rpent_nb.session.episode_view import BranchIndex, EpisodeView
 from rpent_nb.session.run import Run
 from rpent_nb.session.saved_run import SavedRun
@@ -69,6 +70,7 @@ class ViewModel:
         episode: The episode in view.
         result: Its result, as of the last refresh.
         shown_result: The result of the branch in view.
+        other_result: The result of the branch beside it, or None.
         doing: What a slow action that a person asked for is doing now, or an empty string.
         state_index: The state that the robot was in at the last refresh.
         status: The status of the run in progress.
@@ -102,6 +104,7 @@ class ViewModel:
         self._source = weakref.ref(source)
         self.episode = EpisodeView(source)
         self.result = self.shown_result = self.episode.result
+        self.other_result: Result | None = None
         self.doing = ""
         self.state_index = 0
         self.open = self.episode.loaded
@@ -252,7 +255,7 @@ class ViewModel:
             source = self._source()
             secrets = source.options.secrets if isinstance(source, Session) else ()
             for handler in handlers:
-                handler(redact(replace_surrogates(format_error(error)), secrets))
+                handler(redact(for_page(replace_surrogates(format_error(error))), secrets))
 
     def _on_session_change(self) -> None:
         """Handle a change in the session. For a mere step, do little, so as not to slow it."""
@@ -298,9 +301,15 @@ class ViewModel:
         # A pending call that has been released stays drawn on the cameras until it has ended.
         call_in_progress = self.status.active and not self.status.pending and result is self.result
         self.episode = episode
-        self.result = self.shown_result = result
-        if branch:
-            self.shown_result = branch_result(result, episode.tree, branch, heads[branch])
+        self.result = result
+
+        def result_of(name: str) -> Result:
+            if name == storage.branch:
+                return result
+            return branch_result(result, episode.tree, name, heads[name])
+
+        self.shown_result = result_of(self.branch)
+        self.other_result = result_of(other) if other else None
         self.state_index = episode.state_index
         self.branch_index.follow(episode.tree, heads[self.branch])
         if other:
