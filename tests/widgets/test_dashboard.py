@@ -96,6 +96,7 @@ def test_the_dashboard_is_the_panel_configured_from_the_command_line():
         process.send_signal(signal.SIGINT)
         assert process.wait(120) == 0
         expect(page.get_by_role("alert")).to_contain_text("The dashboard has stopped")
+        expect(page.locator("button:enabled")).to_have_count(0)
     assert "Solved" in Path("log").read_text()
     assert url[2].encode() not in all_bytes("run") + all_bytes("run-2")
 

@@ -15,6 +15,7 @@ from rpent_nb.testing import BareStubRobot, ScriptedServer, ToolCall, known_epis
 from rpent_nb.testing.stub.inspector import StubInspector
 from rpent_nb.widgets import GoalView, latest_fork
 from rpent_nb.widgets.dashboard.server import dashboard_of
+from rpent_nb.widgets.panel import panel_of
 from tests import browser
 from tests.browser import press
 from tests.helpers import (
@@ -328,7 +329,7 @@ def test_the_page_shows_it_and_hundreds_of_events_stay_legible(mistaken, tmp_pat
     diagnosis = rp.load(mistaken.output_dir).diagnose()
     assert len(diagnosis.events) > 200
     dashboard = dashboard_of(mistaken, 0)
-    dashboard._panel.show_call(diagnosis.call, diagnosis.position)
+    panel_of(mistaken).show_call(diagnosis.call, diagnosis.position)
     with browser.open_page(viewport={"width": 1366, "height": 1000}) as page:
         page.goto(dashboard.url)
         card = page.locator('[data-n="3"]')

@@ -1,12 +1,13 @@
-"""The dashboard: a session's panel as a web page, for as long as the session is open."""
+"""The dashboard: a session's panel and the saved runs as a web page, while the session is open."""
 
 import atexit
 import sys
 import weakref
 
+from rpent_nb.errors import UsageError
 from rpent_nb.session.session import Session
 from rpent_nb.widgets.dashboard.page_server import PageServer
-from rpent_nb.widgets.panel import panel_of
+from rpent_nb.widgets.dashboard.tabs import DashboardTabs
 from rpent_nb.widgets.state.view_model import ViewModel
 
 _dashboards = weakref.WeakKeyDictionary[Session, "Dashboard"]()
@@ -24,9 +25,13 @@ class Dashboard(PageServer):
     """
 
     def __init__(self, session: Session, port: int) -> None:
-        panel = panel_of(session)
+        self._tabs = tabs = DashboardTabs(session)
         self._view_model = view_model = ViewModel.of(session)
-        super().__init__(panel, port, lambda: view_model.guard(panel))
+        try:
+            super().__init__(tabs, port, lambda: view_model.guard(tabs))
+        except UsageError:
+            tabs.close()
+            raise
         atexit.register(self.stop)  # A script may end before the session's closing is noticed.
         view_model.attach(self)
 
@@ -36,6 +41,7 @@ class Dashboard(PageServer):
             self._view_model.detach(self)
             self.stop()
             atexit.unregister(self.stop)
+            self._tabs.close()
 
     def complain(self, text: str) -> None:
         """Do nothing, because the panel shows every error."""

@@ -43,13 +43,14 @@ class WidgetSync:
         self._loop = asyncio.get_running_loop()
         self._outbox = asyncio.Queue[_Packet]()
         self._widgets: dict[str, Widget] = {}
-        self._cleanup = contextlib.ExitStack()
+        self._cleanups: dict[str, contextlib.ExitStack] = {}
         self._open = True
-        self._greeted: list[Widget] = []  # The widgets whose views have said hello.
+        self._applying: dict[str, dict[str, Any]] = {}  # The state that the page is setting now.
+        self._greeted: dict[str, Widget] = {}  # The widgets whose views have said hello.
 
     async def run(self) -> None:
         """Serve the page until it disconnects."""
-        with self._cleanup, contextlib.suppress(WebSocketDisconnect):
+        with contextlib.suppress(WebSocketDisconnect):
             self._add(self._root)
             self._put({"root": self._root.model_id})
             sender = asyncio.create_task(self._send())
@@ -62,6 +63,8 @@ class WidgetSync:
                 self._open = False
                 sender.cancel()
                 self._leave()
+                for cleanup in self._cleanups.values():
+                    cleanup.close()
                 self.ended.set()
 
     def say_goodbye(self) -> None:
@@ -71,8 +74,8 @@ class WidgetSync:
 
     def _leave(self) -> None:
         """Tell the widgets that this page no longer looks at them. Any thread may call it."""
-        greeted, self._greeted = self._greeted, []
-        for widget in greeted:
+        greeted, self._greeted = self._greeted, {}
+        for widget in list(greeted.values()):
             widget._handle_custom_msg({"type": "bye"}, [])
 
     def _add(self, widget: Widget) -> None:
@@ -82,22 +85,33 @@ class WidgetSync:
         self._widgets[name] = widget
 
         def changed(change: Mapping[str, Any]) -> None:
-            if change["name"] in widget.keys:
+            if change["name"] == "comm":
+                self._on_loop(lambda: self._forget(name))
+            elif change["name"] in widget.keys and not self._is_echo(name, change):
                 self._on_loop(lambda: self._update(name, change["name"]))
 
         def posted(content: Mapping[str, Any], buffers: Sequence[bytes]) -> None:
             self._on_loop(lambda: self._put({"id": name, "content": content}, buffers))
 
+        self._cleanups[name] = cleanup = contextlib.ExitStack()
         widget.observe(changed)
-        self._cleanup.callback(widget.unobserve, changed)
+        cleanup.callback(widget.unobserve, changed)
         if hasattr(widget, "listeners"):
             widget.listeners.append(posted)
-            self._cleanup.callback(widget.listeners.remove, posted)
+            cleanup.callback(widget.listeners.remove, posted)
         self._update(name, None)
+
+    def _forget(self, name: str) -> None:
+        """Stop following a widget, so that it can be freed, and have the page drop it."""
+        if self._widgets.pop(name, None):
+            self._greeted.pop(name, None)
+            self._cleanups.pop(name).close()
+            self._put({"id": name, "closed": True})
 
     def _update(self, name: str, key: str | None) -> None:
         """Send one trait of a widget, or all of them if `key` is None."""
-        widget = self._widgets[name]
+        if not (widget := self._widgets.get(name)):
+            return
         keys = [key] if key else [key for key in widget.keys if key not in ("layout", "style")]
         state = widget.get_state([key for key in keys if key != "children"])
         if "children" in keys:
@@ -113,13 +127,22 @@ class WidgetSync:
         state: Mapping[str, Any] | None = None,
         content: Mapping[str, Any] | None = None,
     ) -> None:
-        widget = self._widgets[id]
+        if not (widget := self._widgets.get(id)):  # It closed while the message was on its way.
+            return
         if state is None:
             if content == {"type": "hello"}:
-                self._greeted.append(widget)
+                self._greeted[id] = widget
             widget._handle_custom_msg(content, [])
         elif not getattr(widget, "disabled", True):
-            widget.set_state({key: state[key] for key in _WRITABLE_TRAITS if key in state})
+            self._applying = {id: {key: state[key] for key in _WRITABLE_TRAITS if key in state}}
+            try:
+                widget.set_state(self._applying[id])
+            finally:
+                self._applying = {}
+
+    def _is_echo(self, name: str, change: Mapping[str, Any]) -> bool:
+        """Return whether this page made a change. Sent back late, it would undo newer typing."""
+        return (change["name"], change["new"]) in self._applying.get(name, {}).items()
 
     def _on_loop(self, job: Callable[[], None]) -> None:
         with contextlib.suppress(RuntimeError):  # The server has stopped.

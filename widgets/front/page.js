@@ -1,14 +1,17 @@
 // The dashboard's page: views for the panel's few kinds of widget. It talks to websocket_sync.py.
+import { connect } from "./connection.js";
 import { arrange, h } from "./dom.js";
 
-const socket = new WebSocket(`ws://${location.host}/socket${location.search}`);
 const models = new Map();
-const buffers = []; // Binary data arrives just before the message that it belongs to.
+const frame = document.querySelector("fieldset"); // Disabling it disables every control inside.
+const sheets = new Set();
+let connected = false;
 
 /** The part of Jupyter's widget model API that the views use. */
 class Model {
   state = {};
   handlers = new Map();
+  unsent = {}; // What was being typed when the connection dropped.
 
   constructor(id) {
     this.id = id;
@@ -35,10 +38,11 @@ class Model {
   }
   save(state) {
     Object.assign(this.state, state);
+    if (!connected) Object.assign(this.unsent, state);
     this.post({ state });
   }
   post(message) {
-    if (socket.readyState === WebSocket.OPEN) socket.send(JSON.stringify({ id: this.id, ...message }));
+    if (connected) sendToServer({ id: this.id, ...message });
   }
 }
 
@@ -91,8 +95,18 @@ const VIEWS = {
   AnyModel(model) {
     const el = h("");
     const source = new Blob([model.get("_esm")], { type: "text/javascript" });
-    document.head.append(h("style", {}, model.get("_css")));
-    import(URL.createObjectURL(source)).then((module) => module.default.render({ model, el }));
+    const css = model.get("_css");
+    if (css && !sheets.has(css)) document.head.append(h("style", {}, css));
+    sheets.add(css);
+    import(URL.createObjectURL(source)).then((module) => {
+      let remove = null;
+      model.removeView = () => remove?.();
+      model.renderView = () => {
+        el.replaceChildren();
+        remove = module.default.render({ model, el });
+      };
+      model.renderView();
+    });
     return el;
   },
 };
@@ -107,17 +121,43 @@ function viewOf(id) {
   return model.view;
 }
 
-socket.binaryType = "arraybuffer";
-socket.onclose = () => (document.getElementById("gone").hidden = false);
-socket.onmessage = ({ data }) => {
-  if (typeof data !== "string") return buffers.push(data);
-  const { id, root, state, content } = JSON.parse(data);
-  if (!id && !root) return;
-  if (root) return document.querySelector("main").append(viewOf(root));
+/** Show the widgets, once all their state has arrived. Views that were there before start afresh. */
+function begin(root) {
+  for (const model of models.values()) model.removeView?.();
+  connected = true;
+  for (const model of models.values()) {
+    if (Object.keys(model.unsent).length) model.save(model.unsent);
+    model.unsent = {};
+    model.renderView?.();
+  }
+  arrange(frame, [viewOf(root)]);
+  showConnection("connected");
+}
+
+function receive({ id, root, state, content, closed }, buffers) {
+  if (root) return begin(root);
+  if (!id) return; // A heartbeat.
   if (!models.has(id)) models.set(id, new Model(id));
   const model = models.get(id);
-  if (content) return model.emit("msg:custom", content, buffers.splice(0));
-  const changed = Object.keys(state).filter((key) => state[key] !== model.get(key));
-  Object.assign(model.state, state);
+  if (closed) {
+    model.removeView?.();
+    model.view?.remove();
+    return models.delete(id);
+  }
+  if (content) return model.emit("msg:custom", content, buffers);
+  const changed = Object.keys(state).filter((key) => state[key] !== model.get(key) && !(key in model.unsent));
+  changed.forEach((key) => (model.state[key] = state[key]));
   changed.forEach((key) => model.emit(`change:${key}`));
-};
+}
+
+function showConnection(state) {
+  if (state !== "connected") document.activeElement?.blur(); // A text box then hands over its text.
+  document.body.dataset.connection = state;
+  frame.disabled = state !== "connected";
+  for (const notice of document.querySelectorAll(".rp-notice")) notice.hidden = notice.id !== state;
+}
+
+const sendToServer = connect(receive, (stopped) => {
+  connected = false;
+  showConnection(stopped ? "stopped" : "disconnected");
+});
