@@ -97,7 +97,7 @@ def main() -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
         browser.lab(folder, CELLS.values()) as url,
-        browser.open_page() as page,
+        browser.open_page(viewport={"width": 1366, "height": 768}) as page,
     ):
         page.add_init_script(PROBES)
         page.set_default_timeout(600_000)
