@@ -35,7 +35,7 @@ class Heading:
                 "rp-head",
                 self._instruction,
                 box("rp-row rp-badges", self._activity, self._verdict, self._beside),
-                box("rp-row rp-details", self._byline, self._folder),
+                box("rp-row rp-subhead", self._byline, self._folder),
             ),
             self._fault_box,
         )
