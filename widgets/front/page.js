@@ -154,7 +154,7 @@ function showConnection(state) {
   if (state !== "connected") document.activeElement?.blur(); // A text box then hands over its text.
   document.body.dataset.connection = state;
   frame.disabled = state !== "connected";
-  for (const notice of document.querySelectorAll(".rp-notice")) notice.hidden = notice.id !== state;
+  for (const notice of document.querySelectorAll(".rp-connection")) notice.hidden = notice.id !== state;
 }
 
 const sendToServer = connect(receive, (stopped) => {
