@@ -104,7 +104,8 @@ class Retries:
         raise RunEnded(failure.kind)
 
     async def _sleep(self, seconds: float, failure: ProviderFailure) -> None:
-        error = str(failure.as_error(self._server))
-        self._toolkit.report_retry(failure.problem, error, seconds or None)
+        # An agent that does not say how long it waits still heeds `Retry-After`.
+        wait_s = seconds or failure.retry_after_s
+        self._toolkit.report_retry(failure.problem, str(failure.as_error(self._server)), wait_s)
         with self._toolkit.off_the_clock():
             await asyncio.sleep(seconds)

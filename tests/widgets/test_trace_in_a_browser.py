@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import threading
 
 import pytest
@@ -15,7 +16,7 @@ from rpent_nb.widgets.html import tile_images
 from rpent_nb.widgets.panel import panel_of
 from rpent_nb.widgets.trace_view import PAGE
 from tests.browser import press
-from tests.helpers import FINISH, LOOK, grip, play_known, scripted
+from tests.helpers import FINISH, LOOK, grip, play_known, run_log, scripted
 
 pytestmark = pytest.mark.slow
 
@@ -45,7 +46,7 @@ def test_a_retry_a_message_and_an_error_show_where_they_happened(session, page_o
     page = page_on(session)
     with ScriptedServer(answer) as server:
         run = session.start(**server.options())
-        retry = page.locator(".rp-notice-retry")
+        retry = page.locator(".rp-incident-retry")
         expect(retry).to_contain_text(
             "Attempt 2 failed: rate limited (429). Retrying after 0.2 s (0.4 s in all)."
         )
@@ -67,7 +68,7 @@ def test_a_retry_a_message_and_an_error_show_where_they_happened(session, page_o
         if subject:
             page_on(subject)
         expect(card(page, 2).locator(".rp-unheard")).to_have_text("You (never heard): Wait.")
-        expect(card(page, 1).locator("> :is(.rp-notice, .rp-call, .rp-unheard)")).to_contain_text(
+        expect(card(page, 1).locator("> :is(.rp-incident, .rp-call, .rp-unheard)")).to_contain_text(
             [
                 "The wait was 0.2 s",
                 "view_env_state",
@@ -185,10 +186,13 @@ def test_live_a_double_click_and_comparing(session, page_on):
     expect(page.get_by_text(f"paused before call {last - 5}")).to_be_visible()
     session.latest_run.step()
     session.latest_run.stop()
-    assert [len(branch.trace) for branch in session.branches.values()][-1] == last - 5
+    places = re.findall(r"person: on \S+, after call (\d+)", run_log(session))
+    assert places == [str(last - 3), str(last - 6)]
     assert len(session.result.runs) == 2
 
     page.get_by_label("Compare with").select_option("main")
     expect(page.locator(".rp-trace.rp-comparing")).to_be_visible()
-    assert page.locator(".rp-half .rp-code").first.bounding_box()["width"] > 250
+    for width in (1280, 420):
+        page.set_viewport_size({"width": width, "height": 720})
+        assert page.locator(".rp-half .rp-code").first.bounding_box()["width"] > 200
     assert page.problems == []

@@ -31,7 +31,7 @@ export function makeNote(note, send) {
     return h(".rp-said.rp-person.rp-unheard", {}, h("b", {}, `You (${note.title}): `), note.text.trim());
   }
   if (note.kind === "retry" || note.kind === "error") {
-    const classes = `.rp-notice.rp-notice-${note.kind}${note.current ? ".rp-current" : ""}`;
+    const classes = `.rp-incident.rp-incident-${note.kind}${note.current ? ".rp-current" : ""}`;
     return h(classes, {}, h("b", {}, note.title), note.text && h("div", {}, note.text));
   }
   if (note.kind in TITLES) {

@@ -87,6 +87,7 @@ function render({ model, el }) {
         const entry = cards.get(key);
         if (!entry) return null;
         entry.column = column;
+        entry.element.dataset.branch = page.shown[column];
         entry.element.style.gridArea = row.length > 1 ? `${place + 2} / ${column + 1}` : "";
         entry.element.classList.toggle("rp-half", row.length > 1);
         return entry.element;

@@ -146,13 +146,13 @@ def _in_order(
 
 def _retry_note(retry: Retry, *, is_current: bool = False) -> Note:
     if retry.wait_s is None:
-        wait = "Retrying." if is_current else "It was to be retried."
+        wait = "Retrying." if is_current else ""
     else:
         wait = f"{'Retrying after' if is_current else 'The wait was'} {_seconds(retry.wait_s)}"
         if retry.total_wait_s and retry.total_wait_s != retry.wait_s:
             wait += f" ({_seconds(retry.total_wait_s)} in all)"
         wait += "."
-    title = f"Attempt {retry.attempt} failed: {retry.problem}. {wait}"
+    title = f"Attempt {retry.attempt} failed: {retry.problem}. {wait}".rstrip()
     return {"kind": "retry", "title": title, "text": retry.error, "current": is_current}
 
 

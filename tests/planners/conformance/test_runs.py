@@ -227,13 +227,17 @@ def test_a_server_that_never_answers_is_stuck_at_the_timeout(session, run):
     assert roles(session) == ["system", "user"]
 
 
-def test_passing_faults_are_retried(session, run, short_backoff):
+def test_passing_faults_are_retried(session, name, run, short_backoff):
     times, limit = [], Reply(status=429, headers={"Retry-After": "1"})
     script = iter([limit, LOOK, Reply(status=500), LOOK, Reply("Cut", broken=True), LOOK])
     script = itertools.chain(script, [Reply(fault="overloaded", in_band=True), FINISH])
     result, _ = run(lambda _: times.append(time.monotonic()) or next(script))
     assert (result.termination_reason, result.planner.turns, len(session.trace)) == ("finish", 4, 4)
     assert times[1] - times[0] >= 1
+    first, second, *_ = result.runs[0].retries
+    assert (first.problem, first.attempt) == ("rate limited (429)", 1)
+    assert name == "codex" or first.wait_s >= 1  # Codex does not say how long it waits.
+    assert (second.problem, second.attempt) == ("provider error (500)", 1)
 
 
 @pytest.mark.parametrize("status", [401, 429, 500])
