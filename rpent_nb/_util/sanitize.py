@@ -7,6 +7,7 @@ import itertools
 import json
 import math
 import operator
+import re
 import reprlib
 from collections import UserString
 from collections.abc import Iterable, Mapping, Sequence, ValuesView
@@ -33,6 +34,9 @@ OVERSIZED_MESSAGE = (
     f"JSON, and be nested {MAX_DEPTH} deep. Send less."
 )
 
+# Encoded data, such as base64 or hex. No word, number, path or line of code is this long.
+_BLOB = re.compile(r"[A-Za-z0-9+/=_-]{200,}")
+_BLOB_START_CHARS = 16
 _CUT_NOTE = "left out: over the size limit]"
 # The longest text, and the most items of a list or object, that each pass of clipping leaves.
 _CLIP_PASSES = (
@@ -55,6 +59,23 @@ def replace_surrogates(text: str) -> str:
 def printable(text: str) -> str:
     """Return a text as one line with no control characters, safe for a terminal or a comment."""
     return "".join(c if c.isprintable() else "?" for c in " ".join(text.split()))
+
+
+def abridge(text: str, limit: int | None = None) -> str:
+    """Return a text with each run of encoded data cut to its start. Every cut says how long it is.
+
+    It is only for display. What is recorded, replayed or exported stays whole.
+
+    Args:
+        text: Any text.
+        limit: Also cut what is left to about this many characters.
+    """
+    text = _BLOB.sub(lambda blob: _abridged(blob[0], _BLOB_START_CHARS), text)
+    return text if limit is None or len(text) <= limit else _abridged(text, limit)
+
+
+def _abridged(text: str, kept: int) -> str:
+    return f"{text[:kept]}... ({len(text) - kept:,} more characters)"
 
 
 def _unwrap(value: Any) -> Any:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from rpent_nb._util.abridge import abridge
 from rpent_nb._util.display import RichDisplay
+from rpent_nb._util.sanitize import abridge
 from rpent_nb.env.cell_images import CellImages
 from rpent_nb.env.frame import CameraImages
 from rpent_nb.env.interface import Edits

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from rpent_nb._util.abridge import abridge
+from rpent_nb._util.sanitize import abridge
 from rpent_nb.record.trace import CallRecord
 from rpent_nb.widgets.state.notes import Note, message_note, usage_facts
 from rpent_nb.widgets.state.transcript_index import TranscriptIndex
