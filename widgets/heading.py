@@ -35,7 +35,7 @@ class Heading:
                 "rp-head",
                 self._instruction,
                 box("rp-row rp-badges", self._activity, self._verdict, self._beside),
-                box("rp-row rp-subhead", self._byline, self._folder),
+                box("rp-subhead", self._byline, self._folder),
             ),
             self._fault_box,
         )
@@ -54,7 +54,7 @@ class Heading:
         _show_verdict(self._verdict, result, named=other is not None)
         _show_verdict(self._beside, other, named=True)
         has_branches = len({*result.storage.branches, result.storage.branch}) > 1
-        branch = f"branch {view_model.branch} · " if has_branches else ""
+        branch = f"On {view_model.branch}: " if has_branches else ""
         set_text(self._byline, branch + result.byline)
 
         place = SavedPlace.of_episode(view_model.episode, live=not view_model.saved)

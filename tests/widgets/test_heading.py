@@ -30,13 +30,13 @@ def test_it_describes_the_branch_in_view_and_the_whole_episodes_cost(session, pa
     verdict, byline = page.locator(".rp-verdict"), page.locator(".rp-byline")
     expect(verdict).to_have_text(solved.verdict)
     expect(verdict).to_contain_class("rp-solved")
-    expect(byline).to_contain_text(f"branch branch-2 · {solved.episode} · oracle · {solved.steps}")
+    expect(byline).to_contain_text(f"On branch-2: {solved.episode} · oracle · {solved.steps}")
     expect(byline).to_contain_text(f"{format_cost(failed.total_cost)} over all runs")
 
     page.get_by_label("Branch", exact=True).select_option("main")
     expect(verdict).to_have_text("not solved, finish(failure)")
     expect(verdict).not_to_contain_class("rp-solved")
-    expect(byline).to_have_text(f"branch main · {failed.byline}")
+    expect(byline).to_have_text(f"On main: {failed.byline}")
 
     page.get_by_label("Compare with", exact=False).select_option("branch-2")
     expect(verdict).to_have_text("main: not solved, finish(failure)")

@@ -72,7 +72,7 @@ class RunStarter:
         self._change = factory.label()
         tip = "Set the task pickers back to the episode in view"
         keep = factory.button("Keep this episode", tasks.revert, tip, "rp-link")
-        self.notice = factory.box("rp-notice", self._change, keep)
+        self.notice = factory.box("rp-heads-up", self._change, keep)
         self.notes = factory.box("rp-notes", self._note, self._route)
 
     def refresh(self) -> None:

@@ -164,7 +164,7 @@ class Controls(BoxView):
             tasks=self._tasks,
             message=self._message,
         )
-        self._picture_note = factory.label("rp-notice")
+        self._picture_note = factory.label("rp-heads-up")
         tabs = (tab.box for tab in (self._pending, self._picker, *self._tabs.values()))
         self._fill(
             factory.box("rp-row rp-transport", *self._starter.buttons, *transport),
