@@ -41,6 +41,12 @@ def make_runs(folder: Path, count: int) -> list[Path]:
     return results
 
 
+def read_all(results: list[Path]) -> None:
+    """Read and parse some JSON files, and keep nothing."""
+    for path in results:
+        json.loads(path.read_text())
+
+
 def main() -> None:
     """Print the times, and each one's ratio to the first."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
@@ -52,7 +58,7 @@ def main() -> None:
         listed = rp.runs(folder)
         assert {entry.outcome for entry in listed} == {"solved", "failed"}
         jobs: dict[str, Callable[[], object]] = {
-            "Read and parse each result.json": lambda: [json.loads(p.read_text()) for p in results],
+            "Read and parse each result.json": lambda: read_all(results),
             "rp.runs()": lambda: rp.runs(folder),
             "rp.runs().to_dataframe()": lambda: rp.runs(folder).to_dataframe(),
             "rp.runs().search(...)": lambda: rp.runs(folder).search("failed salad"),

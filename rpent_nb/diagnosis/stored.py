@@ -1,4 +1,4 @@
-"""The files in which a sweep keeps each episode's diagnosis, so that reading it needs no scene."""
+"""The files in which an ended episode keeps its diagnosis, so that reading it needs no scene."""
 
 import contextlib
 from pathlib import Path

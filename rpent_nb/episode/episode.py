@@ -18,6 +18,7 @@ from rpent_nb.env.frame import CameraImages
 from rpent_nb.env.robot import Task
 from rpent_nb.env.sim_thread import SimThread
 from rpent_nb.episode import scratch_files
+from rpent_nb.episode.diagnoser import Diagnoser
 from rpent_nb.episode.presence import Presence
 from rpent_nb.episode.provenance import Provenance
 from rpent_nb.episode.saver import EpisodeSaver
@@ -85,7 +86,7 @@ class Episode:
         self.namespace = Namespace(sim_thread, lambda: writer.path.resolve() / WORKSPACE)
         self.in_call, self.checkouts = False, 0
         self._began = self._last_saved = time.monotonic()
-        self._presence = Presence()
+        self._presence, self.diagnoser = Presence(), Diagnoser(self.states)
         self._recorded_states, self._next_call_id = 1, 0
         self._closed = self._in_raw_series = self._save_is_deferred = False
         storage = StorageInfo(
@@ -421,6 +422,8 @@ class Episode:
             if not self._closed:
                 self._closed = True
                 self.save()
+        if (folder := self.writer.folder) and not self.write_error:
+            self.diagnoser.store_if_quick(self.result, folder)
 
     def _note_directory_made(self) -> None:
         """Announce a deferred directory. It runs on whichever thread made that."""

@@ -18,7 +18,7 @@ from rpent_nb.errors import SimulatorError, UsageError, format_error
 from rpent_nb.record.call_tree import CallTree
 from rpent_nb.record.migration import V1RunFiles
 from rpent_nb.record.result import SCHEMA_VERSION, Result, StorageInfo
-from rpent_nb.record.run_files import Line, RunFiles, damage_error, read_stored_result
+from rpent_nb.record.run_files import Line, damage_error, read_stored_result
 from rpent_nb.record.transcript import Message
 from rpent_nb.record.writer import (
     ACTIONS,
@@ -97,16 +97,19 @@ def glance(directory: str) -> Glance:
 
 def find_damage(directory: Path) -> str | None:
     """Parse every file of a run, and say what is wrong with the first that is damaged, if any."""
+    if damage := find_non_file(directory):
+        return damage
     try:
         saved = SavedRun(directory)
         if not saved.began:
             return None
-        _ = saved.tree, saved.row_edits, saved.actions, saved.tools, saved.spec
+        files, result = saved._files, saved.result
+        if not _keeps_frames(result):  # Images would need the robot's plug-in, which may be absent.
+            saved.tree = files.tree(lambda _: {})
+        _ = saved.row_edits, saved.actions, saved.tools, saved.spec
         saved._state(saved.last_row)
-        files: RunFiles = saved._files
         if not files.messages()[1]:
             raise damage_error(directory / files.transcript_name, "it is cut short.")
-        result = saved.result
         if result.task_file and not (directory / result.task_file).stat().st_size:
             raise damage_error(directory / result.task_file, "it is empty.")
         if _keeps_frames(result):
@@ -118,6 +121,14 @@ def find_damage(directory: Path) -> str | None:
         return f"Can't read {relative_to_cwd(Path(error.filename or directory))}: {error.strerror}."
     except Exception as error:  # One odd directory must not hide all the others.
         return f"{relative_to_cwd(directory)} is damaged: {format_error(error)}"
+    return None
+
+
+def find_non_file(directory: Path) -> str | None:
+    """Say which of a run's files is no file, if any. Reading a named pipe would never end."""
+    for name in (RESULT, TRACE, TRANSCRIPT, V1_TRANSCRIPT, TOOLS, SPEC, STATES, ACTIONS):
+        if os.path.lexists(path := directory / name) and not os.path.isfile(path):
+            return str(damage_error(path, "it is not a file."))
     return None
 
 

@@ -88,9 +88,10 @@ class ListedRun:
 
     @property
     def episode(self) -> str:
-        """A run's suite, task and seed, or a sweep's suites."""
+        """A run's suite, task and seed, or the first of a sweep's suites."""
         if self.task is None:
-            return self.suite or ""
+            first, *others = (self.suite or "").split(", ")
+            return f"{first} and {len(others)} more" if others else first
         return f"{self.suite} task {self.task} seed {self.seed}"
 
     @property
@@ -115,11 +116,12 @@ class ListedRun:
 
     @functools.cached_property
     def _words(self) -> str:
-        """All the text that a search looks in."""
+        """All the text that a search looks in, in lower case and with spaces for underscores."""
         parts = [self.name, self.kind, f"{self.modified:%Y-%m-%d %H:%M}", self.outcome]
         parts += [self.verdict, self.episode, self.author]
-        optional = (self.robot, self.instruction, self.planner, self.cause, self.diagnosis)
-        return "\n".join([*parts, *filter(None, (*optional, self.planner_error, self.damage))])
+        parts += filter(None, (self.robot, self.suite, self.instruction, self.planner))
+        parts += filter(None, (self.cause, self.diagnosis, self.planner_error, self.damage))
+        return "\n".join(parts).casefold().replace("_", " ")
 
     @property
     def _missing_causes(self) -> tuple[tuple[Path, str], ...]:

@@ -14,7 +14,7 @@ from rpent_nb.errors import UsageError, format_error
 from rpent_nb.record.result import MARKS, PRIVILEGED_PLAN, Result
 from rpent_nb.record.run_record import COST_DECIMALS
 from rpent_nb.record.writer import ATTEMPT, FRAMES, IMAGES, RESULT, SCRATCH, SWEEP, TRACE, WORKSPACE
-from rpent_nb.run_list.checks import find_damage, glance
+from rpent_nb.run_list.checks import find_damage, find_non_file, glance
 from rpent_nb.run_list.entry import Kind, ListedOutcome, ListedRun
 from rpent_nb.run_list.memo import Memo, key_of
 from rpent_nb.session.output_location import EPISODES
@@ -161,8 +161,8 @@ def _read_episodes(path: Path, entries: list[Entry]) -> Iterator[tuple[store.Rec
     attempts = store.attempts_in({place.parent for place in places})
     for entry, place in zip(entries, places, strict=True):
         result, written_ns, looks_whole = glance(str(place))
-        damage = None
-        if not (looks_whole and store.is_finished(result)):
+        damage = None if looks_whole else find_non_file(place)
+        if not damage and not (looks_whole and store.is_finished(result)):
             result, damage = store.read_episode(place)
         earlier = tuple(store.read_attempt(attempt, entry) for attempt in attempts.get(place, ()))
         yield store.Record(entry, place, result, earlier, damage), written_ns

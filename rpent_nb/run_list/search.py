@@ -15,15 +15,18 @@ def matching(entries: Iterable[ListedRun], query: str) -> list[ListedRun]:
     """Return the entries that meet every term of a query. `RunList.search` has the rules."""
     found = list(entries)
     for term in _TERM.finditer(query):
-        if text := (term["quoted"] or term["plain"] or "").strip():
-            pattern, is_wanted = _pattern(text), not term["minus"]
+        words = (term["quoted"] or term["plain"] or "").casefold().replace("_", " ").split()
+        if words:
+            pattern, is_wanted = _pattern(" ".join(words)), not term["minus"]
             found = [entry for entry in found if bool(pattern.search(entry._words)) == is_wanted]
     return found
 
 
 def _pattern(text: str) -> re.Pattern[str]:
-    """Return a pattern for text at the start of a word, with `_` and a space alike."""
-    body = "[ _]".join(map(re.escape, re.split(r"[\s_]", " ".join(text.split()))))
-    start = r"(?<![^\W_])(?<!\bnot )" if text[0].isascii() and text[0].isalnum() else ""
-    end = r"(?!\d)" if re.fullmatch(r"(?i:task|seed)\s+\d+", text) else ""
-    return re.compile(f"{start}{body}{end}", re.IGNORECASE)
+    """Return a pattern for text that begins a word, and does not follow "not"."""
+    pattern = literal = re.escape(text)  # It comes first, which makes the search far quicker.
+    if text[0].isascii() and text[0].isalnum():
+        pattern += rf"(?<!\w{literal})(?<!\bnot {literal})"
+    if re.fullmatch(r"(task|seed) \d+", text):
+        pattern += r"(?!\d)"
+    return re.compile(pattern)

@@ -1,7 +1,6 @@
 """Finds the states and the scene with which to diagnose a live episode or a saved run."""
 
 import weakref
-from dataclasses import replace
 
 from rpent_nb.diagnosis import stored
 from rpent_nb.diagnosis.findings import Diagnosis
@@ -14,7 +13,7 @@ from rpent_nb.episode.episode import Episode
 from rpent_nb.errors import format_error
 from rpent_nb.record.reader import RunReader
 
-_caches = weakref.WeakKeyDictionary[Episode | RunReader, FactCache]()
+_caches = weakref.WeakKeyDictionary[RunReader, FactCache]()
 
 
 def diagnose_episode(episode: Episode, head: int | None, scene: SceneHandle) -> Diagnosis:
@@ -25,12 +24,7 @@ def diagnose_episode(episode: Episode, head: int | None, scene: SceneHandle) -> 
         head: The id of the last call, or None for none.
         scene: The scene to read the states with.
     """
-    result, calls = episode.result, episode.tree.path_to(head)
-    if "redrawable" not in result.storage.capabilities:  # Loading it again would connect to it.
-        scene = replace(scene, may_reload=False)
-    states = RecordedStates(episode.states.rows, episode.states.edits, result.storage.action_size)
-    history = _caches.setdefault(episode, FactCache()).history(scene, states, calls)
-    return diagnose(result, calls, history)
+    return episode.diagnoser.diagnose(episode.result, head, scene)
 
 
 def diagnose_saved(
