@@ -57,13 +57,17 @@ class Drilldown(ipywidgets.VBox):
 
     def __init__(self, index: Messenger, back: str) -> None:
         self._index = index
+        # JupyterLab ignores a change to an anywidget's classes, so it is this box that is hidden.
+        self._index_box = ipywidgets.Box([index], _dom_classes=["rp-index"], **batch_run_keywords())
         handlers = {"back": self.back, "forward": self._bring_forward, "resume": self._resume}
         self._bar = _Bar(handlers, back=back)
         self._opened: Opened | None = None
         self._watcher: _MomentWatcher | None = None
         self._turn = 0  # Counts what has been asked for, so that a late answer can be dropped.
         self._swapping = threading.RLock()
-        super().__init__([self._bar, index], _dom_classes=["rp-drilldown"], **batch_run_keywords())
+        super().__init__(
+            [self._bar, self._index_box], _dom_classes=["rp-drilldown"], **batch_run_keywords()
+        )
 
     @property
     def panel(self) -> Panel | None:
@@ -82,7 +86,7 @@ class Drilldown(ipywidgets.VBox):
             else:
                 self._discard()
             self._bar.in_front = False
-            set_visible(self._index, True)
+            set_visible(self._index_box, True)
             self._index.post({"type": "returned"})
 
     def close(self) -> None:
@@ -91,8 +95,8 @@ class Drilldown(ipywidgets.VBox):
             with self._swapping:
                 if self.comm is not None:
                     self._discard()
-                self._index.close()
-                self._bar.close()
+                for part in (self._index_box, self._index, self._bar):
+                    part.close()
         super().close()
 
     def _holds_session(self) -> bool:
@@ -126,7 +130,7 @@ class Drilldown(ipywidgets.VBox):
 
     def _bring_forward(self) -> None:
         with self._swapping:
-            set_visible(self._index, False)
+            set_visible(self._index_box, False)
             if self._opened:
                 set_visible(self._opened.widget, True)
             self._bar.in_front = True
@@ -137,7 +141,7 @@ class Drilldown(ipywidgets.VBox):
                 opened.widget.close()
                 return
             self._opened = opened
-            self.children = (self._bar, self._index, opened.widget)
+            self.children = (self._bar, self._index_box, opened.widget)
             if opened.saved:
                 self._watcher = _MomentWatcher(opened.widget, opened.saved, self._bar)
 
@@ -148,7 +152,7 @@ class Drilldown(ipywidgets.VBox):
         if self._watcher:
             self._watcher.stop()
             self._watcher = None
-        self.children = (self._bar, self._index)
+        self.children = (self._bar, self._index_box)
         self._bar.title = self._bar.doing = self._bar.resume = self._bar.error = ""
         if old:
             if old.saved:

@@ -284,6 +284,7 @@ def test_from_the_grid_to_the_failing_call_in_a_browser(sweep, tmp_path):
         chosen = grid.locator(".rp-card.rp-chosen")
         expect(chosen).to_have_attribute("data-n", "4")
         expect(chosen).to_be_in_viewport()
+        expect(grid.locator(".rpent-grid")).to_be_hidden()
         state = f"{diagnosis.state} {diagnosis.state}"
         expect(grid.locator(".rp-cameras")).to_have_attribute("data-state", state)
 

@@ -52,7 +52,7 @@ export default {
 
     el.onclick = (event) => {
       const target = event.target.closest(CLICKABLE);
-      if (target) open(target);
+      if (target && event.detail < 2) open(target);
     };
     el.onkeydown = (event) => {
       if (!event.target.matches(CLICKABLE) || (event.key !== "Enter" && event.key !== " ")) return;

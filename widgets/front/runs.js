@@ -5,6 +5,7 @@ const ROW_PX = 72; // As in runs.css.
 const ASK_MS = 80;
 const SEARCH_MS = 150;
 const KEPT_ROWS = 200; // Rows that are out of sight are dropped beyond this many.
+const PROVIDERS = /(^|, )(?:anthropic|openai|openai-chat):/g; // They would crowd out the model's name.
 const SEARCH_TIP = 'Every word must match. -word leaves out, and "two words" are a phrase.';
 
 const line = (classes, text) => h(classes, { title: text }, text);
@@ -20,13 +21,14 @@ function rowOf(row, buffers, open) {
   const what = row.instruction || row.episode || row.name;
   const title = h(".rp-run-title", { title: what }, row.kind === "sweep" && h("span.rp-run-kind", {}, "sweep"), what);
   const cause = row.cause && h("span.rp-cause", {}, row.cause);
+  const model = h(".rp-run-model", { title: row.model }, row.model.replace(PROVIDERS, "$1"));
   const element = h(
     ".rp-run",
-    { role: "button", tabIndex: 0, onclick: open, "data-outcome": row.outcome, "data-index": row.index },
+    { role: "button", tabIndex: 0, onclick: (event) => event.detail > 1 || open(), "data-outcome": row.outcome, "data-index": row.index },
     picture,
     h("", {}, title, row.instruction && line(".rp-run-note", row.episode), line(".rp-run-note.rp-run-name", row.name)),
     h("", {}, line(".rp-run-verdict", row.verdict), h(".rp-run-why", { title: row.why }, cause, row.why)),
-    h(".rp-run-facts", {}, line(".rp-run-model", row.model), line(".rp-run-note", row.cost), line(".rp-run-note", row.date)),
+    h(".rp-run-facts", {}, model, line(".rp-run-note", row.cost), line(".rp-run-note", row.date)),
   );
   element.onkeydown = (event) => {
     const neighbour = { ArrowDown: element.nextSibling, ArrowUp: element.previousSibling }[event.key];
