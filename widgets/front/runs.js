@@ -1,7 +1,7 @@
 // The view of a list of runs. Only the rows in sight exist, and the kernel sends them on request.
 import { arrange, button, h, jpeg, mount, throttled } from "./dom.js";
 
-const ROW_PX = 72; // As in runs.css.
+const ROW_PX = 78; // As in runs.css.
 const ASK_MS = 80;
 const SEARCH_MS = 150;
 const KEPT_ROWS = 200; // Rows that are out of sight are dropped beyond this many.
