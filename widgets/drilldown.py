@@ -175,7 +175,8 @@ class Drilldown(ipywidgets.VBox):
 
             def job() -> None:
                 panel._open_copy(step, branch)
-                watcher.refresh()
+                if watcher is self._watcher:
+                    watcher.refresh()
 
             self._in_background(self._turn, job)
 

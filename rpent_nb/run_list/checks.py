@@ -126,6 +126,8 @@ def find_damage(directory: Path) -> str | None:
 
 def find_non_file(directory: Path) -> str | None:
     """Say which of a run's files is no file, if any. Reading a named pipe would never end."""
+    if not os.path.isdir(directory):
+        return None
     for name in (RESULT, TRACE, TRANSCRIPT, V1_TRANSCRIPT, TOOLS, SPEC, STATES, ACTIONS):
         if os.path.lexists(path := directory / name) and not os.path.isfile(path):
             return str(damage_error(path, "it is not a file."))

@@ -28,8 +28,8 @@ class ListedRun:
         name: Its path within the folder that was listed.
         kind: `run` or `sweep`. Rollouts are a sweep.
         modified: When its result was last written, in local time.
-        outcome: For a run, `solved`, `failed`, `unknown` if the robot can't tell, `error`,
-            `running` or `killed`. For a sweep, `finished` or `unfinished`. For either, `damaged`.
+        outcome: For a run, `solved`, `failed`, `unknown` if the robot can't tell, `error` or
+            `killed`. For a sweep, `finished` or `unfinished`. For either, `running` or `damaged`.
         verdict: A run's `Result.headline`, a sweep's counts and marks, or `damaged`.
         directory: Its absolute path.
         robot: The robot's name.

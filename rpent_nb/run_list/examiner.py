@@ -11,9 +11,10 @@ from rpent_nb.env import ground_truth
 from rpent_nb.env.robot import Task
 from rpent_nb.env.scene_pool import ScenePool
 from rpent_nb.env.sim_thread import find_loaded
-from rpent_nb.run_list.checks import find_damage
+from rpent_nb.errors import UsageError
+from rpent_nb.run_list.checks import find_damage, glance
 from rpent_nb.run_list.entry import ListedRun
-from rpent_nb.run_list.memo import KnownCause, Memo
+from rpent_nb.run_list.memo import KnownCause, Memo, key_of
 from rpent_nb.session.diagnosing import diagnose_saved
 from rpent_nb.session.saved_run import SavedRun
 
@@ -47,9 +48,15 @@ class Examiner:
         self._task: Task | None = None
 
     def diagnose(self, directory: Path, key: str) -> KnownCause:
-        """Return a run's cause. It raises whatever the robot raises as it loads."""
+        """Return a run's cause. It raises whatever the robot raises as it loads.
+
+        Raises:
+            UsageError: If the run has gone on since it was listed, and so may be in mid-episode.
+        """
 
         def job(saved: SavedRun) -> KnownCause:
+            if key != key_of(str(directory), glance(str(directory)).written_ns):
+                raise UsageError("It has gone on since it was listed.")
             diagnosis = diagnose_saved(saved, saved.tree.head, only_render_copies=True)
             return Memo().keep_cause(key, diagnosis)
 

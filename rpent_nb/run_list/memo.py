@@ -12,6 +12,8 @@ from rpent_nb._util.sanitize import replace_surrogates
 from rpent_nb.diagnosis import stored
 from rpent_nb.diagnosis.findings import Diagnosis
 
+_not_cached: dict[str, bytes] = {}  # What the cache would not take, as it is off or read-only.
+
 
 class KnownCause(NamedTuple):
     """The part of a `Diagnosis` that a list shows. `state` is the one to draw."""
@@ -39,20 +41,31 @@ class Memo:
                 with open(path, "rb", buffering=0) as file:
                     found = Diagnosis.model_validate_json(file.read())
                 return KnownCause(found.cause, found.summary, found.state)
-        kept = self._cache.get(content_hash("cause", key))
-        return None if kept is None else KnownCause(*pydantic_core.from_json(bytes(kept)))
+        kept = self._get("cause", key)
+        return None if kept is None else KnownCause(*pydantic_core.from_json(kept))
 
     def thumbnail(self, directory: Path, key: str) -> bytes | None:
         """Return a run's JPEG, or None if it has not been drawn."""
-        kept = self._cache.get(content_hash("thumbnail", key))
-        return stored.picture(directory) if kept is None else bytes(kept)
+        kept = self._get("thumbnail", key)
+        with contextlib.suppress(Exception):  # Pillow refuses a bad file in many ways.
+            return kept or stored.picture(directory)
+        return None
 
     def keep_cause(self, key: str, diagnosis: Diagnosis) -> KnownCause:
         """Remember a run's diagnosis, and return the part that is kept."""
         known = KnownCause(diagnosis.cause, replace_surrogates(diagnosis.summary), diagnosis.state)
-        self._cache.put([(content_hash("cause", key), pydantic_core.to_json(known))])
+        self._put("cause", key, pydantic_core.to_json(known))
         return known
 
     def keep_thumbnail(self, key: str, jpeg: bytes) -> None:
         """Remember a run's JPEG."""
-        self._cache.put([(content_hash("thumbnail", key), jpeg)])
+        self._put("thumbnail", key, jpeg)
+
+    def _get(self, kind: str, key: str) -> bytes | None:
+        kept = self._cache.get(name := content_hash(kind, key))
+        return _not_cached.get(name) if kept is None else bytes(kept)
+
+    def _put(self, kind: str, key: str, content: bytes) -> None:
+        self._cache.put([(name := content_hash(kind, key), content)])
+        if self._cache.get(name) is None:
+            _not_cached[name] = content

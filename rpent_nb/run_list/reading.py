@@ -27,7 +27,8 @@ _OWN_FOLDERS = {"run": {FRAMES, IMAGES, SCRATCH, WORKSPACE}, "sweep": {EPISODES}
 _RUN_FILES = frozenset({RESULT, ATTEMPT, TRACE})
 _LATEST_S = 2.5e11  # A file's date may be anything, and a `datetime` ends with the year 9999.
 _SUCCESS: dict[bool | None, ListedOutcome] = {True: "solved", False: "failed", None: "unknown"}
-_NOT_ENDED = {"running": "still going", "killed": "killed"}
+_STILL_GOING = "still going"
+_NOT_ENDED = {"running": _STILL_GOING, "killed": "killed"}
 _DAMAGED = {"outcome": "damaged", "verdict": "damaged"}
 
 
@@ -120,7 +121,7 @@ def _read_run(path: Path, memo: Memo) -> tuple[int, dict[str, Any]]:
     fields["planner_error"] = result.planner_error
     if outcome in _NOT_ENDED:
         # The first release did not show that a session was open.
-        words = _NOT_ENDED[outcome] if result.schema_version > 1 else "killed or still going"
+        words = _NOT_ENDED[outcome] if result.schema_version > 1 else f"killed or {_STILL_GOING}"
         fields["verdict"] = f"{words}, {result.headline}"
     # A diagnosis is ground truth, so none is given to a person who may still be driving.
     is_unsolved = outcome in ("failed", "killed") and not result.environment_success
@@ -146,26 +147,27 @@ def _read_sweep(path: Path, memo: Memo) -> tuple[int, dict[str, Any]]:
         manifest = Manifest.read(path)
         if not (entries := manifest.entries()):
             raise UsageError(f"{relative_to_cwd(path)} is damaged: it lists no episode.")
-        dated = list(_read_episodes(path, entries))
+        sweep = store.Store(path)
+        places = {sweep.place(entry): entry for entry in entries}
+        attempts = store.attempts_in({place.parent for place in places})
+        dated = [_read_episode(entry, at, attempts.get(at, [])) for at, entry in places.items()]
         fields = _sweep_fields(manifest, dated, memo)
+        if any(is_open(str(attempt)) for some in attempts.values() for attempt in some):
+            fields |= {"outcome": "running", "verdict": f"{_STILL_GOING}, {fields['verdict']}"}
     except Exception as error:  # One odd directory must not hide all the others.
         damage = str(error) if isinstance(error, UsageError) else format_error(error)
         return written_ns, {**_DAMAGED, "damage": damage}
     return max(written_ns, *(episode_ns for _, episode_ns in dated)), fields
 
 
-def _read_episodes(path: Path, entries: list[Entry]) -> Iterator[tuple[store.Record, int]]:
-    """Yield each episode's record as `Store.records` gives it, and when it was written."""
-    episodes = store.Store(path)
-    places = [episodes.place(entry) for entry in entries]
-    attempts = store.attempts_in({place.parent for place in places})
-    for entry, place in zip(entries, places, strict=True):
-        result, written_ns, looks_whole = glance(str(place))
-        damage = None if looks_whole else find_non_file(place)
-        if not damage and not (looks_whole and store.is_finished(result)):
-            result, damage = store.read_episode(place)
-        earlier = tuple(store.read_attempt(attempt, entry) for attempt in attempts.get(place, ()))
-        yield store.Record(entry, place, result, earlier, damage), written_ns
+def _read_episode(entry: Entry, place: Path, attempts: list[Path]) -> tuple[store.Record, int]:
+    """Return an episode's record as `Store.records` gives it, and when it was written."""
+    result, written_ns, looks_whole = glance(str(place))
+    damage = None if looks_whole else find_non_file(place)
+    if not damage and not (looks_whole and store.is_finished(result)):
+        result, damage = store.read_episode(place)
+    earlier = tuple(store.read_attempt(attempt, entry) for attempt in attempts)
+    return store.Record(entry, place, result, earlier, damage), written_ns
 
 
 def _sweep_fields(

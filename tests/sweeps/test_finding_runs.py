@@ -12,6 +12,7 @@ from rpent_nb.cli import main
 from rpent_nb.diagnosis import stored
 from rpent_nb.record import writer
 from rpent_nb.run_list.examiner import Examiner
+from rpent_nb.sweeps.store import Store
 from rpent_nb.testing import StubRobot, ToolCall
 from tests.env.plugins import files_under
 from tests.helpers import ROOT, STUB, read_json, scripted
@@ -160,8 +161,27 @@ def test_a_run_whose_robot_is_missing_stays_undiagnosed_with_a_warning(saved):
         assert rp.runs().diagnose()[0].cause == "undiagnosed"
 
 
-def test_a_sweeps_causes_are_counted(made):
+def test_a_sweep_is_still_going_while_an_attempt_is_open(made):
+    sweep = made(a="S-")
+    attempt = Store(sweep.output_dir).new_attempt(sweep.records[1].entry)
+    with rp.Session(**STUB, output_dir=attempt):
+        assert rp.runs("made")[0].verdict == "still going, 1 of 2 solved, 1 not run"
+    assert rp.runs("made")[0].outcome == "unfinished"
+
+
+def test_a_run_that_has_gone_on_since_it_was_listed_is_not_diagnosed():
+    with rp.Session(**STUB) as session:
+        session.run(planner=scripted())
+        os.utime(session.output_dir / writer.RESULT, (1e9, 1e9))
+        found = rp.runs()
+        session.robo.set_gripper(1)
+        with pytest.warns(UserWarning, match="gone on since"):
+            assert found.diagnose()[0].cause == "undiagnosed"
+
+
+def test_a_sweeps_causes_are_counted_even_with_no_cache(made, monkeypatch):
     made(a="SFF")
+    monkeypatch.setenv("RPENT_CACHE_MB", "0")
     assert rp.runs("made")[0].diagnosis == "2 undiagnosed"
     (entry,) = rp.runs("made").diagnose()
     assert (entry.cause, entry.diagnosis) == ("no_motion", "2 no_motion")
@@ -215,7 +235,7 @@ def test_the_command_lists_searches_and_opens(saved, capsys):
         assert main(["runs", *words]) == 0
         return capsys.readouterr().out
 
-    assert all(text in printed() for text in ("2 runs", "undiagnosed", "--diagnose", "$0.0000"))
+    assert all(text in printed() for text in ("2 runs", "undiagnosed", "--diagnose", "Scripted"))
     assert "a milk" not in printed("runs", "--limit", "1")
     assert "wrong_object" in printed("--search", "not", "solved", "--diagnose")
     entry = printed("--open", "1")

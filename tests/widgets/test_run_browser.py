@@ -83,7 +83,11 @@ def test_finding_opening_and_continuing_a_run(wrong, opened, page_on, loading):
     expect(rows.nth(0).locator("img")).to_have_js_property("naturalWidth", 256)
     expect(rows.nth(1)).to_contain_text(f"{TRACE} is damaged")
     expect(rows.nth(2).locator(".rp-run-title")).to_have_text(MARKUP)
-    assert max(sent) < 12
+    assert max(sent) < 15
+    rows.nth(1).click()
+    expect(page.locator(".rp-panel .rp-error:visible").first).to_contain_text("is damaged")
+    press(page, "All runs")
+    expect(rows.nth(1)).to_be_focused()
     page.locator(".rp-runs-scroll").evaluate("list => list.scrollTo(0, list.scrollHeight)")
     expect(rows.last).to_contain_text("old-59")
     assert not sent & set(range(15, 45))
@@ -123,7 +127,7 @@ def test_a_long_grid_opens_an_episode_in_sight_and_leads_back(opened, page_on, l
     sweep = make_sweep("runs/sweep", tasks=90)
     page = page_on(opened(RunBrowser, rp.runs()))
     page.locator(".rp-run", has_text="2 of 360 solved").click()
-    page.get_by_role("radio", name="undiagnosed").check()
+    page.get_by_role("radio", name="wrong_object").check()
     expect(page.locator(".rpent-grid tr:visible")).to_have_count(3)
     page.get_by_role("radio", name="all").check()
     expect(page.locator(".rpent-grid tr:visible")).to_have_count(91)

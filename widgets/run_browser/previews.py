@@ -37,7 +37,6 @@ class Previews:
         self._moved_at = 0.0
         self._checked: dict[tuple[Path, str], ListedRun] = {}
         self._problems: dict[str, str] = {}
-        self._uncached: dict[str, bytes] = {}  # Thumbnails that the cache would not keep.
         self._checker = CoalescingWorker(self._check)
         _all_previews.add(self)
 
@@ -59,7 +58,7 @@ class Previews:
         """Return an entry's JPEG, or None if it has none yet."""
         if entry._pictured is None:
             return None
-        return self._uncached.get(entry._key) or self._memo.thumbnail(entry._pictured, entry._key)
+        return self._memo.thumbnail(entry._pictured, entry._key)
 
     def problem(self, entry: ListedRun) -> str:
         """Return why an entry's cause or thumbnail could not be worked out, or an empty string."""
@@ -92,9 +91,7 @@ class Previews:
                 found = entry._with_cause(known.cause, known.summary)
                 self._checked[entry.directory, entry._key] = found
             if entry._pictured and not self.thumbnail(entry):
-                jpeg = _examiner.draw(entry._pictured, entry._key)
-                if not self.thumbnail(entry):
-                    self._uncached[entry._key] = jpeg
+                _examiner.draw(entry._pictured, entry._key)
         except Exception as error:  # A robot's plug-in may raise anything as it loads.
             self._problems[entry._key] = format_error(error)
         self._on_change(entry.directory)
