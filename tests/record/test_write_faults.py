@@ -14,6 +14,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.cli import main
+from rpent_nb.diagnosis import stored
 from rpent_nb.errors import StorageError
 from rpent_nb.testing import BareStubRobot
 from tests.env.plugins import registered, stub_session
@@ -56,7 +57,17 @@ class Disk:
 
 @pytest.fixture
 def disk(monkeypatch):
+    # A closing episode may do without its diagnosis, so no error would follow that write's fault.
+    monkeypatch.setattr(stored, "write", lambda *_: None)
     return Disk(monkeypatch)
+
+
+def test_closing_does_without_a_diagnosis_that_does_not_fit(monkeypatch):
+    with rp.Session(**STUB) as s:
+        s.run(planner=scripted(grip(1)))
+        Disk(monkeypatch).is_full = True
+    assert rp.runs()[0].cause == "undiagnosed"
+    assert not list(s.output_dir.glob(".*"))
 
 
 def calls_of(source):

@@ -12,7 +12,7 @@ from rpent_nb.run_list.entry import one_line
 from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.sweeps.analysis.episodes import UNDIAGNOSED
 from rpent_nb.sweeps.results import Sweep
-from rpent_nb.widgets._base.assets import in_a_terminal, load_script, styles
+from rpent_nb.widgets._base.assets import load_script, styles
 from rpent_nb.widgets._base.background import JobQueue
 from rpent_nb.widgets._base.messenger import Messenger
 from rpent_nb.widgets.drilldown import Drilldown, Opened
@@ -216,8 +216,3 @@ def _row(entry: ListedRun, problem: str) -> dict[str, Any]:
         "drawing": entry._pictured is not None and not problem,
         "problem": one_line(problem),
     }
-
-
-def bundle(run_list: RunList) -> dict[str, Any]:
-    """Return IPython's display data for a list of runs. It is empty in a terminal."""
-    return {} if in_a_terminal() else RunBrowser(run_list)._repr_mimebundle_()

@@ -14,7 +14,7 @@ from rpent_nb.sweeps.analysis.episodes import (
     diagnose_missing,
 )
 from rpent_nb.sweeps.results import Sweep
-from rpent_nb.widgets._base.assets import in_a_terminal, load_script
+from rpent_nb.widgets._base.assets import load_script
 from rpent_nb.widgets._base.background import JobQueue, finish_before_exit
 from rpent_nb.widgets._base.messenger import Messenger
 from rpent_nb.widgets.drilldown import LOADING, Drilldown, Opened
@@ -199,8 +199,3 @@ class Grid(Drilldown):
 
     def __repr__(self) -> str:
         return f"<Grid of {self._sweep!r}>"
-
-
-def bundle(sweep: Sweep) -> dict[str, Any]:
-    """Return IPython's display data for a sweep. It is empty in a terminal."""
-    return {} if in_a_terminal() else Grid(sweep)._repr_mimebundle_()
