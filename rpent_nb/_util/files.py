@@ -1,6 +1,7 @@
 """Read text files in common encodings, write files atomically, and hash files and folders."""
 
 import codecs
+import contextlib
 import hashlib
 import json
 import os
@@ -37,6 +38,12 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def make_parent(path: Path) -> None:
+    """Make the folder that a file is to be written in, unless it exists. Raises `OSError`."""
+    with contextlib.suppress(FileExistsError):  # Writing the file then says "Not a directory".
+        path.parent.mkdir(parents=True, exist_ok=True)
 
 
 def copy_plain(source: Path, target: Path) -> None:

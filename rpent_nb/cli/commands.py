@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from rpent_nb._util.files import relative_to_cwd
 from rpent_nb._util.sanitize import printable
 from rpent_nb.config.options import Options
+from rpent_nb.config.spelling import typed_path
 from rpent_nb.errors import UsageError
 from rpent_nb.runner.registry import planner_registry, register_planner
 from rpent_nb.session.code_mode_commands import for_play
@@ -84,13 +85,14 @@ def _run_and_print(spec: "SweepSpec") -> int:
     return 1 if outcomes & {"error", "damaged"} else 0
 
 
-def report(directory: Path, path: Path | None = None) -> int:
+def report(directory: Path, path: str | None = None) -> int:
     """Print a sweep's tables, and write them as one self-contained HTML page."""
     from rpent_nb.cli.tables import print_results
     from rpent_nb.sweeps.results import Sweep
 
     results = Sweep(Path(os.path.expanduser(directory)).absolute())
-    written = results.report(path)
+    is_folder = path and path.endswith(os.sep)
+    written = results.report(path and f"{typed_path(path)}{os.sep if is_folder else ''}")
     print_results(results)
     print(f"Wrote {relative_to_cwd(written)}")
     return 0

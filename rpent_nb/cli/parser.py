@@ -238,7 +238,7 @@ def add_common_commands(grammar: Grammar) -> None:
     report = add("report", commands.report)
     report.add_argument("directory", type=typed_path, help="A sweep's directory.")
     report.add_argument(
-        "--out", dest="path", type=typed_path, help="Default: report.html in the sweep."
+        "--out", dest="path", help="A file, or a folder/. Default: report.html in the sweep."
     )
     _add_runs_arguments(add("runs", commands.runs))
     check = add("check", commands.check)

@@ -161,7 +161,7 @@ def export(saved: RunReader, path: Path, branch: str | None) -> Path:
 
     Args:
         saved: The run.
-        path: A `.py` or `.ipynb` file that does not exist yet.
+        path: A `.py` or `.ipynb` file that does not exist yet. Its folder is made if need be.
         branch: The branch's name, or None for the current one.
 
     Raises:
@@ -188,6 +188,7 @@ def export(saved: RunReader, path: Path, branch: str | None) -> Path:
     else:
         text = notebook_text([opening, *calls, "s"])
     try:
+        files.make_parent(path)
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
     except OSError as error:

@@ -7,6 +7,7 @@ import av
 import numpy as np
 
 from rpent_nb._util.arrays import Image
+from rpent_nb._util.files import make_parent
 from rpent_nb.config.types import MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
 from rpent_nb.env.frame import CameraImages
 from rpent_nb.env.interface import Quality
@@ -23,7 +24,8 @@ def write_video(
 
     Args:
         saved: The run.
-        path: The file to write. By default, `episode.mp4` in the run directory.
+        path: The file to write, whose folder is made if need be. By default, `episode.mp4` in the
+            run directory.
         size: Each camera's longer side in pixels. By default, the run's `image_size`.
         quality: `exact` gives the reference simulator's pixels, more slowly.
 
@@ -45,6 +47,7 @@ def write_video(
     height, width, _ = _side_by_side(frames[0], size, quality).shape
     partial = path.with_name(f".{path.name}.partial")
     try:
+        make_parent(path)
         with partial.open("wb") as file, av.open(file, "w", format="mp4") as container:
             stream = container.add_stream(
                 "libx264",

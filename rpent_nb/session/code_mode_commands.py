@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rpent_nb._util import files
 from rpent_nb.config.options import Options
 from rpent_nb.errors import PlannerError, UsageError
 
@@ -55,8 +56,8 @@ def generate(**options: Any) -> Path:
         raise UsageError("generate writes a policy. To run one, use run --policy.")
     out = Path(os.path.expanduser(keywords.get("output_dir", "")))
     if out.suffix.lower() == ".py":
-        if out.exists() or not out.parent.is_dir():
-            raise UsageError(f"Can't write {out}: choose a new file in a folder that exists.")
+        if os.path.lexists(out) or not files.can_make(out.absolute().parent):
+            raise UsageError(f"Can't write {out}: choose a new file in a place that you can write.")
         copy_path = out.absolute()
         del keywords["output_dir"]
     elif "output_dir" in keywords and (out / POLICY).exists():
@@ -65,6 +66,7 @@ def generate(**options: Any) -> Path:
     with Session(**keywords) as session:
         path = _policy_of(session.run())
     if copy_path:
+        files.make_parent(copy_path)
         copy_path.write_bytes(path.read_bytes())
     return copy_path or path
 

@@ -17,6 +17,12 @@ from rpent_nb.sweeps.tables import LEVELS
 Rows = list[dict[str, str]]
 """A table: for each row, the text of each cell by its column heading."""
 
+CONFIG = "Configuration"
+"""The heading over the names of configurations."""
+CAVEATS = "Caveats"
+"""The heading over counts of the marks that make episodes unfair to compare."""
+
+_KEY_HEADINGS = {"config": CONFIG, "suite": "Suite", "task": "Task"}
 _MOST_NAMED = 6  # The most episodes that a cell of a comparison names.
 
 
@@ -31,16 +37,17 @@ def summary(sweep: Sweep, by: str) -> Rows:
     has_damage, has_unknown = bool(sweep.damaged), any(row["unknown"] for row in rows)
     return [
         {
-            **{key.capitalize(): str(row[key]) for key in LEVELS[by]},
+            **{_KEY_HEADINGS[key]: str(row[key]) for key in LEVELS[by]},
             "Solved": f"{row['solved']}/{row['episodes']}",
-            "Rate": _number(row["success_rate"], "{:.1%}"),
+            "Success rate": _number(row["success_rate"], "{:.1%}"),
             "95% interval": _interval(row, "{:.1%}"),
             "Errors": _errors(row),
+            "Retries": str(row["retries"]),
             **({"Damaged": str(row["damaged"])} if has_damage else {}),
             **({"No verdict": str(row["unknown"])} if has_unknown else {}),
             "Not run": str(row["not_run"]),
             "Cost": _number(row["cost_usd"], "${:.2f}") or "unknown",
-            "Marks": marks(row),
+            CAVEATS: marks(row),
         }
         for row in rows
     ]
@@ -54,7 +61,7 @@ def causes(sweep: Sweep) -> Rows:
     occurring = [cause for cause in (*CAUSES, UNDIAGNOSED) if table[cause].any()]
     return [
         {
-            "Config": row["config"],
+            CONFIG: row["config"],
             "Failed": str(row["failed"]),
             **{cause: str(row[cause]) for cause in occurring},
             "False claims": f"{row['false_claims']}/{row['claims']}"
@@ -68,7 +75,8 @@ def causes(sweep: Sweep) -> Rows:
 def comparisons(sweep: Sweep, *, name_episodes: bool = True) -> Rows:
     """Format a comparison of each later configuration with the first. With one, it is empty.
 
-    With `name_episodes`, a last column names the first few episodes on which the two disagree.
+    A win is an episode that the configuration solved and that baseline did not. With
+    `name_episodes`, a last column names the first few episodes on which the two disagree.
     """
     first, *others = sweep.configs
     rows: list[dict[str, Any]] = []
@@ -81,31 +89,31 @@ def comparisons(sweep: Sweep, *, name_episodes: bool = True) -> Rows:
         for row in suites:
             in_suite = [entry for entry in winners if entry.suite == row["suite"]]
             row["episodes"] = "; ".join(
-                f"only {side}: {_name_episodes(entries)}"
-                for side, name in (("A", other), ("B", first))
+                f"only {name}: {_name_episodes(entries)}"
+                for name in (other, first)
                 if (entries := [entry for entry in in_suite if entry.config == name])
             )
         rows += [*suites, total] if len(suites) > 1 else suites
     has_damage = bool(sweep.damaged)
     return [
         {
-            "A": row["a"],
-            "B": row["b"],
+            CONFIG: row["a"],
+            "Baseline": row["b"],
             "Suite": row["suite"],
-            "Pairs": str(row["pairs"]),
-            "Only A": str(row["only_a"]),
-            "Only B": str(row["only_b"]),
-            "A less B": _number(row["difference"], "{:+.1%}"),
+            "Episodes": str(row["pairs"]),
+            "Wins": str(row["only_a"]),
+            "Losses": str(row["only_b"]),
+            "Change in success": _number(row["difference"], "{:+.1%}"),
             "95% interval": _interval(row, "{:+.1%}"),
-            "p": _number(row["p_value"], "{:.2g}"),
-            "Errors": f"{row['errors_a']}, {row['errors_b']}",
-            **({"Damaged": f"{row['damaged_a']}, {row['damaged_b']}"} if has_damage else {}),
-            "Marks": "; ".join(
-                f"{side.upper()}: {text}"
+            "p-value": _number(row["p_value"], "{:.2g}"),
+            "Errors": f"{row['errors_a']} vs {row['errors_b']}",
+            **({"Damaged": f"{row['damaged_a']} vs {row['damaged_b']}"} if has_damage else {}),
+            CAVEATS: "; ".join(
+                f"{row[side]}: {text}"
                 for side in "ab"
                 if (text := marks({mark: row[f"{mark}_{side}"] for mark in MARKS}))
             ),
-            **({"Solved by one": row.get("episodes", "")} if name_episodes else {}),
+            **({"Solved by just one": row.get("episodes", "")} if name_episodes else {}),
         }
         for row in rows
     ]

@@ -180,7 +180,7 @@ class Sweep(display.RichDisplay):
         Returns:
             A table of counts, `success_rate` from 0 to 1, and its interval `low` to `high`. Errors
             count as unsolved. Episodes that are damaged, have no verdict or have not run are in no
-            rate.
+            rate. `retries` counts the attempts that were discarded.
 
         Raises:
             UsageError: If `by` is none of these.
@@ -266,7 +266,7 @@ class Sweep(display.RichDisplay):
         """Write `to_dataframe()` as CSV, escaping text that a spreadsheet would take for a formula.
 
         Args:
-            path: The file to write or replace.
+            path: The file to write or replace. Its folder is made if need be.
 
         Returns:
             The file's absolute path.
@@ -284,7 +284,8 @@ class Sweep(display.RichDisplay):
         It calls `diagnose` first.
 
         Args:
-            path: The file to write or replace. By default, `report.html` in the sweep's directory.
+            path: The file to write or replace, or a folder for `report.html`. A missing folder is
+                made. By default, the sweep's directory.
 
         Returns:
             The file's absolute path.
@@ -293,7 +294,10 @@ class Sweep(display.RichDisplay):
             UsageError: If the file can't be written.
         """
         _diagnose(self.analyses)
-        return _write(path or self.output_dir / _REPORT, display.front_end().sweep_report(self))
+        path = path or self.output_dir
+        if os.fspath(path).endswith(os.sep) or os.path.isdir(os.path.expanduser(path)):
+            path = Path(path, _REPORT)
+        return _write(path, display.front_end().sweep_report(self))
 
     def load(self, suite: str, task: int, seed: int, config: str | None = None) -> SavedRun:
         """Open the saved run of one episode.
@@ -395,6 +399,7 @@ def _group_columns(by: str) -> list[str]:
 def _write(path: str | os.PathLike[str], text: str) -> Path:
     target = Path(os.path.expanduser(path)).absolute()
     try:
+        files.make_parent(target)
         files.write_atomically(target, text.encode(errors="replace"))
     except OSError as error:
         raise UsageError(

@@ -109,6 +109,7 @@ def summary(frame: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
                 "cost_usd": ran.cost_usd.sum(skipna=False) + other_usd,
                 "damaged": len(damaged),
                 "unknown": len(unknown),
+                "retries": int(group.retries.sum()),
             }
         )
     return pd.DataFrame(rows)

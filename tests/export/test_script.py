@@ -68,7 +68,7 @@ def test_nothing_is_overwritten(session):
     for path, message in (
         ("mine.py", "File exists"),
         ("a.txt", r"choose from \.py, \.ipynb"),
-        ("no/folder.py", "No such file"),
+        ("mine.py/inside.py", "Not a directory"),
     ):
         with pytest.raises(rp.UsageError, match=message):
             session.export(path)

@@ -215,7 +215,8 @@ def test_disagreements_and_two_episodes_side_by_side(sweep, capsys):
     assert list(table.first_difference) == [2, 2, 1]
     assert (table.call_a[1], table.call_b[2]) == ("grasp()", "finish(status='stuck')")
     assert main(["report", "sweep"]) == 0
-    assert "only A: task 3 seed 0; only B: task 1 seed 0, task 2 seed 0" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "only sloppy: task 3 seed 0; only careful: task 1 seed 0, task 2 seed 0" in printed
 
     pair = sweep.side_by_side("stub_basket", 1, 0, "sloppy", "careful")
     assert (pair.shared, pair.one.name, pair.other.success) == (1, "sloppy", True)

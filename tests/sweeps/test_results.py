@@ -94,7 +94,7 @@ def test_a_models_message_stays_text_in_the_csv_and_the_report(made, capsys):
     page = (sweep.output_dir / "report.html").read_text()
     assert "&lt;img src=x" in page
     assert not re.search(r"<script|<img src=x|(src|href)=\"(?!data:)", page)
-    assert page.count("1 privileged") == 2
+    assert page.count("1 privileged") == 3
 
 
 def test_plots_and_the_grid(made):
@@ -117,7 +117,7 @@ def test_what_is_wrong_is_named(made):
         (lambda: sweep.compare("a", "z"), "No configuration 'z'. Choose from: a, b"),
         (lambda: sweep.load("stub_basket", 0, 0), "Say which config: a, b"),
         (lambda: sweep.load("stub_basket", 0, 1, "a"), "no run of a: .* seed 1"),
-        (lambda: sweep.to_csv("no/such.csv"), "Can't write no/such.csv"),
+        (lambda: sweep.to_csv("made/sweep.json/a.csv"), "Can't write .*a.csv: Not a directory"),
         (lambda: rp.load("made"), "rp.load_sweep"),
         (lambda: rp.load_sweep("."), "is not a sweep"),
     ]:

@@ -239,7 +239,7 @@ def test_the_report_and_the_notebook_show_the_plot_and_a_click_opens_a_rollout(f
     assert main(["report", str(rollouts.output_dir), "--out", "report.html"]) == 0
     for page in (Path("report.html").read_text(), rollouts._repr_mimebundle_()["text/html"]):
         assert 'forked" src="data:image/svg+xml' in page
-        assert "<td>34% to 100%</td>" in page
+        assert ">34% to 100%</td>" in page
         assert "no rate here is a benchmark" in page
         assert page.count('data-index="') == 8
     grid = Grid(rollouts)
@@ -352,7 +352,7 @@ def test_the_command_has_the_oracle_go_on_from_a_libero_run_of_the_first_release
     assert main([*command, "--at", "-1", "--workers", "1", "--quiet"]) == 0
     printed = capsys.readouterr().out
     assert "Rollouts of libero_object_swap task 2 seed 0, branch branch-2 (not solved" in printed
-    assert re.search(r"default  3 +sim.step\(\)  1/1 +100%  deterministic", printed)
+    assert re.search(r"default +3 +sim.step\(\) +1/1 +100% +deterministic", printed)
     assert "no rate here is a benchmark's" in printed
     rollout = rp.load_sweep("out").load(at=3)
     assert rollout.result.verdict == "solved, finish(success), privileged, intervened, assisted"

@@ -62,7 +62,7 @@ def failures(sweep: Sweep) -> dict[str, Any]:
         "examples": {cause: _examples(sweep, cause) for cause in CAUSES if counts[cause]},
         "tool_errors": [
             {
-                "Config": row["config"],
+                formatting.CONFIG: row["config"],
                 "Tool": clip(row["tool"], _NAME_BYTES),
                 "Calls": row["calls"],
                 "Episodes": row["episodes"],

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import textwrap
 from collections.abc import Callable
 from typing import Any
 
@@ -16,30 +17,41 @@ from rpent_nb.widgets.html import render
 from rpent_nb.widgets.html.sweep_context import overview
 from rpent_nb.widgets.html.sweep_failures import clip, filters_of
 from rpent_nb.widgets.plots.sweep import plot_cost, plot_success, success_size
+from rpent_nb.widgets.sweep import history
 
 _MOST_ROWS = 2000  # The most unsolved episodes that are listed, and the most tasks.
 _TEXT_BYTES = 4000  # The most for one text in a table.
 _COLUMN_BYTES = 400_000  # With many unsolved episodes, each text gets an equal share of this.
+_INSTRUCTION_BYTES = 600
+_NARROW_INCHES = 4.0
+_NARROW_LEGEND_CHARS = 34
+_NARROW_TICK_CHARS = 20
+_LINE_INCHES = 0.2  # The height of a line of a legend.
 
 
 def page(sweep: Sweep) -> str:
     """Return a sweep's report as HTML, with the diagnoses at hand. It loads no scene."""
-    plots = {"Success by suite": plot_url(sweep, plot_success, success_size(sweep))}
+    plots = {"Success by suite": plot_urls(sweep, plot_success, success_size(sweep))}
     if len(sweep.configs) > 1:
-        plots["Success against cost"] = plot_url(sweep, plot_cost, (7, 3.2))
+        plots["Success against cost"] = plot_urls(sweep, plot_cost, (7, 3.2))
     unsolved = [
         episode
         for kind in ("error", "failed")
         for episode in sweep.analyses
         if episode.record.outcome == kind
     ]
+    instructions = _instructions(sweep)
     listed, tasks = unsolved[:_MOST_ROWS], formatting.summary(sweep, "task")
     text_bytes = min(_TEXT_BYTES, _COLUMN_BYTES // max(len(listed), 1))
     return render.render(
         "report.html",
         name=sweep.output_dir.name,
         plots=plots,
-        tasks=tasks[:_MOST_ROWS],
+        dates=history.dates(sweep),
+        retries=history.retries(sweep),
+        instructions=instructions,
+        totals=formatting.summary(sweep, "config"),
+        tasks=[_task_row(row, instructions) for row in tasks[:_MOST_ROWS]],
         more_tasks=len(tasks[_MOST_ROWS:]),
         unsolved=[_unsolved_row(episode, text_bytes) for episode in listed],
         unsolved_filters=[filters_of(episode) for episode in listed],
@@ -47,6 +59,26 @@ def page(sweep: Sweep) -> str:
         setups=[config_row(sweep, *item) for item in sweep.manifest.configs.items()],
         **overview(sweep, for_report=True),
     )
+
+
+def _instructions(sweep: Sweep) -> dict[tuple[str, int], str]:
+    """Return the instruction of each task that has run, by suite and task. It may have several."""
+    wordings: dict[tuple[str, int], dict[str, None]] = {}
+    for record in sweep.records:
+        for result in filter(None, (record.result, *record.attempts)):
+            task = record.entry.suite, record.entry.task
+            wordings.setdefault(task, {})[result.instruction] = None
+    rows = len(wordings) * len(sweep.configs)
+    text_bytes = min(_INSTRUCTION_BYTES, _COLUMN_BYTES // max(rows, 1))
+    return {task: clip(" / ".join(texts), text_bytes) for task, texts in wordings.items()}
+
+
+def _task_row(row: dict[str, str], instructions: dict[tuple[str, int], str]) -> dict[str, str]:
+    """Return a row of the summary by task, with the instruction after the task's number."""
+    cells = list(row.items())
+    instruction = instructions.get((row["Suite"], int(row["Task"])), "")
+    cells.insert(list(row).index("Task") + 1, ("Instruction", instruction))
+    return dict(cells)
 
 
 def _unsolved_row(episode: EpisodeAnalysis, text_bytes: int) -> dict[str, str]:
@@ -58,10 +90,13 @@ def _unsolved_row(episode: EpisodeAnalysis, text_bytes: int) -> dict[str, str]:
         outcome = f"{result.error_kind} error"
     return {
         "Episode": str(episode.record.entry),
+        "Instruction": clip(result.instruction, text_bytes),
         "Outcome": outcome,
         "Diagnosis": clip(diagnosis.summary, text_bytes) if diagnosis else "",
-        "Ending": result.headline,
-        "Words": clip(result.planner_error or result.finish_summary or "", text_bytes),
+        "How it ended": result.headline,
+        "Planner's summary or error": clip(
+            result.planner_error or result.finish_summary or "", text_bytes
+        ),
     }
 
 
@@ -77,16 +112,39 @@ def config_row(sweep: Sweep, name: str, config: Configuration) -> dict[str, str]
     if "planner" in config.hashes:
         options["planner"] = f"{config.options.get('planner')} {options['planner']}"
     return {
-        "Config": name,
+        formatting.CONFIG: name,
         "Options that are not the defaults": json.dumps(options, ensure_ascii=False),
         "Versions": ", ".join(f"{package} {version}" for package, version in used),
     }
 
 
+def plot_urls(sweep: Sweep, plot: Callable[..., Any], size: tuple[float, float]) -> dict[str, str]:
+    """Draw a plot for a `wide` screen at `size` inches, and for a `narrow` one, as data URLs."""
+    figure = Figure(layout="constrained")
+    axes = plot(sweep, ax=figure.add_subplot())
+    # Scaled down to a phone's width, the wide one's text would be too small to read.
+    handles, labels = axes.get_legend_handles_labels()
+    labels = [textwrap.fill(label, _NARROW_LEGEND_CHARS) for label in labels]
+    axes.get_legend().remove()
+    figure.legend(handles, labels, loc="outside upper left", frameon=False)
+    if plot is plot_success:
+        ticks = (textwrap.fill(t.get_text(), _NARROW_TICK_CHARS) for t in axes.get_yticklabels())
+        axes.set_yticklabels(list(ticks))
+        axes.set_xlabel("Success rate, 95% interval")
+    extra_lines = sum(label.count("\n") + 1 for label in labels)
+    figure.set_size_inches(_NARROW_INCHES, size[1] + _LINE_INCHES * extra_lines)
+    return {"wide": plot_url(sweep, plot, size), "narrow": _svg_url(figure)}
+
+
 def plot_url(sweep: Sweep, plot: Callable[..., Any], size: tuple[float, float]) -> str:
     """Draw a plot of `size` inches, and return it as the data URL of an SVG."""
-    figure, file = Figure(size, layout="constrained"), io.BytesIO()
+    figure = Figure(size, layout="constrained")
     plot(sweep, ax=figure.add_subplot())
+    return _svg_url(figure)
+
+
+def _svg_url(figure: Figure) -> str:
+    file = io.BytesIO()
     figure.savefig(
         file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Type", "Format"))
     )

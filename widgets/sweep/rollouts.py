@@ -10,22 +10,31 @@ from rpent_nb.widgets.plots.rollouts import SIZE, plot_rollouts
 
 @render.to_html.register
 def _(rollouts: Rollouts) -> str:
-    return render.render("rollouts.html", **_overview(rollouts))
+    from rpent_nb.widgets.sweep.report import plot_url
+
+    plot = {"wide": plot_url(rollouts, plot_rollouts, SIZE)}
+    return render.render("rollouts.html", plot=plot, **_overview(rollouts))
 
 
 def page(rollouts: Rollouts) -> str:
     """Return the report of rollouts, as a whole HTML page with no script."""
-    from rpent_nb.widgets.sweep.report import config_row
+    from rpent_nb.widgets.sweep import history
+    from rpent_nb.widgets.sweep.report import config_row, plot_urls
 
-    setups = [config_row(rollouts, *item) for item in rollouts.manifest.configs.items()]
-    name = rollouts.output_dir.name
-    return render.render("rollouts_report.html", name=name, setups=setups, **_overview(rollouts))
+    return render.render(
+        "rollouts_report.html",
+        name=rollouts.output_dir.name,
+        dates=history.dates(rollouts),
+        retries=history.retries(rollouts),
+        plot=plot_urls(rollouts, plot_rollouts, SIZE),
+        setups=[config_row(rollouts, *item) for item in rollouts.manifest.configs.items()],
+        **_overview(rollouts),
+    )
 
 
 def _overview(rollouts: Rollouts) -> dict[str, Any]:
-    """Return the tables, the plot, and a grid with a cell for each repeat, by call and config."""
+    """Return the tables, and a grid with a cell for each repeat, by call and config."""
     from rpent_nb.sweeps.rollouts import formatting
-    from rpent_nb.widgets.sweep.report import plot_url
 
     grid: dict[int, dict[str, Any]] = {}
     shared = sweep_context.episodes(rollouts)
@@ -41,7 +50,6 @@ def _overview(rollouts: Rollouts) -> dict[str, Any]:
         "instruction": rollouts.source.instruction,
         "summary": formatting.summary(rollouts),
         "notes": formatting.notes(rollouts),
-        "plot": plot_url(rollouts, plot_rollouts, SIZE),
         "comparisons": formatting.comparisons(rollouts),
         "grid": grid,
     }

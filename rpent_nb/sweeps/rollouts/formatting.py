@@ -7,16 +7,17 @@ from typing import Any
 from rpent_nb._util.sanitize import printable
 from rpent_nb.errors import pluralize
 from rpent_nb.record.result import MARKS
-from rpent_nb.sweeps.formatting import Rows, marks
+from rpent_nb.sweeps.formatting import CAVEATS, CONFIG, Rows, marks
 from rpent_nb.sweeps.rollouts.results import Rollouts
 from rpent_nb.sweeps.store import OUTCOME_LABELS
 
+_FORK = "Forked after call"
 _MAX_CALL_CHARS = 60
 # The words for each column of the summary that counts rollouts which neither solved nor failed.
 _UNJUDGED = {"errors" if key == "error" else key: words for key, words in OUTCOME_LABELS.items()}
 _ONE_EPISODE = (
     "These are forks of one episode, so no rate here is a benchmark's. Each keeps the saved run's "
-    "first calls, as many as At says."
+    "calls up to its fork."
 )
 
 
@@ -44,15 +45,16 @@ def summary(rollouts: Rollouts) -> Rows:
     occurring = {name: words for name, words in _UNJUDGED.items() if table[name].any()}
     return [
         {
-            "Config": row["config"],
-            "At": str(row["at"]),
-            "After": last_call(rollouts, row["at"]),
+            CONFIG: row["config"],
+            _FORK: str(row["at"]),
+            "That call": last_call(rollouts, row["at"]),
             "Solved": f"{row['solved']}/{row['episodes']}",
-            "Rate": f"{row['success_rate']:.0%}" if row["episodes"] else "",
+            "Success rate": f"{row['success_rate']:.0%}" if row["episodes"] else "",
             "95% interval": _interval(row),
             **{words.capitalize(): str(row[name]) for name, words in occurring.items()},
+            "Retries": str(row["retries"]),
             "Cost": "unknown" if math.isnan(row["cost_usd"]) else f"${row['cost_usd']:.2f}",
-            "Marks": marks(row),
+            CAVEATS: marks(row),
         }
         for row in table.to_dict("records")
     ]
@@ -78,14 +80,14 @@ def comparisons(rollouts: Rollouts) -> Rows:
     sampled = [name for name in rollouts.configs if name not in rollouts.deterministic]
     return [
         {
-            "A": row["a"],
-            "B": row["b"],
-            "At": str(row["at"]),
-            "Solved by A": f"{row['solved_a']}/{row['episodes_a']}",
-            "Solved by B": f"{row['solved_b']}/{row['episodes_b']}",
-            "A less B": f"{row['difference']:+.0%}",
+            CONFIG: row["a"],
+            "Baseline": row["b"],
+            _FORK: str(row["at"]),
+            "Solved": f"{row['solved_a']}/{row['episodes_a']}",
+            "Baseline solved": f"{row['solved_b']}/{row['episodes_b']}",
+            "Change in success": f"{row['difference']:+.0%}",
             "95% interval": f"{row['low']:+.0%} to {row['high']:+.0%}",
-            "p": f"{row['p_value']:.2g}",
+            "p-value": f"{row['p_value']:.2g}",
         }
         for other in sampled[1:]
         for row in rollouts.compare(other, sampled[0]).to_dict("records")
