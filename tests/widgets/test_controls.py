@@ -1,5 +1,7 @@
+import base64
 import contextlib
 import json
+import random
 
 import ipywidgets
 import numpy as np
@@ -298,3 +300,22 @@ def test_the_pickers_switch_from_a_model_to_flash(opened, hands_on):
         hands.set("Planner", "api")
         hands.read(f"Requests go to {server.url}")
         assert hands.find("Model").value == server.options()["model"]
+
+
+def test_encoded_data_is_abridged_in_the_form_and_the_static_display_but_sent_whole(session, panel):
+    blob = base64.b64encode(random.Random(0).randbytes(3000)).decode()
+
+    @session.tool
+    def match(looks: dict[str, str], tries: int = 1) -> dict:
+        """Find some objects."""
+        return {"got": looks}
+
+    run = session.start(planner=scripted(ToolCall("match", {"looks": {"milk": blob}})), paused=True)
+    panel.hands.set("tries", "2")
+    [looks] = [w for w in panel.hands.visible() if getattr(w, "description", "") == "looks"]
+    assert looks.disabled
+    assert len(looks.value) < 100
+    panel.hands.press("Resume")
+    run.wait(120)
+    assert session.trace[0].arguments == {"looks": {"milk": blob}, "tries": 2}
+    assert blob[:100] not in session._repr_html_()

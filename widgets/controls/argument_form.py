@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from rpent_nb._util.sanitize import abridge
 from rpent_nb.tools.schema import ToolSchema
 from rpent_nb.widgets._base.factory import WidgetFactory, set_class, set_visible
 from rpent_nb.widgets.state.types import PIXEL, TARGET, ClickedPoint
@@ -79,9 +80,14 @@ class _Field:
         self._loaded, self._texts = value, self._read()
 
     def fill(self, value: Any) -> None:
-        """Show a value as if a person had typed it."""
+        """Show a value as if a person had typed it.
+
+        Encoded data is shown abridged, and is locked because an edit would send the abridged text.
+        """
         for widget, part in zip(self._inputs, self._split(value), strict=True):
-            text, options = self._format(part), getattr(widget, "options", None)
+            whole, options = self._format(part), getattr(widget, "options", None)
+            text = whole if self.is_editor or options else abridge(whole)
+            widget.disabled = text != whole
             widget.value = text if options is None or text in dict(options).values() else ""
 
     def _read(self) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 
 from rpent_nb._util.arrays import Image
+from rpent_nb._util.sanitize import abridge
 from rpent_nb.diagnosis.findings import Diagnosis
 from rpent_nb.env.frame import CameraImages
 from rpent_nb.env.sim_thread import find_loaded
@@ -44,6 +45,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     undefined=jinja2.StrictUndefined,
 )
+_templates.filters["abridge"] = abridge
 
 
 def render(template: str, **values: Any) -> str:
