@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pydantic_core
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from rpent_nb._util.files import relative_to_cwd
 from rpent_nb.errors import SimulatorError, UsageError, format_error
@@ -19,6 +19,7 @@ from rpent_nb.record.call_tree import CallTree
 from rpent_nb.record.migration import V1RunFiles
 from rpent_nb.record.result import SCHEMA_VERSION, Result, StorageInfo
 from rpent_nb.record.run_files import Line, damage_error, read_stored_result
+from rpent_nb.record.run_record import RunRecord
 from rpent_nb.record.transcript import Message
 from rpent_nb.record.writer import (
     ACTIONS,
@@ -36,15 +37,25 @@ from rpent_nb.record.writer import (
 )
 from rpent_nb.session.saved_run import SavedRun
 
-_MOST_RESULT_BYTES = 2**24  # A larger result is left to the ordinary reader, which has a limit.
+_MOST_SMALL_BYTES = 2**24  # A larger result is left to the ordinary reader, which has a limit.
 _NPY_START = b"\x93NUMPY"
 _OPEN_FLAGS = os.O_RDONLY | os.O_NONBLOCK  # Or a named pipe in a file's place would never open.
 
 
-class _UnplacedResult(Result, frozen=True):
-    """A result that is validated straight from its file's bytes, which hold no `output_dir`."""
+class _Unread(BaseModel, frozen=True):
+    """Any JSON object, read as an empty one. A run's options are most of its result's bytes."""
 
-    schema_version: int = Field()
+
+class _BriefRunRecord(RunRecord, frozen=True):
+    options: _Unread = Field(default_factory=_Unread)  # type: ignore[assignment]
+
+
+class _BriefResult(Result, frozen=True):
+    """A result of the current format, straight from its bytes, without options or `output_dir`."""
+
+    schema_version: int = Field(ge=SCHEMA_VERSION, le=SCHEMA_VERSION, strict=True)
+    options: _Unread = Field(default_factory=_Unread)  # type: ignore[assignment]
+    runs: list[_BriefRunRecord] = Field(default_factory=list)  # type: ignore[assignment]
     output_dir: Path = Field(default=Path(), exclude=True)
 
 
@@ -62,7 +73,7 @@ class Glance(NamedTuple):
     """What a quick look at a run directory finds.
 
     Attributes:
-        result: Its result, or None if that can't be read. Its `output_dir` may be unset.
+        result: Its result, or None if that can't be read. It may lack options and `output_dir`.
         written_ns: When `result.json` was written, in nanoseconds since 1970. 0 if it is missing.
         looks_whole: Whether nothing suggests damage. If something does, ask `find_damage`.
     """
@@ -77,22 +88,26 @@ def glance(directory: str) -> Glance:
 
     The result is written last, so a file that is newer has been changed since, and is parsed.
     """
-    result, written_ns = None, 0
-    with contextlib.suppress(OSError, ValueError):
-        file = os.open(f"{directory}/{RESULT}", _OPEN_FLAGS)
-        try:
-            status = os.fstat(file)
-            written_ns = status.st_mtime_ns
-            content = os.read(file, min(status.st_size, _MOST_RESULT_BYTES))
-        finally:
-            os.close(file)
-        result = _UnplacedResult.model_validate_json(content)
+    written_ns = 0
     try:
-        if result is None or result.schema_version != SCHEMA_VERSION:
-            return _glance_at(directory, _read_any_version(Path(directory), result), written_ns)
+        try:
+            content, written_ns = read_small_file(f"{directory}/{RESULT}")
+            result: Result = _BriefResult.model_validate_json(content)
+        except (OSError, ValueError):
+            result = _read_any_version(Path(directory))
     except Exception:  # Whatever is wrong, `find_damage` says it.
         return Glance(None, written_ns, looks_whole=False)
     return _glance_at(directory, result, written_ns)
+
+
+def read_small_file(path: str) -> tuple[bytes, int]:
+    """Return a file's bytes, cut if they are very many, and when it was written, in nanoseconds."""
+    file = os.open(path, _OPEN_FLAGS)
+    try:
+        status = os.fstat(file)
+        return os.read(file, min(status.st_size, _MOST_SMALL_BYTES)), status.st_mtime_ns
+    finally:
+        os.close(file)
 
 
 def find_damage(directory: Path) -> str | None:
@@ -134,12 +149,9 @@ def find_non_file(directory: Path) -> str | None:
     return None
 
 
-def _read_any_version(directory: Path, parsed: Result | None) -> Result:
-    """Return a result as `rp.load` would, given what is already parsed of it."""
-    if parsed is not None and parsed.schema_version == 1:
-        stored = parsed.model_copy(update={"output_dir": directory})
-    else:
-        stored = read_stored_result(directory)
+def _read_any_version(directory: Path) -> Result:
+    """Return a result as `rp.load` would."""
+    stored = read_stored_result(directory)
     if stored.schema_version != 1:
         return stored
     result = _V1ResultOnly(stored).result()

@@ -1,26 +1,26 @@
 """Remember runs' causes and thumbnails in the user's cache, so that their folders never change."""
 
 import contextlib
-import os
 from pathlib import Path
-from typing import NamedTuple
 
-import pydantic_core
+from pydantic import BaseModel
 
 from rpent_nb._util.disk_cache import DiskCache, content_hash
 from rpent_nb._util.sanitize import replace_surrogates
 from rpent_nb.diagnosis import stored
-from rpent_nb.diagnosis.findings import Diagnosis
+from rpent_nb.diagnosis.findings import Cause, Diagnosis
+from rpent_nb.run_list.checks import read_small_file
 
+_VERSION = "run list 1"  # Change it when what is kept changes.
 _not_cached: dict[str, bytes] = {}  # What the cache would not take, as it is off or read-only.
 
 
-class KnownCause(NamedTuple):
+class KnownCause(BaseModel, frozen=True):
     """The part of a `Diagnosis` that a list shows. `state` is the one to draw."""
 
-    cause: str | None
+    cause: Cause | None
     summary: str
-    state: int | None
+    state: int | None = None
 
 
 def key_of(directory: str, written_ns: int) -> str:
@@ -36,13 +36,12 @@ class Memo:
 
     def cause(self, directory: str, key: str) -> KnownCause | None:
         """Return a run's cause, or None if it has not been worked out."""
-        with contextlib.suppress(OSError, ValueError):
-            if os.path.isfile(path := f"{directory}/{stored.DIAGNOSIS}"):
-                with open(path, "rb", buffering=0) as file:
-                    found = Diagnosis.model_validate_json(file.read())
-                return KnownCause(found.cause, found.summary, found.state)
-        kept = self._get("cause", key)
-        return None if kept is None else KnownCause(*pydantic_core.from_json(kept))
+        try:
+            content, _ = read_small_file(f"{directory}/{stored.DIAGNOSIS}")
+            return KnownCause.model_validate_json(content)
+        except (OSError, ValueError):
+            kept = self._get("cause", key)
+            return None if kept is None else KnownCause.model_validate_json(kept)
 
     def thumbnail(self, directory: Path, key: str) -> bytes | None:
         """Return a run's JPEG, or None if it has not been drawn."""
@@ -53,8 +52,9 @@ class Memo:
 
     def keep_cause(self, key: str, diagnosis: Diagnosis) -> KnownCause:
         """Remember a run's diagnosis, and return the part that is kept."""
-        known = KnownCause(diagnosis.cause, replace_surrogates(diagnosis.summary), diagnosis.state)
-        self._put("cause", key, pydantic_core.to_json(known))
+        summary = replace_surrogates(diagnosis.summary)
+        known = KnownCause(cause=diagnosis.cause, summary=summary, state=diagnosis.state)
+        self._put("cause", key, known.model_dump_json().encode())
         return known
 
     def keep_thumbnail(self, key: str, jpeg: bytes) -> None:
@@ -62,10 +62,10 @@ class Memo:
         self._put("thumbnail", key, jpeg)
 
     def _get(self, kind: str, key: str) -> bytes | None:
-        kept = self._cache.get(name := content_hash(kind, key))
+        kept = self._cache.get(name := content_hash(_VERSION, kind, key))
         return _not_cached.get(name) if kept is None else bytes(kept)
 
     def _put(self, kind: str, key: str, content: bytes) -> None:
-        self._cache.put([(name := content_hash(kind, key), content)])
+        self._cache.put([(name := content_hash(_VERSION, kind, key), content)])
         if self._cache.get(name) is None:
             _not_cached[name] = content

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from rpent_nb._util import heap
 from rpent_nb._util.files import relative_to_cwd
 from rpent_nb.episode.presence import is_open
 from rpent_nb.errors import UsageError, format_error
@@ -36,9 +37,10 @@ def read_folder(root: Path) -> list[ListedRun]:
     """Return an entry for each run and sweep under a folder, newest first."""
     memo, top = Memo(), str(root)
     dated = []
-    for directory, kind in _find(top):
-        name = directory[len(top) :].lstrip("/") or root.name
-        dated.append(_read_entry(directory, name, kind, memo))
+    with heap.gc_paused():
+        for directory, kind in list(_find(top)):
+            name = directory[len(top) :].lstrip("/") or root.name
+            dated.append(_read_entry(directory, name, kind, memo))
     # A timestamp, unlike a local time, still increases when the clocks go back.
     dated.sort(key=lambda pair: (pair[0], pair[1].name), reverse=True)
     return [entry for _, entry in dated]
@@ -86,14 +88,16 @@ def _find(root: str) -> Iterator[tuple[str, Kind]]:
 def _read_entry(directory: str, name: str, kind: Kind, memo: Memo) -> tuple[int, ListedRun]:
     """Return when a run or a sweep was last written, in nanoseconds, and its entry."""
     path = Path(directory)
-    written_ns, fields = _read_run(path, memo) if kind == "run" else _read_sweep(path, memo)
+    if kind == "run":
+        written_ns, fields = _read_run(directory, path, memo)
+    else:
+        written_ns, fields = _read_sweep(path, memo)
     written_ns = written_ns or _written_ns(directory)
     modified = datetime.datetime.fromtimestamp(min(max(written_ns / 1e9, 0), _LATEST_S))
     return written_ns, ListedRun(name=name, kind=kind, modified=modified, directory=path, **fields)
 
 
-def _read_run(path: Path, memo: Memo) -> tuple[int, dict[str, Any]]:
-    directory = str(path)
+def _read_run(directory: str, path: Path, memo: Memo) -> tuple[int, dict[str, Any]]:
     result, written_ns, looks_whole = glance(directory)
     damage = None if looks_whole else find_damage(path)
     if result is None:
