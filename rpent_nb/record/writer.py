@@ -203,8 +203,12 @@ class RunWriter:
         self._on_made = weakref.WeakMethod(method)
 
     def release(self) -> None:
-        """Give up a directory in which no episode began, removing what this writer created."""
+        """Give up a directory in which no episode began, removing what this writer created.
+
+        Later writes are only queued.
+        """
         self._queue, self._unlogged = WriteQueue(), b""
+        self._is_kept = self._has_caught_up = False
         if not self._is_claimed:
             return
         for name in (*_RUN_FILES, *self._added):

@@ -543,9 +543,8 @@ class Session(LiveObject, LiveDisplay):
             self._controller.require_saved()
             self._serve_dashboard(self.options)
         except (UsageError, StorageError):
-            with contextlib.suppress(StorageError):
-                self.close()
-            episode.writer.release()
+            episode.writer.release()  # First, so that closing adds nothing to the directory.
+            self.close()
             raise
         self._warn_if_solved_at_start(stacklevel=4)
 
