@@ -103,7 +103,7 @@ class Panel(BoxView):
         """Open a session on a copy of the run, after some calls, and show it in the run's place."""
         saved = self._source()
         if not isinstance(saved, SavedRun):
-            saved = load(self._view_model.result.output_dir)
+            saved = load(self._view_model.directory)
         with self._view_model.announce("Loading the scene"):
             session = finish_before_exit(lambda: saved.session(step=step, branch=branch))
         with self._swapping:

@@ -183,7 +183,7 @@ class TraceView(AnyWidgetView):
         if self._episode.has("restorable") and view_model.open:
             fork = "run"
         elif self._episode.has("restorable"):
-            directory = str(view_model.result.output_dir)
+            directory = str(view_model.directory)
             code = f"rp.load({directory!r}).session(step={n - 1}, branch={view_model.branch!r})"
             if self.open_copy:
                 fork = "opening" if self._opening else "copy"

@@ -10,6 +10,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -144,6 +145,11 @@ class ViewModel:
     def branch(self) -> str:
         """The name of the branch in view."""
         return self.cursor.branch or self.result.storage.branch
+
+    @property
+    def directory(self) -> Path:
+        """The run directory to reopen. For a copy that nothing has changed, the original's."""
+        return self.episode.folder or self.episode.original or self.result.output_dir
 
     @property
     def following(self) -> bool:
