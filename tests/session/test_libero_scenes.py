@@ -16,7 +16,8 @@ pytestmark = pytest.mark.slow
 def test_a_script_is_silent_and_leaves_the_home_folder_alone(tmp_path):
     home = tmp_path / "home"
     home.mkdir()
-    code = f"import rpent_nb as rp; s = rp.Session(**{KNOWN}); s.sim.render()"  # Never closed.
+    # It is never closed, and gets a run directory only because it asks for one.
+    code = f"import rpent_nb as rp; s = rp.Session(**{KNOWN}); s.sim.render(); s.output_dir"
     done = run_process(sys.executable, "-c", code, HOME=str(home))
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert not [path for path in home.rglob("*") if "libero" in path.name.lower()]

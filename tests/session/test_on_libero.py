@@ -97,7 +97,17 @@ def test_video_has_every_step_of_both_cameras(session):
     frames = frames_of(session.output_dir / "episode.mp4")
     assert (len(frames), frames[0].shape) == (session.result.steps + 1, (96, 192, 3))
     assert np.abs(frames[-1][:, :96].astype(int) - session.sim.render(size=96)).mean() < 8
-    assert main(["video", str(session.output_dir), "--out", "no/such/folder.mp4"]) == 2
+    assert (
+        main(
+            [
+                "video",
+                str(session.output_dir),
+                "--out",
+                str(session.output_dir / "episode.mp4/a.mp4"),
+            ]
+        )
+        == 2
+    )
 
 
 def test_a_killed_run_is_resumed_without_an_intervention(session, tmp_path):

@@ -101,7 +101,7 @@ def debug(page, panel):
     panel.scroll_into_view_if_needed()
     shows(panel, 0)
     press(panel, "Start paused")
-    expect(panel.locator(".rp-error:visible")).to_contain_text("model")
+    expect(panel.locator(".rp-error:visible")).to_contain_text("needs the Model field")
     panel.get_by_label("Model").fill("anthropic:scripted")
     press(panel, "Start paused")
     expect(panel.locator(".rp-message")).to_have_text(MARKUP)
