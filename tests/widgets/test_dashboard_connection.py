@@ -99,6 +99,7 @@ def test_it_reconnects_through_a_proxy_and_never_takes_a_lost_connection_for_the
     ):
         sockets = []
         page.on("websocket", lambda opened: sockets.append(opened.url))
+        page.clock.install()
         page.goto(url)
         notice, step = page.get_by_role("alert"), page.get_by_role("button", name="Step")
         press(page, "Start paused")
@@ -125,6 +126,7 @@ def test_it_reconnects_through_a_proxy_and_never_takes_a_lost_connection_for_the
         wait_until(lambda: len(session.trace) == 2)
 
         proxy.state = "silent"  # As when a laptop loses its network: nothing closes.
+        page.clock.fast_forward(10_000)
         expect(notice).to_contain_text("Disconnected")
         proxy.state = "cut"
         count = len(sockets)
