@@ -67,8 +67,12 @@ def test_a_page_that_is_slow_gets_the_newest_state_and_no_backlog(session, wire)
     session.robo.set_gripper(1, steps=1)
     assert stuck.wait(120)
     play_known(session, last=3)
-    eye.part._view_model.refresh()
+    refreshing = threading.Thread(target=eye.part._view_model.refresh)
+    refreshing.start()
+    refreshing.join(60)
+    was_held_up = refreshing.is_alive()
     free.set()
+    assert not was_held_up
     eye.wait("frame", shows(session.result.steps))
     states = {frame["tiles"][0]["state"] for frame in eye.all("frame")}
     assert states == {0, 1, session.result.steps}

@@ -75,6 +75,7 @@ def test_a_run_is_debugged_in_jupyterlab(tmp_path, monkeypatch):
             swept.locator(".rp-tiles").scroll_into_view_if_needed()
             [episode] = [path for path in tmp_path.rglob("result.json") if is_swept(path, seed=1)]
             shows(swept, rp.load(episode.parent).result.steps)
+            press(swept, "Back to the grid")
             swept.locator('[data-index="0"]').press("Enter")
             expect(swept.locator(".rp-head")).to_contain_text("task 2 seed 0")
             swept.locator(".rp-tiles").scroll_into_view_if_needed()

@@ -104,6 +104,8 @@ class FrameStreamer:
         self._frame = frame
         self._projector = MarkProjector(frame)
         self._post = post
+        self._posting = threading.RLock()  # Not `_changed`, or a slow page would hold up requests.
+        self._episode: EpisodeView | None = None  # The one that was last announced.
         self._episode_count = 0  # Tells a page whether its picture is of the episode in view.
         self._owes_picture = False
         self._is_new_page = True
@@ -118,14 +120,9 @@ class FrameStreamer:
 
     def request(self, request: FrameRequest) -> None:
         """Ask for a frame, in place of any that has not been drawn yet."""
+        if request.episode != self._episode or self._is_new_page:
+            self._announce(request.episode)
         with self._changed:
-            is_new_episode = self._wanted is None or self._wanted.episode != request.episode
-            if is_new_episode:
-                self._episode_count += 1
-                self.last_pictures = {}
-            if is_new_episode or self._is_new_page:
-                self._owes_picture, self._is_new_page = True, False
-                self._post({"type": "loading", "episode": self._episode_count}, [])
             self._wanted = request
             self._changed.notify_all()
         if request != self.shown:
@@ -143,6 +140,15 @@ class FrameStreamer:
         self._picture_sent.clear()
         self.shown, self._is_new_page = None, True
         self.acknowledge(self._sent)
+
+    def _announce(self, episode: EpisodeView) -> None:
+        """Tell the pages that an episode's first picture is on its way."""
+        with self._posting:
+            if episode != self._episode:
+                self._episode, self.last_pictures = episode, {}
+                self._episode_count += 1
+            self._owes_picture, self._is_new_page = True, False
+            self._post({"type": "loading", "episode": self._episode_count}, [])
 
     def _stream(self) -> None:
         self._wait_for_page()
@@ -218,8 +224,8 @@ class FrameStreamer:
         for tile, jpeg in zip(request.tiles, buffers, strict=True):
             by_camera.setdefault(tile.name, jpeg)  # A compared branch repeats the camera.
         fine = not any(picture.is_draft for picture in drawn.values())
-        with self._changed:
-            if self._wanted and self._wanted.episode != request.episode:
+        with self._posting:
+            if request.episode != self._episode:
                 return
             self.last_pictures, self._owes_picture = by_camera, False
             self._sent += 1
