@@ -8,6 +8,7 @@ which is kept up to date. Its own style sheet hides it for as long as the widget
 import contextlib
 import datetime
 import threading
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,7 +31,9 @@ from rpent_nb.widgets.state.box_view import BoxView
 from rpent_nb.widgets.state.view_model import ViewModel
 from rpent_nb.widgets.sweep.grid import Grid
 
-_EVERY_S = 2.0  # The least time between two updates. Each one sends the pictures again.
+# An update sends the pictures again, and has the page lay out anew. So it waits for a pause.
+_PAUSE_S = 1.5
+_MOST_WAIT_S = 10.0
 
 
 class StandIn(anywidget.AnyWidget):
@@ -100,7 +103,8 @@ class EpisodeStandIn(StandIn):
 
     def __init__(self, shown: Widget, publisher: ZMQDisplayPublisher) -> None:
         super().__init__(shown, publisher)
-        self._worker = CoalescingWorker(self._update_quietly, _EVERY_S)
+        self._worker = CoalescingWorker(self._update_after_pause)
+        self._changed_at = 0.0
         self._following = contextlib.ExitStack()
         self._follow(shown)
         shown.observe(lambda _: self._follow(shown), "children")  # A panel may swap in a fork.
@@ -120,6 +124,7 @@ class EpisodeStandIn(StandIn):
     def refresh(self, *_message: object) -> None:
         """Ask for an update in the background."""
         if self._html:
+            self._changed_at = time.monotonic()
             self._worker.wake()
 
     def complain(self, text: str) -> None:
@@ -131,7 +136,10 @@ class EpisodeStandIn(StandIn):
             self._following.close()
         super().close()
 
-    def _update_quietly(self) -> None:
+    def _update_after_pause(self) -> None:
+        deadline = time.monotonic() + _MOST_WAIT_S
+        while (left_s := min(self._changed_at + _PAUSE_S, deadline) - time.monotonic()) > 0:
+            time.sleep(left_s)
         with self._part._view_model.guard(self):
             self.update()
 
