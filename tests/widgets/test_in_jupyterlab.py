@@ -76,7 +76,8 @@ def test_a_run_is_debugged_in_jupyterlab(tmp_path, monkeypatch):
             [episode] = [path for path in tmp_path.rglob("result.json") if is_swept(path, seed=1)]
             shows(swept, rp.load(episode.parent).result.steps)
             press(swept, "Back to the grid")
-            swept.locator('[data-index="0"]').press("Enter")
+            expect(first := swept.locator('[data-index="0"]')).to_be_visible()
+            first.dispatch_event("keydown", {"key": "Enter"})  # The focus may still be moving.
             expect(swept.locator(".rp-head")).to_contain_text("task 2 seed 0")
             swept.locator(".rp-tiles").scroll_into_view_if_needed()
             press(swept, "Fork before this")
