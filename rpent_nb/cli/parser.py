@@ -9,7 +9,7 @@ from typing import Any, NoReturn, get_args
 
 from pydantic.fields import FieldInfo
 
-from rpent_nb.cli import commands
+from rpent_nb.cli import commands, serve, setup
 from rpent_nb.config.options import CATALOG, CHECKED_OPTIONS, ENDPOINTS, TERMINAL_ONLY, Options
 from rpent_nb.config.spelling import DASHES, INVISIBLE, typed_path
 from rpent_nb.config.types import Quality
@@ -352,5 +352,7 @@ def parse(argv: Sequence[str]) -> tuple[Command, dict[str, Any]]:
     lab.add_argument("--port", type=int, help="Default: 8888, or the next that is free.")
     lab.add_argument("--no-browser", action="store_true", help="Only print the address.")
     add_options(grammar.add("mcp", commands.mcp), _options_without_planner("interactive"))
+    setup.add_commands(grammar)
+    serve.add_commands(grammar)
     add_common_commands(grammar)
     return grammar.parse(argv)

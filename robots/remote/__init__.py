@@ -1,0 +1,1 @@
+"""A robot in another process and Python environment."""

@@ -1,0 +1,1 @@
+"""A client for RPent's environment servers."""
