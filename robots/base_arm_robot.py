@@ -15,6 +15,7 @@ from rpent_nb.robots.tools.pointing.joint_tools import JointTools
 from rpent_nb.robots.tools.pointing.object_tools import ObjectTools
 from rpent_nb.robots.tools.pointing.reach_tools import ReachTools
 from rpent_nb.robots.tools.segmentation import SegmentationTools
+from rpent_nb.robots.tools.several_arms import several_arm_tools
 from rpent_nb.robots.tools.skills.articulated import MechanismTools
 from rpent_nb.robots.tools.skills.pick_place import PickPlaceTools
 from rpent_nb.robots.tools.vla import VlaTools
@@ -33,7 +34,8 @@ class BaseArmRobot(Robot):
     Attributes:
         spec_cameras: The names in the environment's `spec.cameras`, in order. They are stated here
             too, because tools are described before any scene is loaded.
-        spec_arms: The names in its `spec.arms`, in order. With several, tools take an `arm`.
+        spec_arms: The names in its `spec.arms`, in order. With several, tools take an `arm`,
+            and `move_arms` moves them all at once.
     """
 
     guides = _SHARED_GUIDES
@@ -42,33 +44,50 @@ class BaseArmRobot(Robot):
     optional_tools = MappingProxyType({VlaTools: "runs a VLA, so it needs vla_endpoint or vla"})
     toolsets = ARM_TOOLSETS
 
+    def camera_names(self, suite: str | None) -> tuple[str, ...]:
+        """Return `spec_cameras`. Override this if they depend on the suite.
+
+        Args:
+            suite: The suite's name as the user spelled it, or None if none has been chosen.
+        """
+        return tuple(self.spec_cameras)
+
+    def arm_names(self, suite: str | None) -> tuple[str, ...]:
+        """Return `spec_arms`. Override this if they depend on the suite, as for `camera_names`."""
+        return tuple(self.spec_arms)
+
     def guide(self, task: Task) -> str:
         parts = [super().guide(task)]
-        if tuple(self.spec_cameras) != DEFAULT_CAMERAS:
+        cameras, arms = self.camera_names(task.suite), self.arm_names(task.suite)
+        if cameras != DEFAULT_CAMERAS:
             parts.append(
-                f"The cameras are {_quoted(self.spec_cameras)}. Below, `agentview` stands for "
-                f"`{self.spec_cameras[0]}`, and `wrist` for a camera on the hand, if there is one."
+                f"The cameras are {_quoted(cameras)}. Below, `agentview` stands for "
+                f"`{cameras[0]}`, and `wrist` for a camera on the hand, if there is one."
             )
-        if len(self.spec_arms) > 1:
+        if len(arms) > 1:
             parts.append(
-                f"The arms are {_quoted(self.spec_arms)}. A tool moves the one that its `arm` "
+                f"The arms are {_quoted(arms)}. A tool moves the one that its `arm` "
                 "argument names, while the others hold still."
+            )
+            parts.append(
+                "`move_arms` moves them at once and in step, as when they carry one thing."
             )
         parts.append((_SHARED_GUIDES / "arm.md").read_text(encoding="utf-8").strip())
         return "\n\n".join(parts)
 
     def tools(self, options: Options) -> Sequence[type[ToolGroup]]:
-        groups: list[type[ToolGroup]] = [MotionTools, PickPlaceTools, MechanismTools, CameraTools]
-        groups += [ObjectTools, JointTools, ReachTools]
+        cameras, arms = self.camera_names(options.suite), self.arm_names(options.suite)
+        groups: list[type[ToolGroup]] = [MotionTools]
+        if len(arms) > 1:
+            groups.append(several_arm_tools(arms))
+        groups += [PickPlaceTools, MechanismTools, CameraTools, ObjectTools, JointTools, ReachTools]
         if options.perception == "sim" and (ground_truth := self.ground_truth_tools()):
             groups += ground_truth
         else:
             groups += [LocateTools, SegmentationTools]
         if options.vla_endpoint or options.vla is not None:
             groups.append(VlaTools)
-        return tuple(
-            adapt_tools(group, tuple(self.spec_cameras), tuple(self.spec_arms)) for group in groups
-        )
+        return tuple(adapt_tools(group, cameras, arms) for group in groups)
 
     def ground_truth_tools(self) -> Sequence[type[ToolGroup]]:
         """Return the groups that replace `locate`, `segment` and `list_objects` with ground truth.

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from rpent_nb._util.arrays import Floats
 from rpent_nb.errors import ToolError
 from rpent_nb.robots.arm.end_effector import Angles, EndEffectorState
-from rpent_nb.robots.arm.interface import ArmInterface, HasArms
+from rpent_nb.robots.arm.interface import ArmInterface, ArmSpec, HasArms
 from rpent_nb.tools.context import ToolContext
 from rpent_nb.tools.definition import Number, ToolGroup, ToolOutput
 
@@ -36,6 +36,35 @@ def simulator_of(context: ToolContext) -> Any:
     return context.episode.simulator
 
 
+def within_workspace(spec: ArmSpec, xyz: list[float], name: str) -> Floats:
+    """Return the target in the argument `name` as an array, if an arm's workspace contains it.
+
+    Raises:
+        ToolError: If it is outside `ArmSpec.target_bounds()`.
+    """
+    box = dict(zip("xyz", spec.target_bounds(), strict=True))
+    if not all(low <= v <= high for v, (low, high) in zip(xyz, box.values(), strict=True)):
+        limits = ", ".join(f"{axis} {low:.2f} to {high:.2f}" for axis, (low, high) in box.items())
+        raise ToolError(f"{name}={xyz} is far outside the workspace: {limits}, in metres.")
+    return np.array(xyz)
+
+
+def arm_reading(end_effector: EndEffectorState) -> dict[str, Any]:
+    """Return the fields of `ArmStatus` that describe an end effector: all but `success`."""
+    if end_effector.grip > 0:
+        command = "close"
+    elif end_effector.grip < 0:
+        command = "open"
+    else:
+        command = "hold"
+    return {
+        "hand_xyz": end_effector.position.tolist(),
+        **end_effector.angles._asdict(),
+        "gripper": command,
+        "opening": end_effector.opening,
+    }
+
+
 class _OneOfSeveralArms:
     """An `ArmInterface` whose actions also hold the other arms still, with their grip kept."""
 
@@ -43,6 +72,8 @@ class _OneOfSeveralArms:
         self._arms = arms
         self._index = index
         self.spec = arms[index].spec
+        # An arm that is only told not to move sinks under what it holds, so each is led back here.
+        self._held_at = [arm.end_effector().position.copy() for arm in arms]
 
     def end_effector(self, state: Floats | None = None) -> EndEffectorState:
         return self._arms[self._index].end_effector(state)
@@ -53,7 +84,9 @@ class _OneOfSeveralArms:
             if index == self._index:
                 parts.append(arm.action(dpos, drot, grip))
             else:
-                parts.append(arm.action(np.zeros(3), np.zeros(3), arm.end_effector().grip))
+                now = arm.end_effector()
+                back = (self._held_at[index] - now.position) / arm.spec.translation_scale
+                parts.append(arm.action(back.clip(-1, 1), np.zeros(3), now.grip))
         return np.concatenate(parts)
 
 
@@ -170,13 +203,7 @@ class ArmTools(ToolGroup):
         Raises:
             ToolError: If the target is outside `ArmSpec.target_bounds()`.
         """
-        box = dict(zip("xyz", self.selected_arm.spec.target_bounds(), strict=True))
-        if not all(low <= v <= high for v, (low, high) in zip(xyz, box.values(), strict=True)):
-            limits = ", ".join(
-                f"{axis} {low:.2f} to {high:.2f}" for axis, (low, high) in box.items()
-            )
-            raise ToolError(f"{name}={xyz} is far outside the workspace: {limits}, in metres.")
-        return np.array(xyz)
+        return within_workspace(self.selected_arm.spec, xyz, name)
 
     def hand_state(self, step: int = -1) -> dict[str, Any]:
         """Return the fields of `ArmStatus`, as keywords for a tool's output.
@@ -185,16 +212,5 @@ class ArmTools(ToolGroup):
             step: Read the state after this many calls. -1 is now.
         """
         end_effector = self.selected_arm.end_effector(None if step == -1 else self.state(step))
-        if end_effector.grip > 0:
-            command = "close"
-        elif end_effector.grip < 0:
-            command = "open"
-        else:
-            command = "hold"
-        return {
-            "hand_xyz": end_effector.position.tolist(),
-            **end_effector.angles._asdict(),
-            "gripper": command,
-            "opening": end_effector.opening,
-            "success": self.context.episode.progress(step)[1] is not None,
-        }
+        is_solved = self.context.episode.progress(step)[1] is not None
+        return {**arm_reading(end_effector), "success": is_solved}

@@ -1,7 +1,7 @@
-"""A Cartesian servo that drives the end effector to a pose, using the robot's own sensors."""
+"""A Cartesian servo that drives end effectors to poses, using the robot's own sensors."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -53,6 +53,11 @@ class Target:
     rotation_rate: float
     along: Floats | None = None
 
+    @property
+    def max_lead_m(self) -> float:
+        """How far the controller's goal can lead the end effector, in metres."""
+        return min(self.step_clip, self.action_scale)
+
     def errors(self, end_effector: EndEffectorState) -> Floats:
         """Return the remaining translation and rotation vector in the world frame, shape (2, 3)."""
         errors = np.zeros((2, 3))
@@ -66,8 +71,41 @@ class Target:
         return math.hypot(*errors[0]) <= self.tol and math.hypot(*errors[1]) <= self.ori_tol
 
 
+@dataclass(frozen=True)
+class ArmGoal:
+    """One arm's part in a motion of several.
+
+    Attributes:
+        arm: The arm. Its `action` gives only its own part of an action.
+        target: Its goal pose and the limits of its motion.
+        grip: The gripper command to send with every step.
+    """
+
+    arm: ArmInterface
+    target: Target
+    grip: float
+
+    def errors(self) -> Floats:
+        """Return `Target.errors` for the arm as it is now."""
+        return self.target.errors(self.arm.end_effector())
+
+
 def _capped(vector: Floats, size: float, limit: float) -> Floats:
     return vector * (limit / size) if size > limit else vector
+
+
+def _rotation_command(arm: ArmInterface, target: Target, rotation: Floats) -> Floats:
+    """Return the `drot` that turns an arm by a rotation vector, at the target's rate at most."""
+    scale = arm.spec.rotation_scale
+    max_lead_rad = min(target.rotation_rate / _PROGRESS_PER_STEP, scale)
+    return _capped(rotation, math.hypot(*rotation), max_lead_rad) / scale
+
+
+def _min_progress(arm: ArmInterface, target: Target) -> Floats:
+    """Return the metres and radians that count as progress. A slow move needs less."""
+    gain = _PROGRESS_PER_STEP * arm.spec.translation_scale / target.action_scale
+    pace = gain * min(target.max_lead_m, target.tol)
+    return np.minimum([_MIN_PROGRESS_M, _MIN_PROGRESS_RAD], [pace, target.rotation_rate])
 
 
 def _stalled(errors: list[Floats], min_progress: Floats) -> bool:
@@ -106,16 +144,8 @@ def servo(
     Returns:
         Why the motion ended.
     """
-    translation_scale = arm.spec.translation_scale
-    rotation_scale = arm.spec.rotation_scale
-    max_lead_m = min(target.step_clip, target.action_scale)
-    max_lead_rad = min(target.rotation_rate / _PROGRESS_PER_STEP, rotation_scale)
-    # Slow moves need less progress, so that they are not mistaken for stalled ones.
-    pace = (
-        _PROGRESS_PER_STEP * translation_scale / target.action_scale * min(max_lead_m, target.tol)
-    )
-    min_progress = np.minimum([_MIN_PROGRESS_M, _MIN_PROGRESS_RAD], [pace, target.rotation_rate])
-
+    max_lead_m = target.max_lead_m
+    min_progress = _min_progress(arm, target)
     errors = [target.errors(arm.end_effector())]
     for index in context.steps(max_steps):
         # A new gripper command needs a step to take effect, even with nowhere to go.
@@ -126,8 +156,7 @@ def servo(
         dpos = (
             _capped(ahead, np.abs(ahead).max(), max_lead_m) + (offset - ahead)
         ) / target.action_scale
-        drot = _capped(rotation, math.hypot(*rotation), max_lead_rad) / rotation_scale
-        action = arm.action(dpos.clip(-1, 1), drot, grip)
+        action = arm.action(dpos.clip(-1, 1), _rotation_command(arm, target, rotation), grip)
         context.step(action)
         if after_step:
             after_step(action)
@@ -137,3 +166,59 @@ def servo(
         if _stalled(errors, min_progress):
             return "stalled"
     return context.cut_short or "max_steps"
+
+
+def servo_together(
+    context: ToolContext, goals: Sequence[ArmGoal], max_steps: int, min_steps: int = 0
+) -> Stop:
+    """Move all of a robot's arms along straight lines, so that they arrive at the same time.
+
+    Each is led to the same fraction of its way, a little ahead of the arm that lags most. So a
+    blocked arm holds the others back, and an object between them is not wrenched.
+
+    Args:
+        context: The running call, which steps the environment.
+        goals: A goal for every arm, in the order of `EnvSpec.arms`.
+        max_steps: The most control steps to take.
+        min_steps: The steps to take even if the arms have arrived, so that fingers can move.
+
+    Returns:
+        Why the motion ended.
+    """
+
+    def have_arrived(errors: Sequence[Floats]) -> bool:
+        return all(goal.target.reached(e) for goal, e in zip(goals, errors, strict=True))
+
+    errors = [goal.errors() for goal in goals]
+    ways = [offset for offset, _ in errors]
+    min_progress = np.min([_min_progress(goal.arm, goal.target) for goal in goals], axis=0)
+    history = [np.hstack(errors)]
+    for index in context.steps(max_steps):
+        if index == min_steps == 0 and have_arrived(errors):
+            return "arrived"
+        fraction = min(map(_fraction_in_reach, goals, ways, errors))
+        parts = []
+        for goal, way, (offset, rotation) in zip(goals, ways, errors, strict=True):
+            lead = offset - (1 - fraction) * way
+            dpos = _capped(lead, np.abs(lead).max(), goal.target.max_lead_m)
+            drot = _rotation_command(goal.arm, goal.target, rotation)
+            parts.append(goal.arm.action(dpos / goal.target.action_scale, drot, goal.grip))
+        context.step(np.concatenate(parts))
+        errors = [goal.errors() for goal in goals]
+        history.append(np.hstack(errors))
+        if index + 1 < min(min_steps, max_steps):
+            continue
+        if have_arrived(errors):
+            return "arrived"
+        if _stalled(history, min_progress):
+            return "stalled"
+    return context.cut_short or "max_steps"
+
+
+def _fraction_in_reach(goal: ArmGoal, way: Floats, errors: Floats) -> float:
+    """Return the fraction of its whole way, from 0 to 1, to which an arm can be led now."""
+    length = math.hypot(*way)
+    if length <= goal.target.tol:
+        return 1.0
+    left = errors[0] @ way / length - goal.target.max_lead_m
+    return float(np.clip(1 - left / length, 0, 1))

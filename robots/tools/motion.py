@@ -20,10 +20,10 @@ Length = Annotated[float, Field(ge=0.0005, le=0.5)]
 SmallAngle = Annotated[float, Field(ge=0.001, le=1)]
 
 # The defaults of `move_to`. The other motion tools use them too.
-_TOL_M = 0.012
-_STEP_CLIP_M = 0.025
+TOL_M = 0.012
+STEP_CLIP_M = 0.025
 _ACTION_SCALE_M = 0.05
-_ROTATION_RAD_PER_STEP = 0.1
+ROTATION_RAD_PER_STEP = 0.1
 _ROTATION_TOL_RAD = 0.02
 
 
@@ -61,12 +61,12 @@ class MotionTools(ArmTools):
         self,
         xyz: Xyz,
         gripper: Grip | None = None,
-        tol: Length = _TOL_M,
-        step_clip: Length = _STEP_CLIP_M,
+        tol: Length = TOL_M,
+        step_clip: Length = STEP_CLIP_M,
         max_steps: Steps = 80,
         action_scale: Length = _ACTION_SCALE_M,
         target_yaw: Angle | None = None,
-        yaw_step_clip: SmallAngle = _ROTATION_RAD_PER_STEP,
+        yaw_step_clip: SmallAngle = ROTATION_RAD_PER_STEP,
     ) -> Motion:
         """Move the point between the fingertips along a straight line, avoiding nothing.
 
@@ -99,7 +99,7 @@ class MotionTools(ArmTools):
         max_steps: Steps = 150,
         ori_tol: SmallAngle = 0.05,
         target_roll: Angle | None = None,
-        tol: Length = _TOL_M,
+        tol: Length = TOL_M,
     ) -> Motion:
         """Move and turn the hand at once. An angle that is left out stays as it is.
 
@@ -186,7 +186,7 @@ class MotionTools(ArmTools):
             **{name: angle if delta is None else getattr(end_effector.angles, name) + delta}
         )
         return self._move_to_pose(
-            end_effector.position, rotation, _TOL_M, _ROTATION_TOL_RAD, grip, steps
+            end_effector.position, rotation, TOL_M, _ROTATION_TOL_RAD, grip, steps
         )
 
     def _move_to_pose(
@@ -199,7 +199,7 @@ class MotionTools(ArmTools):
         max_steps: int,
     ) -> Motion:
         target = Target(
-            position, rotation, tol, ori_tol, _STEP_CLIP_M, _ACTION_SCALE_M, _ROTATION_RAD_PER_STEP
+            position, rotation, tol, ori_tol, STEP_CLIP_M, _ACTION_SCALE_M, ROTATION_RAD_PER_STEP
         )
         return self._servo_to(target, grip, max_steps)
 
