@@ -5,9 +5,9 @@ One thread makes an environment and calls all its methods.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Literal, Protocol, TypeAlias, cast, runtime_checkable
 
 from rpent_nb._util.arrays import Floats, Image
 from rpent_nb.config.types import Quality as Quality
@@ -236,6 +236,35 @@ class TracksHand(Protocol):
 
     def gripper(self, state: Floats) -> tuple[float, float]:
         """Return the metres between the fingers, and their last command (over 0 closes them)."""
+
+
+class _ArmHand:
+    """The `TracksHand` of one arm, which is given as its `ArmInterface`."""
+
+    def __init__(self, arm: Any) -> None:
+        self._arm = arm
+
+    def hand_position(self, state: Floats) -> Floats:
+        position: Floats = self._arm.end_effector(state).position
+        return position
+
+    def gripper(self, state: Floats) -> tuple[float, float]:
+        end_effector = self._arm.end_effector(state)
+        return end_effector.opening, end_effector.grip
+
+
+def hands_of(robot: object, arms: Sequence[str]) -> dict[str, TracksHand]:
+    """Return what reads each arm's end effector off a state, by the arm's name.
+
+    Args:
+        robot: An environment or a render copy of one, that is `TracksHand`. To show several arms
+            it needs `arm(name)`, of which only `end_effector(state)` is used. Without that, only
+            the first arm is returned.
+        arms: The names in the robot's spec.
+    """
+    if len(arms) > 1 and callable(arm := getattr(robot, "arm", None)):
+        return {name: _ArmHand(arm(name)) for name in arms}
+    return {arms[0] if arms else "arm": cast(TracksHand, robot)}
 
 
 Capability: TypeAlias = Literal["restorable", "redrawable", "editable", "tracks_hand"]

@@ -77,7 +77,9 @@ class Preview(ToolResult):
 
     Attributes:
         hand_path: The end effector's position before the call and after each of its steps, in
-            metres in the world frame. Shape (steps + 1, 3).
+            metres in the world frame. Shape (steps + 1, 3). With several arms, it is the first's.
+        hand_paths: The same for each arm, by name.
     """
 
     hand_path: Floats = field(kw_only=True)
+    hand_paths: Mapping[str, Floats] = field(default_factory=dict, kw_only=True)
