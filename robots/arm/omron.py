@@ -1,0 +1,62 @@
+"""`OmronDrive`: the actions of robosuite's PandaOmron, which is RoboCasa's robot."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rpent_nb._util.arrays import Floats
+from rpent_nb.robots.arm.end_effector import axis_rotation
+
+ACTION_SIZE = 12
+"""The end effector (0-5), the gripper (6), the base (7-9), the torso (10) and the mode (11)."""
+PIVOT_BEHIND_M = 0.21
+"""The base turns about a point this far behind the arm's mount, which is its reported position."""
+TOP_SPEED = np.array([0.75, 0.75, 1.33])
+"""The base's steady speeds under a command of 1: forward and sideways in m/s, and in rad/s."""
+
+# Friction holds each of the base's joints still under a smaller command.
+_DEAD_BAND = np.array([0.25, 0.25, 1 / 9])
+_ARM_MODE, _BASE_MODE = -1.0, 1.0  # In base mode the arm keeps its goal, and so does not lag.
+
+
+@dataclass(frozen=True)
+class OmronDrive:
+    """Builds actions from offsets in the world frame, and from speeds in the base's.
+
+    The base's two sliding joints keep the heading that the base had at reset. robosuite 1.5's
+    controller turns a command into their frame the wrong way round, so that "forward" is off by
+    twice the turn since then. The actions make up for that, and for the joints' friction.
+
+    Attributes:
+        start_heading: The base's heading at reset, in radians.
+        command_turn: By how much the controller rotates a command, for each radian that the base
+            has turned: -1 in robosuite 1.5, and 1 in a controller that is right.
+    """
+
+    start_heading: float
+    command_turn: float = -1.0
+
+    def arm_action(self, heading: float, dpos: Floats, drot: Floats, grip: float) -> Floats:
+        """Return the action of `ArmInterface.action`, for a base with this heading."""
+        to_base = axis_rotation(2, -heading)
+        offsets = (_within_one(to_base @ offset) for offset in (dpos, drot))
+        return np.concatenate([*offsets, [grip, 0, 0, 0, 0, _ARM_MODE]])
+
+    def base_action(
+        self, heading: float, forward: float, lateral: float, turn: float, grip: float
+    ) -> Floats:
+        """Return the action of `MobileArm.base_action`, for a base with this heading."""
+        turned = heading - self.start_heading
+        speeds = _within_one(axis_rotation(2, turned) @ [forward, lateral, turn])
+        joints = _DEAD_BAND * np.sign(speeds.round(3)) + (1 - _DEAD_BAND) * speeds
+        command = _within_one(axis_rotation(2, -self.command_turn * turned) @ joints)
+        return np.concatenate([np.zeros(6), [grip], command, [0, _BASE_MODE]])
+
+    def torso_action(self, speed: float, grip: float) -> Floats:
+        """Return the action of `HasTorso.torso_action`."""
+        return np.concatenate([np.zeros(6), [grip, 0, 0, 0, speed, _BASE_MODE]])
+
+
+def _within_one(vector: Floats) -> Floats:
+    """Shorten a vector until no component exceeds 1. Clipping each would change its direction."""
+    return vector / max(np.abs(vector).max(), 1)
