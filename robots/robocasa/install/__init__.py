@@ -1,0 +1,1 @@
+"""Build RoboCasa's own Python environment, and find it again."""
