@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
+
 from rpent_nb._util.sanitize import (
     MAX_CHARS,
     OVERSIZED_MESSAGE,
@@ -193,9 +195,11 @@ class ToolDispatcher:
                 if error is not None and raising:
                     raise error
                 end, steps = len(dry_run.rows), dry_run.steps - episode.states.steps
-                path = dry_run.hand_path([episode.states.index, *range(end - steps, end)])
+                paths = dry_run.hand_paths([episode.states.index, *range(end - steps, end)])
             kind = CellPreview if call.is_cell else Preview
-            return kind(result.data, result.images, summary=result.summary, hand_path=path)
+            first = next(iter(paths.values()), np.empty((0, 3)))
+            data, images, summary = result.data, result.images, result.summary
+            return kind(data, images, summary=summary, hand_path=first, hand_paths=paths)
 
         return self._interruptibly(job)
 

@@ -9,7 +9,7 @@ import numpy as np
 from rpent_nb._util.arrays import Floats
 from rpent_nb.env.frame import CameraImages
 from rpent_nb.env.image_sources import ImageSource, RedrawnImages, SceneHandle
-from rpent_nb.env.interface import Editable, Edits, EnvSpec, ResetInfo, Restorable, TracksHand
+from rpent_nb.env.interface import Editable, Edits, EnvSpec, ResetInfo, Restorable, hands_of
 from rpent_nb.env.sim_thread import SimThread
 from rpent_nb.errors import SimulatorError, ToolError, UsageError, format_error
 from rpent_nb.record.call_tree import CallTree, check_call_index
@@ -253,12 +253,13 @@ class StateLog:
         finally:
             self.restore(self.index)
 
-    def hand_path(self, indices: Sequence[int]) -> Floats:
-        """Return the hand's position in some states, shape (n, 3). It is empty without a hand."""
+    def hand_paths(self, indices: Sequence[int]) -> dict[str, Floats]:
+        """Return each hand's position in some states, shape (n, 3), by its arm's name."""
         if "tracks_hand" not in self.sim_thread.capabilities:
-            return np.empty((0, 3))
-        env = cast(TracksHand, self.sim_thread.env)
-        return np.array([env.hand_position(self.state_at(index)) for index in indices])
+            return {}
+        states = [self.state_at(index) for index in indices]
+        hands = hands_of(self.sim_thread.env, self.spec.arms)
+        return {arm: np.array(list(map(hand.hand_position, states))) for arm, hand in hands.items()}
 
     def _add_state(self, action: Floats | None, state: Floats, edits: Edits) -> None:
         if action is None:

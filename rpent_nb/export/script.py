@@ -89,14 +89,14 @@ class ScriptWriter:
     def _choose_options(self) -> dict[str, Any]:
         """Return the session options that the branch's calls need."""
         options = self._saved.result.episode_options
-        defaults = Options()
+        defaults = Options(suite=self._saved.result.suite)
         unprivileged = tool_table(self._saved.robot, defaults).keys() | self._nondeterministic
         made = [
             call
             for call in self._trace
             if call.image_side and (call.is_cell or not call.result.error)
         ]
-        sim = tool_table(self._saved.robot, Options(perception="sim"))
+        sim = tool_table(self._saved.robot, defaults.model_copy(update={"perception": "sim"}))
         if self._saved.result.privileged:  # Some tools have a namesake that reads ground truth.
             unprivileged -= {name for name, tool in sim.items() if tool.privileged}
         unprivileged |= set(self._saved.result.user_tools)

@@ -52,6 +52,13 @@ class EpisodeView:
         return self._source.result
 
     @property
+    def arms(self) -> tuple[str, ...]:
+        """The names of the robot's arms. For a saved run it reads a file; version 1 has none."""
+        source = self._source
+        spec = source.states.spec if isinstance(source, Episode) else source.spec
+        return spec.arms if spec else ()
+
+    @property
     def folder(self) -> Path | None:
         """The run directory, or None while nothing has happened and so nothing is saved.
 

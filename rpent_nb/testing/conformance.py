@@ -119,10 +119,11 @@ class RobotConformance:
         robot, spec = sim_thread.robot, sim_thread.spec
         assert spec.cameras, "There must be a camera."
         if isinstance(robot, BaseArmRobot) and not isinstance(sim_thread.env, SimulatorAdapter):
-            assert tuple(robot.spec_cameras) == tuple(spec.cameras), (
+            suite = sim_thread.task.suite
+            assert robot.camera_names(suite) == tuple(spec.cameras), (
                 "spec_cameras must match the spec."
             )
-            assert tuple(robot.spec_arms) == tuple(spec.arms), "spec_arms must match the spec."
+            assert robot.arm_names(suite) == tuple(spec.arms), "spec_arms must match the spec."
         frame = self.session._episode.states.images(0, _IMAGE_SIZE_PX)
         for camera, camera_spec in spec.cameras.items():
             image, shape = frame[camera], camera_spec.shape(_IMAGE_SIZE_PX)
