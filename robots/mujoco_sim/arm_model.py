@@ -116,7 +116,7 @@ def _hulls(
         link = int(np.isin(joints, moved_by).sum()) - 1
         if link == last_link:
             points = _vertices_in(frames[-1], model, data, geom)
-            if len(moved_by) == len(joints):  # No finger's joint moves it.
+            if max(moved_by) == joints[-1]:  # No finger's joint moves it.
                 hulls.append(Hull.around("palm", points))
             else:
                 side = 1 if points[:, 1].mean() > 0 else -1

@@ -90,10 +90,13 @@ class StepResult:
             `Restorable` robot it is the full state; for others, whatever can be measured.
         solved: Whether the goal holds now, or None if the robot can't tell. An episode counts as
             solved once this has been True. Until then, its verdict is the latest value.
+        is_last: Whether the robot has ended the episode, and takes no more steps until it is reset.
+            The tool in progress then stops, and later ones that move are refused.
     """
 
     state: Floats
     solved: bool | None
+    is_last: bool = False
 
 
 @dataclass(frozen=True)
