@@ -23,18 +23,14 @@ _ARM_MODE, _BASE_MODE = -1.0, 1.0  # In base mode the arm keeps its goal, and so
 class OmronDrive:
     """Builds actions from offsets in the world frame, and from speeds in the base's.
 
-    The base's two sliding joints keep the heading that the base had at reset. robosuite 1.5's
-    controller turns a command into their frame the wrong way round, so that "forward" is off by
-    twice the turn since then. The actions make up for that, and for the joints' friction.
+    The base's actions make up for the friction in its joints, so that any speed moves it. Its two
+    sliding joints keep the heading that it had at reset.
 
     Attributes:
         start_heading: The base's heading at reset, in radians.
-        command_turn: By how much the controller rotates a command, for each radian that the base
-            has turned: -1 in robosuite 1.5, and 1 in a controller that is right.
     """
 
     start_heading: float
-    command_turn: float = -1.0
 
     def arm_action(self, heading: float, dpos: Floats, drot: Floats, grip: float) -> Floats:
         """Return the action of `ArmInterface.action`, for a base with this heading."""
@@ -49,7 +45,7 @@ class OmronDrive:
         turned = heading - self.start_heading
         speeds = _within_one(axis_rotation(2, turned) @ [forward, lateral, turn])
         joints = _DEAD_BAND * np.sign(speeds.round(3)) + (1 - _DEAD_BAND) * speeds
-        command = _within_one(axis_rotation(2, -self.command_turn * turned) @ joints)
+        command = _within_one(axis_rotation(2, -turned) @ joints)
         return np.concatenate([np.zeros(6), [grip], command, [0, _BASE_MODE]])
 
     def torso_action(self, speed: float, grip: float) -> Floats:
