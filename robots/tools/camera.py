@@ -174,8 +174,8 @@ class CameraToolBase(ArmTools):
             raise ToolError(f"The camera {camera} gives no depth.{choices}")
 
 
-class CameraTools(CameraToolBase):
-    """Tools that report camera images, calibration, depth and the arm's own readings."""
+class LookTools(CameraToolBase):
+    """The tool that reports the images and the arm's own readings. Any camera will do."""
 
     @tool_method
     def view_env_state(self, step: Step = -1) -> EnvState:
@@ -193,6 +193,10 @@ class CameraTools(CameraToolBase):
             **self.hand_state(step),
         )
 
+
+class CalibrationTools(LookTools):
+    """`LookTools`, and the tool that reports calibration. They need no depth."""
+
     @tool_method
     def view_camera_meta(self, camera: CameraName | None = None, step: Step = -1) -> Calibrations:
         """Give the cameras' intrinsics and poses. Camera axes: x right, y down, z forward.
@@ -204,12 +208,17 @@ class CameraTools(CameraToolBase):
         images = self.images(step)
         cameras = {}
         for name in [camera] if camera else list(images):
-            calibration = images.calibration(name)
+            if not (calibration := images.calibration(name)).is_calibrated:
+                continue
             cameras[name] = Calibration(
                 intrinsics=calibration.intrinsics.round(3).tolist(),
                 camera_to_world=calibration.pose.round(6).tolist(),
             )
         return Calibrations(image_size=images.size, cameras=cameras)
+
+
+class CameraTools(CalibrationTools):
+    """Tools that report camera images, calibration, depth and the arm's own readings."""
 
     @tool_method
     def back_project(

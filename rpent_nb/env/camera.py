@@ -54,6 +54,16 @@ class PinholeCamera:
         focal = size / 2 / math.tan(math.radians(fovy) / 2)
         return cls(position.copy(), axes * [1, -1, -1], focal, size)
 
+    @classmethod
+    def uncalibrated(cls, width: int, height: int) -> Self:
+        """Return a camera of which only the image's size is known. All that it computes is NaN."""
+        return cls(np.full(3, np.nan), np.full((3, 3), np.nan), math.nan, width, height)
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether its pose and focal length are known."""
+        return not math.isnan(self.focal)
+
     @property
     def shape(self) -> tuple[int, int]:
         """The image's rows and columns."""
@@ -92,6 +102,21 @@ class PinholeCamera:
         right, down = (cols - centre_col) / self.focal, (rows - centre_row) / self.focal
         axes = zip(self.rotation, self.position, strict=True)
         return np.stack([(x * right + y * down + z) * along + at for (x, y, z), at in axes], -1)
+
+    def rays(self, rows: ArrayLike, cols: ArrayLike) -> Floats:
+        """Return the world directions in which some pixels look, from `position`.
+
+        Args:
+            rows: The pixels' rows, in any shape. They need not be whole.
+            cols: Their columns, in the same shape.
+
+        Returns:
+            Vectors that advance one metre along the optical axis, shape (..., 3).
+        """
+        centre_row, centre_col = self._centre
+        right = (np.asarray(cols) - centre_col) / self.focal
+        down = (np.asarray(rows) - centre_row) / self.focal
+        return np.stack([right, down, np.ones_like(right)], -1) @ self.rotation.T
 
     def project(self, points: ArrayLike) -> Floats:
         """Find the pixels at which world points appear.

@@ -5,12 +5,14 @@ import sys
 import weakref
 
 from rpent_nb.errors import UsageError
+from rpent_nb.session.series import SessionSeries
 from rpent_nb.session.session import Session
 from rpent_nb.widgets.dashboard.page_server import PageServer
+from rpent_nb.widgets.dashboard.series import SeriesView
 from rpent_nb.widgets.dashboard.tabs import DashboardTabs
 from rpent_nb.widgets.state.view_model import ViewModel
 
-_dashboards = weakref.WeakKeyDictionary[Session, "Dashboard"]()
+_dashboards = weakref.WeakKeyDictionary[Session | SessionSeries, PageServer]()
 
 
 class Dashboard(PageServer):
@@ -47,9 +49,40 @@ class Dashboard(PageServer):
         """Do nothing, because the panel shows every error."""
 
 
-def dashboard_of(session: Session, port: int) -> Dashboard:
-    """Return a session's dashboard. If it has none, start one and print its address."""
-    if session not in _dashboards:
-        _dashboards[session] = dashboard = Dashboard(session, port)
+class SeriesDashboard(PageServer):
+    """Serves the panel of each session of a series in turn, at one address, until that closes.
+
+    Args:
+        series: The sessions to show.
+        port: The port on loopback. 0 takes a free one.
+
+    Raises:
+        UsageError: If the port can't be used.
+    """
+
+    def __init__(self, series: SessionSeries, port: int) -> None:
+        self._series = weakref.ref(series)
+        self._view = view = SeriesView(series, DashboardTabs)
+        try:
+            super().__init__(view, port, view.guard)
+        except UsageError:
+            view.close()
+            raise
+        series.watch(self._stop_if_closed)
+
+    def _stop_if_closed(self) -> None:
+        if (series := self._series()) is None or series.closed:
+            self.stop()
+            self._view.close()
+
+
+def dashboard_of(subject: Session | SessionSeries, port: int) -> PageServer:
+    """Return a subject's dashboard. If it has none, start one and print its address."""
+    if subject not in _dashboards:
+        _dashboards[subject] = dashboard = (
+            Dashboard(subject, port)
+            if isinstance(subject, Session)
+            else SeriesDashboard(subject, port)
+        )
         print(f"rpent: the dashboard is at {dashboard.url}", file=sys.stderr, flush=True)
-    return _dashboards[session]
+    return _dashboards[subject]
