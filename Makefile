@@ -1,14 +1,19 @@
 BIN := .venv/bin
+ROBOCASA := robots/robocasa/install
 SAM := .venv-sam
 UV := $(or $(shell command -v uv),.uv/bin/uv)
 
-.PHONY: setup bytecode lab demo test test-quick test-docs test-install test-sam lint lock docs bench
+.PHONY: setup bytecode robocasa lab demo test test-quick test-docs test-install test-sam lint lock docs bench
 
 setup: .venv/.installed
 
 # Many tests start Python anew. Where it may not write bytecode, each would compile edited files again.
 bytecode: setup
 	$(BIN)/python -m compileall -q rpent_nb robots planners widgets
+
+# RoboCasa's own environment, with stand-in assets, in the user's data folder. The tests need it.
+robocasa: setup
+	PATH="$(abspath $(dir $(UV))):$$PATH" $(BIN)/rpent setup robocasa --assets stand-in
 
 lab: setup
 	$(BIN)/rpent lab notebooks
@@ -18,7 +23,7 @@ demo: setup
 
 PYTEST := $(BIN)/pytest --numprocesses auto --dist loadgroup --no-loadscope-reorder
 
-test: bytecode
+test: bytecode robocasa
 	$(PYTEST)
 
 # Everything that needs no MuJoCo, SDK binary, kernel or browser. Most of it runs on the stub robot.
@@ -26,7 +31,7 @@ test-quick: bytecode
 	$(PYTEST) tests -m "not slow and not slow_install"
 
 # Runs the blocks of the README and the docs. PAGES=sweeps chooses pages, as pytest's -k does.
-test-docs: setup
+test-docs: setup robocasa
 	$(BIN)/pytest tests/manual/every_page.py --verbose -k "$(PAGES)"
 
 # `make test` installs the wheel. This adds a git URL, environment.yml (with micromamba) and make.
@@ -63,6 +68,9 @@ lock: | $(UV)
 	$(UV) pip compile pyproject.toml --quiet --extra dev --extra ray --universal \
 		--generate-hashes --python-version 3.11 --custom-compile-command "make lock" \
 		--output-file requirements.lock
+	$(UV) pip compile $(ROBOCASA)/requirements.in --quiet --no-deps --no-annotate --universal \
+		--generate-hashes --python-version 3.11 --custom-compile-command "make lock" \
+		--output-file $(ROBOCASA)/requirements.lock
 
 .venv/.installed: requirements.lock pyproject.toml | $(UV)
 	test -x $(BIN)/python || $(UV) venv --quiet --python ">=3.11,<3.14" .venv

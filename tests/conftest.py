@@ -14,6 +14,7 @@ import rpent_nb as rp
 from rpent_nb._util import heap
 from rpent_nb.env.scene_pool import scene_pool
 from rpent_nb.robots.arm_robot import ArmRobot
+from rpent_nb.robots.robocasa.install import folders as robocasa_folders
 from tests import scheduling
 from tests.helpers import KNOWN, STUB, play_known
 
@@ -29,6 +30,9 @@ def pytest_configure(config):
     # One cache of scenes for all the tests, which lasts between runs and is not the user's.
     os.environ["RPENT_CACHE_DIR"] = str(config.rootpath / ".pytest_cache" / "scenes")
     os.environ.pop("RPENT_CACHE_MB", None)
+    # RoboCasa stays where `make robocasa` put it, though each test has a home of its own.
+    os.environ[robocasa_folders.ROOT_VARIABLE] = str(robocasa_folders.root())
+    os.environ.pop(robocasa_folders.ASSETS_VARIABLE, None)
     # Tests run side by side, so threads for BLAS and rendering, each with a heap, only cost.
     os.environ.update(OPENBLAS_NUM_THREADS="1", LP_NUM_THREADS="0", MALLOC_ARENA_MAX="2")
     # No test, and no process or kernel that one starts, may see a real key or endpoint.

@@ -29,6 +29,7 @@ from rpent_nb.record.run_record import (
 SCHEMA_VERSION = 2
 
 PRIVILEGED_PLAN = "plan written with ground truth"
+STAND_INS = "on stand-in assets (not a benchmark score)"
 MARKS = {
     "privileged": "privileged",
     "intervened": "intervened",
@@ -37,6 +38,7 @@ MARKS = {
     "unconfined": "unconfined",
     "solved_at_start": "solved at start",
     "altered_scene": "altered scene",
+    "stand_ins": STAND_INS,
     "privileged_plan": PRIVILEGED_PLAN,
 }
 """The flags of a `Result` that make it unfair to compare with an unaided run, with their words."""
@@ -115,6 +117,8 @@ class Result(BaseModel, RichDisplay, frozen=True):
         instruction: The task, in natural language.
         task_file: For a custom task, the name of its file's copy in the run directory.
         scene_changes: What the user's code had replaced in the benchmark when the scene was built.
+        stand_ins: Whether the scene was made of stand-ins for the benchmark's own assets. Such a
+            result is not a score on that benchmark.
         environment_success: Whether the simulator found the goal to hold after some step of this
             branch. None if it never did, and the robot can't tell whether it holds now.
         finish_status: `success`, `failure` or `stuck`, as the planner gave it to `finish`. It is
@@ -174,6 +178,7 @@ class Result(BaseModel, RichDisplay, frozen=True):
     instruction: str
     task_file: str | None = Field(default=None, pattern=r"^\w+\.\w+$")
     scene_changes: list[str] = []
+    stand_ins: bool = False
     environment_success: bool | None = False
     finish_status: FinishStatus | None = None
     finish_summary: str | None = None

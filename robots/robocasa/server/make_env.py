@@ -5,6 +5,7 @@ This runs in RoboCasa's Python, as a sibling of the server, and imports nothing 
 
 import contextlib
 import copy
+import ctypes.util
 import functools
 import importlib
 import importlib.util
@@ -109,6 +110,8 @@ def _cpu_limit(seconds: float) -> Iterator[None]:
 @functools.cache
 def _import_robocasa() -> tuple[Any, Any]:
     """Import robosuite and RoboCasa, and return the former with the latter's tasks."""
+    if sys.platform == "linux" and not ctypes.util.find_library("EGL"):
+        os.environ.setdefault("MUJOCO_GL", "osmesa")  # robosuite loads one even if it never draws.
     import robosuite
     import robosuite_shim
 

@@ -26,7 +26,7 @@ _BUILD_STEPS = (
 
 
 class BaseFrameVelocityController(MobileBaseJointVelocityController):  # type: ignore[misc]
-    """Drive the base in its own frame. The released controller rotates the command the wrong way."""
+    """Drive the base in its own frame. The released one rotates the command the wrong way."""
 
     def set_goal(self, action: np.ndarray, set_qpos: object = None) -> None:
         """Take (forward, left, yaw) velocities, each from -1 to 1."""
@@ -51,6 +51,7 @@ def _allow_building_at_reset() -> None:
 
     def construct_lazily(env: Any, *args: Any, load_model_on_init: bool = True, **kw: Any) -> None:
         skipped = () if load_model_on_init else _BUILD_STEPS
+        env.sim = None  # RoboCasa looks at it when it draws a scene again.
         for step in skipped:
             setattr(env, step, dict)  # does nothing, and returns no observables
         construct(env, *args, **kw)

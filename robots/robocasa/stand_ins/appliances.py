@@ -3,6 +3,8 @@
 Each function takes the color of the housing.
 """
 
+import itertools
+
 import numpy as np
 
 from rpent_nb.robots.robocasa.stand_ins.mjcf import (
@@ -208,7 +210,7 @@ def _add_fridge_door(
 def _add_compartment(model: Part, name: str, x: Span, levels: list[float], drawer: bool) -> None:
     """Fill a compartment with shelves between `levels`. The lowest space may hold a drawer."""
     y = (-0.32, 0.3)
-    for index, (floor, ceiling) in enumerate(zip(levels, levels[1:], strict=False)):
+    for index, (floor, ceiling) in enumerate(itertools.pairwise(levels)):
         model.box(x, (y[0], 0.37), (floor - 0.012, floor), (0.8, 0.88, 0.92))
         inner = x[0] + 0.02, x[1] - 0.02
         if drawer and index == 0:

@@ -165,7 +165,7 @@ class Part:
         stiffness: float = 0.0,
         joint: str = "",
     ) -> "Part":
-        """Add a body on a `hinge` or `slide` joint, which is `NAME_joint` unless `joint` is given."""
+        """Add a body on a `hinge` or `slide` joint, named `joint` or else `NAME_joint`."""
         body = self.fixed(name)
         body.joint(joint or f"{name}_joint", kind, axis, limits, at, friction, stiffness)
         return body
@@ -188,7 +188,7 @@ class Part:
         numbers = {"axis": axis, "range": limits, "pos": at}
         numbers |= {"frictionloss": [friction], "damping": [friction], "stiffness": [stiffness]}
         attributes = {key: _text(values) for key, values in numbers.items()}
-        # MuJoCo's friction is soft: with the default impedance, a door creeps open under its weight.
+        # With the default impedance, friction lets a door creep open under its own weight.
         attributes |= {"armature": "0.01", "solimpfriction": "0.9999 0.9999 0.001"}
         ET.SubElement(self._element, "joint", attributes, name=name, type=kind, limited="true")
 

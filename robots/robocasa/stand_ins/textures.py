@@ -91,7 +91,7 @@ def _pattern(look: str, rng: np.random.Generator) -> np.ndarray:
 
 
 def _noise(rng: np.random.Generator, across: float, along: float) -> np.ndarray:
-    """Return smooth noise of unit deviation, with about that many waves down and along the image."""
+    """Return smooth noise of unit deviation, with about so many waves down and along it."""
     waves = np.fft.fftfreq(_SIZE_PX, 1 / _SIZE_PX)
     spectrum = np.exp(-((waves[:, None] / across) ** 2) - (waves / along) ** 2)
     noise = np.fft.ifft2(np.fft.fft2(rng.normal(size=spectrum.shape)) * spectrum).real

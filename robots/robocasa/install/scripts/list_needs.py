@@ -1,10 +1,9 @@
 """Print, as JSON, the assets that the installed RoboCasa asks for.
 
-A script for RoboCasa's Python. It reads the package's tables without importing the package, which
+Its argument is the package's folder. It reads the tables there without importing the package, which
 would take seconds.
 """
 
-import importlib.util
 import json
 import re
 import runpy
@@ -41,9 +40,7 @@ def _list_categories(models: Path) -> list[dict[str, Any]]:
 
 def main() -> None:
     """Print the texture files, the registry of fixtures and the categories of objects."""
-    spec = importlib.util.find_spec("robocasa")
-    assert spec and spec.origin
-    models = Path(spec.origin).parent / "models"
+    models = Path(sys.argv[1]) / "models"
     fixtures = models / "assets" / "fixtures"
     tables = sorted(fixtures.glob("fixture_registry/*.yaml"))
     sources = [*tables, *models.glob("fixtures/*.py"), *fixtures.glob("cabinets/**/*.xml")]

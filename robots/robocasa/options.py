@@ -1,0 +1,31 @@
+"""The options of `--robot robocasa`."""
+
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BeforeValidator
+
+from rpent_nb.config.spelling import find_name
+from rpent_nb.config.types import Folded, OptionGroup, OptionInfo, Program
+
+Assets = Literal["official", "stand-in"]
+Split = Literal["target", "pretrain", "all"]
+
+
+def _respell(given: Any) -> Any:
+    """Accept `stand_in`, `Stand-ins` and the like."""
+    if not isinstance(given, str):
+        return given
+    return find_name(given.strip().rstrip("sS"), get_args(Assets)) or given
+
+
+class RoboCasaOptions(OptionGroup):
+    """Which RoboCasa runs, and which kitchens it draws from."""
+
+    assets: Annotated[Assets, BeforeValidator(_respell), OptionInfo("episode")] = "official"
+    """RoboCasa's `official` assets, or generated `stand-in` ones, on which a result is not a
+    RoboCasa365 score."""
+    env_python: Annotated[Program | None, OptionInfo("episode", refers_to="program")] = None
+    """The Python of a RoboCasa install of your own, in place of the one from `rpent setup`."""
+    split: Annotated[Split, Folded, OptionInfo("episode")] = "target"
+    """The kitchens and objects that RoboCasa draws from: `target` (10 kitchens held out from
+    pretraining), `pretrain` or `all`."""
