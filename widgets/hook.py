@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rpent_nb.run_list import RunList
+from rpent_nb.session.series import SessionSeries
 from rpent_nb.session.session import Session
 from rpent_nb.sweeps.results import Sweep
 from rpent_nb.sweeps.rollouts.results import Rollouts
@@ -27,6 +28,10 @@ def to_mimebundle(subject: Any) -> dict[str, Any]:
     widget: Widget
     if isinstance(subject, RunList):
         widget = RunBrowser(subject)
+    elif isinstance(subject, SessionSeries):
+        from rpent_nb.widgets.dashboard.series import view_of_series
+
+        widget = view_of_series(subject)
     else:
         widget = Grid(subject) if isinstance(subject, Sweep) else panel_of(subject)
     data = {**widget._repr_mimebundle_(), "text/plain": repr(subject)}
@@ -41,11 +46,11 @@ def sweep_report(sweep: Sweep) -> str:
     return rollouts.page(sweep) if isinstance(sweep, Rollouts) else page(sweep)
 
 
-def serve_dashboard(session: Session, port: int) -> Callable[[], str]:
+def serve_dashboard(session: Session | SessionSeries, port: int) -> Callable[[], str]:
     """Serve a session's panel, unless it is served already.
 
     Args:
-        session: The session to show.
+        session: The session to show, or a series of them.
         port: The port on loopback. 0 takes a free one.
 
     Returns:

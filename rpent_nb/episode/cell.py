@@ -125,6 +125,7 @@ class Cell:
         notice = (
             f"Code ran again to restore its variables, and went otherwise: {', '.join(diverged)}."
         )
+        is_solved = last.steps_to_success is not None
         result = summarise(
             outcome,
             options,
@@ -132,7 +133,7 @@ class Cell:
             episode.states.images_at(last.state, options.image_side),
             is_program=self.call.tool == PROGRAM,
             steps=last.steps - self.call.steps,
-            success=last.steps_to_success is not None,
+            success=is_solved if is_solved or last.judged else None,
             notice=notice if diverged else None,
             outside_files=self._files_changed_outside or None,
         )
@@ -193,5 +194,5 @@ def preview_cell(
         now,
         is_program=script.is_program,
         steps=steps,
-        success=dry_run.success,
+        success=dry_run.verdict,
     )

@@ -123,6 +123,11 @@ class Episode:
         """The task, with this episode's own instruction."""
         return dataclasses.replace(self.sim_thread.task, instruction=self.result.instruction)
 
+    @property
+    def is_closed(self) -> bool:
+        """Whether the episode has been saved for the last time."""
+        return self._closed
+
     # Recording calls
 
     def record(self, began: float, **fields: Any) -> CallRecord:
@@ -159,13 +164,30 @@ class Episode:
             self._next_call_id, self._recorded_states = series.id, series.rows[0]
             began, parent = began - series.duration_s, series.parent
             states.frames.discard(series.state)
-        data = {"steps": len(states.rows) - self._recorded_states, "success": states.success}
+        data = {"steps": len(states.rows) - self._recorded_states, "success": states.verdict}
         images = {} if options.no_images else states.images(-1, options.image_side)
         self._append(began, parent=parent, tool=RAW_STEPS, result=ToolResult(data, images))
         self._in_raw_series = True
         if time.monotonic() - self._last_saved >= _RAW_SAVE_INTERVAL_S:
             self.save()
         self.sim_thread.executor.when_idle(self.save)
+
+    def record_verdict(self, solved: bool) -> None:
+        """Record a verdict that the robot gave after its last step, as that of the last call."""
+        states = self.states
+        if states.success or (states.judged and not solved):
+            return
+        states.judged, states.steps_to_success = True, states.steps if solved else None
+        if self.branch:
+            call = dataclasses.replace(
+                self.branch[-1], judged=True, steps_to_success=states.steps_to_success
+            )
+            self.tree.replace(call)
+            self._saver.add_call(call)
+            self.save()
+        else:
+            storage = self._base.storage.model_copy(update={"judged_at_start": True})
+            self._save_with(storage=storage, solved_at_start=solved)
 
     def end_raw_series(self) -> None:
         """Have the next `raw_step` begin a new call."""

@@ -17,6 +17,8 @@ from rpent_nb.record.frame_store import FrameStore
 from rpent_nb.record.trace import CallRecord
 from rpent_nb.record.writer import RunWriter
 
+EPISODE_IS_OVER = "The robot has ended the episode, and takes no more steps."
+
 
 class StateLog:
     """The states of all branches, and which of them the robot is in. It saves none of them.
@@ -56,11 +58,13 @@ class StateLog:
         self.scene = SceneHandle(sim_thread.robot, sim_thread.task).on(sim_thread)
         self.is_dry_run = False
         self.on_step: Callable[[], None] = lambda: None
-        self._action_size = sim_thread.spec.action_size
+        self._action_size, self._state_shape = sim_thread.spec.action_size, np.shape(start.state)
         self.steps = 0
         self.steps_to_success: int | None = None
         self.rows: list[Floats] = []
         self.edits: list[Edits] = []
+        self._lost_at: tuple[int, str] | None = None  # A state and what `capture` raised in it.
+        self._last_states: set[int] = set()  # Those in which the robot ended the episode.
         self._add_state(None, start.state, {})
         self.move_to_head()
 
@@ -79,6 +83,22 @@ class StateLog:
     @property
     def success(self) -> bool:
         return self.steps_to_success is not None
+
+    @property
+    def verdict(self) -> bool | None:
+        """`success`, or None if the goal has never held and the robot can't tell if it does now."""
+        return self.success if self.success or self.judged else None
+
+    @property
+    def is_over(self) -> bool:
+        return self.index in self._last_states
+
+    @property
+    def capture_error(self) -> SimulatorError | None:
+        """Why the robot gave no images of the present state, if it raised a `SimulatorError`."""
+        if self._lost_at and self._lost_at[0] == self.index:
+            return SimulatorError(self._lost_at[1])
+        return None
 
     def count(self, n: object) -> int:
         return check_call_index(n, len(self.branch))
@@ -130,18 +150,26 @@ class StateLog:
     def capture(self) -> None:
         """Store what the cameras see now, unless that is stored already or can be redrawn.
 
-        A camera's failure is logged and not raised, so that a move is recorded regardless.
+        A camera's failure is logged and not raised, so that a move is recorded regardless. A
+        `SimulatorError` means that the robot is lost, so it is not waited for again in this state.
         """
         if "redrawable" in self.sim_thread.capabilities or self.index in self.frames:
+            return
+        if self.capture_error:
             return
         try:
             captures = {name: self.sim_thread.env.capture(name) for name in self.spec.cameras}
         except Exception as error:  # A camera's driver may raise anything.
             self.directory.log(f"The cameras could not be read: {format_error(error)}")
-            captures = {}
-        self.frames.add(self.index, captures)
+            self.frames.add_failure(self.index, format_error(error))
+            if isinstance(error, SimulatorError):
+                self._lost_at = self.index, format_error(error)
+        else:
+            self.frames.add(self.index, captures)
 
     def require_steps(self, max_steps: int) -> None:
+        if self.is_over:
+            raise ToolError(EPISODE_IS_OVER)
         if self.steps >= max_steps:
             raise ToolError(f"The episode has used all {max_steps} steps of max_episode_steps.")
 
@@ -149,11 +177,17 @@ class StateLog:
         self.require_steps(max_steps)
         try:
             result = self.sim_thread.env.step(action)
+            if (shape := np.shape(result.state)) != self._state_shape:
+                raise SimulatorError(
+                    f"The robot gave a state of shape {shape}, after one of {self._state_shape}."
+                )
         except SimulatorError:
             if "restorable" in self.sim_thread.capabilities:
-                self.restore(self.index)
+                self._put_back()
             raise
         self._add_state(action, result.state, self.edits[self.index])
+        if result.is_last:
+            self._last_states.add(self.index)
         self.steps += 1
         self.judged = result.solved is not None
         if result.solved and not self.success:
@@ -248,10 +282,13 @@ class StateLog:
             self.sim_thread, self.start, self.tree, self.frames.scratch_copy(), self.directory
         )
         log.rows, log.edits, log.is_dry_run = list(self.rows), list(self.edits), True
+        log._last_states = set(self._last_states)
         try:
             yield log
-        finally:
-            self.restore(self.index)
+        except BaseException:
+            self._put_back()
+            raise
+        self.restore(self.index)
 
     def hand_paths(self, indices: Sequence[int]) -> dict[str, Floats]:
         """Return each hand's position in some states, shape (n, 3), by its arm's name."""
@@ -260,6 +297,13 @@ class StateLog:
         states = [self.state_at(index) for index in indices]
         hands = hands_of(self.sim_thread.env, self.spec.arms)
         return {arm: np.array(list(map(hand.hand_position, states))) for arm, hand in hands.items()}
+
+    def _put_back(self) -> None:
+        """Restore the present state after a failure, whose error must not give way to another."""
+        try:
+            self.restore(self.index)
+        except Exception as error:  # A robot that has died can't be restored either.
+            self.directory.log(f"The robot could not be put back: {format_error(error)}")
 
     def _add_state(self, action: Floats | None, state: Floats, edits: Edits) -> None:
         if action is None:

@@ -26,7 +26,7 @@ from rpent_nb.env.sim_thread import SimThread
 from rpent_nb.episode.episode import Episode
 from rpent_nb.episode.raw_sim import Sim
 from rpent_nb.episode.returned_value import ReturnedValueReader
-from rpent_nb.episode.state_log import StateLog
+from rpent_nb.episode.state_log import EPISODE_IS_OVER, StateLog
 from rpent_nb.episode.tool_table import ToolTable, builtin_tools, missing_tools
 from rpent_nb.errors import (
     SimulatorError,
@@ -111,10 +111,15 @@ class ToolRunner:
             output_dir=self.episode.writer.location,
             missing_tools=lambda: missing_tools(self.sim_thread.robot, self.options),
         )
+        was_over = self.states.is_over
         reply = tool.function(tool.group(context), **arguments)
         data = to_jsonable(reply.model_dump(exclude_none=True))
         if self.options.hide_success:
             data.pop("success", None)
+        elif data.get("success") is False and self.states.verdict is None:
+            data["success"] = None
+        if self.states.is_over and not was_over:
+            data["notice"] = EPISODE_IS_OVER
         step = reply.pictured_step()
         summary = reply.summary_line() or first_release_summary(data)
         if step is None or self.options.no_images:
@@ -181,7 +186,7 @@ class ToolRunner:
             result = ReturnedValueReader(tool.name, present, moved).read(value)
         if not moved or self.options.hide_success:
             return result
-        return dataclasses.replace(result, data={**result.data, "success": self.states.success})
+        return dataclasses.replace(result, data={**result.data, "success": self.states.verdict})
 
     @contextlib.contextmanager
     def _reporting_failures(self, tool: Tool) -> Iterator[None]:

@@ -35,7 +35,7 @@ class FrameStore:
         self._find_folder, self._cameras = find_folder, tuple(cameras)
         self._lock = threading.Lock()  # Whoever asks for a deferred directory calls `save`.
         self._unsaved: dict[int, Mapping[str, RgbdImage]] = {}
-        self._failed: set[int] = set()
+        self._failures: dict[int, str] = {}
         folder = find_folder()
         stems = (path.stem for path in folder.glob("*.npz")) if folder else ()
         self._saved = frozenset(int(stem) for stem in stems if stem.isdecimal())
@@ -55,16 +55,20 @@ class FrameStore:
         return type(self)(self._find_folder, self._cameras)
 
     def add(self, index: int, captures: Mapping[str, RgbdImage]) -> None:
-        """Keep what each camera saw in a state. It stays in memory until `save`.
+        """Keep what each camera saw in a state, by camera. It stays in memory until `save`."""
+        with self._lock:
+            self._unsaved = {**self._unsaved, index: captures}
+        self._failures.pop(index, None)
+
+    def add_failure(self, index: int, reason: str) -> None:
+        """Record that the cameras could not be read in a state, so that no other's images stand in.
 
         Args:
             index: The state's index.
-            captures: By camera. Empty if the cameras could not be read, which is recorded too, so
-                that no other state's images stand in for this one's.
+            reason: What went wrong, for whoever asks this store for those images.
         """
-        with self._lock:
-            self._unsaved = {**self._unsaved, index: captures}
-        self._failed = self._failed - {index} if captures else self._failed | {index}
+        self.add(index, {})
+        self._failures[index] = reason
 
     def discard(self, index: int) -> None:
         """Forget a state's images, unless they have been saved."""
@@ -85,7 +89,7 @@ class FrameStore:
         return StoredImages(lambda camera: self._load(index, camera))
 
     def __contains__(self, index: int) -> bool:
-        return (index in self._unsaved or index in self._saved) and index not in self._failed
+        return (index in self._unsaved or index in self._saved) and index not in self._failures
 
     def _encode(self, captures: Mapping[str, RgbdImage]) -> bytes:
         arrays: dict[str, Any] = {}
@@ -105,7 +109,8 @@ class FrameStore:
         unsaved = self._unsaved  # Another thread may replace it, but never changes it.
         captured = sorted({*unsaved, *self._saved}) or [index]
         nearest = captured[min(bisect.bisect_left(captured, index), len(captured) - 1)]
-        not_captured = SimulatorError("The cameras could not be read then. See run.log.")
+        reason = self._failures.get(nearest, "See run.log.")
+        not_captured = SimulatorError(f"The cameras could not be read then. {reason}")
         if nearest in unsaved:
             if not unsaved[nearest]:
                 raise not_captured

@@ -100,6 +100,9 @@ class PlannerDispatcher:
         pending.call, error = self.dispatcher.execute(
             pending.request, self._run_state.ended.is_set, audit
         )
+        is_harmless = error is None or isinstance(error, ToolError | UsageError)
+        if is_harmless and (lost := self._episode.states.capture_error):
+            return pending.call, lost
         return pending.call, error
 
     def _run_call(

@@ -12,6 +12,7 @@ from rpent_nb._util.arrays import Image
 from rpent_nb._util.sanitize import replace_surrogates
 from rpent_nb.code_mode import api_reference
 from rpent_nb.config.options import Options
+from rpent_nb.env.interface import CameraSpec, EnvSpec
 from rpent_nb.env.robot import Robot, Task
 from rpent_nb.episode import memory_files
 from rpent_nb.episode.builtin_tools import MAX_FILE_BYTES
@@ -29,6 +30,7 @@ _BUDGET = re.compile(
     r"(You have|The episode has) \d+ (replies|simulator steps)( and \d+ simulator steps)?\."
 )
 _MEMORY_HEADING = "\n# Memory\n"
+_USUAL_CAMERAS = dict.fromkeys(("agentview", "wrist"), CameraSpec(1, 1))
 SYSTEM_UPDATE = "From here on, this replaces what the system prompt says."
 
 
@@ -77,6 +79,26 @@ def _memory(folder: Path | None, task: Task) -> dict[str, object]:
     }
 
 
+def _cameras(cameras: Mapping[str, CameraSpec], side: int) -> dict[str, object]:
+    """Return the template variables that describe the cameras."""
+    shapes = {name: camera.shape(side) for name, camera in cameras.items()}
+    if set(shapes.values()) <= {(side, side)}:
+        size = f"{side} x {side}"
+    elif len(set(shapes.values())) == 1:
+        size = "{} high by {} wide".format(*next(iter(shapes.values())))
+    else:
+        size = f"at most {side} x {side}"
+    with_depth = [name for name, camera in cameras.items() if camera.has_depth]
+    return {
+        "image_size": size,
+        "cameras": list(cameras),
+        "all_images": {1: "the camera's image", 2: "both cameras' images"}.get(
+            len(cameras), "every camera's image"
+        ),
+        "depth_camera": with_depth[-1] if with_depth else None,
+    }
+
+
 def read_overrides(options: Options) -> dict[str, str]:
     """Return the user's replacements for the default prompts, by role (`system`, `user`).
 
@@ -118,7 +140,11 @@ def system_update(earlier: str, now: str) -> str | None:
 
 
 def render_prompts(
-    robot: Robot, task: Task, options: Options, state: ToolResult | None
+    robot: Robot,
+    task: Task,
+    options: Options,
+    state: ToolResult | None,
+    spec: EnvSpec | None = None,
 ) -> PromptBundle:
     """Return a run's prompts, with any of the user's overrides applied.
 
@@ -127,10 +153,13 @@ def render_prompts(
         task: It provides the instruction.
         options: The run's options.
         state: The result of `view_env_state` at the start, or None before the scene has loaded.
+        spec: The robot's spec. Without it, an arm's usual two square cameras are described.
     """
+    is_unjudged = state is not None and state.data.get("success", False) is None
+    hides_success = options.hide_success or is_unjudged
     tools = listed(tool_table(robot, options))
     missing = missing_tools(robot, options)
-    guide = fit_guide(robot.guide(task), missing, hide_success=options.hide_success)
+    guide = fit_guide(robot.guide(task), missing, hide_success=hides_success)
     unseen = "call view_env_state to see it." if "view_env_state" in tools else "not yet known."
     values = {
         "options": options,
@@ -140,6 +169,8 @@ def render_prompts(
         "tools": tools,
         "api": api_reference.for_prompt(tools.values()),
         "max_text": MAX_TEXT,
+        "hide_success": hides_success,
+        **_cameras(spec.cameras if spec else _USUAL_CAMERAS, options.image_side),
         **_memory(options.memory_dir, task),
     }
     overrides = read_overrides(options)

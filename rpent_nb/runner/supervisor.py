@@ -137,7 +137,8 @@ class RunSupervisor:
         state = self.toolkit.observe()
         episode.end_raw_series()
         self.calls.last_seen = episode.tree.head
-        prompts = render_prompts(episode.sim_thread.robot, episode.task, self.options, state)
+        robot, spec = episode.sim_thread.robot, episode.sim_thread.spec
+        prompts = render_prompts(robot, episode.task, self.options, state, spec)
         history = transcript.history(calls)
         prompts, update = self._keep_bound_system_prompt(prompts, history)
         hashes, tools = self._hash_inputs(prompts), user_tools.find(self.options.tools)

@@ -39,6 +39,10 @@ class EpisodeAccess(Protocol):
         """
 
     @property
+    def is_over(self) -> bool:
+        """Whether the robot has ended the episode, and takes no more steps."""
+
+    @property
     def is_dry_run(self) -> bool:
         """Whether this is a preview, after which nothing that the tool did may last."""
 
@@ -62,7 +66,7 @@ class EpisodeAccess(Protocol):
         """Return the `CameraImages` after `n` calls, with a longer side of `size` pixels."""
 
     def require_steps(self, max_steps: int) -> None:
-        """Raise `ToolError` if the branch has already taken `max_steps` steps."""
+        """Raise `ToolError` if the episode is over, or the branch has taken `max_steps` steps."""
 
     def advance(self, action: Floats, max_steps: int) -> None:
         """Take one control step, and record the state after it."""
@@ -95,6 +99,7 @@ class ToolContext:
         self.guides_dir, self._output_dir = guides_dir, output_dir
         self.missing_tools = missing_tools
         self.cut_short: StopReason | None = None
+        self._has_stepped = False
 
     @property
     def output_dir(self) -> Path:
@@ -109,11 +114,13 @@ class ToolContext:
         Raises:
             ToolError: If the episode had no step left to begin with.
         """
-        self.episode.require_steps(self.options.max_episode_steps)
+        episode, max_steps = self.episode, self.options.max_episode_steps
+        if not (self._has_stepped and episode.is_over):
+            episode.require_steps(max_steps)
         for index in range(count):
             if self.interrupted():
                 self.cut_short = "interrupted"
-            elif self.episode.steps >= self.options.max_episode_steps:
+            elif episode.steps >= max_steps or episode.is_over:
                 self.cut_short = "episode_steps"
             if self.cut_short:
                 return
@@ -122,3 +129,4 @@ class ToolContext:
     def step(self, action: Floats) -> None:
         """Take one control step, and record it. `action` has shape (action_size,)."""
         self.episode.advance(action, self.options.max_episode_steps)
+        self._has_stepped = True
