@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.env.oracle import Oracle, OracleQuery
@@ -12,9 +12,12 @@ from rpent_nb.errors import UsageError
 from rpent_nb.robots.arm_robot import ArmRobot
 from rpent_nb.robots.libero import bddl, bddl_validation, catalog, package, reference_env
 from rpent_nb.robots.libero.catalog import STATES_PER_TASK, CustomTask, LiberoTask
+from rpent_nb.robots.mujoco_sim import setup
 from rpent_nb.robots.mujoco_sim.scene import Scene
 from rpent_nb.robots.privileged.oracle.advisor import PointingOracle, Situation
 from rpent_nb.robots.robosuite_common import package as robosuite_package
+from rpent_nb.robots.rpent_server.episode import LIBERO, AttachesToRPent
+from rpent_nb.robots.rpent_server.options import EndpointOptions
 
 if TYPE_CHECKING:
     from rpent_nb.robots.privileged.inspector import ClauseTest, SceneObjects
@@ -22,13 +25,15 @@ if TYPE_CHECKING:
 __all__ = ["Libero"]
 
 
-class Libero(ArmRobot):
+class Libero(AttachesToRPent, ArmRobot):
     """The LIBERO and LIBERO-PRO benchmarks, and custom tasks in BDDL files, as a robot plug-in."""
 
     packages = (package.DISTRIBUTION, "robosuite", *ArmRobot.packages)
     guides = Path(__file__).with_name("guides")
     models = ("Panda",)
     groups: Mapping[str, Sequence[str]] = MappingProxyType(catalog.GROUPS)
+    declared_options = EndpointOptions
+    server_kind = LIBERO
 
     def suites(self) -> Sequence[str]:
         return catalog.suites()
@@ -63,6 +68,15 @@ class Libero(ArmRobot):
 
         assert isinstance(task, LiberoTask | CustomTask)
         return load_scene(task)
+
+    def load(self, task: Task) -> Any:
+        """Return our own simulator or, with `env_endpoint`, an `Env` on RPent's server."""
+        if not task.episode_options.get("env_endpoint"):
+            return super().load(task)
+        setup.prepare()
+        from rpent_nb.robots.rpent_server import arm_body, libero_env
+
+        return libero_env.attach(task, arm_body.ArmBody(self.scene(task)))
 
     def oracle(self) -> Oracle:
         return PointingOracle(_read_situation)

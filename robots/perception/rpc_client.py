@@ -1,7 +1,8 @@
-"""A client for RPent's model services: JSON by `POST /call`, with arrays in base64."""
+"""A client for RPent's servers: JSON by `POST /call`, with arrays in base64."""
 
 import base64
 import json
+import re
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -24,13 +25,31 @@ ShouldStop: TypeAlias = Callable[[], bool]
 MAX_REPLY_BYTES = 2**23
 _MAX_QUOTE_CHARS = 300  # How much of a server's text an error message quotes.
 _POLL_S = 0.02
+_TIMEOUT_FLAG = "--service-timeout-s"
+_UNKNOWN_METHOD = re.compile(r"unknown (RPC )?method|Facade' object has no attribute", re.I)
 
 
 class CallInterrupted(ToolError):  # noqa: N818 - it is a signal, not a fault
     """The tool call was interrupted while it waited for a model's answer."""
 
 
-def wait_for(work: Callable[[], T], label: str, timeout_s: float, should_stop: ShouldStop) -> T:
+class CallRefused(ToolError):  # noqa: N818 - named like its neighbour
+    """A server answered a call with an error of its own.
+
+    Attributes:
+        is_unknown_method: Whether it knows none of the methods that were tried.
+    """
+
+    is_unknown_method = False
+
+
+def wait_for(
+    work: Callable[[], T],
+    label: str,
+    timeout_s: float,
+    should_stop: ShouldStop,
+    timeout_flag: str = _TIMEOUT_FLAG,
+) -> T:
     """Run slow work on another thread, so that a timeout or an interrupt can abandon it.
 
     Args:
@@ -38,6 +57,7 @@ def wait_for(work: Callable[[], T], label: str, timeout_s: float, should_stop: S
         label: What error messages call the thing that is awaited.
         timeout_s: The longest time to wait.
         should_stop: Polled during the wait.
+        timeout_flag: The flag that sets `timeout_s`, for the error.
 
     Raises:
         CallInterrupted: If `should_stop` returns true.
@@ -57,7 +77,7 @@ def wait_for(work: Callable[[], T], label: str, timeout_s: float, should_stop: S
         if should_stop():
             raise CallInterrupted(f"{label} had not answered when the call was interrupted.")
         if time.monotonic() > deadline:
-            raise ToolError(f"{label} gave no answer in {timeout_s:g} s (--service-timeout-s).")
+            raise ToolError(f"{label} gave no answer in {timeout_s:g} s ({timeout_flag}).")
     return outcome.result()
 
 
@@ -67,6 +87,8 @@ def _encode_array(array: np.ndarray) -> dict[str, Any]:
 
 
 def _decode_array(value: dict[str, Any]) -> Any:
+    if "__npscalar__" in value:
+        return value["__npscalar__"]
     if "__ndarray__" not in value:
         return value
     kind = np.dtype(str(value.get("dtype")))
@@ -77,22 +99,36 @@ def _decode_array(value: dict[str, Any]) -> Any:
 
 
 class RpcClient:
-    """A client for one model server.
+    """A client for one server.
 
     Every failure raises a `ToolError` that names the server and contains no credentials.
 
     Args:
-        name: What error messages call the model.
+        name: What error messages call the model, or whatever else it serves.
         url: The server's address. A user and password in it are sent as basic authentication.
         timeout_s: The longest time to wait for each reply.
         should_stop: Returns true when the wait for a reply should be abandoned.
+        kind: What error messages call the server, after `name`.
+        timeout_flag: The flag that sets `timeout_s`.
+
+    Attributes:
+        label: Names the server, as the subject of a sentence.
     """
 
-    def __init__(self, name: str, url: str, timeout_s: float, should_stop: ShouldStop) -> None:
+    def __init__(
+        self,
+        name: str,
+        url: str,
+        timeout_s: float,
+        should_stop: ShouldStop = lambda: False,
+        *,
+        kind: str = "service",
+        timeout_flag: str = _TIMEOUT_FLAG,
+    ) -> None:
         self._url = url
-        self._timeout_s = timeout_s
+        self._timeout_s, self._timeout_flag = timeout_s, timeout_flag
         self._should_stop = should_stop
-        self._label = f"The {name} service at {redaction.public_url(url)}"
+        self.label = f"The {name} {kind} at {redaction.public_url(url)}"
 
     def call(self, methods: Sequence[str], /, *args: Any, **kwargs: Any) -> Any:
         """Call the first of `methods` that the server knows, and return its result."""
@@ -101,21 +137,30 @@ class RpcClient:
             reply = self._request({"method": method, "args": args, "kwargs": kwargs})
             if reply["ok"]:
                 return reply.get("result")
-            errors.append(error := str(reply.get("error") or "it gave no reason"))
+            error = str(reply.get("error") or "it gave no reason")
+            if error.startswith("Traceback"):  # Its last line says what went wrong.
+                error = error.strip().rpartition("\n")[2]
+            errors.append(error)
             if "method" not in error.lower() and method not in error:
                 break
-        raise self.error("failed", "; then ".join(errors))
+        refusal = CallRefused(*self.error("failed", "; then ".join(errors)).args)
+        refusal.is_unknown_method = all(map(_UNKNOWN_METHOD.search, errors))
+        raise refusal
 
     def error(self, problem: str, detail: object) -> ToolError:
         """Build an error that names the service and the problem, and quotes `detail` redacted."""
         text = printable(redaction.redact(str(detail), redaction.credentials_in(self._url)))
         text = text if len(text) <= _MAX_QUOTE_CHARS else f"{text[:_MAX_QUOTE_CHARS]}..."
-        return ToolError(f"{self._label} {problem}: {text.removesuffix('.')}.")
+        return ToolError(f"{self.label} {problem}: {text.removesuffix('.')}.")
 
     def _request(self, request: dict[str, Any]) -> dict[str, Any]:
         body = json.dumps(request, default=_encode_array).encode()
         status, raw = wait_for(
-            lambda: self._post(body), self._label, self._timeout_s, self._should_stop
+            lambda: self._post(body),
+            self.label,
+            self._timeout_s,
+            self._should_stop,
+            self._timeout_flag,
         )
         try:
             reply, problem = json.loads(raw, object_hook=_decode_array), "it has no field ok"

@@ -1,1 +1,1 @@
-"""A client for RPent's environment servers."""
+"""A client for RPent's environment servers, which `--env-endpoint` attaches to."""

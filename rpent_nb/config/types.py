@@ -124,7 +124,7 @@ def _service_url(given: Any) -> str:
     except ValueError:
         parts, port = urlsplit(""), None
     if parts.scheme == "socket":
-        raise ValueError("RPent's socket sends pickles, which is unsafe: serve --transport http")
+        raise ValueError("a socket sends pickles, which is unsafe: serve --transport http")
     if not (
         parts.scheme in ("http", "https")
         and _HOST.fullmatch(parts.hostname or "")

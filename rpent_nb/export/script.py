@@ -12,7 +12,7 @@ from typing import Any, get_args
 
 from rpent_nb._util import files
 from rpent_nb._util.sanitize import printable
-from rpent_nb.config.options import Options
+from rpent_nb.config.options import CATALOG, Options
 from rpent_nb.env.interface import EDIT_PATH
 from rpent_nb.episode.builtin_tools import FileTools
 from rpent_nb.episode.tool_table import tool_table
@@ -65,7 +65,8 @@ class ScriptWriter:
         self._tools = tool_table(saved.robot, options)
         self.side = options.image_side
         session = format_call_in_full("rp.Session", keywords, repr)
-        self.opening = f"import rpent_nb as rp\n\ns = {session}\nrobo = s.robo"
+        notes = "".join(f"{line}\n" for line in self._notes())
+        self.opening = f"import rpent_nb as rp\n\n{notes}s = {session}\nrobo = s.robo"
         self.replies = replies_by_call(saved.transcript)
         self._previous_raw_kind: str | None = None
         self._replayable = True
@@ -85,6 +86,18 @@ class ScriptWriter:
         self._previous_raw_kind = kind
         self._replayable = call.replayable
         return "\n".join(lines)
+
+    def _notes(self) -> Iterator[str]:
+        """Yield comments on how the exported session differs from the one that was recorded."""
+        result = self._saved.result
+        for spec in CATALOG.robot_options(result.robot):
+            if spec.info.refers_to == "address" and (address := result.options.get(spec.name)):
+                yield from _comment(
+                    f"The run had {spec.name}={short_repr(address, 200)}. An address is never "
+                    "taken from a saved run: add it below to go there again."
+                )
+        if "restorable" not in result.storage.capabilities:
+            yield from _comment("Its robot can't repeat an episode exactly, so results may differ.")
 
     def _choose_options(self) -> dict[str, Any]:
         """Return the session options that the branch's calls need."""

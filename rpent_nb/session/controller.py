@@ -19,6 +19,7 @@ from rpent_nb.runner.debugger import PendingCall
 from rpent_nb.runner.planner import warn_of_ignored
 from rpent_nb.runner.supervisor import RunSupervisor
 from rpent_nb.sandbox import backends
+from rpent_nb.session.attachment import check_options
 from rpent_nb.session.run_keywords import RunKeywords
 
 
@@ -100,6 +101,7 @@ class EpisodeController:
                     f"A run can't change {name} from {short_repr(value)}. Use reset(seed=...), "
                     "or open another session."
                 )
+        check_options(self.episode.sim_thread.robot, run.options)
         run.hint = None if say is None else check_message(say)
         run.debugger.paused = bool(paused)
         run.debugger.breakpoints = check_breakpoints(break_on, run.calls.reachable_tools)

@@ -23,6 +23,7 @@ from rpent_nb.record.events import EventBus
 from rpent_nb.record.reader import RunReader
 from rpent_nb.record.result import Result
 from rpent_nb.record.writer import TASK_SUFFIX, RunWriter
+from rpent_nb.session.attachment import check_options
 from rpent_nb.session.output_location import RUNS, copy_location
 
 
@@ -87,6 +88,7 @@ def open_episode(
         UsageError: If the options can't be met, or the directory is taken.
     """
     check_requirements(options)
+    check_options(robot, options)
     tool_table(robot, options)
     writer = _choose_directory(options, task, resume, beside)
     result = _first_result(robot, task, options).model_copy(update={"output_dir": writer.location})

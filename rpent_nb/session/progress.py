@@ -12,6 +12,7 @@ from rpent_nb.record.events import Event
 from rpent_nb.record.result import Result
 from rpent_nb.runner import planner as planners
 from rpent_nb.runner.replay.source import with_replayed_episode
+from rpent_nb.session.attachment import with_served_episode
 from rpent_nb.session.run import Run
 from rpent_nb.session.session import Session
 
@@ -25,7 +26,7 @@ def check_run_options(keywords: Mapping[str, Any]) -> Options:
     Raises:
         UsageError: If the run could not start.
     """
-    keywords = with_replayed_episode(keywords)
+    keywords = with_served_episode(with_replayed_episode(keywords))
     find_task(Options.build(**keywords))
     return planners.resolve_planner(keywords)[1]
 

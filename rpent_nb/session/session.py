@@ -34,7 +34,7 @@ from rpent_nb.record.trace import Trace
 from rpent_nb.record.writer import DirectoryLostError
 from rpent_nb.runner.prompts import PromptBundle, render_prompts
 from rpent_nb.runner.replay.source import ReplaySource, with_replayed_episode
-from rpent_nb.session import option_inheritance
+from rpent_nb.session import attachment, option_inheritance
 from rpent_nb.session.controller import Destination, EpisodeController
 from rpent_nb.session.diagnosing import diagnose_episode
 from rpent_nb.session.flash_plans import PathName
@@ -83,8 +83,7 @@ class Session(LiveObject, LiveDisplay):
         It is None if the goal never has, and the robot can't tell whether it holds now.
         """
         self._note_verdict_read()
-        states = (self._calling_tool or self._episode).states
-        return states.success if states.success or states.judged else None
+        return (self._calling_tool or self._episode).states.verdict
 
     @property
     def trace(self) -> Trace:
@@ -333,7 +332,8 @@ class Session(LiveObject, LiveDisplay):
         self._note_verdict_read()
         dispatcher = self._dispatcher(**options)
         state = dispatcher.observe()
-        return render_prompts(self._sim_thread.robot, self._episode.task, dispatcher.options, state)
+        robot, spec = self._sim_thread.robot, self._sim_thread.spec
+        return render_prompts(robot, self._episode.task, dispatcher.options, state, spec)
 
     def start(
         self,
@@ -524,7 +524,7 @@ class Session(LiveObject, LiveDisplay):
         resume: ResumePoint | None = None,
         setup: Result | None = None,
     ) -> None:
-        given = RunKeywords(with_replayed_episode(options), setup)
+        given = RunKeywords(attachment.with_served_episode(with_replayed_episode(options)), setup)
         self.options = Options()
         self.options = self._build_options(given)
         # Paths are kept absolute, since the working directory may change. From now on, only
@@ -618,8 +618,10 @@ class Session(LiveObject, LiveDisplay):
         if self._sim_thread is not old:
             raise UsageError("Another reset has loaded another task meanwhile. Try again.")
         options = self._build_options(given)
-        with contextlib.suppress(DirectoryLostError):  # A reset is the way out of that.
-            self._episode.record_external_writes()
+        attachment.check_episode(new, options.seed)  # While the old episode can still go on.
+        if not self._episode.is_closed:  # It is, if the robot failed in the last reset.
+            with contextlib.suppress(DirectoryLostError):  # A reset is the way out of that.
+                self._episode.record_external_writes()
         unnamed = self._episode.writer.parent / default_name(new.task, options.seed)
 
         def hand_over_scene() -> SimThread:

@@ -1,0 +1,173 @@
+"""A mobile base on a stand-in for RPent's RoboCasa server, and servers that misbehave."""
+
+import math
+import socket
+import sys
+
+import numpy as np
+import pytest
+
+import rpent_nb as rp
+from rpent_nb.cli import main
+from rpent_nb.errors import UsageError
+from rpent_nb.robots.arm.mobile_base import MobileArm
+from rpent_nb.robots.base_arm_robot import BaseArmRobot
+from rpent_nb.robots.robocasa.options import RoboCasaOptions
+from rpent_nb.robots.rpent_server.episode import ROBOCASA, AttachesToRPent
+from rpent_nb.robots.rpent_server.options import EndpointOptions
+from rpent_nb.robots.rpent_server.robocasa_env import RoboCasaServerEnv
+from rpent_nb.testing import ToolCall
+from tests.env.plugins import registered
+from tests.helpers import refusing_url, run_process, scripted
+from tests.robots.rpent_server.servers import robocasa_server
+from tests.services import Raw, serving
+
+UP = ToolCall("move_to", {"xyz": [2.0, -0.7, 1.5]})
+
+
+class KitchenOptions(EndpointOptions, RoboCasaOptions):
+    pass
+
+
+class Kitchen(AttachesToRPent, BaseArmRobot):
+    declared_options, server_kind = KitchenOptions, ROBOCASA
+    spec_cameras = ("agentview", "wrist", "navview")
+
+    def suites(self):
+        return ["OpenDrawer", "OpenCabinet"]
+
+    def tasks(self, suite):
+        return [rp.Task(suite, 0, suite)]
+
+    def load(self, task):
+        return RoboCasaServerEnv(task)
+
+
+@pytest.fixture
+def server():
+    with registered(kitchen=Kitchen), robocasa_server() as server:
+        yield server
+
+
+def attach(server, **options):
+    return rp.Session(robot="kitchen", env_endpoint=server.address, **options)
+
+
+@pytest.mark.parametrize("is_older", [False, True])
+def test_the_arm_works_in_the_world_frame_and_the_base_in_its_own(server, is_older):
+    if is_older:
+        server.methods["env.render_raw"] = server.methods.pop("env.render_camera")
+        language = server.methods.pop("env.get_task_language")
+        server.methods["env.get_ep_meta"] = lambda: {"lang": language()}
+    with attach(server) as s:
+        assert (s.result.episode, s.instruction) == ("OpenDrawer task 0 seed 3", "Open drawer 2.")
+        assert list(s.images) == ["agentview", "wrist", "navview"]
+        assert s.images["navview"][[0, -1], 0, 0].tolist() == [0, 255]
+        floor = s.robo.back_project(row=256, col=256).data["xyz"]
+        assert floor == pytest.approx([2, -1, 0], abs=0.01)
+        arm = s._sim_thread.simulator.arm("arm")
+        assert isinstance(arm, MobileArm)
+        s.sim.step(arm.base_action(1, 0, 0, -1))
+        assert arm.base_pose() == pytest.approx([2, -0.97, math.pi / 2])
+        assert arm.spec.base_position == pytest.approx([2, -0.97, 0.7])
+        assert s.robo.move_to([2.1, -0.6, 1.2]).data["arrived"]
+        assert s.success is False
+        assert s.robo.move_to(**UP.arguments).data["success"]
+    assert "env.close" not in {request.method for request in server.requests}
+
+
+def test_another_episode_or_kind_of_server_is_named_and_not_reset(server, tmp_path, capsys):
+    wrong = {"suite": "OpenCabinet", "split": "pretrain"}
+    with pytest.raises(UsageError, match=r"suite 'OpenDrawer', not 'OpenCabinet' and split 'targ"):
+        attach(server, **wrong)
+    with pytest.raises(UsageError, match="seed 3, not 4"):
+        attach(server, seed=4, output_dir="run")
+    assert main(["--env-endpoint", server.address, "--planner", "flash"]) == 2
+    assert "is for robocasa, not libero. Give --robot robocasa" in capsys.readouterr().err
+    server.world.meta = {"task_config": "demo"}
+    with pytest.raises(UsageError, match=r"another robot.*supported: libero, robocasa"):
+        attach(server)
+    assert {request.method for request in server.requests} == {"env.get_env_meta"}
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_an_address_with_no_environment_server_says_what_to_start():
+    page = {"env.get_env_meta": lambda: Raw(b"<html>", 404)}
+    with (
+        refusing_url() as closed,
+        serving({}) as model,
+        serving(page) as web,
+        socket.create_server(("127.0.0.1", 0)) as mute,
+    ):
+        for address, problem, timeout_s in [
+            (closed, "can't be reached", 60),
+            (model.address, "unknown RPC method", 60),
+            (web.address, "HTTP 404", 60),
+            (f"127.0.0.1:{mute.getsockname()[1]}", "no answer in 0.05 s", 0.05),
+            ("socket://127.0.0.1:1", "pickles", 60),
+        ]:
+            with pytest.raises(UsageError, match=rf"{problem}.*--transport http"):
+                rp.Session(env_endpoint=address, env_timeout_s=timeout_s)
+
+
+def changed(key, value):
+    return lambda answer: ({**answer[0], key: value}, *answer[1:])
+
+
+@pytest.mark.parametrize(
+    ("method", "spoil", "problem"),
+    [
+        ("step", changed("robot0_eef_pos", np.full(3, np.nan)), "robot0_eef_pos holds NaN"),
+        (
+            "step",
+            changed("robot0_base_pos", [1, 2]),
+            "robot0_base_pos has the shape (2,), not (3,)",
+        ),
+        ("step", lambda answer: Raw(b'{"ok": true, "res'), "malformed reply"),
+        ("step", None, "no answer in 0.05 s (--env-timeout-s)"),
+        ("render_camera", lambda answer: (answer[0][:9], answer[1]), "the shape (9, 512, 3)"),
+    ],
+    ids=["NaN", "shape", "crash", "hang", "image"],
+)
+def test_a_fault_ends_the_run_and_leaves_a_record(server, method, spoil, problem):
+    working = server.methods[f"env.{method}"]
+    with attach(server) as s:
+        client, left = s._sim_thread.simulator._client, [3 if method == "step" else 0]
+
+        def failing(*arguments):
+            left[0] -= 1
+            if left[0] >= 0:
+                return working(*arguments)
+            return spoil(working(*arguments)) if spoil else server.closing.wait()
+
+        server.methods[f"env.{method}"] = failing
+        if spoil is None:  # Only the call that hangs has a short limit.
+            call = client.call
+            client.call = lambda name, *more: call(
+                name, *more, timeout_s=0.05 if (name, left[0]) == ("step", 0) else None
+            )
+        result = s.run(planner=scripted(UP, UP))
+        assert (result.termination_reason, result.error_kind) == ("error", "machine")
+        assert problem in result.planner_error
+        assert left == [-1], "A server that has failed is not asked again."
+        saved = rp.load(s.output_dir)
+        assert saved.result.steps == len(saved.stepped_actions()) >= 3
+        assert saved.frame(0, 32)["wrist"].shape == (32, 32, 3)
+
+        server.methods[f"env.{method}"] = working
+        vars(client).pop("call", None)
+        s.reset()
+        assert s.robo.move_to(**UP.arguments).data["success"]
+
+
+def test_only_one_process_drives_a_server(server):
+    code = (
+        "from rpent_nb.robots.rpent_server.claim import ServerClaim\n"
+        f"ServerClaim.take('http://{server.address}', 'It')"
+    )
+    with attach(server):
+        assert (
+            "driven by a session in another process"
+            in run_process(sys.executable, "-c", code).stderr
+        )
+    assert run_process(sys.executable, "-c", code).returncode == 0
