@@ -1,12 +1,14 @@
 """Robots that attach to a server whose episode was chosen when it started."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
+from rpent_nb._util.sanitize import printable
 from rpent_nb.config.options import CATALOG, Options
 from rpent_nb.env.registry import robot_registry
 from rpent_nb.env.robot import Robot
 from rpent_nb.env.sim_thread import SimThread
+from rpent_nb.errors import UsageError
 
 
 @runtime_checkable
@@ -54,6 +56,34 @@ def with_served_episode(keywords: Mapping[str, Any]) -> dict[str, Any]:
     of_episode = {k: v for k, v in given.items() if k == "robot" or _is_of_episode(k)}
     served = served_episode(Options.build(**of_episode))
     return {name: value for name, value in served.items() if name not in given} | dict(keywords)
+
+
+def require_served_episodes(
+    options: Options, episodes: Mapping[str, Mapping[int, Sequence[int]]]
+) -> bool:
+    """Refuse a sweep of episodes that the robot's server does not have.
+
+    Args:
+        options: The options of one of the sweep's configurations.
+        episodes: The sweep's seeds, by suite and task.
+
+    Returns:
+        Whether the options name a server.
+
+    Raises:
+        UsageError: If they do, and it does not answer, or the sweep has any other episode.
+    """
+    if not (served := served_episode(options)):
+        return False
+    suite, task, seed = served["suite"], served.get("task", 0), served["seed"]
+    if episodes != {suite: {task: [seed]}}:
+        raise UsageError(
+            printable(
+                "An environment server has only the episode that it was started with. Give "
+                f"--suites {suite} --tasks {task} --seeds {seed}, and start it again for another."
+            )
+        )
+    return True
 
 
 def check_options(robot: Robot, options: Options) -> None:
