@@ -1,4 +1,4 @@
-"""The `oracle` planner, which solves a task from its goal with the tools that take a pixel.
+"""The `oracle` planner, which solves a task from its goal with the robot's own tools.
 
 The robot's `Oracle` reads the ground truth and chooses each call. This planner makes the calls, and
 stops at the first that fails.
@@ -16,7 +16,7 @@ from rpent_nb.runner.prompts import PromptBundle
 
 __all__ = ["OraclePlanner"]
 
-_TOOLSETS = ("objects", ALL_TOOLS)
+_POINTING_TOOLSET = "objects"
 
 
 class OraclePlanner(Planner):
@@ -27,11 +27,12 @@ class OraclePlanner(Planner):
     def check(self, options: Options) -> None:
         if options.policy_mode != "tools":
             raise UsageError("The oracle planner writes no code. Give --policy-mode tools.")
-        _new_oracle(options)
-        if options.toolset not in _TOOLSETS:
+        toolset = getattr(_new_oracle(options), "toolset", _POINTING_TOOLSET)
+        if options.toolset not in (toolset, ALL_TOOLS):
+            needed = "that take a pixel" if toolset == _POINTING_TOOLSET else f"of {toolset}"
             raise UsageError(
-                f"The oracle planner calls the tools that take a pixel, which --toolset "
-                f"{options.toolset} leaves out. Choose from: {', '.join(_TOOLSETS)}."
+                f"The oracle planner calls the tools {needed}, which --toolset "
+                f"{options.toolset} leaves out. Choose from: {toolset}, {ALL_TOOLS}."
             )
 
     def is_deterministic(self, options: Options) -> bool:

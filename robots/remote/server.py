@@ -16,6 +16,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import gc
 import hmac
 import importlib
 import json
@@ -105,7 +106,7 @@ def receive(read_into: Callable[[memoryview], int], limit: int = _MAX_MESSAGE_BY
 
 
 def answer(connection: socket.socket, robot_class: Callable[..., Any]) -> None:
-    """Make a robot for one client, and call its methods until the client leaves."""
+    """Call a robot's methods for one client, until it leaves. `load` makes or replaces the robot."""
     robot = None
     try:
         while True:
@@ -113,6 +114,10 @@ def answer(connection: socket.socket, robot_class: Callable[..., Any]) -> None:
             method, arguments = request["method"], request["arguments"]
             try:
                 if method == "load":
+                    previous, robot = robot, None
+                    _close(previous)
+                    del previous
+                    gc.collect()  # A simulator is large, and full of cycles.
                     robot = robot_class(**arguments)
                     can_restore = hasattr(robot, "restore")
                     result = {"protocol": PROTOCOL, "spec": robot.spec, "can_restore": can_restore}
@@ -127,8 +132,12 @@ def answer(connection: socket.socket, robot_class: Callable[..., Any]) -> None:
     except (EOFError, OSError):
         pass
     finally:
-        if hasattr(robot, "close"):
-            robot.close()  # type: ignore[union-attr]
+        _close(robot)
+
+
+def _close(robot: Any) -> None:
+    if hasattr(robot, "close"):
+        robot.close()
 
 
 def listen(port: int, token: str, robot_class: Callable[..., Any], *, stay: bool) -> None:

@@ -1,20 +1,89 @@
-"""RoboCasa365's kitchens."""
+"""RoboCasa365's kitchens, with a Panda on a mobile base.
 
+RoboCasa needs another robosuite than LIBERO does, so it runs in a process of its own.
+"""
+
+import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
+from rpent_nb._util.arrays import Floats
+from rpent_nb.config.options import Options
+from rpent_nb.env.inspector import Inspector
 from rpent_nb.env.interface import Env
-from rpent_nb.env.robot import Task
+from rpent_nb.env.oracle import Oracle
+from rpent_nb.env.robot import ReplayResult, Task
 from rpent_nb.robots.base_arm_robot import BaseArmRobot
+from rpent_nb.robots.mujoco_sim import setup
+from rpent_nb.robots.mujoco_sim.render import fork_safety
+from rpent_nb.robots.robocasa import catalog
+from rpent_nb.robots.robocasa.install import find_install
+from rpent_nb.robots.robocasa.options import RoboCasaOptions
+from rpent_nb.robots.robocasa.outline import CAMERAS
+from rpent_nb.robots.robocasa.process import KitchenRecipe
+from rpent_nb.robots.robocasa.tools import TOOLSETS, kitchen_tools
+from rpent_nb.tools.definition import ToolGroup
+
+__all__ = ["RoboCasa"]
 
 
 class RoboCasa(BaseArmRobot):
-    """The benchmark, as a robot plug-in."""
+    """The RoboCasa365 benchmark, as a robot plug-in. Each of its tasks is a suite of one."""
+
+    guides = Path(__file__).with_name("guides")
+    declared_options = RoboCasaOptions
+    spec_cameras = CAMERAS
+    toolsets = TOOLSETS
+    groups = catalog.GROUPS
 
     def suites(self) -> Sequence[str]:
-        return []
+        return list(catalog.TASKS)
 
     def tasks(self, suite: str) -> Sequence[Task]:
-        return []
+        return [Task(suite, 0, f"{suite}: each seed draws its own kitchen and instruction")]
+
+    def task(self, suite: str, index: int, seed: int) -> Task:
+        return dataclasses.replace(super().task(suite, index, seed), scene_seed=seed)
+
+    def uses_stand_ins(self, task: Task) -> bool:
+        """Return whether a task's scene is made of generated assets, so that its result says so."""
+        return RoboCasaOptions(**task.episode_options).assets == "stand-in"
+
+    def guide(self, task: Task) -> str:
+        # The arm's shared guide is left out: it is written for a table, and a base that faces +x.
+        return (self.guides / "robot.md").read_text(encoding="utf-8").strip()
+
+    def tools(self, options: Options) -> Sequence[type[ToolGroup]]:
+        return kitchen_tools(options)
 
     def load(self, task: Task) -> Env:
-        raise NotImplementedError
+        recipe = _recipe(task)
+        setup.prepare()
+        fork_safety.claim_gl()
+        from rpent_nb.robots.robocasa.env import KitchenEnv
+
+        return KitchenEnv(recipe)
+
+    def replay(self, task: Task, seed: int, actions: Floats) -> ReplayResult:
+        return _recipe(task).replay(actions)
+
+    def qpos(self, state: Floats, size: int) -> Floats:
+        return state[1 : 1 + size]
+
+    def oracle(self) -> Oracle:
+        from rpent_nb.robots.robocasa.oracle import KitchenOracle
+
+        return KitchenOracle()
+
+    def inspector(self, task: Task, loaded: Any) -> Inspector | None:
+        from rpent_nb.robots.robocasa.inspector import KitchenInspector
+        from rpent_nb.robots.robocasa.view import KitchenView
+
+        return KitchenInspector(loaded) if isinstance(loaded, KitchenView) else None
+
+
+def _recipe(task: Task) -> KitchenRecipe:
+    options = RoboCasaOptions(**task.episode_options)
+    install = find_install(options.env_python, options.assets)
+    return KitchenRecipe(install, task.suite, options.split, task.scene_seed or 0)

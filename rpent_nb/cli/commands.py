@@ -206,10 +206,14 @@ def tools(as_json: bool = False, **keywords: Any) -> int:
     """Describe the tools that a planner gets."""
     from rpent_nb.cli.reference import tool_reference
     from rpent_nb.env.registry import robot_registry
+    from rpent_nb.env.task_lookup import find_suite
     from rpent_nb.episode.tool_table import model_visible_tools
 
     options = Options.build(**keywords)
-    table = model_visible_tools(robot_registry.make(options.robot), options)
+    robot = robot_registry.make(options.robot)
+    if options.suite:  # A robot's arms, and so its tools, may depend on the suite.
+        find_suite(robot, options.suite)
+    table = model_visible_tools(robot, options)
     schemas = [tool.schema for tool in table.values()]
     if as_json:
         print(json.dumps([dataclasses.asdict(schema) for schema in schemas], indent=2))

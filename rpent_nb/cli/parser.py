@@ -252,7 +252,7 @@ def add_common_commands(grammar: Grammar) -> None:
     add_options(tasks, ("robot", "suite", "bddl"))
     tasks.add_argument("suite", nargs="?", help="The same as --suite.")
     tools = add("tools", commands.tools)
-    add_options(tools, ("robot", "tools", "toolset", "disabled_tools", "perception"))
+    add_options(tools, ("robot", "suite", "tools", "toolset", "disabled_tools", "perception"))
     add_options(tools, ("policy_mode", "vla", *ENDPOINTS))
     robot_options = (
         n for n, spec in CATALOG.items() if spec.group and spec.info.scope != "planner"

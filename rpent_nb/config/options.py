@@ -86,10 +86,10 @@ class Options(BaseModel):
     )
 
     robot: Annotated[str, _EPISODE] = "libero"
-    """The robot and its benchmark: `libero`, `robosuite`, or one that a package adds."""
+    """The robot and its benchmark: `libero`, `robosuite`, `robocasa`, or one that a package adds."""
     robot_model: Annotated[Name | None, _EPISODE] = None
     """The arm. For `robosuite`: `Panda`, `Sawyer`, `UR5e`, `IIWA` or `Kinova3`."""
-    suite: Annotated[Name | None, _EPISODE] = None
+    suite: Annotated[Name | None, OptionInfo("episode", ("task_name",))] = None
     """The suite of tasks, such as `libero_goal` or `LIBERO-Goal`. `rpent tasks` lists them."""
     task: Annotated[int, _EPISODE] = 0
     """The task's number in its suite."""

@@ -56,7 +56,10 @@ class OracleEnding:
 
 
 class Oracle(Protocol):
-    """Chooses tool calls from a task's goal and the ground truth. One object serves one run."""
+    """Chooses tool calls from a task's goal and the ground truth. One object serves one run.
+
+    It may have `toolset`, the name of the one whose tools it calls. By default that is `objects`.
+    """
 
     def advise(self, query: OracleQuery) -> OracleCall | OracleEnding:
         """Return the next call, or the run's ending. It is called on the simulator thread.

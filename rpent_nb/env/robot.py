@@ -29,6 +29,8 @@ class Task:
         instruction: What the robot is asked to do.
         model: Which of the robot's `models` does it. The core fills this in.
         source: For a custom task, the text of its file.
+        scene_seed: For a robot whose seed chooses the scene itself, that seed. Its `Robot.task`
+            fills this in, so that each seed's scene is loaded as one of its own.
         episode_options: The values of the robot's `declared_options` that have the scope
             `episode`, by name. The core fills this in.
     """
@@ -38,6 +40,7 @@ class Task:
     instruction: str
     model: str | None = field(default=None, kw_only=True)
     source: str | None = field(default=None, kw_only=True, repr=False)
+    scene_seed: int | None = field(default=None, kw_only=True, repr=False)
     # Compared but not hashed, so that a value may be a list.
     episode_options: Mapping[str, Any] = field(
         default_factory=dict, kw_only=True, repr=False, hash=False

@@ -73,8 +73,10 @@ def check_reach(
         manipulator.sight.track_held()
     planner = manipulator.planner()
     headings = _all_headings(manipulator) if heading is None else [heading]
+    rotations = (orientation(facing, tilt, base_yaw=planner.spec.base_yaw) for facing in headings)
     postures = [
-        (facing, planner.at(pose_of(position, orientation(facing, tilt)))) for facing in headings
+        (facing, planner.at(pose_of(position, rotation)))
+        for facing, rotation in zip(headings, rotations, strict=True)
     ]
     reachable = [(facing, at) for facing, at in postures if at.is_reachable]
     if not reachable:

@@ -122,5 +122,6 @@ def _is_in_reach(manipulator: Manipulator, place: Floats) -> bool:
     """Return whether the fingers can come near a place at any tilt, if nothing is in the way."""
     planner = manipulator.free_space_planner()
     heading = heading_of(place - planner.spec.base_position)
-    poses = (pose_of(place, orientation(heading, tilt)) for tilt in _REACH_TILTS_RAD)
+    base_yaw = planner.spec.base_yaw
+    poses = (pose_of(place, orientation(heading, t, base_yaw=base_yaw)) for t in _REACH_TILTS_RAD)
     return min(planner.at(pose).shortfalls[0] for pose in poses) < _MAX_SHORTFALL_M

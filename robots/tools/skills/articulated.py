@@ -24,7 +24,6 @@ from rpent_nb.robots.tools.skills.base import (
     approach,
     shortfall_note,
 )
-from rpent_nb.robots.tools.skills.geometry import orientation
 from rpent_nb.robots.tools.skills.primitives import (
     APPROACH_TOL_M,
     CONTACT_TOL_M,
@@ -139,7 +138,7 @@ class MechanismTools(SkillTools):
         primitives.set_opening(width)
         moved = 0.0
         note = None
-        problem = approach(primitives, start, orientation(heading, tilt), standoff, clearance)
+        problem = approach(primitives, start, self.orientation(heading, tilt), standoff, clearance)
         if not problem:
             touch = TouchMonitor(self.context, self.selected_arm)
             moved, problem, note = _slide(primitives, end, speed, touch)
@@ -172,7 +171,7 @@ class MechanismTools(SkillTools):
         point = self.position(xyz)
         primitives = MotionPrimitives(self.context, self.selected_arm)
         primitives.set_opening(width)
-        rotation = orientation(heading, tilt, later_rotation=angle)
+        rotation = self.orientation(heading, tilt, later_rotation=angle)
         rotated = 0.0
         note = None
         problem = approach(primitives, point, rotation, standoff, clearance)
@@ -230,7 +229,9 @@ class MechanismTools(SkillTools):
         problem = note = None
         if xyz is not None:
             primitives.set_opening(0)
-            problem = approach(primitives, start, orientation(heading, tilt), standoff, clearance)
+            problem = approach(
+                primitives, start, self.orientation(heading, tilt), standoff, clearance
+            )
         if not problem:
             rotation = primitives.rotation
             touch = None if xyz is None else TouchMonitor(self.context, self.selected_arm)

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.tools.base import UPRIGHT_TILT_RAD, ArmTools, TiltedArmStatus
+from rpent_nb.robots.tools.skills.geometry import orientation
 from rpent_nb.robots.tools.skills.primitives import CONTACT_TOL_M, MotionPrimitives
 from rpent_nb.tools.context import StopReason
 from rpent_nb.tools.definition import Number
@@ -50,6 +51,10 @@ class SkillResult(TiltedArmStatus):
 
 class SkillTools(ArmTools):
     """The base class of skill groups. Arguments are in world metres and radians."""
+
+    def orientation(self, heading: float, tilt: float, **choices: Any) -> Floats:
+        """Return `geometry.orientation` for the arm's base as it faces now."""
+        return orientation(heading, tilt, base_yaw=self.selected_arm.spec.base_yaw, **choices)
 
     def outcome(
         self,

@@ -27,7 +27,12 @@ def tilt_rotation(heading: float, tilt: float) -> Floats:
 
 
 def orientation(
-    heading: float, tilt: float, *, along: bool = False, later_rotation: float = 0.0
+    heading: float,
+    tilt: float,
+    *,
+    along: bool = False,
+    later_rotation: float = 0.0,
+    base_yaw: float = 0.0,
 ) -> Floats:
     """Return the end effector's (3, 3) rotation matrix for a grasp.
 
@@ -40,8 +45,9 @@ def orientation(
         along: Whether the fingers close in the vertical plane of `heading`, instead of horizontally
             across it.
         later_rotation: A rotation that the wrist must have room for afterwards, in radians.
+        base_yaw: The direction that the arm's base faces, in radians from +x toward +y.
     """
-    middle = _PREFERRED_YAW_RAD - later_rotation / 2
+    middle = base_yaw + _PREFERRED_YAW_RAD - later_rotation / 2
     grasp_heading = heading + math.pi / 2 if along else heading
     yaw = middle + math.remainder(grasp_heading - middle, math.pi)
     return tilt_rotation(heading, tilt) @ Angles(yaw, 0, 0).matrix()

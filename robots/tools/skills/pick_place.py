@@ -23,7 +23,7 @@ from rpent_nb.robots.tools.skills.base import (
     blocked_message,
     shortfall_note,
 )
-from rpent_nb.robots.tools.skills.geometry import UP, direction, orientation, tilt_rotation
+from rpent_nb.robots.tools.skills.geometry import UP, direction, tilt_rotation
 from rpent_nb.robots.tools.skills.primitives import (
     APPROACH_TOL_M,
     CONTACT_TOL_M,
@@ -234,4 +234,4 @@ class PickPlaceTools(SkillTools):
         if (by == "rim") != (radius > 0):
             raise ToolError(f'radius={radius} and by="{by}": a rim needs a radius, and only a rim.')
         point = self.position(xyz) - radius * direction(heading)
-        return point, orientation(heading, tilt, along=_closes_along(by, tilt))
+        return point, self.orientation(heading, tilt, along=_closes_along(by, tilt))

@@ -1,0 +1,41 @@
+"""The kitchen robot's tools: the arm's own, and those of its base."""
+
+from collections.abc import Sequence
+from types import MappingProxyType
+
+from rpent_nb.config.options import Options
+from rpent_nb.robots.privileged.segmentation_tools import GroundTruthSegmentationTools
+from rpent_nb.robots.robocasa.outline import CAMERAS
+from rpent_nb.robots.tools.adapt import adapt_tools
+from rpent_nb.robots.tools.mobile.driving import DrivingTools, TorsoTools
+from rpent_nb.robots.tools.mobile.relative import RelativeTools
+from rpent_nb.robots.tools.mobile.world_map import MobileCameraTools, WorldMapTools
+from rpent_nb.robots.tools.motion import MotionTools
+from rpent_nb.robots.tools.pointing.joint_tools import JointTools
+from rpent_nb.robots.tools.pointing.object_tools import ObjectTools
+from rpent_nb.robots.tools.pointing.reach_tools import ReachTools
+from rpent_nb.robots.tools.segmentation import SegmentationTools
+from rpent_nb.robots.tools.skills.articulated import MechanismTools
+from rpent_nb.robots.tools.skills.pick_place import PickPlaceTools
+from rpent_nb.robots.toolsets import ARM_TOOLSETS
+from rpent_nb.tools.definition import ToolGroup
+
+# The tools that drive are in no toolset, and so are offered under every one.
+TOOLSETS = MappingProxyType(
+    {
+        "objects": ARM_TOOLSETS["objects"],
+        "skills": ARM_TOOLSETS["skills"] | {*WorldMapTools.tools},
+        "primitives": ARM_TOOLSETS["primitives"] | {*WorldMapTools.tools, *RelativeTools.tools},
+    }
+)
+
+
+def kitchen_tools(options: Options) -> Sequence[type[ToolGroup]]:
+    """Return the tool groups of a run with these options."""
+    groups: list[type[ToolGroup]] = [DrivingTools, TorsoTools, MotionTools, RelativeTools]
+    groups += [PickPlaceTools, MechanismTools, MobileCameraTools, WorldMapTools]
+    groups += [ObjectTools, JointTools, ReachTools]
+    groups.append(
+        GroundTruthSegmentationTools if options.perception == "sim" else SegmentationTools
+    )
+    return tuple(adapt_tools(group, CAMERAS, ("arm",)) for group in groups)
