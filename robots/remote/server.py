@@ -106,7 +106,7 @@ def receive(read_into: Callable[[memoryview], int], limit: int = _MAX_MESSAGE_BY
 
 
 def answer(connection: socket.socket, robot_class: Callable[..., Any]) -> None:
-    """Call a robot's methods for one client, until it leaves. `load` makes or replaces the robot."""
+    """Call a robot's methods for a client, until it leaves. `load` makes or replaces the robot."""
     robot = None
     try:
         while True:

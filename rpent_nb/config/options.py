@@ -86,7 +86,7 @@ class Options(BaseModel):
     )
 
     robot: Annotated[str, _EPISODE] = "libero"
-    """The robot and its benchmark: `libero`, `robosuite`, `robocasa`, or one that a package adds."""
+    """The robot and its benchmark: `libero`, `robosuite`, `robocasa`, or one from a package."""
     robot_model: Annotated[Name | None, _EPISODE] = None
     """The arm. For `robosuite`: `Panda`, `Sawyer`, `UR5e`, `IIWA` or `Kinova3`."""
     suite: Annotated[Name | None, OptionInfo("episode", ("task_name",))] = None

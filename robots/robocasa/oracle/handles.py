@@ -182,9 +182,9 @@ class _Carry:
                 replace(posture, moved={self._part.address: position})
                 for posture, position in zip(postures, positions, strict=True)
             ]
-            if rehearsal.is_clear(postures, _ALLOWED_M, gripping=True):
-                if (rest := self._legs(postures[-1], stops[1:])) is not None:
-                    return [postures[-1], *rest]
+            is_clear = rehearsal.is_clear(postures, _ALLOWED_M, gripping=True)
+            if is_clear and (rest := self._legs(postures[-1], stops[1:])) is not None:
+                return [postures[-1], *rest]
         return None
 
     def _moves(self, start: Posture, here: float, there: float) -> Iterator[list[Posture]]:

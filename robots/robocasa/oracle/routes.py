@@ -112,12 +112,11 @@ def find_route(rehearsal: Rehearsal, start: Posture, goal: Posture) -> list[Post
         _, _, cost, node, route = heapq.heappop(queue)
         if node in reached:
             continue
-        if route:
-            postures = _move(rehearsal, route[-1], at(node))
-            if postures is None or not rehearsal.is_clear(postures, allowed):
-                continue
+        postures = _move(rehearsal, route[-1], at(node)) if route else [start]
+        if postures is None or not rehearsal.is_clear(postures, allowed):
+            continue
         reached.add(node)
-        route = [*route, postures[-1] if route else start]
+        route = [*route, postures[-1]]
         if node == last:
             return [b for a, b in itertools.pairwise(route) if _cost(a, b)] or route[-1:]
         for part, options in enumerate(places):

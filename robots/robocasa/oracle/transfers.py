@@ -171,6 +171,7 @@ def _spots(env: KitchenEnv, goal: KitchenGoal, item: int, radius: float) -> list
         for x, y in itertools.product(xs, ys):
             origin = np.array([x, y, (low[2] + high[2]) / 2])
             under = [below(point) for point in (origin, *(origin + ring))]
-            if all(point is not None for point in under):
-                spots.append(np.array([x, y, np.max(under, axis=0)[2]]))
+            heights = [point[2] for point in under if point is not None]
+            if len(heights) == len(under):
+                spots.append(np.array([x, y, max(heights)]))
     return sorted(spots, key=lambda spot: math.dist(spot, hand))[:_MAX_SPOTS]

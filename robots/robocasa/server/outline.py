@@ -1,4 +1,4 @@
-"""Describe a RoboCasa environment by the names in its model: the robot, the objects and the goal."""
+"""Describe a RoboCasa environment by the names in its model: its robot, objects and goal."""
 
 from __future__ import annotations
 
