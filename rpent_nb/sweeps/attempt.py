@@ -68,6 +68,7 @@ def _placeholder_result(
         task=entry.task,
         seed=entry.seed,
         instruction="",
+        stand_ins=config.record.stand_ins,
         options=config.record.options,
         output_dir=directory,
     )

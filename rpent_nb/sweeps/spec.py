@@ -12,6 +12,7 @@ from typing import Any, Self
 from rpent_nb._util import files
 from rpent_nb.config.options import Options
 from rpent_nb.env.registry import robot_registry
+from rpent_nb.env.stand_ins import uses_stand_ins
 from rpent_nb.env.task_lookup import custom_suite_name, find_suites, find_task
 from rpent_nb.episode.tool_table import tool_table
 from rpent_nb.errors import UsageError
@@ -62,15 +63,17 @@ class SweepSpec:
                 for suite, tasks in episodes.items():
                     for task in tasks:
                         _, options = resolve_planner({**given, "suite": suite, "task": task})
-                robot, _ = find_task(options.model_copy(update={"seed": settings.seeds[0]}))
+                robot, last = find_task(options.model_copy(update={"seed": settings.seeds[0]}))
                 tool_table(robot, options)  # Raises if the options about tools are invalid.
             if options.runs_code:
                 backends.announce(backends.choose(options))
             worker_configs[name].record.episodes = {s: dict(tasks) for s, tasks in episodes.items()}
+            worker_configs[name].record.stand_ins = uses_stand_ins(robot, last)
         warn_of_unused(configs)
         manifest = Manifest(
             robot=fixed.robot, configs={n: r.record for n, r in worker_configs.items()}
         )
+        manifest.require_one_kind_of_assets()
         return cls(
             settings, worker_configs, manifest, fixed.output_dir or _default_directory(manifest)
         )

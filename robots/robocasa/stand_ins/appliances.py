@@ -44,7 +44,7 @@ def add_drop_door(model: Part, x: Span, front: float, z: Span, color: Color, win
     """Add a door that is hinged along its lower edge."""
     hinge = (0, front + 0.01, z[0] + 0.01)
     door = model.moving("door", "hinge", (1, 0, 0), (0, _QUARTER), hinge, friction=5 * np.ptp(z))
-    door.box(x, (front, front + 0.02), z, color, name="door_main")
+    door.box((x[0] + 0.002, x[1] - 0.002), (front, front + 0.02), z, color, name="door_main")
     if window:
         pane = (x[0] + 0.03, x[1] - 0.03), (front - 0.001, front), (z[0] + 0.03, z[1] - 0.055)
         door.box(*pane, BLACK, solid=False)

@@ -13,6 +13,7 @@ from typing import Any
 
 from rpent_nb.robots.robocasa.stand_ins import accessories, appliances, shapes, small_appliances
 from rpent_nb.robots.robocasa.stand_ins.accessories import simple
+from rpent_nb.robots.robocasa.stand_ins.cabinets import cabinet_entry, write_door
 from rpent_nb.robots.robocasa.stand_ins.mjcf import STEEL, WHITE, Color, StandInModel
 
 Entries = dict[str, dict[str, Any]]
@@ -58,47 +59,50 @@ _BUILDERS: dict[str, Callable[[Color], StandInModel]] = {
     **dict.fromkeys(("salt_shaker", "pepper_shaker", "candle"), _SPICE),
     **dict.fromkeys(("cinnamon", "paprika", "turmeric"), _SPICE),
 }
+_BUILDERS |= {
+    "double_sink": partial(appliances.sink, basins=2),
+    "double_toaster": partial(small_appliances.toaster, pairs=2),
+    "double_toaster_oven": partial(small_appliances.toaster_oven, racks=2),
+}
 
 
-def write_fixtures(folder: Path, registry: dict[str, Entries]) -> None:
+def write_fixtures(
+    folder: Path, registry: dict[str, Entries], doubles: dict[str, list[str]]
+) -> None:
     """Write the models, and a registry that names them, under the assets' folder.
 
     Args:
         folder: The assets' folder.
         registry: RoboCasa's own registry: the entries of each kind of fixture.
+        doubles: By kind, the entries that have two basins, pairs of slots or racks.
     """
+    write_door(folder)
+    for model, build in _BUILDERS.items():
+        for finish, color in _FINISHES.items():
+            build(color).save(folder / _model_folder(model, finish) / "model.xml", "main")
     for kind, entries in registry.items():
         if kind == "cabinet":
-            entries = {name: _cabinet(name, entry) for name, entry in entries.items()}
+            entries = {name: cabinet_entry(entry) for name, entry in entries.items()}
         elif kind in _BUILDERS:
-            for finish, color in _FINISHES.items():
-                model = _BUILDERS[kind](color)
-                model.save(folder / _model_folder(kind, finish) / "model.xml", "main")
-            entries = {name: _entry(kind, name, entry) for name, entry in entries.items()}
+            models = dict.fromkeys(doubles.get(kind, ()), f"double_{kind}")
+            entries = {
+                name: _entry(models.get(name, kind), name, entry) for name, entry in entries.items()
+            }
         else:
             continue
         path = folder / "fixtures" / "fixture_registry" / f"{kind}.yaml"
         path.write_text(json.dumps(entries), encoding="utf-8")  # JSON is YAML
 
 
-def _model_folder(kind: str, finish: str) -> str:
-    return f"fixtures/stand_ins/{kind}_{finish}"
+def _model_folder(model: str, finish: str) -> str:
+    return f"fixtures/stand_ins/{model}_{finish}"
 
 
-def _entry(kind: str, name: str, entry: dict[str, Any]) -> dict[str, Any]:
+def _entry(model: str, name: str, entry: dict[str, Any]) -> dict[str, Any]:
     """Give an entry a stand-in's model, at the size that it was made in."""
     finishes = ["steel", *_FINISHES]
     finish = finishes[zlib.crc32(name.encode()) % len(finishes)]
     kept = {key: value for key, value in entry.items() if key not in ("size", "max_size")}
-    if kind == "window":
+    if model == "window":
         kept["exclude_background"] = True
-    return kept | {"xml": _model_folder(kind, finish)}
-
-
-def _cabinet(name: str, entry: dict[str, Any]) -> dict[str, Any]:
-    """Replace downloaded doors and handles with ones that RoboCasa makes from primitives."""
-    if "handle_type" in entry and name != "default":
-        return {"handle_type": "bar"}
-    if entry.get("panel_type", "").startswith("CabinetDoorPanel"):
-        return {"panel_type": "shaker", "panel_config": {"trim_size": 0.04}}
-    return entry
+    return kept | {"xml": _model_folder(model, finish)}

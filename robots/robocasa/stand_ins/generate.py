@@ -13,9 +13,9 @@ def generate_stand_ins(folder: Path, needs: dict[str, Any]) -> None:
 
     Args:
         folder: The folder that `ROBOCASA_ASSETS_PATH` will name.
-        needs: The `textures`, fixture `registry` and object `categories` that RoboCasa asks for.
+        needs: What RoboCasa asks for, from `install/scripts/list_needs.py`.
     """
     for name in needs["textures"]:
         write_texture(folder, name)
-    write_fixtures(folder, needs["registry"])
+    write_fixtures(folder, needs["registry"], needs["doubles"])
     write_objects(folder / "objects", needs["categories"])

@@ -148,6 +148,11 @@ class Part:
         place, size = _text((low + high) / 2), _text((high - low) / 2)
         self._geom(name=f"reg_{name}", type="box", pos=place, size=size, rgba="0 1 0 0")
 
+    def liquid(self, radius: float, z: Span) -> None:
+        """Fill a vessel with a liquid, invisible until a task gives it a color."""
+        place, size = _text((0, 0, sum(z) / 2)), _text((radius, (z[1] - z[0]) / 2))
+        self._geom(name="liquid", type="cylinder", pos=place, size=size, rgba="0 0 1 0")
+
     def site(self, name: str, at: Point, size: Span = (0.01, 0.001), color: Color = BLACK) -> None:
         """Add an upright cylindrical site, invisible until RoboCasa shows it."""
         attributes = {"pos": _text(at), "size": _text(size), "rgba": _rgba((*color[:3], 0))}

@@ -15,6 +15,8 @@ from rpent_nb.robots.robocasa.stand_ins.mjcf import Color, StandInModel, shade
 
 # The (size, brightness) of each instance. RoboCasa gives the later half to the split `target`.
 _INSTANCES = ((0.97, 1.08), (1.03, 0.85), (1.0, 1.0), (0.94, 0.92))
+# Some tasks ask for an instance by its number.
+_NUMBERS = {"objaverse/kiwi": (0, 1, 2, 6), "aigen_objs/knife": (0, 1, 2, 8)}
 _UNLISTED = "apple"  # stands in for a category that a later RoboCasa adds
 
 
@@ -49,7 +51,7 @@ def write_objects(folder: Path, categories: list[dict[str, Any]]) -> None:
 def _instance_names(category: dict[str, Any], categories: list[dict[str, Any]]) -> list[str]:
     """Name instances so that, where categories share a folder, each gets its own if it can."""
     stem = Path(category["folder"]).name
-    names = [f"{stem}_{index}" for index in range(40)]
+    names = [f"{stem}_{index}" for index in _NUMBERS.get(category["folder"], range(40))]
     names = [name for name in names if name not in category["exclude"]]
     sharing = [o for o in categories if o["folder"] == category["folder"] and o is not category]
     own = [name for name in names if all(name in other["exclude"] for other in sharing)]

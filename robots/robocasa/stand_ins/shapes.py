@@ -117,7 +117,7 @@ def cup(model: StandInModel, size: Point, color: Color, accent: Color) -> None:
     x, _, z = size
     add_vessel(model, 0.44 * x, x / 2, (0, z), color)
     model.region("int", around(0.7 * x), around(0.7 * x), (_WALL_M, z))
-    model.site("liquid", (0, 0, 0.35 * z), (0.44 * x - _WALL_M, 0.25 * z), (0.45, 0.7, 0.95))
+    model.liquid(0.44 * x - _WALL_M, (_WALL_M, 0.6 * z))
 
 
 def mug(model: StandInModel, size: Point, color: Color, accent: Color) -> None:

@@ -54,8 +54,8 @@ def toaster(color: Color, pairs: int = 1) -> StandInModel:
     return model
 
 
-def toaster_oven(color: Color) -> StandInModel:
-    """A toaster oven with one rack and four knobs."""
+def toaster_oven(color: Color, racks: int = 1) -> StandInModel:
+    """A toaster oven with one or two racks, and four knobs."""
     width, depth, height = 0.48, 0.34, 0.28
     model = StandInModel((width, depth, height))
     x, front = (-width / 2, 0.15), -depth / 2
@@ -63,7 +63,11 @@ def toaster_oven(color: Color) -> StandInModel:
     model.box((x[1], width / 2), around(depth), (0, height), color)
     add_drop_door(model, x, front, (0.05, height - 0.005), color, window=True)
     model.box(x, (front, front + 0.02), (0, 0.045), color)
-    add_rack(model, "rack0", (x[0] + 0.02, x[1] - 0.02), (front + 0.03, 0.15), (0.095, 0.26), 0.01)
+    levels = [(0.095, 0.26)] if racks == 1 else [(0.085, 0.165), (0.175, 0.26)]
+    for index, level in enumerate(levels):
+        add_rack(
+            model, f"rack{index}", (x[0] + 0.02, x[1] - 0.02), (front + 0.03, 0.15), level, 0.01
+        )
     for name, z in ("temp", 0.235), ("function", 0.17), ("doneness", 0.105), ("time", 0.04):
         add_knob(model, name, (0.195, front, z), radius=0.017)
     return model

@@ -66,6 +66,7 @@ class Configuration(BaseModel):
             A change is refused.
         versions: The package versions that it was first run with.
         episodes: The seeds, by suite and task.
+        stand_ins: Whether its scenes are made of stand-ins for the benchmark's assets.
     """
 
     options: dict[str, Any]
@@ -74,6 +75,7 @@ class Configuration(BaseModel):
     modules: dict[str, dict[str, str]] = {}
     versions: dict[str, str] = {}
     episodes: dict[FolderName, dict[NonNegativeInt, list[NonNegativeInt]]] = {}
+    stand_ins: bool = False
 
     def identity(self) -> dict[str, Any]:
         """Return the hashes and the non-default options that could change a result."""
@@ -92,6 +94,8 @@ class Configuration(BaseModel):
             for module, now in other.modules.get(name, {}).items()
             if before.get(module, now) != now
         }
+        if self.stand_ins != other.stand_ins:
+            yield f"it ran {'on' if self.stand_ins else 'without'} stand-in assets"
         if "robot" in edited:
             yield "the code of the robot has changed"
         for name, new in other.options.items():
@@ -149,6 +153,15 @@ class Manifest(BaseModel):
             for seed in seeds
         ]
 
+    def require_one_kind_of_assets(self) -> None:
+        """Raise `UsageError` if the sweep's totals would pool stand-ins with the real assets."""
+        names = {config.stand_ins: name for name, config in self.configs.items()}
+        if len(names) > 1:
+            raise UsageError(
+                f"The configuration {names[True]} runs on stand-in assets, and {names[False]} does "
+                "not. A sweep never pools the two: give each an --output-dir of its own."
+            )
+
     def take_in(self, new: Self, directory: Path) -> None:
         """Merge another manifest's configurations and episodes into this one.
 
@@ -160,8 +173,8 @@ class Manifest(BaseModel):
             directory: The sweep's directory, for messages.
 
         Raises:
-            UsageError: If the robot or the source of rollouts differs, or a known configuration
-                has changed.
+            UsageError: If the robot or the source of rollouts differs, a known configuration
+                has changed, or only some run on stand-in assets.
         """
         advice = "Run it as before, give it another name in --config, or use another --output-dir."
         self._require_same_source(new, directory)
@@ -205,6 +218,7 @@ class Manifest(BaseModel):
                 planned = old.episodes.setdefault(suite, {})
                 for task, seeds in tasks.items():
                     planned[task] = sorted({*planned.get(task, ()), *seeds})
+        self.require_one_kind_of_assets()
         if self.rollouts and new.rollouts:
             self.rollouts.take_in(new.rollouts)
 

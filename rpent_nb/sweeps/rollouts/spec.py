@@ -86,6 +86,7 @@ def rollout_spec(saved: RunReader, keywords: Mapping[str, Any]) -> spec.SweepSpe
                 whole_cells=planner.is_model_driven or options.runs_code,
             )
             config = WorkerConfig.of(inherited, remote=bool(settings.ray_address))
+        config.record.stand_ins = saved.result.stand_ins
         if options.runs_code:
             backends.announce(backends.choose(options))
         if planner.is_model_driven:
