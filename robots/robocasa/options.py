@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BeforeValidator
 
 from rpent_nb.config.spelling import find_name
-from rpent_nb.config.types import Folded, OptionGroup, OptionInfo, Program
+from rpent_nb.config.types import Folded, OptionInfo, Program
+from rpent_nb.robots.rpent_server.options import EndpointOptions
 
 Assets = Literal["official", "stand-in"]
 Split = Literal["target", "pretrain", "all"]
@@ -18,7 +19,7 @@ def _respell(given: Any) -> Any:
     return find_name(given.strip().rstrip("sS"), get_args(Assets)) or given
 
 
-class RoboCasaOptions(OptionGroup):
+class RoboCasaOptions(EndpointOptions):
     """Which RoboCasa runs, and which kitchens it draws from."""
 
     assets: Annotated[Assets, BeforeValidator(_respell), OptionInfo("episode")] = "official"

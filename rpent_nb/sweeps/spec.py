@@ -18,6 +18,7 @@ from rpent_nb.episode.tool_table import tool_table
 from rpent_nb.errors import UsageError
 from rpent_nb.runner.planner import find_planner, resolve_planner
 from rpent_nb.sandbox import backends
+from rpent_nb.session.attachment import require_served_episodes
 from rpent_nb.sweeps import config_file, ray_backend
 from rpent_nb.sweeps.manifest import Manifest
 from rpent_nb.sweeps.settings import DEFAULTS, MAX_EPISODES, Settings
@@ -65,6 +66,8 @@ class SweepSpec:
                         _, options = resolve_planner({**given, "suite": suite, "task": task})
                 robot, last = find_task(options.model_copy(update={"seed": settings.seeds[0]}))
                 tool_table(robot, options)  # Raises if the options about tools are invalid.
+                if require_served_episodes(options, episodes):  # A server has only one world.
+                    settings = settings.model_copy(update={"workers": 1})
             if options.runs_code:
                 backends.announce(backends.choose(options))
             worker_configs[name].record.episodes = {s: dict(tasks) for s, tasks in episodes.items()}

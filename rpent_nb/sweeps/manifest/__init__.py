@@ -33,6 +33,7 @@ _MAY_CHANGE = (
     "max_retries",
     "rate_limit_wait_s",
     "service_timeout_s",
+    "env_timeout_s",
     "video",
     "base_url",
 )
