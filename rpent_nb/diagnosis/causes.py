@@ -13,7 +13,7 @@ from rpent_nb.diagnosis.history import History
 from rpent_nb.diagnosis.inquiry import Fault, Inquiry
 from rpent_nb.diagnosis.joint_inquiry import JointInquiry
 from rpent_nb.diagnosis.motions import Motions
-from rpent_nb.diagnosis.object_inquiry import ObjectInquiry
+from rpent_nb.diagnosis.object_inquiry import HandoverInquiry, ObjectInquiry
 from rpent_nb.diagnosis.wording import failure_of, listed
 from rpent_nb.record.trace import CallRecord
 
@@ -53,6 +53,8 @@ def _inquiry(history: History, motions: Motions, index: int) -> Inquiry | None:
     can_move = clause.objects and all(name in history.centres for name in clause.objects)
     if clause.kind == "other" or not can_move:
         return None
+    if clause.kind == "hold":
+        return HandoverInquiry(history, motions, index)
     kind = ObjectInquiry if clause.kind in ("place", "lift") else JointInquiry
     return kind(history, motions, index)
 

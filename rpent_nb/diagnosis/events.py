@@ -7,7 +7,7 @@ import numpy as np
 from rpent_nb.diagnosis.findings import EventKind, PhysicalEvent
 from rpent_nb.diagnosis.history import History
 from rpent_nb.diagnosis.motions import MOVED_TRAVEL, Hold, Miss, Motions, Touch
-from rpent_nb.diagnosis.wording import centimetres, resting_place
+from rpent_nb.diagnosis.wording import centimetres, resting_place, the_arm, the_fingers, with_arm
 
 TOPPLED_COSINE = 0.5
 """An object has fallen over once it has tilted by 60 degrees."""
@@ -81,14 +81,15 @@ def _of_hold(history: History, hold: Hold) -> Iterator[_Found]:
     if hold.ending == "slipped" and not hold.carried:
         return  # It is listed as a missed grasp.
     is_lifted = name in history.loose and history.shift(name, hold.first, hold.last) > _LIFTED_M
-    yield "grasp", hold.first, name, f"{'picked up' if is_lifted else 'took hold of'} {name}"
+    verb = "picked up" if is_lifted else "took hold of"
+    yield "grasp", hold.first, name, f"{verb} {name}{with_arm(hold.arm)}"
     if hold.ending is None:
         return
-    if name not in history.loose:
+    if name not in history.loose or hold.left_with:
         verb = "let go of" if hold.ending == "opened" else "lost its grip on"
-        yield "release", after, name, f"{verb} {name}"
+        yield "release", after, name, f"{verb} {name}{with_arm(hold.arm)}"
     elif hold.is_drop and hold.ending == "slipped":
-        yield "drop", after, name, f"{name} slipped out of the fingers"
+        yield "drop", after, name, f"{name} slipped out of {the_fingers(hold.arm)}"
     elif hold.is_drop:
         yield "drop", after, name, f"let {name} fall {centimetres(hold.fall)}"
     else:
@@ -97,7 +98,7 @@ def _of_hold(history: History, hold: Hold) -> Iterator[_Found]:
 
 def _of_miss(miss: Miss) -> _Found:
     outcome = f"and missed {miss.target}" if miss.target else "on nothing"
-    return "missed_grasp", miss.first, miss.target, f"closed the fingers {outcome}"
+    return "missed_grasp", miss.first, miss.target, f"closed {the_fingers(miss.arm)} {outcome}"
 
 
 def _collisions(history: History, motions: Motions) -> Iterator[_Found]:
@@ -107,7 +108,7 @@ def _collisions(history: History, motions: Motions) -> Iterator[_Found]:
         key = history.call_at[touch.first], touch.name
         if key not in seen and _is_collision(history, motions, touch):
             seen.add(key)
-            text = f"{touch.held or 'the robot'} hit {touch.name}"
+            text = f"{touch.held or the_arm(touch.arm, 'the robot')} hit {touch.name}"
             yield "collision", touch.first, touch.name, text
 
 

@@ -34,9 +34,14 @@ class RecordedStates(NamedTuple):
 
 
 class ArmTrack:
-    """One arm's `GripperFacts`, with an item for each position of the timeline."""
+    """One arm's `GripperFacts`, with an item for each position of the timeline.
 
-    def __init__(self, facts: Sequence[StateFacts], arm: int) -> None:
+    Attributes:
+        name: The arm's name, if it has to be told from others.
+    """
+
+    def __init__(self, facts: Sequence[StateFacts], arm: int, name: str | None = None) -> None:
+        self.name = name
         grippers = [state.grippers[arm] for state in facts]
         self.positions: Floats = np.array([gripper.position for gripper in grippers])
         self.leads: Floats = np.array([gripper.lead for gripper in grippers])
@@ -86,7 +91,8 @@ class History:
         self.ups = self._by_name([state.ups for state in facts])
         self.travel = self._by_name([state.travel for state in facts])
         self.loose = [name for name in outline.radii if name not in outline.parts]
-        self.arms = [ArmTrack(facts, arm) for arm in range(len(facts[0].grippers))]
+        names: Sequence[str | None] = outline.arms or [None] * len(facts[0].grippers)
+        self.arms = [ArmTrack(facts, arm, name) for arm, name in enumerate(names)]
         self._contacts = [state.contacts for state in facts]
 
     def end_of_call(self, n: int) -> int:

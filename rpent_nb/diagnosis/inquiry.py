@@ -18,7 +18,7 @@ from rpent_nb.diagnosis.motions import (
     Touch,
     has_stayed,
 )
-from rpent_nb.diagnosis.wording import centimetres, listed
+from rpent_nb.diagnosis.wording import centimetres, listed, the_arm, the_fingers
 from rpent_nb.env.inspector import SCENERY
 
 IN_THE_PLACE_M = 0.07
@@ -71,9 +71,10 @@ class Inquiry(abc.ABC):
             if set(stall.obstacles) - {SCENERY, name} or (is_near and not stall.obstacles):
                 return self._blocked(stall)
         distance = math.dist(self.history.centres[name][miss.first], miss.arm.positions[miss.first])
-        text = f"closed the fingers on nothing, {centimetres(distance)} from the middle of {name}"
+        closed = f"closed {the_fingers(miss.arm)}"
+        text = f"{closed} on nothing, {centimetres(distance)} from the middle of {name}"
         if miss.gap == 0 and any(hold.last == miss.shut for hold in self.motions.holds):
-            text = f"closed the fingers on {name}, but they slid off"
+            text = f"{closed} on {name}, but they slid off"
         return self._fault("missed_grasp", miss.first, text, shown=miss.shut)
 
     def _fault(self, cause: Cause, position: int, text: str, shown: int | None = None) -> Fault:
@@ -83,10 +84,11 @@ class Inquiry(abc.ABC):
         return Fault(cause, call, f"Call {call} {text}.", int(moment))
 
     def _blocked(self, stall: Stall) -> Fault:
-        mover = stall.held if stall.held in self.history.loose else "the arm"
+        mover = stall.held if stall.held in self.history.loose else the_arm(stall.arm)
         text = f"stalled with {mover} against {listed(stall.obstacles)}"
         if not stall.obstacles:
-            text = "stalled with nothing in the way, as at the limit of the arm's reach"
+            reach = f"{the_arm(stall.arm)}'s reach"
+            text = f"stalled with nothing in the way, as at the limit of {reach}"
         return self._fault("blocked", stall.onset, text, shown=stall.last)
 
     def _stall_at(self, position: int) -> Stall | None:

@@ -1,7 +1,7 @@
 """Finds in a history what each arm did: its holds, empty closures, stalls and touches."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -54,6 +54,7 @@ class Hold:
         carried: Whether it went along with the gripper, or is still held.
         landed: The position at which it had come to rest afterwards, or else the branch's end.
         fall: How many metres it fell until then.
+        left_with: Another arm that went on holding it, if there was one.
     """
 
     arm: ArmTrack
@@ -64,11 +65,13 @@ class Hold:
     carried: bool
     landed: int
     fall: float
+    left_with: ArmTrack | None = None
 
     @property
     def is_drop(self) -> bool:
         """Whether the object was carried, and then slipped out or was let go from a height."""
-        return self.carried and (self.ending == "slipped" or self.fall > _FALL_M)
+        is_lost = self.ending == "slipped" or self.fall > _FALL_M
+        return self.carried and is_lost and self.left_with is None
 
 
 @dataclass(frozen=True)
@@ -139,6 +142,7 @@ class Stall:
 class Touch:
     """A stretch during which an arm, or the object `held` in it, touched the thing `name`."""
 
+    arm: ArmTrack
     name: str
     first: int
     last: int
@@ -166,6 +170,9 @@ class Motions:
             self.misses += _misses(history, arm, holds)
             self.stalls += _stalls(history, arm, holds)
             self.touches += _touches(history, arm, holds)
+        self.holds = [
+            replace(hold, left_with=_other_holder(hold, self.holds)) for hold in self.holds
+        ]
         for found in (self.holds, self.misses, self.stalls, self.touches):
             found.sort(key=lambda stretch: stretch.first)
 
@@ -237,6 +244,16 @@ def _hold(history: History, arm: ArmTrack, name: str, first: int, last: int, los
     has_moved = history.shift(name, first, last) > _CARRIED_M
     has_turned = bool(np.ptp(history.travel[name][first : last + 1]) > MOVED_TRAVEL)
     return Hold(arm, name, first, last, ending, not ending or has_moved or has_turned, landed, fall)
+
+
+def _other_holder(hold: Hold, holds: Iterable[Hold]) -> ArmTrack | None:
+    """Return another arm that had a hold's object when it ended, and kept it for a while."""
+    for other in holds:
+        is_shared = other.arm is not hold.arm and other.name == hold.name
+        outlasts = other.ending is None or other.last > hold.last + _CHATTER_STEPS
+        if hold.ending and is_shared and other.first <= hold.last and outlasts:
+            return other.arm
+    return None
 
 
 def _misses(history: History, arm: ArmTrack, holds: list[Hold]) -> Iterator[Miss]:
@@ -342,7 +359,7 @@ def _touches(history: History, arm: ArmTrack, holds: list[Hold]) -> Iterator[Tou
         positions.setdefault((name, None), []).extend(_taps(history, arm, name))
     for (name, held), found in positions.items():
         for first, last in _stretches(sorted(found), _BOUNCE_STEPS):
-            yield Touch(name, first, last, held)
+            yield Touch(arm, name, first, last, held)
 
 
 def _taps(history: History, arm: ArmTrack, name: str) -> Iterator[int]:

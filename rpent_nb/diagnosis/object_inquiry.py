@@ -4,7 +4,7 @@ import numpy as np
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.diagnosis.events import TOPPLED_COSINE
-from rpent_nb.diagnosis.history import History
+from rpent_nb.diagnosis.history import ArmTrack, History
 from rpent_nb.diagnosis.inquiry import IN_THE_PLACE_M, SHOVED_M, Fault, Inquiry
 from rpent_nb.diagnosis.motions import (
     HIGH_FALL_M,
@@ -16,7 +16,7 @@ from rpent_nb.diagnosis.motions import (
     Stall,
     Touch,
 )
-from rpent_nb.diagnosis.wording import centimetres, resting_place
+from rpent_nb.diagnosis.wording import centimetres, resting_place, the_fingers
 from rpent_nb.env.inspector import SCENERY
 
 
@@ -27,7 +27,8 @@ class ObjectInquiry(Inquiry):
         super().__init__(history, motions, index)
         self._name = self.clause.objects[0]
         carries = [hold for hold in motions.holds if hold.name == self._name and hold.carried]
-        self._carry = carries[-1] if carries else None
+        # Of several arms, the one that had it last.
+        self._carry = max(carries, key=lambda hold: (hold.last, hold.first), default=None)
 
     def mistake(self) -> Fault | None:
         carry = self._carry
@@ -42,6 +43,8 @@ class ObjectInquiry(Inquiry):
                 or self._stall_or_stray_grasp()
                 or self._knock()
             )
+        if fault := self._failed_helper(carry):
+            return fault
         if carry.ending is None:
             stall = self._final_stall(carry) or self._stall_at(self.history.end)
             is_blocked = stall and stall.first > carry.first and not self._has_arrived(stall)
@@ -56,6 +59,25 @@ class ObjectInquiry(Inquiry):
         if self.clause.kind == "lift":
             return f"{self._name} not lifted high enough"
         return f"{self._name} still in the gripper"
+
+    def _failed_helper(self, carry: Hold) -> Fault | None:
+        """Return the fault of another arm, which missed the object or lost it during the carry."""
+        holds = [hold for hold in self.motions.holds if hold.name == self._name and hold.carried]
+
+        def is_for_good(arm: ArmTrack, position: int) -> bool:
+            is_retaken = any(hold.arm is arm and hold.last > position for hold in holds)
+            return arm is not carry.arm and position <= carry.last and not is_retaken
+
+        for miss in self.motions.misses:
+            is_together = miss.last >= carry.first
+            if miss.target == self._name and is_together and is_for_good(miss.arm, miss.first):
+                return self.missed(miss)
+        for hold in holds:
+            is_lost = hold.ending == "slipped" and hold.left_with is carry.arm
+            if is_lost and is_for_good(hold.arm, hold.last):
+                text = f"lost {self._name} from {the_fingers(hold.arm)}, which were closed"
+                return self._fault("dropped", hold.last + 1, text)
+        return None
 
     def _final_stall(self, carry: Hold) -> Stall | None:
         """Return the first stall with the object after which it got no nearer to its place."""
@@ -138,3 +160,25 @@ class ObjectInquiry(Inquiry):
     def _off_by(self, position: int) -> str:
         distance = centimetres(self._distances()[position])
         return f"{distance} from the middle of {self.clause.destination}"
+
+
+class HandoverInquiry(ObjectInquiry):
+    """Looks into a clause that wants one of several arms to hold an object alone."""
+
+    def mistake(self) -> Fault | None:
+        if self._carry is None or self._carry.ending:  # Where it lies is beside the point.
+            fault = super().mistake()
+            return None if fault and fault.cause == "wrong_place" else fault
+        if fault := self._failed_helper(self._carry):
+            return fault
+        stall = self._stall_at(self.history.end)
+        return self._blocked(stall) if stall else None
+
+    def state_in_words(self) -> str:
+        holds = (hold for hold in self.motions.holds if hold.name == self._name)
+        holders = {hold.arm.name for hold in holds if hold.ending is None}
+        if self.clause.arm not in holders:
+            return f"{self._name} not in the {self.clause.arm} hand"
+        if len(holders) > 1:
+            return f"{self._name} still in another hand too"
+        return f"{self._name} held by the wrong part"

@@ -59,7 +59,7 @@ def _success_sentence(episode: Result, calls: Sequence[CallRecord]) -> str:
     if episode.solved_at_start:
         return "The goal held from the start."
     solving = (n for n, c in enumerate(calls, 1) if c.moved and c.steps_to_success is not None)
-    return f"The goal was reached in call {next(solving)}."
+    return f"The goal was reached in call {next(solving, len(calls))}."
 
 
 def _clauses(history: History) -> list[ClauseStatus]:

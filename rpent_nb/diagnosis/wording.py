@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 
 from rpent_nb._util.sanitize import printable
-from rpent_nb.diagnosis.history import History
+from rpent_nb.diagnosis.history import ArmTrack, History
 from rpent_nb.record.trace import CallRecord
 
 _MOST_QUOTED_CHARS = 160
@@ -19,6 +19,21 @@ def centimetres(metres: float) -> str:
 def listed(names: Sequence[str]) -> str:
     """Join names, as in "a, b and c"."""
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def the_arm(arm: ArmTrack, otherwise: str = "the arm") -> str:
+    """Return "the left arm", or `otherwise` if the arm has no name."""
+    return f"the {arm.name} arm" if arm.name else otherwise
+
+
+def the_fingers(arm: ArmTrack) -> str:
+    """Return "the left fingers", or "the fingers" if the arm has no name."""
+    return f"the {arm.name} fingers" if arm.name else "the fingers"
+
+
+def with_arm(arm: ArmTrack) -> str:
+    """Return " with the left arm", or nothing if the arm has no name."""
+    return f" with {the_arm(arm)}" if arm.name else ""
 
 
 def resting_place(history: History, name: str, position: int) -> str:

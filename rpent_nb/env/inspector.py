@@ -18,18 +18,21 @@ class Clause:
     Attributes:
         text: The clause as a person reads it, such as "On(bowl_1, plate_1)".
         kind: `place`, if an object is to be put somewhere; `lift`, if it is to be held up; `open`
-            or `shut`, if a drawer, door or knob is to move away from zero or back to it; or else
-            `other`, for which no cause is guessed.
+            or `shut`, if a drawer, door or knob is to move away from zero or back to it; `hold`, if
+            one of several arms is to hold an object alone; or else `other`, for which no cause is
+            guessed.
         objects: The names of what has to move. Only `open` and `shut` may have several.
         destination: For `place`, the name of the place, for messages.
         carrier: For `place`, the object or moving part that the place belongs to, if any.
+        arm: For `hold`, the arm's name.
     """
 
     text: str
-    kind: Literal["place", "lift", "open", "shut", "other"] = "other"
+    kind: Literal["place", "lift", "open", "shut", "hold", "other"] = "other"
     objects: tuple[str, ...] = ()
     destination: str | None = None
     carrier: str | None = None
+    arm: str | None = None
 
 
 @dataclass(frozen=True)
@@ -41,11 +44,13 @@ class SceneOutline:
         radii: For each loose object and each moving part, by name, how many metres it reaches from
             its centre. The arrays of `StateFacts` have a row for each, in this order.
         parts: For each drawer, door and knob among those, the name of the fixture that it is on.
+        arms: If there are several arms, their names, in the order of `StateFacts.grippers`.
     """
 
     goal: Sequence[Clause]
     radii: Mapping[str, float]
     parts: Mapping[str, str] = field(default_factory=dict)
+    arms: Sequence[str] = ()
 
 
 class GripperFacts(NamedTuple):
