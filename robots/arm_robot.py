@@ -65,8 +65,7 @@ class ArmRobot(BaseArmRobot):
         )
 
     def load(self, task: Task) -> Simulator:
-        setup.prepare()
-        fork_safety.claim_gl()  # Before the scene, which may take many seconds to build.
+        self._prepare_to_load()
         from rpent_nb.robots.mujoco_sim.simulator import MujocoArmSimulator
 
         # No local may hold the scene here: loading OpenGL keeps this frame alive for good.
@@ -120,11 +119,19 @@ class ArmRobot(BaseArmRobot):
         """
         return ()
 
+    def _prepare_to_load(self) -> None:
+        """Set MuJoCo up. It comes before the scene, which may take many seconds to build."""
+        setup.prepare()
+        fork_safety.claim_gl()
+
     def _watched_scene(self, task: Task) -> Scene:
         """Return a task's scene, and note what it was made from for `inputs_changed`."""
         scene = self.scene(task)
-        self._loaded_inputs[task] = scene.files, self._inputs(task, scene.files)
+        self._watch_inputs(task, scene.files)
         return scene
+
+    def _watch_inputs(self, task: Task, files: tuple[str, ...]) -> None:
+        self._loaded_inputs[task] = files, self._inputs(task, files)
 
     def _inputs(self, task: Task, files: Sequence[str]) -> object:
         code = CodeIdentity(type(self), refuse_edited=False)  # A saved run may still be drawn.

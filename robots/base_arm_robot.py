@@ -56,8 +56,12 @@ class BaseArmRobot(Robot):
         """Return `spec_arms`. Override this if they depend on the suite, as for `camera_names`."""
         return tuple(self.spec_arms)
 
+    def guide_file(self, task: Task) -> Path:
+        """Return the file with which the guide begins. The advice for any arm follows it."""
+        return self.guides / "robot.md"
+
     def guide(self, task: Task) -> str:
-        parts = [super().guide(task)]
+        parts = [self.guide_file(task).read_text(encoding="utf-8").strip()]
         cameras, arms = self.camera_names(task.suite), self.arm_names(task.suite)
         if cameras != DEFAULT_CAMERAS:
             parts.append(

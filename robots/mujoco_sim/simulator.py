@@ -1,36 +1,28 @@
-"""The MuJoCo simulator for one arm in one scene: stepping, snapshots and model edits."""
+"""The MuJoCo simulator for one arm in one scene, on the compiled control step."""
 
-import copy
 import dataclasses
 import functools
 import math
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 
 import mujoco
 import numpy as np
 
 from rpent_nb._util.arrays import Floats, Image
-from rpent_nb.env.interface import Edits, StateDiff
+from rpent_nb.env.interface import Edits
 from rpent_nb.env.simulator import Start
-from rpent_nb.errors import SimulatorError, UsageError
+from rpent_nb.errors import SimulatorError
 from rpent_nb.robots.arm.end_effector import EndEffectorState
 from rpent_nb.robots.arm.interface import ArmInterface, ArmSpec
 from rpent_nb.robots.arm.model import ArmModel
 from rpent_nb.robots.arm.sensing import ForceReading, LinkSurface
 from rpent_nb.robots.mujoco_sim.arm_model import read_arm_model
 from rpent_nb.robots.mujoco_sim.force_sensors import ForceSensors
-from rpent_nb.robots.mujoco_sim.model_diff import differences, only_affects_appearance
+from rpent_nb.robots.mujoco_sim.live_scene import LiveScene
 from rpent_nb.robots.mujoco_sim.physics import failures
 from rpent_nb.robots.mujoco_sim.physics.controller import OscController, StepTiming
 from rpent_nb.robots.mujoco_sim.scene import Scene
 from rpent_nb.robots.mujoco_sim.state_renderer import PHYSICS, MujocoStateRenderer
-
-_STATE_FIELDS = (
-    *("time", "qpos", "qvel", "act", "ctrl", "qfrc_applied", "xfrc_applied", "eq_active"),
-    *("mocap_pos", "mocap_quat", "userdata", "plugin_state"),
-)
-"""The `MjData` fields in `PHYSICS`, except the solver's warm start, which `mj_forward` rewrites."""
 
 
 class MujocoArm:
@@ -70,7 +62,7 @@ class MujocoArm:
         return self._simulator.predict_without_contacts(state, action)
 
 
-class MujocoArmSimulator(MujocoStateRenderer):
+class MujocoArmSimulator(LiveScene):
     """Simulates one arm in a MuJoCo scene, under operational-space control.
 
     It implements `Simulator`, `HasArms`, `MasksItself`, `VlaSensors` and `GroundTruthMasks`. An
@@ -78,32 +70,14 @@ class MujocoArmSimulator(MujocoStateRenderer):
     """
 
     action_size = 7
-    _SCENE_HOLDERS = (
-        *MujocoStateRenderer._SCENE_HOLDERS,
-        "data",
-        "_controller",
-        "_replay_copy",
-        "force_sensors",
-    )
+    _SCENE_HOLDERS = (*LiveScene._SCENE_HOLDERS, "_controller", "_replay_copy", "force_sensors")
 
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene)
-        failures.log_warnings()
         self.data = mujoco.MjData(self.model)
-        self.cameras = tuple(scene.cameras)
-        self.steps_per_second = round(1 / (scene.arm.substeps * self.model.opt.timestep))
         options = self.model.opt
         self._timing = StepTiming(options.timestep, scene.arm.substeps, options.integrator)
         self._controller = OscController(self.model, self.data, scene.arm, self._timing)
-        self._grip = -1.0
-        self._copying_s = 0.0
-        start = self._physics.stop
-        self._controller_state = slice(start, start + len(self._controller.state))
-
-    @property
-    def loading_s(self) -> float:
-        """The seconds spent setting up the renderer, and copying the scene for a render copy."""
-        return self._renderer.loading_s + self._copying_s
 
     def reset(self, seed: int) -> Start:
         """Put the scene in the seed's initial layout, and run the actions that let it settle."""
@@ -134,63 +108,9 @@ class MujocoArmSimulator(MujocoStateRenderer):
         mujoco.mj_kinematics(self.model, self.data)
         return solved
 
-    def snapshot(self) -> Floats:
-        """Return the full state as a new vector. `MujocoStateRenderer` describes its layout."""
-        state = np.empty(self._controller_state.stop - self._fixtures.start)
-        mujoco.mj_getState(self.model, self.data, state[self._physics], PHYSICS)
-        state[self._controller_state] = self._controller.state
-        state[self._fixtures] = self._fixture_poses().ravel()
-        state[-1] = self._grip
-        return state
-
-    def model_edits(self) -> Edits:
-        """Return the model's values that differ from the scene as it was built."""
-        return self._edits.read()
-
-    def restore(self, state: Floats, edits: Edits) -> None:
-        """Restore a vector from `snapshot()`, and the model edits from `model_edits()`."""
-        self._edits.restore(edits)
-        self._place_fixtures(state[self._fixtures])
-        mujoco.mj_setState(self.model, self.data, state[self._physics], PHYSICS)
-        self._controller.state[:] = state[self._controller_state]
-        self._grip = float(state[-1])
-        try:
-            # Not mj_forward: it would overwrite the solver's warm start.
-            mujoco.mj_fwdPosition(self.model, self.data)
-            mujoco.mj_fwdVelocity(self.model, self.data)
-        except mujoco.FatalError:
-            # A state that can't be simulated can still be seen and corrected. A step reports it.
-            mujoco.mj_resetData(self.model, self.data)
-            mujoco.mj_setState(self.model, self.data, state[self._physics], PHYSICS)
-            mujoco.mj_kinematics(self.model, self.data)
-
-    def writes_since(self, state: Floats, edits: Edits) -> StateDiff:
-        """Return the writes to the model and the data since a snapshot and its model edits.
-
-        Raises:
-            UsageError: If NaN or infinity was written.
-        """
-        live = self.snapshot()
-        values = self._edits.since(edits)
-        if not np.isfinite([*live, *values.values()]).all():
-            raise UsageError("NaN or infinity was written to the simulator.")
-        poses = {name: getattr(self.model, name).copy() for name in ("body_pos", "body_quat")}
-        with self._posed(state) as old:
-            for name, new in poses.items():
-                values |= differences(f"model.{name}", getattr(self.model, name), new)
-            for name in _STATE_FIELDS:
-                values |= differences(f"data.{name}", getattr(old, name), getattr(self.data, name))
-            warm_start = differences(
-                "data.qacc_warmstart", old.qacc_warmstart, self.data.qacc_warmstart
-            )
-        physical = not only_affects_appearance(values)
-        self.restore(live if physical else state, self._edits.read())
-        return StateDiff(values | warm_start if physical else values, physical)
-
     def leads_to(self, start: Floats, edits: Edits, actions: Floats, end: Floats) -> bool:
         """Return whether `actions` alone lead from `start` to `end`. The live state is kept."""
-        changed_paths = (path for path, _ in edits.items() ^ self._edits.read().items())
-        if not only_affects_appearance(changed_paths):
+        if not self._has_physics_of(edits):
             return False
         data, controller = self._replay_copy
         mujoco.mj_setState(self.model, data, start[self._physics], PHYSICS)
@@ -229,11 +149,6 @@ class MujocoArmSimulator(MujocoStateRenderer):
         """Return the scene's only arm."""
         return MujocoArm(self)
 
-    @property
-    def object_bodies(self) -> Mapping[str, Sequence[int]]:
-        """The ids of each object's bodies, by the object's name. This is ground truth."""
-        return self.scene.objects
-
     def vla_images(self, size: int) -> tuple[Image, Image]:
         """Return the `agentview` and `wrist` images, with the benchmark's exact pixels."""
         state = self.snapshot()
@@ -255,10 +170,7 @@ class MujocoArmSimulator(MujocoStateRenderer):
 
         The slow part, setting up the renderer, is left to that function.
         """
-        began = time.monotonic()
-        with self._edits.borrowed({}):
-            scene = dataclasses.replace(self.scene, model=copy.copy(self.model))
-        self._copying_s += time.monotonic() - began
+        scene = dataclasses.replace(self.scene, model=self._copy_unedited_model())
         return lambda: MujocoStateRenderer(scene, eager=True)
 
     @functools.cached_property
@@ -270,6 +182,12 @@ class MujocoArmSimulator(MujocoStateRenderer):
     def force_sensors(self) -> ForceSensors:
         """The arm's joint torque sensors and its wrist sensor."""
         return ForceSensors(self.scene, self.data)
+
+    def _read_controller(self) -> Floats:
+        return self._controller.state
+
+    def _write_controller(self, state: Floats) -> None:
+        self._controller.state[:] = state
 
     @functools.cached_property
     def _replay_copy(self) -> tuple[mujoco.MjData, OscController]:

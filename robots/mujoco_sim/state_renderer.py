@@ -24,6 +24,20 @@ _ORBIT_AHEAD_M = 0.5
 _ORBIT_ABOVE_M = 0.15
 
 
+def end_effector_of(scene: Scene, data: mujoco.MjData, grip: float) -> EndEffectorState:
+    """Return the state of a scene's end effector in some posed data, given its last command."""
+    gripper = scene.gripper
+    rotation = data.xmat[gripper.body].reshape(3, 3).copy()
+    pad, other_pad = gripper.pads
+    gap = abs((data.geom_xpos[pad] - data.geom_xpos[other_pad]) @ rotation[:, 1])
+    return EndEffectorState(
+        position=data.site_xpos[scene.arm.site].copy(),
+        rotation=rotation,
+        opening=max(float(gap) - gripper.shut, 0.0),
+        grip=grip,
+    )
+
+
 class MujocoStateRenderer:
     """Renders and measures snapshots of one scene, without touching the live state.
 
@@ -144,16 +158,7 @@ class MujocoStateRenderer:
 
     def read_end_effector(self, data: mujoco.MjData, grip: float) -> EndEffectorState:
         """Return the end effector's state in some posed data, given the last gripper command."""
-        gripper = self.scene.gripper
-        rotation = data.xmat[gripper.body].reshape(3, 3).copy()
-        pad, other_pad = gripper.pads
-        gap = abs((data.geom_xpos[pad] - data.geom_xpos[other_pad]) @ rotation[:, 1])
-        return EndEffectorState(
-            position=data.site_xpos[self.scene.arm.site].copy(),
-            rotation=rotation,
-            opening=max(float(gap) - gripper.shut, 0.0),
-            grip=grip,
-        )
+        return end_effector_of(self.scene, data, grip)
 
     def _fixture_poses(self) -> Floats:
         bodies = self.scene.fixtures

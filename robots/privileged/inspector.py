@@ -17,7 +17,8 @@ from rpent_nb.robots.privileged.oracle.mechanisms import Mechanism, box_corners
 # A contact squeezes if its normal is within 60 degrees of the closing axis.
 _SQUEEZING_COSINE = 0.5
 _NOWHERE = np.full(3, np.nan)
-_ROBOT = 0  # The robot's index among the owners of geoms.
+ROBOT = 0
+"""The robot's index among the owners of geoms."""
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ class MujocoInspector:
 
         self._names = ["the robot", SCENERY, *scene.objects]
         owners = np.array([self._names.index(objects.name_of(body)) for body in range(model.nbody)])
-        owners[model.body_rootid == model.body_rootid[scene.gripper.body]] = _ROBOT
+        owners[model.body_rootid == model.body_rootid[scene.gripper.body]] = ROBOT
         self._geom_owners = owners[model.geom_bodyid]
         self._contacts_by_codes: dict[frozenset[int], tuple[set[tuple[str, str]], set[str]]] = {}
 
@@ -157,14 +158,14 @@ class MujocoInspector:
         if codes not in self._contacts_by_codes:
             pairs = {tuple(sorted(divmod(code, len(names)))) for code in codes}
             self._contacts_by_codes[codes] = (
-                {(names[a], names[b]) for a, b in pairs if a not in (_ROBOT, b)},
-                {names[b] for a, b in pairs if a == _ROBOT != b},
+                {(names[a], names[b]) for a, b in pairs if a not in (ROBOT, b)},
+                {names[b] for a, b in pairs if a == ROBOT != b},
             )
         return self._contacts_by_codes[codes]
 
     def _pinched(self, data: mujoco.MjData, owners: Floats, closing_axis: Floats) -> str | None:
         """Return the name of what the robot presses on from both sides along the closing axis."""
-        is_robot = owners == _ROBOT
+        is_robot = owners == ROBOT
         # A contact's normal points from its first geom to its second.
         sides = is_robot[:, 0].astype(int) - is_robot[:, 1]
         pushes = sides * (data.contact.frame[:, :3] @ closing_axis)

@@ -105,7 +105,7 @@ def replay(env: Any, judge: Callable[[], object], actions: Floats) -> ReplayResu
     Args:
         env: An environment that has been reset.
         judge: Returns whether the task is solved. It is called after each step.
-        actions: Shape (steps, 7).
+        actions: Shape (steps, 7 for each arm).
     """
     solved = False
     try:

@@ -46,7 +46,7 @@ def read_scene(
     It also turns off the environment's visualization sites, so that they are not drawn.
 
     Args:
-        env: A single-arm robosuite environment with an OSC_POSE controller.
+        env: A robosuite environment whose first robot is one arm under OSC_POSE control.
         rules: The task's initial states and goal, such as those from `read_rules`.
         fixtures: The ids of the bodies that `rules` place without a free joint.
         surface_z: The height of the surface on which objects stand, in metres.
@@ -63,8 +63,8 @@ def read_scene(
     return Scene(
         model=model,
         rules=rules,
-        arm=_arm(model, robot),
-        gripper=_gripper(env, robot),
+        arm=read_arm(model, robot),
+        gripper=read_gripper(env, robot),
         base=robot.base_pos.copy(),
         surface_z=surface_z,
         cameras={name: model.camera(model_name).id for name, model_name in _CAMERAS.items()},
@@ -152,7 +152,8 @@ def _rotation_ranges(rotation: Any, axis: str) -> tuple[RotationRange, ...]:
     return tuple(rotations)
 
 
-def _arm(model: mujoco.MjModel, robot: Any) -> Arm:
+def read_arm(model: mujoco.MjModel, robot: Any) -> Arm:
+    """Return the joints, actuators and gains of one of an environment's `robots`."""
     gripper = robot.gripper
     closing = gripper.format_action(np.ones(1))  # The command after one substep of closing.
     rates = np.broadcast_to(closing, len(gripper.actuators))
@@ -171,7 +172,8 @@ def _arm(model: mujoco.MjModel, robot: Any) -> Arm:
     )
 
 
-def _gripper(env: Any, robot: Any) -> Gripper:
+def read_gripper(env: Any, robot: Any) -> Gripper:
+    """Return how to read the gripper of one of an environment's `robots`."""
     model = env.sim.model._model
     geoms = robot.gripper.important_geoms
     left, right = (model.geom(geoms[f"{side}_fingerpad"][0]).id for side in ("left", "right"))

@@ -51,6 +51,8 @@ class Simulator(SimulatorView, Protocol):
         cameras: The names of its cameras.
         action_size: How many numbers an action has.
         steps_per_second: The control rate.
+
+    One that has several arms also lists them in `arm_names`, and gives each through `arm(name)`.
     """
 
     model: Any
@@ -101,7 +103,7 @@ class SimulatorAdapter:
             action_size=simulator.action_size,
             control_hz=simulator.steps_per_second,
             cameras=dict.fromkeys(simulator.cameras, camera),
-            arms=("arm",),
+            arms=getattr(simulator, "arm_names", ("arm",)),
         )
 
     @property
@@ -170,6 +172,9 @@ class SimulatorAdapter:
 
     def render_copy(self) -> Callable[[], StateRenderer]:
         return self._simulator.twin()
+
+    def arm(self, name: str) -> Any:
+        return cast(Any, self._simulator).arm(name)
 
     def hand_position(self, state: Floats) -> Floats:
         return self._simulator.hand_position(state)

@@ -134,6 +134,11 @@ def _redo_with_waypoints(session: Session, start: int, name: str) -> None:
     if not session.success:
         session.call("set_gripper", gripper=0, steps=20)  # Something may still be falling.
     if not session.success:
+        if "move_arms" in session.tools:
+            raise UsageError(
+                f"{name} moved several arms, and a plan's waypoints follow only the first. A plan "
+                f"holds: {', '.join(MOTIONS)}."
+            )
         raise UsageError(
             f"{name} moved without the motion tools, and waypoints along its path do not solve the "
             f"task. A plan holds: {', '.join(MOTIONS)}."
