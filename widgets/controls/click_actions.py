@@ -5,6 +5,7 @@ from typing import Any
 
 from rpent_nb.session.episode_view import EpisodeView
 from rpent_nb.widgets._base.factory import set_text, set_visible
+from rpent_nb.widgets.controls.arm_choice import ArmChoice
 from rpent_nb.widgets.controls.tab import Tab
 from rpent_nb.widgets.state.types import PIXEL, TARGET, ClickedPoint
 
@@ -27,7 +28,8 @@ class ClickActions(Tab):
             for tool in _TOOLS
         }
         buttons = factory.box("rp-click-actions", *self._buttons.values())
-        self.box = factory.box("rp-stack rp-hidden", self._note, buttons)
+        self._arm = ArmChoice(factory)
+        self.box = factory.box("rp-stack rp-hidden", self._note, self._arm.box, buttons)
 
     def use_click(self, clicked: ClickedPoint) -> bool:
         self._click = self._view_model.episode, clicked
@@ -38,6 +40,9 @@ class ClickActions(Tab):
         clicked = self._clicked
         usable = [tool for tool in _TOOLS if self._arguments(tool)]
         set_visible(self.box, bool(usable))
+        if usable:
+            tools = self._view_model.session.tools
+            self._arm.follow({name: tools[name] for name in usable})
         for tool, button in self._buttons.items():
             set_visible(button, tool in usable)
             button.disabled = not self._view_model.status.robot_is_free
@@ -67,6 +72,7 @@ class ClickActions(Tab):
 
     def _call(self, tool: str) -> None:
         if arguments := self._arguments(tool):
+            arguments |= self._arm.arguments(tool)
             self._click = None  # A double click makes one call.
             self._view_model.follow()
             self._act(lambda session: session.call(tool, **arguments))

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
-from rpent_nb.env.interface import TracksHand
+from rpent_nb.env.interface import TracksHand, hands_of
 from rpent_nb.errors import UsageError, unknown_name_message
 from rpent_nb.record.run_record import Tokens
 from rpent_nb.session.episode_view import BranchIndex, EpisodeView
@@ -21,12 +21,15 @@ if TYPE_CHECKING:
 _PLANES = ("xy", "xz", "yz", "xyz")
 _MOST_NUMBERS = 30  # With more moving calls than this, none is numbered.
 _NEAR_M = 0.02  # Calls that end this close share a label.
+_STILL_M = 0.005  # One of several arms that stays within this during a call gets no number for it.
 
 
 def plot_hand_path(
     subject: Subject, branch: str | None = None, *, plane: str = "xyz", ax: Axes | None = None
 ) -> Axes:
     """Plot the end effector's position at every step, and number the end of each moving call.
+
+    A robot with several arms gets a line for each.
 
     Args:
         subject: A `Session`, a `Run` or a `SavedRun`.
@@ -47,21 +50,15 @@ def plot_hand_path(
         choices = "xyz" if ax.name == "3d" else ", ".join(_PLANES[:-1])
         raise UsageError(f"These axes can't show plane={plane!r}. Choose from: {choices}.")
     episode, name, branch_index = _open(subject, branch)
-    path = _read(episode, branch_index, lambda robot, state: robot.hand_position(state))
-    path = path[:, ["xyz".index(axis) for axis in plane]]
+    paths = _read(episode, branch_index, lambda hand, state: hand.hand_position(state))
     axes: Any = ax or new_axes("3d" if plane == "xyz" else None, (5.5, 4.5))
-    colour = axes.plot(*path.T, label=name)[0].get_color()
-    moves = [
-        (n, branch_index.ends[n]) for n, call in enumerate(branch_index.calls, 1) if call.moved
-    ]
-    axes.plot(*path[[0, *(end for _, end in moves)]].T, ".", color=colour)
-    labels: dict[int, list[str]] = {}
-    if len(moves) <= _MOST_NUMBERS:
-        for n, end in moves:
-            near = (other for other in labels if np.linalg.norm(path[other] - path[end]) < _NEAR_M)
-            labels.setdefault(next(near, end), []).append(str(n))
-    for end, numbers in labels.items():
-        axes.text(*path[end], f" {', '.join(numbers)}", color=colour, fontsize="small")
+    for arm, path in paths.items():
+        moves = [
+            (n, branch_index.ends[n])
+            for n, call in enumerate(branch_index.calls, 1)
+            if call.moved and (arm is None or _moves_in(path, *branch_index.ends[n - 1 : n + 1]))
+        ]
+        _draw_path(axes, path[:, ["xyz".index(axis) for axis in plane]], _label(name, arm), moves)
     axes.set(
         **{
             f"{plot_axis}label": f"{axis} (m)"
@@ -84,6 +81,8 @@ def plot_hand_path(
 def plot_gripper(subject: Subject, branch: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Plot the gripper's opening at every step, shaded where it is commanded to close.
 
+    A robot with several arms gets a line and a band of shade for each.
+
     Args:
         subject: A `Session`, a `Run` or a `SavedRun`.
         branch: By default, the current one.
@@ -96,13 +95,17 @@ def plot_gripper(subject: Subject, branch: str | None = None, *, ax: Axes | None
         UsageError: If the branch is unknown, or the robot does not report its end effector.
     """
     episode, name, branch_index = _open(subject, branch)
-    opening, command = _read(episode, branch_index, lambda robot, state: robot.gripper(state)).T
-    steps = np.array([branch_index.locate(position)[2] for position in range(len(opening))])
+    readings = _read(episode, branch_index, lambda hand, state: hand.gripper(state))
+    steps = [branch_index.locate(position)[2] for position in range(branch_index.ends[-1] + 1)]
     ax = ax or new_axes()
-    colour = ax.plot(steps, opening * 1000, label=name)[0].get_color()
-    shade: dict[str, Any] = {"color": colour, "alpha": 0.12, "linewidth": 0}
-    closing, across = (command > 0).tolist(), ax.get_xaxis_transform()
-    ax.fill_between(steps, 0, 1, closing, transform=across, label="told to close", **shade)
+    for index, (arm, reading) in enumerate(readings.items()):
+        opening, command = reading.T
+        colour = ax.plot(steps, opening * 1000, label=_label(name, arm))[0].get_color()
+        top, bottom = 1 - np.array([index, index + 1]) / len(readings)  # A band for each arm.
+        shade: dict[str, Any] = {"color": colour, "alpha": 0.12, "linewidth": 0}
+        shade["label"] = f"{arm} told to close" if arm else "told to close"
+        closing, across = (command > 0).tolist(), ax.get_xaxis_transform()
+        ax.fill_between(steps, bottom, top, closing, transform=across, **shade)
     ax.set(xlabel="Simulator step", ylabel="Opening (mm)")
     ax.legend()
     return ax
@@ -167,12 +170,39 @@ def _open(subject: Subject, branch: str | None) -> tuple[EpisodeView, str, Branc
 
 def _read(
     episode: EpisodeView, branch_index: BranchIndex, read: Callable[[TracksHand, Floats], Any]
-) -> Floats:
-    """Return `read(robot, state)` at each position of a branch."""
+) -> dict[str | None, Floats]:
+    """Return `read(hand, state)` at each position of a branch, by arm. A lone one is under None."""
     state_indices = [
         branch_index.locate(position)[1] for position in range(branch_index.ends[-1] + 1)
     ]
-    return episode.read_hand(state_indices, read)
+    arms = episode.arms
+    values = episode.read_hand(
+        state_indices,
+        lambda robot, state: [read(hand, state) for hand in hands_of(robot, arms).values()],
+    ).swapaxes(0, 1)
+    return dict(zip(arms, values, strict=True)) if len(values) > 1 else {None: values[0]}
+
+
+def _label(branch: str, arm: str | None) -> str:
+    return f"{branch}, {arm}" if arm else branch
+
+
+def _moves_in(path: Floats, first: int, last: int) -> bool:
+    """Return whether a hand leaves its place between two positions."""
+    return bool(np.ptp(path[first : last + 1], axis=0).max() > _STILL_M)
+
+
+def _draw_path(axes: Any, path: Floats, label: str, moves: Sequence[tuple[int, int]]) -> None:
+    """Draw one hand's path. `moves` has each call to mark, and the position at which it ends."""
+    colour = axes.plot(*path.T, label=label)[0].get_color()
+    axes.plot(*path[[0, *(end for _, end in moves)]].T, ".", color=colour)
+    labels: dict[int, list[str]] = {}
+    if len(moves) <= _MOST_NUMBERS:
+        for n, end in moves:
+            near = (other for other in labels if np.linalg.norm(path[other] - path[end]) < _NEAR_M)
+            labels.setdefault(next(near, end), []).append(str(n))
+    for end, numbers in labels.items():
+        axes.text(*path[end], f" {', '.join(numbers)}", color=colour, fontsize="small")
 
 
 def new_axes(projection: str | None = None, size: tuple[float, float] = (6.5, 2.8)) -> Axes:
