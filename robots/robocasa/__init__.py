@@ -23,16 +23,19 @@ from rpent_nb.robots.robocasa.options import RoboCasaOptions
 from rpent_nb.robots.robocasa.outline import CAMERAS
 from rpent_nb.robots.robocasa.process import KitchenRecipe
 from rpent_nb.robots.robocasa.tools import TOOLSETS, kitchen_tools
+from rpent_nb.robots.rpent_server.episode import ROBOCASA, AttachesToRPent
+from rpent_nb.robots.rpent_server.robocasa_env import RoboCasaServerEnv
 from rpent_nb.tools.definition import ToolGroup
 
 __all__ = ["RoboCasa"]
 
 
-class RoboCasa(BaseArmRobot):
+class RoboCasa(AttachesToRPent, BaseArmRobot):
     """The RoboCasa365 benchmark, as a robot plug-in. Each of its tasks is a suite of one."""
 
     guides = Path(__file__).with_name("guides")
     declared_options = RoboCasaOptions
+    server_kind = ROBOCASA
     spec_cameras = CAMERAS
     toolsets = TOOLSETS
     groups = catalog.GROUPS
@@ -58,6 +61,8 @@ class RoboCasa(BaseArmRobot):
         return kitchen_tools(options)
 
     def load(self, task: Task) -> Env:
+        if task.episode_options.get("env_endpoint"):
+            return RoboCasaServerEnv(task)
         recipe = _recipe(task)
         setup.prepare()
         fork_safety.claim_gl()

@@ -328,6 +328,7 @@ class Episode:
         self._save_with(
             user_tools=old.user_tools,
             scene_changes=list(dict.fromkeys([*old.scene_changes, *self.result.scene_changes])),
+            stand_ins=old.stand_ins or self.result.stand_ins,
             reopened_from=saved.output_dir.name,
         )
 

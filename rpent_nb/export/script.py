@@ -18,6 +18,7 @@ from rpent_nb.episode.builtin_tools import FileTools
 from rpent_nb.episode.tool_table import tool_table
 from rpent_nb.errors import UsageError, short_repr
 from rpent_nb.record.reader import RunReader
+from rpent_nb.record.result import STAND_INS
 from rpent_nb.record.trace import RAW_STEPS, RAW_WRITE, CallRecord, Trace, format_call_in_full
 from rpent_nb.record.transcript import Message, replies_by_call
 from rpent_nb.tools.context import StopReason
@@ -88,7 +89,7 @@ class ScriptWriter:
         return "\n".join(lines)
 
     def _notes(self) -> Iterator[str]:
-        """Yield comments on how the exported session differs from the one that was recorded."""
+        """Yield comments on the recorded session, and on how the exported one differs."""
         result = self._saved.result
         for spec in CATALOG.robot_options(result.robot):
             if spec.info.refers_to == "address" and (address := result.options.get(spec.name)):
@@ -96,6 +97,8 @@ class ScriptWriter:
                     f"The run had {spec.name}={short_repr(address, 200)}. An address is never "
                     "taken from a saved run: add it below to go there again."
                 )
+        if result.stand_ins:
+            yield from _comment(f"Recorded {STAND_INS}.")
         if "restorable" not in result.storage.capabilities:
             yield from _comment("Its robot can't repeat an episode exactly, so results may differ.")
 

@@ -16,6 +16,7 @@ from rpent_nb.config.preflight import check_requirements
 from rpent_nb.env.robot import Robot, Task
 from rpent_nb.env.scene_inputs import WatchesInputs
 from rpent_nb.env.sim_thread import SimThread, require_capability
+from rpent_nb.env.stand_ins import uses_stand_ins
 from rpent_nb.episode.episode import Episode
 from rpent_nb.episode.tool_table import tool_table
 from rpent_nb.record.call_tree import last_id
@@ -139,6 +140,7 @@ def _first_result(robot: Robot, task: Task, options: Options) -> Result:
         task=task.index,
         seed=options.seed,
         scene_changes=list(robot.customizations(task)) if isinstance(robot, WatchesInputs) else [],
+        stand_ins=uses_stand_ins(robot, task),
         instruction=task.instruction,
         options=options.recordable(),
         versions={"python": platform.python_version(), **versions(("rpent-nb", *robot.packages))},

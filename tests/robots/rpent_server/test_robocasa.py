@@ -11,13 +11,7 @@ import rpent_nb as rp
 from rpent_nb.cli import main
 from rpent_nb.errors import UsageError
 from rpent_nb.robots.arm.mobile_base import MobileArm
-from rpent_nb.robots.base_arm_robot import BaseArmRobot
-from rpent_nb.robots.robocasa.options import RoboCasaOptions
-from rpent_nb.robots.rpent_server.episode import ROBOCASA, AttachesToRPent
-from rpent_nb.robots.rpent_server.options import EndpointOptions
-from rpent_nb.robots.rpent_server.robocasa_env import RoboCasaServerEnv
 from rpent_nb.testing import ToolCall
-from tests.env.plugins import registered
 from tests.helpers import refusing_url, run_process, scripted
 from tests.robots.rpent_server.servers import robocasa_server
 from tests.services import Raw, serving
@@ -25,32 +19,14 @@ from tests.services import Raw, serving
 UP = ToolCall("move_to", {"xyz": [2.0, -0.7, 1.5]})
 
 
-class KitchenOptions(EndpointOptions, RoboCasaOptions):
-    pass
-
-
-class Kitchen(AttachesToRPent, BaseArmRobot):
-    declared_options, server_kind = KitchenOptions, ROBOCASA
-    spec_cameras = ("agentview", "wrist", "navview")
-
-    def suites(self):
-        return ["OpenDrawer", "OpenCabinet"]
-
-    def tasks(self, suite):
-        return [rp.Task(suite, 0, suite)]
-
-    def load(self, task):
-        return RoboCasaServerEnv(task)
-
-
 @pytest.fixture
 def server():
-    with registered(kitchen=Kitchen), robocasa_server() as server:
+    with robocasa_server() as server:
         yield server
 
 
 def attach(server, **options):
-    return rp.Session(robot="kitchen", env_endpoint=server.address, **options)
+    return rp.Session(robot="robocasa", env_endpoint=server.address, **options)
 
 
 @pytest.mark.parametrize("is_older", [False, True])
