@@ -52,7 +52,7 @@ class LiveScene(MujocoStateRenderer, abc.ABC):
     @property
     def loading_s(self) -> float:
         """The seconds spent setting up the renderer, and copying the scene for a render copy."""
-        return self._renderer.loading_s + self._copying_s
+        return super().loading_s + self._copying_s
 
     @property
     def object_bodies(self) -> Mapping[str, Sequence[int]]:

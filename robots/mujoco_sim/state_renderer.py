@@ -61,6 +61,11 @@ class MujocoStateRenderer:
         self._physics = slice(mujoco.mj_stateSize(self.model, PHYSICS))
         self._fixtures = slice(-1 - 7 * len(scene.fixtures), -1)
 
+    @property
+    def loading_s(self) -> float:
+        """The seconds spent setting up the renderer."""
+        return self._renderer.loading_s
+
     def hand_position(self, state: Floats) -> Floats:
         """Return the point between the fingertips in a snapshot, in world metres. Shape (3,)."""
         return self._end_effector_in(state).position

@@ -75,7 +75,7 @@ class KitchenEnv(KitchenView):
     @property
     def loading_s(self) -> float:
         """The seconds spent since loading on the renderer, and on waiting for the process."""
-        return self.renderer._renderer.loading_s + self._process.waited_s - self._waited_at_load_s
+        return self.renderer.loading_s + self._process.waited_s - self._waited_at_load_s
 
     def reset(self, seed: int) -> ResetInfo:
         """Return to the scene's start. Its seed is the recipe's."""

@@ -100,7 +100,8 @@ def plot_gripper(subject: Subject, branch: str | None = None, *, ax: Axes | None
     ax = ax or new_axes()
     for index, (arm, reading) in enumerate(readings.items()):
         opening, command = reading.T
-        colour = ax.plot(steps, opening * 1000, label=_label(name, arm))[0].get_color()
+        style = "--" if index else "-"  # Two grippers often move alike.
+        colour = ax.plot(steps, opening * 1000, style, label=_label(name, arm))[0].get_color()
         top, bottom = 1 - np.array([index, index + 1]) / len(readings)  # A band for each arm.
         shade: dict[str, Any] = {"color": colour, "alpha": 0.12, "linewidth": 0}
         shade["label"] = f"{arm} told to close" if arm else "told to close"

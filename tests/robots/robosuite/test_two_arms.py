@@ -39,6 +39,8 @@ def test_tools_and_guide_follow_the_suite(suite, arms, cameras):
 def test_the_command_line_lists_the_suites_and_their_tools(capsys):
     assert not main(["tasks", "--robot", "robosuite"])
     assert "TwoArmHandover" in capsys.readouterr().out
+    assert not main(["tools", "--robot", "robosuite", "--suite", "TwoArmLift"])
+    assert "move_arms" in capsys.readouterr().out
 
 
 @pytest.mark.slow
