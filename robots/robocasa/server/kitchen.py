@@ -85,7 +85,11 @@ class Kitchen:
         physics = np.empty(mujoco.mj_stateSize(self._model, MUJOCO_PART))
         mujoco.mj_getState(self._model, self._data, physics, MUJOCO_PART)
         carried = (np.ravel(getattr(owner, name)) for owner, name in self._carried)
-        extras = {"model": self._model_changes.read(), "python": self._attributes.read()}
+        extras = {
+            "model": self._model_changes.read(),
+            "python": self._attributes.read(),
+            "random": self._env.rng.bit_generator.state,
+        }
         return np.concatenate([physics, *carried, pack(extras), [solved, grip]])
 
     def _restore(self, state: np.ndarray[Any, Any]) -> None:
@@ -98,6 +102,7 @@ class Kitchen:
         extras = unpack(state[EXTRAS])
         self._model_changes.restore(extras["model"])
         self._attributes.restore(extras["python"])
+        self._env.rng.bit_generator.state = extras["random"]
 
 
 _WARNING = mujoco.mjtWarning

@@ -117,8 +117,6 @@ def _encode(value: Any) -> Any:
             value.dtype.str,
             value.tolist(),
         ]
-    if isinstance(value, np.random.Generator):
-        return ["generator", value.bit_generator.state]
     if type(value) is dict:
         return ["dict", [[_encode(key), _encode(item)] for key, item in value.items()]]
     if type(value) in _SEQUENCES.values():
@@ -133,10 +131,6 @@ def _decode(encoded: Any) -> Any:
     if kind in ("array", "number"):
         array = np.array(content, encoded[1])
         return array if kind == "array" else array[()]
-    if kind == "generator":
-        generator = np.random.default_rng()
-        generator.bit_generator.state = content
-        return generator
     if kind == "dict":
         return {_decode(key): _decode(item) for key, item in content}
     return _SEQUENCES[kind](map(_decode, content))
