@@ -28,6 +28,8 @@ class ArmSpec:
         surface_z: The height of the table or floor that objects stand on, in metres.
         max_opening: The distance between fully open fingers, or a little less, in metres.
         base_yaw: The direction that the arm faces, in radians from +x toward +y.
+        floor_z: For an arm that works in a room, the floor's height. `surface_z` is then that of
+            the counters, which the pointing tools take for furniture, and not an endless table.
         workspace: The box in which tools accept targets. By default, a wide one around the base.
         translation_scale: The translation that a `dpos` of 1 commands, in metres.
         rotation_scale: The rotation that a `drot` of 1 commands, in radians.
@@ -41,6 +43,12 @@ class ArmSpec:
     workspace: Bounds | None = None
     translation_scale: float = 0.05
     rotation_scale: float = 0.5
+    floor_z: float | None = None
+
+    @property
+    def ground_z(self) -> float:
+        """The height below which the arm can reach nothing: the floor's, or else the table's."""
+        return self.surface_z if self.floor_z is None else self.floor_z
 
     def target_bounds(self) -> Bounds:
         """Return `workspace`, or the default box if there is none."""

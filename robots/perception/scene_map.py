@@ -33,15 +33,16 @@ class SceneMap:
     Args:
         base_position: Where the arm is mounted. Shape (3,).
         surface_z: The height of the table or floor.
+        is_room: Whether the furniture is built in, so that only its fronts can be seen.
 
     Attributes:
         points: About one for each 4 mm cube that holds a surface. Shape (n, 3).
     """
 
-    def __init__(self, base_position: Floats, surface_z: float) -> None:
-        self.surface_z = surface_z
+    def __init__(self, base_position: Floats, surface_z: float, *, is_room: bool = False) -> None:
+        self.surface_z, self.is_room = surface_z, is_room
         self.points: Floats = np.empty((0, 3))
-        self._base_position = base_position
+        self.base_position = base_position
         self._depths: list[tuple[PinholeCamera, Floats]] = []
 
     def add(self, view: CameraView) -> None:
@@ -51,7 +52,7 @@ class SceneMap:
         self._depths.append((view.camera, nearest))
         kept = self.points[_depth_beyond(view.camera, nearest, self.points) <= _SEEN_PAST_M]
         new = view.points[view.points[..., 2] > self.surface_z + ABOVE_SURFACE_M]
-        new = new[np.linalg.norm(new - self._base_position, axis=1) < _RANGE_M]
+        new = new[np.linalg.norm(new - self.base_position, axis=1) < _RANGE_M]
         self.points = thinned(np.concatenate([new, kept]), _VOXEL_M)
 
     def forget(self, selection: NDArray[np.bool_]) -> None:

@@ -20,6 +20,7 @@ from rpent_nb.robots.planning.poses import (
 
 HANDLE_DEPTH_M = 0.065
 """A handle stands at most this far out from its panel."""
+_ROOM_HANDLE_DEPTH_M = 0.08  # The same in a kitchen, whose handles stand further out.
 
 # The furniture.
 _BODY_RADIUS_M = 0.5  # Points further from the pixel are ignored.
@@ -100,18 +101,22 @@ def find_panel(scene: SceneMap, place: Floats) -> FrontPanel | None:
     labels = cluster_labels(nearby, _FURNITURE_LINK_M)
     furniture = nearby[labels == labels[np.linalg.norm(nearby - place, axis=1).argmin()]]
     best, best_score = None, -math.inf
-    for normal, offset, size in _upright_planes(furniture - place):
+    for normal, offset, size in _upright_planes(furniture - place, _max_depth(scene)):
         for side in (1, -1):
             axes = np.column_stack([side * normal, np.cross(UP, side * normal), UP])
             frame = pose_of(place + offset * normal, axes)
-            panel = _panel_in(frame, furniture, scene.surface_z)
+            panel = _panel_in(frame, furniture, scene)
             if panel is None:
                 continue
-            panel = _panel_in(_refitted(panel), furniture, scene.surface_z) or panel
+            panel = _panel_in(_refitted(panel), furniture, scene) or panel
             score = _score(panel, -side * offset, size)
             if score > best_score:
                 best, best_score = panel, score
     return best
+
+
+def _max_depth(scene: SceneMap) -> float:
+    return _ROOM_HANDLE_DEPTH_M if scene.is_room else HANDLE_DEPTH_M
 
 
 def _refitted(panel: FrontPanel) -> Floats:
@@ -130,7 +135,7 @@ def _score(panel: FrontPanel, pixel_x: float, size: int) -> float:
     return handle_score + math.log(size) / 2 + _BEHIND_SCORE_PER_M * min(pixel_x, 0)
 
 
-def _upright_planes(points: Floats) -> Iterator[tuple[Floats, float, int]]:
+def _upright_planes(points: Floats, max_depth: float) -> Iterator[tuple[Floats, float, int]]:
     """Yield the normal, offset and point count of the upright planes near the origin.
 
     Each is the peak of a Hough transform of the points that no earlier plane took.
@@ -139,7 +144,7 @@ def _upright_planes(points: Floats) -> Iterator[tuple[Floats, float, int]]:
     near &= np.linalg.norm(points[:, :2], axis=1) < _SEARCH_RADIUS_M
     xy = points[near, :2]
     normals = np.stack([np.cos(_HEADINGS_RAD), np.sin(_HEADINGS_RAD)])
-    edges = np.arange(-HANDLE_DEPTH_M, HANDLE_DEPTH_M, _ON_PLANE_M / 2)
+    edges = np.arange(-max_depth, max_depth, _ON_PLANE_M / 2)
     for _ in range(_MAX_PLANES):
         counts = np.array([np.histogram(offsets, edges)[0] for offsets in (xy @ normals).T])
         counts = counts[:, 1:] + counts[:, :-1]
@@ -155,7 +160,7 @@ def _upright_planes(points: Floats) -> Iterator[tuple[Floats, float, int]]:
         xy = xy[abs(xy @ normal - offset) > _INLIER_M]
 
 
-def _panel_in(frame: Floats, furniture: Floats, surface_z: float) -> FrontPanel | None:
+def _panel_in(frame: Floats, furniture: Floats, scene: SceneMap) -> FrontPanel | None:
     """Return the panel on a frame's plane x = 0, if that is the outside of the furniture."""
     points = in_frame(frame, furniture)
     face = _face(points)
@@ -163,9 +168,12 @@ def _panel_in(frame: Floats, furniture: Floats, surface_z: float) -> FrontPanel 
         return None
     body = points[points[:, 0] < -_BEHIND_M]
     count_in_front = (points[:, 0] > HANDLE_DEPTH_M).sum()
-    if len(body) < max(_MIN_BODY_POINTS, count_in_front):
+    if scene.is_room:  # Nothing shows behind a built-in front. Its outside is the robot's side.
+        if (scene.base_position - frame[:3, 3]) @ frame[:3, 0] < 0:
+            return None
+    elif len(body) < max(_MIN_BODY_POINTS, count_in_front):
         return None
-    handle = _nearest_handle(points, face, surface_z - frame[2, 3])
+    handle = _nearest_handle(points, face, scene.surface_z - frame[2, 3], _max_depth(scene))
     recessed = points[(points[:, 0] >= -_BEHIND_M) & (points[:, 0] < -_ON_PLANE_M)]
     return FrontPanel(frame, face, handle, body, recessed)
 
@@ -187,7 +195,7 @@ def _face(points: Floats) -> Floats | None:
     return face
 
 
-def _nearest_handle(points: Floats, face: Floats, table_z: float) -> Floats:
+def _nearest_handle(points: Floats, face: Floats, table_z: float, max_depth: float) -> Floats:
     """Return the points of the handle nearest to the origin. They are empty if there is none."""
     ahead = points[(points[:, 0] > _MIN_STANDOFF_M) & (points[:, 0] < 2 * HANDLE_DEPTH_M)]
     if not len(ahead):
@@ -195,13 +203,13 @@ def _nearest_handle(points: Floats, face: Floats, table_z: float) -> Floats:
     labels = cluster_labels(ahead, _HANDLE_LINK_M)
     large_labels = np.flatnonzero(np.bincount(labels) >= _MIN_HANDLE_POINTS)
     parts = [ahead[labels == label] for label in large_labels]
-    handles = [part for part in parts if _is_handle(part, face, table_z)]
+    handles = [part for part in parts if _is_handle(part, face, table_z, max_depth)]
     if not handles:
         return np.empty((0, 3))
     return min(handles, key=lambda part: (abs(part[:, 1:]) @ _OFFSET_WEIGHTS).min())
 
 
-def _is_handle(part: Floats, face: Floats, table_z: float) -> bool:
+def _is_handle(part: Floats, face: Floats, table_z: float, max_depth: float) -> bool:
     """Return whether a cluster is slim, stands out a little from a face, and is off the table."""
     middle = part.mean(axis=0)[1:]
     low = face.min(axis=0)[1:] - _FACE_MARGIN_M
@@ -210,5 +218,5 @@ def _is_handle(part: Floats, face: Floats, table_z: float) -> bool:
     is_slim = min(np.ptp(part[:, 1:], axis=0)) < _MAX_THICKNESS_M
     is_near = abs(part[:, 1]).min() < _MAX_HANDLE_OFFSET_M
     is_raised = part[:, 2].min() > table_z + _ABOVE_TABLE_M
-    stands_out = _MIN_DEPTH_M < part[:, 0].max() < HANDLE_DEPTH_M
+    stands_out = _MIN_DEPTH_M < part[:, 0].max() < max_depth
     return bool(is_on_face and is_slim and is_near and is_raised and stands_out)

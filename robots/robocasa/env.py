@@ -130,16 +130,10 @@ class KitchenEnv(KitchenView):
 
 
 class KitchenArm:
-    """The Panda on RoboCasa's base: a `MobileArm`, `HasTorso`, `KnowsItsBody` and `SensesContact`.
+    """RoboCasa's Panda: a `MobileArm` and `HasTorso` that is `KnowsItsBody` and `SensesContact`."""
 
-    Args:
-        env: The kitchen.
-        surface_z: The height of the surface that the tools work on. By default, the counters'.
-    """
-
-    def __init__(self, env: KitchenEnv, surface_z: float | None = None) -> None:
+    def __init__(self, env: KitchenEnv) -> None:
         self._env = env
-        self._surface_z = env.scene.surface_z if surface_z is None else surface_z
         self._torso = env.scene.model.joint(TORSO_JOINT)
 
     @property
@@ -148,9 +142,10 @@ class KitchenArm:
         x, y, heading = self.base_pose().tolist()
         return ArmSpec(
             mount,
-            self._surface_z,
+            self._env.scene.surface_z,
             self._env.scene.gripper.widest,
             base_yaw=heading,
+            floor_z=0.0,
             workspace=((x - reach, x + reach), (y - reach, y + reach), _WORKSPACE_HEIGHTS_M),
         )
 

@@ -329,7 +329,8 @@ class Options(BaseModel):
         try:
             return cls(**values)
         except ValidationError as error:
-            secret = (name for name in values if CATALOG[name].is_secret)
+            specs = (CATALOG[name] for name in values)
+            secret = (s.name for s in specs if s.is_secret or s.info.refers_to == "address")
             problem = format_validation_error(error, hidden=(*secret, *ENDPOINTS))
             raise UsageError(f"Bad option {problem}{note}") from None
 

@@ -71,7 +71,7 @@ def turn_knob(manipulator: Manipulator, pointed: Pointed, angle: float) -> dict[
         CannotError: If there is no knob, or it did not turn.
     """
     manipulator.require_empty_fingers()
-    if pointed.position[2] < manipulator.arm.spec.surface_z + ABOVE_SURFACE_M:
+    if pointed.position[2] < manipulator.arm.spec.ground_z + ABOVE_SURFACE_M:
         raise CannotError("That pixel shows the table or floor, and no knob.")
     turned, problem = 0.0, ""
     top = _look_at_knob(manipulator, pointed.position)

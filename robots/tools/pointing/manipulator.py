@@ -131,7 +131,7 @@ class Manipulator:
             self.pose,
             self._joints(),
             self.fingers.gap,
-            Obstacles.of(points, self.arm.spec.surface_z),
+            Obstacles.of(points, self.arm.spec.ground_z),
             held.hull if held else None,
         )
 

@@ -85,7 +85,7 @@ def pick_up(manipulator: Manipulator, pointed: Pointed) -> None:
     """
     if manipulator.is_holding:
         raise CannotError("The fingers already hold something. Put that down first.")
-    if pointed.position[2] < manipulator.arm.spec.surface_z + _ON_TABLE_M:
+    if pointed.position[2] < manipulator.arm.spec.ground_z + _ON_TABLE_M:
         raise CannotError(
             "That pixel shows the table, the floor or the background. Choose one well inside the "
             "object."

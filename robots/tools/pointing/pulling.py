@@ -56,6 +56,7 @@ _MAX_PULL_N = 18.0  # A step against a greater force is hard.
 _CHORD_M = 0.03  # The direction of motion is measured over this distance.
 _LEVEL_SIN = 0.4  # A direction with a smaller vertical component is taken to be level.
 _MIN_TURN_RAD = 0.15  # A smaller change of direction is taken for noise, and not for a hinge.
+_ROOM_PULL_M = 0.38  # A kitchen's drawer is open by then, and would next run into the base.
 
 _HANDLE_RADIUS_M = 0.015  # The handle is looked for this far around each place where it may be.
 _MAX_STRAY_POINTS = 5  # More points than this there are the handle.
@@ -87,7 +88,7 @@ def pull_open(manipulator: Manipulator, pointed: Pointed) -> dict[str, float]:
         turned = math.acos(min(float(first_outward @ panel.outward), 1))
         if attempt == 0 and not problem and gave < _MOVED_M:
             raise CannotError("It does not give: it is already open, or it is fixed or locked.")
-        if not problem or (seen and _is_wide_open(moved, turned)):
+        if not problem or (seen and _is_wide_open(moved, turned, manipulator.sight.scene)):
             if turned > _MIN_TURN_RAD:
                 return {"moved_m": moved, "turned_rad": turned}
             return {"moved_m": moved}
@@ -127,11 +128,11 @@ def _find_handle(scene: SceneMap, before: Floats, trail: list[Floats]) -> Floats
     return before
 
 
-def _is_wide_open(moved: float, turned: float) -> bool:
+def _is_wide_open(moved: float, turned: float, scene: SceneMap) -> bool:
     """Return whether a door has swung, or a drawer has slid, as far as one is expected to."""
     if turned > _MIN_TURN_RAD:
         return turned > EXPECTED_SWING_RAD
-    return moved > _WIDE_OPEN_SHARE * EXPECTED_PULL_M
+    return moved > _WIDE_OPEN_SHARE * (_ROOM_PULL_M if scene.is_room else EXPECTED_PULL_M)
 
 
 def _finish_by_pushing(
@@ -214,6 +215,9 @@ def _follow_joint(
             return trail, "The handle slipped from the fingers."
         if manipulator.is_stretched and rotation.any():  # A door would drag the arm straight.
             return trail, "Its handle swings out of the arm's reach."
+        is_drawn_out = not rotation.any() and math.dist(trail[0], trail[-1]) > _ROOM_PULL_M
+        if is_drawn_out and manipulator.sight.scene.is_room:
+            return trail, ""
         if is_still(trail):
             break
         if not is_hook and (latest := _latest_direction(trail)) is not None:

@@ -12,6 +12,7 @@ from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.end_effector import EMPTY_OPENING_M, EndEffectorState
 from rpent_nb.robots.arm.interface import MasksItself
 from rpent_nb.robots.arm.model import ArmModel
+from rpent_nb.robots.arm.sensing import SensesContact
 from rpent_nb.robots.perception.clusters import cluster_labels
 from rpent_nb.robots.perception.scene_map import ABOVE_SURFACE_M, SceneMap, thinned
 from rpent_nb.robots.perception.solid import middle_of
@@ -85,7 +86,7 @@ class Sight:
     def scene(self) -> SceneMap:
         """All that has been seen, without the robot and what it holds."""
         spec = self._arm.spec
-        scene = SceneMap(spec.base_position, spec.surface_z)
+        scene = SceneMap(spec.base_position, spec.ground_z, is_room=spec.floor_z is not None)
         moves = [n for n, call in enumerate(self._episode.branch, 1) if call.moved]
         now = self._episode.state()
         for step in dict.fromkeys([0, *moves[-_REMEMBERED_MOVES:]]):
@@ -97,6 +98,12 @@ class Sight:
             _forget_held(scene, self.held, np.array(origin))
         for camera in self._tools.depth_cameras():
             scene.add(self.view(camera))
+        # The views leave out every arm, but the others are obstacles to this one.
+        names = self._episode.spec.arms
+        for name in names:
+            is_other = name != (self._tools.arm_name or names[0])
+            if is_other and isinstance(arm := self._tools.simulator.arm(name), SensesContact):
+                scene.points = np.concatenate([scene.points, arm.link_surface().points])
         return scene
 
     @functools.cached_property
@@ -235,7 +242,7 @@ class Sight:
             side = _WRIST_SIDE_PX if camera == self.wrist_camera else _FIXED_SIDE_PX
             images = self._tools.images(step, side)
             view = CameraView(
-                None, images.depth(camera), images.calibration(camera), self._arm.spec.surface_z
+                None, images.depth(camera), images.calibration(camera), self._arm.spec.ground_z
             )
             simulator = self._tools.simulator
             if isinstance(simulator, MasksItself):
