@@ -59,6 +59,8 @@ class GoalView(AnyWidgetView):
             return "" if found.call else found.summary
         if found.cause is None:
             return found.summary if found.goal else ""
+        if not shown.is_judged:
+            return found.summary
         if not self._view_model.open:
             return f"The episode had not ended when it was last saved. So far: {found.summary}"
         return "Not solved yet. No mistake has been found so far."

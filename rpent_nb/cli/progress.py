@@ -84,7 +84,7 @@ class TerminalProgress:
     def end(self, result: Result) -> None:
         """Print the outcome."""
         self._status.stop()
-        style = "bold green" if result.environment_success else "bold red"
+        style = {True: "bold green", False: "bold red", None: "bold"}[result.environment_success]
         self._print((result.verdict.capitalize() + ".", style), (result.effort + ".", ""))
         if result.privileged_plan:
             self._print((f"Flash followed a {PRIVILEGED_PLAN}.", ""))

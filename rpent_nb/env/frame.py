@@ -10,7 +10,7 @@ from rpent_nb.env import ground_truth
 from rpent_nb.env.camera import Orbit, PinholeCamera
 from rpent_nb.env.image_labels import draw_labels
 from rpent_nb.env.image_sources import ImageSource, RedrawnImages, SceneHandle, StoredImages
-from rpent_nb.env.interface import Quality
+from rpent_nb.env.interface import EnvSpec, Quality
 from rpent_nb.errors import UsageError, unknown_name_message
 from rpent_nb.tools.result import ImageMark
 
@@ -64,6 +64,18 @@ class CameraImages(Mapping[str, Image]):
         if not isinstance(self.source, RedrawnImages):
             return self
         return replace(self, source=replace(self.source, scene=choose(self.source.scene)))
+
+    def for_display(self, spec: EnvSpec | None = None) -> Self:
+        """Return the same images, with a grey notice in place of an error where the cameras failed.
+
+        It is for people to look at. Tools and models must get the error.
+
+        Args:
+            spec: The robot's spec, which gives the notices their shape. By default they are square.
+        """
+        if not isinstance(self.source, StoredImages):
+            return self
+        return replace(self, source=self.source.with_placeholders(spec.cameras if spec else {}))
 
     # The first release's names.
     row = property(lambda self: self.state_index)

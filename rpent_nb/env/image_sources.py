@@ -9,19 +9,28 @@ from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 import PIL.Image
+import PIL.ImageDraw
+import PIL.ImageFont
 
 from rpent_nb._util.arrays import Floats, Image
 from rpent_nb._util.serial_executor import SessionClosedError
 from rpent_nb.env import ground_truth
 from rpent_nb.env.camera import Orbit, PinholeCamera, RgbdImage
-from rpent_nb.env.interface import Edits, Quality
+from rpent_nb.env.interface import CameraSpec, Edits, Quality
 from rpent_nb.env.render_thread import RenderThread
 from rpent_nb.env.robot import Robot, Task
 from rpent_nb.env.scene_pool import scene_pool
 from rpent_nb.env.sim_thread import find_loaded, require_capability
-from rpent_nb.errors import RPentError, UsageError
+from rpent_nb.errors import RPentError, SimulatorError, UsageError
 
 T = TypeVar("T")
+
+_PLACEHOLDER_CAMERA = CameraSpec(512, 512)
+_PLACEHOLDER_TEXT = "No image:\nthe cameras could not be read"
+
+
+class NotCapturedError(SimulatorError):
+    """A state has no images, because the robot's cameras failed in it."""
 
 
 class ImageSource(Protocol):
@@ -140,10 +149,37 @@ class StoredImages:
                 captures[camera] = error
         return StoredImages(functools.partial(_held_capture, captures))
 
+    def with_placeholders(self, cameras: Mapping[str, CameraSpec]) -> "StoredImages":
+        """Return a source that gives a grey image with a notice where the cameras failed.
+
+        Args:
+            cameras: The shapes of those images. A camera that is left out gets a square one.
+        """
+
+        def load(camera: str) -> RgbdImage:
+            try:
+                return self.load(camera)
+            except NotCapturedError:
+                return _placeholder(cameras.get(camera, _PLACEHOLDER_CAMERA))
+
+        return StoredImages(load)
+
     def _captured(self, camera: str | Orbit) -> RgbdImage:
         if isinstance(camera, Orbit):
             require_capability((), "redrawable", "use the free camera")
         return self.load(str(camera))
+
+
+@functools.lru_cache(8)
+def _placeholder(camera: CameraSpec) -> RgbdImage:
+    height, width = camera.shape(_PLACEHOLDER_CAMERA.width)
+    picture = PIL.Image.new("RGB", (width, height), (64, 64, 64))
+    font = PIL.ImageFont.load_default(max(width // 18, 1))
+    PIL.ImageDraw.Draw(picture).multiline_text(
+        (width / 2, height / 2), _PLACEHOLDER_TEXT, "white", font, anchor="mm", align="center"
+    )
+    depth = np.full((height, width), np.nan)
+    return RgbdImage(np.asarray(picture), depth, PinholeCamera.uncalibrated(width, height))
 
 
 def _held_capture(captures: Mapping[str, RgbdImage | RPentError], camera: str) -> RgbdImage:

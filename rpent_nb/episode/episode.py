@@ -203,7 +203,9 @@ class Episode:
             StorageError: If the run directory is behind, and still can't be written.
         """
         if self._closed:  # A call from another thread was queued behind `Session.reset`.
-            raise UsageError("That episode is over: the session has been reset.")
+            raise UsageError(
+                "That episode is over: the session has been reset. If that failed, reset it again."
+            )
         if values := self.states.absorb_external_writes():
             self.record(time.monotonic(), tool=RAW_WRITE, arguments=values, result=ToolResult({}))
         self.require_saved()

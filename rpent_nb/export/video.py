@@ -22,6 +22,8 @@ def write_video(
 ) -> Path:
     """Write a real-time video of the current branch, with the cameras side by side.
 
+    Where a robot's cameras failed, it shows a notice.
+
     Args:
         saved: The run.
         path: The file to write, whose folder is made if need be. By default, `episode.mp4` in the
@@ -43,7 +45,7 @@ def write_video(
     if not MIN_IMAGE_SIZE <= size <= MAX_IMAGE_SIZE:
         raise UsageError(f"No video size {size}: choose from {MIN_IMAGE_SIZE}-{MAX_IMAGE_SIZE}.")
     size -= size % 2  # H.264 needs even sides.
-    frames = [saved.frame(row, size) for row in (0, *saved.trace.rows())]
+    frames = [saved.frame(row, size).for_display(saved.spec) for row in (0, *saved.trace.rows())]
     height, width, _ = _side_by_side(frames[0], size, quality).shape
     partial = path.with_name(f".{path.name}.partial")
     try:

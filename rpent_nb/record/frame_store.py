@@ -12,8 +12,8 @@ import numpy as np
 
 from rpent_nb._util.files import relative_to_cwd, write_atomically
 from rpent_nb.env.camera import PinholeCamera, RgbdImage
-from rpent_nb.env.image_sources import StoredImages
-from rpent_nb.errors import SimulatorError, UsageError, format_error
+from rpent_nb.env.image_sources import NotCapturedError, StoredImages
+from rpent_nb.errors import UsageError, format_error
 
 
 def _file_name(index: int) -> str:
@@ -110,7 +110,7 @@ class FrameStore:
         captured = sorted({*unsaved, *self._saved}) or [index]
         nearest = captured[min(bisect.bisect_left(captured, index), len(captured) - 1)]
         reason = self._failures.get(nearest, "See run.log.")
-        not_captured = SimulatorError(f"The cameras could not be read then. {reason}")
+        not_captured = NotCapturedError(f"The cameras could not be read then. {reason}")
         if nearest in unsaved:
             if not unsaved[nearest]:
                 raise not_captured

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 from rpent_nb._util.sanitize import parse_arguments
 from rpent_nb._util.serial_executor import SessionClosedError
@@ -100,8 +100,7 @@ class PlannerDispatcher:
         pending.call, error = self.dispatcher.execute(
             pending.request, self._run_state.ended.is_set, audit
         )
-        is_harmless = error is None or isinstance(error, ToolError | UsageError)
-        if is_harmless and (lost := self._episode.states.capture_error):
+        if not _is_fault(error) and (lost := self._episode.states.capture_error):
             return pending.call, lost
         return pending.call, error
 
@@ -153,7 +152,8 @@ class PlannerDispatcher:
             self._record_external_writes()
             guard()
             record, error = self._execute(pending)
-            self._end_run_on_fault(error)
+            if _is_fault(error):  # The cell still counts this call, and then is halted.
+                self._run_state.fail(error)
             return record
 
         with self._debugger.admit(call, cell) as pending:
@@ -190,7 +190,11 @@ class PlannerDispatcher:
         return result
 
     def _end_run_on_fault(self, error: Exception | None) -> None:
-        """End the run if a call failed for a reason that is not the caller's mistake."""
-        if error is not None and not isinstance(error, ToolError | UsageError):
+        if _is_fault(error):
             self._run_state.fail(error)
             self._run_state.require_running()
+
+
+def _is_fault(error: Exception | None) -> TypeGuard[Exception]:
+    """Return whether a call failed for a reason that is not the caller's mistake."""
+    return error is not None and not isinstance(error, ToolError | UsageError)

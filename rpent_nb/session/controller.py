@@ -228,6 +228,8 @@ class EpisodeController:
         """
 
         def job() -> None:
+            if self.episode.is_closed:  # The robot failed in the reset that followed it.
+                return
             self.episode.record_external_writes()
             self.episode.states.capture()  # In case the cameras failed when it was reached.
             self.episode.save()

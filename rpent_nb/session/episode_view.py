@@ -16,7 +16,7 @@ from rpent_nb.config.options import Options
 from rpent_nb.diagnosis.findings import Diagnosis
 from rpent_nb.env.frame import CameraImages
 from rpent_nb.env.image_sources import SceneHandle
-from rpent_nb.env.interface import Capability, TracksHand
+from rpent_nb.env.interface import Capability, EnvSpec, TracksHand
 from rpent_nb.env.sim_thread import find_loaded, require_capability
 from rpent_nb.episode.episode import Episode
 from rpent_nb.errors import UsageError
@@ -54,9 +54,12 @@ class EpisodeView:
     @property
     def arms(self) -> tuple[str, ...]:
         """The names of the robot's arms. For a saved run it reads a file; version 1 has none."""
+        return self._spec.arms if self._spec else ()
+
+    @property
+    def _spec(self) -> EnvSpec | None:
         source = self._source
-        spec = source.states.spec if isinstance(source, Episode) else source.spec
-        return spec.arms if spec else ()
+        return source.states.spec if isinstance(source, Episode) else source.spec
 
     @property
     def folder(self) -> Path | None:
@@ -125,7 +128,7 @@ class EpisodeView:
     def frame(
         self, state_index: int, size: int | None = None, *, on_copy: bool = True
     ) -> CameraImages:
-        """Return the images of a recorded state.
+        """Return the images of a recorded state, with a notice where the cameras failed.
 
         Args:
             state_index: The state's index.
@@ -134,9 +137,10 @@ class EpisodeView:
         """
         source = self._source
         images_at = source.states.images_at if isinstance(source, Episode) else source.frame
-        return images_at(state_index, size or self.image_size).with_scene(
-            lambda s: self._on_loaded_thread(s, on_copy)
-        )
+        images = images_at(state_index, size or self.image_size)
+        if "redrawable" not in self.result.storage.capabilities:
+            return images.for_display(self._spec)
+        return images.with_scene(lambda scene: self._on_loaded_thread(scene, on_copy))
 
     def read_hand(
         self, state_indices: Sequence[int], read: Callable[[TracksHand, Floats], Any]

@@ -63,7 +63,7 @@ def _pictures(images: Mapping[str, Image], size: int | None = None) -> dict[str,
         return {name: data_url(image) for name, image in images.items()}
     # Use any thread that has the scene loaded. A render copy is free even while the robot moves.
     frame = images.with_scene(lambda scene: scene.on(find_loaded(scene.robot, scene.task)))
-    return {name: data_url(frame.render(name, size)) for name in frame}
+    return {name: data_url(frame.for_display().render(name, size)) for name in frame}
 
 
 def _page(

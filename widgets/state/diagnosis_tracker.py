@@ -35,17 +35,19 @@ class ShownDiagnosis:
         diagnosis: The diagnosis, when it is `ready`.
         is_final: Whether the branch has ended, and the diagnosis covers all of it.
         problem: Why there is no diagnosis, when it has `failed`.
+        is_judged: Whether the robot gave a verdict. Without one, nothing is shown as a failure.
     """
 
     phase: Literal["absent", "offered", "working", "ready", "failed"] = "absent"
     diagnosis: Diagnosis | None = None
     is_final: bool = False
     problem: str = ""
+    is_judged: bool = True
 
     @property
     def fault(self) -> Diagnosis | None:
         """The diagnosis if it has a cause, unless that is only that the branch is unfinished."""
-        found = self.diagnosis
+        found = self.diagnosis if self.is_judged else None
         if found and found.cause and (self.is_final or found.cause not in _NO_MISTAKE):
             return found
         return None
@@ -157,13 +159,14 @@ class DiagnosisTracker:
         head = calls[-1].id if calls else None
         answer = self._answer(_Request(episode, head, len(calls), length, branch, midway))
         earlier, earlier_answer = self._answers.get(branch, (None, None))
+        is_judged = calls[-1].judged if calls else episode.result.storage.judged_at_start
         if isinstance(answer, Diagnosis):
-            self.shown = ShownDiagnosis("ready", answer, is_final=has_ended)
+            self.shown = ShownDiagnosis("ready", answer, has_ended, is_judged=is_judged)
         elif answer is not None:
             self.shown = ShownDiagnosis("failed", problem=answer)
         elif earlier and isinstance(earlier_answer, Diagnosis) and earlier.begins(episode, calls):
             was_final = has_ended and self.shown.is_final and self.shown.diagnosis is earlier_answer
-            self.shown = ShownDiagnosis("ready", earlier_answer, is_final=was_final)
+            self.shown = ShownDiagnosis("ready", earlier_answer, was_final, is_judged=is_judged)
         else:
             self.shown = ShownDiagnosis("working")
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from rpent_nb._util import files
 from rpent_nb.config.options import ALL_TOOLS
+from rpent_nb.env.sim_thread import require_capability
 from rpent_nb.errors import UsageError
 from rpent_nb.planners.flash.plan import MOTIONS, POLICIES, Plan, Source
 from rpent_nb.planners.flash.recording.anchors import AnchorBuilder
@@ -54,7 +55,10 @@ def _reopened(saved: SavedRun) -> Iterator[tuple[Session, int]]:
     """Give a session on a temporary copy of a solved run, and the index of its first motion."""
     name = files.relative_to_cwd(saved.output_dir)
     if not saved.result.environment_success:
-        raise UsageError(f"{name} did not solve its task. Only a solved run can be recorded.")
+        is_judged = saved.result.environment_success is not None
+        outcome = "did not solve its task" if is_judged else "has no verdict"
+        raise UsageError(f"{name} {outcome}. Only a solved run can be recorded.")
+    require_capability(saved.result.storage.capabilities, "restorable", "record a plan")
     start = _first_motion(saved, name)
     with tempfile.TemporaryDirectory() as folder:
         # Reopening may warn about the paths in the run's options, which are not needed here.
