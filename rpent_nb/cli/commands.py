@@ -145,8 +145,10 @@ def lab(folder: Path, port: int | None = None, no_browser: bool = False) -> int:
 
 def mcp(**keywords: Any) -> int:
     """Serve one episode's tools to an MCP client, over stdio."""
+    from rpent_nb.session.attachment import with_served_episode
     from rpent_nb.session.session import Session
 
+    keywords = with_served_episode(keywords)
     planner: Any = planner_registry.make("mcp")
     register_planner("mcp", lambda: planner)  # The run gets the one that is listening.
     planner.listen(Options.build(**keywords))

@@ -12,6 +12,7 @@ from rpent_nb.config.spelling import typed_path
 from rpent_nb.errors import UsageError, unknown_name_message
 from rpent_nb.record.result import Result
 from rpent_nb.record.writer import SWEEP
+from rpent_nb.session.attachment import names_server
 from rpent_nb.session.code_mode_commands import PLAY, for_play
 from rpent_nb.session.progress import check_run_options, run_with_progress
 from rpent_nb.session.run import Run
@@ -142,7 +143,8 @@ class Steering:
 
     def _opens_new_session(self, name: str | None, keywords: dict[str, Any]) -> bool:
         """Return whether a command opens a new session instead of using an existing one."""
-        return name is None and (bool(keywords.keys() & {"suite", "bddl"}) or not self.sessions)
+        names_episode = bool(keywords.keys() & {"suite", "bddl"}) or names_server(keywords)
+        return name is None and (names_episode or not self.sessions)
 
     def _prepare(
         self, name: str | None, keywords: dict[str, Any]

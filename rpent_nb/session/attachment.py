@@ -55,7 +55,7 @@ def with_served_episode(keywords: Mapping[str, Any]) -> dict[str, Any]:
     given = Options.given(keywords)
     of_episode = {k: v for k, v in given.items() if k == "robot" or _is_of_episode(k)}
     served = served_episode(Options.build(**of_episode))
-    return {name: value for name, value in served.items() if name not in given} | dict(keywords)
+    return dict(keywords) | {name: value for name, value in served.items() if name not in given}
 
 
 def require_served_episodes(
@@ -84,6 +84,12 @@ def require_served_episodes(
             )
         )
     return True
+
+
+def names_server(keywords: Mapping[str, Any]) -> bool:
+    """Return whether some keywords give the address of a robot's server."""
+    names = Options.given(keywords)
+    return any(_is_of_episode(n) and CATALOG[n].info.refers_to == "address" for n in names)
 
 
 def check_options(robot: Robot, options: Options) -> None:

@@ -7,6 +7,7 @@ NOT_RUN = {
     r"vllm serve": "It needs a GPU and the model's weights.",
     r"llama-server|(\w+=\S+ )?ollama ": "It needs a model's weights.",
     r"(?s).*--base-url (https:|\S+:11434)": "It names a provider. test_recipes.py runs it.",
+    r"(?s).*(env_server\.py|--env-endpoint)": "It needs RPent's server. Tests have a stand-in.",
     r"(claude|codex) login": "It needs an account.",
     r"ssh ": "It needs a second machine.",
     r"(sudo )?apt(-get)? ": "It changes the system. .ci/run installs these packages.",

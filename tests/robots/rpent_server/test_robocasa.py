@@ -11,6 +11,7 @@ import rpent_nb as rp
 from rpent_nb.cli import main
 from rpent_nb.errors import UsageError
 from rpent_nb.robots.arm.mobile_base import MobileArm
+from rpent_nb.sweeps.spec import SweepSpec
 from rpent_nb.testing import ToolCall
 from tests.helpers import refusing_url, run_process, scripted
 from tests.robots.rpent_server.servers import robocasa_server
@@ -39,7 +40,7 @@ def test_the_arm_works_in_the_world_frame_and_the_base_in_its_own(server, is_old
         assert (s.result.episode, s.instruction) == ("OpenDrawer task 0 seed 3", "Open drawer 2.")
         assert list(s.images) == ["agentview", "wrist", "navview"]
         assert s.images["navview"][[0, -1], 0, 0].tolist() == [0, 255]
-        floor = s.robo.back_project(row=256, col=256).data["xyz"]
+        floor = s.images.calibration("wrist").back_project(256, 256, s.images.depth("wrist"))
         assert floor == pytest.approx([2, -1, 0], abs=0.01)
         arm = s._sim_thread.simulator.arm("arm")
         assert isinstance(arm, MobileArm)
@@ -147,3 +148,16 @@ def test_only_one_process_drives_a_server(server):
             in run_process(sys.executable, "-c", code).stderr
         )
     assert run_process(sys.executable, "-c", code).returncode == 0
+
+
+def test_a_sweep_takes_only_the_servers_episode(server):
+    options = {"robot": "robocasa", "env_endpoint": server.address, "planner": "api"}
+    options |= {
+        "suites": "OpenDrawer",
+        "model": "openai-chat:any",
+        "api_key": "any",
+        "base_url": f"http://{server.address}",
+    }
+    with pytest.raises(UsageError, match="--suites OpenDrawer --tasks 0 --seeds 3"):
+        SweepSpec.of({**options, "seeds": "3-4"})
+    assert SweepSpec.of({**options, "seeds": 3, "workers": 4}).settings.workers == 1
