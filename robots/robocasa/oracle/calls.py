@@ -20,6 +20,7 @@ _DECIMALS = 4
 _LEG_M, _LEG_RAD = 0.2, 0.8  # A longer move of the arm is split, to keep it near its line.
 _PASSING_M, _PASSING_RAD = 0.025, 0.15  # The tolerances on the way.
 _ARRIVED_M, _ARRIVED_RAD = 0.004, 0.04  # Those at the end.
+_ASTRAY_M = 0.06  # With the hand further from where it should be, the plan is made again.
 _BASE_TOL_M = 0.008
 _OPENING_PER_STEP_M = 0.008  # By how much the fingers' goal moves in one step.
 _SQUEEZE_STEPS = 14
@@ -27,8 +28,11 @@ _SQUEEZE_STEPS = 14
 
 def follow(
     rehearsal: Rehearsal, start: Posture, route: Sequence[Posture], purpose: str
-) -> Iterator[OracleCall]:
-    """Yield the calls that go through some postures. The fingers keep their last command."""
+) -> Generator[OracleCall, None, bool]:
+    """Yield the calls that go through some postures, and return whether the hand kept to them.
+
+    The fingers keep their last command.
+    """
     for end in route:
         if abs(end.torso - start.torso) > _ARRIVED_M:
             yield _call("set_torso", purpose, height=max(end.torso, 0))
@@ -40,7 +44,11 @@ def follow(
             legs = math.ceil(max(distance / _LEG_M, angle_between(start.hand, end.hand) / _LEG_RAD))
             for pose in rehearsal.mount(end) @ poses_between(start.hand, end.hand, legs or 1):
                 yield move_hand(pose, purpose, precisely=False)
+        hand = rehearsal.arm.end_effector().position
+        if math.dist(hand, rehearsal.hand_in_world(end)[:3, 3]) > _ASTRAY_M:
+            return False
         start = end
+    return True
 
 
 def move_hand(pose: Floats, purpose: str, *, precisely: bool = True) -> OracleCall:

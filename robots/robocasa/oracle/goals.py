@@ -15,10 +15,10 @@ from rpent_nb.robots.robocasa.oracle.routes import find_route
 from rpent_nb.robots.robocasa.oracle.transfers import pick_up, put_down
 from rpent_nb.robots.robocasa.outline import KitchenGoal
 
-_ATTEMPTS = 3  # For each drawer or door, or for the object.
+_ATTEMPTS = 4  # For each drawer or door, or for the object.
 _DONE_SHARES = {"open": 0.04, "shut": 0.004}  # A part this near to its goal is left alone.
 _DOOR_OPEN_SHARE = 0.97  # A door is opened this far, to stay clear of its stop.
-_HELD_M = 0.1  # An object whose centre is further from the closed fingers is not in them.
+_HELD_M = 0.25  # An object whose centre is further from the closed fingers is not in them.
 _AWAY_M = 0.22  # With the way out of the release, this is over the 0.25 m that tasks ask for.
 _SETTLING_STEPS = 10
 
@@ -52,7 +52,8 @@ def _transfer(env: KitchenEnv, goal: KitchenGoal) -> calls.Calls:
         if _is_held(env, goal):
             if problem := (yield from put_down(env, goal)):
                 return problem
-            yield from _withdraw(env)
+            if not _is_held(env, goal):
+                yield from _withdraw(env)
     return None
 
 

@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
+from rpent_nb.robots.arm.end_effector import EMPTY_OPENING_M
 from rpent_nb.robots.planning.poses import (
     HALF_TURN,
     backed_off,
@@ -16,6 +17,7 @@ from rpent_nb.robots.planning.poses import (
     pose_of,
     principal_axes,
     rotation_about,
+    shifted,
 )
 from rpent_nb.robots.privileged.oracle.mechanisms import solid_geoms
 from rpent_nb.robots.robocasa.env import KitchenEnv
@@ -108,17 +110,21 @@ def move_part(env: KitchenEnv, part: HandledPart, goal: float, verb: str) -> cal
     route, (gripping, *carry) = found
     arm, grasp = env.arm("arm"), rehearsal.hand_in_world(gripping)
     yield from calls.set_opening(arm, gripping.opening, f"fit the fingers to {part.name}'s handle")
-    yield from calls.follow(rehearsal, rehearsal.now, route, f"go to {part.name}")
+    if not (yield from calls.follow(rehearsal, rehearsal.now, route, f"go to {part.name}")):
+        return None
     yield calls.move_hand(backed_off(grasp, _STANDOFF_M), f"line up with {part.name}'s handle")
     yield calls.move_hand(grasp, f"reach for {part.name}'s handle")
     yield calls.squeeze(f"take {part.name}'s handle")
-    yield from calls.follow(rehearsal, gripping, carry, f"{verb} {part.name}")
-    last = rehearsal.hand_in_world(carry[-1])
-    outward = part.motion(end)[:3, :3] @ part.outward(grasp[:3, 3])
-    onward = outward * np.sign((end - part.position) * part.fully_open)
-    yield calls.move_hand(pose_of(_OVERSHOOT_M * onward) @ last, f"{verb} {part.name}")
+    is_held = arm.end_effector().opening > EMPTY_OPENING_M
+    if is_held and (yield from calls.follow(rehearsal, gripping, carry, f"{verb} {part.name}")):
+        outward = part.motion(end)[:3, :3] @ part.outward(grasp[:3, 3])
+        onward = _OVERSHOOT_M * outward * np.sign((end - part.position) * part.fully_open)
+        last = shifted(rehearsal.hand_in_world(carry[-1]), onward)
+        yield calls.move_hand(last, f"{verb} {part.name}")
     yield from calls.set_opening(arm, gripping.opening, f"let go of {part.name}")
-    yield calls.move_hand(backed_off(last, _STANDOFF_M), f"leave {part.name}", precisely=False)
+    hand = arm.end_effector()
+    away = backed_off(pose_of(hand.position, hand.rotation), _STANDOFF_M)
+    yield calls.move_hand(away, f"leave {part.name}", precisely=False)
     return None
 
 
@@ -199,8 +205,8 @@ class _Carry:
             pivot = math.atan2(hand[:3, 2] @ np.cross(part.axis, outward), -hand[:3, 2] @ outward)
             is_along_hinge = abs(hand[:3, 1] @ part.axis) < _ALONG_HINGE_SIN
             if is_along_hinge and abs(pivot) <= max(_PIVOTS_RAD):  # The bar turns in the fingers.
-                shifted = pose_of(turned[:3, 3], hand[:3, :3])
-                moves = [(self._by_base, shifted), (self._by_arm, shifted), *moves]
+                unturned = pose_of(turned[:3, 3], hand[:3, :3])
+                moves = [(self._by_base, unturned), (self._by_arm, unturned), *moves]
         for move, goal in moves:
             if postures := move(start, goal):
                 yield postures

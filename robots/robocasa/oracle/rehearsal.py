@@ -25,7 +25,8 @@ _HAND_CLEARANCE_M = 0.002  # The same for the gripper, and for what it holds.
 _FLOOR_M = 0.01  # A contact below this height is the base's with the floor.
 _IK_ITERATIONS = 10
 _REACHED_M = 0.004  # A greater error of the inverse kinematics is out of reach.
-_JOINT_MARGIN_RAD = 0.1  # Nearer to a limit, the controller does not do as predicted.
+_JOINT_MARGIN_RAD = 0.3  # Nearer to a limit, the controller does not do as predicted.
+_JOINT_SLACK_RAD = 0.03  # A joint that begins nearer may still come this much closer.
 _ARM_STEP_M, _BASE_STEP_M, _TURN_STEP_RAD = 0.03, 0.05, 0.15  # Between the postures of a move.
 _SURFACE_SPACING_M = 0.004
 
@@ -65,6 +66,7 @@ class Rehearsal:
 
     Attributes:
         data: The present poses, which stay as they are.
+        arm: The live arm.
         now: The present posture.
     """
 
@@ -75,14 +77,13 @@ class Rehearsal:
         self._trial = mujoco.MjData(self.model)
         assert env.mounted_arm_model.chain is not None
         self._chain = env.mounted_arm_model.chain
-        arm = env.arm("arm")
+        self.arm = arm = env.arm("arm")
         hand, base, torso = arm.end_effector(), arm.base_pose(), arm.torso_height()
         self._lowest_mount = arm.spec.base_position[2] - torso
         self.now = Posture(base, torso, arm.joint_positions(), np.eye(4), hand.opening)
         self.now = replace(
             self.now, hand=self.from_mount(self.now, pose_of(hand.position, hand.rotation))
         )
-        self.torso_travel = arm.torso_travel
         self._base_joints = [self.model.joint(name) for name in _BASE_JOINTS]
         self._torso_qpos = self.model.joint(TORSO_JOINT).qposadr[0]
 
@@ -148,10 +149,10 @@ class Rehearsal:
         count = max(distance / _ARM_STEP_M, angle_between(start.hand, hand) / _TURN_STEP_RAD, 1)
         poses = poses_between(start.hand, hand, math.ceil(count))
         joints, _, errors = kinematics.track(self._chain, start.joints, poses, _IK_ITERATIONS)
-        margins = np.abs(joints[-1, :, None] - self._chain.limits)
         if errors[-1] > _REACHED_M or errors.max() > 5 * _REACHED_M:
             return None
-        if margins.min() < _JOINT_MARGIN_RAD:
+        before, during = (np.abs(q[..., None] - self._chain.limits) for q in (start.joints, joints))
+        if (during < np.minimum(before - _JOINT_SLACK_RAD, _JOINT_MARGIN_RAD)).any():
             return None
         return [replace(start, joints=q, hand=pose) for q, pose in zip(joints, poses, strict=True)]
 

@@ -158,7 +158,7 @@ def _stances(rehearsal: Rehearsal, start: Posture, choices: Sequence[Choice]) ->
     candidates = []
     for choice in choices:
         easy_torso = choice.hand[2, 3] - lowest - _EASY_ABOVE_MOUNT_M
-        torso = float(np.clip(easy_torso, 0, rehearsal.torso_travel - _TORSO_HEADROOM_M))
+        torso = float(np.clip(easy_torso, 0, rehearsal.arm.torso_travel - _TORSO_HEADROOM_M))
         for turn, ahead, aside in itertools.product(_TURNS_RAD, _AHEAD_M, _ASIDE_M):
             heading = square + turn
             x, y, _ = choice.hand[:3, 3] - axis_rotation(2, heading) @ [ahead, aside, 0]

@@ -2,34 +2,26 @@
 
 import itertools
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 
 import mujoco
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
-from rpent_nb.robots.arm.end_effector import Angles, axis_rotation
-from rpent_nb.robots.planning.poses import HALF_TURN, UP, backed_off, pose_of, shifted
+from rpent_nb.robots.arm.end_effector import axis_rotation
+from rpent_nb.robots.planning.poses import UP, backed_off, pose_of, shifted
 from rpent_nb.robots.privileged.oracle.mechanisms import box_corners, solid_geoms
 from rpent_nb.robots.robocasa.env import KitchenEnv
 from rpent_nb.robots.robocasa.oracle import calls
+from rpent_nb.robots.robocasa.oracle.grasps import PLAY_M, propose_grasps
 from rpent_nb.robots.robocasa.oracle.rehearsal import Posture, Rehearsal
 from rpent_nb.robots.robocasa.oracle.routes import Choice, plan_work
 from rpent_nb.robots.robocasa.outline import KitchenGoal
-from rpent_nb.robots.tools.skills.geometry import tilt_rotation
 
 _STANDOFF_M = 0.08  # The straight way in to a grasp, and out from a release.
 _LIFT_M = 0.04
-_HEADINGS = 12  # How many directions of the fingers' closing are tried, over half a turn.
-_TILTS_RAD = (0, 0.5, 0.9, 1.25)
 _SHELF_TILT_RAD = 0.9  # The tilt with which the hand gets under a shelf.
-_WIDEST_M = 0.07  # Of what the fingers are asked to span.
-_PLAY_M = 0.03  # The fingers open this much wider than the object.
-_BELOW_TOP_M = 0.025  # A grasp is at most this far below an object's top, to spare the palm.
-_ABOVE_BOTTOM_M = 0.011  # The fingertips reach this far beyond the grasp.
-_PAD_HALF_M = 0.012
-_COST_PER_RAD, _COST_PER_WIDTH_M = 2.0, 150.0
+_COST_PER_RAD = 2.0
 _DROPS_M = (0.008, 0.04)  # The heights from which an object may be let go.
 _COST_PER_DROP_M = 40.0
 _SPOT_SPACING_M = 0.07
@@ -45,7 +37,7 @@ def pick_up(env: KitchenEnv, goal: KitchenGoal) -> calls.Calls:
     bodies = env.scene.objects[goal.item]
     with Rehearsal(env, bodies) as rehearsal:
         is_shelf = any(corner[2] > env.scene.surface_z for corner, *_ in goal.regions)
-        grasps = _grasps(rehearsal, bodies, _SHELF_TILT_RAD if is_shelf else 0)
+        grasps = propose_grasps(rehearsal, bodies, _SHELF_TILT_RAD if is_shelf else 0)
         choices = [grasp._replace(hand=backed_off(grasp.hand, _STANDOFF_M)) for grasp in grasps]
 
         def work(before: Posture) -> Posture | None:
@@ -62,7 +54,8 @@ def pick_up(env: KitchenEnv, goal: KitchenGoal) -> calls.Calls:
     yield from calls.set_opening(
         env.arm("arm"), gripping.opening, f"fit the fingers to {goal.item}"
     )
-    yield from calls.follow(rehearsal, rehearsal.now, route, f"go to {goal.item}")
+    if not (yield from calls.follow(rehearsal, rehearsal.now, route, f"go to {goal.item}")):
+        return None
     yield calls.move_hand(backed_off(grasp, _STANDOFF_M), f"line up with {goal.item}")
     yield calls.move_hand(grasp, f"reach for {goal.item}")
     yield calls.squeeze(f"grasp {goal.item}")
@@ -90,7 +83,7 @@ def put_down(env: KitchenEnv, goal: KitchenGoal) -> calls.Calls:
             for rank, spot in enumerate(_spots(env, goal, bodies[0], radius))
             for turn, drop in itertools.product(_PLACE_TURNS_RAD, _DROPS_M)
         ]
-        opening = min(start.opening + _PLAY_M, env.scene.gripper.widest)
+        opening = min(start.opening + PLAY_M, env.scene.gripper.widest)
 
         def work(there: Posture) -> Floats | None:
             released = replace(there, held=None, opening=opening)
@@ -101,41 +94,12 @@ def put_down(env: KitchenEnv, goal: KitchenGoal) -> calls.Calls:
         if not (found := plan_work(rehearsal, start, choices, work)):
             return f"No way was found to bring {goal.item} to {place}."
     route, release = found
-    yield from calls.follow(rehearsal, start, route, f"carry {goal.item} to {place}")
+    if not (yield from calls.follow(rehearsal, start, route, f"carry {goal.item} to {place}")):
+        return None
     yield calls.move_hand(release, f"lower {goal.item}")
     yield from calls.set_opening(env.arm("arm"), opening, f"let go of {goal.item}")
     yield calls.move_hand(backed_off(release, _STANDOFF_M), f"leave {goal.item}", precisely=False)
     return None
-
-
-def _grasps(rehearsal: Rehearsal, bodies: tuple[int, ...], best_tilt: float) -> Iterator[Choice]:
-    """Yield grasps that close level through an object's middle, the narrowest the cheapest."""
-    points = rehearsal.surface_of(solid_geoms(rehearsal.model, bodies))
-    low, high = points[:, 2].min(), points[:, 2].max()
-    centre = rehearsal.data.subtree_com[bodies[0]].copy()
-    spans = []
-    for tilt, heading in itertools.product(_TILTS_RAD, np.arange(_HEADINGS) * math.pi / _HEADINGS):
-        # From above, the palm limits the depth. From the side, its width needs room beneath.
-        height = centre[2] if tilt > _TILTS_RAD[1] else max(centre[2], high - _BELOW_TOP_M)
-        centre_there = np.append(
-            centre[:2], max(height, low + _ABOVE_BOTTOM_M + _PAD_HALF_M * tilt)
-        )
-        local = (points - centre_there) @ axis_rotation(2, heading)
-        across = local[abs(local[:, 0]) < _PAD_HALF_M, 1]
-        if len(across) and (width := np.ptp(across)) < _WIDEST_M:
-            middle = (across.min() + across.max()) / 2
-            spans.append(
-                (tilt, heading, width, centre_there + axis_rotation(2, heading)[:, 1] * middle)
-            )
-    narrowest = min((width for _, _, width, _ in spans), default=0)
-    for tilt, heading, width, point in spans:
-        cost = _COST_PER_RAD * abs(tilt - best_tilt) * 2 + _COST_PER_WIDTH_M * (width - narrowest)
-        for side in (heading, heading + math.pi) if tilt else (heading,):
-            pose = pose_of(point, tilt_rotation(side, tilt) @ Angles(side, 0, 0).matrix())
-            away = abs(math.remainder(side - rehearsal.now.base[2], math.tau)) if tilt else 0
-            for hand in (pose, pose @ HALF_TURN):
-                twist = 1 - hand[:2, 1] @ rehearsal.hand_in_world(rehearsal.now)[:2, 1]
-                yield Choice(hand, cost + away * _COST_PER_RAD + twist, min(width + _PLAY_M, 0.08))
 
 
 def _spots(env: KitchenEnv, goal: KitchenGoal, item: int, radius: float) -> list[Floats]:
