@@ -1,8 +1,9 @@
-"""How often the oracle solves tasks with the pointing tools, and why it fails.
+"""How often the oracle solves tasks with the robot's tools, and why it fails.
 
 python benchmarks/oracle.py libero_pro libero_90 --seeds 0-9 --workers 2
 python benchmarks/oracle.py libero_goal_swap:0,3 my_task.bddl --seeds 0 --keep runs/oracle
 python benchmarks/oracle.py Lift Stack PickPlaceCan --arms Panda,UR5e,IIWA
+python benchmarks/oracle.py OpenDrawer OpenCabinet --assets stand-in --verify
 
 Seeds with `seed % 50 >= 20` and the odd-numbered tasks of `libero_90` are held out, and refused.
 """
@@ -26,6 +27,7 @@ import rpent_nb as rp
 from rpent_nb.config.spelling import find_name
 from rpent_nb.env.registry import robot_registry
 from rpent_nb.errors import RPentError, UsageError
+from rpent_nb.export.verify import verify
 from rpent_nb.robots.libero.catalog import STATES_PER_TASK
 from rpent_nb.sweeps.statistics import wilson
 
@@ -69,6 +71,8 @@ def read_jobs(name: str, arms: Sequence[str]) -> list[Job]:
     name, _, chosen = name.partition(":")
     if suite := find_name(name, robot_registry.make("robosuite").suites()):
         return [Job("robosuite", suite, 0, arm) for arm in arms]
+    if suite := find_name(name, robot_registry.make("robocasa").suites()):
+        return [Job("robocasa", suite, 0)]
     libero = robot_registry.make("libero")
     jobs = []
     for suite in libero.groups.get(name) or [libero.suite(name)]:
@@ -111,6 +115,7 @@ def run_episode(session: rp.Session, job: Job, seed: int) -> Row:
         **job._asdict(),
         "seed": seed,
         "solved": bool(session.success),
+        "stand_ins": result.stand_ins,
         "cause": None if session.success else cause_of(calls, ending),
         "ending": ending,
         "cpu_s": round(cpu_s, 2),
@@ -124,6 +129,10 @@ def run_episode(session: rp.Session, job: Job, seed: int) -> Row:
 def run_job(job: Job, seeds: Sequence[int], keep: Path | None, options: Row) -> list[Row]:
     """Run one task's seeds in one session, so that its scene is loaded once."""
     warnings.simplefilter("ignore")
+    options = dict(options)
+    verifies, assets = options.pop("verify", False), options.pop("assets", None)
+    if job.robot == "robocasa":
+        options["assets"] = assets
     if job.suite.endswith(".bddl"):
         options = {**options, "bddl": job.suite}
     else:
@@ -145,6 +154,8 @@ def run_job(job: Job, seeds: Sequence[int], keep: Path | None, options: Row) -> 
             if index:
                 session.reset(seed=seed)
             row = run_episode(session, job, seed)
+            if verifies:
+                row["verified"] = verify(rp.load(session.output_dir)).agrees
             rows.append(row if keep else {**row, "output_dir": None})
     return rows
 
@@ -181,6 +192,10 @@ def report(rows: Sequence[Row]) -> str:
         lines.append(
             f"{label:28} {count:>9} {solved / len(group):7.1%}  {low:5.1%}-{high:6.1%} {cpu_s:6.2f}"
         )
+    if verified := [row["verified"] for row in rows if "verified" in row]:
+        lines += ["", f"rpent verify agrees on {sum(verified)} of {len(verified)}"]
+    if any(row.get("stand_ins") for row in rows):
+        lines += ["", "RoboCasa ran on stand-in assets, so these are no RoboCasa365 scores."]
     failures = collections.defaultdict(list)
     for row in (row for group in groups.values() for row in group if not row["solved"]):
         failures[row["cause"]].append(f"{suite_label(row)}:{row['task']}@{row['seed']}")
@@ -203,6 +218,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--seeds", default="0-9", help="such as 0-3,7 (default: 0-9)")
     parser.add_argument("--arms", default="Panda", help="for robosuite's tasks, with commas")
     parser.add_argument("--workers", type=int, default=1, help="the number of processes")
+    parser.add_argument("--assets", help="for RoboCasa's tasks: official or stand-in")
+    parser.add_argument("--verify", action="store_true", help="replay each in the benchmark itself")
     parser.add_argument("--image-size", type=int, default=512)
     parser.add_argument("--out", type=Path, default=Path("runs/oracle.jsonl"), help="is replaced")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the run directories")
@@ -214,7 +231,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error(str(error))
     rows: list[Row] = []
     args.out.parent.mkdir(parents=True, exist_ok=True)
-    options = {"image_size": args.image_size}
+    options = {"image_size": args.image_size, "assets": args.assets, "verify": args.verify}
     with args.out.open("w", encoding="utf-8") as out:
         for new in run_jobs(list(dict.fromkeys(jobs)), args.workers, seeds, args.keep, options):
             rows += new

@@ -44,7 +44,8 @@ class RoboCasa(AttachesToRPent, BaseArmRobot):
         return list(catalog.TASKS)
 
     def tasks(self, suite: str) -> Sequence[Task]:
-        return [Task(suite, 0, f"{suite}: each seed draws its own kitchen and instruction")]
+        instruction = f"{suite}: each seed draws its own kitchen and instruction"
+        return [Task(suite, 0, instruction, scene_seed=0)]
 
     def task(self, suite: str, index: int, seed: int) -> Task:
         return dataclasses.replace(super().task(suite, index, seed), scene_seed=seed)

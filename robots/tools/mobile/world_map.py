@@ -64,7 +64,7 @@ class MapClusters(ToolOutput):
     total: int
 
 
-class MobileCameraTools(MobileToolBase, CameraTools):
+class MobileCameraTools(CameraTools, MobileToolBase):
     """The camera tools, with the base's pose as it was at the step in view."""
 
     @tool_method
