@@ -19,6 +19,7 @@ from rpent_nb.record.events import Event
 from rpent_nb.record.result import Result
 from rpent_nb.record.writer import folder_listeners
 from rpent_nb.runner.planner import find_planner
+from rpent_nb.session.attachment import with_served_episode
 from rpent_nb.session.episode_view import EpisodeView
 from rpent_nb.session.session import Session
 
@@ -71,6 +72,7 @@ def serve(keywords: Mapping[str, Any]) -> Result:
     Raises:
         UsageError: If the options are invalid, or include `interactive`.
     """
+    keywords = with_served_episode(keywords)
     options = Options.build(**keywords)
     if options.interactive:
         raise UsageError("Give --dashboard or --interactive: the page has a box to type in.")

@@ -18,6 +18,7 @@ class SessionSeries(LiveObject, LiveDisplay, abc.ABC):
         session: The session of the trial in progress, or else of the last one. None before the
             first.
         status: What is going on, in a sentence.
+        problem: The latest thing that went wrong outside a run. A new trial clears it.
         in_trial: Whether `end_trial` has a trial to end.
         closed: Whether no session will follow.
     """
@@ -26,7 +27,7 @@ class SessionSeries(LiveObject, LiveDisplay, abc.ABC):
 
     def __init__(self) -> None:
         self.session: Session | None = None
-        self.status = ""
+        self.status = self.problem = ""
         self.in_trial = self.closed = False
         self._watchers: list[Callable[[], object]] = []
 
@@ -38,8 +39,7 @@ class SessionSeries(LiveObject, LiveDisplay, abc.ABC):
         """Have a function called, on any thread, whenever one of the attributes has changed."""
         self._watchers.append(watcher)
 
-    def _announce(self, status: str) -> None:
-        self.status = status
+    def _announce(self) -> None:
         for watcher in list(self._watchers):
             watcher()
 
@@ -62,8 +62,8 @@ def end_run(session: Session, error: Exception | None) -> None:
         run.wait()
 
 
-def record_outcome(session: Session, solved: bool | None, notes: list[str]) -> None:
-    """Record what a robot reported once the episode was over.
+def record_report(session: Session, solved: bool | None, notes: list[str]) -> None:
+    """Record what a robot reported outside any step. This makes the run directory.
 
     Args:
         session: The session, which has no run in progress.

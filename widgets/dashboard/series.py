@@ -34,14 +34,16 @@ class SeriesView(ipywidgets.Box):
         self._view: Widget | None = None
         self._refreshing = threading.Lock()
         self._factory = factory = WidgetFactory(contextlib.nullcontext)
-        self._status = factory.label("rp-note")
+        self._status, self._problem = factory.label("rp-note"), factory.label("rp-error")
         self._end = factory.button(
             "End trial", self._end_trial, "Have the client judge the scene as it stands"
         )
-        self.children = self._header = (
+        self._header: tuple[Widget, ...] = (
             factory.styles(),
-            factory.box("rp-row", self._status, self._end),
+            factory.box("rp-field", self._status, self._end),
+            self._problem,
         )
+        self.children = self._header
         series.watch(self.refresh)
         self.refresh()
 
@@ -51,6 +53,7 @@ class SeriesView(ipywidgets.Box):
             if self.comm is None or (series := self._series()) is None:
                 return
             set_text(self._status, series.status)
+            set_text(self._problem, series.problem)
             set_visible(self._end, series.in_trial)
             if (session := series.session) and session is not self._session:
                 # A dashboard's view holds the panel, and leaves it open.
