@@ -30,7 +30,7 @@ class BaseFrameVelocityController(MobileBaseJointVelocityController):  # type: i
 
     def set_goal(self, action: np.ndarray, set_qpos: object = None) -> None:
         """Take (forward, left, yaw) velocities, each from -1 to 1."""
-        super().set_goal(np.array(action))
+        super().set_goal(np.array(action, float))
         yaw = mat2euler(self.get_base_pose()[1])[2] - mat2euler(self.init_ori)[2]
         forward, left = action[:2]
         self.goal_qvel[0] = forward * np.cos(yaw) - left * np.sin(yaw)

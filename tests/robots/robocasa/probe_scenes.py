@@ -25,7 +25,7 @@ def drive_forward_after_turning(env):
 
     def drive(forward, yaw, steps):
         for _ in range(steps):
-            env.step(np.array([0, 0, 0, 0, 0, 0, -1, forward, 0, yaw, 0, 1]))
+            env.step(np.array([0, 0, 0, 0, 0, 0, -1, forward, 0, yaw, 0, 1], float))
         return base.xpos.copy(), base.xmat.reshape(3, 3).copy()
 
     _, first = drive(-1, 0, 8)
