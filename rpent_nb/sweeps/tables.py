@@ -40,6 +40,8 @@ _FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 def episodes(records: Sequence[Record], root: Path) -> pd.DataFrame:
     """Return a row for each episode, run or not. Its `directory` is relative to `root`."""
     frame = pd.DataFrame([_row(record, root) for record in records])
+    if frame.environment_success.isna().any():  # A robot gave no verdict.
+        frame = frame.astype({"environment_success": "boolean"})
     return frame.astype(
         dict.fromkeys(_INTEGER_COLUMNS, "Int64") | dict.fromkeys(_FLOAT_COLUMNS, float)
     )
@@ -53,7 +55,7 @@ def _row(record: Record, root: Path) -> dict[str, Any]:
     return {
         **record.entry._asdict(),
         "outcome": record.outcome,
-        "environment_success": bool(result and result.environment_success),
+        "environment_success": result.environment_success if result else False,
         **{mark: getattr(result, mark, False) for mark in MARKS},
         **{name: getattr(result, name, None) for name in _RESULT_COLUMNS},
         **_planner_columns(stats),

@@ -9,6 +9,7 @@ NOT_RUN = {
     r"(?s).*--base-url (https:|\S+:11434)": "It names a provider. test_recipes.py runs it.",
     r"(?s).*(env_server\.py|--env-endpoint)": "It needs RPent's server. Tests have a stand-in.",
     r"(claude|codex) login": "It needs an account.",
+    r"rpent setup robocasa(?! --assets stand-in$)": "It needs a 10 GB download, or an install.",
     r"ssh ": "It needs a second machine.",
     r"(sudo )?apt(-get)? ": "It changes the system. .ci/run installs these packages.",
     r"ray (start|stop)": "It acts on the whole machine. A cluster on loopback stands in.",

@@ -95,7 +95,10 @@ def test_a_python_that_is_too_old_or_hangs_is_refused(tmp_path, monkeypatch):
 
 
 def test_a_failed_installation_gives_the_reason_and_counts_for_nothing(root, tmp_path, monkeypatch):
-    script(tmp_path / "bin" / "uv", 'case "$*" in *--require-hashes*) echo "No route" >&2; exit 1;; esac')
+    script(
+        tmp_path / "bin" / "uv",
+        'case "$*" in *--require-hashes*) echo "No route" >&2; exit 1;; esac',
+    )
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
     with pytest.raises(SetupError, match=r"Can't install RoboCasa: No route$"):
         setup_robocasa("stand-in")
