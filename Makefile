@@ -50,7 +50,7 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-bench: bytecode
+bench: bytecode robocasa
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/startup.py
 	$(BIN)/python benchmarks/scale.py
@@ -60,6 +60,7 @@ bench: bytecode
 	$(BIN)/python -m benchmarks.diagnosis speed
 	$(BIN)/python benchmarks/report_size.py
 	$(BIN)/python benchmarks/run_list.py
+	$(BIN)/python benchmarks/robocasa_speed.py
 
 docs: setup
 	$(BIN)/python -m rpent_nb.cli.reference > docs/reference.md
