@@ -64,9 +64,12 @@ class BaseArmRobot(Robot):
         parts = [self.guide_file(task).read_text(encoding="utf-8").strip()]
         cameras, arms = self.camera_names(task.suite), self.arm_names(task.suite)
         if cameras != DEFAULT_CAMERAS:
+            meaning = f"`agentview` stands for `{cameras[0]}`, and `wrist`"
+            if cameras[0] == DEFAULT_CAMERAS[0]:
+                meaning = "`wrist` stands"
             parts.append(
-                f"The cameras are {_quoted(cameras)}. Below, `agentview` stands for "
-                f"`{cameras[0]}`, and `wrist` for a camera on the hand, if there is one."
+                f"The cameras are {_quoted(cameras)}. Below, {meaning} for a camera on the hand, "
+                "if there is one."
             )
         if len(arms) > 1:
             parts.append(
