@@ -76,6 +76,27 @@ class TestTwoArmLift(RobotConformance):
             session.sim.step(np.zeros(14))
         assert np.array_equal(snapshot(session), start)
 
+    def test_a_step_can_be_predicted_or_checked_without_being_taken(self):
+        session, action = self.session, np.linspace(-0.5, 0.5, 14)
+        start = snapshot(session)
+        session.sim.step(action)
+        end = snapshot(session)
+
+        def check(_):
+            simulator = session._sim_thread.simulator
+            assert simulator.leads_to(start, {}, [action], end)
+            assert not simulator.leads_to(start, {}, [-action], end)
+            arm = simulator.arm("right")
+            assert arm.free_position(start, action) == pytest.approx(arm.end_effector().position)
+            assert not simulator.model_edits()
+
+        session._sim_thread.run(check)
+        assert np.array_equal(snapshot(session), end)
+
+    def test_the_pointing_tools_see_the_other_arm_as_an_obstacle(self):
+        at_right_hand = self.session.robo.check_reach(xyz=[0, 0.1, 1.03], arm="left").data
+        assert "would touch" in at_right_hand["problem"]
+
     def test_flash_says_that_it_has_no_plan(self):
         with pytest.raises(UsageError, match="No plan for twoarmlift.*--planner oracle"):
             self.session.run(planner="flash")
