@@ -108,6 +108,7 @@ def test_clicks_aim_each_arm_in_turn_and_both_paths_are_drawn(session_on, panel_
     panel = panel_on(session_on(TwoArmStubRobot))
     panel.hands.press("Tools")
     panel.hands.set("Tool", "move_arms")
+    panel.hands.find("left_xyz 1")
     for x, filled in ((0.3, "left_xyz 1"), (0.7, "right_xyz 1")):
         click(panel, x, 0.6)
         wait_until(lambda filled=filled: panel.hands.find(filled).value)

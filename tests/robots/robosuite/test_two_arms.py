@@ -78,9 +78,9 @@ class TestTwoArmLift(RobotConformance):
 
     def test_a_step_can_be_predicted_or_checked_without_being_taken(self):
         session, action = self.session, np.linspace(-0.5, 0.5, 14)
-        start = snapshot(session)
+        start = self._state()
         session.sim.step(action)
-        end = snapshot(session)
+        end = self._state()
 
         def check(_):
             simulator = session._sim_thread.simulator
@@ -91,14 +91,14 @@ class TestTwoArmLift(RobotConformance):
             assert not simulator.model_edits()
 
         session._sim_thread.run(check)
-        assert np.array_equal(snapshot(session), end)
+        assert np.array_equal(self._state(), end)
 
     def test_the_pointing_tools_see_the_other_arm_as_an_obstacle(self):
         at_right_hand = self.session.robo.check_reach(xyz=[0, 0.1, 1.03], arm="left").data
         assert "would touch" in at_right_hand["problem"]
 
     def test_flash_says_that_it_has_no_plan(self):
-        with pytest.raises(UsageError, match="No plan for twoarmlift.*--planner oracle"):
+        with pytest.raises(UsageError, match=r"No plan for twoarmlift.*--planner oracle"):
             self.session.run(planner="flash")
 
 

@@ -63,7 +63,7 @@ def test_they_ask_the_simulator_only_for_the_robots_own_outline():
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Attribute) and ast.unparse(node.value).endswith("simulator")
     }
-    assert asked == {"own_depth"}
+    assert asked == {"own_depth", "arm"}  # Another arm's links are the robot's own too.
 
 
 @pytest.fixture(scope="module")
