@@ -25,7 +25,9 @@ from rpent_nb.robots.tools.motion import (
 from rpent_nb.robots.tools.stall import describe_contacts, describe_limits, explain_stall
 from rpent_nb.tools.definition import Number, ToolGroup, ToolOutput, tool_method
 
-_GRIP_STEPS = 12  # The control steps in which fingers close firmly, or open fully.
+# The control steps in which fingers close firmly, or open fully. An environment whose fingers are
+# quicker or slower states its own `grip_steps`.
+_GRIP_STEPS = 12
 # The arguments that each arm gets, after its name: their types and descriptions.
 _PER_ARM: Mapping[str, tuple[Any, str]] = {
     "xyz": (Xyz, "The {} hand's target in metres, world frame."),
@@ -115,9 +117,8 @@ class SeveralArmTools(ArmTools):
         before = {name: goal.arm.end_effector() for name, goal in goals.items()}
         regrips = any(goal.grip != before[name].grip for name, goal in goals.items())
         first_step = episode.steps
-        stop = servo_together(
-            self.context, list(goals.values()), max_steps, min_steps=_GRIP_STEPS if regrips else 0
-        )
+        min_steps = getattr(env, "grip_steps", _GRIP_STEPS) if regrips else 0
+        stop = servo_together(self.context, list(goals.values()), max_steps, min_steps)
         problems = [
             f"The {name} arm: {problem}"
             for name, goal in goals.items()

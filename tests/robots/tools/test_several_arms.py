@@ -77,6 +77,12 @@ def test_grippers_alone_move_fully_and_a_grip_that_is_left_out_is_kept(session):
     assert arms["left"]["hand_xyz"] == pytest.approx(start)
 
 
+def test_an_environment_may_say_how_long_its_fingers_take(session):
+    assert session.robo.move_arms(left_gripper=1).data["steps"] == 12
+    session._sim_thread.simulator.grip_steps = 6
+    assert session.robo.move_arms(right_gripper=1).data["steps"] == 6
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
