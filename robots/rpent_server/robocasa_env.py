@@ -120,6 +120,7 @@ class RoboCasaServerArm:
             _COUNTER_HEIGHT_M,
             MAX_OPENING_M,
             base_yaw=heading,
+            floor_z=0.0,
             workspace=((x - reach, x + reach), (y - reach, y + reach), _WORKSPACE_HEIGHTS_M),
         )
 
