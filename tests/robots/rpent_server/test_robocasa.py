@@ -21,7 +21,8 @@ UP = ToolCall("move_to", {"xyz": [2.0, -0.7, 1.5]})
 
 
 @pytest.fixture
-def server():
+def server(monkeypatch):
+    monkeypatch.setattr("rpent_nb.robots.rpent_server.env.IMAGE_SIDE_PX", 64)
     with robocasa_server() as server:
         yield server
 
@@ -81,10 +82,11 @@ def test_an_address_with_no_environment_server_says_what_to_start():
             (model.address, "unknown RPC method", 60),
             (web.address, "HTTP 404", 60),
             (f"127.0.0.1:{mute.getsockname()[1]}", "no answer in 0.05 s", 0.05),
-            ("socket://127.0.0.1:1", "pickles", 60),
+            ("socket://me:hunter2@127.0.0.1:1", "pickles", 60),
         ]:
-            with pytest.raises(UsageError, match=rf"{problem}.*--transport http"):
+            with pytest.raises(UsageError, match=rf"{problem}.*--transport http") as refusal:
                 rp.Session(env_endpoint=address, env_timeout_s=timeout_s)
+            assert "hunter2" not in str(refusal.value)
 
 
 def changed(key, value):
@@ -102,7 +104,7 @@ def changed(key, value):
         ),
         ("step", lambda answer: Raw(b'{"ok": true, "res'), "malformed reply"),
         ("step", None, "no answer in 0.05 s (--env-timeout-s)"),
-        ("render_camera", lambda answer: (answer[0][:9], answer[1]), "the shape (9, 512, 3)"),
+        ("render_camera", lambda answer: (answer[0][:9], answer[1]), "the shape (9, 64, 3)"),
     ],
     ids=["NaN", "shape", "crash", "hang", "image"],
 )
