@@ -125,7 +125,12 @@ class TrialEnv(ArmEnv):
     Args:
         trial: The trial.
         rig: The geometry.
+
+    Attributes:
+        grip_steps: The steps in which the fingers close firmly, for `move_arms`.
     """
+
+    grip_steps = round(1 / _FINGER_STEP) + 1
 
     def __init__(self, trial: ClientTrial, rig: RigSpec) -> None:
         self._trial, self._rig = trial, rig

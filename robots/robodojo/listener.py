@@ -277,8 +277,8 @@ def _listen(host: str, port: int) -> socket.socket:
         number = getattr(error, "errno", None) or 0
         reason = os.strerror(number) if number > 0 else "no such host"
         raise UsageError(
-            f"Can't listen on {short_repr(host)}, port {port}: {reason}. Choose another --port, "
-            "or 0 for a free one, and a --host of this machine."
+            f"Can't listen on {short_repr(host)}, port {port}: {reason}. Close the server that has "
+            "it, or choose another --port (0 takes a free one) and a --host of this machine."
         ) from None
     # Connections inherit this, so a client whose machine went down frees the server in the end.
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)

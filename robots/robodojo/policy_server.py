@@ -31,6 +31,7 @@ from rpent_nb.robots.robodojo.robot import CameraAbilities, RoboDojo, opening
 from rpent_nb.robots.robodojo.serve import ServeSettings, run_options
 from rpent_nb.robots.robodojo.trial import TICK_S, ClientTrial, TrialEnding
 from rpent_nb.runner.planner import resolve_planner
+from rpent_nb.session.episode_view import EpisodeView
 from rpent_nb.session.run_keywords import RunKeywords
 from rpent_nb.session.series import SessionSeries, end_run, record_report
 from rpent_nb.session.session import Session
@@ -251,7 +252,7 @@ class PolicyServer(SessionSeries):
         """Wait for the client to end the trial, and tell it once nothing more will be done."""
         while not (ending := trial.wait(TICK_S)):
             run = session.latest_run
-            if self._end_wanted.is_set():
+            if self._end_wanted.is_set() or not EpisodeView(session).loaded:
                 if run:
                     run.stop()
                 trial.release()
@@ -263,6 +264,12 @@ class PolicyServer(SessionSeries):
 
     def _conclude(self, trial: ClientTrial, session: Session, ending: TrialEnding) -> None:
         """End the run if it is still going, and record what the client said."""
+        if not EpisodeView(session).loaded:
+            self._report(
+                f"The session was closed in mid-trial, so its record lacks the client's "
+                f"success={ending.solved}. Use end_trial(), which closes it afterwards."
+            )
+            return
         run, deadline = session.latest_run, time.monotonic() + _LAST_WORD_S
         while ending.solved and run and not run.done and time.monotonic() < deadline:
             if self._is_closing or self._end_wanted.is_set():

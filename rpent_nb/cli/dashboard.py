@@ -21,6 +21,7 @@ from rpent_nb.record.writer import folder_listeners
 from rpent_nb.runner.planner import find_planner
 from rpent_nb.session.attachment import with_served_episode
 from rpent_nb.session.episode_view import EpisodeView
+from rpent_nb.session.series import SessionSeries
 from rpent_nb.session.session import Session
 
 _Update: TypeAlias = Event | Result | Path
@@ -30,6 +31,13 @@ def _has_screen() -> bool:
     """Return whether there is a display. Without one, `webbrowser` would open a text browser."""
     has_display = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
     return sys.stdout.isatty() and (has_display or sys.platform == "darwin")
+
+
+def open_in_browser(subject: Session | SessionSeries) -> None:
+    """Open the dashboard that a session or a server has already, if there is a screen."""
+    if _has_screen():
+        make_url = display.front_end().serve_dashboard(subject, 0)
+        webbrowser.open(make_url())
 
 
 @contextlib.contextmanager
@@ -88,9 +96,7 @@ def serve(keywords: Mapping[str, Any]) -> Result:
             progress.begin(session.result)
             progress.show_folder(session.result.folder)
             print("Press Run on the page. Ctrl-C here ends the dashboard.", flush=True)
-            if _has_screen():
-                make_url = display.front_end().serve_dashboard(session, options.dashboard_port)
-                webbrowser.open(make_url())
+            open_in_browser(session)
             while True:
                 # Wake up regularly: a signal delivered to another thread would not end the wait.
                 with contextlib.suppress(queue.Empty):

@@ -51,6 +51,8 @@ def add_commands(grammar: "Grammar") -> None:
 
 def serve_robodojo(write_adapter: Path | None = None, **keywords: Any) -> int:
     """Answer RoboDojo's evaluation client, with a run of the planner for each trial."""
+    from rpent_nb.cli.dashboard import open_in_browser
+
     hook = load_hook("serve_robodojo")
     if write_adapter:
         print(f"Wrote {relative_to_cwd(hook.write_adapter(write_adapter))}")
@@ -67,6 +69,8 @@ def serve_robodojo(write_adapter: Path | None = None, **keywords: Any) -> int:
     was_stopped = False
     with hook.start(on_session=follow, **keywords) as server:
         print(f"Listening at {server.url}", flush=True)
+        if keywords.get("dashboard"):
+            open_in_browser(server)
         printer = _TrialPrinter(server, updates)
         try:
             while not server.closed:
@@ -80,7 +84,7 @@ def serve_robodojo(write_adapter: Path | None = None, **keywords: Any) -> int:
     if was_stopped:
         return 130
     has_failed = any(result.termination_reason == "error" for result in server.results)
-    return 1 if has_failed or len(server.results) < server.settings.trials else 0
+    return 1 if has_failed or len(server.results) < (server.settings.trials or 0) else 0
 
 
 class _TrialPrinter:

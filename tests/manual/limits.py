@@ -8,6 +8,9 @@ NOT_RUN = {
     r"llama-server|(\w+=\S+ )?ollama ": "It needs a model's weights.",
     r"(?s).*--base-url (https:|\S+:11434)": "It names a provider. test_recipes.py runs it.",
     r"(?s).*(env_server\.py|--env-endpoint)": "It needs RPent's server. Tests have a stand-in.",
+    r"rpent serve robodojo (?!--write-adapter)|bash scripts/(robodojo|eval_policy)|curl .*deploy": (
+        "It needs RoboDojo's client. Tests have a stand-in."
+    ),
     r"(claude|codex) login": "It needs an account.",
     r"rpent setup robocasa(?! --assets stand-in$)": "It needs a 10 GB download, or an install.",
     r"ssh ": "It needs a second machine.",

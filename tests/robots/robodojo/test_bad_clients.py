@@ -5,6 +5,7 @@ import pickle
 import socket
 import urllib.request
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgpack
 import numpy as np
@@ -275,3 +276,13 @@ def test_a_port_in_use_is_refused_and_a_closed_servers_is_free(serve):
             serve(manual=True, dashboard=True, dashboard_port=port)
     serve(port=port, manual=True).close()
     socket.create_server(("127.0.0.1", port)).close()
+
+
+def test_beyond_loopback_a_token_is_made(serve, monkeypatch):
+    assert "token" not in serve(manual=True).url
+    outside = SimpleNamespace(ip_address=lambda host: SimpleNamespace(is_loopback=False))
+    monkeypatch.setattr(listener, "ipaddress", outside)  # So that no test listens on the network.
+    address, _, token = serve(manual=True).url.partition("/?token=")
+    assert len(token) >= 32
+    with pytest.raises(InvalidStatus, match="403"), connect(address, proxy=None):
+        pass

@@ -45,6 +45,10 @@ def test_a_model_lifts_the_block_and_the_clients_verdict_is_recorded(serve):
     with pytest.raises(UsageError, match="can't restore"):
         saved.session()
 
+    replayer = serve(trials=1, rig="arx_x5", replay=saved.output_dir)
+    in_background(replayer.url, World())
+    assert replayer.wait(timeout=WAIT_S)[0].verdict == "solved, finish(success), replayed"
+
 
 @pytest.mark.slow
 def test_code_mode_locates_and_lifts(serve):
@@ -142,6 +146,7 @@ def test_motions_spend_few_steps_and_one_round_trip_each(by_hand):
     assert session.robo.move_to([-0.2, -0.1, 0.85]).data["steps"] <= 6
     assert session.robo.set_gripper(1).data["opening"] == 0
     assert session.robo.release().data["steps"] == 5
+    assert session.robo.move_arms(right_gripper=1).data["steps"] <= 12
     assert session.robo.go_home().data["arrived"]
     assert np.allclose(world.poses["left"][:3], start[:3], atol=0.005)
     assert abs(world.poses["left"][3:] @ start[3:]) > 0.9999
@@ -175,6 +180,15 @@ def test_closing_the_server_stops_the_run_and_tells_the_client(serve):
     assert rp.load(folder).result.verdict == "verdict unknown, stopped"
     with pytest.raises(UsageError, match="has closed"):
         server.next_trial()
+
+
+def test_closing_a_trials_session_lets_the_client_go(serve):
+    server = serve(manual=True)
+    client = in_background(server.url, World())
+    server.next_trial(WAIT_S).close()
+    assert client.result(WAIT_S)
+    assert server.wait(1, WAIT_S)[0].verdict == "verdict unknown, closed"
+    assert "Use end_trial()" in server.problems[-1]
 
 
 def test_the_robot_can_only_be_served():

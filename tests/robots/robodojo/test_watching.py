@@ -61,6 +61,7 @@ def test_the_command_writes_the_adapter_and_pauses_only_with_a_page(capsys):
 def test_a_notebooks_view_follows_the_trials(serve):
     server = serve(manual=True)
     view = view_of_series(server)
+    assert view.model_id in str(server._repr_mimebundle_())
     assert "Waiting for a client" in server._repr_html_()
     in_background(server.url, World(), World())
     first = panel_of(server.next_trial(WAIT_S))
