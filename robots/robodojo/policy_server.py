@@ -33,7 +33,7 @@ from rpent_nb.robots.robodojo.trial import TICK_S, ClientTrial, TrialEnding
 from rpent_nb.runner.planner import resolve_planner
 from rpent_nb.session.episode_view import EpisodeView
 from rpent_nb.session.run_keywords import RunKeywords
-from rpent_nb.session.series import SessionSeries, end_run, record_report
+from rpent_nb.session.series import SessionSeries, end_run, halt_run, record_report
 from rpent_nb.session.session import Session
 
 _LAST_WORD_S = 120.0  # How long a planner that has solved its trial gets to call `finish`.
@@ -154,6 +154,8 @@ class PolicyServer(SessionSeries):
     def close(self) -> None:
         """Stop any run, save its record, and free the port. The client gets an error."""
         self._is_closing = True
+        if self.session:  # First, or a quick planner would finish on seeing its call refused.
+            halt_run(self.session)
         self._listener.close()
         if threading.current_thread() is not self._thread:
             self._thread.join()

@@ -47,6 +47,12 @@ class SessionSeries(LiveObject, LiveDisplay, abc.ABC):
         return self.session._repr_html_() if self.session else f"<p>{html.escape(self.status)}</p>"
 
 
+def halt_run(session: Session) -> None:
+    """End a session's run as `stopped`, without waiting for a step that the robot still owes."""
+    if run := session._controller.run:
+        run.run_state.end("stopped")
+
+
 def end_run(session: Session, error: Exception | None) -> None:
     """End a session's run, if one is in progress, because the robot takes no more steps.
 

@@ -33,6 +33,12 @@ MOVE = ToolCall("move_to", {"xyz": [-0.3, -0.2, 1.05]})
 ADAPTER = {"rpent": {"version": 1}}
 
 
+@pytest.fixture(autouse=True)
+def _patient_handover(monkeypatch):
+    """On a loaded machine, the server may be slow to see that a connection has gone."""
+    monkeypatch.setattr(listener, "_HANDOVER_S", WAIT_S)
+
+
 def take_first_action(client, world):
     """Begin a trial as the adapter would, up to the first action."""
     while (reply := client.call("get_action", world.get_obs() | ADAPTER)[0])["order"] != "act":

@@ -103,10 +103,11 @@ def test_without_the_adapter_a_long_wait_costs_standstills(serve):
     server = serve(manual=True, hold_s=0.01)
     world = World(step_lim=10_000)
     start = world.fingertips("left")
-    in_background(server.url, world, loop=usual_loop)
+    client = in_background(server.url, world, loop=usual_loop)
     session = server.next_trial(WAIT_S)
     wait_until(lambda: world.steps >= 2)
     server.close()
+    assert client.exception(WAIT_S)
     assert np.allclose(world.fingertips("left"), start)
     assert f"{world.steps} steps spent waiting" in (session.output_dir / "run.log").read_text()
 
@@ -146,7 +147,7 @@ def test_motions_spend_few_steps_and_one_round_trip_each(by_hand):
     assert session.robo.move_to([-0.2, -0.1, 0.85]).data["steps"] <= 6
     assert session.robo.set_gripper(1).data["opening"] == 0
     assert session.robo.release().data["steps"] == 5
-    assert session.robo.move_arms(right_gripper=1).data["steps"] <= 12
+    assert session.robo.move_arms(right_gripper=1).data["steps"] == 6
     assert session.robo.go_home().data["arrived"]
     assert np.allclose(world.poses["left"][:3], start[:3], atol=0.005)
     assert abs(world.poses["left"][3:] @ start[3:]) > 0.9999
