@@ -43,7 +43,7 @@ def follow(
             distance = math.dist(start.hand[:3, 3], end.hand[:3, 3])
             legs = math.ceil(max(distance / _LEG_M, angle_between(start.hand, end.hand) / _LEG_RAD))
             for pose in rehearsal.mount(end) @ poses_between(start.hand, end.hand, legs or 1):
-                yield move_hand(pose, purpose, precisely=False)
+                yield move_hand(pose, purpose, precisely=bool(end.moved))  # Keep to a joint's arc.
         hand = rehearsal.arm.end_effector().position
         if math.dist(hand, rehearsal.hand_in_world(end)[:3, 3]) > _ASTRAY_M:
             return False

@@ -27,7 +27,7 @@ from rpent_nb.robots.robocasa.oracle.routes import Choice, plan_work
 
 _STANDOFF_M = 0.07  # The straight way in to a handle, and out again.
 _GRIP_DEPTH_M = 0.025  # Of the handle, from its outermost point.
-_BEYOND_BAR_M = 0.003  # How far past the bar's middle the fingers close.
+_BEYOND_BAR_M = 0.008  # How far past the bar's middle the fingers close.
 _PLAY_M = 0.022  # The fingers open this much wider than the handle.
 _BAR_END_M = 0.025  # The fingers stay this far from a bar's ends.
 # The hand may be turned about the bar, and skewed along it, by these angles.

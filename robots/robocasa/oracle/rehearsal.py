@@ -68,6 +68,7 @@ class Rehearsal:
         data: The present poses, which stay as they are.
         arm: The live arm.
         now: The present posture.
+        trials: How many moves and postures have been tried, for a search to limit itself by.
     """
 
     def __init__(self, env: KitchenEnv, target: Sequence[int] = ()) -> None:
@@ -93,6 +94,7 @@ class Rehearsal:
         self._is_hand = self._is_robot & _descends(self.model, gripper)[bodies]
         self._is_target = np.isin(bodies, target)
         self._is_loose = bool(target) and self.model.body_dofnum[target[0]] == 6
+        self.trials = 0
         self._stack = contextlib.ExitStack()
 
     def __enter__(self) -> "Rehearsal":
@@ -145,6 +147,7 @@ class Rehearsal:
             start: Where it begins.
             hand: The end effector's last pose, in the mount's frame.
         """
+        self.trials += 1
         distance = math.dist(start.hand[:3, 3], hand[:3, 3])
         count = max(distance / _ARM_STEP_M, angle_between(start.hand, hand) / _TURN_STEP_RAD, 1)
         poses = poses_between(start.hand, hand, math.ceil(count))
@@ -177,6 +180,7 @@ class Rehearsal:
             posture: The robot.
             gripping: Whether the gripper may touch the target. It always may while it holds that.
         """
+        self.trials += 1
         data = self._pose(posture)
         geoms, distances = data.contact.geom, data.contact.dist
         is_held = self._is_target & (posture.held is not None)

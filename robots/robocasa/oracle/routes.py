@@ -26,8 +26,7 @@ _TORSO_HEADROOM_M = 0.01
 _TUCKED_HAND_M = np.array([0.28, 0, 0.6])  # In the mount's frame. It is about the starting place.
 _BACK_M = 0.3  # How far the base may back away on a route, to make room for the arm.
 _OVER_M = 0.15  # How far above or before its goal the hand may wait on a route.
-_MAX_TRIALS = 2500  # Of stances.
-_MAX_ROUTES = 12  # Searches for a route are much slower.
+_MAX_TRIALS = 20_000  # For one piece of work. They take a few seconds.
 _SLACK_M = 0.001
 
 # What moves cost, in about the seconds that they take.
@@ -67,16 +66,13 @@ def plan_work(
     Returns:
         The posture after each move of the route, and the work's plan. None if none was found.
     """
-    routes = 0
-    for goal in itertools.islice(_stances(rehearsal, start, choices), _MAX_TRIALS):
+    for goal in _stances(rehearsal, start, choices):
         if work(goal) is None:
             continue
         # The arm may arrive with its elbow elsewhere than was assumed.
         route = find_route(rehearsal, start, goal)
         if route and (plan := work(route[-1])) is not None:
             return route, plan
-        if (routes := routes + 1) == _MAX_ROUTES:
-            break
     return None
 
 
@@ -168,7 +164,10 @@ def _stances(rehearsal: Rehearsal, start: Posture, choices: Sequence[Choice]) ->
             cost += 2 * _BASE_COST_PER_RAD * abs(turn)
             candidates.append((cost, choice, (x, y, heading), torso))
     candidates.sort(key=lambda candidate: candidate[0])
-    for _, choice, base, torso in candidates[: 8 * _MAX_TRIALS]:
+    last_trial = rehearsal.trials + _MAX_TRIALS
+    for _, choice, base, torso in candidates:
+        if rehearsal.trials > last_trial:
+            return
         stance = replace(start, base=np.array(base), torso=torso, opening=choice.opening)
         postures = rehearsal.reach(stance, rehearsal.from_mount(stance, choice.hand))
         if postures and rehearsal.is_clear(postures[-1:]):
