@@ -37,10 +37,10 @@ def tool_reference(schemas: Iterable[ToolSchema]) -> str:
     return "\n".join(lines).strip()
 
 
-def option_reference() -> str:
-    """Return a Markdown table of the options of `rpent run`."""
+def option_reference(names: Iterable[str] | None = None) -> str:
+    """Return a Markdown table of some options: by default, those that every robot has."""
     lines = ["| Flag | Default | Meaning |", "|---|---|---|"]
-    for name in filter(CATALOG.is_always_known, CATALOG):
+    for name in filter(CATALOG.is_always_known, CATALOG) if names is None else names:
         field = CATALOG[name].field
         spellings = Options.flag(name).spellings
         flags = ", ".join(f"`{flag}`" for flag in flags_of(name) if flag[2:] not in spellings)
@@ -70,6 +70,9 @@ def page() -> str:
             "Each flag is also a keyword of `Session` and `Session.run`: `--max-turns` is "
             "`max_turns`.\nA flag wins over its variable, and an empty variable counts as unset.",
             option_reference(),
+            "## Options of some robots",
+            "`libero` takes those of [RPent's servers](env-endpoint.md), and `robocasa` takes all.",
+            option_reference(spec.name for spec in CATALOG.robot_options("robocasa")),
             "## Options of `rpent sweep`",
             "A [sweep](sweeps.md) takes these, and those above apart from the terminal's.",
             sweep_reference(),
@@ -80,7 +83,8 @@ def page() -> str:
             "## Tools",
             "With `--perception sim`, `segment` and `list_objects` [go by name](perception.md).\n"
             "The `pi0_` tools need a [policy](services.md).\n"
-            "`python` and `run_program` are offered only in [code mode](code-mode.md).",
+            "`python` and `run_program` are offered only in [code mode](code-mode.md).\n"
+            "These are LIBERO's. For another robot's, run `rpent tools --robot NAME`.",
             tool_reference(tool.schema for tool in (table | CODE_TOOLS).values()),
         ]
     )

@@ -72,6 +72,9 @@ def set_opening(arm: KitchenArm, opening: float, purpose: str) -> Iterator[Oracl
         if hand.opening < opening - _OPENING_PER_STEP_M:
             yield _call("release", purpose)
         return
+    if not opening:
+        yield squeeze(purpose)
+        return
     aimed = 0 if hand.grip > 0 else hand.opening  # Squeezing fingers aim to be shut.
     if steps := round((opening - aimed) / _OPENING_PER_STEP_M):
         yield _call("set_gripper", purpose, gripper=-np.sign(steps).item(), steps=abs(steps))

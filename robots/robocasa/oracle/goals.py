@@ -9,13 +9,14 @@ from rpent_nb.robots.arm.end_effector import EMPTY_OPENING_M
 from rpent_nb.robots.planning.poses import UP, backed_off, shifted
 from rpent_nb.robots.robocasa.env import KitchenEnv
 from rpent_nb.robots.robocasa.oracle import calls
-from rpent_nb.robots.robocasa.oracle.handles import HandledPart, move_part
+from rpent_nb.robots.robocasa.oracle.joints import move_part
+from rpent_nb.robots.robocasa.oracle.parts import HandledPart
 from rpent_nb.robots.robocasa.oracle.rehearsal import Rehearsal
 from rpent_nb.robots.robocasa.oracle.routes import find_route
 from rpent_nb.robots.robocasa.oracle.transfers import pick_up, put_down
 from rpent_nb.robots.robocasa.outline import KitchenGoal
 
-_ATTEMPTS = 4  # For each drawer or door, or for the object.
+_ATTEMPTS = 6  # For each drawer or door, or for the object.
 _DONE_SHARES = {"open": 0.04, "shut": 0.004}  # A part this near to its goal is left alone.
 _DOOR_OPEN_SHARE = 0.97  # A door is opened this far, to stay clear of its stop.
 _HELD_M = 0.25  # An object whose centre is further from the closed fingers is not in them.

@@ -84,7 +84,7 @@ def _through_middle(points: Floats, centre: Floats) -> Iterator[_Span]:
 def _on_rim(points: Floats, centre: Floats) -> Iterator[_Span]:
     low, high = points[:, 2].min(), points[:, 2].max()
     point = np.append(centre[:2], max(high - _RIM_DEPTH_M, low + _ABOVE_BOTTOM_M))
-    for heading in (*_HEADINGS_RAD[::2], *_HEADINGS_RAD[::2] + math.pi):
+    for heading in 2 * _HEADINGS_RAD:
         axes = axis_rotation(2, heading)
         along, across, above = ((points - point) @ axes).T
         across = across[(abs(along) < _PAD_HALF_M) & (above > -_ABOVE_BOTTOM_M)]
