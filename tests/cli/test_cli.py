@@ -63,7 +63,7 @@ def test_each_online_planner_solves_the_task(planner, model, provider, monkeypat
         (["--suite", "libero_goal", "--task", "12"], "No task 12 in libero_goal: tasks are 0-9."),
         (["--suite", "libero_goal", "--task", "two"], "task='two'"),
         (["--task", "1"], "No suite was given. Choose from:"),
-        ([*KNOWN_FLAGS, "--robot", "ur5"], "No robot 'ur5'. Choose from: libero, robosuite, stub."),
+        ([*KNOWN_FLAGS, "--robot", "ur5"], "No robot 'ur5'. Choose from: libero, robocasa, "),
         (KNOWN_FLAGS, "needs --model"),
         ([*KNOWN_FLAGS, "--model", "gpt-5.5"], "anthropic:NAME, openai:NAME, openai-chat:NAME"),
         ([*KNOWN_FLAGS, "--model", "openai:x"], "set OPENAI_API_KEY"),

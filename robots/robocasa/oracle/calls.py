@@ -44,8 +44,9 @@ def follow(
             legs = math.ceil(max(distance / _LEG_M, angle_between(start.hand, end.hand) / _LEG_RAD))
             for pose in rehearsal.mount(end) @ poses_between(start.hand, end.hand, legs or 1):
                 yield move_hand(pose, purpose, precisely=bool(end.moved))  # Keep to a joint's arc.
-        hand = rehearsal.arm.end_effector().position
-        if math.dist(hand, rehearsal.hand_in_world(end)[:3, 3]) > _ASTRAY_M:
+                if _is_astray(rehearsal.arm, pose):
+                    return False
+        if _is_astray(rehearsal.arm, rehearsal.hand_in_world(end)):
             return False
         start = end
     return True
@@ -90,6 +91,10 @@ def squeeze(purpose: str) -> OracleCall:
 def wait(steps: int, purpose: str) -> OracleCall:
     """Return a call during which nothing moves but what is settling."""
     return _call("move_base", purpose, steps=steps)
+
+
+def _is_astray(arm: KitchenArm, pose: Floats) -> bool:
+    return math.dist(arm.end_effector().position, pose[:3, 3]) > _ASTRAY_M
 
 
 def _angles_of(rotation: Floats) -> Angles:

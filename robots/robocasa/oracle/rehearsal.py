@@ -25,7 +25,8 @@ _HAND_CLEARANCE_M = 0.002  # The same for the gripper, and for what it holds.
 _FLOOR_M = 0.01  # A contact below this height is the base's with the floor.
 _IK_ITERATIONS = 10
 _REACHED_M = 0.004  # A greater error of the inverse kinematics is out of reach.
-_JOINT_MARGIN_RAD = 0.4  # Nearer to a limit, the controller does not do as predicted.
+_JOINT_MARGIN_RAD = 0.3  # Nearer to a limit, the controller does not do as predicted.
+_JOINT_JUMP_RAD = 0.4  # Between two postures. With more, the arm would have to flip on the way.
 _JOINT_SLACK_RAD = 0.03  # A joint that begins nearer may still come this much closer.
 _ARM_STEP_M, _BASE_STEP_M, _TURN_STEP_RAD = 0.03, 0.05, 0.15  # Between the postures of a move.
 _SURFACE_SPACING_M = 0.004
@@ -153,6 +154,8 @@ class Rehearsal:
         poses = poses_between(start.hand, hand, math.ceil(count))
         joints, _, errors = kinematics.track(self._chain, start.joints, poses, _IK_ITERATIONS)
         if errors[-1] > _REACHED_M or errors.max() > 5 * _REACHED_M:
+            return None
+        if np.abs(np.diff([start.joints, *joints], axis=0)).max() > _JOINT_JUMP_RAD:
             return None
         before, during = (np.abs(q[..., None] - self._chain.limits) for q in (start.joints, joints))
         if (during < np.minimum(before - _JOINT_SLACK_RAD, _JOINT_MARGIN_RAD)).any():
