@@ -1,4 +1,4 @@
-"""Propose grasps of a loose object from its true shape: through its middle, or on its rim."""
+"""Propose grasps of a loose object from its true shape: at its middle, an end or its rim."""
 
 import itertools
 import math
@@ -9,7 +9,7 @@ import numpy as np
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.end_effector import Angles, axis_rotation
-from rpent_nb.robots.planning.poses import HALF_TURN, pose_of
+from rpent_nb.robots.planning.poses import HALF_TURN, pose_of, principal_axes
 from rpent_nb.robots.privileged.oracle.mechanisms import solid_geoms
 from rpent_nb.robots.robocasa.oracle.rehearsal import Rehearsal
 from rpent_nb.robots.robocasa.oracle.routes import Choice
@@ -19,7 +19,7 @@ PLAY_M = 0.03
 """The fingers open this much wider than what they take."""
 
 _HEADINGS_RAD = np.arange(12) * math.pi / 12  # Across which the fingers close.
-_TILTS_RAD = (0, 0.5, 0.9, 1.25)
+_TILTS_RAD = (0, 0.5, 0.9, 1.25, 1.5)
 _SIDEWAYS_RAD = 0.7  # A hand that is tilted more comes from the side.
 _WIDEST_M = 0.07  # Of what the fingers are asked to span.
 _MAX_OPENING_M = 0.08
@@ -30,6 +30,9 @@ _RIM_DEPTH_M = 0.018
 _RIM_TILTS_RAD = _TILTS_RAD[:2]
 _RIM_THICKNESS_M = 0.03  # The outermost part of this thickness is taken for the wall.
 _RIM_COST = 6.0
+_END_QUANTILES = (0.15, 0.85)  # A long object may be taken at these shares of its length.
+_LONG_M = 0.04
+_END_COST = 8.0
 _COST_PER_TILT_RAD, _COST_PER_TURN_RAD, _COST_PER_WIDTH_M = 4.0, 2.0, 150.0
 
 
@@ -57,6 +60,11 @@ def propose_grasps(
     through = list(_through_middle(points, centre))
     narrowest = min((span.width for span in through), default=0)
     costed = [(span, _COST_PER_WIDTH_M * (span.width - narrowest)) for span in through]
+    length = principal_axes(points[:, :2])[0]
+    for along in np.quantile((points - centre)[:, :2] @ length, _END_QUANTILES):
+        if abs(along) > _LONG_M:  # Its middle may be out of reach, as under a counter.
+            near_end = centre + np.append(along * length, 0)
+            costed += [(span, _END_COST) for span in _through_middle(points, near_end)]
     costed += [(span, _RIM_COST) for span in _on_rim(points, centre)]
     closing = rehearsal.hand_in_world(rehearsal.now)[:2, 1]
     for (point, heading, tilt, width), cost in costed:

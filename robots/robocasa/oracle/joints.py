@@ -45,7 +45,7 @@ def move_part(env: KitchenEnv, part: HandledPart, goal: float, verb: str) -> cal
                 touches = door_pushes(rehearsal, part, opening=bool(goal))
             else:
                 touches = handle_grasps(rehearsal, part)
-            choices = [c._replace(hand=backed_off(c.hand, _STANDOFF_M)) for c in touches]
+            choices = [touch.from_standoff(_STANDOFF_M) for touch in touches]
             carrier = _Carry(rehearsal, part, end, is_push=is_push)
             if found := plan_work(rehearsal, rehearsal.now, choices, carrier.plan):
                 break

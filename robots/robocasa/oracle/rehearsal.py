@@ -176,12 +176,15 @@ class Rehearsal:
             postures.append(replace(start, base=np.append(mount, heading), torso=height))
         return postures
 
-    def intrusion(self, posture: Posture, *, gripping: bool = False) -> float:
+    def intrusion(
+        self, posture: Posture, *, gripping: bool = False, hand_only: bool = False
+    ) -> float:
         """Return how many metres of clearance a posture lacks at its worst place, or 0.
 
         Args:
             posture: The robot.
             gripping: Whether the gripper may touch the target. It always may while it holds that.
+            hand_only: Whether to leave out the base and the links, which another stance would move.
         """
         self.trials += 1
         data = self._pose(posture)
@@ -190,6 +193,8 @@ class Rehearsal:
         is_robot, is_hand = self._is_robot[geoms], self._is_hand[geoms]
         counts = (is_robot | is_held[geoms]).any(axis=1) & (data.contact.pos[:, 2] > _FLOOR_M)
         counts &= ~(self._is_hand | (self._is_target & (gripping | is_held)))[geoms].all(axis=1)
+        if hand_only:
+            counts &= ~(is_robot & ~is_hand).any(axis=1)
         needed = np.where((is_robot & ~is_hand).any(axis=1), _LINK_CLEARANCE_M, _HAND_CLEARANCE_M)
         needed[is_robot.all(axis=1)] = 0
         return float((needed - distances)[counts].max(initial=0))

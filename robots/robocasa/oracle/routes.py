@@ -42,11 +42,17 @@ class Choice(NamedTuple):
         hand: The end effector's world pose. Shape (4, 4).
         cost: How much worse it is than others, in seconds.
         opening: The metres between the fingers there.
+        way_in: How far the hand then goes on along its fingers, in metres.
     """
 
     hand: Floats
     cost: float
     opening: float
+    way_in: float = 0.0
+
+    def from_standoff(self, distance: float) -> "Choice":
+        """Return the same choice, beginning `distance` metres back along the fingers."""
+        return self._replace(hand=backed_off(self.hand, distance), way_in=distance)
 
 
 def plan_work(
@@ -165,10 +171,21 @@ def _stances(rehearsal: Rehearsal, start: Posture, choices: Sequence[Choice]) ->
             candidates.append((cost, choice, (x, y, heading), torso))
     candidates.sort(key=lambda candidate: candidate[0])
     last_trial = rehearsal.trials + _MAX_TRIALS
+    fits: dict[int, bool] = {}  # For each choice, whether there is room for the hand itself.
     for _, choice, base, torso in candidates:
         if rehearsal.trials > last_trial:
             return
+        if not fits.get(id(choice), True):
+            continue
         stance = replace(start, base=np.array(base), torso=torso, opening=choice.opening)
-        postures = rehearsal.reach(stance, rehearsal.from_mount(stance, choice.hand))
-        if postures and rehearsal.is_clear(postures[-1:]):
-            yield postures[-1]
+        if not (postures := rehearsal.reach(stance, rehearsal.from_mount(stance, choice.hand))):
+            continue
+        there = postures[-1]
+        way_in = rehearsal.reach(there, backed_off(there.hand, -choice.way_in))
+        if way_in and id(choice) not in fits:
+            fits[id(choice)] = not any(
+                rehearsal.intrusion(posture, gripping=True, hand_only=True)
+                for posture in (there, way_in[-1])
+            )
+        if way_in and fits[id(choice)] and rehearsal.is_clear([there]):
+            yield there

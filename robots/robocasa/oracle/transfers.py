@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import mujoco
@@ -17,16 +18,18 @@ from rpent_nb.robots.robocasa.oracle.grasps import PLAY_M, propose_grasps
 from rpent_nb.robots.robocasa.oracle.rehearsal import Posture, Rehearsal
 from rpent_nb.robots.robocasa.oracle.routes import Choice, plan_work
 from rpent_nb.robots.robocasa.outline import KitchenGoal
+from rpent_nb.robots.tools.skills.geometry import tilt_rotation
 
 _STANDOFF_M = 0.08  # The straight way in to a grasp, and out from a release.
 _LIFT_M = 0.04
 _SHELF_TILT_RAD = 0.9  # The tilt with which the hand gets under a shelf.
 _COST_PER_RAD = 2.0
-_DROPS_M = (0.008, 0.04)  # The heights from which an object may be let go.
+_DROPS_M = (0.008, 0.04, 0.08)  # The heights from which an object may be let go.
 _COST_PER_DROP_M = 40.0
 _SPOT_SPACING_M = 0.07
-_MAX_SPOTS = 8
+_MAX_SPOTS = 6
 _PLACE_TURNS_RAD = (0, -0.6, 0.6, -math.pi / 2, math.pi / 2, math.pi)
+_PLACE_TILTS_RAD = (0, 0.6, 1.1)  # Under a shelf, the hand may have to tip what it holds.
 _SOLID = np.array([1, 0, 0, 0, 0, 0], np.uint8)  # The group of geoms that rays hit.
 _COUNTER_RAY_M = 0.25  # Rays for a spot on a counter begin this far above it.
 
@@ -38,7 +41,7 @@ def pick_up(env: KitchenEnv, goal: KitchenGoal) -> calls.Calls:
     with Rehearsal(env, bodies) as rehearsal:
         is_shelf = any(corner[2] > env.scene.surface_z for corner, *_ in goal.regions)
         grasps = propose_grasps(rehearsal, bodies, _SHELF_TILT_RAD if is_shelf else 0)
-        choices = [grasp._replace(hand=backed_off(grasp.hand, _STANDOFF_M)) for grasp in grasps]
+        choices = [grasp.from_standoff(_STANDOFF_M) for grasp in grasps]
 
         def work(before: Posture) -> Posture | None:
             way_in = rehearsal.reach(before, backed_off(before.hand, -_STANDOFF_M))
@@ -72,17 +75,7 @@ def put_down(env: KitchenEnv, goal: KitchenGoal) -> calls.Calls:
         item = pose_of(env.data.xpos[bodies[0]], env.data.xmat[bodies[0]].reshape(3, 3))
         start = replace(rehearsal.now, held=np.linalg.inv(hand) @ item)
         points = rehearsal.surface_of(solid_geoms(rehearsal.model, bodies))
-        bottom = np.append(points[:, :2].mean(axis=0), points[:, 2].min())
-        radius = float(np.linalg.norm(points[:, :2] - bottom[:2], axis=1).max())
-        choices = [
-            Choice(
-                pose_of(spot + drop * UP, axis_rotation(2, turn)) @ shifted(hand, -bottom),
-                rank / 2 + _COST_PER_RAD * abs(turn) + _COST_PER_DROP_M * drop,
-                start.opening,
-            )
-            for rank, spot in enumerate(_spots(env, goal, bodies[0], radius))
-            for turn, drop in itertools.product(_PLACE_TURNS_RAD, _DROPS_M)
-        ]
+        choices = list(_releases(env, goal, start, hand, points))
         opening = min(start.opening + PLAY_M, env.scene.gripper.widest)
 
         def work(there: Posture) -> Floats | None:
@@ -102,6 +95,21 @@ def put_down(env: KitchenEnv, goal: KitchenGoal) -> calls.Calls:
     return None
 
 
+def _releases(
+    env: KitchenEnv, goal: KitchenGoal, start: Posture, hand: Floats, points: Floats
+) -> Iterator[Choice]:
+    """Yield poses from which to let go, given the hand's present pose and the object's points."""
+    radius = float(np.linalg.norm(points[:, :2] - points[:, :2].mean(axis=0), axis=1).max())
+    spots = _spots(env, goal, env.scene.objects[str(goal.item)][0], radius)
+    for turn, tilt in itertools.product(_PLACE_TURNS_RAD, _PLACE_TILTS_RAD):
+        rotation = tilt_rotation(start.base[2], tilt) @ axis_rotation(2, turn)
+        turned = points @ rotation.T
+        bottom = np.append(turned[:, :2].mean(axis=0), turned[:, 2].min())
+        for (rank, spot), drop in itertools.product(enumerate(spots), _DROPS_M):
+            cost = rank / 2 + _COST_PER_RAD * (abs(turn) + 2 * tilt) + _COST_PER_DROP_M * drop
+            yield Choice(pose_of(spot + drop * UP - bottom, rotation) @ hand, cost, start.opening)
+
+
 def _spots(env: KitchenEnv, goal: KitchenGoal, item: int, radius: float) -> list[Floats]:
     """Return free points on the goal's place for an object of some radius, the best first."""
     model, data = env.scene.model, env.data
@@ -115,7 +123,7 @@ def _spots(env: KitchenEnv, goal: KitchenGoal, item: int, radius: float) -> list
 
     corners = box_corners(model, data, owners).reshape(-1, 3)
     if goal.container:
-        middle = data.subtree_com[owners[0]]
+        middle = data.xpos[owners[0]]
         spot = below(np.append(middle[:2], corners[:, 2].max() + _LIFT_M))
         return [] if spot is None else [spot]
     boxes = [np.array(region) for region in goal.regions]

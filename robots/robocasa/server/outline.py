@@ -83,5 +83,7 @@ def _goal(env: Any, names: dict[str, str]) -> dict[str, Any] | None:
     fixture = getattr(env, _DESTINATIONS.get(task.rpartition("To")[2], ""), None)
     if fixture is None:
         return goal
+    if type(fixture).__name__ == "Counter":  # Things go on top of it, and its inside is a point.
+        return goal | {"fixture": fixture.name}
     regions = [np.array(box).tolist() for box in fixture.get_int_sites(relative=False).values()]
     return goal | {"fixture": fixture.name, "regions": regions}
