@@ -40,10 +40,7 @@ class Kitchen:
 
     def __init__(self, **settings: Any) -> None:
         self._env = env = make_env(**settings)
-        # Nothing reads the observations, which would be computed at every physics step.
-        for name in env.observation_names:
-            env.modify_observable(name, "enabled", False)
-            env.modify_observable(name, "active", False)
+        _skip_unused_work(env)
         self._model, self._data = env.sim.model._model, env.sim.data._data
         robot = env.robots[0]
         self._carried = [(robot.part_controllers["right"], name) for name in _CARRIED]
@@ -107,6 +104,14 @@ class Kitchen:
 
 _WARNING = mujoco.mjtWarning
 _DIVERGED = (_WARNING.mjWARN_BADQPOS, _WARNING.mjWARN_BADQVEL, _WARNING.mjWARN_BADQACC)
+
+
+def _skip_unused_work(env: Any) -> None:
+    """Spare robosuite two things that it does at every physics step, and that move nothing."""
+    env._update_observables = lambda force=False: None
+    env._get_observations = lambda force_update=False: {}
+    robot = env.robots[0]  # It works out its action's size anew each time that is asked for.
+    robot.__class__ = type(type(robot).__name__, (type(robot),), {"action_dim": robot.action_dim})
 
 
 def _appliances(env: Any) -> dict[str, Any]:

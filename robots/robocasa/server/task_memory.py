@@ -17,6 +17,11 @@ _MODEL_FIELDS = (
     *("site_rgba", "site_size", "site_pos", "geom_rgba", "geom_size", "geom_pos"),
     *("geom_contype", "geom_conaffinity", "body_pos", "body_quat", "mat_rgba"),
 )
+# Containers with such names describe the model or the set-up. They are large, and never change.
+_FIXED_ENDINGS = (
+    *("geoms", "sites", "bodies", "joints", "_joint_names", "_joint_infos", "_ids"),
+    *("_configs", "_config", "_placement", "_obs_cache"),
+)
 _SCALARS = (type(None), bool, int, float, str)
 _SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set)}
 _ABSENT = object()
@@ -60,7 +65,7 @@ class AttributeChanges:
         self._contents: dict[tuple[str, str], Any] = {}
         for holder, attributes in self._attributes.items():
             for name, value in attributes.items():
-                if not isinstance(value, _SCALARS) and not _is_list_of_names(name, value):
+                if not isinstance(value, _SCALARS) and not name.endswith(_FIXED_ENDINGS):
                     with contextlib.suppress(TypeError):
                         self._contents[holder, name] = _encode(value)
 
@@ -92,11 +97,6 @@ class AttributeChanges:
                 del self._attributes[holder][name]
         for holder, name, encoded in changes:
             self._attributes[holder][name] = _decode(encoded)
-
-
-def _is_list_of_names(name: str, value: Any) -> bool:
-    """Return whether an attribute is one of robosuite's long lists of elements, which are fixed."""
-    return name.endswith(("geoms", "sites", "bodies", "joints")) and isinstance(value, list)
 
 
 def _scalar(value: Any) -> Any:
