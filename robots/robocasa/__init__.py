@@ -6,20 +6,22 @@ RoboCasa needs another robosuite than LIBERO does, so it runs in a process of it
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from types import MappingProxyType
+from typing import Any, get_args
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.config.options import Options
 from rpent_nb.env.inspector import Inspector
 from rpent_nb.env.interface import Env
 from rpent_nb.env.oracle import Oracle
-from rpent_nb.env.robot import ReplayResult, Task
+from rpent_nb.env.robot import Diagnostic, ReplayResult, Task
+from rpent_nb.errors import RPentError
 from rpent_nb.robots.base_arm_robot import BaseArmRobot
 from rpent_nb.robots.mujoco_sim import setup
-from rpent_nb.robots.mujoco_sim.render import fork_safety
+from rpent_nb.robots.mujoco_sim.render import fork_safety, gl_backend
 from rpent_nb.robots.robocasa import catalog
 from rpent_nb.robots.robocasa.install import find_install
-from rpent_nb.robots.robocasa.options import RoboCasaOptions
+from rpent_nb.robots.robocasa.options import Assets, RoboCasaOptions
 from rpent_nb.robots.robocasa.outline import CAMERAS
 from rpent_nb.robots.robocasa.process import KitchenRecipe
 from rpent_nb.robots.robocasa.tools import TOOLSETS, kitchen_tools
@@ -39,6 +41,7 @@ class RoboCasa(AttachesToRPent, BaseArmRobot):
     spec_cameras = CAMERAS
     toolsets = TOOLSETS
     groups = catalog.GROUPS
+    optional_tools = MappingProxyType({})
 
     def suites(self) -> Sequence[str]:
         return list(catalog.TASKS)
@@ -87,6 +90,21 @@ class RoboCasa(AttachesToRPent, BaseArmRobot):
         from rpent_nb.robots.robocasa.view import KitchenView
 
         return KitchenInspector(loaded) if isinstance(loaded, KitchenView) else None
+
+    def diagnose(self) -> Sequence[Diagnostic]:
+        try:
+            checks = [Diagnostic("OpenGL", True, gl_backend.select())]
+        except RPentError as error:
+            checks = [Diagnostic("OpenGL", False, str(error))]
+        found, problems = [], []
+        for assets in get_args(Assets):
+            try:
+                found.append(
+                    f"{find_install(None, assets).versions['robocasa']} on {assets} assets"
+                )
+            except RPentError as error:
+                problems.append(str(error))
+        return [*checks, Diagnostic("RoboCasa", bool(found), "; ".join(found or problems[:1]))]
 
 
 def _recipe(task: Task) -> KitchenRecipe:

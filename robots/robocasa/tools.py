@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from types import MappingProxyType
 
 from rpent_nb.config.options import Options
+from rpent_nb.errors import UsageError
 from rpent_nb.robots.privileged.segmentation_tools import GroundTruthSegmentationTools
 from rpent_nb.robots.robocasa.outline import CAMERAS
 from rpent_nb.robots.tools.adapt import adapt_tools
@@ -31,7 +32,15 @@ TOOLSETS = MappingProxyType(
 
 
 def kitchen_tools(options: Options) -> Sequence[type[ToolGroup]]:
-    """Return the tool groups of a run with these options."""
+    """Return the tool groups of a run with these options.
+
+    Raises:
+        UsageError: If they name a VLA, whose actions would be for LIBERO's robot.
+    """
+    if options.vla_endpoint or options.vla is not None:
+        raise UsageError(
+            "RoboCasa has no tool that runs a VLA. Leave out --vla and --vla-endpoint."
+        )
     groups: list[type[ToolGroup]] = [DrivingTools, TorsoTools, MotionTools, RelativeTools]
     groups += [PickPlaceTools, MechanismTools, MobileCameraTools, WorldMapTools]
     groups += [ObjectTools, JointTools, ReachTools]

@@ -15,7 +15,7 @@ from rpent_nb.config.types import FullPath, flattened
 from rpent_nb.errors import UsageError, short_repr, unknown_name_message
 
 MAX_EPISODES = 100_000
-ALIASES = {"suite": "suites", "task": "tasks", "seed": "seeds"}
+ALIASES = {"suite": "suites", "task_name": "suites", "task": "tasks", "seed": "seeds"}
 RUN_OPTIONS = OptionNames(CATALOG, lambda spec: spec.name not in (*TERMINAL_ONLY, *ALIASES))
 """The options of a run that a sweep takes too."""
 DEFAULTS = {"memory_access": "read"}

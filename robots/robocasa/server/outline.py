@@ -19,9 +19,9 @@ _DESTINATIONS = {
     "StandMixer": "stand_mixer",
     "ToasterOven": "toaster_oven",
 }
-# These tasks end with the object on the object "container", and not on the fixture.
+# These tasks end with the object on a plate or in a pan, and not on the fixture.
 _ONTO_CONTAINER = re.compile(
-    r"(Sink|Microwave|Stove|ToasterOven)ToCounter|CounterTo(Microwave|Stove)"
+    r"(Sink|Microwave|Stove|Toaster|ToasterOven)ToCounter|CounterTo(Microwave|Stove)"
 )
 
 
@@ -63,6 +63,8 @@ def _object_names(meta: dict[str, Any]) -> dict[str, str]:
 
 def _goal(env: Any, names: dict[str, str]) -> dict[str, Any] | None:
     """Return the fields of `KitchenGoal` for a drawer, door or pick-and-place task, or None."""
+    if ".atomic." not in type(env).__module__:  # A composite task may inherit from one of these.
+        return None
     family = {kind.__name__ for kind in type(env).__mro__}
     if family & {"ManipulateDrawer", "ManipulateDoor"}:
         fixture = env.drawer if "ManipulateDrawer" in family else env.fxtr
@@ -78,8 +80,9 @@ def _goal(env: Any, names: dict[str, str]) -> dict[str, Any] | None:
     if "PickPlace" not in family or "obj" not in names:
         return None
     goal = {"kind": "place", "item": names["obj"]}
-    if _ONTO_CONTAINER.search(task) and "container" in names:
-        return goal | {"container": names["container"]}
+    container = names.get("container") or names.get("plate")
+    if container and _ONTO_CONTAINER.search(task):
+        return goal | {"container": container}
     fixture = getattr(env, _DESTINATIONS.get(task.rpartition("To")[2], ""), None)
     if fixture is None:
         return goal
