@@ -73,7 +73,7 @@ def propose_grasps(
             turn = abs(math.remainder(side - rehearsal.now.base[2], math.tau)) if tilt else 0
             total = cost + _COST_PER_TILT_RAD * abs(tilt - best_tilt) + _COST_PER_TURN_RAD * turn
             for hand in (pose, pose @ HALF_TURN):
-                twist = 1 - hand[:2, 1] @ closing
+                twist = 1 - float(hand[:2, 1] @ closing)
                 yield Choice(hand, total + twist, min(width + PLAY_M, _MAX_OPENING_M))
 
 
