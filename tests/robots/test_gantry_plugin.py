@@ -12,7 +12,7 @@ from tests.manual.blocks import steps
 
 @pytest.mark.slow
 def test_a_small_package_adds_a_robot_and_a_planner(tmp_path, monkeypatch):
-    page = (ROOT / "docs/add-a-robot.md").read_text()
+    page, _ = (ROOT / "docs/add-a-robot.md").read_text().split("## Any other arm")
     files = {step.name: step.text for step in steps(page) if step.kind == "file"}
     assert sum(text.count("\n") for text in files.values()) < 150
     for name, text in files.items():

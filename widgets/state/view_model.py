@@ -261,7 +261,7 @@ class ViewModel:
             source = self._source()
             secrets = source.options.secrets if isinstance(source, Session) else ()
             for handler in handlers:
-                handler(redact(for_page(replace_surrogates(format_error(error))), secrets))
+                handler(for_page(redact(replace_surrogates(format_error(error)), secrets)))
 
     def _on_session_change(self) -> None:
         """Handle a change in the session. For a mere step, do little, so as not to slow it."""
