@@ -21,9 +21,7 @@ lab: setup
 demo: setup
 	$(BIN)/rpent --planner flash --suite libero_object_swap --task 2 --seed 0
 
-# Loading a scene is largely page faults. Huge pages save about a fifth of such a test's time.
-PYTEST := GLIBC_TUNABLES=glibc.malloc.hugetlb=1 \
-	$(BIN)/pytest --numprocesses auto --dist loadgroup --no-loadscope-reorder
+PYTEST := $(BIN)/pytest --numprocesses auto --dist loadgroup --no-loadscope-reorder
 
 test: bytecode robocasa
 	$(PYTEST)
