@@ -1,11 +1,14 @@
-"""`OmronDrive`: the actions of robosuite's PandaOmron, which is RoboCasa's robot."""
+"""robosuite's PandaOmron, which is RoboCasa's robot: its actions and its base's geometry."""
 
+import abc
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.end_effector import axis_rotation
+from rpent_nb.robots.arm.interface import ArmSpec
 
 ACTION_SIZE = 12
 """The end effector (0-5), the gripper (6), the base (7-9), the torso (10) and the mode (11)."""
@@ -17,6 +20,8 @@ TOP_SPEED = np.array([0.75, 0.75, 1.33])
 # Friction holds each of the base's joints still under a smaller command.
 _DEAD_BAND = np.array([0.25, 0.25, 1 / 9])
 _ARM_MODE, _BASE_MODE = -1.0, 1.0  # In base mode the arm keeps its goal, and so does not lag.
+_WORKSPACE_RADIUS_M = 1.5  # Well beyond the arm's reach, because it only has to stop blunders.
+_WORKSPACE_HEIGHTS_M = (0.0, 2.5)
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,49 @@ class OmronDrive:
     def torso_action(self, speed: float, grip: float) -> Floats:
         """Return the action of `HasTorso.torso_action`."""
         return np.concatenate([np.zeros(6), [grip, 0, 0, 0, speed, _BASE_MODE]])
+
+
+class OmronArm(abc.ABC):
+    """The actions of a PandaOmron's arm, base and torso. A subclass reads its sensors."""
+
+    def __init__(self, drive: OmronDrive) -> None:
+        self._drive = drive
+
+    @abc.abstractmethod
+    def base_pose(self, state: Floats | None = None) -> Floats:
+        """Return the base's x, y and heading, as `MobileArm.base_pose` does."""
+
+    def action(self, dpos: Floats, drot: Floats, grip: float) -> Floats:
+        return self._drive.arm_action(self.base_pose()[2], dpos, drot, grip)
+
+    def base_action(self, forward: float, lateral: float, turn: float, grip: float) -> Floats:
+        return self._drive.base_action(self.base_pose()[2], forward, lateral, turn, grip)
+
+    def torso_action(self, speed: float, grip: float) -> Floats:
+        return self._drive.torso_action(speed, grip)
+
+    def spec_at(self, mount: Floats, counter_height: float, max_opening: float) -> ArmSpec:
+        """Return the arm's spec in a kitchen, given its mount's present position."""
+        x, y, heading = self.base_pose().tolist()
+        reach = _WORKSPACE_RADIUS_M
+        return ArmSpec(
+            mount,
+            counter_height,
+            max_opening,
+            base_yaw=heading,
+            floor_z=0.0,
+            workspace=((x - reach, x + reach), (y - reach, y + reach), _WORKSPACE_HEIGHTS_M),
+        )
+
+
+def backed_up(base: Floats, distance: float) -> Floats:
+    """Return a base's x, y and heading after it has reversed by `distance` metres."""
+    return base - distance * np.array([math.cos(base[2]), math.sin(base[2]), 0])
+
+
+def pivot_of(base: Floats) -> Floats:
+    """Return the x and y about which a base turns, given its x, y and heading."""
+    return backed_up(base, PIVOT_BEHIND_M)[:2]
 
 
 def _within_one(vector: Floats) -> Floats:

@@ -38,8 +38,10 @@ class ForceSensors:
         self._state = np.empty(mujoco.mj_stateSize(model, PHYSICS))
         self._joints = model.dof_jntid[scene.arm.dofs]
         self._dofs = np.concatenate([scene.arm.dofs, scene.arm.finger_dofs])
-        self._carried = np.array([_subtree(model, body) for body in model.dof_bodyid[self._dofs]])
-        self._in_gripper = _subtree(model, scene.gripper.body)
+        self._carried = np.array(
+            [subtree_mask(model, body) for body in model.dof_bodyid[self._dofs]]
+        )
+        self._in_gripper = subtree_mask(model, scene.gripper.body)
         # Joint torques can locate a touch only on solid links that rotate. Any other arm, such as a
         # gantry, gives its wrist sensor alone.
         solid_bodies = model.geom_bodyid[(model.geom_contype | model.geom_conaffinity) > 0]
@@ -105,7 +107,7 @@ class ForceSensors:
         return samples
 
 
-def _subtree(model: mujoco.MjModel, root: int) -> NDArray[np.bool_]:
+def subtree_mask(model: mujoco.MjModel, root: int) -> NDArray[np.bool_]:
     """Return whether each body is `root` or one of its descendants."""
     inside = np.arange(model.nbody) == root
     for body in range(root + 1, model.nbody):

@@ -15,11 +15,12 @@ from rpent_nb.errors import SetupError
 from rpent_nb.robots.arm.end_effector import EndEffectorState
 from rpent_nb.robots.arm.interface import ArmSpec
 from rpent_nb.robots.arm.model import ArmModel
-from rpent_nb.robots.arm.omron import ACTION_SIZE, OmronDrive
+from rpent_nb.robots.arm.omron import ACTION_SIZE, OmronArm, OmronDrive
 from rpent_nb.robots.arm.sensing import ForceReading, LinkSurface
 from rpent_nb.robots.mujoco_sim import model_cache
 from rpent_nb.robots.mujoco_sim.arm_model import read_arm_model
 from rpent_nb.robots.mujoco_sim.force_sensors import ForceSensors
+from rpent_nb.robots.planning.poses import pose_of
 from rpent_nb.robots.robocasa.outline import (
     CAMERAS,
     MOUNT_SITE,
@@ -33,8 +34,6 @@ from rpent_nb.robots.robocasa.view import KitchenView, base_pose_in
 
 _CAPTURE_SIZE = 512
 _CONTROL_HZ = 20
-_WORKSPACE_RADIUS_M = 1.5  # Well beyond the arm's reach, because it only has to stop blunders.
-_WORKSPACE_HEIGHTS_M = (0.0, 2.5)
 
 
 class KitchenEnv(KitchenView):
@@ -129,25 +128,18 @@ class KitchenEnv(KitchenView):
         return _moved(arm_model, np.asarray(np.linalg.inv(_mount_pose(unmoved)), np.float64))
 
 
-class KitchenArm:
+class KitchenArm(OmronArm):
     """RoboCasa's Panda: a `MobileArm` and `HasTorso` that is `KnowsItsBody` and `SensesContact`."""
 
     def __init__(self, env: KitchenEnv) -> None:
+        super().__init__(env.drive)
         self._env = env
         self._torso = env.scene.model.joint(TORSO_JOINT)
 
     @property
     def spec(self) -> ArmSpec:
-        mount, reach = self._env.data.site(MOUNT_SITE).xpos.copy(), _WORKSPACE_RADIUS_M
-        x, y, heading = self.base_pose().tolist()
-        return ArmSpec(
-            mount,
-            self._env.scene.surface_z,
-            self._env.scene.gripper.widest,
-            base_yaw=heading,
-            floor_z=0.0,
-            workspace=((x - reach, x + reach), (y - reach, y + reach), _WORKSPACE_HEIGHTS_M),
-        )
+        mount, scene = self._env.data.site(MOUNT_SITE).xpos.copy(), self._env.scene
+        return self.spec_at(mount, scene.surface_z, scene.gripper.widest)
 
     @property
     def model(self) -> ArmModel:
@@ -170,15 +162,6 @@ class KitchenArm:
     def joint_positions(self) -> Floats:
         return np.array(self._env.data.qpos[self._env.scene.arm.qpos])
 
-    def action(self, dpos: Floats, drot: Floats, grip: float) -> Floats:
-        return self._env.drive.arm_action(self.base_pose()[2], dpos, drot, grip)
-
-    def base_action(self, forward: float, lateral: float, turn: float, grip: float) -> Floats:
-        return self._env.drive.base_action(self.base_pose()[2], forward, lateral, turn, grip)
-
-    def torso_action(self, speed: float, grip: float) -> Floats:
-        return self._env.drive.torso_action(speed, grip)
-
     def force_reading(self) -> ForceReading:
         return self._env.force_sensors.read()
 
@@ -190,9 +173,8 @@ class KitchenArm:
 
 
 def _mount_pose(data: mujoco.MjData) -> Floats:
-    mount, pose = data.site(MOUNT_SITE), np.eye(4)
-    pose[:3, :3], pose[:3, 3] = mount.xmat.reshape(3, 3), mount.xpos
-    return pose
+    mount = data.site(MOUNT_SITE)
+    return pose_of(mount.xpos, mount.xmat.reshape(3, 3))
 
 
 def _moved(arm_model: ArmModel, transform: Floats) -> ArmModel:

@@ -12,7 +12,7 @@ from rpent_nb.env.robot import Task
 from rpent_nb.errors import short_repr
 from rpent_nb.robots.arm.end_effector import EndEffectorState
 from rpent_nb.robots.arm.interface import ArmSpec
-from rpent_nb.robots.arm.omron import ACTION_SIZE, OmronDrive
+from rpent_nb.robots.arm.omron import ACTION_SIZE, OmronArm, OmronDrive
 from rpent_nb.robots.rpent_server.client import RefusedError, UnknownMethodError
 from rpent_nb.robots.rpent_server.env import MAX_OPENING_M, MORE, ServerEnv, rotation_matrix
 from rpent_nb.robots.rpent_server.episode import ROBOCASA
@@ -25,8 +25,6 @@ _CAMERAS = {
 _SPARE_CAMERA = "robot0_agentview_center"  # Only RPent's own robosuite has a `navview`.
 _COUNTER_HEIGHT_M = 0.92  # RoboCasa's usual one. The server does not tell it.
 _TORSO_TRAVEL_M = 0.34
-_WORKSPACE_RADIUS_M = 1.5  # Well beyond the arm's reach, because it only has to stop blunders.
-_WORKSPACE_HEIGHTS_M = (0.0, 2.5)
 _SETTLING_STEPS = 10  # The fingers start half shut, and open in these.
 _MAX_INSTRUCTION_CHARS = 2000
 
@@ -103,26 +101,18 @@ class RoboCasaServerEnv(ServerEnv):
             return self._client.call("render_raw", camera, side, side, depth)
 
 
-class RoboCasaServerArm:
+class RoboCasaServerArm(OmronArm):
     """The Panda on the server's base: an `ArmInterface`, a `MobileArm` and `HasTorso`."""
 
     torso_travel = _TORSO_TRAVEL_M
 
     def __init__(self, env: RoboCasaServerEnv) -> None:
+        super().__init__(env.drive)
         self._env = env
 
     @property
     def spec(self) -> ArmSpec:
-        x, y, z, heading = self._mount(None).tolist()
-        reach = _WORKSPACE_RADIUS_M
-        return ArmSpec(
-            np.array([x, y, z]),
-            _COUNTER_HEIGHT_M,
-            MAX_OPENING_M,
-            base_yaw=heading,
-            floor_z=0.0,
-            workspace=((x - reach, x + reach), (y - reach, y + reach), _WORKSPACE_HEIGHTS_M),
-        )
+        return self.spec_at(self._mount(None)[:3].copy(), _COUNTER_HEIGHT_M, MAX_OPENING_M)
 
     def end_effector(self, state: Floats | None = None) -> EndEffectorState:
         return self._env.end_effector(state)
@@ -132,15 +122,6 @@ class RoboCasaServerArm:
 
     def torso_height(self, state: Floats | None = None) -> float:
         return float(self._mount(state)[2] - self._env.lowest_mount_z)
-
-    def action(self, dpos: Floats, drot: Floats, grip: float) -> Floats:
-        return self._env.drive.arm_action(self.base_pose()[2], dpos, drot, grip)
-
-    def base_action(self, forward: float, lateral: float, turn: float, grip: float) -> Floats:
-        return self._env.drive.base_action(self.base_pose()[2], forward, lateral, turn, grip)
-
-    def torso_action(self, speed: float, grip: float) -> Floats:
-        return self._env.drive.torso_action(speed, grip)
 
     def _mount(self, state: Floats | None) -> Floats:
         return (self._env.state if state is None else state)[MORE]

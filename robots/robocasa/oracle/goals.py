@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from rpent_nb.robots.arm.end_effector import EMPTY_OPENING_M
+from rpent_nb.robots.arm.omron import backed_up
 from rpent_nb.robots.planning.poses import UP, backed_off, shifted
 from rpent_nb.robots.robocasa.env import KitchenEnv
 from rpent_nb.robots.robocasa.oracle import calls
@@ -70,7 +71,7 @@ def _withdraw(env: KitchenEnv) -> calls.Calls:
     """Take the hand well away from what it has put down, by the first clear way."""
     with Rehearsal(env) as rehearsal:
         now = rehearsal.now
-        behind = now.base - _AWAY_M * np.array([np.cos(now.base[2]), np.sin(now.base[2]), 0])
+        behind = backed_up(now.base, _AWAY_M)
         goals = (
             replace(now, hand=backed_off(now.hand, _AWAY_M)),
             replace(now, hand=shifted(now.hand, _AWAY_M * UP), base=behind),

@@ -12,7 +12,8 @@ from scipy.spatial.transform import Rotation
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.end_effector import axis_rotation
-from rpent_nb.robots.arm.omron import PIVOT_BEHIND_M
+from rpent_nb.robots.arm.omron import pivot_of
+from rpent_nb.robots.mujoco_sim.force_sensors import subtree_mask
 from rpent_nb.robots.mujoco_sim.geom_surface import sample_surface
 from rpent_nb.robots.planning import kinematics
 from rpent_nb.robots.planning.poses import angle_between, pose_of, rotation_about
@@ -92,14 +93,14 @@ class Rehearsal:
         bodies = self.model.geom_bodyid
         gripper = self._scene.gripper.body
         self._is_robot = self.model.body_rootid[bodies] == self.model.body_rootid[gripper]
-        self._is_hand = self._is_robot & _descends(self.model, gripper)[bodies]
+        self._is_hand = self._is_robot & subtree_mask(self.model, gripper)[bodies]
         self._is_target = np.isin(bodies, target)
         self._is_loose = bool(target) and self.model.body_dofnum[target[0]] == 6
         self.trials = 0
         self._stack = contextlib.ExitStack()
 
     def __enter__(self) -> "Rehearsal":
-        """Have MuJoCo look only for what is near the robot, which is ten times as fast."""
+        """Have MuJoCo find only the contacts of the robot and the target, with their clearances."""
         model = self.model
         solid = (model.geom_contype | model.geom_conaffinity) != 0
         moving = solid & (self._is_robot | (self._is_target & self._is_loose))
@@ -165,13 +166,13 @@ class Rehearsal:
     def drive(self, start: Posture, base: Floats, torso: float) -> list[Posture]:
         """Return the postures along a straight move of the base's pivot, or of the torso."""
         turn = math.remainder(base[2] - start.base[2], math.tau)
-        before, after = _pivot(start.base), _pivot(base)
+        before, after = pivot_of(start.base), pivot_of(base)
         distance = max(math.dist(before, after), abs(torso - start.torso))
         count = math.ceil(max(distance / _BASE_STEP_M, abs(turn) * 2 / _TURN_STEP_RAD, 1))
         postures = []
         for share in np.arange(1, count + 1) / count:
             heading = start.base[2] + share * turn
-            mount = before + share * (after - before) - _pivot(np.array([0, 0, heading]))
+            mount = before + share * (after - before) - pivot_of(np.array([0, 0, heading]))
             height = start.torso + share * (torso - start.torso)
             postures.append(replace(start, base=np.append(mount, heading), torso=height))
         return postures
@@ -209,7 +210,7 @@ class Rehearsal:
         model, data = self.model, self._trial
         data.qpos[:] = self.data.qpos
         *slides, hinge = self._base_joints
-        shift = _pivot(posture.base) - _pivot(self.now.base)
+        shift = pivot_of(posture.base) - pivot_of(self.now.base)
         for joint in slides:
             data.qpos[joint.qposadr] += self.data.xaxis[joint.id, :2] @ shift
         data.qpos[hinge.qposadr] += posture.base[2] - self.now.base[2]
@@ -236,15 +237,3 @@ def poses_between(start: Floats, end: Floats, count: int) -> Floats:
     poses[:, :3, :3] = rotation_about(shares * turn) @ start[:3, :3]
     poses[:, :3, 3] = start[:3, 3] + shares * (end - start)[:3, 3]
     return poses
-
-
-def _pivot(base: Floats) -> Floats:
-    return base[:2] - PIVOT_BEHIND_M * np.array([math.cos(base[2]), math.sin(base[2])])
-
-
-def _descends(model: mujoco.MjModel, root: int) -> Floats:
-    """Return whether each body is `root` or below it."""
-    inside = np.arange(model.nbody) == root
-    for body in range(root + 1, model.nbody):
-        inside[body] = inside[model.body_parentid[body]]
-    return inside

@@ -11,6 +11,7 @@ import numpy as np
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.end_effector import axis_rotation
+from rpent_nb.robots.arm.omron import backed_up
 from rpent_nb.robots.planning.poses import UP, angle_between, backed_off, pose_of, shifted
 from rpent_nb.robots.robocasa.oracle.rehearsal import Posture, Rehearsal
 
@@ -89,7 +90,7 @@ def find_route(rehearsal: Rehearsal, start: Posture, goal: Posture) -> list[Post
     """
     start = replace(start, opening=goal.opening)
     allowed = rehearsal.intrusion(start) + _SLACK_M  # It may begin close to something.
-    bases = [start.base, _backed(start.base), _backed(goal.base), goal.base]
+    bases = [start.base, backed_up(start.base, _BACK_M), backed_up(goal.base, _BACK_M), goal.base]
     torsos = [start.torso, goal.torso]
     hands = [
         start.hand,
@@ -147,10 +148,6 @@ def _cost(start: Posture, end: Posture) -> float:
         + _ARM_COST_PER_RAD * angle_between(start.hand, end.hand),
     )
     return sum(cost + _CALL_COST for cost in costs if cost > _SLACK_M * _BASE_COST_PER_M)
-
-
-def _backed(base: Floats) -> Floats:
-    return base - _BACK_M * np.array([math.cos(base[2]), math.sin(base[2]), 0])
 
 
 def _stances(rehearsal: Rehearsal, start: Posture, choices: Sequence[Choice]) -> Iterator[Posture]:

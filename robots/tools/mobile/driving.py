@@ -12,7 +12,7 @@ from rpent_nb._util.arrays import Floats
 from rpent_nb.errors import ToolError
 from rpent_nb.robots.arm.end_effector import axis_rotation
 from rpent_nb.robots.arm.mobile_base import HasTorso
-from rpent_nb.robots.arm.omron import PIVOT_BEHIND_M, TOP_SPEED
+from rpent_nb.robots.arm.omron import PIVOT_BEHIND_M, TOP_SPEED, pivot_of
 from rpent_nb.robots.tools.base import Angle, TiltedArmStatus
 from rpent_nb.robots.tools.cartesian_servo import Stop
 from rpent_nb.robots.tools.mobile.base import GripOrHold, MobileToolBase
@@ -222,11 +222,6 @@ def _separation(pose: Floats, other: Floats) -> float:
     return math.dist(pose[:2], other[:2]) + _METRES_PER_RADIAN * abs(turn)
 
 
-def _pivot(pose: Floats) -> Floats:
-    """Return the point about which a base in some pose turns."""
-    return pose[:2] - PIVOT_BEHIND_M * np.array([math.cos(pose[2]), math.sin(pose[2])])
-
-
 def _shares(pose: Floats, offset: Floats, turn: float) -> Floats:
     """Return the shares of the top speed that close a world offset and a turn together."""
     shares = _GAIN_PER_S * (axis_rotation(2, -pose[2]) @ [*offset, turn]) / TOP_SPEED
@@ -238,7 +233,7 @@ def _speeds_toward(pose: Floats, target: Floats, tol: float) -> Floats | None:
     offset = target - pose[:2]
     if (distance := math.hypot(*offset)) <= tol:
         return None
-    x, y = target - _pivot(pose)
+    x, y = target - pivot_of(pose)
     if math.hypot(x, y) < 2 * PIVOT_BEHIND_M:  # Turning would swing the mount past the point.
         return _shares(pose, offset, 0)
     turn = math.remainder(math.atan2(y, x) - pose[2], math.tau)
@@ -251,4 +246,4 @@ def _speeds_to_pose(pose: Floats, goal: Floats, tol: float) -> Floats | None:
     turn = math.remainder(goal[2] - pose[2], math.tau)
     if math.dist(pose[:2], goal[:2]) <= tol and abs(turn) < _HEADING_TOL_RAD:
         return None
-    return _shares(pose, _pivot(goal) - _pivot(pose), turn)
+    return _shares(pose, pivot_of(goal) - pivot_of(pose), turn)
