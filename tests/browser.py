@@ -157,7 +157,8 @@ def save(page, holds):
 
 
 def picture(place, index=0):
-    """What a camera's canvas has on it."""
+    """What a camera's canvas has on it, once the full-quality frame has replaced any draft."""
+    expect(place.locator(".rp-cameras")).to_have_attribute("data-fine", "true")
     return place.locator(".rp-tile canvas").nth(index).evaluate("canvas => canvas.toDataURL()")
 
 

@@ -59,7 +59,6 @@ def test_the_dashboard_is_the_panel_configured_from_the_command_line():
         page.get_by_label("Camera", exact=True).nth(1).select_option("free")
         free = page.get_by_role("img", name="The free camera")
         expect(free).to_be_visible()
-        expect(cameras).to_have_attribute("data-fine", "true")
         before = picture(page, 1)
         free.drag_to(free, source_position={"x": 50, "y": 99}, target_position={"x": 150, "y": 99})
         wait_until(lambda: picture(page, 1) != before)

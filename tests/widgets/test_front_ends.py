@@ -59,6 +59,7 @@ def test_work_outlives_the_kernel_in_jupyterlab(tmp_path):
         folder = folder_of(cell)
         steps = rp.load(folder).result.steps
         expect(cell.locator(".rp-cameras")).to_have_attribute("data-state", f"{steps} {steps}")
+        expect(cell.locator(".rp-tile canvas").first).to_have_attribute("data-marks", "")
         last_picture = browser.picture(cell)
         expect(cell.locator(".rpent-stand-in .rpent-badge")).to_have_text(SOLVED)
         expect(box.locator(".rpent-stand-in")).to_contain_text(folder)
