@@ -6,6 +6,7 @@ applied in that order. Pitch is about x to match RPent, so that its prompts and 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -98,3 +99,17 @@ def rotation_vector(matrix: Floats) -> Floats:
     # A rotation by pi has no skew-symmetric part, so its axis comes from the symmetric part.
     axis = (matrix + np.eye(3))[np.argmax(np.diag(matrix))]
     return axis * (math.pi / math.hypot(*axis))
+
+
+def signed_rotation_vector(w: float, axis: Sequence[float]) -> Floats:
+    """Convert a quaternion to a rotation vector of up to 2 pi, as LIBERO's training data has it.
+
+    The quaternion's sign is kept. A gripper that points down is rotated by about pi, where the
+    usual choice of the smaller angle would flip the axis back and forth.
+
+    Args:
+        w: The quaternion's scalar part.
+        axis: Its x, y and z.
+    """
+    sine = math.hypot(*axis)
+    return np.multiply(axis, 2 * math.atan2(sine, w) / sine if sine else 0)

@@ -1,4 +1,4 @@
-"""robosuite's PandaOmron, which is RoboCasa's robot: its actions and its base's geometry."""
+"""robosuite's PandaOmron, which is RoboCasa's robot: its actions, cameras and geometry."""
 
 import abc
 import math
@@ -12,6 +12,12 @@ from rpent_nb.robots.arm.interface import ArmSpec
 
 ACTION_SIZE = 12
 """The end effector (0-5), the gripper (6), the base (7-9), the torso (10) and the mode (11)."""
+KITCHEN_CAMERAS = {
+    "agentview": "robot0_agentview_left",
+    "wrist": "robot0_eye_in_hand",
+    "navview": "robot0_agentview_center",
+}
+"""RoboCasa's name for each of our cameras. It has no `navview`, so a spare one stands in."""
 PIVOT_BEHIND_M = 0.21
 """The base turns about a point this far behind the arm's mount, which is its reported position."""
 TOP_SPEED = np.array([0.75, 0.75, 1.33])

@@ -15,11 +15,11 @@ from rpent_nb.robots.libero import package
 from rpent_nb.robots.libero.catalog import CustomTask, LiberoTask
 from rpent_nb.robots.libero.placement import StoredRules, read_items, read_parts
 from rpent_nb.robots.mujoco_sim import goal_predicates, placement_sampler
-from rpent_nb.robots.mujoco_sim.scene import Lamp, Rules, Scene
+from rpent_nb.robots.mujoco_sim.scene import Lamp, Rules, Scene, subtree
 from rpent_nb.robots.mujoco_sim.scene_cache import cached_scene
 from rpent_nb.robots.robosuite_common import customization
 from rpent_nb.robots.robosuite_common.package import model_files
-from rpent_nb.robots.robosuite_common.scene_extraction import read_rules, read_scene, subtree
+from rpent_nb.robots.robosuite_common.scene_extraction import read_rules, read_scene
 
 _CLASSES = (
     StoredRules,

@@ -6,12 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
-from rpent_nb.env.camera import Orbit
 from rpent_nb.robots.arm.end_effector import EndEffectorState
 from rpent_nb.robots.mujoco_sim.scene import Scene
 from rpent_nb.robots.mujoco_sim.state_renderer import MujocoStateRenderer, end_effector_of
-
-_ORBIT_ABOVE_M = 0.15  # The free camera's default target is this far above the surface.
 
 
 class RecordedArm:
@@ -66,8 +63,6 @@ class SeveralArmRenderer(MujocoStateRenderer):
             depths = [self._renderer.depth_of(root, data, view, size) for root in roots]
         return functools.reduce(np.fmin, depths)
 
-    def _resolve_camera(self, camera: str | Orbit) -> int | Orbit:
-        if isinstance(camera, Orbit):
-            x, y, _ = np.mean([scene.base for scene in self.arm_scenes.values()], axis=0)
-            camera = camera.around((x, y, self.scene.surface_z + _ORBIT_ABOVE_M))
-        return super()._resolve_camera(camera)
+    def _workspace_centre(self) -> tuple[float, float]:
+        x, y, _ = np.mean([scene.base for scene in self.arm_scenes.values()], axis=0)
+        return x, y

@@ -12,7 +12,7 @@ from rpent_nb.errors import SimulatorError
 from rpent_nb.robots.arm.sensing import ForceReading, LinkSurface
 from rpent_nb.robots.mujoco_sim.geom_surface import sample_surface
 from rpent_nb.robots.mujoco_sim.physics import failures
-from rpent_nb.robots.mujoco_sim.scene import Scene
+from rpent_nb.robots.mujoco_sim.scene import Scene, subtree
 from rpent_nb.robots.mujoco_sim.state_renderer import PHYSICS
 
 _ARM_SPACING_M = 0.015  # The distance between surface points on the arm's links.
@@ -109,7 +109,4 @@ class ForceSensors:
 
 def subtree_mask(model: mujoco.MjModel, root: int) -> NDArray[np.bool_]:
     """Return whether each body is `root` or one of its descendants."""
-    inside = np.arange(model.nbody) == root
-    for body in range(root + 1, model.nbody):
-        inside[body] = inside[model.body_parentid[body]]
-    return inside
+    return np.isin(np.arange(model.nbody), subtree(model, root))

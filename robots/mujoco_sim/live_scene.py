@@ -10,7 +10,7 @@ import numpy as np
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.env.interface import Edits, StateDiff
-from rpent_nb.errors import UsageError
+from rpent_nb.errors import SimulatorError, UsageError
 from rpent_nb.robots.mujoco_sim.model_diff import differences, only_affects_appearance
 from rpent_nb.robots.mujoco_sim.physics import failures
 from rpent_nb.robots.mujoco_sim.scene import Scene
@@ -26,7 +26,7 @@ _STATE_FIELDS = (
 class LiveScene(MujocoStateRenderer, abc.ABC):
     """The part of a `Simulator` that does not depend on its controller.
 
-    A subclass steps `data`, and says how to save and restore its controller.
+    A subclass says how its controller advances `data`, and how to save and restore it.
 
     Args:
         scene: The scene.
@@ -58,6 +58,22 @@ class LiveScene(MujocoStateRenderer, abc.ABC):
     def object_bodies(self) -> Mapping[str, Sequence[int]]:
         """The ids of each object's bodies, by the object's name. This is ground truth."""
         return self.scene.objects
+
+    def step(self, action: Floats) -> bool:
+        """Advance by one control step, and return whether the goal holds.
+
+        Raises:
+            SimulatorError: If the physics diverges, or MuJoCo can't simulate the model. Restore a
+                snapshot before the next step.
+        """
+        if problem := self._advance(action):
+            hint = failures.describe_edits(self._edits.read())
+            raise SimulatorError(f"{problem} The step was undone.{hint}")
+        # robosuite judges on the poses from before the last substep's integration. They are
+        # refreshed only afterwards, so that what a tool reads follows from the snapshot alone.
+        solved = self.scene.rules.solved(self.data)
+        mujoco.mj_kinematics(self.model, self.data)
+        return solved
 
     def snapshot(self) -> Floats:
         """Return the full state as a new vector. `MujocoStateRenderer` describes its layout."""
@@ -112,6 +128,10 @@ class LiveScene(MujocoStateRenderer, abc.ABC):
         physical = not only_affects_appearance(values)
         self.restore(live if physical else state, self._edits.read())
         return StateDiff(values | warm_start if physical else values, physical)
+
+    @abc.abstractmethod
+    def _advance(self, action: Floats) -> str | None:
+        """Run the controller for one step. Return None, or a sentence that says why it failed."""
 
     @abc.abstractmethod
     def _read_controller(self) -> Floats:

@@ -233,3 +233,12 @@ class Scene:
     lamps: tuple[Lamp, ...] = ()
     settling: Floats = field(default_factory=SETTLING.copy)
     files: tuple[str, ...] = ()
+
+
+def subtree(model: mujoco.MjModel, root: int) -> tuple[int, ...]:
+    """Return the ids of a body and all its descendants, with `root` first."""
+    # MuJoCo numbers bodies depth first, so the descendants follow `root` without a gap.
+    parents, end = model.body_parentid, root + 1
+    while end < len(parents) and parents[end] >= root:
+        end += 1
+    return tuple(range(root, end))

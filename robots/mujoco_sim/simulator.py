@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Callable
 
 import mujoco
@@ -11,15 +10,13 @@ import numpy as np
 from rpent_nb._util.arrays import Floats, Image
 from rpent_nb.env.interface import Edits
 from rpent_nb.env.simulator import Start
-from rpent_nb.errors import SimulatorError
-from rpent_nb.robots.arm.end_effector import EndEffectorState
+from rpent_nb.robots.arm.end_effector import EndEffectorState, signed_rotation_vector
 from rpent_nb.robots.arm.interface import ArmInterface, ArmSpec
 from rpent_nb.robots.arm.model import ArmModel
 from rpent_nb.robots.arm.sensing import ForceReading, LinkSurface
 from rpent_nb.robots.mujoco_sim.arm_model import read_arm_model
 from rpent_nb.robots.mujoco_sim.force_sensors import ForceSensors
 from rpent_nb.robots.mujoco_sim.live_scene import LiveScene
-from rpent_nb.robots.mujoco_sim.physics import failures
 from rpent_nb.robots.mujoco_sim.physics.controller import OscController, StepTiming
 from rpent_nb.robots.mujoco_sim.scene import Scene
 from rpent_nb.robots.mujoco_sim.state_renderer import PHYSICS, MujocoStateRenderer
@@ -91,23 +88,6 @@ class MujocoArmSimulator(LiveScene):
         verdicts = [self.step(action) for action in self.scene.settling]
         return Start(self.scene.settling, any(verdicts))
 
-    def step(self, action: Floats) -> bool:
-        """Advance by one control step, and return whether the goal holds.
-
-        Raises:
-            SimulatorError: If the physics diverges, or MuJoCo can't simulate the model. Restore a
-                snapshot before the next step.
-        """
-        if problem := self._controller.step(action):
-            hint = failures.describe_edits(self._edits.read())
-            raise SimulatorError(f"{problem} The step was undone.{hint}")
-        self._grip = float(action[6])
-        # robosuite judges on the poses from before the last substep's integration. They are
-        # refreshed only afterwards, so that what a tool reads follows from the snapshot alone.
-        solved = self.scene.rules.solved(self.data)
-        mujoco.mj_kinematics(self.model, self.data)
-        return solved
-
     def leads_to(self, start: Floats, edits: Edits, actions: Floats, end: Floats) -> bool:
         """Return whether `actions` alone lead from `start` to `end`. The live state is kept."""
         if not self._has_physics_of(edits):
@@ -157,11 +137,8 @@ class MujocoArmSimulator(LiveScene):
 
     def vla_state(self) -> Floats:
         """Return the end effector's position and rotation vector, then the finger joints."""
-        # The quaternion keeps MuJoCo's sign, as in LIBERO. A gripper that points down is rotated by
-        # about pi, where the usual choice of the smaller angle would flip the axis back and forth.
-        quaternion = self.data.xquat[self.scene.gripper.body]
-        w, axis = quaternion[0], quaternion[1:]
-        rotation = axis * (2 * math.atan2(sine, w) / sine if (sine := math.hypot(*axis)) else 0)
+        w, *axis = self.data.xquat[self.scene.gripper.body]
+        rotation = signed_rotation_vector(w, axis)
         fingers = self.data.qpos[self.scene.arm.finger_qpos]
         return np.array([*self.hand().position, *rotation, *fingers])
 
@@ -182,6 +159,12 @@ class MujocoArmSimulator(LiveScene):
     def force_sensors(self) -> ForceSensors:
         """The arm's joint torque sensors and its wrist sensor."""
         return ForceSensors(self.scene, self.data)
+
+    def _advance(self, action: Floats) -> str | None:
+        if problem := self._controller.step(action):
+            return problem
+        self._grip = float(action[6])
+        return None
 
     def _read_controller(self) -> Floats:
         return self._controller.state

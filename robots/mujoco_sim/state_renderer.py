@@ -154,8 +154,13 @@ class MujocoStateRenderer:
         """Return a named camera's MuJoCo id, or a free camera with its default target set."""
         if not isinstance(camera, Orbit):
             return self.scene.cameras[camera]
+        x, y = self._workspace_centre()
+        return camera.around((x, y, self.scene.surface_z + _ORBIT_ABOVE_M))
+
+    def _workspace_centre(self) -> tuple[float, float]:
+        """Return the x and y of the free camera's default target."""
         x, y, _ = self.scene.base
-        return camera.around((x + _ORBIT_AHEAD_M, y, self.scene.surface_z + _ORBIT_ABOVE_M))
+        return x + _ORBIT_AHEAD_M, y
 
     def _end_effector_in(self, state: Floats) -> EndEffectorState:
         with self._posed(state) as data:

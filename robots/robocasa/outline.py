@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
-from rpent_nb.robots.mujoco_sim.scene import Arm, Gripper, Layout, Scene
+from rpent_nb.robots.arm.omron import KITCHEN_CAMERAS
+from rpent_nb.robots.mujoco_sim.scene import Arm, Gripper, Layout, Scene, subtree
 from rpent_nb.robots.remote.replies import ServerReply
 
 if TYPE_CHECKING:
@@ -15,13 +16,7 @@ MOUNT_SITE = "mobilebase0_center"
 """The site on which the arm is mounted, whose pose RoboCasa reports as the base's."""
 TORSO_JOINT = "mobilebase0_joint_torso_height"
 
-# RPent's `navview` is not in RoboCasa, so a spare camera on the torso is turned into it.
-_CAMERAS = {
-    "agentview": "robot0_agentview_left",
-    "wrist": "robot0_eye_in_hand",
-    "navview": "robot0_agentview_center",
-}
-CAMERAS = tuple(_CAMERAS)
+CAMERAS = tuple(KITCHEN_CAMERAS)
 _NAVVIEW_POSITION_M = (-0.75, 0, 1.2)  # From the mount: behind the arm, and above it.
 _NAVVIEW_DOWN_RAD = 0.8
 _NAVVIEW_FOVY_DEG = 95
@@ -112,7 +107,7 @@ def kitchen_scene(model: "mujoco.MjModel", outline: KitchenOutline, mount: Float
         gripper=Gripper(model.body(outline.hand).id, (left, right), _SHUT_M, _WIDEST_M),
         base=mount,
         surface_z=outline.counter_height,
-        cameras={name: model.camera(own).id for name, own in _CAMERAS.items()},
+        cameras={name: model.camera(own).id for name, own in KITCHEN_CAMERAS.items()},
         objects=_objects(model, outline),
     )
 
@@ -120,7 +115,7 @@ def kitchen_scene(model: "mujoco.MjModel", outline: KitchenOutline, mount: Float
 def _aim_navview(model: "mujoco.MjModel") -> None:
     import mujoco
 
-    camera = model.camera(_CAMERAS["navview"])
+    camera = model.camera(KITCHEN_CAMERAS["navview"])
     forward = np.array([np.cos(_NAVVIEW_DOWN_RAD), 0, -np.sin(_NAVVIEW_DOWN_RAD)])
     right = np.array([0.0, -1, 0])
     mujoco.mju_mat2Quat(
@@ -131,18 +126,11 @@ def _aim_navview(model: "mujoco.MjModel") -> None:
 
 def _objects(model: "mujoco.MjModel", outline: KitchenOutline) -> dict[str, tuple[int, ...]]:
     """Return the bodies of each object and fixture, and of each drawer, door and knob on those."""
-    children: dict[int, list[int]] = {}
-    for body, parent in enumerate(model.body_parentid.tolist()[1:], 1):
-        children.setdefault(parent, []).append(body)
-
-    def subtree(root: int) -> tuple[int, ...]:
-        return root, *(body for child in children.get(root, ()) for body in subtree(child))
-
     ids = {model.body(body).name: body for body in range(model.nbody)}
     roots = (outline.objects | outline.fixtures).items()
-    wholes = {name: subtree(ids[root]) for name, root in roots if root in ids}
+    wholes = {name: subtree(model, ids[root]) for name, root in roots if root in ids}
     parts = {
-        model.body(body).name: subtree(body)
+        model.body(body).name: subtree(model, body)
         for name, bodies in wholes.items()
         if name in outline.fixtures
         for body in bodies[1:]

@@ -162,10 +162,10 @@ class PolicyServer(SessionSeries):
 
     def _check(self, given: RunKeywords) -> Options:
         """Refuse, before any client connects, the options with which no trial could run."""
-        for name in given.keys() - set(run_options()):
+        if refused := sorted(given.keys() - set(run_options())):
             raise UsageError(
-                f"rpent serve robodojo takes no --{name.replace('_', '-')}. The client chooses "
-                "each episode, and its two arms are driven by the planner's tools alone."
+                f"rpent serve robodojo takes no --{refused[0].replace('_', '-')}. The client "
+                "chooses each episode, and its two arms are driven by the planner's tools alone."
             )
         keywords = {**given, "robot": "robodojo"}
         if self.settings.manual:

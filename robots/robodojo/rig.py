@@ -184,8 +184,9 @@ def load_rig(source: str | os.PathLike[str] | None) -> RigSpec:
         raise UsageError(f"No rig {name}: give {PRESET}, or a TOML file.")
     try:
         content = tomllib.loads(files.read_text(path, _MAX_FILE_BYTES, name))
-        for key in content.keys() - RigSpec.model_fields.keys():
-            raise UsageError(f"{name}: {unknown_name_message('key', key, RigSpec.model_fields)}")
+        if unknown := sorted(content.keys() - RigSpec.model_fields.keys()):
+            problem = unknown_name_message("key", unknown[0], RigSpec.model_fields)
+            raise UsageError(f"{name}: {problem}")
         rig = RigSpec(**content)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{name} is not TOML: {error}") from None

@@ -19,7 +19,7 @@ from rpent_nb.robots.mujoco_sim.placement_sampler import (
     RotationRange,
     SampledRules,
 )
-from rpent_nb.robots.mujoco_sim.scene import Arm, Gripper, Lamp, Rules, Scene
+from rpent_nb.robots.mujoco_sim.scene import Arm, Gripper, Lamp, Rules, Scene, subtree
 
 # robosuite's name for each of our cameras.
 _CAMERAS = {"agentview": "agentview", "wrist": "robot0_eye_in_hand"}
@@ -131,15 +131,6 @@ def read_item(env: Any, sampler: Any, thing: Any) -> ObjectPlacement:
 def geoms_of(env: Any, names: Iterable[str]) -> frozenset[int]:
     """Return the ids of the geoms with these names."""
     return frozenset(map(env.sim.model.geom_name2id, names))
-
-
-def subtree(model: mujoco.MjModel, root: int) -> tuple[int, ...]:
-    """Return the ids of a body and all its descendants, with `root` first."""
-    bodies = [root]
-    for body in range(root + 1, model.nbody):  # Parents come before their children.
-        if model.body_parentid[body] in bodies:
-            bodies.append(body)
-    return tuple(bodies)
 
 
 def _rotation_ranges(rotation: Any, axis: str) -> tuple[RotationRange, ...]:

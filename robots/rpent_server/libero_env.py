@@ -9,7 +9,7 @@ from rpent_nb._util.arrays import Floats, Image
 from rpent_nb.env.interface import ResetInfo, StepResult
 from rpent_nb.env.robot import Task
 from rpent_nb.errors import SimulatorError
-from rpent_nb.robots.arm.end_effector import EndEffectorState
+from rpent_nb.robots.arm.end_effector import EndEffectorState, signed_rotation_vector
 from rpent_nb.robots.arm.interface import ArmInterface, ArmSpec
 from rpent_nb.robots.arm.model import ArmModel
 from rpent_nb.robots.rpent_server.arm_body import ArmBody
@@ -73,9 +73,8 @@ class LiberoServerEnv(ServerEnv):
 
     def vla_state(self) -> Floats:
         """Return the end effector's position and rotation vector, then the finger joints."""
-        *axis, w = self.state[QUATERNION]  # Its sign is kept, as in LIBERO's training data.
-        sine = math.hypot(*axis)
-        rotation = np.multiply(axis, 2 * math.atan2(sine, w) / sine if sine else 0)
+        *axis, w = self.state[QUATERNION]
+        rotation = signed_rotation_vector(w, axis)
         return np.concatenate([self.state[POSITION], rotation, self.state[FINGERS]])
 
     def close(self) -> None:

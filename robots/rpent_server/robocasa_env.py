@@ -12,17 +12,13 @@ from rpent_nb.env.robot import Task
 from rpent_nb.errors import short_repr
 from rpent_nb.robots.arm.end_effector import EndEffectorState
 from rpent_nb.robots.arm.interface import ArmSpec
-from rpent_nb.robots.arm.omron import ACTION_SIZE, OmronArm, OmronDrive
+from rpent_nb.robots.arm.omron import ACTION_SIZE, KITCHEN_CAMERAS, OmronArm, OmronDrive
 from rpent_nb.robots.rpent_server.client import RefusedError, UnknownMethodError
 from rpent_nb.robots.rpent_server.env import MAX_OPENING_M, MORE, ServerEnv, rotation_matrix
 from rpent_nb.robots.rpent_server.episode import ROBOCASA
 
-_CAMERAS = {
-    "agentview": "robot0_agentview_left",
-    "wrist": "robot0_eye_in_hand",
-    "navview": "mobilebase0_navview",
-}
-_SPARE_CAMERA = "robot0_agentview_center"  # Only RPent's own robosuite has a `navview`.
+# Only RPent's own robosuite has a real `navview`.
+_CAMERAS = KITCHEN_CAMERAS | {"navview": "mobilebase0_navview"}
 _COUNTER_HEIGHT_M = 0.92  # RoboCasa's usual one. The server does not tell it.
 _TORSO_TRAVEL_M = 0.34
 _SETTLING_STEPS = 10  # The fingers start half shut, and open in these.
@@ -67,7 +63,7 @@ class RoboCasaServerEnv(ServerEnv):
         try:
             self._calibrate("navview")
         except RefusedError:
-            self._cameras = {**_CAMERAS, "navview": _SPARE_CAMERA}
+            self._cameras = KITCHEN_CAMERAS
         opening = self.drive.arm_action(heading, np.zeros(3), np.zeros(3), -1.0)
         verdicts = [self._step(opening).solved for _ in range(_SETTLING_STEPS)]
         return ResetInfo(

@@ -50,7 +50,7 @@ def within_workspace(spec: ArmSpec, xyz: list[float], name: str) -> Floats:
 
 
 def arm_reading(end_effector: EndEffectorState) -> dict[str, Any]:
-    """Return the fields of `ArmStatus` that describe an end effector: all but `success`."""
+    """Return the fields of `HandReading` for an end effector."""
     if end_effector.grip > 0:
         command = "close"
     elif end_effector.grip < 0:
@@ -115,10 +115,8 @@ class OneArmOutput(ToolOutput):
     """The output of a tool that concerns one arm. With several, such a tool takes an `arm`."""
 
 
-class ArmStatus(OneArmOutput):
-    """A tool output with the end effector's state and the task's success flag.
-
-    Subclass it for a tool that moves the arm, and fill these fields from `ArmTools.hand_state()`.
+class HandReading(ToolOutput):
+    """An end effector's state, as tools report it. `arm_reading` gives these fields.
 
     Attributes:
         hand_xyz: The point between the fingertips, in world metres.
@@ -127,7 +125,6 @@ class ArmStatus(OneArmOutput):
         roll: The rotation about the world's y axis, in radians.
         gripper: The last gripper command.
         opening: The gap between the fingers, in metres.
-        success: Whether the task has been solved by this point of the episode.
     """
 
     hand_xyz: list[Number]
@@ -136,6 +133,17 @@ class ArmStatus(OneArmOutput):
     roll: Number
     gripper: Literal["open", "close", "hold"]
     opening: Number
+
+
+class ArmStatus(HandReading, OneArmOutput):
+    """A tool output with the fields of `HandReading`, and the task's success flag.
+
+    Subclass it for a tool that moves the arm, and fill the fields from `ArmTools.hand_state()`.
+
+    Attributes:
+        success: Whether the task has been solved by this point of the episode.
+    """
+
     success: bool
 
 

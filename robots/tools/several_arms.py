@@ -5,13 +5,20 @@ import inspect
 import math
 import re
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.errors import ToolError
 from rpent_nb.robots.arm.end_effector import EMPTY_OPENING_M, Angles
 from rpent_nb.robots.arm.interface import ArmInterface, HasArms
-from rpent_nb.robots.tools.base import Angle, ArmTools, Xyz, arm_reading, within_workspace
+from rpent_nb.robots.tools.base import (
+    Angle,
+    ArmTools,
+    HandReading,
+    Xyz,
+    arm_reading,
+    within_workspace,
+)
 from rpent_nb.robots.tools.cartesian_servo import ArmGoal, Stop, Target, servo_together
 from rpent_nb.robots.tools.motion import (
     ROTATION_RAD_PER_STEP,
@@ -38,20 +45,14 @@ _PER_ARM: Mapping[str, tuple[Any, str]] = {
 }
 
 
-class ArmReading(ToolOutput):
-    """One arm after a motion of several. `ArmStatus` describes the other fields.
+class ArmReading(HandReading):
+    """One arm after a motion of several: its hand's state, and how far that is from its target.
 
     Attributes:
         error_m: The remaining distance to its target.
         error_rad: The remaining rotation, if its target has an orientation.
     """
 
-    hand_xyz: list[Number]
-    yaw: Number
-    pitch: Number
-    roll: Number
-    gripper: Literal["open", "close", "hold"]
-    opening: Number
     error_m: Number
     error_rad: Number | None = None
 

@@ -13,7 +13,6 @@ import numpy as np
 from rpent_nb._util.arrays import Floats
 from rpent_nb.env.interface import Edits
 from rpent_nb.env.simulator import Start
-from rpent_nb.errors import SimulatorError
 from rpent_nb.robots.arm.end_effector import EndEffectorState
 from rpent_nb.robots.arm.interface import ArmSpec
 from rpent_nb.robots.arm.model import ArmModel
@@ -124,21 +123,6 @@ class TwoArmSimulator(SeveralArmRenderer, LiveScene):
         verdicts = [self.step(action) for action in self.scene.settling]
         return Start(self.scene.settling, any(verdicts))
 
-    def step(self, action: Floats) -> bool:
-        """Advance by one control step, and return whether robosuite finds the task solved.
-
-        Raises:
-            SimulatorError: If the physics diverges, or MuJoCo can't simulate the model. Restore a
-                snapshot before the next step.
-        """
-        if problem := self._advance(action):
-            hint = failures.describe_edits(self._edits.read())
-            raise SimulatorError(f"{problem} The step was undone.{hint}")
-        solved = self.scene.rules.solved(self.data)
-        # robosuite leaves the poses from before the last substep. Tools must read the snapshot's.
-        mujoco.mj_kinematics(self.model, self.data)
-        return solved
-
     def leads_to(self, start: Floats, edits: Edits, actions: Floats, end: Floats) -> bool:
         """Return whether `actions` alone lead from `start` to `end`. The live state is kept."""
         if not self._has_physics_of(edits):
@@ -169,7 +153,6 @@ class TwoArmSimulator(SeveralArmRenderer, LiveScene):
         super().close()
 
     def _advance(self, action: Floats) -> str | None:
-        """Run robosuite's step. Return None, or a sentence that says why it failed."""
         if (timestep := self.model.opt.timestep) != self._env.model_timestep:
             return (
                 f"model.opt.timestep is {timestep:g}, but robosuite's controllers need "
