@@ -30,7 +30,7 @@ import rpent_nb as rp
 from rpent_nb import cli
 from rpent_nb._util import files
 from rpent_nb._util.sanitize import format_validation_error
-from rpent_nb.config.options import ALL_TOOLS
+from rpent_nb.config.fields.core import ALL_TOOLS
 from rpent_nb.testing import Reply, Request, ScriptedServer, ToolCall
 
 MODEL = "model-driven"

@@ -8,7 +8,8 @@ flag. Making a plan needs ground truth, and is done in `recording`.
 from pathlib import Path
 
 from rpent_nb._util import files
-from rpent_nb.config.options import ALL_TOOLS, ENDPOINTS, Options
+from rpent_nb.config.fields.core import ALL_TOOLS
+from rpent_nb.config.options import ENDPOINTS, Options
 from rpent_nb.env.registry import robot_registry
 from rpent_nb.env.task_lookup import custom_suite_name
 from rpent_nb.episode.tool_table import outside_toolset, tool_table

@@ -6,7 +6,8 @@ stops at the first that fails.
 
 from pathlib import Path
 
-from rpent_nb.config.options import ALL_TOOLS, Options
+from rpent_nb.config.fields.core import ALL_TOOLS
+from rpent_nb.config.options import Options
 from rpent_nb.env.oracle import Oracle, OracleEnding
 from rpent_nb.env.registry import robot_registry
 from rpent_nb.errors import UsageError

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, get_args
 
 from pydantic.fields import FieldInfo
 
-from rpent_nb.cli import commands, serve, setup
+from rpent_nb.cli import commands, memory, pyrua, serve, setup
 from rpent_nb.config.options import CATALOG, CHECKED_OPTIONS, ENDPOINTS, TERMINAL_ONLY, Options
 from rpent_nb.config.spelling import DASHES, INVISIBLE, typed_path
 from rpent_nb.config.types import Quality
@@ -288,6 +288,9 @@ def add_common_commands(grammar: Grammar) -> None:
         help="A new folder for lerobot, .jsonl file for chat, or .py or .ipynb file for a script.",
     )
     _add_settings(export, ExportSettings.model_fields)
+
+    memory.add_commands(grammar)
+    pyrua.add_commands(grammar)
 
     flash = grammar.add_group("flash", "Work with the flash planner's plans.")
     record = add_for_run("record", commands.record, flash)

@@ -21,7 +21,8 @@ from rpent_nb._util.sanitize import (
 )
 from rpent_nb.code_mode import api_reference
 from rpent_nb.code_mode.namespace import CellConfig
-from rpent_nb.config.options import ALL_TOOLS, Options
+from rpent_nb.config.fields.core import ALL_TOOLS
+from rpent_nb.config.options import Options
 from rpent_nb.episode.cell import Cell, CellPreview, Guard, preview_cell
 from rpent_nb.episode.episode import Episode
 from rpent_nb.episode.state_log import StateLog

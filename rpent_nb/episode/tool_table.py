@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from rpent_nb.code_mode.tools import CodeTools
-from rpent_nb.config.options import ALL_TOOLS, Options
+from rpent_nb.config.fields.core import ALL_TOOLS
+from rpent_nb.config.options import Options
 from rpent_nb.env.robot import Robot
 from rpent_nb.episode.builtin_tools import FileTools, FinishTool
 from rpent_nb.errors import UsageError, unknown_name_message

@@ -9,7 +9,8 @@ from typing import Any, get_args
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 
 from rpent_nb.code_mode.namespace import PastCell, cells_of
-from rpent_nb.config.options import ALL_TOOLS, ENDPOINTS, Options
+from rpent_nb.config.fields.core import ALL_TOOLS
+from rpent_nb.config.options import ENDPOINTS, Options
 from rpent_nb.export.script import ScriptWriter, notebook_text
 from rpent_nb.record.reader import RunReader
 from rpent_nb.record.trace import CallRecord

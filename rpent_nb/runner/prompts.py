@@ -14,17 +14,16 @@ from rpent_nb.code_mode import api_reference
 from rpent_nb.config.options import Options
 from rpent_nb.env.interface import CameraSpec, EnvSpec
 from rpent_nb.env.robot import Robot, Task
-from rpent_nb.episode import memory_files
 from rpent_nb.episode.builtin_tools import MAX_FILE_BYTES
 from rpent_nb.episode.guides import fit_guide
 from rpent_nb.episode.tool_table import listed, missing_tools, tool_table
 from rpent_nb.errors import UsageError
 from rpent_nb.record.transcript import Message
 from rpent_nb.runner import placeholders
+from rpent_nb.runner.memory_prompt import memory_variables
 from rpent_nb.sandbox.wire import MAX_TEXT
 from rpent_nb.tools.result import ToolResult
 
-_MAX_NOTES = 20
 _ROLES = ("system", "user")
 _BUDGET = re.compile(
     r"(You have|The episode has) \d+ (replies|simulator steps)( and \d+ simulator steps)?\."
@@ -64,19 +63,6 @@ _templates = jinja2.Environment(
     keep_trailing_newline=True,
     undefined=jinja2.StrictUndefined,
 )
-
-
-def _memory(folder: Path | None, task: Task) -> dict[str, object]:
-    """Return the template variables that describe the memory folder."""
-    if folder is None:
-        return {"memory": ""}
-    index = memory_files.index_of(folder)
-    return {
-        "memory": files.read_text(index, MAX_FILE_BYTES).strip() if index.is_file() else "",
-        "places": {**memory_files.places(task), "index": index.name},
-        "notes": memory_files.relevant(folder, task)[:_MAX_NOTES],
-        "has_plans": (folder / "flash").is_dir(),
-    }
 
 
 def _cameras(cameras: Mapping[str, CameraSpec], side: int) -> dict[str, object]:
@@ -171,7 +157,7 @@ def render_prompts(
         "max_text": MAX_TEXT,
         "hide_success": hides_success,
         **_cameras(spec.cameras if spec else _USUAL_CAMERAS, options.image_side),
-        **_memory(options.memory_dir, task),
+        **memory_variables(options, task),
     }
     overrides = read_overrides(options)
     texts = {}

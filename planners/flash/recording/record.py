@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rpent_nb._util import files
-from rpent_nb.config.options import ALL_TOOLS
+from rpent_nb.config.fields.core import ALL_TOOLS
 from rpent_nb.env.sim_thread import require_capability
 from rpent_nb.errors import UsageError
 from rpent_nb.planners.flash.plan import MOTIONS, POLICIES, Plan, Source

@@ -5,7 +5,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from rpent_nb.config.options import MAX_INSTRUCTION_CHARS, Options
+from rpent_nb.config.fields.core import MAX_INSTRUCTION_CHARS
+from rpent_nb.config.options import Options
 from rpent_nb.config.types import MAX_CHUNK
 from rpent_nb.errors import PlannerError, pluralize
 from rpent_nb.robots.perception.rpc_client import CallInterrupted

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rpent_nb._util import files
-from rpent_nb.config.options import MAX_INSTRUCTION_CHARS
+from rpent_nb.config.fields.core import MAX_INSTRUCTION_CHARS
 from rpent_nb.config.spelling import name_key, unquoted
 from rpent_nb.env.robot import Robot, Task
 from rpent_nb.errors import UsageError, short_repr

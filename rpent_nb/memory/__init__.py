@@ -1,0 +1,1 @@
+"""The memory folder: notes, lessons, plans and functions that outlive an episode."""
