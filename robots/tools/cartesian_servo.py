@@ -42,6 +42,7 @@ class Target:
         rotation_rate: The approximate limit on rotation, in radians per step.
         along: The unit direction of a line to follow. Sideways error is corrected without the
             `step_clip` limit.
+        axis_rates: Further limits on rotation about the world's x, y and z, in radians per step.
     """
 
     position: Floats
@@ -52,6 +53,7 @@ class Target:
     action_scale: float
     rotation_rate: float
     along: Floats | None = None
+    axis_rates: tuple[float, float, float] = (math.inf, math.inf, math.inf)
 
     @property
     def max_lead_m(self) -> float:
@@ -98,6 +100,8 @@ def _rotation_command(arm: ArmInterface, target: Target, rotation: Floats) -> Fl
     """Return the `drot` that turns an arm by a rotation vector, at the target's rate at most."""
     scale = arm.spec.rotation_scale
     max_lead_rad = min(target.rotation_rate / _PROGRESS_PER_STEP, scale)
+    axis_leads = np.divide(target.axis_rates, _PROGRESS_PER_STEP)
+    rotation = rotation.clip(-axis_leads, axis_leads)
     return _capped(rotation, math.hypot(*rotation), max_lead_rad) / scale
 
 
@@ -105,7 +109,8 @@ def _min_progress(arm: ArmInterface, target: Target) -> Floats:
     """Return the metres and radians that count as progress. A slow move needs less."""
     gain = _PROGRESS_PER_STEP * arm.spec.translation_scale / target.action_scale
     pace = gain * min(target.max_lead_m, target.tol)
-    return np.minimum([_MIN_PROGRESS_M, _MIN_PROGRESS_RAD], [pace, target.rotation_rate])
+    rate = min(target.rotation_rate, *target.axis_rates)
+    return np.minimum([_MIN_PROGRESS_M, _MIN_PROGRESS_RAD], [pace, rate])
 
 
 def _stalled(errors: list[Floats], min_progress: Floats) -> bool:

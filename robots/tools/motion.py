@@ -1,6 +1,7 @@
 """Tools that move the end effector and the gripper."""
 
 import math
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -11,6 +12,11 @@ from rpent_nb.errors import ToolError
 from rpent_nb.robots.arm.end_effector import EMPTY_OPENING_M
 from rpent_nb.robots.tools.base import Angle, ArmTools, TiltedArmStatus, Xyz
 from rpent_nb.robots.tools.cartesian_servo import Stop, Target, servo
+from rpent_nb.robots.tools.rpent_arguments import (
+    hold_as_last_command,
+    open_by_default,
+    steps_as_max_steps,
+)
 from rpent_nb.robots.tools.stall import describe_limits, explain_stall
 from rpent_nb.tools.definition import Number, tool_method
 
@@ -56,7 +62,7 @@ class Motion(TiltedArmStatus):
 class MotionTools(ArmTools):
     """Tools that move the end effector and the gripper, in world metres and radians."""
 
-    @tool_method
+    @tool_method(translate=hold_as_last_command)
     def move_to(
         self,
         xyz: Xyz,
@@ -89,7 +95,10 @@ class MotionTools(ArmTools):
         )
         return self._servo_to(target, gripper, max_steps)
 
-    @tool_method
+    @tool_method(
+        unlisted_arguments=("step_clip", "pitch_step", "yaw_step", "action_scale"),
+        translate=hold_as_last_command,
+    )
     def move_pose(
         self,
         xyz: Xyz,
@@ -100,6 +109,10 @@ class MotionTools(ArmTools):
         ori_tol: SmallAngle = 0.05,
         target_roll: Angle | None = None,
         tol: Length = TOL_M,
+        step_clip: Length = STEP_CLIP_M,
+        pitch_step: SmallAngle | None = None,
+        yaw_step: SmallAngle | None = None,
+        action_scale: Length = _ACTION_SCALE_M,
     ) -> Motion:
         """Move and turn the hand at once. An angle that is left out stays as it is.
 
@@ -112,17 +125,28 @@ class MotionTools(ArmTools):
             ori_tol: How close the orientation must come, in radians.
             target_roll: Tilt about the world's y axis. 0 points down, -1.57 toward +x.
             tol: How close the position must come, in metres.
+            step_clip: Sets speed and force: 0.01 is gentle, 0.05 is the most.
+            pitch_step: About how many radians to tilt in a step, if not 0.1.
+            yaw_step: About how many radians to turn in a step, if not 0.1.
+            action_scale: The metres that an action of 1 stands for. Best left alone.
         """
         rotation = self._rotation(yaw=target_yaw, pitch=target_pitch, roll=target_roll)
-        return self._move_to_pose(self.position(xyz), rotation, tol, ori_tol, gripper, max_steps)
+        rate = ROTATION_RAD_PER_STEP
+        target = Target(self.position(xyz), rotation, tol, ori_tol, step_clip, action_scale, rate)
+        if pitch_step or yaw_step:
+            axis_rates = (pitch_step or rate, rate, yaw_step or rate)
+            target = replace(target, rotation_rate=max(axis_rates), axis_rates=axis_rates)
+        return self._servo_to(target, gripper, max_steps)
 
-    @tool_method
+    @tool_method(unlisted_arguments=("tol", "step_clip"), translate=hold_as_last_command)
     def rotate_wrist(
         self,
         target_yaw: Angle | None = None,
         delta_yaw: Angle | None = None,
         gripper: Grip | None = None,
         max_steps: Steps = 40,
+        tol: SmallAngle = _ROTATION_TOL_RAD,
+        step_clip: SmallAngle = ROTATION_RAD_PER_STEP,
     ) -> Motion:
         """Turn the hand in place, the short way round. Give target_yaw or delta_yaw.
 
@@ -131,16 +155,21 @@ class MotionTools(ArmTools):
             delta_yaw: Radians to add to the present yaw.
             gripper: -1 opens, +1 closes, during the turn. Leave it out to keep the last command.
             max_steps: The most control steps.
+            tol: How close counts as arrived, in radians.
+            step_clip: About how many radians to turn in a step.
         """
-        return self._rotate_in_place("yaw", target_yaw, delta_yaw, gripper, max_steps)
+        target = self._in_place("yaw", target_yaw, delta_yaw, tol, step_clip)
+        return self._servo_to(target, gripper, max_steps)
 
-    @tool_method
+    @tool_method(unlisted_arguments=("tol", "step_clip"), translate=hold_as_last_command)
     def rotate_pitch(
         self,
         target_pitch: Angle | None = None,
         delta_pitch: Angle | None = None,
         gripper: Grip | None = None,
         max_steps: Steps = 40,
+        tol: SmallAngle = _ROTATION_TOL_RAD,
+        step_clip: SmallAngle = ROTATION_RAD_PER_STEP,
     ) -> Motion:
         """Tilt the hand in place, about the world's x axis. Give target_pitch or delta_pitch.
 
@@ -149,10 +178,13 @@ class MotionTools(ArmTools):
             delta_pitch: Radians to add to the present pitch.
             gripper: -1 opens, +1 closes, during the tilt. Leave it out to keep the last command.
             max_steps: The most control steps.
+            tol: How close counts as arrived, in radians.
+            step_clip: About how many radians to turn in a step.
         """
-        return self._rotate_in_place("pitch", target_pitch, delta_pitch, gripper, max_steps)
+        target = self._in_place("pitch", target_pitch, delta_pitch, tol, step_clip)
+        return self._servo_to(target, gripper, max_steps)
 
-    @tool_method
+    @tool_method(translate=open_by_default)
     def set_gripper(self, gripper: Grip, steps: Annotated[int, Field(ge=1, le=200)] = 5) -> Motion:
         """Open or close the fingers while the hand holds still.
 
@@ -162,7 +194,7 @@ class MotionTools(ArmTools):
         """
         return self._drive_gripper(gripper, steps, until=math.inf)
 
-    @tool_method
+    @tool_method(translate=steps_as_max_steps)
     def release(self, max_steps: Steps = 20) -> Motion:
         """Open the fingers fully while the hand holds still.
 
@@ -176,32 +208,18 @@ class MotionTools(ArmTools):
         given = {name: angle for name, angle in angles.items() if angle is not None}
         return self.selected_arm.end_effector().angles._replace(**given).matrix() if given else None
 
-    def _rotate_in_place(
-        self, name: str, angle: float | None, delta: float | None, grip: float | None, steps: int
-    ) -> Motion:
+    def _in_place(
+        self, name: str, angle: float | None, delta: float | None, tol: float, rate: float
+    ) -> Target:
+        """Return the target that sets one angle, or adds to it, and keeps the position."""
         if (angle is None) == (delta is None):
             raise ToolError(f"Give exactly one of target_{name} and delta_{name}.")
         end_effector = self.selected_arm.end_effector()
         rotation = self._rotation(
             **{name: angle if delta is None else getattr(end_effector.angles, name) + delta}
         )
-        return self._move_to_pose(
-            end_effector.position, rotation, TOL_M, _ROTATION_TOL_RAD, grip, steps
-        )
-
-    def _move_to_pose(
-        self,
-        position: Floats,
-        rotation: Floats | None,
-        tol: float,
-        ori_tol: float,
-        grip: float | None,
-        max_steps: int,
-    ) -> Motion:
-        target = Target(
-            position, rotation, tol, ori_tol, STEP_CLIP_M, _ACTION_SCALE_M, ROTATION_RAD_PER_STEP
-        )
-        return self._servo_to(target, grip, max_steps)
+        position = end_effector.position
+        return Target(position, rotation, TOL_M, tol, STEP_CLIP_M, _ACTION_SCALE_M, rate)
 
     def _servo_to(self, target: Target, grip: float | None, max_steps: int) -> Motion:
         first_step = self.context.episode.steps

@@ -12,6 +12,7 @@ from rpent_nb.robots.perception.rpc_client import CallInterrupted
 from rpent_nb.robots.tools import vla_client
 from rpent_nb.robots.tools.base import ArmTools, TiltedArmStatus
 from rpent_nb.robots.tools.policies.tools import ARM_ACTION_SIZE
+from rpent_nb.robots.tools.rpent_arguments import NEVER_M, capped_thresholds
 from rpent_nb.robots.tools.stall import describe_contacts
 from rpent_nb.tools.context import StopReason
 from rpent_nb.tools.definition import Number, tool_method
@@ -47,7 +48,11 @@ class Rollout(TiltedArmStatus):
 class VlaTools(ArmTools):
     """Tools that ask a VLA for a chunk of actions, execute the whole chunk, and repeat."""
 
-    @tool_method(deterministic=False, without_success={", or once the task is solved": ""})
+    @tool_method(
+        deterministic=False,
+        without_success={", or once the task is solved": ""},
+        translate=capped_thresholds,
+    )
     def pi0_pick(
         self,
         prompt: Prompt,
@@ -79,7 +84,8 @@ class VlaTools(ArmTools):
             lift = 0.0 if height < lowest else max(lift, height - lowest)
             lowest = min(lowest, height)
             closed = gripper_open_thresh <= end_effector.opening < gripper_closed_thresh
-            if picked := bool(closed and start - lowest >= descent_thresh and lift >= lift_thresh):
+            risen = lift_thresh < NEVER_M and lift >= lift_thresh
+            if picked := bool(closed and start - lowest >= descent_thresh and risen):
                 break
         return self._report(picked=picked, peak_lift_m=lift)
 

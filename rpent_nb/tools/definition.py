@@ -44,6 +44,9 @@ _NOT_BOOL = ("number", "integer", "string")  # The JSON types that must not acce
 Number = Annotated[float, PlainSerializer(lambda value: round(value, 4) + 0.0)]
 """A float that is serialized to four decimals: a tenth of a millimetre or milliradian."""
 
+Translate = Callable[[dict[str, Any]], dict[str, Any]]
+"""Rewrites a call's arguments before they are validated. Their values may still be anything."""
+
 
 class ToolOutput(BaseModel):
     """The base class of a tool's return value: a frozen pydantic model.
@@ -101,6 +104,9 @@ class Tool:
         without_success: Pairs of a phrase of the docstring and what replaces it under
             `--hide-success`.
         hides_success: Whether this is the tool's definition for `--hide-success`.
+        unlisted_arguments: Optional arguments that a call may give by keyword, but that `schema`
+            and `signature` leave out, so that they cost a model no tokens.
+        translate: Turns other ways of giving the arguments into those of the schema.
     """
 
     function: Callable[..., Any]
@@ -111,6 +117,8 @@ class Tool:
     service_argument: str | None = None
     without_success: tuple[tuple[str, str], ...] = ()
     hides_success: bool = False
+    unlisted_arguments: tuple[str, ...] = ()
+    translate: Translate | None = None
 
     @property
     def name(self) -> str:
@@ -130,6 +138,11 @@ class Tool:
         return replace(self, hides_success=True)
 
     @functools.cached_property
+    def fully_listed(self) -> Tool:
+        """This tool with its unlisted arguments in its schema and signature too."""
+        return replace(self, unlisted_arguments=()) if self.unlisted_arguments else self
+
+    @functools.cached_property
     def signature(self) -> inspect.Signature:
         """The signature that callers see, without `self` or the injected `robo` and `sim`."""
         signature = inspect.signature(self.function)
@@ -139,7 +152,7 @@ class Tool:
                 parameter for parameter in parameters if parameter.name not in INJECTED_PARAMETERS
             ]
         else:
-            kept = parameters[1:]
+            kept = [one for one in parameters[1:] if one.name not in self.unlisted_arguments]
         return signature.replace(parameters=kept)
 
     @property
@@ -180,6 +193,10 @@ class Tool:
         Raises:
             ToolError: If an argument is unknown, missing or invalid.
         """
+        if self.unlisted_arguments:
+            return self.fully_listed.validate(arguments)
+        if self.translate:
+            arguments = self.translate({k: v for k, v in arguments.items() if v is not None})
         properties = self.schema.parameters["properties"]
         values = {}
         for name, value in arguments.items():
@@ -263,6 +280,8 @@ def tool_method(
     deterministic: bool = ...,
     service_argument: str | None = ...,
     without_success: Mapping[str, str] | None = ...,
+    unlisted_arguments: Sequence[str] = ...,
+    translate: Translate | None = ...,
 ) -> Callable[[F], F]: ...
 def tool_method(
     function: F | None = None,
@@ -273,6 +292,8 @@ def tool_method(
     deterministic: bool = True,
     service_argument: str | None = None,
     without_success: Mapping[str, str] | None = None,
+    unlisted_arguments: Sequence[str] = (),
+    translate: Translate | None = None,
 ) -> F | Callable[[F], F]:
     """Make a method of a `ToolGroup` a tool. Its docstring and annotations are the model's prompt.
 
@@ -287,15 +308,24 @@ def tool_method(
         service_argument: An argument that, when given, sends the call to a model service.
         without_success: For each phrase of the docstring that is untrue under `--hide-success`,
             what replaces it then. An output's `success` is removed for you.
+        unlisted_arguments: Rarely needed arguments, which come last and have defaults. Any call
+            may give them, but a model is told of them only under `--toolset primitives`.
+        translate: Rewrites the arguments that a call gives, before they are validated and recorded.
 
     Returns:
         The method, marked as a tool, or a decorator if no method was given.
     """
 
     def mark(function: F) -> F:
-        rewordings = tuple((without_success or {}).items())
         function.tool = Tool(  # type: ignore[attr-defined]
-            function, privileged, listed, None, deterministic, service_argument, rewordings
+            function,
+            privileged,
+            listed,
+            deterministic=deterministic,
+            service_argument=service_argument,
+            without_success=tuple((without_success or {}).items()),
+            unlisted_arguments=tuple(unlisted_arguments),
+            translate=translate,
         )
         return function
 
