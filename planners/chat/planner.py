@@ -1,7 +1,9 @@
 """`ChatPlanner`, which runs the tool loop against a Chat Completions server."""
 
 import importlib
+from collections.abc import Mapping
 from pathlib import Path
+from typing import ClassVar
 
 from rpent_nb.config.model_endpoint import ModelEndpoint
 from rpent_nb.config.options import Options
@@ -36,6 +38,7 @@ class ChatPlanner(Planner):
         | set(ChatOptions.model_fields)
     )
     packages = ("pydantic-ai-slim", "openai", "genai-prices")
+    variables: ClassVar[Mapping[str, str]] = {"max_retries": "PYRUALEAN_OPENAI_RETRIES"}
 
     def access(self, options: Options) -> ModelEndpoint:
         return ModelEndpoint.read(options, "openai")

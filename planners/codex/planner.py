@@ -23,6 +23,7 @@ class CodexPlanner(AgentPlanner):
     packages = ("openai-codex", "mcp", "genai-prices")
     variables: ClassVar[Mapping[str, str]] = {
         "model": "CODEX_MODEL",
+        "max_retries": "PYRUALEAN_CODEX_RETRIES",
         "planner_timeout_s": "CODEX_TIMEOUT_S",
     }
     conversation = f"{__package__}.conversation"

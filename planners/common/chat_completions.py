@@ -54,7 +54,7 @@ class ChatCompletionsClient(ModelClient):
         body: Json = {
             "model": self.model,
             "messages": self._dialect.apply(messages),
-            self._dialect.cap_field: self.max_tokens,
+            self._dialect.cap_field: self.max_tokens or None,
             "temperature": self.sampling.temperature,
             "reasoning_effort": self.sampling.reasoning_effort,
         }

@@ -70,7 +70,7 @@ class ModelClient(abc.ABC):
         provider: The name of the SDK module, which also selects the price list.
         path: The endpoint's path, relative to the base URL.
         sampling: The reasoning effort and temperature that are sent.
-        max_tokens: The most output tokens in one reply.
+        max_tokens: The most output tokens in one reply. For Chat Completions, 0 means no limit.
         timeout_s: How long one request may take.
         warnings: Problems with the server that the replies so far have revealed.
     """

@@ -9,6 +9,11 @@ tools is offered. On a heading, that comment covers the whole section.
 import re
 from collections.abc import Iterator, Set
 
+GUIDES = "guides"
+"""The folder in which a planner finds the guides."""
+GUIDES_COPY = ".rpent-guides"
+"""The folder of a run directory that has the guides which its latest run was given."""
+
 _NEEDS = re.compile(r"\s*<!--\s*needs\s([\w\s]+)-->")
 _NAMED = re.compile(r"`(\w+)[`(]|\brobo\.(\w+)")
 _HEADING = re.compile(r"(#+) ")
