@@ -18,6 +18,9 @@ Fault = Literal[
 ]
 """Why a planner could not reach its model."""
 
+_MAX_LISTED = 60  # More names than this are not worth reading. LIBERO's suites fit.
+_CLOSE = 0.75  # The similarity, from 0 to 1, of a short word with two letters swapped.
+
 
 class RPentError(Exception):
     """Base class of every error that this package raises on purpose."""
@@ -147,10 +150,36 @@ def unknown_name_message(kind: str, value: object, choices: Iterable[str]) -> st
         choices: The valid names.
     """
     names = list(choices)
-    folded = {name.lower(): name for name in names}
-    close = difflib.get_close_matches(str(value)[:200].lower(), folded, n=1)
-    hint = f" Did you mean {folded[close[0]]}?" if close else ""
-    return f"No {kind} {short_repr(value)}.{hint} Choose from: {', '.join(names) or '(none)'}."
+    hint = _suggestion(value, names, 0.6 if len(names) <= _MAX_LISTED else _CLOSE)
+    return f"No {kind} {short_repr(value)}.{hint} {choices_message(names)}"
+
+
+def unknown_option_message(name: str, names: Iterable[str], command: str = "rpent run") -> str:
+    """Return the short error message for an unknown flag or keyword, with any close match.
+
+    Args:
+        name: The flag, with its dashes, or the keyword that was given.
+        names: The valid ones. They are not listed.
+        command: The command whose help lists them.
+    """
+    kind = "flag" if name.startswith("-") else "option"
+    return f"No {kind} {short_repr(name)}.{_suggestion(name, names, _CLOSE)} See {command} --help."
+
+
+def choices_message(choices: Iterable[str]) -> str:
+    """Return a sentence that lists the valid names, or a few of them if there are very many."""
+    names = list(choices)
+    if len(names) > _MAX_LISTED:
+        return f"There are {len(names)}, such as {', '.join(names[:3])}."
+    return f"Choose from: {', '.join(names) or '(none)'}."
+
+
+def _suggestion(value: object, names: Iterable[str], similarity: float) -> str:
+    """Return " Did you mean …?" with the closest name, or "" if none is similar enough."""
+    folded = {name.lower().lstrip("-"): name for name in names}
+    typed = str(value)[:200].lower().lstrip("-")
+    close = difflib.get_close_matches(typed, folded, n=1, cutoff=similarity)
+    return f" Did you mean {folded[close[0]]}?" if close else ""
 
 
 def format_error(error: BaseException) -> str:

@@ -29,13 +29,15 @@ _RequestBody = Annotated[dict[str, Any], BeforeValidator(_parse_body)]
 class ChatOptions(OptionGroup):
     """The options that only `chat` has."""
 
-    openai_max_tokens: Annotated[int, Field(ge=1)] = 4096
-    """For `chat`: the most tokens in one reply."""
-    openai_extra_body: Annotated[_RequestBody | None, OptionInfo(holds_keys=True)] = None
+    openai_max_tokens: Annotated[int, Field(ge=0)] = 4096
+    """For `chat`: the most tokens in one reply. With 0, the server decides."""
+    openai_extra_body: Annotated[
+        _RequestBody | None, OptionInfo(holds_keys=True, variable="PYRUALEAN_OPENAI_EXTRA_BODY")
+    ] = None
     """For `chat`: a JSON object that is merged into every request. A null removes its field."""
     openai_nudges: Annotated[int, Field(ge=0)] = NUDGES
     """For `chat`: how many replies in a row may make no call."""
     openai_tool_choice: Annotated[Literal["auto", "required"], Folded] = "auto"
     """For `chat`: `auto`, or `required` to make every reply a call."""
-    openai_timeout_s: Seconds = 900
+    openai_timeout_s: Annotated[Seconds, OptionInfo(variable="PYRUALEAN_OPENAI_TIMEOUT_S")] = 900
     """For `chat`: how long one request may take."""

@@ -14,7 +14,8 @@ class ClaudeCliOptions(OptionGroup):
         float, OptionInfo(variable="MAX_BUDGET_USD"), Field(gt=0)
     ] = 10
     """The most dollars that a `claude_code` run may spend."""
-    claude_cli: Annotated[Program | None, OptionInfo(refers_to="program", for_connection=True)] = (
-        None
-    )
+    claude_cli: Annotated[
+        Program | None,
+        OptionInfo(refers_to="program", for_connection=True, variable="PYRUALEAN_CLAUDE_CLI"),
+    ] = None
     """A Claude Code to use in place of the bundled one."""

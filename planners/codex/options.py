@@ -12,11 +12,15 @@ _Tier = Literal["default", "fast", "flex", "priority"]
 class CodexOptions(OptionGroup):
     """The options that only `codex` has."""
 
-    codex_bin: Annotated[Program | None, OptionInfo(refers_to="program", for_connection=True)] = (
-        None
-    )
+    codex_bin: Annotated[
+        Program | None,
+        OptionInfo(refers_to="program", for_connection=True, variable="PYRUALEAN_CODEX_BIN"),
+    ] = None
     """A Codex to use in place of the bundled one."""
-    codex_home: Annotated[Folder | None, OptionInfo(refers_to="path", for_connection=True)] = None
+    codex_home: Annotated[
+        Folder | None,
+        OptionInfo(refers_to="path", for_connection=True, variable="PYRUALEAN_CODEX_HOME"),
+    ] = None
     """The folder with Codex's login and `config.toml`. Overrides `CODEX_HOME`."""
     codex_service_tier: Annotated[
         _Tier | None, OptionInfo(variable="CODEX_SERVICE_TIER"), Folded

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from rpent_nb._util.arrays import Floats
+from rpent_nb.config.options import Options
 from rpent_nb.env.interface import Edits
 from rpent_nb.env.oracle import Oracle, OracleQuery
 from rpent_nb.env.robot import ReplayResult, Task
@@ -13,12 +14,12 @@ from rpent_nb.errors import UsageError
 from rpent_nb.robots.arm_robot import ArmRobot
 from rpent_nb.robots.libero import bddl, bddl_validation, catalog, package, reference_env
 from rpent_nb.robots.libero.catalog import STATES_PER_TASK, CustomTask, LiberoTask
+from rpent_nb.robots.libero.options import LiberoOptions, check_variant
 from rpent_nb.robots.mujoco_sim import setup
 from rpent_nb.robots.mujoco_sim.scene import Scene
 from rpent_nb.robots.privileged.oracle.advisor import PointingOracle, Situation
 from rpent_nb.robots.robosuite_common import package as robosuite_package
 from rpent_nb.robots.rpent_server.episode import LIBERO, AttachesToRPent
-from rpent_nb.robots.rpent_server.options import EndpointOptions
 
 if TYPE_CHECKING:
     from rpent_nb.robots.privileged.inspector import ClauseTest, SceneObjects
@@ -33,8 +34,13 @@ class Libero(AttachesToRPent, ArmRobot):
     guides = Path(__file__).with_name("guides")
     models = ("Panda",)
     groups: Mapping[str, Sequence[str]] = MappingProxyType(catalog.GROUPS)
-    declared_options = EndpointOptions
+    declared_options = LiberoOptions
     server_kind = LIBERO
+
+    def check_options(self, options: Options) -> None:
+        """Also refuse a variant of LIBERO that is not installed."""
+        check_variant(options.group(LiberoOptions).libero_type, options.suite)
+        super().check_options(options)
 
     def suites(self) -> Sequence[str]:
         return catalog.suites()

@@ -9,11 +9,13 @@ from typing import Any, NoReturn, get_args
 
 from pydantic.fields import FieldInfo
 
-from rpent_nb.cli import commands, memory, pyrua, serve, setup
+from rpent_nb._util.versions import version
+from rpent_nb.cli import commands, help_page, memory, pyrua, serve, setup
+from rpent_nb.config import ignored_options
 from rpent_nb.config.options import CATALOG, CHECKED_OPTIONS, ENDPOINTS, TERMINAL_ONLY, Options
-from rpent_nb.config.spelling import DASHES, INVISIBLE, typed_path
+from rpent_nb.config.spelling import DASHES, INVISIBLE, as_flag, typed_path
 from rpent_nb.config.types import Quality
-from rpent_nb.errors import UsageError, short_repr, unknown_name_message
+from rpent_nb.errors import UsageError, short_repr, unknown_name_message, unknown_option_message
 from rpent_nb.export.training_set import ExportSettings
 from rpent_nb.session.code_mode_commands import PLAY
 from rpent_nb.session.flash_plans import MEMORY_DIR
@@ -36,11 +38,20 @@ _LONG_FLAG = re.compile(
 )
 
 
+class _PrintVersion(argparse.Action):
+    """Print the version and exit. Unlike argparse's action, it looks the version up only then."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, flag: str | None = None) -> None:
+        print(f"rpent-nb {version('rpent-nb')}")
+        parser.exit()
+
+
 class _Parser(argparse.ArgumentParser):
     """A parser that raises `UsageError` instead of exiting, and omits flags that were not given."""
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **settings)
+        self.add_argument("--version", action=_PrintVersion, nargs=0, help="show the version")
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
@@ -55,7 +66,14 @@ class _AppendJoined(argparse.Action):
 
 def flags_of(name: str) -> list[str]:
     """Return an option's command-line flags: its main name first, and then its aliases."""
-    return [f"--{word.replace('_', '-')}" for word in (name, *Options.flag(name).aliases)]
+    return [as_flag(word) for word in (name, *Options.flag(name).aliases)]
+
+
+def plain_flags_of(name: str) -> list[str]:
+    """Return the flags that take an option's own values, with its short flag if it has one."""
+    info = Options.flag(name)
+    flags = [flag for flag in flags_of(name) if flag not in map(as_flag, info.spellings)]
+    return [*flags, f"-{info.letter}"] if info.letter else flags
 
 
 def default_of(name: str) -> str:
@@ -76,15 +94,27 @@ def add_options(
         names: The options' main names.
         defaults: Defaults to show in the help in place of the usual ones. The command applies them.
     """
-    for name in names:
+    for name, (section, alias_section) in help_page.sections(parser, names).items():
         text = CATALOG[name].field.description or ""
         if default := (defaults or {}).get(name) or default_of(name):
             text += f" Default: {default}."
-        spellings = Options.flag(name).spellings
-        flags = (flag for flag in flags_of(name) if flag[2:] not in spellings)
-        parser.add_argument(*flags, help=text.replace("%", "%%"), **_action_of(name))
-        for alias in spellings:
-            parser.add_argument(f"--{alias}", help=spellings_of(name, alias))
+        section.add_argument(
+            *plain_flags_of(name), help=text.replace("%", "%%"), **_action_of(name)
+        )
+        for alias in Options.flag(name).spellings:
+            alias_section.add_argument(as_flag(alias), help=spellings_of(name, alias))
+
+
+def _takes_ignored(parser: argparse.ArgumentParser) -> bool:
+    return not parser._option_string_actions.keys().isdisjoint(("--robot", "--planner"))
+
+
+def _add_ignored(parser: argparse.ArgumentParser) -> None:
+    """Let a command take, unlisted, the flags of other programs that have no meaning here."""
+    for name, group in ignored_options.IGNORED.items():
+        if as_flag(name) not in parser._option_string_actions:
+            action = "store_true" if name in group.switches else "store"
+            parser.add_argument(as_flag(name), action=action, help=argparse.SUPPRESS)
 
 
 def _action_of(name: str) -> dict[str, Any]:
@@ -93,7 +123,8 @@ def _action_of(name: str) -> dict[str, Any]:
     if spec.field.annotation is bool:
         return {"action": argparse.BooleanOptionalAction if spec.default else "store_true"}
     takes_several = spec.default in ([], ()) or name == "perturb"
-    return {"action": "extend", "nargs": "+"} if takes_several else {}
+    action = {"action": "extend", "nargs": "+"} if takes_several else {}
+    return action | {"metavar": help_page.placeholder_of(name)}
 
 
 def _plain_name(flag: re.Match[str]) -> str:
@@ -144,7 +175,7 @@ class Grammar:
             "meant.",
             epilog=f"Try: {prog} --planner flash --suite libero_object_swap --task 2",
         )
-        self._subparsers = self._parser.add_subparsers(title="commands", metavar="COMMAND")
+        self._subparsers = self._parser.add_subparsers(title="Commands", metavar="COMMAND")
         self._leaves: list[argparse.ArgumentParser] = []  # The parsers of subcommands too.
         self.commands: Mapping[str, argparse.ArgumentParser] = self._subparsers.choices
 
@@ -173,12 +204,13 @@ class Grammar:
             UsageError: If the command or a flag is unknown, or an argument is malformed.
             SystemExit: After printing the help for `--help`.
         """
+        for parser in filter(_takes_ignored, self._leaves):
+            _add_ignored(parser)
         words = self._with_plain_flags(argv) or ["--help"]
-        if words[0] in ("-h", "--help"):
-            self._parser.print_help()
-            print()
-            words = ["run", "--help"]
-        elif words[0].startswith("-"):
+        if words[0] in ("-h", "--help") and "run" in self.commands:
+            print(help_page.overview(self._parser, self.commands["run"]), end="")
+            self._parser.exit()
+        if words[0].startswith("-"):
             words.insert(0, "run")
         elif words[0] not in self.commands:
             raise UsageError(unknown_name_message("command", words[0], self.commands))
@@ -192,14 +224,15 @@ class Grammar:
             )
         if extra:
             # Only the first word is quoted: what follows a misspelt flag may be a key.
-            raise UsageError(
-                unknown_name_message("flag", extra[0].partition("=")[0], flags_in(subparser))
-            )
-        return arguments.pop("command"), arguments
+            flag = extra[0].partition("=")[0]
+            raise UsageError(unknown_option_message(flag, flags_in(subparser), subparser.prog))
+        ignored = list(filter(CATALOG.is_ignored, arguments)) if _takes_ignored(subparser) else []
+        ignored_options.announce(ignored)
+        return arguments.pop("command"), {k: v for k, v in arguments.items() if k not in ignored}
 
     def _with_plain_flags(self, argv: Sequence[str]) -> list[str]:
         """Respell known flags that have underscores, capitals, or a web page's dashes."""
-        known = {flag for parser in self._leaves for flag in flags_in(parser)}
+        known = {flag for parser in self._leaves for flag in parser._option_string_actions}
         words = list(argv)
         for index, word in enumerate(itertools.takewhile(lambda word: word != "--", argv)):
             typed = _LONG_FLAG.fullmatch(word)
@@ -209,8 +242,12 @@ class Grammar:
 
 
 def flags_in(parser: argparse.ArgumentParser) -> dict[str, argparse.Action]:
-    """Return a command's long flags, each with its argparse action."""
-    return {flag: a for flag, a in parser._option_string_actions.items() if flag.startswith("--")}
+    """Return the long flags that a command's help lists, each with its argparse action."""
+    return {
+        flag: action
+        for flag, action in parser._option_string_actions.items()
+        if flag.startswith("--") and action.help != argparse.SUPPRESS
+    }
 
 
 def add_common_commands(grammar: Grammar) -> None:
@@ -328,7 +365,7 @@ def _add_runs_arguments(parser: argparse.ArgumentParser) -> None:
 def sweep_flags_of(name: str) -> list[str]:
     """Return the command-line flags of a sweep setting: any alias first, and then its name."""
     words = [*(alias for alias, target in ALIASES.items() if target == name), name]
-    return [f"--{word.replace('_', '-')}" for word in words]
+    return [as_flag(word) for word in words]
 
 
 def _add_settings(parser: argparse.ArgumentParser, fields: Mapping[str, FieldInfo]) -> None:

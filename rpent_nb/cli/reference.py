@@ -5,8 +5,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from rpent_nb.cli.parser import default_of, flags_of, spellings_of, sweep_flags_of
+from rpent_nb.cli.parser import default_of, plain_flags_of, spellings_of, sweep_flags_of
+from rpent_nb.config.ignored_options import IGNORED_GROUPS
 from rpent_nb.config.options import CATALOG, Options
+from rpent_nb.config.spelling import as_flag
 from rpent_nb.env.registry import robot_registry
 from rpent_nb.episode.tool_table import CODE_TOOLS, listed, tool_table
 from rpent_nb.export.training_set import ExportSettings
@@ -44,9 +46,9 @@ def option_reference(names: Iterable[str] | None = None) -> str:
     for name in filter(CATALOG.is_always_known, CATALOG) if names is None else names:
         field = CATALOG[name].field
         spellings = Options.flag(name).spellings
-        flags = ", ".join(f"`{flag}`" for flag in flags_of(name) if flag[2:] not in spellings)
+        flags = ", ".join(f"`{flag}`" for flag in plain_flags_of(name))
         lines.append(f"| {flags} | {default_of(name)} | {field.description} |")
-        lines += [f"| `--{alias}` | | {spellings_of(name, alias)} |" for alias in spellings]
+        lines += [f"| `{as_flag(alias)}` | | {spellings_of(name, alias)} |" for alias in spellings]
     return "\n".join(lines)
 
 
@@ -60,10 +62,20 @@ def sweep_reference(settings: type[BaseModel] = Settings) -> str:
     return "\n".join(lines)
 
 
+def ignored_reference() -> str:
+    """Return a Markdown table of other programs' flags that have no meaning here."""
+    lines = ["| Flags | Ignored, because |", "|---|---|"]
+    for group in IGNORED_GROUPS:
+        flags = ", ".join(f"`{as_flag(name)}`" for name in (*group.names, *group.switches))
+        lines.append(f"| {flags} | {group.reason} |")
+    return "\n".join(lines)
+
+
 def page() -> str:
     """Return the text of docs/reference.md."""
     with_vla = Options.build().model_copy(update={"vla": "any:vla"})
     table = listed(tool_table(robot_registry.make("libero"), with_vla))
+    robot_options = (*CATALOG.robot_options("libero"), *CATALOG.robot_options("robocasa"))
     return "\n\n".join(
         [
             "# Options and tools",
@@ -73,8 +85,13 @@ def page() -> str:
             "`max_turns`.\nA flag wins over its variable, and an empty variable counts as unset.",
             option_reference(),
             "## Options of some robots",
-            "`libero` takes those of [RPent's servers](env-endpoint.md), and `robocasa` takes all.",
-            option_reference(spec.name for spec in CATALOG.robot_options("robocasa")),
+            "`libero` and `robocasa` take those of [RPent's servers](env-endpoint.md). "
+            "`--libero-type` is\n`libero`'s, and the rest are `robocasa`'s.",
+            option_reference(dict.fromkeys(spec.name for spec in robot_options)),
+            "## Flags that are ignored",
+            "RPent's and PyRUA-Lean's command lines may have these. Each is accepted with a "
+            "notice, as a\nflag or as a keyword, and is not recorded.",
+            ignored_reference(),
             "## Options of `rpent sweep`",
             "A [sweep](sweeps.md) takes these, and those above apart from the terminal's.",
             sweep_reference(),

@@ -19,6 +19,7 @@ from pydantic import BaseModel, SecretStr
 from pydantic.fields import FieldInfo
 
 from rpent_nb._util.plugins import Registry
+from rpent_nb.config.ignored_options import IGNORED
 from rpent_nb.config.spelling import find_name, unquoted
 from rpent_nb.config.types import OptionGroup, OptionInfo
 from rpent_nb.errors import RPentError, UsageError
@@ -35,7 +36,7 @@ RESERVED_NAMES = frozenset(
     {"help", "command", "parser", "json", "as_json", "timeout_s", "session", "self", "cls"}
     | {"at", "branch", "break_on", "paused", "repeats", "resume", "say", "step"}
     | {"suites", "tasks", "seeds", "config", "workers", "ray_address", "max_cost_usd"}
-    | {"episode_retries", "hang_timeout_s", "quiet", "vary", "on_episode"}
+    | {"episode_retries", "hang_timeout_s", "quiet", "vary", "on_episode", "version"}
 )
 """Flags and keywords that commands, methods and sweeps take beside the options."""
 
@@ -138,6 +139,14 @@ class OptionCatalog(Mapping[str, OptionSpec]):
         """Return the option that a name or an alias stands for, or None if there is none."""
         return keyword if keyword in self._core else self._main_names.get(keyword)
 
+    def is_ignored(self, keyword: str) -> bool:
+        """Return whether a keyword is another program's option, which has no meaning here."""
+        return keyword in IGNORED and self.main_name(keyword) is None
+
+    def declaring_class(self, name: str) -> type:
+        """Return the class in whose body an option is declared."""
+        return _defining_class(self[name].group or self._core_model, name)
+
     def is_always_known(self, name: str) -> bool:
         """Return whether every process knows an option, whichever plug-ins it has loaded."""
         return name in self._core or name in self._listed
@@ -206,7 +215,7 @@ class OptionCatalog(Mapping[str, OptionSpec]):
             name = plugin_name(kind, name) if isinstance(name, str) else ""
             if name in self._loadable(kind) or (kind == "planner" and ":" in name):
                 self.load(kind, name)
-        if all(self.main_name(keyword) or keyword in RESERVED_NAMES for keyword in keywords):
+        if all(map(self.main_name, keywords.keys() - RESERVED_NAMES - IGNORED.keys())):
             return
         for kind in REGISTRIES:
             for name in self._loadable(kind):

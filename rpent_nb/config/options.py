@@ -16,16 +16,18 @@ from rpent_nb.config.fields.hub import HubFields
 from rpent_nb.config.fields.peers import PeerFields
 from rpent_nb.config.fields.pyrua import PyruaFields
 from rpent_nb.config.fields.robo import RoboFields
+from rpent_nb.config.ignored_options import announce_once
 from rpent_nb.config.option_catalog import OptionCatalog, OptionNames
+from rpent_nb.config.peer_spellings import with_named_task
 from rpent_nb.config.types import (
     MAX_IMAGE_SIZE,
     OptionGroup,
     OptionInfo,
     function_name,
 )
-from rpent_nb.errors import UsageError, short_repr, unknown_name_message
+from rpent_nb.errors import UsageError, short_repr, unknown_option_message
 
-TERMINAL_ONLY = ("interactive", "dashboard", "dashboard_port")
+TERMINAL_ONLY = ("interactive", "dashboard", "dashboard_port", "dashboard_host")
 """The options for interacting from a terminal. Notebooks and reopened runs don't take them."""
 ENDPOINTS = ("vla_endpoint", "sam3_endpoint", "molmo_endpoint")
 """The options that hold the addresses of RPent's model services."""
@@ -59,7 +61,7 @@ class Options(PeerFields, PyruaFields, RoboFields, ExplorationFields, HubFields,
     """
 
     # The declared options that were given are kept as pydantic's extra fields.
-    model_config = ConfigDict(extra="allow")
+    model_config = ConfigDict(extra="allow", defer_build=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -124,7 +126,7 @@ class Options(PeerFields, PyruaFields, RoboFields, ExplorationFields, HubFields,
         An option that implies another adds it, so that both override earlier values when the result
         is merged: `policy` sets `planner` and `policy_mode`, and `images` sets `no_images`. The
         names of robots, planners and other choices get their own spelling: `Claude Code` becomes
-        `claude_code`.
+        `claude_code`. Other programs' options that have no meaning here are dropped, with a notice.
 
         Args:
             keywords: Values by option name or alias. None and blank strings count as not given.
@@ -136,10 +138,10 @@ class Options(PeerFields, PyruaFields, RoboFields, ExplorationFields, HubFields,
             UsageError: If a keyword is not an option, or an alias does not take its value.
         """
         CATALOG.discover(keywords)
-        names = {}
+        keywords, names = without_ignored_options(keywords), {}
         for keyword in keywords:
             if (name := CATALOG.main_name(keyword)) is None:
-                raise UsageError(unknown_name_message("option", keyword, CATALOG))
+                raise UsageError(unknown_option_message(keyword, CATALOG))
             names[keyword] = name
         values = {
             names[keyword]: cls.flag(names[keyword]).translate(keyword, value)
@@ -154,7 +156,7 @@ class Options(PeerFields, PyruaFields, RoboFields, ExplorationFields, HubFields,
                 del values["images"]
         if "policy" in values and values.setdefault("planner", "policy") == "policy":
             values["policy_mode"] = "program"
-        return values
+        return with_named_task(values, CATALOG)
 
     @classmethod
     def build(cls, variables: Iterable[tuple[str, str]] = (), /, **keywords: Any) -> Self:
@@ -181,12 +183,15 @@ class Options(PeerFields, PyruaFields, RoboFields, ExplorationFields, HubFields,
                 note += f" ({variable} sets {name}{shown}.)"
         values |= canonical_episode(values.get("robot", CATALOG["robot"].default), values)
         try:
-            return cls(**values)
+            options = cls(**values)
         except ValidationError as error:
             specs = (CATALOG[name] for name in values)
             secret = (s.name for s in specs if s.is_secret or s.info.refers_to == "address")
             problem = format_validation_error(error, hidden=(*secret, *ENDPOINTS))
             raise UsageError(f"Bad option {problem}{note}") from None
+        if options.no_am:
+            return options.model_copy(update={"vla": None, "vla_endpoint": None})
+        return options
 
     def with_session_tools(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Add this session's tool settings to a run's keywords.
@@ -232,12 +237,14 @@ class Options(PeerFields, PyruaFields, RoboFields, ExplorationFields, HubFields,
     def recordable(self) -> dict[str, Any]:
         """Return the options as JSON values by name, for a saved result.
 
-        Secrets and `output_dir` are left out, URLs lose their credentials, and functions are
-        replaced by their names.
+        Secrets, `output_dir` and the options that are not `recorded` are left out, URLs lose their
+        credentials, and functions are replaced by their names.
         """
         core = type(self).model_fields.keys() - {"api_key", "output_dir", "setup", "vla", "tools"}
         found = self.model_dump(mode="json", include=core) | self._recordable_declared()
-        values = {name: found[name] for name in CATALOG if name in found}
+        values = {
+            name: found[name] for name in CATALOG if name in found and self.flag(name).recorded
+        }
         values["tools"] = list(map(function_name, self.tools))
         values["images"] = "none" if self.no_images else self.images
         for name in ("vla", "setup"):
@@ -279,6 +286,13 @@ CHECKED_OPTIONS = OptionNames(
 )
 """The options that the connection check takes."""
 _WITH_VARIABLES = [CATALOG[name] for name in Options.model_fields if CATALOG[name].info.variable]
+
+
+def without_ignored_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Drop other programs' options that have no meaning here. Each gets one notice in a process."""
+    ignored = {name: value for name, value in keywords.items() if CATALOG.is_ignored(name)}
+    announce_once(name for name, value in ignored.items() if value is not None)
+    return {name: value for name, value in keywords.items() if name not in ignored}
 
 
 def robot_episode_options(robot: str, recorded: Mapping[str, Any]) -> dict[str, Any]:

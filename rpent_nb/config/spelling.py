@@ -42,6 +42,11 @@ def find_name(typed: str, names: Iterable[str]) -> str | None:
     return None
 
 
+def as_flag(name: str) -> str:
+    """Return the command-line flag of a keyword: `max_turns` gives `--max-turns`."""
+    return f"--{name.replace('_', '-')}"
+
+
 def unquoted(text: str) -> str:
     """Return a text without the spaces and the pair of quotes, straight or curly, around it."""
     text = text.strip().strip(INVISIBLE)

@@ -23,6 +23,7 @@ Quality = Literal["fast", "exact", "draft"]
 MIN_IMAGE_SIZE = 32  # Pixels a side.
 MAX_IMAGE_SIZE = 2048  # Pixels a side.
 WEBSOCKET_SCHEMES = ("ws", "wss")
+LOOPBACK = "127.0.0.1"
 MAX_CHUNK = 1000
 """The most actions that one answer of a policy may hold."""
 
@@ -48,6 +49,9 @@ class OptionInfo:
             type `SecretStr`.
         for_connection: The option only affects how the model is reached. The connection check
             accepts it, and a sweep may be resumed with another value.
+        recorded: False for an option that can't change a result, such as how much is logged. It
+            is left out of saved runs, and a sweep may be resumed with another value.
+        letter: The letter of a short flag, such as `i` for `-i`.
     """
 
     scope: Literal["episode", "planner", "any"] = "any"
@@ -57,6 +61,8 @@ class OptionInfo:
     refers_to: Literal["path", "program", "address", "code"] | None = None
     holds_keys: bool = False
     for_connection: bool = False
+    recorded: bool = True
+    letter: str | None = None
 
     def translate(self, keyword: str, value: Any) -> Any:
         """Convert a value given under an alias to the option's own value. See `spellings`.
@@ -75,6 +81,9 @@ class OptionInfo:
         if spelling is None:
             raise UsageError(unknown_name_message(keyword, value, meanings))
         return meanings.get(spelling, spelling)
+
+
+UNRECORDED = OptionInfo(recorded=False)
 
 
 class OptionGroup(BaseModel):
@@ -140,6 +149,13 @@ def _service_url(given: Any, schemes: tuple[str, ...] = ("http", "https")) -> st
     if parts.scheme in WEBSOCKET_SCHEMES:
         return parts.geturl()
     return parts._replace(path=parts.path.rstrip("/").removesuffix("/call")).geturl()
+
+
+def _host(given: str) -> str:
+    host = given.strip().removeprefix("[").removesuffix("]").lower()
+    if not _HOST.fullmatch(host) or host.count(":") == 1:
+        raise ValueError(f"give a name or an IP address without a port, such as {LOOPBACK}")
+    return host
 
 
 def _policy_url(given: Any) -> str:
@@ -228,6 +244,7 @@ InstructionSource = Annotated[
     Literal["task-file", "file-name"] | FullPath, BeforeValidator(_word_or_path)
 ]
 ServiceUrl = Annotated[str, BeforeValidator(_service_url)]
+Host = Annotated[str, AfterValidator(_host)]
 PolicyUrl = Annotated[str, BeforeValidator(_policy_url)]
 Function = Annotated[Any, AfterValidator(_function_or_reference)]
 ToolSources = Annotated[list[Any], BeforeValidator(_tool_sources)]

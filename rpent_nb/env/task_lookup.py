@@ -11,7 +11,13 @@ from rpent_nb.config.options import CATALOG, Options
 from rpent_nb.config.spelling import find_name
 from rpent_nb.env.registry import robot_registry
 from rpent_nb.env.robot import Robot, Task
-from rpent_nb.errors import RPentError, UsageError, short_repr, unknown_name_message
+from rpent_nb.errors import (
+    RPentError,
+    UsageError,
+    choices_message,
+    short_repr,
+    unknown_name_message,
+)
 
 MAX_TASK_BYTES = 100_000
 
@@ -32,7 +38,7 @@ def find_task(options: Options) -> tuple[Robot, Task]:
     if options.bddl:
         task = _custom_task(robot, options.bddl, options)
     elif options.suite is None:
-        raise UsageError(f"No suite was given. Choose from: {', '.join(robot.suites())}.")
+        raise UsageError(f"No suite was given. {choices_message(robot.suites())}")
     else:
         task = robot.task(find_suite(robot, options.suite), options.task, options.seed)
     return robot, dataclasses.replace(task, model=model, episode_options=episode_options)

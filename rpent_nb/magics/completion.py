@@ -13,7 +13,7 @@ from IPython.core.completer import (
 )
 from IPython.core.getipython import get_ipython
 
-from rpent_nb.cli.parser import discover_flags, flags_in
+from rpent_nb.cli.parser import discover_flags, flags_in, flags_of
 from rpent_nb.config.option_catalog import plugin_name
 from rpent_nb.config.options import CATALOG, Options
 from rpent_nb.env.registry import robot_registry
@@ -61,7 +61,8 @@ def _choices(steering: Steering, words: list[str], prefix: str) -> Iterable[str]
 def _robot(words: list[str]) -> Robot:
     """Return the robot that the line names, or else the default one."""
     parts = (part for word in words for part in word.split("=", 1))
-    name = plugin_name("robot", dict(itertools.pairwise(parts)).get("--robot", ""))
+    values = dict(itertools.pairwise(parts))
+    name = plugin_name("robot", next(filter(None, map(values.get, flags_of("robot"))), ""))
     return robot_registry.make(name if name in robot_registry.names else Options().robot)
 
 

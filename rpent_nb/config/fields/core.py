@@ -7,12 +7,15 @@ from pydantic import Field, SecretStr
 from rpent_nb.config.fields.base import OptionFields
 from rpent_nb.config.perturbations import PERTURBATIONS, Perturbations
 from rpent_nb.config.types import (
+    LOOPBACK,
     MAX_CHUNK,
     MAX_IMAGE_SIZE,
     MIN_IMAGE_SIZE,
+    UNRECORDED,
     Folded,
     FullPath,
     Function,
+    Host,
     InstructionSource,
     MaxSide,
     Name,
@@ -48,17 +51,17 @@ _PLANNER_ALIASES = OptionInfo(
 )
 
 
-class CoreFields(OptionFields):
-    """The options that most runs draw on."""
+class EpisodeFields(OptionFields):
+    """The options that choose an episode."""
 
-    robot: Annotated[str, _EPISODE] = "libero"
+    robot: Annotated[str, OptionInfo("episode", ("env",))] = "libero"
     """The robot and its benchmark: `libero`, `robosuite`, `robocasa`, or one from a package."""
     robot_model: Annotated[Name | None, _EPISODE] = None
     """The arm. For `robosuite`: `Panda`, `Sawyer`, `UR5e`, `IIWA` or `Kinova3`."""
     suite: Annotated[Name | None, OptionInfo("episode", ("task_name",))] = None
     """The suite of tasks, such as `libero_goal` or `LIBERO-Goal`. `rpent tasks` lists them."""
     task: Annotated[int, _EPISODE] = 0
-    """The task's number in its suite."""
+    """The task's number in its suite. `robocasa` also takes a name, with the split as `--suite`."""
     seed: Annotated[int, _EPISODE, Field(ge=0, lt=2**32)] = 0
     """Chooses the initial state. A LIBERO suite has 50, and takes `seed % 50`."""
     bddl: Annotated[FullPath | None, _EPISODE] = None
@@ -72,6 +75,10 @@ class CoreFields(OptionFields):
     """Each task's words: `task-file` (usual), `file-name`, or a CSV of suite, task, instruction."""
     output_dir: Annotated[FullPath | None, OptionInfo("episode", ("out",))] = None
     """The run's directory, or the sweep's. By default, a new folder under `runs/`."""
+
+
+class PlannerFields(OptionFields):
+    """The options of the planner and its model."""
 
     policy_mode: Annotated[_Mode, _ARM_ALIAS, Folded] = "tools"
     """How the planner acts: by a call for each move, in cells of `code`, or by whole programs."""
@@ -113,10 +120,14 @@ class CoreFields(OptionFields):
     """The most seconds that a run may take. `codex` reads `CODEX_TIMEOUT_S` first."""
     rate_limit_wait_s: Annotated[float, Field(ge=0, le=1e6)] | None = None
     """How long a run waits out HTTP 429: its time limit in code mode, `chat` and sweeps, else 0."""
-    interactive: bool = False
+    interactive: Annotated[bool, OptionInfo(letter="i")] = False
     """Type to the planner while it runs. There is no time limit."""
     max_episode_steps: Annotated[int, Field(ge=1)] = 10000
     """The most simulator steps in an episode, not counting the settling steps."""
+
+
+class CodeFields(OptionFields):
+    """The options of code mode."""
 
     sandbox: Annotated[Literal["auto", SandboxLevel], Folded] = "auto"
     """How code is confined: `bubblewrap`, `landlock`, `seatbelt`, or with `none` not at all."""
@@ -131,6 +142,10 @@ class CoreFields(OptionFields):
     transfer: bool = False
     """For `rpent generate`: tell the model that its program will run on other seeds."""
 
+
+class ToolFields(OptionFields):
+    """The options that choose the tools."""
+
     tools: ToolSources = Field(default=[], repr=False)
     """Tools of your own: `module`, `file.py`, `module:function`, or in Python the functions."""
     toolset: Annotated[Literal["objects", "skills", "primitives", "all"], Folded] = ALL_TOOLS
@@ -140,6 +155,10 @@ class CoreFields(OptionFields):
     hide_success: bool = False
     """Let no tool result or prompt tell the planner whether the goal holds."""
 
+
+class PromptFields(OptionFields):
+    """The options that replace the prompts."""
+
     system_prompt: str | None = None
     """Text to replace the system prompt. `{{ default }}` in it stands for the usual one."""
     system_prompt_file: FullPath | None = None
@@ -148,6 +167,10 @@ class CoreFields(OptionFields):
     """Text to replace the first message. `{{ default }}` in it stands for the usual one."""
     user_prompt_file: FullPath | None = None
     """The same, from a file."""
+
+
+class PerceptionFields(OptionFields):
+    """The options of images, segmentation and the VLA."""
 
     perception: Annotated[Literal["rgbd", "sam2", "sam3", "molmo", "sim"], Folded] = "rgbd"
     """What segments: `rgbd` (depth), `sam2`, the service `sam3` or `molmo`, or `sim`'s masks."""
@@ -171,13 +194,41 @@ class CoreFields(OptionFields):
     """The side of the square camera images, in pixels."""
     image_max_side: MaxSide = 0
     """A cap on that side; 0 means none."""
+
+
+class MemoryFields(OptionFields):
+    """The options of the memory folder."""
+
     memory_dir: NewOrOldFolder | None = None
     """A folder of notes and plans that outlives runs. The first note makes it, if need be."""
     memory_access: Annotated[Literal["write", "read"], Folded] = "write"
     """Whether the planner may `write` to that folder, or only `read` it."""
+
+
+class DisplayFields(OptionFields):
+    """The options for watching a run."""
+
     video: bool = False
     """Write `episode.mp4` when the run ends."""
     dashboard: bool = False
     """Serve the panel as a page on this machine. `rpent run` then waits for its Run button."""
     dashboard_port: Annotated[int, Field(ge=0, le=65535)] = 0
     """That page's port; 0 takes a free one."""
+    dashboard_host: Annotated[Host, UNRECORDED] = LOOPBACK
+    """The address that it listens on. Other machines can reach any but a loopback one."""
+    verbose: Annotated[bool, UNRECORDED] = False
+    """Log the options, every event and every request to standard error. Keys are masked."""
+
+
+# Fields are listed from the last base to the first.
+class CoreFields(
+    DisplayFields,
+    MemoryFields,
+    PerceptionFields,
+    PromptFields,
+    ToolFields,
+    CodeFields,
+    PlannerFields,
+    EpisodeFields,
+):
+    """The options that most runs draw on. Each base is a heading in `rpent run --help`."""
