@@ -160,6 +160,9 @@ class ArmRobot(BaseArmRobot):
     def qpos(self, state: Floats, size: int) -> Floats:
         return state[1 : 1 + size]
 
+    def choose_gpu(self, index: int) -> None:
+        gl_backend.choose_gpu(index)
+
     def diagnose(self) -> Sequence[Diagnostic]:
         problem = setup.version_problem()
         checks = [Diagnostic("MuJoCo", not problem, problem or setup.MUJOCO_VERSION)]

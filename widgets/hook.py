@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from rpent_nb.config.types import LOOPBACK
 from rpent_nb.run_list import RunList
 from rpent_nb.session.series import SessionSeries
 from rpent_nb.session.session import Session
@@ -56,16 +57,19 @@ def sweep_plot(sweep: Sweep, by: str | None, ax: Any) -> Any:
     return plot_success(sweep, by or next(iter(main_axes(sweep.manifest)), "suite"), ax=ax)
 
 
-def serve_dashboard(session: Session | SessionSeries, port: int) -> Callable[[], str]:
+def serve_dashboard(
+    session: Session | SessionSeries, port: int, host: str = LOOPBACK
+) -> Callable[[], str]:
     """Serve a session's panel, unless it is served already.
 
     Args:
         session: The session to show, or a series of them.
-        port: The port on loopback. 0 takes a free one.
+        port: The port. 0 takes a free one.
+        host: The address to listen on.
 
     Returns:
         A function that makes a URL which opens the page once.
     """
     from rpent_nb.widgets.dashboard.server import dashboard_of
 
-    return dashboard_of(session, port).ticket
+    return dashboard_of(session, port, host).ticket

@@ -4,20 +4,21 @@ import os
 import warnings
 from typing import Annotated, Literal
 
-from rpent_nb.config.types import UNRECORDED, Folded
+from rpent_nb.config.types import Folded, OptionInfo
 from rpent_nb.errors import UsageError, unknown_name_message
 from rpent_nb.robots.libero import catalog
 from rpent_nb.robots.rpent_server.options import EndpointOptions
 
 _VARIABLE = "LIBERO_TYPE"
 _INSTALLED = ("standard", "pro")
+_UNRECORDED = OptionInfo("episode", recorded=False)  # The suite says which variant it is of.
 
 
 class LiberoOptions(EndpointOptions):
     """Which LIBERO is meant, and where its server is, if it has one."""
 
     # `check_variant` reads the variable, so that it can't keep a saved run from opening.
-    libero_type: Annotated[Literal["standard", "pro", "plus"] | None, Folded, UNRECORDED] = None
+    libero_type: Annotated[Literal["standard", "pro", "plus"] | None, Folded, _UNRECORDED] = None
     """The variant that the suite must be in: `standard`, or `pro`, which has those suites too.
     `plus` is not installed. Default: $LIBERO_TYPE."""
 

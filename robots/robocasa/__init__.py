@@ -11,11 +11,12 @@ from typing import Any, get_args
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.config.options import Options
+from rpent_nb.config.spelling import find_name
 from rpent_nb.env.inspector import Inspector
 from rpent_nb.env.interface import Env
 from rpent_nb.env.oracle import Oracle
 from rpent_nb.env.robot import Diagnostic, ReplayResult, Task
-from rpent_nb.errors import RPentError
+from rpent_nb.errors import RPentError, UsageError, unknown_name_message
 from rpent_nb.robots.base_arm_robot import BaseArmRobot
 from rpent_nb.robots.mujoco_sim import setup
 from rpent_nb.robots.mujoco_sim.render import fork_safety, gl_backend
@@ -45,6 +46,12 @@ class RoboCasa(AttachesToRPent, BaseArmRobot):
 
     def suites(self) -> Sequence[str]:
         return list(catalog.TASKS)
+
+    def suite(self, name: str) -> str:
+        if find_name(name, (*catalog.TASKS, *self.groups)):
+            return super().suite(name)
+        problem = unknown_name_message("suite", name, catalog.TASKS)
+        raise UsageError(f"{problem} See rpent tasks --robot robocasa.")
 
     def tasks(self, suite: str) -> Sequence[Task]:
         instruction = f"{suite}: each seed draws its own kitchen and instruction"
@@ -90,6 +97,9 @@ class RoboCasa(AttachesToRPent, BaseArmRobot):
         from rpent_nb.robots.robocasa.view import KitchenView
 
         return KitchenInspector(loaded) if isinstance(loaded, KitchenView) else None
+
+    def choose_gpu(self, index: int) -> None:
+        gl_backend.choose_gpu(index)
 
     def diagnose(self) -> Sequence[Diagnostic]:
         try:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BeforeValidator
 
 from rpent_nb.config.spelling import find_name
-from rpent_nb.config.types import Folded, OptionInfo, Program
+from rpent_nb.config.types import UNRECORDED, Folded, OptionInfo, Program
 from rpent_nb.robots.rpent_server.options import EndpointOptions
 
 Assets = Literal["official", "stand-in"]
@@ -30,3 +30,5 @@ class RoboCasaOptions(EndpointOptions):
     split: Annotated[Split, Folded, OptionInfo("episode")] = "target"
     """The kitchens and objects that RoboCasa draws from: `target` (10 kitchens held out from
     pretraining), `pretrain` or `all`."""
+    hi_res: Annotated[int, UNRECORDED] = 0
+    """RPent's way to ask for larger images. Any number but 0 stands for `--image-size`."""

@@ -85,7 +85,9 @@ class PolicyServer(SessionSeries):
         self._rig = load_rig(self.settings.rig)
         given = RunKeywords(options)
         self._options = self._check(given)
-        self._keywords = dict(given.without("dashboard", "dashboard_port", "output_dir"))
+        self._keywords = dict(
+            given.without("dashboard", "dashboard_port", "dashboard_host", "output_dir")
+        )
         self._break_on, self._on_session = break_on, on_session
         self.results: list[Result] = []
         self.problems: list[str] = []
@@ -98,7 +100,9 @@ class PolicyServer(SessionSeries):
         self.status = f"Waiting for a client at {self._listener.address}."
         try:
             if self._options.dashboard:
-                front_end().serve_dashboard(self, self._options.dashboard_port)
+                front_end().serve_dashboard(
+                    self, self._options.dashboard_port, self._options.dashboard_host
+                )
         except BaseException:
             self._listener.close()
             raise

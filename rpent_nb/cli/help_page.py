@@ -58,8 +58,8 @@ _BY_CLASS: dict[type, str] = {
     PeerFields: _PERCEPTION,
     core.DisplayFields: _DISPLAY,
 }
-# These can't move to the class that suits them: the order of the fields names a sweep's directory.
-_BY_NAME = {"interactive": _DISPLAY, "max_episode_steps": _EPISODE}
+# These belong under another heading than the rest of their class.
+_BY_NAME = {"card": _EPISODE, "max_episode_steps": _EPISODE, "interactive": _DISPLAY}
 _MAX_FLAT = 2 * len(MOST_USED)  # A command with no more options than this has no headings.
 
 

@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import re
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, get_args
@@ -44,6 +45,14 @@ class _PrintVersion(argparse.Action):
     def __call__(self, parser: Any, namespace: Any, values: Any, flag: str | None = None) -> None:
         print(f"rpent-nb {version('rpent-nb')}")
         parser.exit()
+
+
+class _TypeInTerminal(argparse.Action):
+    """RPent's `--tui`, which is its later name for `--interactive`."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, flag: str | None = None) -> None:
+        namespace.interactive = True
+        warnings.warn("--tui acts as -i here: there is no full-screen interface.", stacklevel=1)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -398,6 +407,10 @@ def parse(argv: Sequence[str]) -> tuple[Command, dict[str, Any]]:
     grammar = Grammar()
     add_options(grammar.add("run", commands.run), CATALOG)
     add_options(grammar.add("play", commands.play), CATALOG, PLAY)
+    for name in ("run", "play"):
+        grammar.commands[name].add_argument(
+            "--tui", "-t", action=_TypeInTerminal, nargs=0, help=argparse.SUPPRESS
+        )
     lab = grammar.add("lab", commands.lab)
     lab.add_argument(
         "folder", nargs="?", type=typed_path, default=Path(), help="Default: this one."

@@ -64,7 +64,8 @@ IGNORED_GROUPS = (
     ),
     IgnoredOptions("the dashboard is only in English.", ("dashboard_language",)),
     IgnoredOptions(
-        "there is no full-screen interface. To type to the planner, give -i.", switches=("tui",)
+        "only `rpent run` and `rpent play` have a terminal to type in. There, it means -i.",
+        switches=("tui",),
     ),
     IgnoredOptions("Codex has no shell here, so there is none to confine.", ("codex_sandbox",)),
     IgnoredOptions("no checkout of RPent, or Python for it, is needed.", ("rpent_root", "python")),

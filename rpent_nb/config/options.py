@@ -18,7 +18,8 @@ from rpent_nb.config.fields.pyrua import PyruaFields
 from rpent_nb.config.fields.robo import RoboFields
 from rpent_nb.config.ignored_options import announce_once
 from rpent_nb.config.option_catalog import OptionCatalog, OptionNames
-from rpent_nb.config.peer_spellings import with_named_task
+from rpent_nb.config.peer_spellings import translated
+from rpent_nb.config.task_card import with_card_episode
 from rpent_nb.config.types import (
     MAX_IMAGE_SIZE,
     OptionGroup,
@@ -137,6 +138,7 @@ class Options(PeerFields, PyruaFields, RoboFields, ExplorationFields, HubFields,
         Raises:
             UsageError: If a keyword is not an option, or an alias does not take its value.
         """
+        keywords = with_card_episode(keywords)
         CATALOG.discover(keywords)
         keywords, names = without_ignored_options(keywords), {}
         for keyword in keywords:
@@ -156,7 +158,7 @@ class Options(PeerFields, PyruaFields, RoboFields, ExplorationFields, HubFields,
                 del values["images"]
         if "policy" in values and values.setdefault("planner", "policy") == "policy":
             values["policy_mode"] = "program"
-        return with_named_task(values, CATALOG)
+        return translated(values, CATALOG)
 
     @classmethod
     def build(cls, variables: Iterable[tuple[str, str]] = (), /, **keywords: Any) -> Self:

@@ -8,10 +8,8 @@ from rpent_nb.config.spelling import find_name
 from rpent_nb.errors import UsageError, short_repr, unknown_name_message
 
 
-def with_named_task(values: Mapping[str, Any], catalog: OptionCatalog) -> dict[str, Any]:
-    """Turn `--suite SPLIT --task NAME`, for a robot that has splits, into a `split` and a `suite`.
-
-    That is how PyRUA-Lean names a RoboCasa task. Other values are returned as they are.
+def translated(values: Mapping[str, Any], catalog: OptionCatalog) -> dict[str, Any]:
+    """Return the given options with a task's name and `hi_res` as the options that they stand for.
 
     Args:
         values: The given options, by main name.
@@ -19,6 +17,17 @@ def with_named_task(values: Mapping[str, Any], catalog: OptionCatalog) -> dict[s
 
     Raises:
         UsageError: If the task is a name, and the suite is no split or contradicts `split`.
+    """
+    rest = _with_named_task(values, catalog)
+    if str(side := rest.pop("hi_res", 0)).strip() != "0":
+        rest.setdefault("image_size", side)
+    return rest
+
+
+def _with_named_task(values: Mapping[str, Any], catalog: OptionCatalog) -> dict[str, Any]:
+    """Turn `--suite SPLIT --task NAME`, for a robot that has splits, into a `split` and a `suite`.
+
+    That is how PyRUA-Lean names a RoboCasa task. Other values are returned as they are.
     """
     rest, robot, task = dict(values), values.get("robot"), values.get("task")
     if not (isinstance(robot, str) and isinstance(task, str) and task.strip()[:1].isalpha()):

@@ -1,6 +1,7 @@
 """The `Robot` plug-in class: it lists tasks, declares tools and loads environments."""
 
 import abc
+import warnings
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -290,6 +291,16 @@ class Robot(abc.ABC):
     def initial_state(self, seed: int) -> int:
         """Return a number that two seeds of a suite share if they start from the same state."""
         return seed
+
+    def choose_gpu(self, index: int) -> None:
+        """Render on a GPU, for `--cuda-device`. It is called before `load`, perhaps several times.
+
+        Warn, and go on, if that can't be done. By default, this only warns.
+
+        Args:
+            index: The GPU's CUDA number.
+        """
+        warnings.warn(f"This robot can't choose a GPU, so it ignores GPU {index}.", stacklevel=1)
 
     def diagnose(self) -> Sequence[Diagnostic]:
         """Test what the robot needs from this machine, for `rpent doctor`."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from rpent_nb._util.debug_log import log
 from rpent_nb.record.proposal import Proposal
 from rpent_nb.record.result import Result
 from rpent_nb.record.run_record import Usage
@@ -92,6 +93,16 @@ class RunFinished:
 Event: TypeAlias = CallEnded | CellBegan | TurnReported | CallHeld | BranchChanged | RunFinished
 
 
+def _details(event: Event) -> object:
+    """Return what the debug log shows of an event. A record's `repr` would leave much out."""
+    match event:
+        case CallEnded(n, call) | CellBegan(n, call):
+            return f"{n} {call.tool}({call.arguments}) -> {dict(call.result)}"
+        case RunFinished(result):
+            return result.headline
+    return vars(event)
+
+
 class EventBus:
     """Delivers a session's events.
 
@@ -120,6 +131,8 @@ class EventBus:
 
     def emit(self, event: Event) -> None:
         """Notify the watchers, and pass an event to each listener. Their errors are logged."""
+        if log.isEnabledFor(logging.DEBUG):
+            log.debug("%s: %s", type(event).__name__, _details(event))
         self.notify_changed()
         for listener in list(self._listeners.values()):
             try:

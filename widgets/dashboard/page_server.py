@@ -1,4 +1,4 @@
-"""Serve a tree of widgets as a web page, on loopback and behind a token.
+"""Serve a tree of widgets as a web page, behind a token and by default on loopback.
 
 The widgets' state goes over a WebSocket and not through Jupyter, so they stay in this process and
 survive a reload, and the page can reach no kernel. Every address in the page is relative, so it
@@ -6,10 +6,13 @@ also works through a proxy, under any path and over TLS.
 """
 
 import contextlib
+import errno
+import ipaddress
 import os
 import secrets
 import socket
 import time
+import warnings
 
 import uvicorn
 from starlette.applications import Starlette
@@ -19,15 +22,49 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
 from rpent_nb._util.async_thread import AsyncThread
+from rpent_nb.config.types import LOOPBACK
 from rpent_nb.errors import UsageError
 from rpent_nb.widgets._base.assets import load_script, styles
 from rpent_nb.widgets._base.factory import Widget
 from rpent_nb.widgets.dashboard.websocket_sync import Guard, WidgetSync
 from rpent_nb.widgets.html import render
 
-_HOST = "127.0.0.1"
 _MAX_MESSAGE_BYTES = 2**22
 _GOODBYE_S = 1.0  # How long stopping waits for the pages to be told.
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    """Return a listening socket, and warn if other machines can reach it."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        if error.errno in (errno.EADDRINUSE, errno.EACCES):
+            raise UsageError(
+                f"Can't serve the dashboard on port {port}: {os.strerror(error.errno)}. "
+                "Choose another --dashboard-port, or 0 for a free one."
+            ) from None
+        raise UsageError(
+            f"Can't serve the dashboard on {host}, which is no address of this machine. "
+            f"Choose another --dashboard-host, such as {LOOPBACK}."
+        ) from None
+    if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
+        warnings.warn(
+            f"The dashboard listens on {host}, where other machines can reach it. It is not "
+            "encrypted, and whoever sees its token can drive the robot and spend on your key. "
+            "An SSH tunnel is safer.",
+            stacklevel=1,
+        )
+    return listener
+
+
+def _address_of(listener: socket.socket) -> str:
+    """Return the `host:port` at which a browser finds a socket."""
+    host, port = listener.getsockname()[:2]
+    is_v6 = ":" in host
+    if ipaddress.ip_address(host).is_unspecified:
+        host = "::1" if is_v6 else LOOPBACK
+    return f"[{host}]:{port}" if is_v6 else f"{host}:{port}"
 
 
 class PageServer:
@@ -35,29 +72,26 @@ class PageServer:
 
     Args:
         root: The outermost widget.
-        port: The port on loopback. 0 takes a free one.
+        port: The port. 0 takes a free one.
         guard: Makes the context manager that each message from a page is handled in.
+        host: The address to listen on. Any but a loopback one draws a warning.
 
     Attributes:
         url: The page's address, with the token.
 
     Raises:
-        UsageError: If the port can't be used.
+        UsageError: If the address or the port can't be used.
     """
 
-    def __init__(self, root: Widget, port: int, guard: Guard = contextlib.nullcontext) -> None:
-        try:
-            listener = socket.create_server((_HOST, port))
-        except OSError as error:
-            raise UsageError(
-                f"Can't serve the dashboard on port {port}: {os.strerror(error.errno or 0)}. "
-                "Choose another --dashboard-port, or 0 for a free one."
-            ) from None
+    def __init__(
+        self, root: Widget, port: int, guard: Guard = contextlib.nullcontext, host: str = LOOPBACK
+    ) -> None:
+        listener = _listen(host, port)
         self._root, self._guard = root, guard
         self._token = secrets.token_urlsafe(24)
         self._tickets: set[str] = set()
         self._pages: set[WidgetSync] = set()
-        self._address = f"{_HOST}:{listener.getsockname()[1]}"
+        self._address = _address_of(listener)
         self.url = f"http://{self._address}/?token={self._token}"
         # Any path will do, because some proxies pass their prefix on and others strip it.
         routes = [Route("/{_:path}", self._page), WebSocketRoute("/{_:path}", self._serve_socket)]

@@ -4,6 +4,7 @@ import atexit
 import sys
 import weakref
 
+from rpent_nb.config.types import LOOPBACK
 from rpent_nb.errors import UsageError
 from rpent_nb.session.series import SessionSeries
 from rpent_nb.session.session import Session
@@ -20,17 +21,18 @@ class Dashboard(PageServer):
 
     Args:
         session: The session to show.
-        port: The port on loopback. 0 takes a free one.
+        port: The port. 0 takes a free one.
+        host: The address to listen on.
 
     Raises:
-        UsageError: If the port can't be used.
+        UsageError: If the address or the port can't be used.
     """
 
-    def __init__(self, session: Session, port: int) -> None:
+    def __init__(self, session: Session, port: int, host: str = LOOPBACK) -> None:
         self._tabs = tabs = DashboardTabs(session)
         self._view_model = view_model = ViewModel.of(session)
         try:
-            super().__init__(tabs, port, lambda: view_model.guard(tabs))
+            super().__init__(tabs, port, lambda: view_model.guard(tabs), host)
         except UsageError:
             tabs.close()
             raise
@@ -54,17 +56,18 @@ class SeriesDashboard(PageServer):
 
     Args:
         series: The sessions to show.
-        port: The port on loopback. 0 takes a free one.
+        port: The port. 0 takes a free one.
+        host: The address to listen on.
 
     Raises:
-        UsageError: If the port can't be used.
+        UsageError: If the address or the port can't be used.
     """
 
-    def __init__(self, series: SessionSeries, port: int) -> None:
+    def __init__(self, series: SessionSeries, port: int, host: str = LOOPBACK) -> None:
         self._series = weakref.ref(series)
         self._view = view = SeriesView(series, DashboardTabs)
         try:
-            super().__init__(view, port, view.guard)
+            super().__init__(view, port, view.guard, host)
         except UsageError:
             view.close()
             raise
@@ -76,13 +79,13 @@ class SeriesDashboard(PageServer):
             self._view.close()
 
 
-def dashboard_of(subject: Session | SessionSeries, port: int) -> PageServer:
+def dashboard_of(subject: Session | SessionSeries, port: int, host: str = LOOPBACK) -> PageServer:
     """Return a subject's dashboard. If it has none, start one and print its address."""
     if subject not in _dashboards:
         _dashboards[subject] = dashboard = (
-            Dashboard(subject, port)
+            Dashboard(subject, port, host)
             if isinstance(subject, Session)
-            else SeriesDashboard(subject, port)
+            else SeriesDashboard(subject, port, host)
         )
         print(f"rpent: the dashboard is at {dashboard.url}", file=sys.stderr, flush=True)
     return _dashboards[subject]

@@ -8,6 +8,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from ctypes import c_uint
 from typing import Any
 
 from rpent_nb.errors import SetupError, format_error, short_repr
@@ -18,29 +19,70 @@ INSTALL_HINT = (
     "(Debian, Ubuntu) or `sudo dnf install mesa-libEGL mesa-libGL mesa-dri-drivers` (Fedora)."
 )
 _DEVICE_VARIABLE = "MUJOCO_EGL_DEVICE_ID"
+_MAX_DEVICES = 64
+_Pointer = ctypes.c_void_p
 # Constants of the EGL and OpenGL headers.
 _EGL_PLATFORM_DEVICE = 0x313F
+_EGL_CUDA_DEVICE = 0x323A
 _GL_TEXTURE_2D = 0x0DE1
 _GL_TEXTURE_MIN_FILTER = 0x2801
 _GL_LINEAR_MIPMAP_NEAREST = 0x2701
 
 
-def _has_egl() -> bool:
+def _egl_function(name: str, returns: Any, *arguments: Any) -> Any:
+    """Return an EGL function, or None if the driver lacks it. Raises `OSError` without EGL."""
     egl = ctypes.CDLL("libEGL.so.1")
-    egl.eglGetProcAddress.restype = pointer = ctypes.c_void_p
-    query = egl.eglGetProcAddress(b"eglQueryDevicesEXT")
-    display = egl.eglGetProcAddress(b"eglGetPlatformDisplayEXT")
-    if not (query and display):
-        return False
-    query = ctypes.CFUNCTYPE(ctypes.c_uint, ctypes.c_int, pointer, pointer)(query)
-    display = ctypes.CFUNCTYPE(pointer, ctypes.c_uint, pointer, pointer)(display)
-    devices = (pointer * 16)()
-    count = ctypes.c_int()
-    query(len(devices), devices, ctypes.byref(count))
-    return any(
-        egl.eglInitialize(pointer(display(_EGL_PLATFORM_DEVICE, device, None)), None, None)
-        for device in devices[: count.value]
+    egl.eglGetProcAddress.restype = _Pointer
+    address = egl.eglGetProcAddress(name.encode())
+    return ctypes.CFUNCTYPE(returns, *arguments)(address) if address else None
+
+
+def _egl_devices() -> list[int]:
+    """Return the handles of EGL's devices, in the order in which MuJoCo numbers them."""
+    devices, count = (_Pointer * _MAX_DEVICES)(), ctypes.c_int()
+    if query := _egl_function("eglQueryDevicesEXT", c_uint, ctypes.c_int, _Pointer, _Pointer):
+        query(len(devices), devices, ctypes.byref(count))
+    return list(devices[: count.value])
+
+
+def _has_egl() -> bool:
+    display = _egl_function("eglGetPlatformDisplayEXT", _Pointer, c_uint, _Pointer, _Pointer)
+    initialize = ctypes.CDLL("libEGL.so.1").eglInitialize
+    return bool(display) and any(
+        initialize(_Pointer(display(_EGL_PLATFORM_DEVICE, device, None)), None, None)
+        for device in _egl_devices()
     )
+
+
+def _cuda_devices() -> dict[int, int]:
+    """Return each NVIDIA GPU's number in EGL, by its number in CUDA. The two orders may differ."""
+    found = {}
+    with contextlib.suppress(OSError):
+        query = _egl_function("eglQueryDeviceAttribEXT", c_uint, _Pointer, ctypes.c_int, _Pointer)
+        for position, device in enumerate(_egl_devices() if query else ()):
+            number = ctypes.c_ssize_t()
+            if query(device, _EGL_CUDA_DEVICE, ctypes.byref(number)):
+                found[number.value] = position
+    return found
+
+
+@functools.cache
+def choose_gpu(index: int) -> None:
+    """Have `select` render on the GPU with a CUDA number, or else warn once that it won't."""
+    devices = _cuda_devices()
+    if index not in devices:
+        numbers = ", ".join(map(str, sorted(devices)))
+        problem = f"the GPUs here are {numbers}" if devices else "EGL finds no NVIDIA GPU here"
+    elif os.environ.get("MUJOCO_GL", "").strip().lower() == "osmesa":
+        problem = "MUJOCO_GL is osmesa, which uses none"
+    elif select.cache_info().currsize and os.environ.get(_DEVICE_VARIABLE, "0") != str(
+        devices[index]
+    ):
+        problem = "this process has chosen its device already"
+    else:
+        os.environ[_DEVICE_VARIABLE] = str(devices[index])
+        return
+    warnings.warn(f"Not rendering on GPU {index}: {problem}. Going on without it.", stacklevel=1)
 
 
 def _has_osmesa() -> bool:
