@@ -108,6 +108,7 @@ class CellConfig:
         checked: Returns a call's arguments after validation, as the trace would record them.
         halt: Returns whether the code must stop, because the run has ended.
         instruction: The episode's instruction, for `robo.instruction`.
+        functions: The folder that code imports as the package `memory`, if there is one.
     """
 
     options: Options
@@ -116,6 +117,7 @@ class CellConfig:
     checked: Callable[[str, dict[str, Any]], dict[str, Any]]
     halt: Callable[[], bool]
     instruction: str = ""
+    functions: Path | None = None
 
 
 class Namespace:
@@ -129,12 +131,14 @@ class Namespace:
         turn: A lock that is held while a cell runs.
         doubts: The names of the cells that behaved differently when they were rerun.
         left: The workspace's contents when the latest cell ended.
+        functions: The folder that the variables' process imports as `memory`, if any.
     """
 
     def __init__(self, sim_thread: SimThread, find_workspace: Callable[[], Path]) -> None:
         self._find_workspace, self.turn = find_workspace, threading.Lock()
         self.doubts: list[str] = []
         self.left = WorkspaceUsage()
+        self.functions: Path | None = None
         self._sim_thread = sim_thread
         self._sandbox: Sandbox | None = None  # The process that holds the variables.
         self._busy: Sandbox | None = None  # The process that is running code now.
@@ -196,6 +200,7 @@ class Namespace:
         """Rerun cells in a new process. If one loses the process, start again without it."""
         self._discard()
         self._sandbox, cells = self._open(config), _with_lasting_variables(before)
+        self.functions = config.functions
         for index, past in enumerate(cells):
             data = past.call.result.data
             limit_s = max(config.options.code_timeout_s, 2 * past.call.duration_s)
@@ -216,7 +221,7 @@ class Namespace:
         memory_bytes = config.options.code_memory_mb * 2**20
         # The process dies with the thread that starts it, so use the long-lived simulator thread.
         process = self._sim_thread.executor.call(
-            lambda: SandboxProcess(config.level, self.workspace, memory_bytes)
+            lambda: SandboxProcess(config.level, self.workspace, memory_bytes, config.functions)
         )
         try:
             process.wait_until_ready()
@@ -259,4 +264,5 @@ def _fingerprint_of(cells: Sequence[PastCell], config: CellConfig) -> object:
         [past.key for past in _with_lasting_variables(cells)],
         config.level,
         config.options.code_memory_mb,
+        config.functions,
     )

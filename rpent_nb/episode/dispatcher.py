@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -39,9 +39,10 @@ from rpent_nb.errors import ToolError, UsageError, format_error, short_repr, unk
 from rpent_nb.record.cell_result import CellResult
 from rpent_nb.record.spans.live import trace_call
 from rpent_nb.record.trace import Author, CallRecord
-from rpent_nb.sandbox import backends
+from rpent_nb.sandbox import backends, readable_paths
 from rpent_nb.tools.argument_limit import cut_arguments, cut_name, has_cut_argument
 from rpent_nb.tools.definition import Tool
+from rpent_nb.tools.reserved_names import VLA_TOOLS
 from rpent_nb.tools.result import Preview, ToolResult
 
 T = TypeVar("T")
@@ -226,7 +227,8 @@ class ToolDispatcher:
 
         methods = api_reference.for_sandbox(self.tools.values())
         level, instruction = backends.choose(self.options), self._episode.result.instruction
-        return CellConfig(self.options, level, methods, checked, halt, instruction)
+        functions = readable_paths.memory_functions(self.options.memory_dir)
+        return CellConfig(self.options, level, methods, checked, halt, instruction, functions)
 
     def begin_cell(
         self,
@@ -264,6 +266,8 @@ class ToolDispatcher:
 
     def _run_cell(self, call: ValidatedCall) -> ToolResult:
         episode, config = self._episode, self.cell_config(lambda: False)
+        # A planner's cells may have imported its memory, and a person's cell shares their process.
+        config = replace(config, functions=config.functions or episode.namespace.functions)
 
         def begin() -> Cell:
             episode.record_external_writes()
@@ -350,6 +354,8 @@ class ToolDispatcher:
         robot = self._episode.sim_thread.robot
         if name in self.options.disabled_tools:
             return f"is switched off. Use enable_tools({name!r})"
+        if name in VLA_TOOLS and self.options.primitives == "no-vla":
+            return 'runs a VLA, so it needs primitives="full"'
         if name in outside_toolset(robot, self.options):
             return f"is not in the toolset {self.options.toolset}. Give toolset={ALL_TOOLS!r}"
         if name in builtin_tools(robot, self.options.model_copy(update={"perception": "sim"})):

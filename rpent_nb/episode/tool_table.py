@@ -10,7 +10,7 @@ from rpent_nb.episode.builtin_tools import FileTools, FinishTool
 from rpent_nb.errors import UsageError, unknown_name_message
 from rpent_nb.tools import session_tools
 from rpent_nb.tools.definition import Tool, ToolGroup
-from rpent_nb.tools.reserved_names import CELL, PROGRAM
+from rpent_nb.tools.reserved_names import CELL, PROGRAM, VLA_TOOLS
 
 ToolTable = dict[str, Tool]
 
@@ -46,6 +46,8 @@ def tool_table(robot: Robot, options: Options) -> ToolTable:
                 f"Can't switch that off. {unknown_name_message('such tool as', name, choices)}"
             )
     left_out = (outside_toolset(robot, options) - user_defined.keys()) | {*options.disabled_tools}
+    if options.primitives == "no-vla":
+        left_out.update(VLA_TOOLS)
     return {name: tool for name, tool in table.items() if name not in left_out}
 
 

@@ -20,6 +20,7 @@ from rpent_nb.episode.tool_table import listed, missing_tools, tool_table
 from rpent_nb.errors import UsageError
 from rpent_nb.record.transcript import Message
 from rpent_nb.runner import placeholders
+from rpent_nb.runner.extra_guides import ExtraGuides
 from rpent_nb.runner.memory_prompt import memory_variables
 from rpent_nb.sandbox.wire import MAX_TEXT
 from rpent_nb.tools.result import ToolResult
@@ -151,7 +152,7 @@ def render_prompts(
         "options": options,
         "instruction": task.instruction,
         "state": state.text if state else unseen,
-        "guide": guide.strip(),
+        "guide": guide.strip() + ExtraGuides.read(robot, task, options).for_prompt(tools),
         "tools": tools,
         "api": api_reference.for_prompt(tools.values()),
         "max_text": MAX_TEXT,

@@ -2,9 +2,9 @@
 
 import ast
 import linecache
-import os
 import re
 import traceback
+from collections.abc import Mapping
 from typing import Any
 
 from rpent_nb.sandbox.wire import MAX_TEXT, clip
@@ -63,24 +63,24 @@ def evaluate(code: str, name: str, variables: dict[str, Any], *, is_program: boo
     return None if value is None else clip(repr(value), MAX_TEXT)
 
 
-def explain(error: BaseException, message: str | None, workspace: str) -> dict[str, str]:
+def explain(
+    error: BaseException, message: str | None, folders: Mapping[str, str]
+) -> dict[str, str]:
     """Return an exception's `error` message, and a `traceback` with only the code's own frames.
 
     Args:
         error: The exception.
         message: Replaces the exception's own message, if given.
-        workspace: Frames of files in this folder count as the code's own.
+        folders: Frames of files in these folders count as the code's own. Each ends in a slash,
+            and has the text that stands for it in the traceback.
     """
     top = traceback.TracebackException.from_exception(error)
-    pending = [top]
+    pending, own_names = [top], ("<cell", "<program", *folders)
     for exception in pending:
-        own_frames = [
-            f
-            for f in exception.stack
-            if re.match(f"<(cell|program)|{re.escape(workspace)}/", f.filename)
-        ]
+        own_frames = [f for f in exception.stack if f.filename.startswith(own_names)]
         for frame in own_frames:
-            frame.filename = frame.filename.removeprefix(workspace + os.sep)
+            for folder, short in folders.items():
+                frame.filename = frame.filename.replace(folder, short, 1)
         exception.stack = traceback.StackSummary.from_list(own_frames)
         pending += filter(
             None, [exception.__cause__, exception.__context__, *(exception.exceptions or ())]

@@ -36,7 +36,13 @@ def environment(workspace: Path) -> dict[str, str]:
     }
 
 
-def command(level: SandboxLevel, workspace: Path, channel: int, memory_bytes: int) -> list[str]:
+def command(
+    level: SandboxLevel,
+    workspace: Path,
+    channel: int,
+    memory_bytes: int,
+    functions: Path | None = None,
+) -> list[str]:
     """Return the command line that starts the worker.
 
     Args:
@@ -44,11 +50,15 @@ def command(level: SandboxLevel, workspace: Path, channel: int, memory_bytes: in
         workspace: Its working directory, and the only folder that it may write in.
         channel: The descriptor of its socket to the host, which it must inherit.
         memory_bytes: Its memory limit.
+        functions: A folder that it may read, and import as the package `memory`.
     """
     shown = readable_paths.shown()
     hidden = readable_paths.hidden(shown, workspace)
+    if functions:
+        shown.append(str(functions))
     settings: dict[str, object] = {"channel": channel, "level": level, "memory_bytes": memory_bytes}
     settings |= {"shown": shown, "hidden": hidden, "canary": str(readable_paths.CANARY)}
+    settings["functions"] = functions and str(functions)
     roots = (str(readable_paths.PACKAGE.parent), str(readable_paths.NUMPY.parent))
     python = [readable_paths.PYTHON, "-BPsS", "-c", _BOOT, json.dumps(settings), *roots]
     return (

@@ -48,14 +48,17 @@ class SandboxProcess:
         level: How to confine it.
         workspace: The only folder that it may write in.
         memory_bytes: Its memory limit.
+        functions: A folder that it may read, and import as the package `memory`.
     """
 
-    def __init__(self, level: SandboxLevel, workspace: Path, memory_bytes: int) -> None:
+    def __init__(
+        self, level: SandboxLevel, workspace: Path, memory_bytes: int, functions: Path | None = None
+    ) -> None:
         self._inbox, self._output = bytearray(), bytearray()
         self._channel, child_end = socket.socketpair()
         try:
             self._child = subprocess.Popen(
-                launch.command(level, workspace, child_end.fileno(), memory_bytes),
+                launch.command(level, workspace, child_end.fileno(), memory_bytes, functions),
                 cwd=workspace,
                 env=launch.environment(workspace),
                 stdin=subprocess.DEVNULL,

@@ -23,7 +23,8 @@ _MODULES = (
     "errors",
     *(f"_util/{name}" for name in ("__init__", "display", "live", "pixels", "sanitize", "windows")),
     *(f"tools/{name}" for name in ("__init__", "result", "robo")),
-    *(f"sandbox/{name}" for name in ("__init__", "evaluate", "lockdown", "wire", "worker")),
+    *(f"sandbox/{name}" for name in ("__init__", "evaluate", "lockdown", "packages")),
+    *(f"sandbox/{name}" for name in ("wire", "worker")),
 )
 _PACKAGE_FOLDERS = ("python*/site-packages", "python*/dist-packages")
 
@@ -45,6 +46,17 @@ def shown() -> list[str]:
         *(PACKAGE / f"{name}.py" for name in _MODULES),
     ]
     return [str(path) for path in dict.fromkeys(map(Path, paths)) if path.exists()]
+
+
+def memory_functions(memory_dir: Path | None) -> Path | None:
+    """Return a memory's `functions` folder, or None if it has none.
+
+    A link does not count: a memory may come from anybody, and must not expose another folder.
+    """
+    if memory_dir is None:
+        return None
+    folder = memory_dir.resolve() / "functions"
+    return folder if os.path.isdir(folder) and not folder.is_symlink() else None
 
 
 def hidden(readable: Iterable[str], workspace: Path) -> list[str]:

@@ -9,6 +9,7 @@ import functools
 import inspect
 import io
 import json
+import math
 import os
 import pydoc
 import random
@@ -29,6 +30,7 @@ from rpent_nb._util.sanitize import OVERSIZED_MESSAGE, is_oversized, to_jsonable
 from rpent_nb.errors import ToolError, unknown_name_message
 from rpent_nb.sandbox import lockdown, wire
 from rpent_nb.sandbox.evaluate import evaluate, explain
+from rpent_nb.sandbox.packages import MEMORY, PackageFinder
 from rpent_nb.tools.result import ToolResult
 from rpent_nb.tools.robo import Method, Robo
 
@@ -118,17 +120,26 @@ def _help(thing: object) -> None:
 
 
 class SandboxWorker:
-    """Runs the code that the host sends, in one namespace that lasts between cells."""
+    """Runs the code that the host sends, in one namespace that lasts between cells.
 
-    def __init__(self, channel: socket.socket) -> None:
+    Args:
+        channel: The socket to the host.
+        functions: The folder that code imports as the package `memory`, if there is one.
+    """
+
+    def __init__(self, channel: socket.socket, functions: str | None) -> None:
         self._channel, self._reader = channel, channel.makefile("rb")
-        self._workspace, self._timed = os.getcwd(), False
+        self._own_folders, self._timed = {f"{os.getcwd()}/": ""}, False
+        self._packages = PackageFinder({MEMORY: functions} if functions else {})
+        sys.meta_path.insert(0, self._packages)
+        if functions:
+            self._own_folders[f"{functions}/"] = f"{MEMORY}/functions/"
         self._stopped_by: wire.Stop | None = None
         self.printed = 0
         # The namespace is a real module, because dataclasses look up a class's module.
         sys.modules["__main__"] = sys.modules["policy"] = module = types.ModuleType("__main__")
         self._variables = vars(module)
-        self._variables.update(np=np, numpy=np, show=self.show, ToolError=ToolError)
+        self._predefine(np=np, numpy=np, math=math, show=self.show, ToolError=ToolError)
         vars(builtins).update(input=_no_input, exit=sys.exit, quit=sys.exit, help=_help)
         signal.signal(signal.SIGALRM, lambda *_: self._timed and self.stop("timeout"))
         # The same code draws the same numbers, even from a generator that it leaves unseeded.
@@ -180,6 +191,12 @@ class SandboxWorker:
         rows, cols = pixels.shape[:2]
         self.ask(to_rgb(pixels).tobytes(), kind="show", rows=rows, cols=cols)
 
+    def _predefine(self, **values: Any) -> None:
+        """Give names to the code, and to the memory's functions, whose globals are their own."""
+        self._variables.update(values)
+        if MEMORY in self._packages.folders:
+            vars(builtins).update(values)
+
     def _call(self, tool: str, /, **arguments: Any) -> ToolResult:
         if is_oversized(arguments):
             raise ToolError(OVERSIZED_MESSAGE)
@@ -197,7 +214,7 @@ class SandboxWorker:
     ) -> dict[str, Any]:
         self.printed, self._stopped_by = 0, None
         sys.stdout = sys.stderr = Printer(self)
-        self._variables["robo"] = Robo(map(_method, tools), self._call, instruction)
+        self._predefine(robo=Robo(map(_method, tools), self._call, instruction))
         spare = bytes(_SPARE_BYTES)  # Freed to report the error if memory runs out.
         try:
             try:
@@ -207,7 +224,7 @@ class SandboxWorker:
                 self._set_time_limit(None)
         except BaseException as error:  # Whatever the code raises is its result.
             del spare
-            report = {**explain(error, self._special_message(error), self._workspace)}
+            report = {**explain(error, self._special_message(error), self._own_folders)}
         return {**report, "stopped_by": self._stopped_by}
 
     def _special_message(self, error: BaseException) -> str | None:
@@ -245,9 +262,10 @@ def main(
     shown: list[str],
     hidden: list[str],
     canary: str,
+    functions: str | None,
 ) -> NoReturn:
     """Confine this process, check that the `canary` file is unreadable, and serve the host."""
-    worker = SandboxWorker(socket.socket(fileno=channel))
+    worker = SandboxWorker(socket.socket(fileno=channel), functions)
     sys.path[:] = [*(path for path in sys.path if path not in sys.argv[2:]), os.getcwd()]
     del sys.argv[1:]
     lockdown.limit(memory_bytes)

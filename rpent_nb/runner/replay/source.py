@@ -32,6 +32,10 @@ _REPLAYED_OPTIONS = (
     "toolset",
     "disabled_tools",
     "hide_success",
+    "robo_api",
+    "feedback",
+    "primitives",
+    "guides",
 )
 
 
@@ -87,7 +91,8 @@ def with_replayed_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
         del kept["perception"]
     with _reported_as_damage(saved.output_dir):
         kept["disabled_tools"] = [n for n in kept["disabled_tools"] if n not in saved.user_tools]
-    kept = {name: value for name, value in kept.items() if value != fields[name].default}
+    if kept["robo_api"] == fields["robo_api"].default:  # Another API has defaults of its own.
+        kept = {name: value for name, value in kept.items() if value != fields[name].default}
     return Options.given(kept) | Options.given(keywords)
 
 
