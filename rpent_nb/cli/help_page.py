@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from rpent_nb.config.fields import core
 from rpent_nb.config.fields.exploration import ExplorationFields
+from rpent_nb.config.fields.flywheel import FlywheelFields
 from rpent_nb.config.fields.hub import HubFields
 from rpent_nb.config.fields.peers import PeerFields
 from rpent_nb.config.fields.pyrua import PyruaFields
@@ -57,6 +58,7 @@ _BY_CLASS: dict[type, str] = {
     core.PerceptionFields: _PERCEPTION,
     PeerFields: _PERCEPTION,
     core.DisplayFields: _DISPLAY,
+    FlywheelFields: _DISPLAY,
 }
 # These belong under another heading than the rest of their class.
 _BY_NAME = {"card": _EPISODE, "max_episode_steps": _EPISODE, "interactive": _DISPLAY}

@@ -11,7 +11,7 @@ from typing import Any, NoReturn, get_args
 from pydantic.fields import FieldInfo
 
 from rpent_nb._util.versions import version
-from rpent_nb.cli import commands, help_page, memory, pyrua, serve, setup
+from rpent_nb.cli import commands, flywheel, help_page, memory, pyrua, serve, setup
 from rpent_nb.config import ignored_options
 from rpent_nb.config.options import CATALOG, CHECKED_OPTIONS, ENDPOINTS, TERMINAL_ONLY, Options
 from rpent_nb.config.spelling import DASHES, INVISIBLE, as_flag, typed_path
@@ -334,6 +334,7 @@ def add_common_commands(grammar: Grammar) -> None:
         help="A new folder for lerobot, .jsonl file for chat, or .py or .ipynb file for a script.",
     )
     _add_settings(export, ExportSettings.model_fields)
+    _add_settings(flywheel.add_command(grammar), flywheel.EXPORT_SETTINGS)
 
     memory.add_commands(grammar)
     pyrua.add_commands(grammar)

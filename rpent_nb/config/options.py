@@ -12,6 +12,7 @@ from rpent_nb._util.sanitize import format_validation_error
 from rpent_nb.config.canonical_names import canonical_choice, canonical_episode
 from rpent_nb.config.fields.core import CoreFields
 from rpent_nb.config.fields.exploration import ExplorationFields
+from rpent_nb.config.fields.flywheel import FlywheelFields
 from rpent_nb.config.fields.hub import HubFields
 from rpent_nb.config.fields.peers import PeerFields
 from rpent_nb.config.fields.pyrua import PyruaFields
@@ -49,7 +50,9 @@ _Group = TypeVar("_Group", bound=OptionGroup)
 
 
 # Fields are listed from the last base to the first. Their order is that of a record's keys.
-class Options(PeerFields, PyruaFields, RoboFields, ExplorationFields, HubFields, CoreFields):
+class Options(
+    FlywheelFields, PeerFields, PyruaFields, RoboFields, ExplorationFields, HubFields, CoreFields
+):
     """The validated, immutable options of an episode and a run. Make one with `Options.build`.
 
     Each field is a core option: a keyword of `Session` and, with dashes, a command-line flag.

@@ -32,7 +32,7 @@ LEFT_OUT_BY_DEFAULT = {
 SCRIPT_SUFFIXES = (".py", ".ipynb")
 _CHAT_SUFFIX = ".jsonl"
 _ONLY_FOR = {
-    "lerobot": ("instructions", "size", "quality"),
+    "lerobot": ("instructions", "size", "quality", "vla_only"),
     "chat": ("pairs", "no_images"),
 }
 _MOST_NAMED = 3  # How many of the episodes that were left out for one reason are named.
@@ -65,6 +65,8 @@ class ExportSettings(BaseModel):
     """For one run, the branch to export. By default, the current one."""
     config: str | None = None
     """For a sweep or rollouts, the only configuration to export."""
+    pattern: str | None = None
+    """For a folder of runs and sweeps, only its subfolders with such a name, as in `'run_*'`."""
     include: Annotated[list[str], _names_among("kind", [*LEFT_OUT_BY_DEFAULT, "all"])] = []
     """Take these too: `unsolved`, `branched`, `intervened`, `assisted`, `solved_at_start`, `unreplayable`, or `all`."""  # noqa: E501
     exclude: Annotated[list[str], _names_among("mark", MARKS)] = []
@@ -77,6 +79,8 @@ class ExportSettings(BaseModel):
     """For `lerobot`, the longer side of the images, in pixels."""
     quality: Annotated[Quality, Folded] = "exact"
     """For `lerobot`: `exact` gives the benchmark's pixels, and `fast` and `draft` are quicker."""
+    vla_only: bool = False
+    """For `lerobot`, only a VLA's own steps: each stretch is an episode, with the VLA's prompt."""
     pairs: bool = False
     """For `chat`, write preference pairs: a shared beginning, a solved and an unsolved ending."""
     no_images: bool = False
@@ -117,6 +121,8 @@ class ExportSettings(BaseModel):
                 is_set = getattr(settings, option) != cls.model_fields[option].default
                 if is_set and other != settings.format:
                     raise UsageError(f"--{option.replace('_', '-')} is for --format {other}.")
+        if settings.vla_only and settings.instructions:
+            raise UsageError("--vla-only keeps the VLA's prompts, so it takes no --instructions.")
         return settings
 
     def takes(self, kind: str) -> bool:

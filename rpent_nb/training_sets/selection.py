@@ -20,6 +20,15 @@ from rpent_nb.training_sets.jobs import UnusableError
 from rpent_nb.training_sets.source_episode import SourceEpisode
 
 
+class NothingToExportError(UsageError):
+    """No episode is left to export. `left_out` has the reasons."""
+
+    def __init__(self, source: Path, left_out: list[LeftOut]) -> None:
+        heading = f"Nothing to export in {relative_to_cwd(source)}."
+        super().__init__(" ".join([heading, *describe_left_out(left_out)]))
+        self.left_out = left_out
+
+
 class Selection:
     """Applies an export's settings to its episodes.
 
@@ -58,10 +67,9 @@ class Selection:
             self.note_damage(name, str(error))
 
     def require_any(self, taken: Sized) -> None:
-        """Raise `UsageError`, with the reasons, if nothing is left to export."""
+        """Raise `NothingToExportError` if nothing is left to export."""
         if not len(taken):
-            heading = f"Nothing to export in {relative_to_cwd(self._source)}."
-            raise UsageError(" ".join([heading, *describe_left_out(self.left_out)]))
+            raise NothingToExportError(self._source, self.left_out)
 
     def admits(self, name: str, kinds: Iterable[str], results: Iterable[Result]) -> bool:
         """Return whether the settings take an episode or a pair, and otherwise record why not.

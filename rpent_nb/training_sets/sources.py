@@ -1,11 +1,12 @@
 """Find the episodes of a run, a sweep, rollouts, or a folder that holds any of those."""
 
+import fnmatch
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from rpent_nb._util.files import relative_to_cwd
-from rpent_nb.errors import UsageError, unknown_name_message
+from rpent_nb.errors import UsageError, short_repr, unknown_name_message
 from rpent_nb.record.integrity import require_whole
 from rpent_nb.record.reader import RunReader
 from rpent_nb.record.writer import ATTEMPT, RESULT, SWEEP, TRACE
@@ -41,6 +42,10 @@ def find_episodes(source: Path, selection: Selection) -> list[SourceEpisode]:
         return [_read_run(source, source.resolve().name, settings.branch)]
     if not (entries := read_folder(source)):
         raise UsageError(f"Nothing to export: {shown} holds no run and no sweep.")
+    if (pattern := settings.pattern) is not None:
+        entries = [entry for entry in entries if _lies_under(entry.name, pattern)]
+        if not entries:
+            raise UsageError(f"No run in {shown} fits --pattern {short_repr(pattern)}.")
     found: list[SourceEpisode] = []
     for entry in sorted(entries, key=lambda entry: entry.name):
         sweep = None
@@ -52,6 +57,12 @@ def find_episodes(source: Path, selection: Selection) -> list[SourceEpisode]:
         if sweep:
             found += _in_sweep(sweep, Path(entry.name), selection)
     return found
+
+
+def _lies_under(name: str, pattern: str) -> bool:
+    """Return whether a relative path begins with folders that fit a glob pattern."""
+    parts, wanted = Path(name).parts, Path(pattern).parts
+    return len(parts) >= len(wanted) and all(map(fnmatch.fnmatchcase, parts, wanted))
 
 
 def _read_run(directory: Path, name: str, branch: str | None) -> SourceEpisode:

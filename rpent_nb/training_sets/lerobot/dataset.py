@@ -1,6 +1,7 @@
 """Choose the episodes that can share a LeRobot dataset, and put their parts together."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rpent_nb.config.options import Options
@@ -12,6 +13,7 @@ from rpent_nb.record.reader import RunReader
 from rpent_nb.record.result import Result
 from rpent_nb.training_sets.jobs import ExportedPart, ExportJob, UnusableError
 from rpent_nb.training_sets.lerobot.episode_job import EpisodeJob
+from rpent_nb.training_sets.lerobot.segments import vla_segments
 from rpent_nb.training_sets.lerobot.writer import write_dataset
 from rpent_nb.training_sets.selection import Selection
 from rpent_nb.training_sets.source_episode import (
@@ -34,9 +36,13 @@ def plan_jobs(episodes: Sequence[SourceEpisode], selection: Selection) -> list[E
     names_by_robot: dict[str, str] = {}
     wordings: dict[tuple[str, int, str], str] = {}
     for episode, saved, result in selection.chosen(episodes):
-        stays_here = None
+        stays_here, segments = None, []
         with selection.reading(episode.name):
             _require_usable(saved, result)
+            if settings.vla_only:
+                trace = saved.branches[episode.branch].trace
+                if not (segments := vla_segments(trace, result.steps_to_success)):
+                    raise UnusableError("no VLA drove in it")
             stays_here = needs_this_process(saved)
         if stays_here is None:
             continue
@@ -47,18 +53,20 @@ def plan_jobs(episodes: Sequence[SourceEpisode], selection: Selection) -> list[E
         key = (result.suite, result.task, result.instruction)
         if key not in wordings:
             wordings[key] = _instruction(result, settings)
-        jobs.append(
-            EpisodeJob(
-                name=episode.name,
-                scene=(result.robot, result.suite, result.task),
-                size=result.steps,
-                stays_here=stays_here,
-                episode=episode,
-                instruction=wordings[key],
-                image_size=settings.size,
-                quality=settings.quality,
-            )
+        whole = EpisodeJob(
+            name=episode.name,
+            scene=(result.robot, result.suite, result.task),
+            size=result.steps,
+            stays_here=stays_here,
+            episode=episode,
+            instruction=wordings[key],
+            image_size=settings.size,
+            quality=settings.quality,
         )
+        jobs += [
+            replace(whole, steps=steps, size=len(steps), instruction=prompt)
+            for steps, prompt in segments
+        ] or [whole]
     return jobs
 
 

@@ -66,7 +66,7 @@ class Demonstration:
 
 
 def make_demonstration(
-    saved: RunReader, branch: str, result: Result, image_size: int
+    saved: RunReader, branch: str, result: Result, image_size: int, steps: range | None = None
 ) -> Demonstration:
     """Convert a branch's gripper commands, and simulate the converted actions from its first state.
 
@@ -77,6 +77,7 @@ def make_demonstration(
         branch: The branch's name.
         result: The branch's result.
         image_size: The images' longer side, in pixels.
+        steps: Take only these steps, and just as they were recorded: nothing is converted.
 
     Raises:
         UnusableError: If no conversion gives the recorded verdict, or the scene is another one.
@@ -93,6 +94,8 @@ def make_demonstration(
     actions = actions.astype(np.float32).astype(np.float64)
     recorded = Trajectory(actions, states, result.steps_to_success, "unchanged", simulated=False)
     edits = [all_edits[row] for row in before]
+    if steps is not None:
+        recorded, edits = _stretch(recorded, steps), edits[steps.start : steps.stop]
 
     first = saved.frame(0, image_size)
 
@@ -106,7 +109,9 @@ def make_demonstration(
             raise UnusableError("its scene is no longer the one that it was recorded in")
         loaded, arms = thread.simulator, thread.spec.arms
         columns = gripper.gripper_columns(loaded, arms)
-        if result.replayable and "restorable" in thread.capabilities:
+        if steps is not None:
+            trajectory = recorded
+        elif result.replayable and "restorable" in thread.capabilities:
             trajectory = _choose(thread, recorded, edits[0], columns)
         else:
             trajectory = _unsimulated(recorded, columns)
@@ -121,6 +126,15 @@ def make_demonstration(
 
     # The scene is one of the pool's, and never a session's, so it is free to be stepped.
     return saved.scene.use(lambda thread: thread.run(lambda _: build(thread)))  # type: ignore[arg-type]
+
+
+def _stretch(whole: Trajectory, steps: range) -> Trajectory:
+    """Return some consecutive steps, which have `steps_to_success` only if the last one solved."""
+    part = slice(steps.start, steps.stop)
+    solved_after = len(steps) if whole.steps_to_success == steps.stop else None
+    return replace(
+        whole, actions=whole.actions[part], states=whole.states[part], steps_to_success=solved_after
+    )
 
 
 def _conversions(actions: Floats, columns: Sequence[int]) -> Iterator[tuple[str, Floats]]:

@@ -39,17 +39,21 @@ class EpisodeJob(ExportJob):
         instruction: Its wording in the dataset.
         image_size: The images' longer side, in pixels.
         quality: How they are drawn.
+        steps: If only some of its steps are taken, those.
     """
 
     episode: SourceEpisode
     instruction: str
     image_size: int
     quality: Quality
+    steps: range | None = None
 
     def convert(self, folder: Path, advance: Callable[[], object]) -> Facts:
         saved, result = self.episode.open()
         settling = saved.actions[: result.storage.settling_steps]
-        demonstration = make_demonstration(saved, self.episode.branch, result, self.image_size)
+        demonstration = make_demonstration(
+            saved, self.episode.branch, result, self.image_size, self.steps
+        )
         trajectory = demonstration.trajectory
         shapes, histograms = self._write_videos(result, demonstration, folder, advance)
         np.savez(
@@ -68,6 +72,8 @@ class EpisodeJob(ExportJob):
             "settling_actions": settling.tolist(),
             "start_writes": [write.model_dump() for write in result.storage.start.writes],
         }
+        if self.steps is not None:
+            origin["first_step"] = self.steps.start
         layout = {
             "fps": result.storage.steps_per_second,
             "state_names": demonstration.state_names,
