@@ -15,6 +15,7 @@ from rpent_nb.robots.tools.pointing.joint_tools import JointTools
 from rpent_nb.robots.tools.pointing.object_tools import ObjectTools
 from rpent_nb.robots.tools.pointing.reach_tools import ReachTools
 from rpent_nb.robots.tools.policies.tools import PolicyChunkTools, try_policy
+from rpent_nb.robots.tools.read_image import ImageFileTools
 from rpent_nb.robots.tools.segmentation import SegmentationTools
 from rpent_nb.robots.tools.several_arms import several_arm_tools
 from rpent_nb.robots.tools.skills.articulated import MechanismTools
@@ -91,6 +92,7 @@ class BaseArmRobot(Robot):
         if len(arms) > 1:
             groups.append(several_arm_tools(arms))
         groups += [PickPlaceTools, MechanismTools, CameraTools, ObjectTools, JointTools, ReachTools]
+        groups.append(ImageFileTools)
         if options.perception == "sim" and (ground_truth := self.ground_truth_tools()):
             groups += ground_truth
         else:

@@ -12,12 +12,13 @@ _PRIMITIVES = (
     *("pi0_pick", "pi0_doubled"),
 )
 _LOOKS = ("view_env_state", "list_objects")
+_RPENT_LOOKS = ("view_env_state", "read_image")
 _MEASUREMENTS = ("view_camera_meta", "back_project", "segment")
 
 ARM_TOOLSETS = MappingProxyType(
     {
         "objects": frozenset({*_POINTING, *_LOOKS}),
         "skills": frozenset({*_SKILLS, *_LOOKS, *_MEASUREMENTS}),
-        "primitives": frozenset({*_PRIMITIVES, "view_env_state", *_MEASUREMENTS}),  # RPent's.
+        "primitives": frozenset({*_PRIMITIVES, *_RPENT_LOOKS, *_MEASUREMENTS}),  # RPent's.
     }
 )

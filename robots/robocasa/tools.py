@@ -1,6 +1,7 @@
 """The kitchen robot's tools: the arm's own, and those of its base."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from types import MappingProxyType
 
 from rpent_nb.config.options import Options
@@ -15,6 +16,8 @@ from rpent_nb.robots.tools.motion import MotionTools
 from rpent_nb.robots.tools.pointing.joint_tools import JointTools
 from rpent_nb.robots.tools.pointing.object_tools import ObjectTools
 from rpent_nb.robots.tools.pointing.reach_tools import ReachTools
+from rpent_nb.robots.tools.read_image import ImageFileTools
+from rpent_nb.robots.tools.rpent_arguments import close_by_default, kitchen_pitch
 from rpent_nb.robots.tools.segmentation import SegmentationTools
 from rpent_nb.robots.tools.skills.articulated import MechanismTools
 from rpent_nb.robots.tools.skills.pick_place import PickPlaceTools
@@ -31,6 +34,15 @@ TOOLSETS = MappingProxyType(
 )
 
 
+class KitchenMotionTools(MotionTools):
+    """The arm's motions. RPent gives two of them other arguments in a kitchen than on LIBERO."""
+
+    tools = MotionTools.tools | {
+        "set_gripper": replace(MotionTools.tools["set_gripper"], translate=close_by_default),
+        "rotate_pitch": replace(MotionTools.tools["rotate_pitch"], translate=kitchen_pitch),
+    }
+
+
 def kitchen_tools(options: Options) -> Sequence[type[ToolGroup]]:
     """Return the tool groups of a run with these options.
 
@@ -41,9 +53,9 @@ def kitchen_tools(options: Options) -> Sequence[type[ToolGroup]]:
         raise UsageError(
             "RoboCasa has no tool that runs a VLA. Leave out --vla and --vla-endpoint."
         )
-    groups: list[type[ToolGroup]] = [DrivingTools, TorsoTools, MotionTools, RelativeTools]
+    groups: list[type[ToolGroup]] = [DrivingTools, TorsoTools, KitchenMotionTools, RelativeTools]
     groups += [PickPlaceTools, MechanismTools, MobileCameraTools, WorldMapTools]
-    groups += [ObjectTools, JointTools, ReachTools]
+    groups += [ObjectTools, JointTools, ReachTools, ImageFileTools]
     groups.append(
         GroundTruthSegmentationTools if options.perception == "sim" else SegmentationTools
     )

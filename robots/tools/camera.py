@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from rpent_nb.errors import ToolError
 from rpent_nb.robots.arm.interface import MasksItself
 from rpent_nb.robots.perception.normals import dominant_normal, pixel_normals, smoothed_normal
 from rpent_nb.robots.perception.shape import SurfaceStats, measure
-from rpent_nb.robots.perception.view import CameraView
+from rpent_nb.robots.perception.view import CameraView, Pixels
 from rpent_nb.robots.tools.base import ArmTools, CameraName, Pair, Step, TiltedArmStatus
 from rpent_nb.tools.definition import Number, ToolOutput, tool_method
 from rpent_nb.tools.result import ImageLabel, ImageMark
@@ -23,6 +23,10 @@ from rpent_nb.tools.result import ImageLabel, ImageMark
 _SAME_DEPTH_M = 0.0005  # Two depths that differ by less than this show the same surface.
 _NORMAL_DECIMALS = 3
 _NORMAL_MARGIN_PIXELS = 2  # How far from a pixel the neighbours that shape its normal lie.
+
+Resolution = Literal["high", "low"]
+"""The type of a `resolution` argument, which names one of RPent's two sizes of image."""
+SIDES_PX: dict[Resolution, int] = {"high": 1024, "low": 256}
 
 
 class EnvState(TiltedArmStatus):
@@ -109,18 +113,28 @@ def without(view: CameraView, depth: Floats) -> CameraView:
 
 
 class CameraToolBase(ArmTools):
-    """The base class of tool groups that read camera images or take pixel coordinates."""
+    """The base class of tool groups that read camera images or take pixel coordinates.
+
+    Attributes:
+        resolution: The value of the call's `resolution` argument, if it has one.
+    """
+
+    resolution: Resolution | None = None
+
+    @property
+    def pixel_side(self) -> int:
+        """The longer side of the images that the call's pixel arguments refer to."""
+        return SIDES_PX[self.resolution] if self.resolution else self.context.options.image_side
 
     def images(self, step: int, size: int | None = None) -> CameraImages:
         """Return the images after `step` calls, by default at the size that pixels refer to."""
-        size = size or self.context.options.image_side
-        images: CameraImages = self.context.episode.images(step, size)
+        images: CameraImages = self.context.episode.images(step, size or self.pixel_side)
         return images
 
     def image_shape(self, camera: str | None = None) -> tuple[int, int]:
         """Return the rows and columns that pixel arguments refer to. None is the first camera."""
         cameras = self.context.episode.spec.cameras
-        rows, cols = cameras[camera or next(iter(cameras))].shape(self.context.options.image_side)
+        rows, cols = cameras[camera or next(iter(cameras))].shape(self.pixel_side)
         return rows, cols
 
     def check_pixels(self, camera: str | None = None, /, **coordinates: int) -> None:
@@ -222,7 +236,7 @@ class CalibrationTools(LookTools):
 class CameraTools(CalibrationTools):
     """Tools that report camera images, calibration, depth and the arm's own readings."""
 
-    @tool_method
+    @tool_method(unlisted_arguments=["resolution"])
     def back_project(
         self,
         row: int | None = None,
@@ -233,6 +247,7 @@ class CameraTools(CalibrationTools):
         col_range: Pair | None = None,
         z_min: float | None = None,
         z_max: float | None = None,
+        resolution: Resolution | None = None,
     ) -> Point | MeasuredRegion:
         """Find, from depth, the world position of a pixel or the shape of a region.
 
@@ -249,7 +264,10 @@ class CameraTools(CalibrationTools):
             col_range: The region's first and last column.
             z_min: Ignore what is lower. Just above surface_z drops the background.
             z_max: Ignore what is higher, such as the arm.
+            resolution: Only for pixels of another image than the ones you are shown: high is of
+                1,024 pixels, and low of 256.
         """
+        self.resolution = resolution
         if row is not None and col is not None and not (row_range or col_range):
             self.check_pixels(camera, row=row, col=col)
             xyz = self.points_at(step, camera, row, col)
@@ -261,7 +279,7 @@ class CameraTools(CalibrationTools):
                 xyz=xyz.tolist(),
                 depth=float((xyz - calibration.position) @ calibration.rotation[:, 2]),
                 normal=_rounded_normal(smoothed_normal(own[0, 0], near)),
-            ).showing(step, camera, ImageLabel(f"{row}, {col}", row, col))
+            ).showing(step, camera, ImageLabel(f"{row}, {col}", *self._pixel_as_shown(row, col)))
         if not (row_range and col_range and row is None and col is None):
             raise ToolError("back_project takes either row and col, or row_range and col_range.")
         height, width = self.image_shape(camera)
@@ -279,7 +297,20 @@ class CameraTools(CalibrationTools):
         normal = dominant_normal(self._normals_in(step, camera, rows, cols)[0][kept.T])
         return MeasuredRegion(
             **dict(measure(points[kept])), normal=_rounded_normal(normal)
-        ).showing(step, camera, region_of(mask))
+        ).showing(step, camera, region_of(self._mask_as_shown(mask, camera)))
+
+    def _pixel_as_shown(self, row: int, col: int) -> tuple[int, int]:
+        """Return a pixel of the call's as one of the image in its result."""
+        shown = self.context.options.image_side
+        return row * shown // self.pixel_side, col * shown // self.pixel_side
+
+    def _mask_as_shown(self, mask: Pixels, camera: str) -> Pixels:
+        """Resample a mask of the call's pixels to the size of the image in its result."""
+        shape = self.context.episode.spec.cameras[camera].shape(self.context.options.image_side)
+        rows, cols = (
+            np.arange(new) * old // new for old, new in zip(mask.shape, shape, strict=True)
+        )
+        return mask[np.ix_(rows, cols)]
 
     def _normals_in(
         self, step: int, camera: str, rows: range, cols: range

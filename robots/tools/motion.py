@@ -1,6 +1,7 @@
 """Tools that move the end effector and the gripper."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated
 
@@ -15,7 +16,7 @@ from rpent_nb.robots.tools.cartesian_servo import Stop, Target, servo
 from rpent_nb.robots.tools.rpent_arguments import (
     hold_as_last_command,
     open_by_default,
-    steps_as_max_steps,
+    steps_as_wait,
 )
 from rpent_nb.robots.tools.stall import describe_limits, explain_stall
 from rpent_nb.tools.definition import Number, tool_method
@@ -192,16 +193,24 @@ class MotionTools(ArmTools):
             gripper: -1 opens, +1 closes, 0 leaves the fingers where they are.
             steps: Control steps to wait, at 20 Hz. A firm grasp takes about 12.
         """
-        return self._drive_gripper(gripper, steps, until=math.inf)
+        return self._drive_gripper(gripper, steps, is_done=lambda: False)
 
-    @tool_method(translate=steps_as_max_steps)
-    def release(self, max_steps: Steps = 20) -> Motion:
+    @tool_method(unlisted_arguments=["wait"], translate=steps_as_wait)
+    def release(self, max_steps: Steps = 20, wait: bool = False) -> Motion:
         """Open the fingers fully while the hand holds still.
 
         Args:
             max_steps: The most control steps.
+            wait: Go on after the fingers are open, so that what they held can land.
         """
-        return self._drive_gripper(-1, max_steps, until=self.selected_arm.spec.max_opening)
+        arm, context = self.selected_arm, self.context
+
+        def is_done() -> bool:
+            if wait:  # With success hidden, an early end would give it away.
+                return context.episode.success and not context.options.hide_success
+            return arm.end_effector().opening >= arm.spec.max_opening
+
+        return self._drive_gripper(-1, max_steps, is_done)
 
     def _rotation(self, **angles: float | None) -> Floats | None:
         """Return the present orientation with the given angles replaced, or None without any."""
@@ -244,14 +253,14 @@ class MotionTools(ArmTools):
             **self.hand_state(),
         )
 
-    def _drive_gripper(self, grip: float, steps: int, until: float) -> Motion:
-        """Command the gripper in place, for `steps` or until the opening is `until`."""
+    def _drive_gripper(self, grip: float, steps: int, is_done: Callable[[], bool]) -> Motion:
+        """Command the gripper in place, for `steps` or until `is_done`."""
         first_step = self.context.episode.steps
         hold_position = self.selected_arm.end_effector().position
         for _ in self.context.steps(steps):
             drift = hold_position - self.selected_arm.end_effector().position
             self.context.step(self.selected_arm.action(drift / _ACTION_SCALE_M, np.zeros(3), grip))
-            if self.selected_arm.end_effector().opening >= until:
+            if is_done():
                 break
         taken = self.context.episode.steps - first_step
         return Motion(stopped_by=self.context.cut_short, steps=taken, **self.hand_state())

@@ -20,9 +20,22 @@ def open_by_default(arguments: Arguments) -> Arguments:
     return {"gripper": -1} | arguments
 
 
-def steps_as_max_steps(arguments: Arguments) -> Arguments:
-    """Take `steps` for `max_steps`, as RPent's `release` does on RoboCasa."""
-    return renamed(arguments, "steps", "max_steps")
+def close_by_default(arguments: Arguments) -> Arguments:
+    """Close the fingers firmly if no `gripper` is given, as RPent does on RoboCasa."""
+    return arguments if "gripper" in arguments else {"gripper": 1, "steps": 10} | arguments
+
+
+def kitchen_pitch(arguments: Arguments) -> Arguments:
+    """Take `n` for `max_steps`, and tilt to 0.6 rad by default, as RPent does on RoboCasa."""
+    default = {} if "delta_pitch" in arguments else {"target_pitch": 0.6}
+    return default | renamed(hold_as_last_command(arguments), "n", "max_steps")
+
+
+def steps_as_wait(arguments: Arguments) -> Arguments:
+    """Take `steps` as the time for `release` to wait, as RPent does on RoboCasa."""
+    if "steps" not in arguments:
+        return arguments
+    return {"wait": True} | renamed(arguments, "steps", "max_steps")
 
 
 def capped_thresholds(arguments: Arguments) -> Arguments:

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from rpent_nb._util import files
 from rpent_nb.episode import memory_files
-from rpent_nb.episode.guides import fit_guide
+from rpent_nb.episode.guides import GUIDES_COPY, fit_guide
 from rpent_nb.errors import StorageError, ToolError, short_repr
 from rpent_nb.record.run_record import FinishStatus
 from rpent_nb.record.write_queue import is_disk_fault
@@ -22,10 +22,11 @@ _FilePath = Annotated[str, Field(max_length=250)]
 
 
 class FileText(ToolOutput):
-    """The output of `read_text_file`."""
+    """The output of `read_text_file`. `left_out` counts the characters beyond `max_chars`."""
 
     path: str
     content: str
+    left_out: int | None = None
 
 
 class FileWritten(ToolOutput):
@@ -53,19 +54,23 @@ class Finished(ToolOutput):
 class FileTools(ToolGroup):
     """Tools for text files, confined to the guides, the memory and a scratch folder."""
 
-    @tool_method
-    def read_text_file(self, path: _FilePath) -> FileText:
+    @tool_method(unlisted_arguments=["max_chars"])
+    def read_text_file(
+        self, path: _FilePath, max_chars: Annotated[int, Field(ge=0)] | None = None
+    ) -> FileText:
         """Read a text file.
 
         Args:
             path: It begins with guides/, scratch/ or, where there is a memory, memory/.
+            max_chars: Read only this much of its beginning.
         """
         target = self._locate(path)
         content = files.read_text(target, MAX_FILE_BYTES, name=short_repr(path))
         if PurePosixPath(path).parts[0] == "guides" and target.suffix.lower() in _GUIDE_SUFFIXES:
             missing, hidden = self.context.missing_tools(), self.context.options.hide_success
             content = fit_guide(content, missing, hide_success=hidden)
-        return FileText(path=path, content=content)
+        shown = content[:max_chars]
+        return FileText(path=path, content=shown, left_out=len(content) - len(shown) or None)
 
     @tool_method
     def write_text_file(self, path: _FilePath, content: str, append: bool = False) -> FileWritten:
@@ -142,8 +147,11 @@ class FileTools(ToolGroup):
             )
 
     def _roots(self) -> dict[str, Path]:
+        guides = self.context.guides_dir
+        if self.context.options.guides_dir:
+            guides = self.context.output_dir / GUIDES_COPY
         roots = {
-            "guides": self.context.guides_dir,
+            "guides": guides,
             "memory": self.context.options.memory_dir,
             SCRATCH: self.context.output_dir / SCRATCH,
         }

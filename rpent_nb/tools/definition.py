@@ -32,6 +32,7 @@ from rpent_nb.tools.robo import Method
 from rpent_nb.tools.schema import ToolSchema, plain_schema
 
 if TYPE_CHECKING:
+    from rpent_nb._util.arrays import Image
     from rpent_nb.tools.context import ToolContext
     from rpent_nb.tools.result import ImageMark
 
@@ -71,6 +72,10 @@ class ToolOutput(BaseModel):
         Returns:
             The labels, by camera name. If any camera is named, only the named cameras are shown.
         """
+        return {}
+
+    def pictures(self) -> Mapping[str, Image]:
+        """Return RGB images, by name, to show in place of the cameras' of `pictured_step`."""
         return {}
 
     def memo(self) -> Mapping[str, Any]:
@@ -139,8 +144,8 @@ class Tool:
 
     @functools.cached_property
     def fully_listed(self) -> Tool:
-        """This tool with its unlisted arguments in its schema and signature too."""
-        return replace(self, unlisted_arguments=()) if self.unlisted_arguments else self
+        """This tool, listed, and with its unlisted arguments in its schema and signature too."""
+        return replace(self, listed=True, unlisted_arguments=())
 
     @functools.cached_property
     def signature(self) -> inspect.Signature:

@@ -98,7 +98,10 @@ class PendingCallTab(Tab):
             self._shown = self._open_form = None
             return
         if identity != self._shown or call.arguments != self._arguments:
-            form = self._form(run.tools[call.tool]) if call.tool in run.tools else None
+            tool = run.tools.get(call.tool)
+            if tool and not call.arguments.keys().isdisjoint(tool.unlisted_arguments):
+                tool = tool.fully_listed  # Or an edit would drop those arguments.
+            form = self._form(tool) if tool else None
             if form:
                 form.load(call.arguments)
             self._shown = identity

@@ -71,10 +71,11 @@ class SpatialArguments:
                 default `camera` and `step`. Without it, only names and shapes count.
         """
         points, pixels = [], []
+        is_other_size = arguments.get("resolution") in ("high", "low")  # Than the panel's images.
         for place in _in_object(arguments, schema or {}, _Scope()):
             if isinstance(place, WorldPoint):
                 points.append(place)
-            else:
+            elif not is_other_size:
                 pixels.append(place)
             if max(len(points), len(pixels)) == _MOST_PLACES:
                 break

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from rpent_nb.errors import ToolError
 from rpent_nb.robots.tools.base import CameraName, Pair, Step
-from rpent_nb.robots.tools.camera import CameraToolBase, CameraTools, EnvState
+from rpent_nb.robots.tools.camera import CameraToolBase, CameraTools, EnvState, Resolution
 from rpent_nb.robots.tools.mobile.base import MobileToolBase
 from rpent_nb.tools.definition import Number, ToolOutput, tool_method
 
@@ -46,7 +46,7 @@ class MapCluster(BaseModel):
         center_xyz: Their median, in world metres.
         min_xyz: Their least x, y and z.
         max_xyz: Their greatest.
-        pixel_count: How many there are, in an image of 256 pixels a side.
+        pixel_count: How many there are, in an image of 256 pixels a side or of `resolution`.
         pixel: The row and column of the one nearest the median, as other tools take them.
     """
 
@@ -89,12 +89,13 @@ class MobileCameraTools(CameraTools, MobileToolBase):
 class WorldMapTools(CameraToolBase):
     """Tools that read many world positions from one depth image."""
 
-    @tool_method
+    @tool_method(unlisted_arguments=["resolution"])
     def back_project_batch(
         self,
         pixels: Annotated[list[Pair], Field(min_length=1, max_length=_MAX_PIXELS)],
         step: Step = -1,
         camera: CameraName = "agentview",
+        resolution: Resolution | None = None,
     ) -> Points:
         """Find the world positions of several pixels, and their median.
 
@@ -104,7 +105,10 @@ class WorldMapTools(CameraToolBase):
             pixels: The [row, col] of each.
             step: Use the image from after this many calls; -1 is now.
             camera: The image that the pixels refer to.
+            resolution: Only for pixels of another image than the ones you are shown: high is of
+                1,024 pixels, and low of 256.
         """
+        self.resolution = resolution
         for row, col in pixels:
             self.check_pixels(camera, row=row, col=col)
         rows, cols = np.transpose(pixels)
@@ -117,7 +121,7 @@ class WorldMapTools(CameraToolBase):
             median_xyz=np.median(points[seen], axis=0).tolist(),
         )
 
-    @tool_method
+    @tool_method(unlisted_arguments=["resolution"])
     def query_world_map(
         self,
         z_min: float = 0.85,
@@ -126,6 +130,7 @@ class WorldMapTools(CameraToolBase):
         y_range: Span | None = None,
         camera: CameraName = "agentview",
         min_cluster_size: Annotated[int, Field(ge=1)] = 10,
+        resolution: Resolution | None = None,
     ) -> MapClusters:
         """List what a camera sees within a box now, as connected clusters, the largest first.
 
@@ -139,13 +144,16 @@ class WorldMapTools(CameraToolBase):
             y_range: Its least and greatest y. By default, any.
             camera: The camera that looks.
             min_cluster_size: Leave out clusters of fewer pixels.
+            resolution: Search an image of 1,024 pixels (high) or 256 (low), and give each `pixel`
+                in that image.
         """
         # Imported here, because SciPy would slow down every session's start.
         from rpent_nb.robots.perception.clusters import cluster_labels
 
         if z_min > z_max:
             raise ToolError(f"z_min={z_min} is above z_max={z_max}.")
-        view = self.view_past_robot(-1, camera, _MAP_SIDE_PX)
+        self.resolution = resolution
+        view = self.view_past_robot(-1, camera, None if resolution else _MAP_SIDE_PX)
         anywhere = -np.inf, np.inf
         low, high = np.sort([x_range or anywhere, y_range or anywhere, (z_min, z_max)]).T
         inside = ((view.points >= low) & (view.points <= high)).all(axis=2)
