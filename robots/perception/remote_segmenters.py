@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat, ValidationE
 from rpent_nb._util.arrays import Image
 from rpent_nb._util.sanitize import format_validation_error
 from rpent_nb.errors import ToolError, format_error
-from rpent_nb.robots.perception.rpc_client import RpcClient
+from rpent_nb.robots.perception.rpc_client import RpcClient, png_base64
 from rpent_nb.robots.perception.view import CameraView, Mask, Pixels, Segmenter
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -42,12 +42,6 @@ def colour_of(view: CameraView, model: str) -> Image:
     return view.colour
 
 
-def _png(image: Image) -> str:
-    buffer = io.BytesIO()
-    PIL.Image.fromarray(image).save(buffer, "png", compress_level=1)
-    return base64.b64encode(buffer.getvalue()).decode()
-
-
 def _parse_reply(kind: type[Model], result: Any, service: RpcClient) -> Model:
     try:
         return kind.model_validate(result)
@@ -69,7 +63,7 @@ class Sam3Segmenter:
         return self._segment(view, min_score, text_prompt=prompt)
 
     def _segment(self, view: CameraView, min_score: float, **query: object) -> Mask | None:
-        image, methods = _png(colour_of(view, "SAM 3")), ("sam3.segment", "segment")
+        image, methods = png_base64(colour_of(view, "SAM 3")), ("sam3.segment", "segment")
         result = self.service.call(methods, image_base64=image, min_score=min_score, **query)
         answer = _parse_reply(_Sam3Reply, result, self.service)
         if not answer.found:
@@ -103,7 +97,7 @@ class MolmoSegmenter:
         return self.point_segmenter.at(view, row, col, min_score)
 
     def named(self, view: CameraView, prompt: str, min_score: float) -> Mask | None:
-        image, (height, width) = _png(colour_of(view, "Molmo")), view.depth.shape
+        image, (height, width) = png_base64(colour_of(view, "Molmo")), view.depth.shape
         result = self.service.call(("molmo.ground", "ground"), image_base64=image, query=prompt)
         answer = _parse_reply(_MolmoReply, result, self.service)
         if answer.point_xy is None:

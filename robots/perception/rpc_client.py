@@ -13,6 +13,8 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from rpent_nb._util import redaction
+from rpent_nb._util.arrays import Image
+from rpent_nb._util.images import png
 from rpent_nb._util.sanitize import printable
 from rpent_nb._util.tls import tls_context
 from rpent_nb.config.model_endpoint import proxy_for
@@ -79,6 +81,11 @@ def wait_for(
         if time.monotonic() > deadline:
             raise ToolError(f"{label} gave no answer in {timeout_s:g} s ({timeout_flag}).")
     return outcome.result()
+
+
+def png_base64(image: Image) -> str:
+    """Return an RGB image as the servers take it: a PNG file, in base64."""
+    return base64.b64encode(png(image)).decode()
 
 
 def _encode_array(array: np.ndarray) -> dict[str, Any]:
