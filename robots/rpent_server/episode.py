@@ -1,5 +1,6 @@
 """Which episode a server has. It is fixed when the server starts."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -100,6 +101,12 @@ class AttachesToRPent:
                 raise UsageError(
                     f"{flag} needs a simulator of our own. Give it or --env-endpoint, not both."
                 )
+        if options.hide_success and self.server_kind is LIBERO:
+            warnings.warn(
+                "RPent's LIBERO server ends the episode once the task is solved, so the planner "
+                "can tell the verdict even with --hide-success.",
+                stacklevel=1,
+            )
 
 
 def is_attached(options: Options) -> bool:

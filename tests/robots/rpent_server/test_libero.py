@@ -76,6 +76,8 @@ def test_what_the_server_cannot_do_is_refused_and_the_episode_goes_on(server, at
     for options in ({"planner": "oracle"}, {"planner": "flash", "perception": "sim"}):
         with pytest.raises(UsageError, match="needs a simulator of our own"):
             s.run(**options)
+    with pytest.warns(UserWarning, match="can tell the verdict even with --hide-success"):
+        s._sim_thread.robot.check_options(s.options.model_copy(update={"hide_success": True}))
     assert s.sim.step(STILL) is False
     server.world.steps += 1
     with pytest.raises(SimulatorError, match="restarted, or another client"):
