@@ -15,7 +15,10 @@ from rpent_nb.env.task_lookup import custom_suite_name
 from rpent_nb.episode.tool_table import outside_toolset, tool_table
 from rpent_nb.errors import UsageError
 from rpent_nb.planners.flash import plan_library, plan_store
+from rpent_nb.planners.flash.plan import Plan
 from rpent_nb.planners.flash.replay import PlanExecutor
+from rpent_nb.planners.flash.rpent.calls import RpentPlan
+from rpent_nb.planners.flash.rpent.names import Origin
 from rpent_nb.planners.flash.tool_client import ToolClient
 from rpent_nb.runner.planner import Planner
 from rpent_nb.runner.planner_toolkit import PlannerToolkit
@@ -28,6 +31,7 @@ class FlashPlanner(Planner):
     """Locates a plan's anchors in the scene, and replays its steps relative to them."""
 
     reads = frozenset({"plan"})
+    _rpents: RpentPlan | None = None  # The file of RPent's that is still to be converted.
 
     # Released API. The core calls `plan_library` directly.
     find_plan = staticmethod(plan_library.find_plan)
@@ -42,7 +46,12 @@ class FlashPlanner(Planner):
             raise UsageError("The flash planner finds objects by colour. Leave out --no-images.")
         suite = custom_suite_name(options.bddl) if options.bddl else options.suite or ""
         path = options.plan or plan_store.find(suite, options.task, options.memory_dir)
-        self._plan = plan_store.read(path)
+        if plan_store.is_rpents(path):
+            this_episode = Origin(options.robot, suite, options.task, options.seed)
+            self._rpents = plan_store.read_rpents(path, this_episode)
+            self._plan = self._rpents.unanchored()
+        else:
+            self._rpents, self._plan = None, Plan.read(path)
         name = files.relative_to_cwd(path)
         if not options.plan and self._plan.robot != options.robot:
             raise UsageError(f"{name} is for --robot {self._plan.robot}. To try it, give --plan.")
@@ -53,9 +62,17 @@ class FlashPlanner(Planner):
                 f"leaves out. Give --toolset {ALL_TOOLS}."
             )
         tools = tool_table(robot, options)
-        if self._plan.anchors and "locate" not in tools:
+        has_anchors = self._rpents.attachments if self._rpents else self._plan.anchors
+        if has_anchors and "locate" not in tools:
             raise UsageError(f"{name} needs locate, to find its objects.")
         self._plan.check_calls(tools, name)
+
+    def warm_up(self) -> None:
+        # This loads a scene, which `check` must not: a sweep's driver checks every episode.
+        if self._rpents:
+            from rpent_nb.planners.flash.recording.rpent_import import convert_once
+
+            self._plan, self._rpents = convert_once(self._rpents), None
 
     def is_deterministic(self, options: Options) -> bool:
         return not any(getattr(options, name) for name in ("vla", *ENDPOINTS))  # Those may sample.

@@ -22,7 +22,9 @@ PIXEL_ONLY = ("pick_up", "pull_open", "push_shut", "turn_on", "turn_off")
 """The tools that take only a pixel. A step holds the `xyz` that it showed, and replay finds it."""
 POINTING = (*PIXEL_ONLY, "put_down", "look_at")
 MOTIONS = (*PRIMITIVES, *SKILLS, *POINTING, *POLICIES)
-"""The tools that a step may call."""
+"""The arm's tools that a step may call."""
+MOBILE = ("navigate_to", "move_base", "move_delta", "scripted_grasp")
+"""The further tools that RPent's recipes for RoboCasa call. No recording has them."""
 MAX_BYTES = 1_000_000
 MAX_ANCHORS = 32
 
@@ -92,7 +94,7 @@ class Step(_PlanModel):
     """One tool call of a plan.
 
     Attributes:
-        tool: The tool's name, one of `MOTIONS`.
+        tool: The tool's name, one of `MOTIONS` or `MOBILE`.
         arguments: The arguments that are not in `offsets`.
         anchor: The name of the anchor that the call follows, if any.
         offsets: The arguments that are points, as offsets from the anchor's position.
@@ -158,7 +160,7 @@ class Plan(_PlanModel):
                         f"anchors.{name}: {unknown_name_message('landmark', to, landmarks)[:-1]}"
                     )
         for index, step in enumerate(self.steps):
-            if step.tool not in MOTIONS:
+            if step.tool not in (*MOTIONS, *MOBILE):
                 raise ValueError(
                     f"steps[{index}]: {unknown_name_message('motion', step.tool, MOTIONS)[:-1]}"
                 )

@@ -1,16 +1,26 @@
 """The functions through which the core reaches Flash's plans. See `flash_plans.PlanLibrary`."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from rpent_nb._util import files
-from rpent_nb.errors import UsageError
+from rpent_nb.errors import UsageError, pluralize
 from rpent_nb.planners.flash import plan_store
+from rpent_nb.planners.flash.plan import Plan
+from rpent_nb.planners.flash.rpent import names
 from rpent_nb.session.saved_run import SavedRun
 
 find_plan = plan_store.find
-read_plan = plan_store.read
+
+
+def read_plan(path: Path) -> Plan:
+    """Read a plan file, converting it if it is RPent's. Raises `UsageError` if it is invalid."""
+    if not plan_store.is_rpents(path):
+        return Plan.read(path)
+    from rpent_nb.planners.flash.recording.rpent_import import convert
+
+    return convert(plan_store.read_rpents(path))
 
 
 def record_plan(saved: SavedRun, memory_dir: Path, author: str | None, force: bool) -> Path:
@@ -41,10 +51,12 @@ def record_plan(saved: SavedRun, memory_dir: Path, author: str | None, force: bo
 
 
 def import_plans(sources: Sequence[Path], memory_dir: Path, force: bool) -> Iterator[Path]:
-    """Convert RPent's plans into a memory folder. All are read before any is written.
+    """Convert RPent's plans and recipes into a memory folder. A bad file stops none of the others.
+
+    Of several files for one task, a plan is preferred, and then the recipe of the lowest seed.
 
     Args:
-        sources: RPent's `*_plan.json` files, or folders of them.
+        sources: RPent's `*_plan.json` and recipe files, or folders of them.
         memory_dir: The memory folder. The plans go under its `flash/`.
         force: Whether to replace existing plans.
 
@@ -52,21 +64,48 @@ def import_plans(sources: Sequence[Path], memory_dir: Path, force: bool) -> Iter
         The path of each plan, once it is written.
 
     Raises:
-        UsageError: If a file is invalid, two are for one task, or a plan exists and `force` is
-            false.
+        UsageError: At the end, with a line for each source that was invalid, was a second plan for
+            its task, or would have replaced a plan without `force`.
     """
-    from rpent_nb.planners.flash.recording.rpent_import import RpentPlanImporter
+    problems, found = [], []
+    for given in sources:
+        try:
+            found += names.files_in(given)
+        except UsageError as error:
+            problems.append(str(error))
+    written: dict[Path, Path] = {}  # The source of each new plan.
+    for source in sorted(dict.fromkeys(found), key=names.is_recipe):
+        try:
+            path = _import_one(source, memory_dir, force, written)
+        except plan_store.NoMotionsError as error:
+            warnings.warn(f"{error} It is skipped.", stacklevel=2)
+        except UsageError as error:
+            problems.append(str(error))
+        else:
+            if path:
+                written[path] = source
+                yield path
+    if len(problems) == 1 and not written:
+        raise UsageError(problems[0])
+    if problems:
+        heading = f"Wrote {pluralize(len(written), 'plan')}, and could not import {len(problems)}:"
+        raise UsageError("\n  ".join([heading, *problems]))
 
-    importers: dict[Path, RpentPlanImporter] = {}
-    for source in (file for given in sources for file in plan_store.rpent_plans(given)):
-        importer = RpentPlanImporter(source)
-        if (
-            path := plan_store.path_for_new_plan(memory_dir, importer.suite, importer.task, force)
-        ) in importers:
-            name = files.relative_to_cwd(source)
-            raise UsageError(
-                f"{name} is the second plan for {importer.suite} task {importer.task}."
-            )
-        importers[path] = importer
-    for path, importer in importers.items():
-        yield plan_store.write(importer.convert(), path)
+
+def _import_one(
+    source: Path, memory_dir: Path, force: bool, written: Mapping[Path, Path]
+) -> Path | None:
+    """Write one file's plan and return its path, or None for a recipe whose task has one now."""
+    from rpent_nb.planners.flash.recording.rpent_import import convert
+
+    theirs = plan_store.read_rpents(source)
+    _, suite, task, _ = theirs.origin
+    if earlier := written.get(plan_store.plan_path(memory_dir / "flash", suite, task)):
+        message = f"{theirs.name} is the second plan for {suite} task {task}."
+        if names.is_plan(source):
+            raise UsageError(message)
+        if names.is_recipe(earlier):  # RPent's plan was made from its recipe, so that is no loss.
+            warnings.warn(f"{message} It is skipped.", stacklevel=2)
+        return None
+    path = plan_store.path_for_new_plan(memory_dir, suite, task, force)
+    return plan_store.write(convert(theirs), path)

@@ -7,11 +7,17 @@ from pathlib import Path
 from rpent_nb._util import files
 from rpent_nb.errors import UsageError
 from rpent_nb.planners.flash.plan import Plan
+from rpent_nb.planners.flash.rpent import names
+from rpent_nb.planners.flash.rpent.calls import RpentPlan
+from rpent_nb.planners.flash.rpent.plan_files import read_plan_files
+from rpent_nb.planners.flash.rpent.recipe import has_motions, read_recipe
 
 BUNDLED = Path(__file__).with_name("plans")
 """The folder of the plans that ship with the package."""
-RPENT_SUFFIX = "_plan.json"
-"""The end of the name of a plan file in RPent's format."""
+
+
+class NoMotionsError(UsageError):
+    """A file of RPent's is valid but empty, as the recipe of a task that it never solved is."""
 
 
 def plan_path(folder: Path, suite: str, task: int) -> Path:
@@ -20,19 +26,21 @@ def plan_path(folder: Path, suite: str, task: int) -> Path:
 
 
 def find(suite: str, task: int, memory_dir: Path | None) -> Path:
-    """Return the path of a task's plan: the one in the memory folder, or else the bundled one.
+    """Return the path of a task's plan.
+
+    In order, that is the memory's own plan, RPent's plan or recipe there, or the bundled plan.
 
     Raises:
-        UsageError: If there is none, or it is still in RPent's format.
+        UsageError: If there is none, or the recipe is damaged.
     """
     folders = [memory_dir / "flash", BUNDLED] if memory_dir else [BUNDLED]
+    if memory_dir and not plan_path(memory_dir / "flash", suite, task).exists():
+        for path in names.files_for(memory_dir, suite, task):
+            if names.is_plan(path) or has_motions(path):
+                return path
     for folder in folders:
         if (path := plan_path(folder, suite, task)).exists():
             return path
-        if (
-            rpent_file := folder / f"{suite.removeprefix('libero_')}_t{task}{RPENT_SUFFIX}"
-        ).exists():
-            raise _needs_import_error(rpent_file, memory_dir)
     suites = sorted({path.parent.name for folder in folders for path in folder.glob("*/*.json")})
     raise UsageError(
         f"No plan for {suite} task {task}. There are plans in: {', '.join(suites)}. "
@@ -40,32 +48,32 @@ def find(suite: str, task: int, memory_dir: Path | None) -> Path:
     )
 
 
-def read(path: Path) -> Plan:
-    """Read a plan file.
+def is_rpents(path: Path) -> bool:
+    """Return whether a file is RPent's recipe, or its plan with the anchors beside it."""
+    if names.is_plan(path):  # One of ours may have such a name too.
+        return path.is_file() and names.anchors_path(path).exists()
+    return names.is_recipe(path)
+
+
+def read_rpents(path: Path, assumed: names.Origin | None = None) -> RpentPlan:
+    """Read RPent's plan or recipe. `assumed` is the episode of a recipe whose name does not say.
 
     Raises:
-        UsageError: If the file is not a valid plan, or is in RPent's format.
+        NoMotionsError: If it never moves the robot.
+        UsageError: If the file is neither, or is invalid.
     """
-    rpent_anchors = path.with_name(f"{path.name.removesuffix(RPENT_SUFFIX)}_anchors.json")
-    if rpent_anchors.exists():
-        raise _needs_import_error(path, None)
-    return Plan.read(path)
-
-
-def rpent_plans(source: Path) -> list[Path]:
-    """Return RPent's plan files in a folder and in its `flash/`, or `[source]` for a file.
-
-    Raises:
-        UsageError: If the folder has none.
-    """
-    if not source.is_dir():
-        return [source]
-    paths = (*source.glob("*"), *source.glob("flash/*"))
-    if not (found := sorted(path for path in paths if path.name.lower().endswith(RPENT_SUFFIX))):
+    if names.is_recipe(path):
+        theirs = read_recipe(path, assumed)
+    elif names.is_plan(path):
+        theirs = read_plan_files(path)
+    else:
         raise UsageError(
-            f"{files.relative_to_cwd(source)} has no file that ends in {RPENT_SUFFIX}."
+            f"{files.relative_to_cwd(path)} is no plan or recipe of RPent's: those end in "
+            f"{names.PLAN_SUFFIX} or {names.RECIPE_SUFFIX}."
         )
-    return found
+    if not theirs.steps:
+        raise NoMotionsError(f"{theirs.name} holds no call that moves the robot.")
+    return theirs
 
 
 def path_for_new_plan(memory_dir: Path, suite: str, task: int, replace: bool) -> Path:
@@ -100,9 +108,3 @@ def back_up(path: Path) -> Path:
         return shutil.copyfile(path, copy)
     except OSError as error:
         raise UsageError(f"Can't write {copy}: {error.strerror}.") from error
-
-
-def _needs_import_error(path: Path, memory_dir: Path | None) -> UsageError:
-    flag = f" --memory-dir {files.relative_to_cwd(memory_dir)}" if memory_dir else ""
-    name = files.relative_to_cwd(path)
-    return UsageError(f"{name} is in RPent's format. Convert it: rpent flash import {name}{flag}")

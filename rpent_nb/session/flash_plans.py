@@ -69,14 +69,17 @@ class PlanLibrary(Protocol):
     def import_plans(
         self, sources: Sequence[Path], memory_dir: Path, force: bool
     ) -> Iterator[Path]:
-        """Convert RPent's plans into a memory, and yield each new path."""
+        """Convert RPent's plans and recipes into a memory, and yield each new path."""
 
 
 def record_plan(
     saved: SavedRun, memory_dir: PathName | None, author: str | None, force: bool
 ) -> Path:
     """Write a solved run's plan. See `SavedRun.record_plan`."""
-    folder = memory_dir or saved.result.options.get("memory_dir") or MEMORY_DIR
+    options = saved.result.options
+    # A memory that was fetched is the cache's copy, and is never written to.
+    own_memory = None if options.get("memory_repo") else options.get("memory_dir")
+    folder = memory_dir or own_memory or MEMORY_DIR
     return _plan_library().record_plan(saved, _path(folder), author, force)
 
 
@@ -92,11 +95,11 @@ def has_plan(suite: str, task: int, memory_dir: PathName | None) -> bool:
 def import_plans(
     *sources: PathName, memory_dir: PathName = MEMORY_DIR, force: bool = False
 ) -> list[Path]:
-    """Convert RPent's plan files into plans for the `flash` planner.
+    """Convert RPent's plans and recipes into plans for the `flash` planner.
 
     Args:
-        *sources: Files named `*_plan.json`, or folders of them. Each plan's anchor files must lie
-            beside it.
+        *sources: Files named `*_plan.json`, `recipe_*.jsonl` or `*_recipe.jsonl`, or folders that
+            hold them at any depth. Each plan's `*_anchors.json` must lie beside it.
         memory_dir: The memory folder to write to.
         force: Whether to replace plans that the memory already has for those tasks.
 
@@ -104,14 +107,16 @@ def import_plans(
         The paths of the new files.
 
     Raises:
-        UsageError: If a source is invalid, two are for the same task, or a plan exists and `force`
-            is False.
+        UsageError: Once all the others are written, if a source is invalid, two plans are for the
+            same task, or a plan exists and `force` is False. It has a line for each.
     """
-    return list(
-        _plan_library().import_plans(
-            [_path(source) for source in sources], _path(memory_dir), force
-        )
-    )
+    return list(importing(sources, memory_dir, force))
+
+
+def importing(sources: Sequence[PathName], memory_dir: PathName, force: bool) -> Iterator[Path]:
+    """Do as `import_plans` does, but yield each path as soon as its plan is written."""
+    paths = [_path(source) for source in sources]
+    return _plan_library().import_plans(paths, _path(memory_dir), force)
 
 
 def load_plan(
@@ -124,7 +129,7 @@ def load_plan(
     """Open a plan file, or the plan that `flash` would use for a task.
 
     Args:
-        path: A plan file. Give either this or `suite`.
+        path: A plan file, or RPent's plan or recipe. Give either this or `suite`.
         suite: The task's suite.
         task: The task's index in the suite.
         memory_dir: A memory folder whose plan is preferred to the one that ships with the package.

@@ -37,11 +37,8 @@ def their_files(change=lambda plan, anchors: None):
 
 @pytest.mark.on_libero
 def test_rpents_plan_is_imported_and_follows_objects_by_camera(session):
-    their_files(lambda plan, _: plan["plan"][1]["arguments"].update(pitch_step=0.1))
-    for options in ({"memory_dir": "memory"}, {"plan": PLAN}):
-        with pytest.raises(rp.UsageError, match=f"Convert it: rpent flash import {PLAN}"):
-            session.run(planner="flash", **options)
-    with pytest.warns(UserWarning, match=r"move_to has no \['pitch_step'\]"):
+    their_files(lambda plan, _: plan["plan"][1]["arguments"].update(wobble=0.1))
+    with pytest.warns(UserWarning, match=r"move_to has no \['wobble'\]"):
         (path,) = rp.import_plans("memory")
     plan = rp.load_plan(path)
     assert list(plan.anchors) == ["salad_dressing_1", "basket_1"]
@@ -66,8 +63,11 @@ def test_a_pick_is_left_to_the_policy_and_tried_again(session):
 
     asked = []
     their_files(with_pick)
-    assert main(["flash", "import", PLAN]) == 0
-    assert session.run(planner="flash", memory_dir="memory", vla=policy).environment_success
+    result = session.run(
+        planner="flash", memory_dir="memory", vla=policy
+    )  # Converted as it starts.
+    assert (result.environment_success, result.privileged) == (True, False)
+    assert len(list(Path("memory").rglob("*.json"))) == 2
     assert [c.result.data["picked"] for c in session.trace if c.tool == "pi0_pick"] == [False, True]
 
 

@@ -1,5 +1,6 @@
 """A mobile base on a stand-in for RPent's RoboCasa server, and servers that misbehave."""
 
+import json
 import math
 import socket
 import sys
@@ -13,7 +14,7 @@ from rpent_nb.errors import UsageError
 from rpent_nb.robots.arm.mobile_base import MobileArm
 from rpent_nb.sweeps.spec import SweepSpec
 from rpent_nb.testing import ToolCall
-from tests.helpers import refusing_url, run_process, scripted
+from tests.helpers import refusing_url, run_process, scripted, write
 from tests.robots.rpent_server.servers import robocasa_server
 from tests.services import Raw, serving
 
@@ -52,6 +53,32 @@ def test_the_arm_works_in_the_world_frame_and_the_base_in_its_own(server, is_old
         assert s.success is False
         assert s.robo.move_to(**UP.arguments).data["success"]
     assert "env.close" not in {request.method for request in server.requests}
+
+
+def test_rpents_arguments_and_recipes_have_their_kitchen_meaning(server):
+    lines = [
+        {"action": "set_gripper"},
+        {"action": "move_base", "forward": 1, "steps": 2},
+        {"action": "rotate_pitch", "n": 2},
+        {"action": "move_to", "xyz": [2.0, -0.6, 1.3], "gripper": "hold"},
+        {"action": "move_delta", "dxyz": [0, 0, 0.15]},
+        {"action": "release", "steps": 3},
+    ]
+    write("memory/task_only/OpenDrawer_s0_recipe.jsonl", "\n".join(map(json.dumps, lines)))
+    with attach(server) as s:
+        shown = s.robo.back_project_batch([[100, 300]]).data["median_xyz"]
+        low = s.robo.back_project_batch([[50, 150]], resolution="low").data["median_xyz"]
+        assert low == pytest.approx(shown, abs=0.01)
+        floor = s.robo.query_world_map(-0.1, 0.1, resolution="low").data["clusters"][0]
+        assert floor["pixel"] == pytest.approx([128, 128], abs=2)
+        assert s.run(planner="flash", memory_dir="memory").environment_success
+        close, _, tilt, move, _, release = s.trace[3:9]
+        assert (close.arguments, move.result.data["gripper"]) == (
+            {"gripper": 1, "steps": 10},
+            "close",
+        )
+        assert tilt.arguments == {"target_pitch": 0.6, "gripper": 1, "max_steps": 2}
+        assert release.arguments == {"max_steps": 3, "wait": True}
 
 
 def test_another_episode_or_kind_of_server_is_named_and_not_reset(server, tmp_path, capsys):

@@ -1,0 +1,1 @@
+"""Read RPent's plans and recipes. Nothing here loads a scene: `recording.rpent_import` does."""
