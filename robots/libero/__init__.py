@@ -20,6 +20,8 @@ from rpent_nb.robots.mujoco_sim.scene import Scene
 from rpent_nb.robots.privileged.oracle.advisor import PointingOracle, Situation
 from rpent_nb.robots.robosuite_common import package as robosuite_package
 from rpent_nb.robots.rpent_server.episode import LIBERO, AttachesToRPent
+from rpent_nb.robots.tools import direct_action
+from rpent_nb.tools.definition import ToolGroup
 
 if TYPE_CHECKING:
     from rpent_nb.robots.privileged.inspector import ClauseTest, SceneObjects
@@ -36,11 +38,15 @@ class Libero(AttachesToRPent, ArmRobot):
     groups: Mapping[str, Sequence[str]] = MappingProxyType(catalog.GROUPS)
     declared_options = LiberoOptions
     server_kind = LIBERO
+    optional_tools = MappingProxyType({**ArmRobot.optional_tools, **direct_action.OPTIONAL_TOOLS})
 
     def check_options(self, options: Options) -> None:
         """Also refuse a variant of LIBERO that is not installed."""
         check_variant(options.group(LiberoOptions).libero_type, options.suite)
         super().check_options(options)
+
+    def tools(self, options: Options) -> Sequence[type[ToolGroup]]:
+        return (*super().tools(options), *direct_action.direct_action_tools(options))
 
     def suites(self) -> Sequence[str]:
         return catalog.suites()

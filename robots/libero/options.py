@@ -8,13 +8,14 @@ from rpent_nb.config.types import Folded, OptionInfo
 from rpent_nb.errors import UsageError, unknown_name_message
 from rpent_nb.robots.libero import catalog
 from rpent_nb.robots.rpent_server.options import EndpointOptions
+from rpent_nb.robots.tools.direct_action import DirectActionOptions
 
 _VARIABLE = "LIBERO_TYPE"
 _INSTALLED = ("standard", "pro")
 _UNRECORDED = OptionInfo("episode", recorded=False)  # The suite says which variant it is of.
 
 
-class LiberoOptions(EndpointOptions):
+class LiberoOptions(DirectActionOptions, EndpointOptions):
     """Which LIBERO is meant, and where its server is, if it has one."""
 
     # `check_variant` reads the variable, so that it can't keep a saved run from opening.

@@ -28,6 +28,7 @@ from rpent_nb.robots.robocasa.process import KitchenRecipe
 from rpent_nb.robots.robocasa.tools import TOOLSETS, kitchen_tools
 from rpent_nb.robots.rpent_server.episode import ROBOCASA, AttachesToRPent
 from rpent_nb.robots.rpent_server.robocasa_env import RoboCasaServerEnv
+from rpent_nb.robots.tools import direct_action
 from rpent_nb.tools.definition import ToolGroup
 
 __all__ = ["RoboCasa"]
@@ -42,7 +43,7 @@ class RoboCasa(AttachesToRPent, BaseArmRobot):
     spec_cameras = CAMERAS
     toolsets = TOOLSETS
     groups = catalog.GROUPS
-    optional_tools = MappingProxyType({})
+    optional_tools = MappingProxyType(direct_action.OPTIONAL_TOOLS)
 
     def suites(self) -> Sequence[str]:
         return list(catalog.TASKS)
@@ -69,7 +70,7 @@ class RoboCasa(AttachesToRPent, BaseArmRobot):
         return (self.guides / "robot.md").read_text(encoding="utf-8").strip()
 
     def tools(self, options: Options) -> Sequence[type[ToolGroup]]:
-        return kitchen_tools(options)
+        return (*kitchen_tools(options), *direct_action.direct_action_tools(options))
 
     def load(self, task: Task) -> Env:
         if task.episode_options.get("env_endpoint"):

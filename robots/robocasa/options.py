@@ -7,9 +7,11 @@ from pydantic import BeforeValidator
 from rpent_nb.config.spelling import find_name
 from rpent_nb.config.types import UNRECORDED, Folded, OptionInfo, Program
 from rpent_nb.robots.rpent_server.options import EndpointOptions
+from rpent_nb.robots.tools.direct_action import DirectActionOptions
 
 Assets = Literal["official", "stand-in"]
 Split = Literal["target", "pretrain", "all"]
+_ASSETS = OptionInfo("episode", variable="RPENT_ROBOCASA_ASSETS")
 
 
 def _respell(given: Any) -> Any:
@@ -19,10 +21,10 @@ def _respell(given: Any) -> Any:
     return find_name(given.strip().rstrip("sS"), get_args(Assets)) or given
 
 
-class RoboCasaOptions(EndpointOptions):
+class RoboCasaOptions(DirectActionOptions, EndpointOptions):
     """Which RoboCasa runs, and which kitchens it draws from."""
 
-    assets: Annotated[Assets, BeforeValidator(_respell), OptionInfo("episode")] = "official"
+    assets: Annotated[Assets, BeforeValidator(_respell), _ASSETS] = "official"
     """RoboCasa's `official` assets, or generated `stand-in` ones, on which a result is not a
     RoboCasa365 score."""
     env_python: Annotated[Program | None, OptionInfo("episode", refers_to="program")] = None

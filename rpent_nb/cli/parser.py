@@ -114,16 +114,19 @@ def add_options(
             alias_section.add_argument(as_flag(alias), help=spellings_of(name, alias))
 
 
-def _takes_ignored(parser: argparse.ArgumentParser) -> bool:
-    return not parser._option_string_actions.keys().isdisjoint(("--robot", "--planner"))
+def _take_ignored(parser: argparse.ArgumentParser, argv: Sequence[str]) -> list[str]:
+    """Let a command that has a robot or a planner take a line's flags that have no meaning here.
 
-
-def _add_ignored(parser: argparse.ArgumentParser) -> None:
-    """Let a command take, unlisted, the flags of other programs that have no meaning here."""
-    for name, group in ignored_options.IGNORED.items():
-        if as_flag(name) not in parser._option_string_actions:
-            action = "store_true" if name in group.switches else "store"
-            parser.add_argument(as_flag(name), action=action, help=argparse.SUPPRESS)
+    Returns:
+        Their names. The help does not list them.
+    """
+    known = parser._option_string_actions
+    if known.keys().isdisjoint(("--robot", "--planner")):
+        return []
+    names = [n for n in _keywords_in(argv) if CATALOG.is_ignored(n) and as_flag(n) not in known]
+    for name in names:
+        parser.add_argument(as_flag(name), nargs="?", help=argparse.SUPPRESS)
+    return names
 
 
 def _action_of(name: str) -> dict[str, Any]:
@@ -147,6 +150,11 @@ def discover_flags(argv: Sequence[str]) -> None:
     Raises:
         UsageError: If the line has an unknown flag, and its robot or planner can't be loaded.
     """
+    CATALOG.discover(_keywords_in(argv))
+
+
+def _keywords_in(argv: Sequence[str]) -> dict[str, str]:
+    """Return each long flag of a command line as a keyword, with the word that follows it."""
     words = ["--help" if word == "-h" else word for word in argv]
     keywords = {}
     for word, following in itertools.pairwise([*words, ""]):
@@ -155,7 +163,7 @@ def discover_flags(argv: Sequence[str]) -> None:
         if flag := _LONG_FLAG.fullmatch(word):
             keyword = _plain_name(flag).replace("-", "_")
             keywords[keyword] = following if flag["value"] is None else flag["value"]
-    CATALOG.discover(keywords)
+    return keywords
 
 
 def spellings_of(name: str, alias: str) -> str:
@@ -213,8 +221,7 @@ class Grammar:
             UsageError: If the command or a flag is unknown, or an argument is malformed.
             SystemExit: After printing the help for `--help`.
         """
-        for parser in filter(_takes_ignored, self._leaves):
-            _add_ignored(parser)
+        ignored_by = {parser: _take_ignored(parser, argv) for parser in self._leaves}
         words = self._with_plain_flags(argv) or ["--help"]
         if words[0] in ("-h", "--help") and "run" in self.commands:
             print(help_page.overview(self._parser, self.commands["run"]), end="")
@@ -235,7 +242,7 @@ class Grammar:
             # Only the first word is quoted: what follows a misspelt flag may be a key.
             flag = extra[0].partition("=")[0]
             raise UsageError(unknown_option_message(flag, flags_in(subparser), subparser.prog))
-        ignored = list(filter(CATALOG.is_ignored, arguments)) if _takes_ignored(subparser) else []
+        ignored = [name for name in ignored_by[subparser] if name in arguments]
         ignored_options.announce(ignored)
         return arguments.pop("command"), {k: v for k, v in arguments.items() if k not in ignored}
 

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from rpent_nb.cli.parser import default_of, plain_flags_of, spellings_of, sweep_flags_of
-from rpent_nb.config.ignored_options import IGNORED_GROUPS
+from rpent_nb.config.ignored_options import IGNORED
 from rpent_nb.config.options import CATALOG, Options
 from rpent_nb.config.spelling import as_flag
 from rpent_nb.env.registry import robot_registry
@@ -65,8 +65,8 @@ def sweep_reference(settings: type[BaseModel] = Settings) -> str:
 def ignored_reference() -> str:
     """Return a Markdown table of other programs' flags that have no meaning here."""
     lines = ["| Flags | Ignored, because |", "|---|---|"]
-    for group in IGNORED_GROUPS:
-        flags = ", ".join(f"`{as_flag(name)}`" for name in (*group.names, *group.switches))
+    for group in IGNORED:
+        flags = ", ".join(f"`{as_flag(name)}`" for name in group.names)
         lines.append(f"| {flags} | {group.reason} |")
     return "\n".join(lines)
 
@@ -85,8 +85,8 @@ def page() -> str:
             "`max_turns`.\nA flag wins over its variable, and an empty variable counts as unset.",
             option_reference(),
             "## Options of some robots",
-            "`libero` and `robocasa` take those of [RPent's servers](env-endpoint.md). "
-            "`--libero-type` is\n`libero`'s, and the rest are `robocasa`'s.",
+            "`libero` takes those of [RPent's servers](env-endpoint.md) and the next two. "
+            "`--libero-type` is only\n`libero`'s, and `robocasa` takes all the rest.",
             option_reference(dict.fromkeys(spec.name for spec in robot_options)),
             "## Flags that are ignored",
             "RPent's and PyRUA-Lean's command lines may have these. Each is accepted with a "

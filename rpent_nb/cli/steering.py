@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import select
 import sys
 from collections.abc import Callable
@@ -16,8 +17,9 @@ _HELP = "Type a line to steer the planner. /stop or Ctrl-C ends the run."
 
 def _handle_line(run: Run, line: str) -> None:
     """Act on a typed line: a slash command, or a message for the planner."""
+    line = re.sub(r"(?i)^\s*/interrupt\s+(?=\S)", "", line)  # RPent's way to jump its queue.
     word = line.strip().lower()
-    if word in ("/stop", "/quit", "/exit"):
+    if word in ("/stop", "/quit", "/exit", "/q"):
         run.stop()
     elif word.startswith("/") and word[1:].isalpha():  # A mistyped command must not be sent.
         print(_HELP)

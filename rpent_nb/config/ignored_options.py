@@ -4,8 +4,9 @@ They are no part of `Options`, so nothing records them, and they never reach a s
 """
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from rpent_nb.config.spelling import as_flag
 
@@ -16,19 +17,20 @@ class IgnoredOptions:
 
     Attributes:
         reason: What the notice says after the flags.
-        names: The options whose flags take a value.
-        switches: Those whose flags take none.
+        names: The options. A `*` stands for any ending.
     """
 
     reason: str
-    names: tuple[str, ...] = ()
-    switches: tuple[str, ...] = ()
+    names: tuple[str, ...]
 
 
-IGNORED_GROUPS = (
+IGNORED = (
     IgnoredOptions(
         "no VLA server is started here. Give a running one as --vla-endpoint.",
-        ("vla_model_path", "vla_cuda_device", "am_checkpoint", "am_cuda_device"),
+        (
+            *("am_checkpoint", "am_python", "am_root", "am_cuda_device"),
+            *("vla_model_path", "vla_repo_id", "vla_cuda_device", "pi05_*"),
+        ),
     ),
     IgnoredOptions(
         "no SAM 3 server is started here. Give a running one as --sam3-endpoint.",
@@ -40,32 +42,15 @@ IGNORED_GROUPS = (
     ),
     IgnoredOptions(
         "world-action models are neither started nor used here.",
-        (
-            "wam_backend",
-            "wam_endpoint",
-            "wam_checkpoint",
-            "wam_python",
-            "wam_root",
-            "wam_cuda_device",
-            "wam_config",
-            "wam_dataset_stats",
-            "wam_text_embeddings",
-            "cosmos_dataset_stats",
-            "cosmos_text_embeddings",
-            "fast_wam_config",
-            "fast_wam_dataset_stats",
-        ),
-        (
-            "wam_predict_future",
-            "wam_cached_instructions_only",
-            "cosmos_predict_future",
-            "cosmos_cached_instructions_only",
-        ),
+        ("wam_*", "cosmos_*", "cosmos3_*", "fast_wam_*", "predict_future"),
+    ),
+    IgnoredOptions(
+        "no other MCP server is started or called here. Add tools with --tools.", ("mcp_config",)
     ),
     IgnoredOptions("the dashboard is only in English.", ("dashboard_language",)),
     IgnoredOptions(
         "only `rpent run` and `rpent play` have a terminal to type in. There, it means -i.",
-        switches=("tui",),
+        ("tui",),
     ),
     IgnoredOptions("Codex has no shell here, so there is none to confine.", ("codex_sandbox",)),
     IgnoredOptions("no checkout of RPent, or Python for it, is needed.", ("rpent_root", "python")),
@@ -73,20 +58,22 @@ IGNORED_GROUPS = (
         "the run that `rpent generate` saved holds its own tokens and cost.", ("generation",)
     ),
 )
-"""Every ignored option, by the reason for which it is ignored."""
-IGNORED: Mapping[str, IgnoredOptions] = {
-    name: group for group in IGNORED_GROUPS for name in (*group.names, *group.switches)
-}
-"""Each ignored option's group, by the option's name. A plug-in's option of that name wins."""
+"""Every ignored option. A plug-in may declare one of these names, and then has it."""
 
 _announced: set[str] = set()
 
 
+def reason_to_ignore(name: str) -> str | None:
+    """Return why an option has no meaning here, or None if it is not among the `IGNORED`."""
+    matching = (g for g in IGNORED if any(fnmatchcase(name, pattern) for pattern in g.names))
+    return next((group.reason for group in matching), None)
+
+
 def announce(names: Iterable[str]) -> None:
     """Warn that some options are ignored, in one line for each reason."""
-    flags: dict[str, list[str]] = {}
+    flags: dict[str | None, list[str]] = {}
     for name in names:
-        flags.setdefault(IGNORED[name].reason, []).append(as_flag(name))
+        flags.setdefault(reason_to_ignore(name), []).append(as_flag(name))
     for reason, ignored in flags.items():
         warnings.warn(f"Ignoring {', '.join(ignored)}: {reason}", stacklevel=1)
 

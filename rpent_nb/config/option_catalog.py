@@ -19,7 +19,7 @@ from pydantic import BaseModel, SecretStr
 from pydantic.fields import FieldInfo
 
 from rpent_nb._util.plugins import Registry
-from rpent_nb.config.ignored_options import IGNORED
+from rpent_nb.config.ignored_options import reason_to_ignore
 from rpent_nb.config.spelling import find_name, unquoted
 from rpent_nb.config.types import OptionGroup, OptionInfo
 from rpent_nb.errors import RPentError, UsageError
@@ -141,7 +141,7 @@ class OptionCatalog(Mapping[str, OptionSpec]):
 
     def is_ignored(self, keyword: str) -> bool:
         """Return whether a keyword is another program's option, which has no meaning here."""
-        return keyword in IGNORED and self.main_name(keyword) is None
+        return self.main_name(keyword) is None and reason_to_ignore(keyword) is not None
 
     def declaring_class(self, name: str) -> type:
         """Return the class in whose body an option is declared."""
@@ -215,7 +215,7 @@ class OptionCatalog(Mapping[str, OptionSpec]):
             name = plugin_name(kind, name) if isinstance(name, str) else ""
             if name in self._loadable(kind) or (kind == "planner" and ":" in name):
                 self.load(kind, name)
-        if all(map(self.main_name, keywords.keys() - RESERVED_NAMES - IGNORED.keys())):
+        if all(self.main_name(k) or k in RESERVED_NAMES or self.is_ignored(k) for k in keywords):
             return
         for kind in REGISTRIES:
             for name in self._loadable(kind):
