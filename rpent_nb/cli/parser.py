@@ -81,7 +81,7 @@ def flags_of(name: str) -> list[str]:
 def plain_flags_of(name: str) -> list[str]:
     """Return the flags that take an option's own values, with its short flag if it has one."""
     info = Options.flag(name)
-    flags = [flag for flag in flags_of(name) if flag not in map(as_flag, info.spellings)]
+    flags = [as_flag(w) for w in (name, *info.aliases) if w not in (*info.spellings, info.negation)]
     return [*flags, f"-{info.letter}"] if info.letter else flags
 
 
@@ -308,7 +308,7 @@ def add_common_commands(grammar: Grammar) -> None:
     tasks.add_argument("suite", nargs="?", help="The same as --suite.")
     tools = add("tools", commands.tools)
     add_options(tools, ("robot", "suite", "tools", "toolset", "disabled_tools", "perception"))
-    add_options(tools, ("policy_mode", "vla", *ENDPOINTS))
+    add_options(tools, ("policy_mode", "vla", "no_am", *ENDPOINTS))
     robot_options = (
         n for n, spec in CATALOG.items() if spec.group and spec.info.scope != "planner"
     )

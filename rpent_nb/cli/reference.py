@@ -47,6 +47,8 @@ def option_reference(names: Iterable[str] | None = None) -> str:
         field = CATALOG[name].field
         spellings = Options.flag(name).spellings
         flags = ", ".join(f"`{flag}`" for flag in plain_flags_of(name))
+        if negation := Options.flag(name).negation:
+            flags += f", `{as_flag(negation)}`"
         lines.append(f"| {flags} | {default_of(name)} | {field.description} |")
         lines += [f"| `{as_flag(alias)}` | | {spellings_of(name, alias)} |" for alias in spellings]
     return "\n".join(lines)

@@ -119,7 +119,7 @@ class OptionCatalog(Mapping[str, OptionSpec]):
     def __init__(self, core: type[BaseModel]) -> None:
         self._core_model = core
         self._core = {
-            name: OptionSpec(name, field, _info_of(field))
+            name: OptionSpec(name, field, _info_of(name, field))
             for name, field in core.model_fields.items()
         }
         self._declared: dict[str, OptionSpec] = {}
@@ -271,7 +271,7 @@ class OptionCatalog(Mapping[str, OptionSpec]):
                     continue  # Groups share the options that they inherit.
                 # The class has been defined again, as when a notebook's cell is run twice.
                 others = {key: spec for key, spec in specs.items() if key != name}
-            spec = OptionSpec(name, field, _declared_info(field, kind), group)
+            spec = OptionSpec(name, field, _declared_info(name, field, kind), group)
             self._require_free_names(spec, others)
             specs[name] = spec
         return specs
@@ -315,13 +315,17 @@ def _main_names(specs: Iterable[OptionSpec]) -> dict[str, str]:
     return {name: spec.name for spec in specs for name in (spec.name, *spec.info.aliases)}
 
 
-def _info_of(field: FieldInfo) -> OptionInfo:
-    return next((item for item in field.metadata if isinstance(item, OptionInfo)), OptionInfo())
+def _info_of(name: str, field: FieldInfo) -> OptionInfo:
+    info = next((item for item in field.metadata if isinstance(item, OptionInfo)), OptionInfo())
+    if field.annotation is bool and field.default is True:
+        negation = f"no_{name}"
+        return dataclasses.replace(info, aliases=(*info.aliases, negation), negation=negation)
+    return info
 
 
-def _declared_info(field: FieldInfo, kind: PluginKind) -> OptionInfo:
+def _declared_info(name: str, field: FieldInfo, kind: PluginKind) -> OptionInfo:
     """Return a field's `OptionInfo`, with what follows from its type and its plug-in's kind."""
-    info = _info_of(field)
+    info = _info_of(name, field)
     if info.refers_to is None and _mentions(field.annotation, Path):
         info = dataclasses.replace(info, refers_to="path")
     if kind == "planner":

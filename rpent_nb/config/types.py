@@ -10,7 +10,15 @@ from types import ModuleType
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+)
 
 from rpent_nb.config.example_runs import resolve_example
 from rpent_nb.config.spelling import IN_A_FILE, find_name, split_references, typed_path, unquoted
@@ -52,6 +60,8 @@ class OptionInfo:
         recorded: False for an option that can't change a result, such as how much is logged. It
             is left out of saved runs, and a sweep may be resumed with another value.
         letter: The letter of a short flag, such as `i` for `-i`.
+        negation: The alias that means the opposite. An option that is True by default gets one by
+            itself: `no_` and its name.
     """
 
     scope: Literal["episode", "planner", "any"] = "any"
@@ -63,17 +73,24 @@ class OptionInfo:
     for_connection: bool = False
     recorded: bool = True
     letter: str | None = None
+    negation: str | None = None
 
     def translate(self, keyword: str, value: Any) -> Any:
         """Convert a value given under an alias to the option's own value. See `spellings`.
 
         Args:
             keyword: The name or alias that the value was given under.
-            value: The value. It is returned unchanged if `keyword` has no spellings.
+            value: The value. It is returned unchanged if `keyword` has no spellings, and is not
+                the `negation`.
 
         Raises:
             UsageError: If the alias does not take that value.
         """
+        if keyword == self.negation:
+            try:
+                return not TypeAdapter(bool).validate_python(value)
+            except ValidationError:
+                raise UsageError(unknown_name_message(keyword, value, ("True", "False"))) from None
         if keyword not in self.spellings:
             return value
         meanings = self.spellings[keyword]

@@ -97,7 +97,7 @@ def _details(event: Event) -> object:
     """Return what the debug log shows of an event. A record's `repr` would leave much out."""
     match event:
         case CallEnded(n, call) | CellBegan(n, call):
-            return f"{n} {call.tool}({call.arguments}) -> {dict(call.result)}"
+            return f"{n} {call.tool}({call.arguments}) -> {call.result.data}"
         case RunFinished(result):
             return result.headline
     return vars(event)

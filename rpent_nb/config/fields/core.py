@@ -115,7 +115,10 @@ class PlannerFields(OptionFields):
     policy: Annotated[FullPath | None, _PLANNER] = None
     """A Python file whose `run(robo)` is run in the sandbox, in place of a model."""
     planner_timeout_s: Annotated[
-        Seconds, OptionInfo(aliases=("cerebrum_timeout_s", "budget_s"), variable="CELL_TIMEOUT_S")
+        Seconds,
+        OptionInfo(
+            aliases=("cerebrum_timeout_s", "budget_s", "timeout_s"), variable="CELL_TIMEOUT_S"
+        ),
     ] = 1200
     """The most seconds that a run may take. `codex` reads `CODEX_TIMEOUT_S` first."""
     rate_limit_wait_s: Annotated[float, Field(ge=0, le=1e6)] | None = None
