@@ -1,4 +1,4 @@
-"""What a reader brings: a model, services and a Ray cluster on loopback, and RPent's plans."""
+"""What a reader brings: a model, services, a Hub and a Ray cluster on loopback, and RPent's plans."""
 
 import contextlib
 import http.client
@@ -18,6 +18,7 @@ import numpy as np
 
 from rpent_nb.testing import ScriptedServer
 from tests.helpers import refusing_url, wait_until, write
+from tests.hub import published_memory, stand_in_hub
 from tests.manual.model import answer
 from tests.manual.reader import kill_tree
 from tests.planners.flash.test_rpent_import import PLAN, their_files
@@ -40,6 +41,9 @@ def standing_in(code):
             stack.enter_context(_forwarding(int(port), services.address, {}))
         for folder in set(re.findall(r"""(?:flash import |import_plans\(["'])(\w[\w/-]*)""", code)):
             _write_rpents_plan(Path(folder).absolute())
+        if re.search("memory[-_](profile|repo|version)|memory sync", code):
+            cache = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            stack.enter_context(stand_in_hub(cache)).publish(published_memory())
 
         variables = {}
         for provider in ("ANTHROPIC", "OPENAI", "CODEX"):
