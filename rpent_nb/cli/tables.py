@@ -11,15 +11,15 @@ def print_results(sweep: Sweep) -> None:
     """Print a sweep's success rates, and any causes of failure, comparisons and damage."""
     if isinstance(sweep, Rollouts):
         print(f"\n{rollout_formatting.heading(sweep)}")
-        _print_table(rollout_formatting.summary(sweep))
-        _print_table(rollout_formatting.comparisons(sweep))
+        print_table(rollout_formatting.summary(sweep))
+        print_table(rollout_formatting.comparisons(sweep))
         print("", *rollout_formatting.notes(sweep), sep="\n")
     else:
-        _print_table(formatting.summary(sweep, "suite"))
-        _print_table(formatting.causes(sweep))
-        _print_table(formatting.comparisons(sweep))
+        print_table(formatting.summary(sweep, "suite"))
+        print_table(formatting.causes(sweep))
+        print_table(formatting.comparisons(sweep))
         for name in main_axes(sweep.manifest):
-            _print_table(formatting.success_against(sweep, name))
+            print_table(formatting.success_against(sweep, name))
     if damage := describe_damage(sweep):
         print(f"\n{damage}")
 
@@ -29,10 +29,10 @@ def print_failures(sweep: Sweep) -> None:
     if isinstance(sweep, Rollouts):
         print(rollout_formatting.heading(sweep))
     print(formatting.verdict(sweep.diagnose().to_dataframe()))
-    _print_table(formatting.causes(sweep))
+    print_table(formatting.causes(sweep))
 
 
-def _print_table(rows: formatting.Rows) -> None:
+def print_table(rows: formatting.Rows) -> None:
     """Print a table, if it has rows. Lines are never cut, since the marks come last."""
     if not rows:
         return

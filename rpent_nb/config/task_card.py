@@ -12,6 +12,8 @@ from rpent_nb.config.spelling import typed_path
 from rpent_nb.errors import UsageError, short_repr
 
 CARD = "card.json"
+CARD_FILES = "card"
+"""The folder beside a card that has its images, and any task file."""
 
 _MAX_BYTES = 1_000_000
 # Giving one of these beside a card chooses another task or wording than the card's own.
@@ -35,7 +37,7 @@ class TaskCard(BaseModel, frozen=True):
         transfer: Whether a program written for the card is to run on other seeds too.
         state: What `view_env_state` returns at the start.
         images: The path of each camera's first image, relative to the card, by the camera's name.
-        task_file: For a custom task, the name of its file's copy beside the card.
+        task_file: For a custom task, the name of its file's copy in `CARD_FILES`.
         setup: The name of the set-up function that made the first state, if one did.
         options: The episode's other options, such as `perturb`.
     """
@@ -81,13 +83,12 @@ def with_card_episode(keywords: Mapping[str, Any]) -> Mapping[str, Any]:
     if not str(keywords.get("card") or "").strip():
         return keywords
     card, folder = TaskCard.read(keywords["card"])
-    given = {name: value for name, value in keywords.items() if value is not None}
-    del given["card"]
+    given = {k: v for k, v in keywords.items() if k != "card" and v is not None}
     episode = card.model_dump(include={"robot", "suite", "task", "seed"})
     episode |= _episode_options(card, folder)
     episode |= {"max_episode_steps": card.max_env_steps, "transfer": card.transfer or None}
     if card.task_file and not given.keys() & _OTHER_TASK:
-        episode["bddl"] = folder / card.task_file
+        episode["bddl"] = folder / CARD_FILES / card.task_file
     if "bddl" in given:
         del episode["suite"], episode["task"]
     if given.keys() & _OTHER_WORDING:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 PLAY = {"planner": "codex", "policy_mode": "code", "reasoning_effort": "xhigh"}
 """The defaults of `play`, where they differ from those of `run`."""
 _HIGH_EFFORT_PLANNERS = ("codex", "claude_code")
+_RUNTIME_VARIABLE = "PYRUALEAN_RUNTIME"
+_PYRUA_MODEL = "gpt-6-astra"  # PyRUA-Lean's default. Without `--robo-api pyrua`, Codex chooses.
 
 
 def for_play(keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -23,18 +25,31 @@ def for_play(keywords: Mapping[str, Any]) -> dict[str, Any]:
     if "replay" in given and "model" not in given:  # The saved run has the settings.
         return given
     defaults = dict(PLAY)
-    if given.get("planner", PLAY["planner"]) not in _HIGH_EFFORT_PLANNERS:
+    if "planner" not in given:
+        defaults |= _runtime_of_environment()
+    planner = given.get("planner", defaults["planner"])
+    if planner not in _HIGH_EFFORT_PLANNERS:
         del defaults["reasoning_effort"]
+    if given.get("robo_api") == "pyrua" and planner == "codex" and not os.getenv("CODEX_MODEL"):
+        defaults["model"] = _PYRUA_MODEL
     return defaults | given
+
+
+def _runtime_of_environment() -> dict[str, Any]:
+    """Return the planner that PyRUA-Lean's variable chooses, as a keyword, if that is set."""
+    try:
+        return Options.given({"runtime": os.getenv(_RUNTIME_VARIABLE)})
+    except UsageError as error:
+        raise UsageError(f"{error} ({_RUNTIME_VARIABLE} sets it.)") from None
 
 
 def generate(**options: Any) -> Path:
     """Ask a model for one whole program, with no feedback, and save it without running it.
 
     Args:
-        **options: The flags of `rpent play`, as keywords, such as `suite`, `task`, `planner` and
-            `model`. If `out` ends in `.py`, the program is copied to that new file. Otherwise `out`
-            is the run's directory.
+        **options: The flags of `rpent play`, as keywords, such as `suite` and `task` or `card`,
+            `planner` and `model`. If `out` ends in `.py`, the program is copied to that new file.
+            Otherwise `out` is the run's directory.
 
     Returns:
         The path of the program: `policy.py` in the run's directory, or the copy. Run it by giving
@@ -49,6 +64,7 @@ def generate(**options: Any) -> Path:
     from rpent_nb.record.writer import POLICY
     from rpent_nb.session.progress import check_run_options
     from rpent_nb.session.session import Session
+    from rpent_nb.session.task_cards import warn_if_unlike_card
 
     keywords = for_play(options) | {"policy_mode": "generate"}
     copy_path = None
@@ -64,6 +80,7 @@ def generate(**options: Any) -> Path:
         raise UsageError(f"{out / POLICY} exists already. Choose another output directory.")
     check_run_options(keywords)
     with Session(**keywords) as session:
+        warn_if_unlike_card(session, options)
         path = _policy_of(session.run())
     if copy_path:
         files.make_parent(copy_path)
