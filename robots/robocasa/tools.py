@@ -51,7 +51,8 @@ def kitchen_tools(options: Options) -> Sequence[type[ToolGroup]]:
     """
     if options.vla_endpoint or options.vla is not None:
         raise UsageError(
-            "RoboCasa has no tool that runs a VLA. Leave out --vla and --vla-endpoint."
+            "RoboCasa has no tool that runs a VLA. RPent's rldx_skill and rldx_arm are missing. "
+            "Leave out --vla and --vla-endpoint."
         )
     groups: list[type[ToolGroup]] = [DrivingTools, TorsoTools, KitchenMotionTools, RelativeTools]
     groups += [PickPlaceTools, MechanismTools, MobileCameraTools, WorldMapTools]
