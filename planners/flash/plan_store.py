@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rpent_nb._util import files
 from rpent_nb.errors import UsageError
-from rpent_nb.planners.flash.plan import Plan
+from rpent_nb.planners.flash.plan import MAX_BYTES, Plan
 from rpent_nb.planners.flash.rpent import names
 from rpent_nb.planners.flash.rpent.calls import RpentPlan
 from rpent_nb.planners.flash.rpent.plan_files import read_plan_files
@@ -49,9 +49,10 @@ def find(suite: str, task: int, memory_dir: Path | None) -> Path:
 
 
 def is_rpents(path: Path) -> bool:
-    """Return whether a file is RPent's recipe, or its plan with the anchors beside it."""
+    """Return whether a file is RPent's plan or recipe. Raises `UsageError` if it is unreadable."""
     if names.is_plan(path):  # One of ours may have such a name too.
-        return path.is_file() and names.anchors_path(path).exists()
+        name = files.relative_to_cwd(path)
+        return "steps" not in files.parse_versioned(files.read_text(path, MAX_BYTES), name, None)
     return names.is_recipe(path)
 
 

@@ -96,3 +96,5 @@ def test_the_anchors_file_must_be_there():
     Path(PLAN.replace("_plan", "_anchors")).unlink()
     with pytest.raises(rp.UsageError, match=r"No file .*object_swap_t2_anchors\.json"):
         rp.import_plans(PLAN)
+    with pytest.raises(rp.UsageError, match=r"No file .*object_swap_t2_anchors\.json"):
+        rp.load_plan(suite="libero_object_swap", task=2, memory_dir="memory")
