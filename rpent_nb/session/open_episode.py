@@ -19,6 +19,7 @@ from rpent_nb.config.preflight import check_requirements
 from rpent_nb.config.types import function_name
 from rpent_nb.env.instructions import choose_instruction
 from rpent_nb.env.perturbation import IN_THE_SCENE
+from rpent_nb.env.process_options import apply_process_options
 from rpent_nb.env.robot import Robot, Task
 from rpent_nb.env.scene_inputs import WatchesInputs
 from rpent_nb.env.sim_thread import SimThread, require_capability
@@ -104,6 +105,7 @@ def open_episode(
     Raises:
         UsageError: If the options can't be met, the directory is taken, or the set-up fails.
     """
+    apply_process_options(robot, options)
     check_requirements(options)
     check_options(robot, options)
     tool_table(robot, options)

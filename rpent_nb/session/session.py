@@ -17,6 +17,7 @@ from rpent_nb._util.signals import stop_on_signals
 from rpent_nb.config.options import Options
 from rpent_nb.diagnosis.findings import Diagnosis
 from rpent_nb.env import ground_truth
+from rpent_nb.env.process_options import apply_process_options
 from rpent_nb.env.robot import Task
 from rpent_nb.env.scene_inputs import is_outdated
 from rpent_nb.env.sim_thread import SimThread
@@ -383,6 +384,7 @@ class Session(LiveObject, LiveDisplay):
         given = (self._given if base is None else base).with_overrides(options)
         controller.require_idle("start another")
         run = controller.create_run(self.options, given.resolve(), paused, break_on, say)
+        apply_process_options(self._sim_thread.robot, run.options)
         self._serve_dashboard(run.options)
         resumes = controller.resumes_conversation if resume is None else resume
         controller.begin(self, run, lambda: run.episode.branch if resumes else [])
@@ -658,7 +660,7 @@ class Session(LiveObject, LiveDisplay):
 
     def _serve_dashboard(self, options: Options) -> None:
         if options.dashboard:
-            front_end().serve_dashboard(self, options.dashboard_port)
+            front_end().serve_dashboard(self, options.dashboard_port, options.dashboard_host)
 
     def _replace_episode(self, given: RunKeywords, old: SimThread, new: SimThread) -> None:
         """Close the current episode, and open another on `new`. It runs on the thread `old`."""

@@ -9,10 +9,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from rpent_nb._util.sanitize import format_validation_error
 from rpent_nb.config.option_catalog import OptionNames
-from rpent_nb.config.options import CATALOG, TERMINAL_ONLY, Options
+from rpent_nb.config.options import CATALOG, TERMINAL_ONLY, Options, without_ignored_options
 from rpent_nb.config.spelling import DASHES, INVISIBLE, unquoted
 from rpent_nb.config.types import FullPath, Function, flattened
-from rpent_nb.errors import UsageError, short_repr, unknown_name_message
+from rpent_nb.errors import UsageError, short_repr, unknown_option_message
 
 MAX_EPISODES = 100_000
 ALIASES = {"suite": "suites", "task_name": "suites", "task": "tasks", "seed": "seeds"}
@@ -125,7 +125,10 @@ def run_options(keywords: Mapping[str, Any], others: Iterable[str] = ()) -> dict
         UsageError: If a keyword is not in `RUN_OPTIONS`.
     """
     CATALOG.discover(keywords)
+    keywords = without_ignored_options(keywords)
     known = {word for name in RUN_OPTIONS for word in (name, *Options.flag(name).aliases)}
     if unknown := keywords.keys() - known:
-        raise UsageError(unknown_name_message("option", unknown.pop(), [*others, *RUN_OPTIONS]))
+        raise UsageError(
+            unknown_option_message(unknown.pop(), [*others, *RUN_OPTIONS], "rpent sweep")
+        )
     return Options.given(keywords)

@@ -15,7 +15,7 @@ from rpent_nb.env.registry import robot_registry
 from rpent_nb.env.stand_ins import uses_stand_ins
 from rpent_nb.env.task_lookup import custom_suite_name, find_suites, find_task
 from rpent_nb.episode.tool_table import tool_table
-from rpent_nb.errors import UsageError
+from rpent_nb.errors import UsageError, choices_message
 from rpent_nb.runner.planner import find_planner, resolve_planner
 from rpent_nb.sandbox import backends
 from rpent_nb.session.attachment import require_served_episodes
@@ -153,8 +153,7 @@ def _episodes(
         check_episode_count(config_count * len(seeds))
         return {custom_task.suite: {custom_task.index: seeds}}
     if not settings.suites:
-        choices = ", ".join([*robot.groups, *robot.suites()])
-        raise UsageError(f"No suite was given. Choose from: {choices}.")
+        raise UsageError(f"No suite was given. {choices_message([*robot.groups, *robot.suites()])}")
     suites = dict.fromkeys(suite for text in settings.suites for suite in find_suites(robot, text))
     tasks = {s: settings.tasks or [task.index for task in robot.tasks(s)] for s in suites}
     check_episode_count(config_count * sum(map(len, tasks.values())) * len(seeds))

@@ -12,11 +12,11 @@ from pydantic import ValidationError
 
 from rpent_nb._util import files
 from rpent_nb._util.sanitize import format_validation_error, printable, to_jsonable
-from rpent_nb.config.options import CATALOG, Options
+from rpent_nb.config.options import CATALOG, Options, without_ignored_options
 from rpent_nb.env.sim_thread import require_capability
 from rpent_nb.env.task_lookup import find_task
 from rpent_nb.episode.tool_table import tool_table
-from rpent_nb.errors import UsageError, unknown_name_message
+from rpent_nb.errors import UsageError, unknown_option_message
 from rpent_nb.record.attribution import SOLVED_AT_START, branch_result
 from rpent_nb.record.reader import RunReader
 from rpent_nb.record.result import Result
@@ -120,7 +120,7 @@ def _split(saved: Result, keywords: Mapping[str, Any]) -> tuple[RolloutSettings,
     own = {name: given.pop(name) for name in RolloutSettings.model_fields if name in given}
     CATALOG.discover({key: value for key, value in given.items() if key not in SWEEP_SETTINGS})
     known = [*RolloutSettings.model_fields, *SWEEP_SETTINGS, *FORK_OPTIONS]
-    for keyword in given:
+    for keyword in without_ignored_options(given):
         name = CATALOG.main_name(keyword) or keyword
         if name in known:
             continue
@@ -129,7 +129,7 @@ def _split(saved: Result, keywords: Mapping[str, Any]) -> tuple[RolloutSettings,
                 f"Rollouts take no {keyword}: they keep the saved run's episode, which is "
                 f"{printable(saved.episode)}."
             )
-        raise UsageError(unknown_name_message("option", keyword, known))
+        raise UsageError(unknown_option_message(keyword, known, "rpent rollouts"))
     try:
         return RolloutSettings(**own), given
     except ValidationError as error:
