@@ -1,10 +1,8 @@
-"""One row of figures for each episode, from our runs and sweeps or from PyRUA-Lean's results.
+"""One row of figures for each episode, from our runs and sweeps or from the peers' results.
 
 The names of the figures are PyRUA-Lean's, so that a script which reads its JSON reads ours.
 """
 
-import contextlib
-import json
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,14 +14,11 @@ from rpent_nb._util.sanitize import format_validation_error, printable
 from rpent_nb.errors import UsageError
 from rpent_nb.record.result import Result
 from rpent_nb.record.writer import RESULT, SWEEP
+from rpent_nb.run_list.peer_results import RPENT_TRANSCRIPT, is_pyrua_result, read_pyrua, read_rpent
 from rpent_nb.run_list.reading import read_folder
 from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.sweeps.results import Sweep
 
-_MAX_BYTES = 2**26
-_PEER_SCHEMA = "pyrualean-episode-"
-_PEER_LISTS = ("metrics", "runs", "episodes")  # The keys under which a file may list episodes.
-_TOKENS = ("input", "cached_input", "output", "reasoning_output", "total")
 # As in a sweep, an error counts as unsolved. Any other outcome is in no rate.
 _SUCCESS = {"solved": True, "failed": False, "error": False, "killed": False}
 _Count = Annotated[int, Field(ge=0, lt=2**63)]
@@ -48,9 +43,9 @@ class EpisodeMetrics(BaseModel, frozen=True, allow_inf_nan=False):
         input_tokens: All input tokens.
         cached_input_tokens: Those that were read from the provider's cache.
         output_tokens: Output tokens.
-        reasoning_output_tokens: Those that were reasoning. Only PyRUA-Lean records them.
+        reasoning_output_tokens: Those that were reasoning. Only the peers record them.
         total_tokens: Input and output together.
-        cost_usd: US dollars. PyRUA-Lean records none.
+        cost_usd: US dollars. It is not read from the peers' results.
         source: The run's directory, or the file that lists it.
         notes: The help that it had, its conditions, or what is wrong with its files.
     """
@@ -80,7 +75,8 @@ def read_metrics(paths: Iterable[Path]) -> dict[str, list[EpisodeMetrics]]:
     """Read the episodes under some paths. It loads no scene.
 
     Args:
-        paths: Runs, sweeps, folders of them, `result.json` files, or PyRUA-Lean's lists of metrics.
+        paths: Runs (ours, RPent's or PyRUA-Lean's), sweeps, folders of them, `result.json` files,
+            RPent's transcripts, or PyRUA-Lean's lists of metrics.
 
     Returns:
         The episodes by each path's name. One that an earlier path has too is left out.
@@ -105,22 +101,40 @@ def _read_path(path: Path) -> Iterator[EpisodeMetrics]:
     if not path.is_dir() and path.name not in (RESULT, SWEEP):
         yield from _read_peer_file(path)
         return
-    entries = read_folder(path if path.is_dir() else path.parent)
-    for entry in sorted(entries, key=lambda entry: entry.directory):
+    folder = path if path.is_dir() else path.parent
+    entries = sorted(read_folder(folder), key=lambda entry: entry.directory)
+    directories = {entry.directory for entry in entries}
+    # A file in a run's own folders, such as its workspace, is no episode.
+    found = sorted(folder.rglob(RPENT_TRANSCRIPT))
+    transcripts = [file for file in found if directories.isdisjoint(file.parent.parents)]
+    of_rpent = {file.parent for file in transcripts}
+    for entry in entries:
         if entry.damage and entry.robot is None:  # It has no result or manifest of our format.
-            yield from _read_foreign(entry.directory, entry.damage)
+            if entry.directory not in of_rpent:
+                yield from _read_or_report(entry.directory / RESULT, entry.damage)
         elif entry.kind == "sweep":
             yield from _read_sweep(Sweep(entry.directory))
         else:
             yield _of_run(entry.directory, entry.outcome, entry.damage)
+    for file in transcripts:
+        yield from _read_or_report(file)
 
 
-def _read_foreign(directory: Path, damage: str) -> list[EpisodeMetrics]:
-    """Return the episode of a PyRUA-Lean run directory, or else one that reports the damage."""
-    with contextlib.suppress(UsageError):
-        return _read_peer_file(directory / RESULT)
-    unknown = {"backend": "unknown", "task": directory.name, "source": str(directory)}
-    return [EpisodeMetrics.model_validate(unknown | {"status": "damaged", "notes": [damage]})]
+def _read_or_report(path: Path, damage: str | None = None) -> list[EpisodeMetrics]:
+    """Return the episode in a peer's file, or else one that says what is wrong with the file.
+
+    Args:
+        path: The file.
+        damage: What is wrong with it as a result of ours, if it may be one.
+    """
+    try:
+        return _read_peer_file(path)
+    except UsageError as error:
+        notes = (damage if damage and not is_pyrua_result(path) else str(error),)
+    name, source = path.parent.name, str(path)
+    return [
+        EpisodeMetrics(backend="unknown", task=name, status="damaged", source=source, notes=notes)
+    ]
 
 
 def _read_sweep(sweep: Sweep) -> Iterator[EpisodeMetrics]:
@@ -196,38 +210,14 @@ def _effort(result: Result) -> dict[str, Any]:
 
 
 def _read_peer_file(path: Path) -> list[EpisodeMetrics]:
-    """Read PyRUA-Lean's `result.json`, or one or more episodes' metrics as it writes them."""
-    name = printable(files.relative_to_cwd(path))
-    try:
-        content = json.loads(files.read_text(path, _MAX_BYTES, name))
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{name} is not valid JSON: {error}.") from error
-    if isinstance(content, dict):
-        lists = (content[key] for key in _PEER_LISTS if content.get(key))
-        content = [content] if "task" in content else next(lists, content)
+    """Read one of RPent's transcripts, or PyRUA-Lean's result or list of metrics."""
+    is_rpent = path.match(RPENT_TRANSCRIPT)
     try:
         return [
-            EpisodeMetrics.model_validate(_peer_fields(item)).model_copy(
-                update={"source": str(path)}
-            )
-            for item in (content if isinstance(content, list) else [content])
+            EpisodeMetrics.model_validate(fields).model_copy(update={"source": str(path)})
+            for fields in ([read_rpent(path)] if is_rpent else read_pyrua(path))
         ]
     except ValidationError as error:
+        name, peer = printable(files.relative_to_cwd(path)), "RPent" if is_rpent else "PyRUA-Lean"
         problem = format_validation_error(error)
-        raise UsageError(f"{name} holds no results of PyRUA-Lean: {problem}") from None
-
-
-def _peer_fields(item: Any) -> Any:
-    """Convert PyRUA-Lean's result to the fields of `EpisodeMetrics`. Anything else is unchanged."""
-    if not (isinstance(item, dict) and str(item.get("schema")).startswith(_PEER_SCHEMA)):
-        return item
-    usage = item["generation"] if isinstance(item.get("generation"), dict) else {}
-    arm = item.get("arm")
-    return item | {
-        "system": f"pyrualean:{arm}" if arm else "pyrualean",
-        "task": f"{item.get('suite')}:{item.get('task')}",
-        "environment_success": item.get("environment_success") or False,
-        "turns": item.get("tool_turns") if arm else usage.get("turns"),
-        "wall_time_s": item.get("policy_wall_s"),
-        **{f"{kind}_tokens": usage.get(f"{kind}_tokens") for kind in _TOKENS},
-    }
+        raise UsageError(f"{name} holds no results of {peer}: {problem}") from None

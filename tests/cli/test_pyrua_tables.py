@@ -143,3 +143,45 @@ def test_bad_input_is_refused(capsys, words, message):
     Path("empty").mkdir(), write("notes.txt", "a"), write("other.json", '{"a": 1}')
     assert main(words.split()) == 2
     assert message in capsys.readouterr().err
+
+
+def rpent_run(folder, terminated, **more):
+    """A run folder in RPent's format."""
+    stats = {"turns_used": 9, "tool_calls": 8, "total_input_tokens": 100, "total_output_tokens": 5}
+    record = {"suite": "stub_basket", "task": 0, "seed": 0, "elapsed_s": 4, "stats": stats}
+    record |= {"finish": {"status": "success"}, "messages": []} | more
+    write(f"{folder}/transcript_a.json", json.dumps(record))
+    steps = [{"terminated": False}, {"terminated": terminated, "command": {"action": "release"}}]
+    write(f"{folder}/states.json", json.dumps({"steps": steps}))
+
+
+def test_rpents_runs_have_the_simulators_verdict_and_not_the_planners(capsys):
+    rpent_run("logs/a", False, env="stub")
+    claude = {"total_input_tokens": 1, "total_output_tokens": 2}
+    claude |= {"total_cache_read_input_tokens": 20, "total_cache_creation_input_tokens": 300}
+    rpent_run("logs/b", True, suite=None, split="target", task_name="OpenDrawer", stats=claude)
+    write("logs/b/result.json", "{}")
+    rpent_run("logs/c", True, finish=None)
+    Path("logs/c/states.json").unlink()
+    rpent_run("good/0/workspace", True)  # A model's code can write there.
+    rows, totals = summarize(capsys, "logs", "logs/a/transcript_a.json", "good/0")
+    assert [" ".join(row[:12]) for row in rows[:3]] == [
+        "rpent stub_basket:0 0 no success 9 8 - 4.0 100 - 5",
+        "rpent target:OpenDrawer 0 yes success - - - 4.0 321 20 2",
+        "rpent stub_basket:0 0 - no_finish 9 8 - 4.0 100 - 5",
+    ]
+    assert (totals["episodes"], totals["unknown_outcome_episodes"]) == (4, 1)
+    assert compare(capsys, "logs/a", "good/0")["success"]["only_right"] == 1
+
+
+def test_a_peers_damaged_file_is_named_and_hides_no_other(capsys):
+    rpent_run("logs/a", True)
+    rpent_run("logs/b", True)
+    write("logs/b/states.json", '{"steps": 3}')
+    write("logs/c/result.json", their_result("first", True))
+    _, totals = summarize(capsys, "logs")
+    assert totals["statuses"] == {"damaged": 2, "success": 1}
+    assert [note.split(":")[0] for note in totals["notes"]] == [
+        "logs/c/result.json holds no results of PyRUA-Lean",
+        "logs/b/states.json is damaged",
+    ]
