@@ -17,7 +17,7 @@ def announce_on_import() -> None:
     if sys.platform == "win32":
         program = PureWindowsPath(sys.argv[0]).stem
         runs_as_module = sys.argv[0] == "-m" and "rpent_nb" in sys.orig_argv
-        if runs_as_module or program in ("rpent", "rpent-check-llm"):
+        if runs_as_module or program in ("rpent", "rpent-check-llm", "rpent-memory", "rpent-pyrua"):
             sys.exit(f"rpent: {_MESSAGE}")
         warnings.warn(_MESSAGE, stacklevel=3)
 

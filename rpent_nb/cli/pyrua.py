@@ -3,9 +3,11 @@
 import argparse
 import json
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rpent_nb import cli
 from rpent_nb._util import files
 from rpent_nb._util.sanitize import printable
 from rpent_nb.config.options import CATALOG, ENDPOINTS, TERMINAL_ONLY, Options
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from rpent_nb.cli.parser import Grammar
     from rpent_nb.run_list.metrics import EpisodeMetrics
 
+_COMMANDS_WITH_ROBO = ("play", "generate", "run", "card", "api", "prompt", "sweep")
 _CARD_OPTIONS = ("max_episode_steps", "image_size", "no_images", "robo_api", "cuda_device")
 _API_OPTIONS = (
     *("robot", "suite", "robo_api", "primitives", "tools", "toolset", "disabled_tools"),
@@ -31,6 +34,20 @@ _COLUMNS = {
     "Cached": "cached_input_tokens",
     "Tokens out": "output_tokens",
 }
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run `rpent-pyrua`, which is `rpent` with `--robo-api pyrua`, and return its exit status.
+
+    Args:
+        argv: The arguments after the program's name. By default, `sys.argv[1:]`.
+    """
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words and words[0].startswith("--") and words[0] not in ("--help", "--version"):
+        words.insert(0, "run")
+    if words and words[0] in _COMMANDS_WITH_ROBO:
+        words[1:1] = ["--robo-api", "pyrua"]  # The line's own flag comes later, and wins.
+    return cli.main(words)
 
 
 def add_commands(grammar: "Grammar") -> None:
@@ -60,7 +77,7 @@ def add_commands(grammar: "Grammar") -> None:
 
 
 def _add_paths(parser: argparse.ArgumentParser) -> None:
-    text = "A run, a sweep, a folder of them, or PyRUA-Lean's results."
+    text = "A run, a sweep, a folder of them, or RPent's or PyRUA-Lean's results."
     parser.add_argument("paths", nargs="+", type=typed_path, metavar="PATH", help=text)
 
 

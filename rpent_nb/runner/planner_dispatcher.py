@@ -15,6 +15,7 @@ from rpent_nb.episode.tool_table import ToolTable, model_visible_tools, tool_tab
 from rpent_nb.errors import ToolError, UsageError
 from rpent_nb.record.trace import CallRecord
 from rpent_nb.runner import intervention_messages
+from rpent_nb.runner.cell_budget import max_cells
 from rpent_nb.runner.debugger import CallDebugger, PendingCall
 from rpent_nb.runner.run_state import RunState
 from rpent_nb.tools.argument_limit import MAX_CALL_ID_CHARS, text_within_limit
@@ -46,6 +47,7 @@ class PlannerDispatcher:
         self._episode, self._run_state, self._debugger = episode, run_state, debugger
         self._executor, self._max_programs = episode.sim_thread.executor, options.max_programs
         self._reads_inbox, self._programs_run = False, 0
+        self._max_cells, self._cells_sent = max_cells(options), 0
 
     @property
     def reachable_tools(self) -> ToolTable:
@@ -62,6 +64,8 @@ class PlannerDispatcher:
         if call.is_cell and name == PROGRAM and self._programs_run >= self._max_programs:
             problem = f"No program is left: the limit is {self._max_programs}. Call finish."
             call = dataclasses.replace(call, error=ToolError(problem))
+        if call.is_cell:
+            self._count_cell()
         is_unparsed = isinstance(arguments, str) and parse_arguments(arguments) is None
         unparsed = text_within_limit(str(arguments)) if is_unparsed else None
         try:
@@ -76,6 +80,13 @@ class PlannerDispatcher:
         if not self._reads_inbox and (messages := self._deliver_messages()):
             return dataclasses.replace(result, data={**result.data, "person_says": messages})
         return result
+
+    def _count_cell(self) -> None:
+        """Count a cell. If it is one more than `max_turns` allows, raise `RunEnded`."""
+        self._cells_sent += 1
+        if self._max_cells is not None and self._cells_sent > self._max_cells:
+            self._run_state.end("max_turns")
+            self._run_state.require_running()
 
     def withhold_messages(self) -> None:
         """From now on, add no message to a tool's result. They wait for `inbox`."""

@@ -1,6 +1,7 @@
 """The code-mode commands: `play` is a run with other defaults, and `generate` writes a program."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 PLAY = {"planner": "codex", "policy_mode": "code", "reasoning_effort": "xhigh"}
 """The defaults of `play`, where they differ from those of `run`."""
 _HIGH_EFFORT_PLANNERS = ("codex", "claude_code")
+_SERVICE_OPTIONS = ("robot", "primitives", "vla", "vla_endpoint", "no_am", "sam3_endpoint")
 _RUNTIME_VARIABLE = "PYRUALEAN_RUNTIME"
 _PYRUA_MODEL = "gpt-6-astra"  # PyRUA-Lean's default. Without `--robo-api pyrua`, Codex chooses.
 
@@ -30,9 +32,27 @@ def for_play(keywords: Mapping[str, Any]) -> dict[str, Any]:
     planner = given.get("planner", defaults["planner"])
     if planner not in _HIGH_EFFORT_PLANNERS:
         del defaults["reasoning_effort"]
-    if given.get("robo_api") == "pyrua" and planner == "codex" and not os.getenv("CODEX_MODEL"):
-        defaults["model"] = _PYRUA_MODEL
+    if given.get("robo_api") == "pyrua":
+        if planner == "chat" or (planner == "codex" and not os.getenv("CODEX_MODEL")):
+            defaults["model"] = _PYRUA_MODEL
+        _warn_of_missing_services(given)
     return defaults | given
+
+
+def _warn_of_missing_services(given: Mapping[str, Any]) -> None:
+    """Say which of the model servers that PyRUA-Lean would start this run goes without."""
+    options = Options.build(**{k: v for k, v in given.items() if k in _SERVICE_OPTIONS})
+    missing = []
+    if options.primitives == "full" and not (options.vla or options.vla_endpoint or options.no_am):
+        if options.robot == "libero":
+            missing.append("a VLA (--vla-endpoint)")
+        elif options.robot == "robocasa":
+            missing.append("RLDX-1")
+    if options.robot == "libero" and not (options.sam3_endpoint or "perception" in given):
+        missing.append("SAM 3 (--sam3-endpoint)")
+    if missing:
+        lacking = " and ".join(missing)
+        warnings.warn(f"No model server is started, so robo goes without {lacking}.", stacklevel=1)
 
 
 def _runtime_of_environment() -> dict[str, Any]:

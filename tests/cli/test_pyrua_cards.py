@@ -138,6 +138,7 @@ def test_pyrua_leans_variables_give_defaults(monkeypatch, tmp_path):
         play_options()
 
 
+@pytest.mark.filterwarnings("ignore:No model server")
 def test_play_has_pyrua_leans_model_only_with_its_api(monkeypatch):
     assert (play_options().model, play_options(robo_api="pyrua").model) == (None, "gpt-6-astra")
     assert play_options(robo_api="pyrua", runtime="claude").model is None
