@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from rpent_nb.env.registry import register_robot
     from rpent_nb.env.robot import Robot, Task
     from rpent_nb.episode.raw_sim import Sim
+    from rpent_nb.memory.store import Memory
     from rpent_nb.record.proposal import Proposal
     from rpent_nb.record.result import Result
     from rpent_nb.record.run_record import Usage
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from rpent_nb.runner.planner import Cerebrum, Planner
     from rpent_nb.runner.registry import register_planner
     from rpent_nb.session.code_mode_commands import generate
+    from rpent_nb.session.exploration import Exploration, load_exploration
     from rpent_nb.session.flash_plans import import_plans, load_plan
     from rpent_nb.session.run import Run
     from rpent_nb.session.saved_run import SavedRun, load
@@ -50,6 +52,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Cerebrum",
+    "Exploration",
+    "Memory",
     "Orbit",
     "Planner",
     "PlannerError",
@@ -79,6 +83,7 @@ __all__ = [
     "generate",
     "import_plans",
     "load",
+    "load_exploration",
     "load_plan",
     "load_sweep",
     "register_planner",
@@ -91,6 +96,8 @@ __all__ = [
 # The module that defines each lazily imported name.
 _MODULES = {
     "Cerebrum": "runner.planner",
+    "Exploration": "session.exploration",
+    "Memory": "memory.store",
     "Orbit": "env.camera",
     "Planner": "runner.planner",
     "Preview": "tools.result",
@@ -112,6 +119,7 @@ _MODULES = {
     "generate": "session.code_mode_commands",
     "import_plans": "session.flash_plans",
     "load": "session.saved_run",
+    "load_exploration": "session.exploration",
     "load_plan": "session.flash_plans",
     "load_sweep": "sweeps.results",
     "register_planner": "runner.registry",

@@ -5,6 +5,7 @@ from typing import Any
 
 from rpent_nb.config.types import LOOPBACK
 from rpent_nb.run_list import RunList
+from rpent_nb.session.exploration import Exploration
 from rpent_nb.session.series import SessionSeries
 from rpent_nb.session.session import Session
 from rpent_nb.sweeps.results import Sweep
@@ -14,6 +15,7 @@ from rpent_nb.widgets._base.assets import in_a_terminal
 from rpent_nb.widgets._base.factory import Widget
 from rpent_nb.widgets.html.render import to_html as to_html
 from rpent_nb.widgets.panel import panel_of
+from rpent_nb.widgets.plots.attempts import plot_attempts
 from rpent_nb.widgets.plots.rollouts import plot_rollouts
 from rpent_nb.widgets.plots.sweep import plot_success
 from rpent_nb.widgets.restart.stand_in import display_stand_in
@@ -55,6 +57,11 @@ def sweep_plot(sweep: Sweep, by: str | None, ax: Any) -> Any:
     if isinstance(sweep, Rollouts) and by in (None, "at"):
         return plot_rollouts(sweep, ax=ax)
     return plot_success(sweep, by or next(iter(main_axes(sweep.manifest)), "suite"), ax=ax)
+
+
+def exploration_plot(exploration: Exploration, ax: Any) -> Any:
+    """Draw `Exploration.plot`, and return its Matplotlib axes."""
+    return plot_attempts(exploration, ax=ax)
 
 
 def serve_dashboard(

@@ -19,6 +19,9 @@ class FrontEnd(Protocol):
     def sweep_plot(self, sweep: Any, by: str | None, ax: Any) -> Any:
         """Draw `Sweep.plot`, and return its Matplotlib axes."""
 
+    def exploration_plot(self, exploration: Any, ax: Any) -> Any:
+        """Draw `Exploration.plot`, and return its Matplotlib axes."""
+
     def serve_dashboard(self, session: Any, port: int, host: str = ...) -> Callable[[], str]:
         """Serve a `Session`'s panel, and return a function that makes one-time URLs for it."""
 

@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -171,10 +171,34 @@ def files_in(folder: Path) -> list[Path]:
     return sorted(p for p in folder.rglob("*") if not is_bookkeeping(p) and p.is_file())
 
 
+def read_files(folder: Path, paths: Iterable[Path], max_bytes: int) -> dict[str, bytes]:
+    """Return the contents of a folder's files, by relative path. Links out of it are skipped.
+
+    Raises:
+        UsageError: If they have over `max_bytes` together, or one can't be read.
+    """
+    contents = {}
+    size = 0
+    for path in paths:
+        try:
+            if (size := size + path.stat().st_size) > max_bytes:
+                raise UsageError(f"{relative_to_cwd(folder)} has over {max_bytes:,} bytes.")
+            if path.resolve().is_relative_to(folder.resolve()):
+                contents[path.relative_to(folder).as_posix()] = path.read_bytes()
+        except OSError as error:
+            raise UsageError(f"Can't read {relative_to_cwd(path)}: {error.strerror}.") from error
+    return contents
+
+
 def digest_folder(folder: Path) -> str:
     """Return the SHA-256 of the names and contents of a folder's files, in hex."""
+    return digest_files(folder, files_in(folder))
+
+
+def digest_files(folder: Path, paths: Iterable[Path]) -> str:
+    """Return the SHA-256 of some files' contents and their paths within a folder, in hex."""
     lines = []
-    for path in files_in(folder):
+    for path in paths:
         with path.open("rb") as file:
             content = hashlib.file_digest(file, "sha256").hexdigest()
         lines.append(f"{content} {path.relative_to(folder).as_posix()!a}")

@@ -7,6 +7,7 @@ import dataclasses
 import json
 import os
 import platform
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,11 +17,13 @@ from rpent_nb._util.sanitize import printable
 from rpent_nb.config.options import Options
 from rpent_nb.config.spelling import typed_path
 from rpent_nb.errors import UsageError
+from rpent_nb.memory.keywords import with_memory
 from rpent_nb.runner.registry import planner_registry, register_planner
 from rpent_nb.session.code_mode_commands import for_play
 
 if TYPE_CHECKING:
     from rpent_nb.record.result import Result
+    from rpent_nb.session.exploration import Exploration
     from rpent_nb.sweeps.spec import SweepSpec
 
 
@@ -39,6 +42,7 @@ def run(**keywords: Any) -> int:
         from rpent_nb.cli.dashboard import serve
 
         return _exit_status(serve(keywords))
+    keywords = with_memory(Options.given(keywords))
     interactive = check_run_options(keywords).interactive
     with TerminalProgress(spinner=not interactive) as progress, Session(**keywords) as session:
         progress.begin(session.result)
@@ -48,9 +52,22 @@ def run(**keywords: Any) -> int:
             0.1,
             steer if interactive else None,
             started=lambda: progress.show_folder(session.output_dir),
+            ended=progress.end,
         )
-        progress.end(result)
+        if session.exploration:
+            _print_exploration(session.exploration, keywords["memory_dir"])
     return _exit_status(result)
+
+
+def _print_exploration(exploration: "Exploration", memory_dir: Path) -> None:
+    memory = relative_to_cwd(typed_path(memory_dir).absolute())
+    print(
+        f"\nExploration: {exploration.verdict}. Saved in {relative_to_cwd(exploration.output_dir)}"
+    )
+    if report := exploration.merged:
+        print(printable(" ".join([report.summary, *report.notices, f"The memory is {memory}."])))
+    else:
+        print(f"To publish its drafts: rpent memory merge --memory-dir {shlex.quote(memory)}")
 
 
 def play(**keywords: Any) -> int:
@@ -181,7 +198,7 @@ def prompts(**keywords: Any) -> int:
     from rpent_nb.env.task_lookup import find_task
     from rpent_nb.runner.prompts import render_prompts
 
-    options = Options.build(**keywords)
+    options = Options.build(**with_memory(Options.given(keywords)))
     print(render_prompts(*find_task(options), options, None))
     return 0
 
@@ -269,28 +286,3 @@ def export(directory: Path, path: Path, **settings: Any) -> int:
     else:
         print(export_training_set(directory.absolute(), path, settings))
     return 0
-
-
-def record(directory: Path, memory_dir: Path, author: str | None, force: bool) -> int:
-    """Make a plan from a solved run."""
-    from rpent_nb.session.saved_run import load
-
-    _print_written_plans(
-        [load(directory).record_plan(memory_dir, author=author, force=force)], memory_dir
-    )
-    return 0
-
-
-def import_plans(sources: list[Path], memory_dir: Path, force: bool) -> int:
-    """Convert plans from RPent's format."""
-    from rpent_nb.session import flash_plans
-
-    _print_written_plans(
-        flash_plans.import_plans(*sources, memory_dir=memory_dir, force=force), memory_dir
-    )
-    return 0
-
-
-def _print_written_plans(paths: list[Path], memory_dir: Path) -> None:
-    print(*(f"Wrote {relative_to_cwd(path)}" for path in paths), sep="\n")
-    print(f"Replay with --planner flash --memory-dir {memory_dir}")

@@ -11,7 +11,7 @@ from typing import Any, NoReturn, get_args
 from pydantic.fields import FieldInfo
 
 from rpent_nb._util.versions import version
-from rpent_nb.cli import commands, flywheel, help_page, memory, pyrua, serve, setup
+from rpent_nb.cli import commands, flash, flywheel, help_page, memory, pyrua, serve, setup
 from rpent_nb.config import ignored_options
 from rpent_nb.config.options import CATALOG, CHECKED_OPTIONS, ENDPOINTS, TERMINAL_ONLY, Options
 from rpent_nb.config.spelling import DASHES, INVISIBLE, as_flag, typed_path
@@ -346,16 +346,16 @@ def add_common_commands(grammar: Grammar) -> None:
     memory.add_commands(grammar)
     pyrua.add_commands(grammar)
 
-    flash = grammar.add_group("flash", "Work with the flash planner's plans.")
-    record = add_for_run("record", commands.record, flash)
+    plans = grammar.add_group("flash", "Work with the flash planner's plans.")
+    record = add_for_run("record", flash.record, plans)
     record.add_argument("--author", default=None, help="Who chose the calls, for the plan to say.")
-    convert = add("import", commands.import_plans, flash)
+    convert = add("import", flash.import_plans, plans)
     convert.add_argument(
         "sources",
         nargs="+",
         type=typed_path,
         metavar="SOURCE",
-        help="A *_plan.json, or a folder of them.",
+        help="A *_plan.json, a recipe (.jsonl), or a folder of them.",
     )
     for subparser in (record, convert):
         help_text = "Where plans go. Default: %(default)s."

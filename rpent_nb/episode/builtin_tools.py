@@ -7,9 +7,9 @@ from typing import Annotated
 from pydantic import Field
 
 from rpent_nb._util import files
-from rpent_nb.episode import memory_files
 from rpent_nb.episode.guides import GUIDES_COPY, fit_guide
 from rpent_nb.errors import StorageError, ToolError, short_repr
+from rpent_nb.memory import folder as memory_files
 from rpent_nb.record.run_record import FinishStatus
 from rpent_nb.record.write_queue import is_disk_fault
 from rpent_nb.record.writer import SCRATCH
@@ -126,7 +126,8 @@ class FileTools(ToolGroup):
         if folder in self._roots().values() and not folder.exists():
             return Listing(entries=[])
         try:
-            entries = (entry for entry in folder.iterdir() if not files.is_bookkeeping(entry))
+            entries = [entry for entry in folder.iterdir() if not files.is_bookkeeping(entry)]
+            entries = [entry for entry in entries if not self._is_internal(entry)]
             names = sorted(f"{entry.name}/" if entry.is_dir() else entry.name for entry in entries)
         except OSError as error:
             raise ToolError(f"Can't list {short_repr(path)}: {error.strerror}.") from error
@@ -157,6 +158,13 @@ class FileTools(ToolGroup):
         }
         return {name: root.resolve() for name, root in roots.items() if root}
 
+    def _is_internal(self, path: Path) -> bool:
+        """Return whether a resolved path is among the memory's drafts and sources."""
+        memory = self._roots().get("memory")
+        if memory is None or not path.is_relative_to(memory):
+            return False
+        return memory_files.is_internal(path.relative_to(memory))
+
     def _locate(self, path: str, *, writing: bool = False) -> Path:
         """Resolve a model's path. Raises `ToolError` if it leaves the allowed folders."""
         roots = self._roots()
@@ -171,7 +179,7 @@ class FileTools(ToolGroup):
             except (OSError, RuntimeError) as error:
                 raise ToolError(f"Can't follow the path {short_repr(path)}.") from error
             reserved = any(map(files.is_bookkeeping, [target, *target.parents]))
-            if target.is_relative_to(roots[top]) and not reserved:
+            if target.is_relative_to(roots[top]) and not (reserved or self._is_internal(target)):
                 return target
         allowed = ", ".join(f"{name}/" for name in roots)
         raise ToolError(f"The path {short_repr(path)} is out of bounds. It must lie in: {allowed}.")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from rpent_nb._util import files
-from rpent_nb.episode import memory_files
+from rpent_nb.memory.folder import extended
 from rpent_nb.record.trace import CallRecord
 from rpent_nb.record.write_queue import is_disk_fault
 from rpent_nb.record.writer import SCRATCH
@@ -23,7 +23,7 @@ def written(directory: Path, calls: Iterable[CallRecord]) -> dict[Path, bytes]:
                 old = ""
                 if call.arguments.get("append"):
                     old = files.normalize_newlines(found.get(path, ""))
-                found[path] = memory_files.extended(old, call.arguments["content"])
+                found[path] = extended(old, call.arguments["content"])
     return {path: text.encode() for path, text in found.items()}
 
 

@@ -20,7 +20,7 @@ _ENDING = (
     "error_kind",
     "provider_fault",
 )
-_SETUP = ("plan_source", "host", "generation", "hashes")
+_SETUP = ("plan_source", "memory", "host", "generation", "hashes")
 
 
 def place_run(

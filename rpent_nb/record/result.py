@@ -20,6 +20,7 @@ from rpent_nb.record.run_record import (
     ErrorKind,
     FinishStatus,
     Generation,
+    MemoryUse,
     PlannerStats,
     PlanSource,
     ProviderFault,
@@ -42,6 +43,8 @@ MARKS = {
     "altered_scene": "altered scene",
     "stand_ins": STAND_INS,
     "privileged_plan": PRIVILEGED_PLAN,
+    "privileged_memory": "memory learned with ground truth",
+    "learned_on_seed": "memory learned on the same seed",
 }
 """The flags of a `Result` that make it unfair to compare with an unaided run, with their words."""
 
@@ -179,6 +182,7 @@ class Result(BaseModel, RichDisplay, frozen=True):
         solved_at_start: Whether the goal held before the robot had moved.
         plan_source: For Flash, the `author` and `seed` of its plan, and whether that was
             `privileged`.
+        memory: If the run had a memory: its copy, how it was learned, and any attempt's number.
         user_tools: The names of the user-defined tools that the episode has had.
         replayable: Whether the actions alone reproduce the branch from its first state.
         steps: Simulator steps on the branch, without the settling steps.
@@ -194,7 +198,7 @@ class Result(BaseModel, RichDisplay, frozen=True):
         options: The options as they were really used, without secrets.
         versions: The versions of the packages involved, by name.
         hashes: The SHA-256 of the system prompt (`prompts`), the `tools`, and any `plan`, `policy`,
-            `memory`, `bddl`, `user_tools` and `user_prompt` override.
+            `memory`, `bddl`, `user_tools`, `user_prompt` override and extra `guides/`.
         reopened_from: The name of the directory that this one began as a copy of.
         replayed_from: The name of the directory whose replies were replayed.
         storage: The branches, and the sizes needed to read the directory's other files.
@@ -228,6 +232,7 @@ class Result(BaseModel, RichDisplay, frozen=True):
     assisted: bool = False
     solved_at_start: bool = False
     plan_source: PlanSource | None = None
+    memory: MemoryUse | None = None
     user_tools: list[str] = []
     replayable: bool = True
     steps: int = 0
@@ -300,6 +305,31 @@ class Result(BaseModel, RichDisplay, frozen=True):
     def privileged_plan(self) -> bool:
         """Whether Flash followed a plan whose author had ground truth. Flash itself had none."""
         return bool(self.plan_source and self.plan_source.privileged)
+
+    @property
+    def privileged_memory(self) -> bool:
+        """Whether the run's memory was learned, in part, from a run that had ground truth."""
+        return bool(self.memory and self.memory.privileged)
+
+    @property
+    def learned_on_seed(self) -> bool:
+        """Whether the run's memory was learned on its own initial state, as on a retry."""
+        return bool(self.memory and self.memory.learned_on_seed)
+
+    @property
+    def attempt(self) -> int | None:
+        """Which attempt of an exploration the episode is, from 1. None if it is none."""
+        return next((run.memory.attempt for run in self.runs[:1] if run.memory), None)
+
+    @property
+    def ended_in_error(self) -> bool:
+        """Whether the run ended in an error, or timed out because the server never answered."""
+        return self.termination_reason == "error" or self.provider_fault is not None
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether the run came to its own end, and not to an error or a stop."""
+        return not self.ended_in_error and self.termination_reason not in (None, "stopped")
 
     @property
     def altered_scene(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from rpent_nb.errors import pluralize
 
@@ -113,6 +113,27 @@ class PlanSource(BaseModel, frozen=True):
     privileged: bool
 
 
+class MemoryUse(BaseModel, frozen=True):
+    """The memory that a run began with.
+
+    Attributes:
+        copy_dir: The folder of the run directory that has a copy of it. None if it was empty or too
+            large, or if the run's sweep has the copy.
+        learned_on_seed: Whether it was learned, in part, on this episode's own initial state.
+        privileged: Whether it was learned, in part, from a run that had ground truth.
+        attempt: In an exploration, which attempt the run is, from 1.
+        session: In an exploration, which session that attempt is part of, from 1.
+        draft: In an exploration, the id that the run's lessons name as their source.
+    """
+
+    copy_dir: str | None = Field(default=None, pattern=r"^[\w-]+$")
+    learned_on_seed: bool = False
+    privileged: bool = False
+    attempt: int | None = None
+    session: int | None = None
+    draft: str | None = None
+
+
 class Retry(BaseModel, frozen=True):
     """A model request that failed and was sent again. Like failures in a row share one record.
 
@@ -178,6 +199,7 @@ class RunRecord(BaseModel, frozen=True):
     replayed_turns: int = 0
     resumed_at: int | None = None
     plan_source: PlanSource | None = None
+    memory: MemoryUse | None = None
     warnings: list[str] = []
     host: dict[str, Any] = {}
     generation: Generation = Generation()

@@ -51,6 +51,8 @@ FRAMES = "frames"
 """The folder of captured camera images, for a robot that can't redraw its states."""
 SCRATCH = "scratch"
 WORKSPACE = "workspace"
+MEMORY_COPY = "memory-used"
+"""The folder that has the memory as it was when a run, or a sweep, began."""
 NOTEBOOK = "episode.ipynb"
 POLICY = "policy.py"
 TASK_SUFFIX = ".bddl"
@@ -64,7 +66,7 @@ folder_listeners: list[Callable[[Path], object]] = []
 
 _MAX_HELD_BYTES = 256 * 2**20  # A copy of a run with more in its files than this is not deferred.
 _RUN_FILES = (RESULT, ATTEMPT, TRACE, TRANSCRIPT, V1_TRANSCRIPT, TOOLS, SPEC, ACTIONS, STATES, LOG)
-_COPIED = (LOG, IMAGES, FRAMES, SCRATCH, WORKSPACE)
+_COPIED = (LOG, IMAGES, FRAMES, SCRATCH, WORKSPACE, MEMORY_COPY)
 
 
 class Occupied(UsageError):  # noqa: N818

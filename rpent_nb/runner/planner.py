@@ -276,5 +276,6 @@ def warn_of_ignored(planner: Planner, options: Options) -> None:
         if not planner.uses(name):
             flag = f"--{name.replace('_', '-')}"
             warnings.warn(f"The {options.planner} planner ignores {flag}.", stacklevel=5)
-    if options.memory_dir and not options.memory_dir.exists() and not planner.is_model_driven:
+    makes_memory = planner.is_model_driven or options.explore
+    if options.memory_dir and not options.memory_dir.exists() and not makes_memory:
         warnings.warn(f"There is no memory in {options.memory_dir} yet.", stacklevel=5)

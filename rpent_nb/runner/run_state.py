@@ -30,6 +30,7 @@ from rpent_nb.record.run_record import (
     FinishStatus,
     Generation,
     Limit,
+    MemoryUse,
     PlanSource,
     ProviderFault,
     Retry,
@@ -41,6 +42,7 @@ from rpent_nb.record.spans.live import RunSpans
 from rpent_nb.record.trace import CallRecord
 from rpent_nb.record.transcript import Message, ProviderReply, RequestedCall
 from rpent_nb.record.write_queue import is_disk_fault
+from rpent_nb.runner.cell_budget import max_replies
 from rpent_nb.runner.inbox import Inbox
 
 _MAX_ERROR_LENGTH = 2000
@@ -124,6 +126,7 @@ class RunState:
         self._versions: dict[str, str] = {}
         self._recorded_options: dict[str, Any] = {}
         self._plan_source: PlanSource | None = None
+        self._memory: MemoryUse | None = None
         # The latest reply, if the planner reported it without its calls.
         self._reply_without_calls: Message | None = None
         self._compactions = 0
@@ -132,14 +135,23 @@ class RunState:
         self._provider_fault: ProviderFault | None = None
         self._closed = False
 
-    def open(self, versions: dict[str, str], hashes: dict[str, str], *, resumed: bool) -> None:
+    def open(
+        self,
+        versions: dict[str, str],
+        hashes: dict[str, str],
+        memory: MemoryUse | None,
+        *,
+        resumed: bool,
+    ) -> None:
         """Make this the episode's latest run.
 
         Args:
             versions: The versions of the planner's packages.
             hashes: The hashes of the inputs that determine the run, by name.
+            memory: Its memory, if it has one.
             resumed: Whether it continues an earlier conversation.
         """
+        self._memory = memory
         self._resumed_at = len(self._episode.branch) if resumed else None
         self.number, self._hashes = len(self._episode.result.runs) + 1, dict(hashes)
         self._episode.on_write_error = self.fail
@@ -157,7 +169,7 @@ class RunState:
         """Raise `RunEnded` unless another turn is allowed."""
         if self._options.policy_mode == "generate" and self._turns:
             self.end("finish")
-        if self._has_model and self._turns >= self._options.max_turns:
+        if self._has_model and self._turns >= max_replies(self._options):
             self.end("max_turns")
         self.require_running()
 
@@ -539,6 +551,7 @@ class RunState:
             cost=usage.cost and round(usage.cost, COST_DECIMALS),
             resumed_at=self._resumed_at,
             plan_source=self._plan_source,
+            memory=self._memory,
             head=self._head,
             unheard=[self.redact(text) for text in self.inbox.unheard],
             retries=list(self._retries),

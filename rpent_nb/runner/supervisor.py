@@ -22,6 +22,8 @@ from rpent_nb.config.options import Options
 from rpent_nb.env import ground_truth
 from rpent_nb.episode.episode import Episode
 from rpent_nb.errors import RunEnded
+from rpent_nb.memory.keywords import with_memory
+from rpent_nb.memory.snapshot import Snapshot
 from rpent_nb.record.events import CallHeld, RunFinished
 from rpent_nb.record.proposal import Proposal
 from rpent_nb.record.reader import RunReader
@@ -30,6 +32,7 @@ from rpent_nb.record.trace import CallRecord
 from rpent_nb.record.transcript import Message
 from rpent_nb.runner import intervention_messages
 from rpent_nb.runner.debugger import CallDebugger
+from rpent_nb.runner.extra_guides import ExtraGuides
 from rpent_nb.runner.planner import release_code, resolve_planner, user_code_texts, without_ignored
 from rpent_nb.runner.planner_dispatcher import PlannerDispatcher
 from rpent_nb.runner.planner_toolkit import PlannerToolkit
@@ -41,6 +44,7 @@ from rpent_nb.runner.prompts import (
     system_update,
 )
 from rpent_nb.runner.replay.source import with_replayed_options
+from rpent_nb.runner.run_memory import RunMemory, outside_exploration
 from rpent_nb.runner.run_state import RunState
 from rpent_nb.sandbox import backends
 from rpent_nb.tools import user_tools
@@ -61,6 +65,8 @@ class RunSupervisor:
         episode: The episode to work on.
         keywords: The run's options, as they were given.
         fixed: The session's options. The run gets the session's tools too.
+        attempt: For an attempt of an exploration, the files of its copy of the memory.
+        keeps_memory: Whether any other run copies its memory into its directory.
 
     Attributes:
         given: The validated options, including any that the planner ignores.
@@ -73,11 +79,23 @@ class RunSupervisor:
         UsageError: If the options are invalid.
     """
 
-    def __init__(self, episode: Episode, keywords: Mapping[str, Any], fixed: Options) -> None:
+    def __init__(
+        self,
+        episode: Episode,
+        keywords: Mapping[str, Any],
+        fixed: Options,
+        attempt: Snapshot | None = None,
+        keeps_memory: bool = True,
+    ) -> None:
         self.episode, self.keywords = episode, with_replayed_options(keywords)
-        self.planner, self.given = resolve_planner(fixed.with_session_tools(self.keywords))
-        self.options = without_ignored(self.planner, self.given)
-        self.run_state = RunState(episode, self.options, has_model=self.planner.is_model_driven)
+        keywords = with_memory(fixed.with_session_tools(self.keywords))
+        self.planner, self.given = resolve_planner(keywords)
+        recorded = without_ignored(self.planner, self.given)
+        if attempt is None:
+            recorded = outside_exploration(recorded)
+        self._memory = RunMemory(episode, recorded, attempt, keeps_memory)
+        self.options = self._memory.options
+        self.run_state = RunState(episode, recorded, has_model=self.planner.is_model_driven)
         self.debugger = CallDebugger(episode, self.run_state)
         self.calls = PlannerDispatcher(episode, self.options, self.run_state, self.debugger)
         self.toolkit = PlannerToolkit(episode, self.options, self.run_state, self.calls)
@@ -144,14 +162,20 @@ class RunSupervisor:
         prompts, update = self._keep_bound_system_prompt(prompts, history)
         hashes, tools = self._hash_inputs(prompts), user_tools.find(self.options.tools)
         sandbox = backends.choose(self.options) if self.options.runs_code else None
+        guides = ExtraGuides.read(robot, episode.task, self.options)
+        hashes |= {name: files.digest(text) for name, text in guides.hashed_texts.items()}
+        guides.install(episode.writer.path)
+        memory = self._memory.open(hashes)
         # All that can be refused has been done by now, so a run that opens will also end.
-        run_state.open(versions(self.planner.packages), hashes, resumed=bool(history))
+        run_state.open(versions(self.planner.packages), hashes, memory, resumed=bool(history))
         if sandbox:
             episode.note_sandbox(sandbox)
         episode.note_user_tools(tools)
         offered = episode.tool_log.add(self.toolkit.schemas)
         transcript.begin_run(run_state.number, prompts.system, offered, history)
         self._warn_if_success_was_shown(history)
+        for text in self._memory.warnings:
+            self.toolkit.warn(text)
         if not history:
             self.first = episode.tree.head
             transcript.add(prompts.images, role="user", text=prompts.user)
@@ -179,10 +203,7 @@ class RunSupervisor:
             texts["bddl"] = task_file
         if override := read_overrides(self.options).get("user"):
             texts["user_prompt"] = override
-        hashes = {name: files.digest(text) for name, text in texts.items()}
-        if self.options.memory_dir:
-            hashes["memory"] = files.digest_folder(self.options.memory_dir)
-        return hashes
+        return {name: files.digest(text) for name, text in texts.items()}
 
     def _keep_bound_system_prompt(
         self, prompts: PromptBundle, history: Sequence[Message]

@@ -12,6 +12,7 @@ from rpent_nb.config.options import CATALOG, Options
 from rpent_nb.episode.episode import Episode
 from rpent_nb.episode.tool_runner import active_user_tool, require_outside_user_tool
 from rpent_nb.errors import StorageError, UsageError, short_repr
+from rpent_nb.memory.snapshot import Snapshot
 from rpent_nb.record.call_tree import CallTree, last_id
 from rpent_nb.record.proposal import Breakpoints, check_breakpoints
 from rpent_nb.record.trace import CallRecord
@@ -75,6 +76,7 @@ class EpisodeController:
         resumes_conversation: Whether the next run goes on with the conversation by default. That
             holds for the first run of a reopened session.
         setting_up: While a set-up function works on a temporary episode, the real one's writer.
+        keeps_memory: Whether each run copies its memory into its directory.
     """
 
     episode: Episode
@@ -82,6 +84,7 @@ class EpisodeController:
     last_keywords: RunKeywords | None = None
     resumes_conversation: bool = False
     setting_up: RunWriter | None = None
+    keeps_memory: bool = True
 
     def create_run(
         self,
@@ -90,13 +93,14 @@ class EpisodeController:
         paused: bool = False,
         break_on: Breakpoints = None,
         say: str | None = None,
+        attempt: Snapshot | None = None,
     ) -> RunSupervisor:
-        """Make a run that has not begun. The last three arguments are those of `Session.start`.
+        """Make a run that has not begun, with the arguments of `Session.start` and `RunSupervisor`.
 
         Raises:
             UsageError: If anything is wrong with the arguments. Nothing has changed then.
         """
-        run = RunSupervisor(self.episode, keywords, session_options)
+        run = RunSupervisor(self.episode, keywords, session_options, attempt, self.keeps_memory)
         for name, spec in CATALOG.items():
             value = getattr(session_options, name)
             if spec.info.scope == "episode" and getattr(run.options, name) != value:

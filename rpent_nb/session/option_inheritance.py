@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+from rpent_nb.config.fields.exploration import ExplorationFields
 from rpent_nb.config.options import (
     CATALOG,
     ENDPOINTS,
@@ -24,7 +25,8 @@ from rpent_nb.runner.planner import Planner, configure, find_planner
 
 _PATHS = ("plan", "policy", "replay", "memory_dir", "system_prompt_file", "user_prompt_file")
 _CODE = ("vla", "tools", *ENDPOINTS)
-_UNTRUSTED = ("base_url", "api_key_env", *_PATHS, *_CODE)
+_PUBLISHED_MEMORY = ("memory_profile", "memory_repo", "memory_version")
+_UNTRUSTED = ("base_url", "api_key_env", *_PATHS, *_CODE, *_PUBLISHED_MEMORY)
 # Giving either option of a pair drops the inherited values of both.
 _EITHER_OR = (
     ("system_prompt", "system_prompt_file"),
@@ -48,6 +50,10 @@ def for_fork(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
     for pair in _EITHER_OR:
         if new.keys() & pair:
             kept = _without(kept, *pair)
+    if "memory_dir" in new:
+        kept = _without(kept, *_PUBLISHED_MEMORY)
+    elif new.keys() & _PUBLISHED_MEMORY and new.get("memory_profile") != "local":
+        kept = _without(kept, "memory_dir", "memory_access", *_PUBLISHED_MEMORY[1:])
     planner, name = find_planner(old)
     other, other_name = find_planner({**kept, **new})
     if other_name != name:
@@ -178,13 +184,15 @@ def _saved_non_defaults(saved: Result) -> dict[str, Any]:
     """Return the saved options that differ from their defaults.
 
     The episode's are left out, except a robot's paths and addresses, which need a warning. The
-    set-up function needs none, since its work is in the saved states.
+    set-up function needs none, since its work is in the saved states. A reopened attempt is no
+    exploration.
     """
     return {
         name: saved.options[name]
         for name, spec in CATALOG.items()
         if name in saved.options
         and name != "setup"
+        and name not in ExplorationFields.model_fields
         and saved.options[name] != spec.recorded_default
         and (spec.info.scope != "episode" or spec.is_untrusted)
     }

@@ -8,6 +8,7 @@ from typing import Any
 from rpent_nb._util.signals import stop_on_signals
 from rpent_nb.config.options import Options
 from rpent_nb.env.task_lookup import find_task
+from rpent_nb.memory.keywords import with_memory
 from rpent_nb.record.events import Event
 from rpent_nb.record.result import Result
 from rpent_nb.runner import planner as planners
@@ -26,7 +27,7 @@ def check_run_options(keywords: Mapping[str, Any]) -> Options:
     Raises:
         UsageError: If the run could not start.
     """
-    keywords = with_served_episode(with_replayed_episode(keywords))
+    keywords = with_memory(Options.given(with_served_episode(with_replayed_episode(keywords))))
     find_task(Options.build(**keywords))
     return planners.resolve_planner(keywords)[1]
 
@@ -39,8 +40,11 @@ def run_with_progress(
     steer: Callable[[Run, Callable[[], None]], None] | None = None,
     options: Mapping[str, Any] | None = None,
     started: Callable[[], None] = lambda: None,
+    ended: Callable[[Result], None] = lambda _: None,
 ) -> Result:
     """Run the session's planner to the end, and report its events on the calling thread.
+
+    With `explore`, it does so for each attempt, and returns the last one's result.
 
     Args:
         session: The session to run on.
@@ -50,6 +54,7 @@ def run_with_progress(
             far. It may block while it passes a person's input to the run.
         options: Keywords for `Session.start`.
         started: Called once the run has started, before anything is shown.
+        ended: Called with its result, once all is shown.
 
     Returns:
         The run's result. Ctrl-C stops the run, and its result is returned like any other.
@@ -60,24 +65,28 @@ def run_with_progress(
         if batch := [events.get() for _ in range(events.qsize())]:
             show(batch)
 
-    unsubscribe = session.subscribe(events.put)
-    try:
-        run = session.start(**(options or {}))
-    except BaseException:
-        unsubscribe()
-        raise
-    try:
-        started()
-        if steer:
-            steer(run, drain)
-        while not run.done:
-            with contextlib.suppress(TimeoutError):
-                run.wait(interval_s)
-            drain()
-    except KeyboardInterrupt:
-        pass
-    finally:
-        result = run.stop()
-        unsubscribe()
-    drain()
-    return result
+    def follow(start: Callable[[], Run]) -> Result:
+        unsubscribe = session.subscribe(events.put)
+        try:
+            run = start()
+        except BaseException:
+            unsubscribe()
+            raise
+        try:
+            started()
+            if steer:
+                steer(run, drain)
+            while not run.done:
+                with contextlib.suppress(TimeoutError):
+                    run.wait(interval_s)
+                drain()
+        except KeyboardInterrupt:
+            pass
+        finally:
+            result = run.stop()
+            unsubscribe()
+        drain()
+        ended(result)
+        return result
+
+    return session._run_with(follow, **(options or {}))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from rpent_nb._util.display import LiveDisplay
@@ -330,3 +331,17 @@ class Run(LiveObject, LiveDisplay):
         planner, episode = self._supervisor.options.planner, self._supervisor.episode
         folder = format_folder(episode.writer.folder)
         return f"<Run of {planner} on {episode.result.episode}: {state}, {folder}>"
+
+
+Follow = Callable[[Callable[[], Run]], Result]
+"""Sees a run to its end. It is given a function that starts the run, and returns its result."""
+
+
+def wait_for_run(start: Callable[[], Run]) -> Result:
+    """Start a run, and wait for its result. An interrupt stops the run, and is raised again."""
+    run = start()
+    try:
+        return run.wait()
+    except KeyboardInterrupt:
+        run.stop()
+        raise

@@ -29,6 +29,7 @@ from rpent_nb.episode.tool_runner import ToolRunner, active_user_tool
 from rpent_nb.episode.tool_table import ToolTable, tool_table
 from rpent_nb.errors import StorageError, UsageError, pluralize, unknown_name_message
 from rpent_nb.export.training_set import TrainingSet
+from rpent_nb.memory.keywords import explores, with_memory
 from rpent_nb.record.attribution import SOLVED_AT_START
 from rpent_nb.record.branches import Branches
 from rpent_nb.record.events import Event, EventBus
@@ -41,9 +42,11 @@ from rpent_nb.runner.replay.source import ReplaySource, with_replayed_episode
 from rpent_nb.session import attachment, option_inheritance
 from rpent_nb.session.controller import Destination, EpisodeController
 from rpent_nb.session.diagnosing import diagnose_episode
+from rpent_nb.session.exploration import Exploration
+from rpent_nb.session.explorer import Explorer
 from rpent_nb.session.flash_plans import PathName
 from rpent_nb.session.open_episode import ResumePoint, check_conditions, default_name, open_episode
-from rpent_nb.session.run import Run
+from rpent_nb.session.run import Follow, Run, wait_for_run
 from rpent_nb.session.run_keywords import RunKeywords
 from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.tools import user_tools
@@ -69,6 +72,7 @@ class Session(LiveObject, LiveDisplay):
     """
 
     _send_instead = "Send its result, its trace, or its output_dir for rp.load."
+    _exploration: Exploration | None = None
 
     def __init__(self, **options: Any) -> None:
         self._open(options)
@@ -163,7 +167,7 @@ class Session(LiveObject, LiveDisplay):
             StorageError: If a write fails. The session is then in the old episode or the new one,
                 and goes on once there is space.
         """
-        self._controller.require_idle("reset")
+        self._require_idle("reset")
         changes = Options.given(
             {"seed": seed, "suite": suite, "task": task, "bddl": bddl, "robot_model": robot_model}
         )
@@ -213,6 +217,8 @@ class Session(LiveObject, LiveDisplay):
         """
         if self._controller.setting_up:
             raise UsageError("A session can't be closed while its set-up function runs.")
+        if self._exploration:
+            self._exploration.stop()
         atexit.unregister(self._close)
         with contextlib.suppress(StorageError):
             self._close()
@@ -335,6 +341,11 @@ class Session(LiveObject, LiveDisplay):
         return Run(self, self._controller, supervisor) if supervisor else None
 
     @property
+    def exploration(self) -> Exploration | None:
+        """The session's exploration that is in progress, or else its last one."""
+        return self._exploration
+
+    @property
     def given_options(self) -> RunKeywords:
         """The options that the session was opened or reset with. `start` builds on these."""
         return self._given
@@ -347,7 +358,7 @@ class Session(LiveObject, LiveDisplay):
     def prompts(self, **options: Any) -> PromptBundle:
         """Return the prompts that a run with these options would get now. `print` shows them."""
         self._note_verdict_read()
-        dispatcher = self._dispatcher(**options)
+        dispatcher = self._dispatcher(**with_memory(self._given.with_overrides(options)))
         state = dispatcher.observe()
         robot, spec = self._sim_thread.robot, self._sim_thread.spec
         return render_prompts(robot, self._episode.task, dispatcher.options, state, spec)
@@ -375,20 +386,17 @@ class Session(LiveObject, LiveDisplay):
             **options: Flags of `rpent run`, for this run only. `planner` may also be a `Planner`.
 
         Returns:
-            The run, to step, steer or wait for.
+            The run, to step, steer or wait for. With `explore`, it is the first attempt. The others
+            follow by themselves as `latest_run`, and `exploration` lists them.
 
         Raises:
             UsageError: If an option is wrong, or a run is in progress.
         """
-        controller = self._controller
-        given = (self._given if base is None else base).with_overrides(options)
-        controller.require_idle("start another")
-        run = controller.create_run(self.options, given.resolve(), paused, break_on, say)
-        apply_process_options(self._sim_thread.robot, run.options)
-        self._serve_dashboard(run.options)
-        resumes = controller.resumes_conversation if resume is None else resume
-        controller.begin(self, run, lambda: run.episode.branch if resumes else [])
-        return Run(self, controller, run)
+        keywords = self._run_keywords(base, options)
+        steering: dict[str, Any] = {"paused": paused, "break_on": break_on, "say": say}
+        if explores(keywords) and not resume:
+            return self._new_explorer(keywords, **steering).start()
+        return self._start(keywords, resume=resume, **steering)
 
     def run(self, **options: Any) -> Result:
         """Run a planner to its end. An interrupt stops the run, and is raised again.
@@ -398,21 +406,39 @@ class Session(LiveObject, LiveDisplay):
 
         Returns:
             The result. A planner's or a provider's failure is reported there, and not raised.
+            With `explore`, it is the last attempt's.
 
         Raises:
             UsageError: If an option is wrong, or a run is in progress.
             SystemExit: Once the run has stopped, on a SIGTERM or SIGHUP that the program does not
                 handle or ignore.
         """
-        if options.get("paused") or options.get("break_on"):
+        if options.pop("paused", None) or options.pop("break_on", None):
             raise UsageError("run() blocks, so nobody could let a held call go. Use start().")
         with stop_on_signals():
-            run = self.start(**options)
-            try:
-                return run.wait()
-            except KeyboardInterrupt:
-                run.stop()
-                raise
+            return self._run_with(wait_for_run, **options)
+
+    def explore(self, **options: Any) -> Exploration:
+        """Let a planner try until it has solved the episode, each time from a reset, and learn.
+
+        Each attempt is an ordinary run, in `attempt-1`, `attempt-2` and so on of one folder. What
+        it writes to the memory is a draft, which later attempts read. At the end the drafts are
+        merged into the memory, each with its run and the simulator's verdict. The session stays in
+        the last attempt.
+
+        Args:
+            **options: As for `run`, such as `memory_dir`, `explore_sessions`,
+                `explore_attempts_per_session` and `auto_merge_memory`.
+
+        Returns:
+            The attempts, and what was merged. One that ends in an error or a stop is the last.
+
+        Raises:
+            UsageError: If an option is wrong, a run is in progress, or the memory is damaged.
+        """
+        self.run(**options | {"explore": True})
+        assert self.exploration
+        return self.exploration
 
     def fork(
         self,
@@ -595,6 +621,53 @@ class Session(LiveObject, LiveDisplay):
             self.options = before.model_copy(update=tools)
             self._controller = controller or self._controller
 
+    def _run_keywords(self, base: RunKeywords | None, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the keywords of a run that may start now."""
+        given = (self._given if base is None else base).with_overrides(options)
+        self._require_idle("start another")
+        return given.resolve()
+
+    def _require_idle(self, action: str) -> None:
+        self._controller.require_idle(action)
+        if self._exploration and not self._exploration.done:  # It is between two attempts.
+            raise UsageError(
+                "An exploration is in progress. Wait for it or stop it (exploration.stop()), then "
+                f"{action}."
+            )
+
+    def _run_with(
+        self, follow: Follow, /, say: str | None = None, resume: bool | None = None, **options: Any
+    ) -> Result:
+        """Have `follow` see a run, or each attempt, to its end. Return the last result."""
+        keywords = self._run_keywords(None, options)
+        if explores(keywords) and not resume:
+            return self._new_explorer(keywords, say=say).run(follow).attempts[-1]
+        return follow(lambda: self.start(say=say, resume=resume, **options))
+
+    def _start(
+        self, keywords: Mapping[str, Any], resume: bool | None = None, **arguments: Any
+    ) -> Run:
+        """Start one run. `arguments` are those of `EpisodeController.create_run`."""
+        controller = self._controller
+        run = controller.create_run(self.options, keywords, **arguments)
+        apply_process_options(self._sim_thread.robot, run.options)
+        self._serve_dashboard(run.options)
+        resumes = controller.resumes_conversation if resume is None else resume
+        controller.begin(self, run, lambda: run.episode.branch if resumes else [])
+        return Run(self, controller, run)
+
+    def _new_explorer(self, keywords: dict[str, Any], **steering: Any) -> Explorer:
+        explorer = Explorer(self, keywords, **steering)
+        self._exploration = explorer.exploration
+        return explorer
+
+    def _restart(self, directory: Path) -> None:
+        """Begin the same episode again, in this run directory."""
+        thread = self._sim_thread
+        thread.executor.call(lambda: self._replace_episode(self._given, thread, thread, directory))
+        self._controller.resumes_conversation = False
+        self._controller.require_saved()
+
     def _own_writer(self, task: Task, options: Options) -> RunWriter | None:
         """Return a new episode's writer, in a subclass that chooses where episodes are recorded."""
         return None
@@ -624,6 +697,12 @@ class Session(LiveObject, LiveDisplay):
     @property
     def _sim_thread(self) -> SimThread:
         return self._episode.sim_thread
+
+    @property
+    def _runs_folder(self) -> Path:
+        """The folder for an episode that the user has not named. It is never an exploration's."""
+        folder, exploration = self._episode.writer.parent, self._exploration
+        return folder.parent if exploration and folder == exploration.output_dir else folder
 
     @property
     def _calling_tool(self) -> ToolRunner | None:
@@ -662,7 +741,9 @@ class Session(LiveObject, LiveDisplay):
         if options.dashboard:
             front_end().serve_dashboard(self, options.dashboard_port, options.dashboard_host)
 
-    def _replace_episode(self, given: RunKeywords, old: SimThread, new: SimThread) -> None:
+    def _replace_episode(
+        self, given: RunKeywords, old: SimThread, new: SimThread, directory: Path | None = None
+    ) -> None:
         """Close the current episode, and open another on `new`. It runs on the thread `old`."""
         controller = self._controller
         controller.require_idle("reset")
@@ -673,7 +754,7 @@ class Session(LiveObject, LiveDisplay):
         if not self._episode.is_closed:  # It is, if the robot failed in the last reset.
             with contextlib.suppress(DirectoryLostError):  # A reset is the way out of that.
                 self._episode.record_external_writes()
-        unnamed = self._episode.writer.parent / default_name(new.task, options.seed)
+        unnamed = self._runs_folder / default_name(new.task, options.seed)
 
         def hand_over_scene() -> SimThread:
             self._episode.end()
@@ -686,7 +767,7 @@ class Session(LiveObject, LiveDisplay):
             options,
             self._events,
             functools.partial(self._lent_for_setup, options),
-            beside=options.output_dir or unnamed,
+            beside=directory or options.output_dir or unnamed,
             borrow_scene=hand_over_scene,
             writer=self._own_writer(new.task, options),
         )

@@ -39,14 +39,7 @@ _ATTEMPT = re.compile(r"((?:seed|repeat)-\d+)\.attempt-([0-9]{1,9})")
 
 def is_finished(result: Result | None) -> bool:
     """Return whether a run ended without an error or a stop, and so is never run again."""
-    if result is None or _ended_in_error(result):
-        return False
-    return result.termination_reason not in (None, "stopped")
-
-
-def _ended_in_error(result: Result) -> bool:
-    """Return whether a run ended in an error, or timed out because the server never answered."""
-    return result.termination_reason == "error" or result.provider_fault is not None
+    return result is not None and result.is_finished
 
 
 def cost_of(result: Result | None) -> float | None:
@@ -86,7 +79,7 @@ class Record:
             if self.result.environment_success is None:
                 return "unknown"
             return "solved" if self.result.environment_success else "failed"
-        return "error" if self.result and _ended_in_error(self.result) else "not_run"
+        return "error" if self.result and self.result.ended_in_error else "not_run"
 
 
 def read_result(directory: Path) -> Result | None:
@@ -116,7 +109,7 @@ def read_episode(directory: Path) -> tuple[Result | None, str | None]:
         result = SavedRun(directory).result
         if is_finished(result):
             require_whole(directory, result)
-        elif not _ended_in_error(result):
+        elif not result.ended_in_error:
             return result, f"{files.relative_to_cwd(directory)} holds a run that did not finish."
     except UsageError as error:
         if os.path.lexists(directory):  # Otherwise a running sweep has just set it aside.

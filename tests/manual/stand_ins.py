@@ -1,4 +1,4 @@
-"""What a reader brings: a model, services, a Hub and a Ray cluster on loopback, and RPent's plans."""
+"""What a reader brings: a model, services, a Hub and Ray on loopback, and RPent's plans."""
 
 import contextlib
 import http.client

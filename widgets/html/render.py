@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 
 from rpent_nb._util.arrays import Image
+from rpent_nb._util.files import relative_to_cwd
 from rpent_nb._util.sanitize import abridge
 from rpent_nb.diagnosis.findings import Diagnosis
 from rpent_nb.env.frame import CameraImages
@@ -21,6 +22,7 @@ from rpent_nb.record.trace import Trace
 from rpent_nb.record.transcript import Message, replies_by_call
 from rpent_nb.run_list import RunList
 from rpent_nb.session.episode_view import EpisodeView
+from rpent_nb.session.exploration import Exploration
 from rpent_nb.session.flash_plans import PlanSummary
 from rpent_nb.session.run import Run
 from rpent_nb.session.saved_run import SavedRun
@@ -181,6 +183,20 @@ def _(runs: RunList) -> str:
         rows=[entry.cells() for entry in runs[:_SHOWN_RUNS]],
         left_out=len(runs[_SHOWN_RUNS:]),
     )
+
+
+@to_html.register
+def _(exploration: Exploration) -> str:
+    rows = [
+        {
+            "Attempt": result.attempt,
+            "Outcome": result.headline,
+            "Effort": result.effort,
+            "Run": relative_to_cwd(result.output_dir),
+        }
+        for result in exploration.attempts
+    ]
+    return render("exploration.html", exploration=exploration, rows=rows)
 
 
 @to_html.register

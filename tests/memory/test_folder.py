@@ -8,7 +8,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb._util import files
-from rpent_nb.episode import memory_files
+from rpent_nb.memory import folder as memory_files
 from tests.helpers import STUB, coder, planner, scripted, write
 
 NOTE = "memory/task-specific/stub_basket_t0.md"
