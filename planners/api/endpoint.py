@@ -1,12 +1,19 @@
 """Resolve the `api` planner's options to a model, protocol, URL and key, importing no SDK."""
 
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, replace
 from typing import Self
+from urllib.parse import urlsplit
 
 from rpent_nb.config.model_endpoint import ModelEndpoint
 from rpent_nb.config.options import Options
 from rpent_nb.errors import ConfigError, short_repr
 from rpent_nb.planners.common.llm_defaults import DEFAULT_URLS, PROVIDERS
+
+_GOOGLE = "google"
+_GOOGLE_URL = "https://generativelanguage.googleapis.com"
+# What leads from an address of Gemini's own API to its Chat Completions, by that address's path.
+_TO_GOOGLE_CHAT = {"": "/v1beta/openai", "/v1beta": "/openai"}
 
 
 def _split_model(options: Options) -> tuple[str, str]:
@@ -29,7 +36,14 @@ def read_access(options: Options) -> ModelEndpoint:
     Raises:
         ConfigError: If the model is missing, or has no known prefix.
     """
-    return ModelEndpoint.read(options, PROVIDERS[_split_model(options)[0]])
+    prefix = _split_model(options)[0]
+    if prefix != _GOOGLE:
+        return ModelEndpoint.read(options, PROVIDERS[prefix])
+    access = ModelEndpoint.read(options, "gemini")
+    key = os.environ.get("GOOGLE_API_KEY", "").strip()  # It wins, as in Google's SDK.
+    if key and not (options.api_key or options.api_key_env):
+        return replace(access, key=key, key_variable="GOOGLE_API_KEY")
+    return access
 
 
 @dataclass(frozen=True)
@@ -63,6 +77,10 @@ class Endpoint:
         prefix, name = _split_model(options)
         access = read_access(options)
         access.validate(needs_key=True)
+        if prefix == _GOOGLE:
+            url = access.url or _GOOGLE_URL
+            url += _TO_GOOGLE_CHAT.get(urlsplit(url).path, "")
+            return cls("openai-chat", name, url, access.key)
         url = access.url or DEFAULT_URLS[PROVIDERS[prefix]]
         if prefix == "anthropic":
             url = url.removesuffix("/v1")  # Anthropic's client adds it.

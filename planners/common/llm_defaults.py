@@ -12,7 +12,12 @@ ONLINE_OPTIONS = frozenset(
 )
 """The options that every language-model planner reads. `chat` leaves out `reasoning_effort`."""
 
-PROVIDERS = {"anthropic": "anthropic", "openai": "openai", "openai-chat": "openai"}
+PROVIDERS = {
+    "anthropic": "anthropic",
+    "openai": "openai",
+    "openai-chat": "openai",
+    "google": "openai",
+}
 """Maps each model prefix of the `api` planner to the SDK that implements its protocol."""
 DEFAULT_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 

@@ -88,7 +88,7 @@ def test_a_killed_sdk(name):
     [
         ({}, "missing_config", "needs --model"),
         ({"model": "openai:x", "base_url": "host:80"}, "missing_config", "http(s)://host"),
-        ({"model": "google:gemini"}, "unsupported_provider", "openai-chat:NAME"),
+        ({"model": "cohere:command"}, "unsupported_provider", "openai-chat:NAME"),
         ({"planner": "codex", "model": "openai:gpt-5.5"}, "unsupported_provider", "'gpt-5.5'"),
         ({"planner": "claude_code", "model": "anthropic:opus"}, "unsupported_provider", "'opus'"),
         ({"planner": "claude_code", "api_key_env": "UNSET"}, "missing_api_key", "set UNSET"),

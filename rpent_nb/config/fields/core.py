@@ -85,7 +85,7 @@ class PlannerFields(OptionFields):
     planner: Annotated[str, _PLANNER_ALIASES] = "api"
     """`api`, `claude_code`, `codex`, `chat`, `flash`, a registered name, or `module:Class`."""
     model: Annotated[str | None, _CONNECTION] = None
-    """For `api`: `anthropic:NAME`, `openai:NAME` or `openai-chat:NAME`. Otherwise, a bare name."""
+    """A name. For `api`, after a prefix: `anthropic:`, `openai:`, `openai-chat:` or `google:`."""
     base_url: Annotated[str | None, _CONNECTION] = None
     """The provider's address. Overrides the planner's `*_BASE_URL` variable."""
     api_key: Annotated[SecretStr | None, _CONNECTION] = None
