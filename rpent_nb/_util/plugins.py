@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from importlib.metadata import EntryPoints, entry_points
 from types import ModuleType
 from typing import Any, Generic, Self, TypeVar
@@ -113,10 +113,13 @@ class Registry(Generic[T]):
         kind: "robot" or "planner". The entry-point group is `rpent_nb.<kind>s`.
         imports: Whether a name may also be `module:Class`. Importing runs code, so leave this off
             for names that are read from a run directory.
+        advice: By name, what to tell somebody who asks for a plug-in that another program has.
     """
 
-    def __init__(self, kind: str, *, imports: bool = False) -> None:
-        self._kind, self._imports = kind, imports
+    def __init__(
+        self, kind: str, *, imports: bool = False, advice: Mapping[str, str] | None = None
+    ) -> None:
+        self._kind, self._imports, self._advice = kind, imports, advice or {}
         self._registered: dict[str, Callable[[], T]] = {}
 
     @functools.cached_property
@@ -156,7 +159,9 @@ class Registry(Generic[T]):
             return self._registered[name]
         is_reference = self._imports and ":" in name
         if not is_reference and name not in self._installed.names:
-            raise UsageError(unknown_name_message(self._kind, name, self.names))
+            message = unknown_name_message(self._kind, name, self.names)
+            advice = self._advice.get(name.lower().replace("-", "_"))
+            raise UsageError(f"{message} {advice}" if advice else message)
         with self._loading(name):
             return find_object(name) if is_reference else self._installed[name].load()
 

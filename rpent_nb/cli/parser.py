@@ -243,7 +243,9 @@ class Grammar:
             flag = extra[0].partition("=")[0]
             raise UsageError(unknown_option_message(flag, flags_in(subparser), subparser.prog))
         ignored = [name for name in ignored_by[subparser] if name in arguments]
-        ignored_options.announce(ignored)
+        runs_planner = {"--planner", "--vla-endpoint", "--max-turns"} <= flags_in(subparser).keys()
+        unused = ignored_options.unused_checkpoints(arguments) if runs_planner else []
+        ignored_options.announce(ignored, unused)
         return arguments.pop("command"), {k: v for k, v in arguments.items() if k not in ignored}
 
     def _with_plain_flags(self, argv: Sequence[str]) -> list[str]:

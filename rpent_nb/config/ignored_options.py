@@ -3,8 +3,9 @@
 They are no part of `Options`, so nothing records them, and they never reach a sweep's workers.
 """
 
+import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -24,18 +25,18 @@ class IgnoredOptions:
     names: tuple[str, ...]
 
 
+_NO_VLA_SERVER = "no VLA server is started here. On LIBERO, give a running one as --vla-endpoint."
+_NO_SAM3_SERVER = "no SAM 3 server is started here. Give a running one as --sam3-endpoint."
+
 IGNORED = (
     IgnoredOptions(
-        "no VLA server is started here. Give a running one as --vla-endpoint.",
+        _NO_VLA_SERVER,
         (
             *("am_checkpoint", "am_python", "am_root", "am_cuda_device"),
             *("vla_model_path", "vla_repo_id", "vla_cuda_device", "pi05_*"),
         ),
     ),
-    IgnoredOptions(
-        "no SAM 3 server is started here. Give a running one as --sam3-endpoint.",
-        ("sam3_cuda_device",),
-    ),
+    IgnoredOptions(_NO_SAM3_SERVER, ("sam3_cuda_device",)),
     IgnoredOptions(
         "the action model is the VLA at --vla-endpoint, if any. A world-action model won't work.",
         ("am_backend", "vla_backend"),
@@ -60,6 +61,13 @@ IGNORED = (
 )
 """Every ignored option. A plug-in may declare one of these names, and then has it."""
 
+# RPent starts a server from each of these. A run without that model should not come as a surprise,
+# unless the line has one of the options that say which model it wants.
+_CHECKPOINT_VARIABLES = {
+    "PI05_CHECKPOINT_PATH": (_NO_VLA_SERVER, ("vla_endpoint", "vla", "no_am")),
+    "SAM3_CHECKPOINT_PATH": (_NO_SAM3_SERVER, ("sam3_endpoint", "perception")),
+}
+
 _announced: set[str] = set()
 
 
@@ -69,11 +77,22 @@ def reason_to_ignore(name: str) -> str | None:
     return next((group.reason for group in matching), None)
 
 
-def announce(names: Iterable[str]) -> None:
-    """Warn that some options are ignored, in one line for each reason."""
+def unused_checkpoints(given: Container[str]) -> list[str]:
+    """Return RPent's checkpoint variables that are set, if the `given` options lack that model."""
+    return [
+        variable
+        for variable, (_, options) in _CHECKPOINT_VARIABLES.items()
+        if os.environ.get(variable) and not any(option in given for option in options)
+    ]
+
+
+def announce(names: Iterable[str], variables: Iterable[str] = ()) -> None:
+    """Warn that options and `unused_checkpoints` are ignored, in one line for each reason."""
     flags: dict[str | None, list[str]] = {}
     for name in names:
         flags.setdefault(reason_to_ignore(name), []).append(as_flag(name))
+    for variable in variables:
+        flags.setdefault(_CHECKPOINT_VARIABLES[variable][0], []).append(f"${variable}")
     for reason, ignored in flags.items():
         warnings.warn(f"Ignoring {', '.join(ignored)}: {reason}", stacklevel=1)
 

@@ -26,9 +26,18 @@ from rpent_nb.errors import RPentError, UsageError
 
 PluginKind = Literal["robot", "planner"]
 
+# RPent's planners that rpent-nb lacks, each with what to do instead.
+_PLANNER_ADVICE = {
+    "gemini_cli": "For Gemini's models, give --model google:NAME. For Gemini CLI itself, add "
+    "`rpent mcp` to its MCP servers.",
+    "opencode": "For OpenCode's models, give --model openai-chat:NAME and --base-url. For "
+    "OpenCode itself, add `rpent mcp` to its MCP servers.",
+    "manual": "To move the robot yourself, give --dashboard and no planner.",
+}
+
 REGISTRIES: Mapping[PluginKind, Registry[Any]] = {
     "robot": Registry("robot"),
-    "planner": Registry("planner", imports=True),
+    "planner": Registry("planner", imports=True, advice=_PLANNER_ADVICE),
 }
 """The plug-in registries. `env.registry` and `runner.registry` export them with exact types."""
 
@@ -37,6 +46,7 @@ RESERVED_NAMES = frozenset(
     | {"at", "branch", "break_on", "paused", "repeats", "resume", "say", "step"}
     | {"suites", "tasks", "seeds", "config", "workers", "ray_address", "max_cost_usd"}
     | {"episode_retries", "hang_timeout_s", "quiet", "vary", "on_episode", "version"}
+    | {"system_only"}
 )
 """Flags and keywords that commands, methods and sweeps take beside the options."""
 
