@@ -53,10 +53,12 @@ def _pyrua_fields(item: Any) -> Any:
     if not (isinstance(item, dict) and str(item.get("schema")).startswith(_PYRUA_SCHEMA)):
         return item
     usage = item["generation"] if isinstance(item.get("generation"), dict) else {}
-    arm = item.get("arm")
+    arm, task = item.get("arm"), item.get("task")
+    if isinstance(task, float):  # A spreadsheet or pandas writes 8 as 8.0.
+        task = f"{task:g}"
     return item | {
         "system": f"pyrualean:{arm}" if arm else "pyrualean",
-        "task": f"{item.get('suite')}:{item.get('task')}",
+        "task": f"{item.get('suite')}:{task}",
         "environment_success": item.get("environment_success") or False,
         "turns": item.get("tool_turns") if arm else usage.get("turns"),
         "wall_time_s": item.get("policy_wall_s"),

@@ -41,7 +41,10 @@ def test_max_turns_counts_cells_under_pyrua_leans_api(session):
         return result.termination_reason, sum(call.is_cell for call in session.trace[before:])
 
     one = cell("pass")
+    assert ending(Reply("Hm."), one, one, FINISH) == ("finish", 2)
+    assert ending(Reply("Hm."), one, one, FINISH, robo_api="native") == ("max_turns", 1)
     assert ending(Reply(calls=[*one.calls] * 3), FINISH) == ("max_turns", 2)
+    assert ending(*[cell("pass", "no_such_tool")] * 14, FINISH) == ("max_turns", 0)
 
 
 @pytest.mark.parametrize(

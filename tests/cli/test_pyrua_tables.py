@@ -88,7 +88,7 @@ def test_a_sweep_is_summed_up_as_its_own_table_has_it(capsys):
 
 def test_pyrua_leans_results_are_read_as_people_save_them(capsys):
     Path("theirs/a").mkdir(parents=True)
-    Path("theirs/a/result.json").write_bytes(their_result(0, True).encode("utf-8-sig"))
+    Path("theirs/a/result.json").write_bytes(their_result(0, True, task=0.0).encode("utf-8-sig"))
     write("theirs/b/result.json", their_result(1, None, status="boot\x1b[2J_error", arm=None))
     rows, totals = summarize(capsys, "theirs")
     assert " ".join(rows[0]) == "pyrualean:cells stub_basket:0 0 yes completed 3 - 7 61.3 900 - -"
