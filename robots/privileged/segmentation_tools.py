@@ -9,6 +9,7 @@ from rpent_nb.robots.perception.shape import SurfaceStats, measure
 from rpent_nb.robots.perception.view import CameraView, Pixels
 from rpent_nb.robots.privileged.base import GroundTruthMasks
 from rpent_nb.robots.tools.base import CameraName, Pair, Step
+from rpent_nb.robots.tools.rpent_arguments import blank_prompt_as_none
 from rpent_nb.robots.tools.segmentation_base import (
     MinScore,
     Prompt,
@@ -85,7 +86,7 @@ def match(prompt: str, name: str) -> float:
 class GroundTruthSegmentationTools(SegmentationToolBase):
     """Segmentation with ground-truth masks and names. Positions still come from depth."""
 
-    @tool_method(privileged=True)
+    @tool_method(privileged=True, translate=blank_prompt_as_none)
     def segment(
         self,
         prompt: Prompt | None = None,

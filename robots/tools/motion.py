@@ -63,7 +63,7 @@ class Motion(TiltedArmStatus):
 class MotionTools(ArmTools):
     """Tools that move the end effector and the gripper, in world metres and radians."""
 
-    @tool_method(translate=hold_as_last_command)
+    @tool_method(unlisted_arguments=["yaw_tol"], translate=hold_as_last_command)
     def move_to(
         self,
         xyz: Xyz,
@@ -74,6 +74,7 @@ class MotionTools(ArmTools):
         action_scale: Length = _ACTION_SCALE_M,
         target_yaw: Angle | None = None,
         yaw_step_clip: SmallAngle = ROTATION_RAD_PER_STEP,
+        yaw_tol: SmallAngle = _ROTATION_TOL_RAD,
     ) -> Motion:
         """Move the point between the fingertips along a straight line, avoiding nothing.
 
@@ -89,11 +90,10 @@ class MotionTools(ArmTools):
             action_scale: The metres that an action of 1 stands for. Best left alone.
             target_yaw: Also turn to this yaw, in radians.
             yaw_step_clip: About how many radians to turn in a step.
+            yaw_tol: How close the yaw must come, in radians.
         """
         position, rotation = self.position(xyz), self._rotation(yaw=target_yaw)
-        target = Target(
-            position, rotation, tol, _ROTATION_TOL_RAD, step_clip, action_scale, yaw_step_clip
-        )
+        target = Target(position, rotation, tol, yaw_tol, step_clip, action_scale, yaw_step_clip)
         return self._servo_to(target, gripper, max_steps)
 
     @tool_method(
@@ -139,7 +139,7 @@ class MotionTools(ArmTools):
             target = replace(target, rotation_rate=max(axis_rates), axis_rates=axis_rates)
         return self._servo_to(target, gripper, max_steps)
 
-    @tool_method(unlisted_arguments=("tol", "step_clip"), translate=hold_as_last_command)
+    @tool_method(unlisted_arguments=("tol", "step_clip", "pos_tol"), translate=hold_as_last_command)
     def rotate_wrist(
         self,
         target_yaw: Angle | None = None,
@@ -148,6 +148,7 @@ class MotionTools(ArmTools):
         max_steps: Steps = 40,
         tol: SmallAngle = _ROTATION_TOL_RAD,
         step_clip: SmallAngle = ROTATION_RAD_PER_STEP,
+        pos_tol: Length = TOL_M,
     ) -> Motion:
         """Turn the hand in place, the short way round. Give target_yaw or delta_yaw.
 
@@ -158,11 +159,12 @@ class MotionTools(ArmTools):
             max_steps: The most control steps.
             tol: How close counts as arrived, in radians.
             step_clip: About how many radians to turn in a step.
+            pos_tol: How far from where it began the hand may end, in metres.
         """
-        target = self._in_place("yaw", target_yaw, delta_yaw, tol, step_clip)
+        target = self._in_place("yaw", target_yaw, delta_yaw, tol, step_clip, pos_tol)
         return self._servo_to(target, gripper, max_steps)
 
-    @tool_method(unlisted_arguments=("tol", "step_clip"), translate=hold_as_last_command)
+    @tool_method(unlisted_arguments=("tol", "step_clip", "pos_tol"), translate=hold_as_last_command)
     def rotate_pitch(
         self,
         target_pitch: Angle | None = None,
@@ -171,6 +173,7 @@ class MotionTools(ArmTools):
         max_steps: Steps = 40,
         tol: SmallAngle = _ROTATION_TOL_RAD,
         step_clip: SmallAngle = ROTATION_RAD_PER_STEP,
+        pos_tol: Length = TOL_M,
     ) -> Motion:
         """Tilt the hand in place, about the world's x axis. Give target_pitch or delta_pitch.
 
@@ -181,8 +184,9 @@ class MotionTools(ArmTools):
             max_steps: The most control steps.
             tol: How close counts as arrived, in radians.
             step_clip: About how many radians to turn in a step.
+            pos_tol: How far from where it began the hand may end, in metres.
         """
-        target = self._in_place("pitch", target_pitch, delta_pitch, tol, step_clip)
+        target = self._in_place("pitch", target_pitch, delta_pitch, tol, step_clip, pos_tol)
         return self._servo_to(target, gripper, max_steps)
 
     @tool_method(translate=open_by_default)
@@ -218,7 +222,13 @@ class MotionTools(ArmTools):
         return self.selected_arm.end_effector().angles._replace(**given).matrix() if given else None
 
     def _in_place(
-        self, name: str, angle: float | None, delta: float | None, tol: float, rate: float
+        self,
+        name: str,
+        angle: float | None,
+        delta: float | None,
+        tol: float,
+        rate: float,
+        pos_tol: float,
     ) -> Target:
         """Return the target that sets one angle, or adds to it, and keeps the position."""
         if (angle is None) == (delta is None):
@@ -228,7 +238,7 @@ class MotionTools(ArmTools):
             **{name: angle if delta is None else getattr(end_effector.angles, name) + delta}
         )
         position = end_effector.position
-        return Target(position, rotation, TOL_M, tol, STEP_CLIP_M, _ACTION_SCALE_M, rate)
+        return Target(position, rotation, pos_tol, tol, STEP_CLIP_M, _ACTION_SCALE_M, rate)
 
     def _servo_to(self, target: Target, grip: float | None, max_steps: int) -> Motion:
         first_step = self.context.episode.steps

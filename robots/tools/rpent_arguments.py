@@ -46,6 +46,13 @@ def capped_thresholds(arguments: Arguments) -> Arguments:
     }
 
 
+def blank_prompt_as_none(arguments: Arguments) -> Arguments:
+    """Leave out a blank `prompt` of `segment`, which is RPent's default beside a `point`."""
+    prompt = arguments.get("prompt")
+    is_blank = isinstance(prompt, str) and not prompt.strip()
+    return arguments | {"prompt": None} if is_blank and "point" in arguments else arguments
+
+
 def renamed(arguments: Arguments, theirs: str, ours: str) -> Arguments:
     """Return the arguments with one under our name. Raises `ToolError` if both names are given."""
     if theirs in arguments and ours in arguments:

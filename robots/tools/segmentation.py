@@ -7,6 +7,7 @@ from rpent_nb.robots.perception.segmenter_factory import segmenter_for
 from rpent_nb.robots.perception.shape import measure
 from rpent_nb.robots.perception.view import CameraView, Pixels
 from rpent_nb.robots.tools.base import CameraName, Pair, Step
+from rpent_nb.robots.tools.rpent_arguments import blank_prompt_as_none
 from rpent_nb.robots.tools.segmentation_base import (
     MinScore,
     Prompt,
@@ -65,7 +66,7 @@ class Detections(ToolOutput):
 class SegmentationTools(SegmentationToolBase):
     """Tools that segment objects in a `CameraView` from which the robot has been masked out."""
 
-    @tool_method(service_argument="prompt")
+    @tool_method(service_argument="prompt", translate=blank_prompt_as_none)
     def segment(
         self,
         prompt: Prompt | None = None,

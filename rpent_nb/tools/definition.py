@@ -201,7 +201,9 @@ class Tool:
         if self.unlisted_arguments:
             return self.fully_listed.validate(arguments)
         if self.translate:
-            arguments = self.translate({k: v for k, v in arguments.items() if v is not None})
+            given = {name: value for name, value in arguments.items() if value is not None}
+            # The names of the others are still checked.
+            arguments = dict.fromkeys(arguments.keys() - given.keys()) | self.translate(given)
         properties = self.schema.parameters["properties"]
         values = {}
         for name, value in arguments.items():
@@ -314,7 +316,7 @@ def tool_method(
         without_success: For each phrase of the docstring that is untrue under `--hide-success`,
             what replaces it then. An output's `success` is removed for you.
         unlisted_arguments: Rarely needed arguments, which come last and have defaults. Any call
-            may give them, but a model is told of them only under `--toolset primitives`.
+            may give them by keyword, but no model is told of them.
         translate: Rewrites the arguments that a call gives, before they are validated and recorded.
 
     Returns:

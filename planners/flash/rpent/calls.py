@@ -17,7 +17,7 @@ from rpent_nb.planners.flash.rpent.names import Origin
 LOOKS = frozenset(
     """
     segment segment_point back_project back_project_batch query_world_map view_env_state
-    view_camera_meta read_image read_text_file write_text_file list_dir finish
+    view_driver_state view_camera_meta read_image read_text_file write_text_file list_dir finish
     """.split()  # noqa: SIM905 - a list would take a line for each name
 )
 """RPent's actions that move nothing. They are left out of a plan, and their pixels with them."""

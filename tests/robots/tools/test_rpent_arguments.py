@@ -31,6 +31,8 @@ def test_each_limit_of_a_motion_acts(session):
         ("rotate_pitch", {"target_pitch": 0.3}, {"step_clip": 0.01}),
         ("rotate_wrist", {"delta_yaw": 0.4}, {"step_clip": 0.01}),
         ("rotate_wrist", {"delta_yaw": 0.4, "tol": 0.2}, {"tol": 0.01}),
+        ("move_to", {"xyz": here, "target_yaw": 0.4, "yaw_tol": 0.2}, {"yaw_tol": 0.01}),
+        ("rotate_pitch", {"target_pitch": 0.3, "tol": 0.2}, {"pos_tol": 0.0005}),
     ]:
         usual = steps_of(session, tool, **arguments)
         assert steps_of(session, tool, **arguments | slower) > 1.5 * usual, slower
@@ -69,6 +71,12 @@ def test_pixels_may_be_of_either_of_rpents_images(session, resolution, scale):
     assert region.spans[0] == pytest.approx((300, 0, 40), abs=1)
     with pytest.raises(rp.ToolError, match=f"choose from 0-{int(512 * scale) - 1}"):
         session.robo.back_project(2000, 0, resolution=resolution)
+
+
+def test_a_blank_prompt_beside_a_point_is_left_out(session):
+    point = session.robo.list_objects().data["objects"][0]["point"]
+    assert session.robo.segment("", point).data["found"]
+    assert session.trace[-1].arguments == {"point": point}
 
 
 def test_a_file_that_was_read_in_part_is_not_overwritten(session):
