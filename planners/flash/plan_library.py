@@ -9,6 +9,7 @@ from rpent_nb.errors import UsageError, pluralize
 from rpent_nb.planners.flash import plan_store
 from rpent_nb.planners.flash.plan import Plan
 from rpent_nb.planners.flash.rpent import names
+from rpent_nb.planners.flash.rpent.audit import require_solved
 from rpent_nb.session.saved_run import SavedRun
 
 find_plan = plan_store.find
@@ -90,6 +91,21 @@ def import_plans(sources: Sequence[Path], memory_dir: Path, force: bool) -> Iter
     if problems:
         heading = f"Wrote {pluralize(len(written), 'plan')}, and could not import {len(problems)}:"
         raise UsageError("\n  ".join([heading, *problems]))
+
+
+def import_solved(audit: Path, recipe: Path, memory_dir: Path, force: bool) -> Path:
+    """Convert one recipe into a memory folder, and return the plan's path.
+
+    Raises:
+        UsageError: Unless the audit says that the recipe's episode was solved, or as for
+            `import_plans`.
+    """
+    from rpent_nb.planners.flash.recording.rpent_import import convert
+
+    require_solved(audit, recipe)
+    theirs = plan_store.read_rpents(recipe, audit=audit)
+    path = plan_store.path_for_new_plan(memory_dir, theirs.origin.suite, theirs.origin.task, force)
+    return plan_store.write(convert(theirs), path)
 
 
 def _import_one(

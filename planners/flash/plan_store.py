@@ -56,15 +56,17 @@ def is_rpents(path: Path) -> bool:
     return names.is_recipe(path)
 
 
-def read_rpents(path: Path, assumed: names.Origin | None = None) -> RpentPlan:
-    """Read RPent's plan or recipe. `assumed` is the episode of a recipe whose name does not say.
+def read_rpents(
+    path: Path, assumed: names.Origin | None = None, audit: Path | None = None
+) -> RpentPlan:
+    """Read RPent's plan or recipe. `assumed` and `audit` are those of `read_recipe`.
 
     Raises:
         NoMotionsError: If it never moves the robot.
         UsageError: If the file is neither, or is invalid.
     """
     if names.is_recipe(path):
-        theirs = read_recipe(path, assumed)
+        theirs = read_recipe(path, assumed, audit)
     elif names.is_plan(path):
         theirs = read_plan_files(path)
     else:

@@ -71,6 +71,9 @@ class PlanLibrary(Protocol):
     ) -> Iterator[Path]:
         """Convert RPent's plans and recipes into a memory, and yield each new path."""
 
+    def import_solved(self, audit: Path, recipe: Path, memory_dir: Path, force: bool) -> Path:
+        """Convert a recipe whose audit says that it solved its task, and return the new path."""
+
 
 def record_plan(
     saved: SavedRun, memory_dir: PathName | None, author: str | None, force: bool
@@ -117,6 +120,11 @@ def importing(sources: Sequence[PathName], memory_dir: PathName, force: bool) ->
     """Do as `import_plans` does, but yield each path as soon as its plan is written."""
     paths = [_path(source) for source in sources]
     return _plan_library().import_plans(paths, _path(memory_dir), force)
+
+
+def import_solved(audit: PathName, recipe: PathName, memory_dir: PathName, force: bool) -> Path:
+    """Import one recipe, if its audit says that it solved its task. Return the plan's path."""
+    return _plan_library().import_solved(_path(audit), _path(recipe), _path(memory_dir), force)
 
 
 def load_plan(

@@ -65,6 +65,11 @@ def _reopened(saved: SavedRun) -> Iterator[tuple[Session, int]]:
         with warnings.catch_warnings(action="ignore"):
             session = saved.session(**_SESSION_OPTIONS, output_dir=folder)
         with session:
+            if "survey" not in session.tools:
+                raise UsageError(
+                    f"The robot {saved.result.robot} gives no object poses, so no plan can be "
+                    "recorded."
+                )
             yield session, start
 
 

@@ -11,12 +11,12 @@ from rpent_nb._util.sanitize import to_jsonable
 from rpent_nb.errors import ToolError, UsageError, short_repr
 from rpent_nb.planners.flash.plan import MAX_ANCHORS, MAX_BYTES, POLICIES, Step
 from rpent_nb.planners.flash.rpent import calls, names
+from rpent_nb.planners.flash.rpent.audit import had_ground_truth
 from rpent_nb.planners.flash.rpent.calls import Attachment, Reading, RpentPlan
 
 MAX_CALLS = 1000
 
 _REMARKS = frozenset({"step", "comment", "_comment", "note"})  # Keys that are no arguments.
-_CAMERAS_ONLY = "strict_perception"  # RPent's usual `regime`, which has no ground truth.
 _FOLLOW_WITHIN_M = 0.2  # RPent's limit for a move that follows an object.
 _WORKSPACE_M = 2.0  # A target further than this from the origin is at no object.
 
@@ -24,12 +24,15 @@ _Line = tuple[int, str, dict[str, Any]]
 """A line's number, its action and its arguments."""
 
 
-def read_recipe(path: Path, assumed: names.Origin | None = None) -> RpentPlan:
+def read_recipe(
+    path: Path, assumed: names.Origin | None = None, audit: Path | None = None
+) -> RpentPlan:
     """Read and check a recipe. If it resets the scene, only its last attempt counts.
 
     Args:
         path: The file. Its name says which episode it was made on.
         assumed: The episode to assume if the name does not say. The moves then follow no object.
+        audit: The episode's audit, if it is not the one beside the recipe.
 
     Returns:
         The recipe. It has no steps if its author found nothing that works.
@@ -56,7 +59,8 @@ def read_recipe(path: Path, assumed: names.Origin | None = None) -> RpentPlan:
     has_known_layout = named and named.robot == "libero" and named.seed is not None
     attachments = _attachments(steps) if has_known_layout else {}
     author = f"RPent's recipe {path.name}"
-    return RpentPlan(name, origin, author, _had_ground_truth(path), steps, attachments)
+    audit = audit or files.any_case(path.with_name(f"{names.recipe_tag(path)}.json"))
+    return RpentPlan(name, origin, author, had_ground_truth(audit), steps, attachments)
 
 
 def has_motions(path: Path) -> bool:
@@ -96,16 +100,6 @@ def _lines(path: Path, name: str) -> Iterator[_Line]:
             f"{name}, line {number}: {short_repr(entry)} has no action. The file is damaged, or of "
             'another version: a line must be like {"action": "move_to", "xyz": [0, 0, 0.3]}.'
         )
-
-
-def _had_ground_truth(path: Path) -> bool:
-    """Return whether the audit beside a recipe, if there is one, names a regime with true poses."""
-    audit_path = files.any_case(path.with_name(f"{names.recipe_tag(path)}.json"))
-    try:
-        audit = files.parse_versioned(files.read_text(audit_path, MAX_BYTES), audit_path.name, None)
-    except UsageError:
-        return False
-    return not str(audit.get("regime", _CAMERAS_ONLY)).startswith(_CAMERAS_ONLY)
 
 
 def _attachments(steps: list[Step]) -> dict[int, Attachment]:

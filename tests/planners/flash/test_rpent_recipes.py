@@ -7,6 +7,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.cli import main
+from rpent_nb.cli.flash import generate
 from tests.helpers import KNOWN_CALLS, move_object, write
 
 UP = {"action": "move_to", "xyz": [0, 0, 0.3]}
@@ -122,3 +123,28 @@ def test_a_recipe_without_motions_leaves_the_task_to_the_bundled_plan():
     recipe(RECIPE, "")
     found = rp.load_plan(suite="libero_goal_swap", task=1, memory_dir="theirs")
     assert found == rp.load_plan(suite="libero_goal_swap", task=1)
+
+
+def test_generate_takes_only_a_recipe_whose_audit_says_that_it_was_solved():
+    calls, audit = Path(recipe(RECIPE, UP)), Path("audits/goal_swap_t1_s0.json")
+    solved = {"libero_terminated": True, "task_id": 1, "regime": "strict"}
+    for content, path, destination, message in [
+        (solved | {"libero_terminated": "false"}, audit, "m/flash", "was not solved"),
+        (solved | {"seed": 3}, audit, "m/flash", "has seed=3, but its name has 0"),
+        (solved, Path("goal_swap_t2_s0.json"), "m/flash", "do not name the same episode"),
+        ([], audit, "m/flash", "not a JSON object"),
+        (solved, audit, "m", "such as m/flash"),
+    ]:
+        write(path, json.dumps(content))
+        with pytest.raises(rp.UsageError, match=message):
+            generate(path, calls, Path(destination))
+    assert not Path("m").exists()
+    with pytest.warns(UserWarning, match="--segments is ignored"):
+        assert generate(audit, calls, Path("m/flash"), segments=Path("segments")) == 0
+    assert rp.load_plan("m/flash/libero_goal_swap/1.json").source.privileged
+
+
+def test_a_robot_without_object_poses_records_no_plan(session):
+    assert session.run(planner="flash", plan=recipe("a.jsonl", *known_lines())).environment_success
+    with pytest.raises(rp.UsageError, match="stub gives no object poses"):
+        session.record_plan()
