@@ -1,5 +1,6 @@
 """`rpent memory sync`: fetch a published memory, without running anything."""
 
+import contextlib
 import os
 import shutil
 import sys
@@ -45,7 +46,8 @@ def sync(revision: str | None = None, output_dir: Path | None = None, **keywords
         if repo and "@" in repo:
             raise UsageError("Give --revision or --memory-repo ID@REVISION, not both.")
         given["memory_repo"] = f"{repo or default_repo().partition('@')[0]}@{revision.strip()}"
-    found = with_published_memory(given)
+    with contextlib.redirect_stdout(sys.stderr):  # Under IPython, progress bars go to stdout.
+        found = with_published_memory(given)
     folder = found["memory_dir"]
     if output_dir:
         folder = _copy_whole(folder, output_dir.absolute())

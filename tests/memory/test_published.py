@@ -5,12 +5,14 @@ from pathlib import Path
 
 import pytest
 
+import rpent_nb as rp
 from rpent_nb._util import files
-from rpent_nb.cli.parser import Grammar
-from rpent_nb.cli.published_memory import add_sync_command
+from rpent_nb.cli import main
 from rpent_nb.config.options import Options
 from rpent_nb.errors import SetupError, UsageError
 from rpent_nb.memory.hub import with_published_memory
+from rpent_nb.testing import call
+from tests.helpers import FINISH, STUB, run
 from tests.hub import REPO, published_memory, stand_in_hub
 
 GPT5, ASTRA = "GPT_5.5_xhigh", "GPT_6_astra_low"
@@ -34,10 +36,20 @@ def lessons(found):
 
 
 def sync(*words):
-    grammar = Grammar()
-    add_sync_command(grammar, grammar.add_group("memory", ""))
-    command, arguments = grammar.parse(["memory", "sync", *words])
-    return command(**arguments)
+    return main(["memory", "sync", *words])
+
+
+def test_a_run_reads_it_but_cannot_write_and_cites_the_commit(hub):
+    note = "memory/global/lessons.md"
+    script = [call("read_text_file", path=note), call("write_text_file", path=note, content="")]
+    with rp.Session(**STUB) as s:
+        result, requests = run(s, [*script, FINISH], memory_profile="hf", memory_version=ASTRA)
+        read, written, _ = (one.result for one in s.trace)
+    assert f"# The memory of {ASTRA}" in requests[0].system
+    assert read.data["content"] == "Look before you grasp.\n"
+    assert "out of bounds" in written.error
+    cited = rp.load(result.output_dir).result.options
+    assert (cited["memory_repo"], cited["memory_version"]) == (f"{REPO}@{hub.commit}", ASTRA)
 
 
 def test_only_the_chosen_version_is_fetched_as_plain_files_and_pinned(hub):
@@ -228,7 +240,7 @@ def test_sync_prints_the_folder_and_copies_to_a_new_one(hub, capsys, tmp_path):
     assert printed.out == f"{tmp_path / 'new/memory'}\n"
     assert f"--memory-repo {REPO}@{hub.commit} --memory-version {ASTRA}" in printed.err
     assert files.digest_folder(tmp_path / "new/memory") == files.digest_folder(cached)
-    with pytest.raises(UsageError, match="new/memory exists already"):
-        sync(*words)
-    with pytest.raises(UsageError, match="not both"):
-        sync("--memory-repo", f"{REPO}@main", "--revision", "main")
+    assert sync(*words) == 2
+    assert "new/memory exists already" in capsys.readouterr().err
+    assert sync("--memory-repo", f"{REPO}@main", "--revision", "main") == 2
+    assert "not both" in capsys.readouterr().err
