@@ -13,6 +13,7 @@ from pydantic.fields import FieldInfo
 from rpent_nb._util.versions import version
 from rpent_nb.cli import commands, flash, flywheel, help_page, memory, pyrua, serve, setup
 from rpent_nb.config import ignored_options
+from rpent_nb.config.option_catalog import plugin_name
 from rpent_nb.config.options import CATALOG, CHECKED_OPTIONS, ENDPOINTS, TERMINAL_ONLY, Options
 from rpent_nb.config.spelling import DASHES, INVISIBLE, as_flag, typed_path
 from rpent_nb.config.types import Quality
@@ -239,6 +240,8 @@ class Grammar:
                 f"spaces. See {subparser.prog} --help."
             )
         if extra:
+            if "robot" in arguments:  # The flag may be that of a robot which is not installed.
+                CATALOG.load("robot", plugin_name("robot", arguments["robot"]))
             # Only the first word is quoted: what follows a misspelt flag may be a key.
             flag = extra[0].partition("=")[0]
             raise UsageError(unknown_option_message(flag, flags_in(subparser), subparser.prog))
@@ -362,6 +365,15 @@ def add_common_commands(grammar: Grammar) -> None:
     for subparser in (record, convert):
         help_text = "Where plans go. Default: %(default)s."
         subparser.add_argument("--memory-dir", type=typed_path, default=MEMORY_DIR, help=help_text)
+    generate = add("generate", flash.generate, plans)
+    for flag, help_text in (
+        ("--audit", "The episode's audit, which must say that it was solved."),
+        ("--recipe", "The episode's calls."),
+        ("--destination", "The folder flash/ of a memory."),
+    ):
+        generate.add_argument(flag, type=typed_path, required=True, metavar="PATH", help=help_text)
+    generate.add_argument("--segments", type=typed_path, help=argparse.SUPPRESS)
+    for subparser in (record, convert, generate):
         subparser.add_argument(
             "--force", action="store_true", default=False, help="Replace a plan."
         )

@@ -16,7 +16,8 @@ def translated(values: Mapping[str, Any], catalog: OptionCatalog) -> dict[str, A
         catalog: The known options.
 
     Raises:
-        UsageError: If the task is a name, and the suite is no split or contradicts `split`.
+        UsageError: If the task is a name, and the robot is unknown, or the suite is no split or
+            contradicts `split`.
     """
     rest = _with_named_task(values, catalog)
     if str(side := rest.pop("hi_res", 0)).strip() != "0":
@@ -32,6 +33,7 @@ def _with_named_task(values: Mapping[str, Any], catalog: OptionCatalog) -> dict[
     rest, robot, task = dict(values), values.get("robot"), values.get("task")
     if not (isinstance(robot, str) and isinstance(task, str) and task.strip()[:1].isalpha()):
         return rest
+    catalog.load("robot", robot)  # An unknown robot is named before its task is.
     splits = next((s.choices for s in catalog.robot_options(robot) if s.name == "split"), None)
     if not splits:
         return rest

@@ -5,13 +5,14 @@ import socket
 import urllib.error
 import urllib.request
 import warnings
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 import rpent_nb as rp
 from rpent_nb._util import debug_log
-from rpent_nb.cli import main
+from rpent_nb.cli import flash, main
 from rpent_nb.cli.parser import parse
 from rpent_nb.cli.steering import _handle_line
 from rpent_nb.config import ignored_options
@@ -147,6 +148,8 @@ def test_a_robocasa_task_in_either_peers_words(words, split, side, monkeypatch):
     [
         ("--env robocasa --suite test --task OpenDrawer", "Choose from: target, pretrain, all"),
         ("--env robocasa --suite all --split target --task OpenDrawer", "contradicts --split"),
+        ("--env robotwin --task beat_block", "No robot 'robotwin'"),
+        ("--env robotwin --task-config clean", "No robot 'robotwin'"),
         ("--cuda-device first", "cuda_device='first'"),
         ("--dashboard-host localhost:80", "without a port"),
         ("--libero-type max", "libero_type='max'"),
@@ -155,6 +158,14 @@ def test_a_robocasa_task_in_either_peers_words(words, split, side, monkeypatch):
 def test_bad_values(words, message):
     with pytest.raises(rp.UsageError, match=message):
         options_of(words)
+
+
+def test_the_flags_of_rpents_plan_generator():
+    words = "flash generate --audit a.json --recipe r.jsonl --destination m/flash --segments s"
+    command, arguments = parse(words.split())
+    assert command is flash.generate
+    paths = {"audit": "a.json", "recipe": "r.jsonl", "destination": "m/flash", "segments": "s"}
+    assert arguments == {name: Path(path) for name, path in paths.items()} | {"force": False}
 
 
 def test_pyrua_leans_time_limit():
