@@ -8,7 +8,7 @@ from rpent_nb.run_list import RunList
 from rpent_nb.session.exploration import Exploration
 from rpent_nb.session.series import SessionSeries
 from rpent_nb.session.session import Session
-from rpent_nb.sweeps.results import Sweep
+from rpent_nb.sweeps.results import ATTEMPT, Sweep
 from rpent_nb.sweeps.rollouts.results import Rollouts
 from rpent_nb.sweeps.vary.series import main_axes
 from rpent_nb.widgets._base.assets import in_a_terminal
@@ -56,6 +56,8 @@ def sweep_plot(sweep: Sweep, by: str | None, ax: Any) -> Any:
     """Draw `Sweep.plot`, and return its Matplotlib axes."""
     if isinstance(sweep, Rollouts) and by in (None, "at"):
         return plot_rollouts(sweep, ax=ax)
+    if by is None and sweep.explored:
+        by = ATTEMPT
     return plot_success(sweep, by or next(iter(main_axes(sweep.manifest)), "suite"), ax=ax)
 
 

@@ -51,6 +51,23 @@ def record_plan(saved: SavedRun, memory_dir: Path, author: str | None, force: bo
     return path
 
 
+def record_working_plan(saved: SavedRun, memory_dir: Path) -> Path:
+    """Do as `record_plan` does, for an exploration, whose plans nobody looks over.
+
+    Raises:
+        UsageError: If the run can't be recorded, or its plan does not solve its own layout.
+    """
+    from rpent_nb.planners.flash.recording.record import record_and_try
+    from rpent_nb.planners.flash.recording.trial import NOT_TRIED
+
+    plan, problem = record_and_try(saved)
+    if problem not in (None, NOT_TRIED):
+        raise UsageError(f"Its plan {problem}")
+    path = plan_store.path_for_new_plan(memory_dir, saved.task.suite, saved.task.index, True)
+    plan_store.write(plan, path)
+    return path
+
+
 def import_plans(sources: Sequence[Path], memory_dir: Path, force: bool) -> Iterator[Path]:
     """Convert RPent's plans and recipes into a memory folder. A bad file stops none of the others.
 

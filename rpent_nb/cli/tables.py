@@ -18,6 +18,7 @@ def print_results(sweep: Sweep) -> None:
         print_table(formatting.summary(sweep, "suite"))
         print_table(formatting.causes(sweep))
         print_table(formatting.comparisons(sweep))
+        print_table(formatting.success_by_attempt(sweep))
         for name in main_axes(sweep.manifest):
             print_table(formatting.success_against(sweep, name))
     if damage := describe_damage(sweep):

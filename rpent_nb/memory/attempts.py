@@ -180,19 +180,17 @@ class EpisodeLearner:
             if not Draft.read(path).ended if path.exists() else not is_merged:
                 self._save(draft.completed(run))
 
-    def close(self) -> MergeReport | None:
-        """Merge the drafts unless they are held for review, and let go of them.
-
-        Returns:
-            What was merged, or None if the drafts are held.
-        """
-        report = MergeReport() if self._options.auto_merge_memory else None
+    def close(self, report: MergeReport) -> None:
+        """Merge the drafts unless they are held for review, note that in `report`, and let go."""
         with self._claim, writing(self._memory):
-            if report is not None:
+            if self._options.auto_merge_memory:
                 merge.merge_folders(self._memory, [self._drafts], lambda _: True, report)
             else:
                 inbox.remove_if_empty(self._drafts)
-        return report
+
+    def release(self) -> None:
+        """Let go of the drafts, and leave them in the inbox."""
+        self._claim.close()
 
     def _empty_draft(self, draft_id: str, attempt: int, directory: Path) -> Draft:
         options = self._options

@@ -155,6 +155,8 @@ class RunWriter:
             return
         try:  # A deferred one that is bound to fail does so now, before any work can be lost.
             self._claim()
+        except Occupied:
+            raise
         except (OSError, ValueError) as error:
             if isinstance(error, OSError) and is_disk_fault(error):
                 raise self._storage_error(error) from error

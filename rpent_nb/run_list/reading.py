@@ -170,8 +170,9 @@ def _read_episode(entry: Entry, place: Path, attempts: list[Path]) -> tuple[stor
     damage = None if looks_whole else find_non_file(place)
     if not damage and not (looks_whole and store.is_finished(result)):
         result, damage = store.read_episode(place)
-    earlier = tuple(store.read_attempt(attempt, entry) for attempt in attempts)
-    return store.Record(entry, place, result, earlier, damage), written_ns
+    retried = tuple(store.read_attempt(attempt, entry) for attempt in attempts)
+    earlier = () if result and result.attempt in (None, 1) else store.read_earlier(place)
+    return store.Record(entry, place, result, retried, damage, earlier), written_ns
 
 
 def _sweep_fields(
@@ -188,7 +189,7 @@ def _sweep_fields(
     failed = [(record.directory, key) for record, key in whole if record.outcome == "failed"]
     known = [memo.cause(str(directory), key) for directory, key in failed]
     causes = collections.Counter((one and one.cause) or UNDIAGNOSED for one in known).most_common()
-    costs = [store.cost_of(run) for record in records for run in (record.result, *record.attempts)]
+    costs = [store.cost_of(run) for record in records for run in record.runs]
     planners = [result.planner for result in results if result.planner]
     source = manifest.rollouts and manifest.rollouts.source
     verdict = _sweep_verdict(outcomes, results)

@@ -19,8 +19,10 @@ from rpent_nb.diagnosis.stored import DIAGNOSIS
 from rpent_nb.errors import UsageError, format_error
 from rpent_nb.memory.attempts import EpisodeLearner, NextAttempt, merge_abandoned, next_attempt
 from rpent_nb.memory.drafts import LEARNED
+from rpent_nb.memory.merge import MergeReport
 from rpent_nb.record.result import Result
 from rpent_nb.session.exploration import Exploration, attempt_directory
+from rpent_nb.session.flash_plans import record_working_plan
 from rpent_nb.session.open_episode import default_name
 from rpent_nb.session.run import Follow, Run
 from rpent_nb.session.saved_run import SavedRun
@@ -117,8 +119,9 @@ class Explorer:
                 warnings.warn(f"The exploration in {name} was cut off, and goes on.", stacklevel=1)
             yield learner
         finally:
-            exploration.merged = report = learner.close()
-            for text in report.problems if report else ():
+            learner.close(report := MergeReport())
+            exploration.merged = report if self._options.auto_merge_memory else None
+            for text in report.problems:
                 warnings.warn(text, stacklevel=1)
 
     def _next(self) -> NextAttempt | None:
@@ -187,7 +190,7 @@ class Explorer:
 def record_learned_plan(directory: Path) -> None:
     """Record a solved attempt's Flash plan in its own directory, or warn that there is none."""
     try:
-        SavedRun(directory).record_plan(directory / LEARNED)
+        record_working_plan(SavedRun(directory), directory / LEARNED)
     except Exception as error:  # A robot's plug-in may raise anything. The lessons still count.
         warnings.warn(
             f"The solved attempt leaves no Flash plan. {format_error(error)}", stacklevel=1

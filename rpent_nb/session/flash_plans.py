@@ -55,6 +55,9 @@ class PlanSummary(RichDisplay):
 class PlanLibrary(Protocol):
     """What the core asks of Flash's plans. `rpent_nb.planners.flash.plan_library` implements it."""
 
+    def record_working_plan(self, saved: SavedRun, memory_dir: Path) -> Path:
+        """Write a solved run's plan only if it solves that run's layout, and return its path."""
+
     def find_plan(self, suite: str, task: int, memory_dir: Path | None) -> Path:
         """Return the path of the plan that `flash` would use for a task."""
 
@@ -84,6 +87,11 @@ def record_plan(
     own_memory = None if options.get("memory_repo") else options.get("memory_dir")
     folder = memory_dir or own_memory or MEMORY_DIR
     return _plan_library().record_plan(saved, _path(folder), author, force)
+
+
+def record_working_plan(saved: SavedRun, memory_dir: Path) -> Path:
+    """Write a solved run's plan. Raises `UsageError` if it has none that solves its own layout."""
+    return _plan_library().record_working_plan(saved, memory_dir)
 
 
 def has_plan(suite: str, task: int, memory_dir: PathName | None) -> bool:

@@ -14,6 +14,7 @@ from rpent_nb.record.result import Result
 from rpent_nb.record.spans.writers import SpanData
 from rpent_nb.sweeps.attempt import conclude
 from rpent_nb.sweeps.hooks import EpisodeHooks
+from rpent_nb.sweeps.learning.explorations import SweepExplorations
 from rpent_nb.sweeps.manifest import Entry
 from rpent_nb.sweeps.progress import SweepProgress
 from rpent_nb.sweeps.protocol import WorkerConfigs, WorkerHandle, WorkerMessage
@@ -74,6 +75,7 @@ class Driver:
         budget: Budget,
         progress: SweepProgress,
         hooks: EpisodeHooks,
+        explorations: SweepExplorations,
     ) -> None:
         self._store = store
         self._configs = configs
@@ -81,6 +83,7 @@ class Driver:
         self._budget = budget
         self._progress = progress
         self._hooks = hooks
+        self._explorations = explorations
         self._slots: list[_Slot] = []
         self._errors = Counter[Entry]()
         self._streaks: dict[str, list[Hashable]] = defaultdict(list)
@@ -156,13 +159,14 @@ class Driver:
             if entry is None:
                 return
             slot.directory = self._store.begin_attempt(entry)
+            memory = self._explorations.begin(entry, slot.directory)
             slot.scene = entry.scene
             slot.entry = entry
             slot.last = None
             slot.waiting = False
             slot.silent_s = 0
             slot.began_ns, slot.spans = time.time_ns(), []
-            slot.worker.run(entry, slot.directory)
+            slot.worker.run(entry, slot.directory, memory)
 
     def _poll(self, slot: _Slot, elapsed_s: float) -> None:
         """Handle a worker's messages, and drop the worker if it has hung or failed."""
@@ -224,7 +228,7 @@ class Driver:
         result = conclude(slot.directory, entry, config, slot.last, fault)
         self._budget.add(entry.config, result)
         if result.termination_reason == "stopped":
-            self._store.set_aside(slot.directory)
+            self._set_aside(entry, slot.directory)
             self._hooks.add_attempt(entry, result, slot.began_ns, slot.spans, None)
             return result
         if not is_finished(result):
@@ -236,16 +240,24 @@ class Driver:
             may_retry = False
         kept = None
         if not is_finished(result) and may_retry:
-            self._store.set_aside(slot.directory)
+            self._set_aside(entry, slot.directory)
             delay_s = min(2 ** self._errors[entry], _MAX_RETRY_DELAY_S)
             self._queue.put_back(entry, delay_s if result.error_kind == "provider" else 0)
         else:
             self._store.keep(entry, slot.directory)
-            kept = self._store.place(entry)
-            self._progress.add(entry, result)
+            if self._explorations.goes_on(entry):
+                del self._errors[entry]
+                self._queue.put_back(entry, 0)
+            else:
+                kept = self._store.place(entry)
+                self._progress.add(entry, result)
         self._hooks.add_attempt(entry, result, slot.began_ns, slot.spans, kept)
         self._count_streak(entry, result)
         return result
+
+    def _set_aside(self, entry: Entry, directory: Path) -> None:
+        self._store.set_aside(directory)
+        self._explorations.learn_from(entry, directory)
 
     def _count_streak(self, entry: Entry, result: Result) -> None:
         """Give up on a configuration whose episodes keep failing, as with a wrong key.

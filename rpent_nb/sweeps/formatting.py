@@ -10,7 +10,7 @@ from rpent_nb.record.result import MARKS, PRIVILEGED_PLAN
 from rpent_nb.sweeps.analysis import failure_tables
 from rpent_nb.sweeps.analysis.episodes import CAUSES, UNDIAGNOSED
 from rpent_nb.sweeps.manifest import Entry
-from rpent_nb.sweeps.results import Sweep
+from rpent_nb.sweeps.results import ATTEMPT, Sweep
 from rpent_nb.sweeps.store import OUTCOME_LABELS
 from rpent_nb.sweeps.tables import LEVELS, distinct_conditions
 from rpent_nb.sweeps.vary.names import format_value
@@ -71,6 +71,22 @@ def success_against(sweep: Sweep, name: str) -> Rows:
             CAVEATS: marks(row),
         }
         for row in table.to_dict("records")
+    ]
+
+
+def success_by_attempt(sweep: Sweep) -> Rows:
+    """Format `Sweep.summary` by attempt. If the sweep did not explore, it is empty."""
+    return [
+        {
+            CONFIG: row["config"],
+            "Attempt": str(row["attempt"]),
+            "Tried": str(row["tried"]),
+            "Solved by then": f"{row['solved']}/{row['episodes']}",
+            "Success rate": _number(row["success_rate"], "{:.1%}"),
+            "95% interval": _interval(row, "{:.1%}"),
+            "Cost by then": _number(row["cost_usd"], "${:.2f}") or "unknown",
+        }
+        for row in (sweep.summary(ATTEMPT).to_dict("records") if sweep.explored else ())
     ]
 
 

@@ -17,6 +17,8 @@ from rpent_nb.sweeps import local_backend, ray_backend
 from rpent_nb.sweeps.attempt import original_inputs
 from rpent_nb.sweeps.driver import Driver
 from rpent_nb.sweeps.hooks import EpisodeHooks
+from rpent_nb.sweeps.learning.evaluation import keep_copies
+from rpent_nb.sweeps.learning.explorations import SweepExplorations
 from rpent_nb.sweeps.manifest import Manifest
 from rpent_nb.sweeps.progress import SweepProgress
 from rpent_nb.sweeps.results import Sweep
@@ -67,13 +69,31 @@ def run_sweep(spec: SweepSpec) -> Sweep:
             store.write_manifest(manifest)
             originals = {name: original_inputs(one) for name, one in manifest.configs.items()}
             store.recover(manifest.entries(), originals)
+            keep_copies(store.path, spec.worker_configs)
             try:
-                _run(spec, store, manifest)
+                with _exploring(spec, store) as explorations:
+                    _run(spec, store, manifest, explorations)
             except BaseException:
                 with contextlib.suppress(OSError, UsageError):  # The first fault says the most.
                     _write_table(store)
                 raise
             return _write_table(store)
+
+
+@contextlib.contextmanager
+def _exploring(spec: SweepSpec, store: Store) -> Iterator[SweepExplorations]:
+    """Take up a sweep's explorations, if it has any. However it ends, deal with their drafts."""
+    explorations = SweepExplorations(store, spec.worker_configs)
+    try:
+        explorations.resume(spec.manifest.entries())
+        yield explorations
+    finally:
+        explorations.close()
+    explorations.merge_abandoned()
+    if explorations.merged.sources and not spec.settings.quiet:
+        print(explorations.merged.summary)
+    for text in explorations.warnings:
+        warnings.warn(text, stacklevel=5)
 
 
 @contextlib.contextmanager
@@ -115,14 +135,16 @@ def _set_damaged_aside(store: Store, records: Sequence[Record]) -> None:
             )
 
 
-def _run(spec: SweepSpec, store: Store, manifest: Manifest) -> None:
+def _run(
+    spec: SweepSpec, store: Store, manifest: Manifest, explorations: SweepExplorations
+) -> None:
     """Run the spec's unfinished episodes. `manifest` has all of the directory's, for the budget."""
     settings = spec.settings
     wanted = set(spec.manifest.entries())
     budget = Budget(settings.max_cost_usd)
     records = store.records(manifest.entries())
     for record in records:
-        for result in (record.result, *record.attempts):
+        for result in record.runs:
             budget.add(record.entry.config, result)
     records = [record for record in records if record.entry in wanted]
     _set_damaged_aside(store, records)
@@ -153,7 +175,7 @@ def _run(spec: SweepSpec, store: Store, manifest: Manifest) -> None:
                 hooks.wants_spans,
             )
         progress = stack.enter_context(SweepProgress(len(records), finished, quiet=settings.quiet))
-        driver = Driver(store, spec.worker_configs, settings, budget, progress, hooks)
+        driver = Driver(store, spec.worker_configs, settings, budget, progress, hooks, explorations)
         driver.run(remaining, start_worker, workers)
 
     if hooks.problem:

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import psutil
 
+from rpent_nb.memory.snapshot import Snapshot
 from rpent_nb.sweeps.manifest import Entry
 from rpent_nb.sweeps.protocol import WorkerConfigs, WorkerMessage
 
@@ -72,8 +73,8 @@ class WorkerProcess:
         for thread in self._threads:
             thread.start()
 
-    def run(self, entry: Entry, directory: Path) -> None:
-        self._requests.put(pickle.dumps((entry, directory)))
+    def run(self, entry: Entry, directory: Path, memory: Snapshot | None = None) -> None:
+        self._requests.put(pickle.dumps((entry, directory, memory)))
 
     def poll(self) -> list[WorkerMessage]:
         return [self._messages.get() for _ in range(self._messages.qsize())]

@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol
 
 from pydantic import BaseModel
 
+from rpent_nb.memory.snapshot import Snapshot
 from rpent_nb.record.spans.writers import SpanData
 from rpent_nb.sweeps.manifest import Entry
 from rpent_nb.sweeps.worker_config import WorkerConfig
@@ -38,8 +39,11 @@ class WorkerMessage(BaseModel):
 class WorkerHandle(Protocol):
     """The driver's handle on one worker. No method blocks for long."""
 
-    def run(self, entry: Entry, directory: Path) -> None:
-        """Start an episode. Its files are in `directory` by the time that `done` arrives."""
+    def run(self, entry: Entry, directory: Path, memory: Snapshot | None = None) -> None:
+        """Start an episode. Its files are in `directory` by the time that `done` arrives.
+
+        An attempt of an exploration is given its copy of the `memory`.
+        """
 
     def poll(self) -> list[WorkerMessage]:
         """Return the messages that have arrived since the last poll."""

@@ -14,6 +14,7 @@ from typing import Any
 from rpent_nb._util.files import write_atomically
 from rpent_nb._util.signals import keeping_handler
 from rpent_nb.errors import SetupError, UsageError, format_error, short_repr
+from rpent_nb.memory.snapshot import Snapshot
 from rpent_nb.record.writer import RESULT
 from rpent_nb.sweeps.local_backend import WorkerProcess
 from rpent_nb.sweeps.manifest import Entry
@@ -84,9 +85,9 @@ class RayRelay:
         self._worker = WorkerProcess(configs, hang_timeout_s, threads=1, traced=traced)
         self._directory = self._worker.folder / "episode"
 
-    def run(self, entry: Entry) -> None:
+    def run(self, entry: Entry, memory: Snapshot | None) -> None:
         """Begin an episode."""
-        self._worker.run(entry, self._directory)
+        self._worker.run(entry, self._directory, memory)
 
     def receive(self) -> tuple[list[WorkerMessage], Files]:
         """Wait briefly for messages. Return them, and the episode's files if it has ended."""
@@ -124,9 +125,9 @@ class Actor:
         self._directory = Path()
         self._started = False
 
-    def run(self, entry: Entry, directory: Path) -> None:
+    def run(self, entry: Entry, directory: Path, memory: Snapshot | None = None) -> None:
         self._directory = directory
-        self._actor.run.remote(entry)
+        self._actor.run.remote(entry, memory)
         self._pending_receive = self._actor.receive.remote()
 
     def poll(self) -> list[WorkerMessage]:

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
+ATTEMPT = "attempt"
+"""The grouping of an exploration's results by attempt."""
 _REPORT = "report.html"
 _MOST_NAMED = 10  # The most damaged episodes that a message names.
 
@@ -73,6 +75,11 @@ class Sweep(display.RichDisplay):
     def varied(self) -> dict[str, list[Any]]:
         """The values of each option or perturbation that was varied, by its name."""
         return series.varied_values(self.manifest)
+
+    @property
+    def explored(self) -> bool:
+        """Whether any configuration had several attempts at an episode, with `explore`."""
+        return any(config.options.get("explore") for config in self.manifest.configs.values())
 
     @property
     def complete(self) -> bool:
@@ -172,6 +179,18 @@ class Sweep(display.RichDisplay):
             warnings.warn(f"The calls of {count} are left out. {problems[0]}", stacklevel=2)
         return self._with_varied(table)
 
+    def attempts(self) -> pd.DataFrame:
+        """Return a new table with a row for each attempt of each episode's exploration.
+
+        Returns:
+            The episode's `config`, varied values, `suite`, `task` and `seed`, and the columns of
+            `Exploration.to_dataframe`. A run that was retried after an error has no row.
+        """
+        from rpent_nb.sweeps.learning import tables
+
+        table = tables.attempts(self.records)
+        return table if table.empty else self._with_varied(table)
+
     def tool_errors(self) -> pd.DataFrame:
         """Count the calls that gave an error in place of a result, the most frequent kind first.
 
@@ -192,7 +211,7 @@ class Sweep(display.RichDisplay):
         Args:
             by: `config` for a row for each configuration, or `suite` or `task` to split it further.
                 Or an option or a perturbation, such as `depth_noise_m`, that was varied or in which
-                the configurations differ.
+                the configurations differ. Or `attempt`, for an exploration.
 
         Returns:
             A table of counts, `success_rate` from 0 to 1, and its interval `low` to `high`. Errors
@@ -200,22 +219,27 @@ class Sweep(display.RichDisplay):
             have no verdict or have not run are in no rate. `retries` counts the attempts that were
             discarded. For an option, it has a row for each configuration, and begins with `series`
             and the option's value. The configurations of a series differ only in that value.
+            For `attempt`, `solved`, the rate and `cost_usd` are of all attempts up to the row's.
 
         Raises:
             UsageError: If `by` is none of these.
         """
         from rpent_nb.sweeps import tables
+        from rpent_nb.sweeps.learning.tables import success_by_attempt
         from rpent_nb.sweeps.vary.tables import success_against
 
         if by in tables.LEVELS:
             return tables.summary(self._episodes, tables.LEVELS[by])
+        if by == ATTEMPT and self.explored:
+            return success_by_attempt(self.records)
         return success_against(self._episodes, self.manifest, series.find_axis(self.manifest, by))
 
     def plot(self, by: str | None = None, *, ax: Axes | None = None) -> Axes:
         """Plot success rates with their 95% Wilson intervals, as `plot_success` does.
 
         Args:
-            by: As for `summary`. By default a varied name, with numbers before words, or `suite`.
+            by: As for `summary`. By default `attempt` if the sweep explored, or else a varied name,
+                with numbers before words, or `suite`.
             ax: The Matplotlib axes to draw on, by default new ones.
 
         Returns:

@@ -16,7 +16,7 @@ from rpent_nb.errors import UsageError, short_repr, unknown_option_message
 
 MAX_EPISODES = 100_000
 ALIASES = {"suite": "suites", "task_name": "suites", "task": "tasks", "seed": "seeds"}
-RUN_OPTIONS = OptionNames(CATALOG, lambda spec: spec.name not in (*TERMINAL_ONLY, *ALIASES))
+RUN_OPTIONS = OptionNames(CATALOG, lambda spec: spec.name not in (*TERMINAL_ONLY, *ALIASES, "card"))
 """The options of a run that a sweep takes too."""
 DEFAULTS = {"memory_access": "read"}
 """A sweep's defaults, where they differ from a single run's."""

@@ -16,12 +16,14 @@ from rpent_nb.env.stand_ins import uses_stand_ins
 from rpent_nb.env.task_lookup import custom_suite_name, find_suites, find_task
 from rpent_nb.episode.tool_table import tool_table
 from rpent_nb.errors import UsageError, choices_message
+from rpent_nb.memory.keywords import explores, with_memory
 from rpent_nb.runner.planner import find_planner, resolve_planner
 from rpent_nb.sandbox import backends
 from rpent_nb.session.attachment import require_served_episodes
 from rpent_nb.session.open_episode import check_conditions
 from rpent_nb.sweeps import config_file, ray_backend
 from rpent_nb.sweeps.hooks import load_callback
+from rpent_nb.sweeps.learning.evaluation import check_memories
 from rpent_nb.sweeps.manifest import Manifest
 from rpent_nb.sweeps.settings import DEFAULTS, MAX_EPISODES, RUN_OPTIONS, Settings
 from rpent_nb.sweeps.vary.variants import Variant, expand
@@ -60,8 +62,9 @@ class SweepSpec:
 
         worker_configs = {}
         for name, given in configs.items():
-            given = {**DEFAULTS, **given, "robot": fixed.robot, "bddl": fixed.bddl}
             with errors_naming(name if tables or variants[name].varied else None):
+                defaults = {} if explores(given) else DEFAULTS
+                given = with_memory({**defaults, **given, "robot": fixed.robot, "bddl": fixed.bddl})
                 worker_configs[name] = WorkerConfig.of(given, remote=bool(settings.ray_address))
                 for suite, tasks in episodes.items():
                     for task in tasks:
@@ -79,6 +82,7 @@ class SweepSpec:
             worker_configs[name].record.stand_ins = uses_stand_ins(robot, last)
             variants[name].note_in(worker_configs[name].record)
         warn_of_unused(configs)
+        check_memories(worker_configs, fixed, episodes)
         manifest = Manifest(
             robot=fixed.robot, configs={n: r.record for n, r in worker_configs.items()}
         )

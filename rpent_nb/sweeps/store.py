@@ -16,6 +16,7 @@ from rpent_nb.record.attribution import amend_last_run
 from rpent_nb.record.integrity import require_whole
 from rpent_nb.record.result import Result
 from rpent_nb.record.writer import ATTEMPT, RESULT, SWEEP, write_result
+from rpent_nb.session.exploration import attempt_directory, read_attempts
 from rpent_nb.session.output_location import EPISODES
 from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.sweeps.manifest import SCHEMA_VERSION, Entry, Manifest
@@ -62,6 +63,7 @@ class Record:
         result: Its result, or None if it has none that can be read.
         attempts: The results of the attempts that were set aside, or are still running.
         damage: What is wrong with its run directory, if that exists and is not whole.
+        earlier: In an exploration, the results of the unsolved attempts before the last.
     """
 
     entry: Entry
@@ -69,6 +71,12 @@ class Record:
     result: Result | None
     attempts: tuple[Result | None, ...]
     damage: str | None = None
+    earlier: tuple[Result, ...] = ()
+
+    @property
+    def runs(self) -> tuple[Result | None, ...]:
+        """Every result that may have cost something, whether it counts or not."""
+        return (*self.earlier, *self.attempts, self.result)
 
     @property
     def outcome(self) -> Outcome:
@@ -93,6 +101,17 @@ def read_attempt(directory: Path, entry: Entry) -> Result | None:
     """Return the result of an attempt at an episode, or None if it has none of its own."""
     result = read_result(directory)
     return result if result and entry.owns(result) else None
+
+
+def exploration_folder(place: Path) -> Path:
+    """Return the folder for the earlier attempts of the episode that has this run directory."""
+    return place.with_name(f"{place.name}.exploration")
+
+
+def read_earlier(place: Path) -> tuple[Result, ...]:
+    """Return the results of an exploration's attempts, but for the one in the episode's `place`."""
+    folder = exploration_folder(place)
+    return tuple(read_attempts(folder)) if os.path.isdir(folder) else ()
 
 
 def read_episode(directory: Path) -> tuple[Result | None, str | None]:
@@ -124,7 +143,7 @@ class Store:
     """Reads and arranges the run directories of a sweep.
 
     An episode runs in a folder such as `seed-007.attempt-1`. The attempt that is kept is renamed to
-    `seed-007`.
+    `seed-007`. If an exploration goes on after it, it moves on to `seed-007.exploration/attempt-1`.
     """
 
     def __init__(self, path: Path) -> None:
@@ -219,8 +238,8 @@ class Store:
         records = []
         for entry, place in zip(entries, places, strict=True):
             result, damage = read_episode(place)
-            earlier = tuple(read_attempt(attempt, entry) for attempt in attempts.get(place, ()))
-            records.append(Record(entry, place, result, earlier, damage))
+            retried = tuple(read_attempt(attempt, entry) for attempt in attempts.get(place, ()))
+            records.append(Record(entry, place, result, retried, damage, read_earlier(place)))
         return records
 
     def begin_attempt(self, entry: Entry) -> Path:
@@ -242,6 +261,13 @@ class Store:
             self.set_episode_aside(entry)
         attempt.rename(place)
         self._running.discard(attempt)
+
+    def make_earlier(self, entry: Entry, number: int) -> Path:
+        """Make an episode's run the earlier attempt of this number, and return its new path."""
+        place = self.place(entry)
+        (folder := exploration_folder(place)).mkdir(exist_ok=True)
+        self.set_aside(moved := place.rename(attempt_directory(folder, number)))
+        return moved
 
     def set_episode_aside(self, entry: Entry) -> Path:
         """Make an episode's run directory a discarded attempt, and return its new path."""

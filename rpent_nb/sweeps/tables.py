@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from rpent_nb._util.sanitize import printable, replace_surrogates
-from rpent_nb.record.result import MARKS
+from rpent_nb.record.result import MARKS, Result
 from rpent_nb.record.run_record import PlannerStats
 from rpent_nb.sweeps import statistics
 from rpent_nb.sweeps.store import Record, cost_of
@@ -30,8 +30,15 @@ _RESULT_COLUMNS = (
     "elapsed_s",
 )
 _TEXT_COLUMNS = ("instruction", "finish_summary", "planner_error")
-_INTEGER_COLUMNS = ("steps", "steps_to_success", "turns", "input_tokens", "output_tokens")
-_FLOAT_COLUMNS = ("elapsed_s", "cost_usd", "retry_cost_usd")
+_INTEGER_COLUMNS = (
+    "steps",
+    "steps_to_success",
+    "turns",
+    "input_tokens",
+    "output_tokens",
+    "attempt",
+)
+_FLOAT_COLUMNS = ("elapsed_s", "cost_usd", "retry_cost_usd", "earlier_cost_usd")
 # Where a formula could start: at the start of a cell, or after a semicolon, at which some
 # spreadsheets split a line.
 _FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
@@ -51,7 +58,6 @@ def _row(record: Record, root: Path) -> dict[str, Any]:
     result = None if record.outcome in _WITHOUT_RESULT else record.result
     stats = result.planner if result else None
     directory = record.directory.relative_to(root).as_posix()
-    retry_costs = [cost_of(attempt) for attempt in record.attempts]
     return {
         **record.entry._asdict(),
         "outcome": record.outcome,
@@ -62,7 +68,9 @@ def _row(record: Record, root: Path) -> dict[str, Any]:
         **_planner_columns(stats),
         "cost_usd": record.result and cost_of(record.result),
         "retries": len(record.attempts),
-        "retry_cost_usd": math.fsum(math.nan if cost is None else cost for cost in retry_costs),
+        "retry_cost_usd": total_cost_of(record.attempts),
+        "attempt": result and result.attempt,
+        "earlier_cost_usd": total_cost_of(record.earlier),
         **{
             name: (text := getattr(result, name, None)) and replace_surrogates(text)
             for name in _TEXT_COLUMNS
@@ -70,6 +78,11 @@ def _row(record: Record, root: Path) -> dict[str, Any]:
         "directory": directory if result or record.damage else None,
         "damage": record.damage and replace_surrogates(record.damage),
     }
+
+
+def total_cost_of(results: Iterable[Result | None]) -> float:
+    """Return some runs' cost in dollars, or NaN if any one's is unknown."""
+    return math.fsum(math.nan if cost is None else cost for cost in map(cost_of, results))
 
 
 def _planner_columns(stats: PlannerStats | None) -> dict[str, Any]:
@@ -90,6 +103,7 @@ def summary(frame: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
         damaged = group[group.outcome == "damaged"]
         unknown = group[group.outcome == "unknown"]
         other_usd = group.retry_cost_usd.sum(skipna=False) + unknown.cost_usd.sum(skipna=False)
+        other_usd += group.earlier_cost_usd.sum(skipna=False)
         other_usd += damaged.cost_usd.sum()  # It counts if the result can still be read.
         counts = group.outcome.value_counts()
         solved, failed = int(counts.get("solved", 0)), int(counts.get("failed", 0))

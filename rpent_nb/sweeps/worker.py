@@ -25,10 +25,12 @@ from rpent_nb.env.sim_thread import SimThread
 from rpent_nb.env.task_lookup import find_task
 from rpent_nb.episode.episode import Episode
 from rpent_nb.errors import format_error
+from rpent_nb.memory.snapshot import Snapshot
 from rpent_nb.record.result import Result
 from rpent_nb.record.spans.writers import ListWriter, SpanData
 from rpent_nb.session.controller import EpisodeController
 from rpent_nb.session.diagnosing import store_diagnosis
+from rpent_nb.session.explorer import record_learned_plan
 from rpent_nb.session.open_episode import ResumePoint, open_episode
 from rpent_nb.session.session import Session
 from rpent_nb.sweeps.manifest import Entry, RolloutEntry
@@ -60,8 +62,11 @@ class SweepWorker:
         self._controller: EpisodeController | None = None
         self._began: float | None = None
 
-    def run(self, entry: Entry, directory: Path) -> Result:
-        """Run an episode to its end, close its directory, and return its result."""
+    def run(self, entry: Entry, directory: Path, memory: Snapshot | None = None) -> Result:
+        """Run an episode to its end, close its directory, and return its result.
+
+        With its copy of the `memory`, it is an attempt of an exploration.
+        """
         self._controller, self.spans = None, []
         self._began = time.monotonic()
         try:
@@ -75,9 +80,16 @@ class SweepWorker:
                 saved = config.source.unpack(Path(tempfile.gettempdir(), "source"))
                 resume = ResumePoint.find(saved, entry.at, config.source.branch)
             session = Session._without_episode(keywords, options)
-            session._controller = EpisodeController(self._open(session, with_directory, resume))
+            session._controller = EpisodeController(
+                self._open(session, with_directory, resume),
+                keeps_memory="memory_dir" not in config.inputs,  # The sweep has a copy of that.
+            )
             keywords["disabled_tools"] = session.options.disabled_tools
-            return self._run_to_end(session._controller, session.options, keywords, entry)
+            result = self._run_to_end(session._controller, session.options, keywords, entry, memory)
+            if memory is not None and result.environment_success and result.is_finished:
+                self._controller, self._began = None, time.monotonic()  # It loads a scene.
+                record_learned_plan(directory)
+            return result
         finally:
             self._began = None
 
@@ -110,9 +122,10 @@ class SweepWorker:
         options: Options,
         keywords: dict[str, object],
         entry: Entry,
+        memory: Snapshot | None,
     ) -> Result:
         self._controller, episode = controller, controller.episode
-        run = controller.create_run(options, keywords)
+        run = controller.create_run(options, keywords, attempt=memory)
         if self._traced:
             run.run_state.spans.writer = writer = ListWriter()
             self.spans = writer.spans

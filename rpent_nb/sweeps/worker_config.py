@@ -25,12 +25,15 @@ from rpent_nb._util.user_code.loader import user_modules
 from rpent_nb._util.user_code.sources import SourceSnapshot
 from rpent_nb._util.versions import versions
 from rpent_nb.config import preflight
+from rpent_nb.config.fields.pyrua import guide_files
 from rpent_nb.config.options import CATALOG, Options
 from rpent_nb.config.types import function_name
 from rpent_nb.env.registry import register_robot, robot_registry
 from rpent_nb.env.robot import Robot
 from rpent_nb.env.scene_inputs import WatchesInputs
 from rpent_nb.errors import UsageError, format_error
+from rpent_nb.memory.keywords import with_memory
+from rpent_nb.memory.snapshot import published_files
 from rpent_nb.runner.planner import Planner, configure, find_planner
 from rpent_nb.runner.registry import planner_registry, register_planner
 from rpent_nb.runner.replay.source import with_replayed_options
@@ -45,11 +48,12 @@ INPUTS = (
     "system_prompt_file",
     "user_prompt_file",
     "memory_dir",
+    "guides_dir",
     "replay",
 )
 """The options that name an input file or folder, whose content is sent to the workers."""
 
-_FOLDERS = ("memory_dir", "replay")
+_FOLDERS = ("memory_dir", "guides_dir", "replay")
 _PER_EPISODE_OPTIONS = ("robot", "suite", "task", "seed")
 _TOOL_PICKLING_ADVICE = "in the tool, and take `robo` or `sim` as a parameter in place of a session"
 _MAX_INPUT_BYTES = 2**28
@@ -99,7 +103,7 @@ class WorkerConfig:
             UsageError: If an option is invalid, a file is unreadable or too large, or an object
                 can't be pickled.
         """
-        keywords = with_replayed_options(keywords)
+        keywords = with_memory(with_replayed_options(keywords))
         planner, name = find_planner(keywords)
         options = configure(planner, {**keywords, "planner": name})
         if options.policy_mode == "generate":
@@ -116,11 +120,11 @@ class WorkerConfig:
         if isinstance(options.instructions, Path):
             paths["instructions"] = options.instructions
         if options.memory_dir and options.memory_access == "write":
-            if remote:
+            if remote and not options.explore:  # An attempt is sent its own copy.
                 raise UsageError("Ray's nodes share no disk, so --memory-access must be read.")
             del paths["memory_dir"]
         preflight.check_requirements(options)
-        inputs = {name: _read_input(path) for name, path in paths.items()}
+        inputs = {name: _read_input(name, path) for name, path in paths.items()}
         wanted = keywords.get("planner", name)
         robot = robot_registry.factory(options.robot)
         planner_factory = (
@@ -244,25 +248,15 @@ def _pickled(thing: object, what: str, where: str) -> bytes:
         raise UsageError(f"{message}. Make such things {where}.") from error
 
 
-def _read_input(path: Path) -> dict[str, bytes]:
-    """Return the contents of a file, or of a folder's files, by relative path."""
-    root = path if path.is_dir() else path.parent
-    contents = {}
-    size = 0
-    for file in files.files_in(path) if path.is_dir() else [path]:
-        try:
-            if (size := size + file.stat().st_size) > _MAX_INPUT_BYTES:
-                raise UsageError(
-                    f"{files.relative_to_cwd(path)} has over {_MAX_INPUT_BYTES:,} bytes."
-                )
-            # Skip links that lead out of the folder: a planner can't follow them in a run either.
-            if file == path or file.resolve().is_relative_to(root.resolve()):
-                contents[file.relative_to(root).as_posix()] = file.read_bytes()
-        except OSError as error:
-            raise UsageError(
-                f"Can't read {files.relative_to_cwd(file)}: {error.strerror}."
-            ) from error
-    return contents
+def _read_input(name: str, path: Path) -> dict[str, bytes]:
+    """Return the contents of an option's file, or of the files that a run uses in its folder."""
+    if not path.is_dir():
+        real = path.resolve()  # The user named it, so it may be a link.
+        return {path.name: files.read_files(real.parent, [real], _MAX_INPUT_BYTES)[real.name]}
+    list_files = {"memory_dir": published_files, "guides_dir": guide_files}.get(
+        name, files.files_in
+    )
+    return files.read_files(path, list_files(path), _MAX_INPUT_BYTES)
 
 
 def _digest(name: str, contents: Mapping[str, bytes]) -> str:

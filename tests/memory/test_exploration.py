@@ -10,7 +10,7 @@ import pytest
 
 import rpent_nb as rp
 from rpent_nb.cli import main
-from rpent_nb.testing import Reply, ScriptedServer
+from rpent_nb.testing import Reply, ScriptedServer, ToolCall
 from tests.helpers import (
     FINISH,
     KNOWN,
@@ -212,7 +212,7 @@ def test_an_exploration_that_is_killed_goes_on_with_every_lesson():
 
     with (
         rp.Session(**STUB, output_dir="out") as session,
-        pytest.warns(match="cut off, and goes on"),
+        pytest.warns(match="was cut off"),
     ):
         exploration = session.explore(planner=scripted(*KNOWN_CALLS), memory_dir="memory")
     assert exploration.verdict == "solved at attempt 2"

@@ -23,6 +23,7 @@ from tests.helpers import (
     FINISH,
     KNOWN_CALLS,
     RPENT,
+    STUB_FLAGS,
     all_bytes,
     read_json,
     refusing_url,
@@ -198,6 +199,9 @@ def test_ray_gives_the_same_results(arguments, libero_sweep, home):
         rollouts = ["rollouts", source, "--plan", Path(arguments[-1]).with_name("plan.json")]
         rollouts += ["--at", "3", "--workers", "1", "--out", "forks"]
         forked = run_process(RPENT, *rollouts, *address, **variables)
+        exploring = ["sweep", *STUB_FLAGS, "--policy", Path(arguments[-1]).with_name("policy.py")]
+        exploring += ["--explore", "--explore-attempts-per-session", "1", "--explore-sessions", "2"]
+        explored = run_process(RPENT, *exploring, *address, "--out", "explored", **variables)
     assert done.returncode == 0, done.stderr
     lines = ("heard True", "span invoke_agent", "span execute_tool pinch")
     assert [done.stdout.count(line) for line in lines] == [9, 9, 3]
@@ -209,6 +213,9 @@ def test_ray_gives_the_same_results(arguments, libero_sweep, home):
     rollout = rp.load_sweep("forks").load(at=3)  # Flash goes on from the same step of its plan.
     assert rollout.actions.tobytes() == rp.load(source).actions.tobytes()
     assert (rollout.result.planner.resumed_at, rollout.result.environment_success) == (3, True)
+    assert explored.returncode == 0, explored.stderr
+    assert rp.load_sweep("explored").attempts().attempt.tolist() == [1, 2]
+    assert len(rp.Memory("memory/stub").sources) == 2
     done = run_process(RPENT, *arguments, *address, "--out", "other", **variables)
     assert (done.returncode, "Can't join the Ray cluster" in done.stderr) == (1, True)
 

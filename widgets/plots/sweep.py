@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rpent_nb.sweeps.results import Sweep
+from rpent_nb.sweeps.results import ATTEMPT, Sweep
+from rpent_nb.widgets.plots.attempts import plot_success_by_attempt
 from rpent_nb.widgets.plots.episode import new_axes
 from rpent_nb.widgets.plots.series import as_plain_text, error_bars, plot_series
 
@@ -28,7 +29,7 @@ def plot_success(sweep: Sweep, by: str = "suite", *, ax: Axes | None = None) -> 
         sweep: The sweep to plot.
         by: `config` for one bar each, or `suite` or `task` for a bar for each of those.
             Or an option or a perturbation, as for `Sweep.summary`, to plot success against its
-            values: numbers as a line for each series, and words as categories.
+            values: numbers as a line for each series, and words as categories. Or `attempt`.
         ax: The axes to draw on, by default new ones.
 
     Returns:
@@ -39,6 +40,8 @@ def plot_success(sweep: Sweep, by: str = "suite", *, ax: Axes | None = None) -> 
     """
     from rpent_nb.sweeps.tables import LEVELS
 
+    if by == ATTEMPT and sweep.explored:
+        return plot_success_by_attempt(sweep, _labels(sweep), ax=ax)
     if by not in LEVELS:
         return plot_series(sweep, by, ax=ax)
     table = sweep.summary(by)

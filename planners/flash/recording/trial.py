@@ -8,6 +8,8 @@ from rpent_nb.planners.flash import plan_store
 from rpent_nb.planners.flash.plan import POLICIES, Plan
 from rpent_nb.session.session import Session
 
+NOT_TRIED = "was not tried, because it needs a VLA."
+
 
 def try_plan(plan: Plan, session: Session, start: int) -> str | None:
     """Replay a plan from the cameras, on a new branch of the recorded episode.
@@ -21,7 +23,7 @@ def try_plan(plan: Plan, session: Session, start: int) -> str | None:
         None if the plan solved the task. Otherwise what happened, to follow the plan's name.
     """
     if any(step.tool in POLICIES for step in plan.steps):
-        return "was not tried, because it needs a VLA."
+        return NOT_TRIED
     session.rewind(start)
     with tempfile.TemporaryDirectory() as folder:
         path = plan_store.write(plan, Path(folder, "plan.json"))

@@ -15,7 +15,12 @@ from rpent_nb.record.trace import CallRecord
 
 _MAX_CHARS = 500
 # The conventions' names for providers, by the prefix of `--model` and by planner.
-_PREFIXES = {"anthropic": "anthropic", "openai": "openai", "openai-chat": "openai"}
+_PREFIXES = {
+    "anthropic": "anthropic",
+    "openai": "openai",
+    "openai-chat": "openai",
+    "google": "gcp.gemini",
+}
 _PLANNERS = {"claude_code": "anthropic", "codex": "openai", "chat": "openai"}
 
 

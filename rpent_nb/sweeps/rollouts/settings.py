@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from rpent_nb.config.fields.exploration import ExplorationFields
 from rpent_nb.config.option_catalog import OptionNames
 from rpent_nb.config.options import CATALOG
 from rpent_nb.session.option_inheritance import must_be_given_again
@@ -28,7 +29,7 @@ FORK_OPTIONS = OptionNames(
     CATALOG,
     lambda spec: (
         spec.name in RUN_OPTIONS
-        and spec.name != "replay"
+        and spec.name not in ("replay", *ExplorationFields.model_fields)
         and (spec.info.scope != "episode" or spec.name == "output_dir" or spec.is_untrusted)
         and spec.name not in ("bddl", "setup")
     ),
