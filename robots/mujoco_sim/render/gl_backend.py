@@ -42,7 +42,7 @@ def _egl_devices() -> list[int]:
     devices, count = (_Pointer * _MAX_DEVICES)(), ctypes.c_int()
     if query := _egl_function("eglQueryDevicesEXT", c_uint, ctypes.c_int, _Pointer, _Pointer):
         query(len(devices), devices, ctypes.byref(count))
-    return list(devices[: count.value])
+    return [handle or 0 for handle in devices[: count.value]]
 
 
 def _has_egl() -> bool:
