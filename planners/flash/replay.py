@@ -196,7 +196,8 @@ class PlanExecutor:
 
     def _move(self, tool: str, /, **arguments: Any) -> None:
         self._status = self._client(tool, **arguments)
-        if self._status.get("stopped_by") == "max_steps" and "xyz" in arguments:
+        ran_out = self._status.get("stopped_by") == "max_steps" and "xyz" in arguments
+        if ran_out and not arguments.get("per_axis"):  # Such a move also runs out when blocked.
             # The target is further away than it was when recorded, so keep going.
             self._status = self._client(tool, **arguments)
 

@@ -43,6 +43,7 @@ class Target:
         along: The unit direction of a line to follow. Sideways error is corrected without the
             `step_clip` limit.
         axis_rates: Further limits on rotation about the world's x, y and z, in radians per step.
+        per_axis: Whether to limit each axis by itself, which bends the path, and never to stall.
     """
 
     position: Floats
@@ -54,6 +55,7 @@ class Target:
     rotation_rate: float
     along: Floats | None = None
     axis_rates: tuple[float, float, float] = (math.inf, math.inf, math.inf)
+    per_axis: bool = False
 
     @property
     def max_lead_m(self) -> float:
@@ -94,6 +96,14 @@ class ArmGoal:
 
 def _capped(vector: Floats, size: float, limit: float) -> Floats:
     return vector * (limit / size) if size > limit else vector
+
+
+def _lead(target: Target, offset: Floats) -> Floats:
+    """Return the controller's goal, in metres from an end effector that has `offset` to go."""
+    if target.per_axis:
+        return offset.clip(-target.max_lead_m, target.max_lead_m)
+    ahead = offset if target.along is None else target.along * (offset @ target.along)
+    return _capped(ahead, np.abs(ahead).max(), target.max_lead_m) + (offset - ahead)
 
 
 def _rotation_command(arm: ArmInterface, target: Target, rotation: Floats) -> Floats:
@@ -149,7 +159,6 @@ def servo(
     Returns:
         Why the motion ended.
     """
-    max_lead_m = target.max_lead_m
     min_progress = _min_progress(arm, target)
     errors = [target.errors(arm.end_effector())]
     for index in context.steps(max_steps):
@@ -157,10 +166,7 @@ def servo(
         if index == 0 and target.reached(errors[0]) and grip == arm.end_effector().grip:
             return "arrived"
         offset, rotation = errors[-1]
-        ahead = offset if target.along is None else target.along * (offset @ target.along)
-        dpos = (
-            _capped(ahead, np.abs(ahead).max(), max_lead_m) + (offset - ahead)
-        ) / target.action_scale
+        dpos = _lead(target, offset) / target.action_scale
         action = arm.action(dpos.clip(-1, 1), _rotation_command(arm, target, rotation), grip)
         context.step(action)
         if after_step:
@@ -168,7 +174,7 @@ def servo(
         errors.append(target.errors(arm.end_effector()))
         if target.reached(errors[-1]):
             return "arrived"
-        if _stalled(errors, min_progress):
+        if not target.per_axis and _stalled(errors, min_progress):
             return "stalled"
     return context.cut_short or "max_steps"
 

@@ -63,7 +63,7 @@ class Motion(TiltedArmStatus):
 class MotionTools(ArmTools):
     """Tools that move the end effector and the gripper, in world metres and radians."""
 
-    @tool_method(unlisted_arguments=["yaw_tol"], translate=hold_as_last_command)
+    @tool_method(unlisted_arguments=("yaw_tol", "per_axis"), translate=hold_as_last_command)
     def move_to(
         self,
         xyz: Xyz,
@@ -75,6 +75,7 @@ class MotionTools(ArmTools):
         target_yaw: Angle | None = None,
         yaw_step_clip: SmallAngle = ROTATION_RAD_PER_STEP,
         yaw_tol: SmallAngle = _ROTATION_TOL_RAD,
+        per_axis: bool = False,
     ) -> Motion:
         """Move the point between the fingertips along a straight line, avoiding nothing.
 
@@ -91,13 +92,14 @@ class MotionTools(ArmTools):
             target_yaw: Also turn to this yaw, in radians.
             yaw_step_clip: About how many radians to turn in a step.
             yaw_tol: How close the yaw must come, in radians.
+            per_axis: Limit each axis by itself, and push on when blocked, as RPent does on LIBERO.
         """
         position, rotation = self.position(xyz), self._rotation(yaw=target_yaw)
         target = Target(position, rotation, tol, yaw_tol, step_clip, action_scale, yaw_step_clip)
-        return self._servo_to(target, gripper, max_steps)
+        return self._servo_to(replace(target, per_axis=per_axis), gripper, max_steps)
 
     @tool_method(
-        unlisted_arguments=("step_clip", "pitch_step", "yaw_step", "action_scale"),
+        unlisted_arguments=("step_clip", "pitch_step", "yaw_step", "action_scale", "per_axis"),
         translate=hold_as_last_command,
     )
     def move_pose(
@@ -114,6 +116,7 @@ class MotionTools(ArmTools):
         pitch_step: SmallAngle | None = None,
         yaw_step: SmallAngle | None = None,
         action_scale: Length = _ACTION_SCALE_M,
+        per_axis: bool = False,
     ) -> Motion:
         """Move and turn the hand at once. An angle that is left out stays as it is.
 
@@ -130,6 +133,7 @@ class MotionTools(ArmTools):
             pitch_step: About how many radians to tilt in a step, if not 0.1.
             yaw_step: About how many radians to turn in a step, if not 0.1.
             action_scale: The metres that an action of 1 stands for. Best left alone.
+            per_axis: Limit each axis by itself, and push on when blocked, as RPent does on LIBERO.
         """
         rotation = self._rotation(yaw=target_yaw, pitch=target_pitch, roll=target_roll)
         rate = ROTATION_RAD_PER_STEP
@@ -137,7 +141,7 @@ class MotionTools(ArmTools):
         if pitch_step or yaw_step:
             axis_rates = (pitch_step or rate, rate, yaw_step or rate)
             target = replace(target, rotation_rate=max(axis_rates), axis_rates=axis_rates)
-        return self._servo_to(target, gripper, max_steps)
+        return self._servo_to(replace(target, per_axis=per_axis), gripper, max_steps)
 
     @tool_method(unlisted_arguments=("tol", "step_clip", "pos_tol"), translate=hold_as_last_command)
     def rotate_wrist(

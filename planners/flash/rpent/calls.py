@@ -24,8 +24,14 @@ LOOKS = frozenset(
 
 # RPent's defaults, where they are not ours.
 _LIBERO_DEFAULTS: dict[str, dict[str, Any]] = {
-    "move_to": {"gripper": -1},
-    "move_pose": {"gripper": -1, "step_clip": 0.02, "pitch_step": 0.08, "yaw_step": 0.08},
+    "move_to": {"gripper": -1, "per_axis": True},
+    "move_pose": {
+        "gripper": -1,
+        "step_clip": 0.02,
+        "pitch_step": 0.08,
+        "yaw_step": 0.08,
+        "per_axis": True,
+    },
     "rotate_wrist": {"gripper": 1},
     "rotate_pitch": {"gripper": 1},
     "release": {"wait": True},

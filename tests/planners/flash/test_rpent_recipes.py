@@ -49,6 +49,11 @@ def test_a_recipe_of_any_name_runs_at_its_own_positions(session):
         rp.import_plans("mine.jsonl")
 
 
+def test_a_move_that_uses_all_its_steps_is_not_made_again(session):
+    session.run(planner="flash", plan=recipe("mine.jsonl", UP | {"max_steps": 2}))
+    assert [call.tool for call in session.trace].count("move_to") == 1
+
+
 def test_the_last_attempt_is_kept_with_rpents_defaults():
     recipe(
         RECIPE,
@@ -72,8 +77,8 @@ def test_the_last_attempt_is_kept_with_rpents_defaults():
         {"gripper": -1},
         {"max_steps": 7, "wait": True},
         {"prompt": "open it", "lift_thresh": 1},
-        {"xyz": UP["xyz"], "gripper": -1},
-        {"xyz": UP["xyz"], "gripper": -1, **pose},
+        {"xyz": UP["xyz"], "gripper": -1, "per_axis": True},
+        {"xyz": UP["xyz"], "gripper": -1, "per_axis": True, **pose},
     ]
     assert (plan.suite, plan.task, plan.source.privileged) == ("libero_goal_swap", 1, True)
 

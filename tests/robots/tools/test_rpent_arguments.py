@@ -40,6 +40,21 @@ def test_each_limit_of_a_motion_acts(session):
     assert steps_of(session, "move_pose", **pose, yaw_step=0.01) == usual
 
 
+@pytest.mark.on_libero
+@pytest.mark.parametrize("tool", ["move_to", "move_pose"])
+def test_a_move_may_follow_rpents_control_law(session, tool):
+    here = np.array(session.robo.view_env_state().data["hand_xyz"])
+    far = {"xyz": here + np.array([0.03, 0.2, 0]), "step_clip": 0.01, "max_steps": 5}
+    slopes = []
+    for per_axis in (False, True):
+        dx, dy, _ = session.preview(tool, **far, per_axis=per_axis).hand_path[-1] - here
+        slopes.append(dx / dy)
+    assert slopes == pytest.approx([0.15, 1], abs=0.25)
+    floor = {"xyz": [*here[:2], -0.05], "step_clip": 0.05, "max_steps": 70}
+    assert session.preview(tool, **floor).data["stopped_by"] == "stalled"
+    assert session.preview(tool, **floor, per_axis=True).data["steps"] == 70
+
+
 def test_the_gripper_opens_by_default_and_hold_keeps_its_command(session):
     session.robo.set_gripper(1)
     assert session.robo.move_to(THERE, gripper="hold").data["gripper"] == "close"
