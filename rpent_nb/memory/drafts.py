@@ -84,6 +84,7 @@ class Draft(BaseModel, frozen=True):
             "run": replace_surrogates(files.relative_to_cwd(directory)),
             "solved": result.environment_success,
             "privileged": result.privileged or result.privileged_plan or result.privileged_memory,
+            "helped": result.intervened or result.assisted,
             "author": author,
         }
         source = self.source.model_copy(update=verdict)

@@ -30,6 +30,7 @@ class LessonSource(BaseModel, frozen=True):
         attempt: Which attempt of its exploration it was, from 1.
         solved: The simulator's verdict. None if the robot gave none.
         privileged: Whether the run had ground truth, or a memory that was written with it.
+        helped: Whether a person or another planner had a hand in the run.
         author: The model, or else the planner.
     """
 
@@ -42,6 +43,7 @@ class LessonSource(BaseModel, frozen=True):
     attempt: int
     solved: bool | None = False
     privileged: bool = False
+    helped: bool = False
     author: str = ""
 
     @property
@@ -52,8 +54,9 @@ class LessonSource(BaseModel, frozen=True):
     @property
     def description(self) -> str:
         """The episode, the attempt and the verdict, on one line."""
-        words = f"{self.suite} task {self.task} seed {self.seed}, attempt {self.attempt}"
-        return f"{words}, {self.verdict}{', with ground truth' if self.privileged else ''}"
+        parts = [f"{self.suite} task {self.task} seed {self.seed}", f"attempt {self.attempt}"]
+        aids = {"with ground truth": self.privileged, "with help": self.helped}
+        return ", ".join([*parts, self.verdict, *filter(aids.get, aids)])
 
 
 class SourceList(BaseModel):

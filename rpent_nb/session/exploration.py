@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
+_POLL_S = 0.02
+
 
 class Exploration(display.RichDisplay):
     """A planner's attempts at one episode, from `Session.explore` or `rp.load_exploration`.
@@ -88,8 +90,7 @@ class Exploration(display.RichDisplay):
         self._is_stopped = True
         if stop_attempt := self._stop_attempt:
             stop_attempt()
-        # A listener, a planner or the exploring thread would wait for itself.
-        if not on_background_thread() and threading.current_thread() is not self._thread:
+        if self._may_wait():
             wait_interruptibly(self._ended.wait, None)
         return self
 
@@ -109,6 +110,16 @@ class Exploration(display.RichDisplay):
             The axes.
         """
         return display.front_end().exploration_plot(self, ax)
+
+    def _may_wait(self) -> bool:
+        """Return False for a listener, a planner or the exploring thread, which it depends on."""
+        return not on_background_thread() and threading.current_thread() is not self._thread
+
+    def _has_ended_soon(self, action: str) -> bool:
+        """Wait briefly for the end, before `action`. Raises `UsageError` if the caller can't."""
+        if not (self.done or self._may_wait()):
+            raise UsageError(f"An exploration is in progress. Wait for its end, then {action}.")
+        return self._ended.wait(_POLL_S)
 
     def _follow(self, stop_attempt: Callable[[], object]) -> None:
         """Note how to stop the attempt that has just begun, and do so if that was asked for."""

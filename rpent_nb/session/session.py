@@ -628,12 +628,10 @@ class Session(LiveObject, LiveDisplay):
         return given.resolve()
 
     def _require_idle(self, action: str) -> None:
+        """Refuse during a run. Between attempts, wait to see whether the exploration goes on."""
         self._controller.require_idle(action)
-        if self._exploration and not self._exploration.done:  # It is between two attempts.
-            raise UsageError(
-                "An exploration is in progress. Wait for it or stop it (exploration.stop()), then "
-                f"{action}."
-            )
+        while self._exploration and not self._exploration._has_ended_soon(action):
+            self._controller.require_idle(action)
 
     def _run_with(
         self, follow: Follow, /, say: str | None = None, resume: bool | None = None, **options: Any

@@ -12,7 +12,7 @@ def test_a_persons_own_tutorial_is_never_replaced(tmp_path):
     assert (copies[0], own.read_text()) == (own, "mine")
     assert [copy.read_bytes() == (TUTORIALS / copy.name).read_bytes() for copy in copies[1:]] == [
         True
-    ] * 13
+    ] * 14
     with pytest.raises(rp.UsageError, match="Can't write to"):
         copy_tutorials(own)
 

@@ -1,4 +1,4 @@
-"""What version 2 of the run directory and the sweep stores. Plans and memory are at version 1."""
+"""What version 2 of the run directory, the sweep and the memory stores. Plans are at version 1."""
 
 import json
 import shutil
@@ -10,7 +10,7 @@ import pytest
 import rpent_nb as rp
 from rpent_nb.testing import ScriptedServer
 from tests.env.plugins import files_under
-from tests.helpers import FINISH, snapshot
+from tests.helpers import FINISH, STUB, coder, snapshot
 
 
 @pytest.fixture(autouse=True)
@@ -81,3 +81,15 @@ def test_a_sweep_opens_whole_and_has_nothing_left_to_run():
         ["short", "failed", 5, True],
     ]
     assert files_under(Path("sweep/episodes")) == before
+
+
+def test_a_memory_opens_whole_and_its_draft_merges():
+    memory = rp.Memory("memory")
+    assert memory.validate() == []
+    assert [(one.verdict, one.text) for one in memory.lessons] == [("solved", "Grasp it low.")]
+    (source,) = memory.sources.values()
+    assert (source.run, source.seed, source.solved) == ("runs/first/attempt-1", 0, True)
+    with rp.Session(**STUB | {"seed": 2}, memory_dir="memory") as s:
+        assert s.run(**coder("from memory import deliver\ndeliver()")).environment_success
+    assert memory.merge().summary == "Merged 1 attempt, 0 solved: 1 new lesson."
+    assert memory.lessons[-1].verdict == "not solved"

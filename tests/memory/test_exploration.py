@@ -79,6 +79,7 @@ def test_a_model_learns_in_two_attempts_and_then_solves_other_seeds_at_once(sess
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive  # The tutorial on exploration does the same.
 def test_a_solved_attempt_on_libero_leaves_a_plan_that_solves_another_seed():
     with rp.Session(**KNOWN) as session:
         exploration = session.explore(planner=scripted(*KNOWN_CALLS), no_images=True, **ONCE)
@@ -159,9 +160,22 @@ def test_start_returns_the_first_attempt_and_a_stop_keeps_its_lessons(session):
     assert first.next(30).tool == "set_gripper"
     with pytest.raises(rp.UsageError, match="in progress"):
         session.reset(1)
-    exploration = session.exploration.stop()
+    session.robo.set_gripper(1, 2)
+    first.stop()
+    session.reset(1)  # It waits for the merge.
+    exploration = session.exploration
+    assert "not solved, with help) #" in Path("memory", NOTE).read_text()
     assert [one.termination_reason for one in exploration.attempts] == ["stopped"]
     assert lessons() == [("not solved", "Wait.", 1)]
+
+
+def test_the_magic_explores_in_a_notebooks_session(shell, session):
+    shell.run_line_magic("load_ext", "rpent_nb")
+    shell.user_ns["s"] = session
+    flags = "--explore --explore-sessions 2 --explore-attempts-per-session 1 --memory-dir memory"
+    policy = write("policy.py", "def run(robo):\n    robo.set_gripper(1, 2)\n")
+    result = shell.run_line_magic("rpent", f"run --policy {policy} {flags}")
+    assert (result.attempt, session.exploration.verdict) == (2, "not solved in 2 attempts")
 
 
 def test_a_fork_of_an_attempt_only_reads_the_memory(session):

@@ -319,3 +319,14 @@ def test_encoded_data_is_abridged_in_the_form_and_the_static_display_but_sent_wh
     run.wait(120)
     assert session.trace[0].arguments == {"looks": {"milk": blob}, "tries": 2}
     assert blob[:100] not in session._repr_html_()
+
+
+def test_the_panel_follows_an_explorations_attempts_and_stops_it(panel, session):
+    options = {"explore": True, "memory_dir": "memory", "break_on": "set_gripper"}
+    session.start(planner=scripted(grip(1)), **options)
+    panel.hands.read("1. set_gripper")
+    panel.hands.press("Resume")
+    wait_until(lambda: session.result.attempt == 2 and session.latest_run.pending)
+    panel.hands.read("memory learned on the same seed")
+    panel.hands.press("Stop")
+    assert session.exploration.wait(30).verdict == "not solved in 2 attempts"

@@ -1,0 +1,1 @@
+from memory.stub_basket_t0_3f088aa4 import deliver
