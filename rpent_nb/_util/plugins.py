@@ -159,9 +159,9 @@ class Registry(Generic[T]):
             return self._registered[name]
         is_reference = self._imports and ":" in name
         if not is_reference and name not in self._installed.names:
-            message = unknown_name_message(self._kind, name, self.names)
-            advice = self._advice.get(name.lower().replace("-", "_"))
-            raise UsageError(f"{message} {advice}" if advice else message)
+            if advice := self._advice.get(name.lower().replace("-", "_")):
+                raise UsageError(f"No {self._kind} {short_repr(name)} here. {advice}")
+            raise UsageError(unknown_name_message(self._kind, name, self.names))
         with self._loading(name):
             return find_object(name) if is_reference else self._installed[name].load()
 
