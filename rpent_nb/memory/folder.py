@@ -86,6 +86,11 @@ def extended(text: str, more: str) -> str:
     return f"{text}\n{more}" if text and not text.endswith("\n") else text + more
 
 
+def with_any_spaces(pattern: str) -> str:
+    """Return a regular expression whose spaces match any that an editor may leave on a line."""
+    return pattern.replace(" ", r"[^\S\n]")
+
+
 def last_known(calls: Iterable[CallRecord]) -> str:
     """Return what a file would hold if these reads and writes were all that happened to it."""
     text = ""

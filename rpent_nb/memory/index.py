@@ -10,11 +10,18 @@ from rpent_nb._util import files
 from rpent_nb._util.sanitize import printable
 from rpent_nb.errors import UsageError, pluralize
 from rpent_nb.memory import notes, snapshot
-from rpent_nb.memory.folder import MAX_NOTE_BYTES, extended, index_of, is_internal, write_file
+from rpent_nb.memory.folder import (
+    MAX_NOTE_BYTES,
+    extended,
+    index_of,
+    is_internal,
+    with_any_spaces,
+    write_file,
+)
 
 _BEGIN = "<!-- The list below is rebuilt by `rpent memory build-index`. Write outside it. -->"
 _END = "<!-- End of the list. -->"
-_LIST = re.compile(rf"{re.escape(_BEGIN)}\n(?:- \[.*\]\(.*\n)*(?:{re.escape(_END)}\n)?")
+_LIST = re.compile(with_any_spaces(rf"{_BEGIN} *\n(?:- \[.*\]\(.*\n)*(?:{_END} *\n)?"))
 _FRONT_MATTER = re.compile(r"---\n(?P<yaml>.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _SUMMARY_CHARS = 120
 

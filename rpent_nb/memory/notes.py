@@ -13,7 +13,7 @@ from pathlib import Path
 
 from rpent_nb._util import files
 from rpent_nb._util.sanitize import printable
-from rpent_nb.memory.folder import MAX_NOTE_BYTES, extended, parts_of, write_file
+from rpent_nb.memory.folder import MAX_NOTE_BYTES, extended, parts_of, with_any_spaces, write_file
 from rpent_nb.memory.sources import ID_PATTERN, LessonSource
 from rpent_nb.record.result import format_success
 
@@ -24,11 +24,13 @@ _MAX_LESSON_CHARS = 20_000  # At four bytes each, they still fit in a note.
 _MOST_SOURCE_LINES = 5  # After so many, a lesson only gains its first source that was solved.
 _VERDICT = "|".join(map(format_success, (True, False, None)))
 _LESSON = re.compile(
-    rf"^- \[(?P<verdict>{_VERDICT})\] (?P<text>.*\n(?:  .*\n)*?)"
-    rf"(?P<sources>(?:  Source: .* #{ID_PATTERN}\n)+)",
+    with_any_spaces(
+        rf"^- \[(?P<verdict>{_VERDICT})\] (?P<text>.*\n(?:  .*\n)*?)"
+        rf"(?P<sources>(?:  Source: .* #{ID_PATTERN} *\n)+)"
+    ),
     re.MULTILINE,
 )
-_SOURCE_LINE = re.compile(rf"\s*Source: .* #({ID_PATTERN})\s*")
+_SOURCE_LINE = re.compile(with_any_spaces(rf" *Source: .* #({ID_PATTERN}) *"))
 _BULLET = re.compile(r"(?:[-*+]|[0-9]+[.)])\s+")
 _OWN_VERDICTS = re.compile(rf"^(\s*(?:[-*+]\s+)?)(?:\[(?:{_VERDICT})\]\s*)+", re.I | re.MULTILINE)
 _FENCE = re.compile(r"\s*(?:```|~~~)")
@@ -87,8 +89,8 @@ def split_lessons(text: str) -> list[str]:
 def lessons_in(note: str, text: str) -> Iterator[Lesson]:
     """Yield the lessons in a note's text, given its path within the memory."""
     for found in _LESSON.finditer(f"{text}\n"):
-        ids = tuple(line[-12:] for line in found["sources"].splitlines())
-        yield Lesson(note, found["text"].replace("\n  ", "\n").strip(), found["verdict"], ids)
+        ids, verdict = tuple(_SOURCE_LINE.findall(found["sources"])), key_of(found["verdict"])
+        yield Lesson(note, found["text"].replace("\n  ", "\n").strip(), verdict, ids)
 
 
 def add_lesson(folder: Path, note: str, text: str, source: LessonSource) -> bool:
@@ -130,6 +132,6 @@ def _with_source(found: re.Match[str], line: str, source: LessonSource) -> str:
     sources = found["sources"]
     is_first_solved = source.solved and found["verdict"] != SOLVED
     has_room = sources.count("\n") < _MOST_SOURCE_LINES and len(found.string) < MAX_NOTE_BYTES * 0.9
-    if f"#{source.id}\n" in sources or not (has_room or is_first_solved):
+    if f"#{source.id}" in sources or not (has_room or is_first_solved):
         return found[0]
     return f"- [{SOLVED if source.solved else found['verdict']}] {found['text']}{sources}{line}"

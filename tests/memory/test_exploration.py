@@ -109,9 +109,12 @@ def test_a_duplicate_gains_the_source_and_the_verdict_of_a_solved_run(session):
     exploration = session.explore(planner=scripted(note("Go slowly.")), **TWICE)
     assert (exploration.merged.lessons, exploration.merged.duplicates) == (1, 1)
     assert lessons() == [("not solved", "Go slowly.", 2)]
+    for path in (Path("memory", NOTE), Path("memory/MEMORY.md")):  # As an editor may save them.
+        path.write_text(path.read_text().replace("\n", " \n").replace("] ", "]\xa0"))
     session.explore(planner=scripted(note("* go  SLOWLY"), *KNOWN_CALLS), **TWICE)
     assert lessons() == [("solved", "Go slowly.", 3)]
-    assert Path("memory", NOTE).read_text().startswith("My own words.\n- [solved]")
+    assert Path("memory", NOTE).read_text().startswith("My own words. \n- [solved]")
+    assert Path("memory/MEMORY.md").read_text().count(": 1 lesson, 1 from solved runs") == 1
 
 
 def test_a_session_of_attempts_sees_its_calls_and_the_next_only_the_lessons(session):

@@ -38,7 +38,7 @@ def workers(session, monkeypatch):
             self.messages = [WorkerMessage(kind="ready", text=version("rpent-nb"))]
             CopyingWorker.open_count += 1
 
-        def run(self, entry, directory):
+        def run(self, entry, directory, memory):
             self.before(directory)
             result = shutil.copytree(source, directory) / RESULT
             result.write_text(json.dumps(read_json(result) | {"seed": entry.seed}))

@@ -57,13 +57,15 @@ class SweepExplorations:
         merged = {name: SourceList.read(self._memory(name)).sources for name in self._options}
         for record in self._store.records([e for e in entries if e.config in self._options]):
             entry, runs = record.entry, list(filter(None, record.runs))
+            if goes_on := self._make_room_for_next(record):
+                runs.pop()  # It has moved, and has been learned from.
             drafts = {run.memory.draft for run in runs if run.memory and run.memory.draft}
             is_held = not self._options[entry.config].auto_merge_memory
             has_inbox = self._inbox(entry).exists()
             if has_inbox or not (is_held or drafts <= merged[entry.config].keys()):
                 for run in runs:
                     self.learn_from(entry, run.output_dir)
-            if not self._make_room_for_next(record) and record.outcome in FINISHED:
+            if record.outcome in FINISHED and not goes_on:
                 self._close(entry)
             elif learner := self._learners.pop(entry, None):
                 learner.release()  # Its drafts wait for its next attempt.
