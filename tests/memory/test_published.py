@@ -89,6 +89,9 @@ def test_without_the_flags_nothing_changes(hub, monkeypatch):
 
 
 def test_local_reads_rpents_default_folder(tmp_path):
+    with pytest.warns(UserWarning, match="no memory/libero yet, so this run has no memory"):
+        assert with_published_memory({"memory_profile": "local", "seed": 1}) == {"seed": 1}
+    (tmp_path / "memory/robocasa").mkdir(parents=True)
     assert with_published_memory({"memory_profile": "local", "robot": "robocasa"}) == {
         "memory_profile": "local",
         "robot": "robocasa",

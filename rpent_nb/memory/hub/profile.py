@@ -1,5 +1,6 @@
 """Turn `memory_profile`, `memory_repo` and `memory_version` into a memory folder."""
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -29,8 +30,9 @@ def with_published_memory(keywords: Mapping[str, Any]) -> dict[str, Any]:
     Returns:
         A copy. For a published memory, `memory_dir` is a folder of plain files, `memory_access` is
         `read`, `memory_repo` is `id@commit`, and `memory_version` is a version's name. For the
-        profile `local`, `memory_dir` and `memory_access` have their defaults. Otherwise nothing
-        is changed.
+        profile `local`, `memory_dir` and `memory_access` have their defaults; if those name a
+        missing folder to read, the profile is left out, with a warning. Otherwise nothing is
+        changed.
 
     Raises:
         UsageError: If the options conflict, or the dataset is missing, damaged or too large.
@@ -54,6 +56,10 @@ def with_published_memory(keywords: Mapping[str, Any]) -> dict[str, Any]:
             raise UsageError(f"{flag} is for --memory-profile hf, and not for local.")
         access = {} if explores or has_access else {"memory_access": "read"}
         folder = options.memory_dir or Path("memory", options.robot).absolute()
+        if access and not options.memory_dir and not folder.exists():
+            message = f"There is no memory/{options.robot} yet, so this run has no memory."
+            warnings.warn(message, stacklevel=1)
+            return {name: value for name, value in keywords.items() if name != "memory_profile"}
         return {**keywords, **access, "memory_dir": folder}
     if options.memory_profile:
         flag = "--memory-profile hf"
