@@ -1,6 +1,7 @@
 """`KitchenInspector`: reads the goal and the contacts off a kitchen's states, for a diagnosis."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,7 +23,7 @@ class KitchenInspector:
     def __init__(self, view: KitchenView) -> None:
         self._view = view
         self._contacts = MujocoInspector(view.renderer, self._clause_tests)
-        self.outline = self._contacts.outline
+        self.outline = replace(self._contacts.outline, check_source=view.outline.check_source)
         # A drawer's joint allows more than RoboCasa counts as fully open.
         self._travel_scale = np.ones(len(self.outline.radii))
         if (goal := view.outline.goal) and goal.travel:

@@ -62,6 +62,7 @@ class KitchenOutline(ServerReply):
         objects: The root body of each loose object, by the object's name.
         fixtures: The same for each wall, counter, cabinet and appliance.
         goal: The goal, for the kinds of task that the oracle and a diagnosis understand.
+        check_source: The source of the task's check of success.
     """
 
     instruction: str
@@ -77,6 +78,7 @@ class KitchenOutline(ServerReply):
     objects: dict[str, str]
     fixtures: dict[str, str]
     goal: KitchenGoal | None
+    check_source: str = ""
 
 
 class _RemoteRules:

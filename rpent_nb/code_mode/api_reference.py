@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from rpent_nb.code_mode import pyrua_reference
+from rpent_nb.config.options import Options
 from rpent_nb.tools.definition import Tool
 
 _TYPES = {"number": "float", "integer": "int", "string": "str", "boolean": "bool", "object": "dict"}
+_FILE_TOOLS = ("read_text_file", "write_text_file", "list_dir")
 
 
 def _type(field: Mapping[str, Any]) -> str:
@@ -42,13 +45,34 @@ def _format_parameter(parameter: Mapping[str, Any]) -> str:
 def for_sandbox(tools: Iterable[Tool]) -> list[dict[str, Any]]:
     """Return each tool's name, parameters and docstring as JSON, for the sandbox's `robo`."""
     return [
-        {"name": tool.name, "parameters": _parameters(tool), "doc": tool.method.doc}
+        {
+            "name": tool.name,
+            "parameters": _parameters(tool),
+            "doc": tool.method.doc,
+            "is_user_defined": tool.is_user_defined,
+        }
         for tool in tools
     ]
 
 
+def for_run(tools: Mapping[str, Tool], options: Options) -> str:
+    """Return the API reference of the `robo` that a run has, given its listed tools by name."""
+    if options.pyrua_robot is None:
+        return for_prompt(tools.values())
+    has_files = options.memory_dir or options.guides or options.guides_dir
+    others = [
+        tool
+        for name, tool in tools.items()
+        if tool.is_user_defined or (has_files and name in _FILE_TOOLS)
+    ]
+    sections = [pyrua_reference.describe(tools, options)]
+    if others:
+        sections += ["Each of these returns a result whose `.data` is a dict:", for_prompt(others)]
+    return "\n\n".join(sections)
+
+
 def for_prompt(tools: Iterable[Tool]) -> str:
-    """Return the prompt's API reference: each method's signature, arguments and result keys."""
+    """Return the reference of some tools: each method's signature, arguments and result keys."""
     sections = []
     first_with_keys: dict[str, str] = {}
     for tool in tools:

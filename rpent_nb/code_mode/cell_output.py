@@ -8,13 +8,15 @@ from rpent_nb._util import redaction
 from rpent_nb._util.arrays import Image
 from rpent_nb._util.images import png
 from rpent_nb.code_mode.execution import ExecutionOutcome
+from rpent_nb.code_mode.feedback import MadeCall, rich_facts
+from rpent_nb.code_mode.namespace import CellConfig
 from rpent_nb.config.options import Options
 from rpent_nb.env.cell_images import CellImages, split_pictures
 from rpent_nb.env.frame import CameraImages
 from rpent_nb.record.cell_result import CellResult
 from rpent_nb.sandbox import wire, workspace
 from rpent_nb.sandbox.excerpt import Excerpt
-from rpent_nb.tools.result import ToolResult
+from rpent_nb.tools.robo import Read
 
 _VIEW_TOOL = "view_env_state"
 _MEASURING_TOOL = "back_project"  # Code calls it in loops, so its image is not the cell's.
@@ -37,9 +39,10 @@ def _error_message(outcome: ExecutionOutcome, options: Options) -> str | None:
 
 def summarise(
     outcome: ExecutionOutcome,
-    options: Options,
-    made: Sequence[tuple[str, ToolResult]],
+    config: CellConfig,
+    made: Sequence[MadeCall],
     now: CameraImages,
+    read: Read,
     *,
     is_program: bool,
     **facts: Any,
@@ -48,12 +51,14 @@ def summarise(
 
     Args:
         outcome: How the code ended.
-        options: They give the limits to quote, and say which images to include.
-        made: The tool's name and the result of each call that the code made.
+        config: Its options give the limits to quote, the feedback, and which images to include.
+        made: The calls that the code made.
         now: The cameras' images of the state that the code ended in.
+        read: Gives the readings of that state.
         is_program: Whether it is a program, which has no variables to lose.
         **facts: Further keys for the result's data. Those that are None are left out.
     """
+    options = config.options
     error = _error_message(outcome, options)
     undone = outcome.lost and not is_program
     if undone:
@@ -75,25 +80,29 @@ def summarise(
     facts = {
         "stopped_by": outcome.stopped_by,
         "undone": undone or None,
+        "episode_finished": outcome.done.episode_finished,
         "calls": len(made),
         **facts,
     }
+    if options.feedback == "rich":
+        facts |= {name: redact(text) for name, text in rich_facts(made, read).items()}
     if options.hide_success:
         facts["success"] = None
     data |= {name: value for name, value in facts.items() if value is not None}
-    return CellResult(data, {} if options.no_images else _images(outcome, options, made, now))
+    images = {} if options.no_images else _images(outcome, options, made, now)
+    return CellResult(data, images, memo=config.memo)
 
 
 def _images(
     outcome: ExecutionOutcome,
     options: Options,
-    made: Sequence[tuple[str, ToolResult]],
+    made: Sequence[MadeCall],
     now: CameraImages,
 ) -> Mapping[str, Image]:
     """Return the images that the model would want to see: the latest of each kind."""
     frame: CameraImages | None = None
     pictures: Sequence[bytes] = ()
-    for tool, result in made:
+    for tool, _, result in made:
         if isinstance(result.images, CameraImages) and tool != _MEASURING_TOOL:
             cameras, returned = split_pictures(result.images)
             pictures = returned or pictures
@@ -101,6 +110,9 @@ def _images(
                 frame = cameras
     if frame and frame.labels:  # A labelled result has only the camera that was drawn on.
         frame = dataclasses.replace(frame, cameras=now.cameras)
+    if outcome.cameras:
+        wanted = {*outcome.cameras, *(frame or ())}
+        frame = dataclasses.replace(now, cameras=tuple(name for name in now if name in wanted))
     if outcome.shown:  # The code has chosen what to show, in place of a tool's own pictures.
         pictures = [png(image) for image in outcome.shown]
     if pictures:

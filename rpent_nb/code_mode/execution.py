@@ -1,6 +1,5 @@
 """Run one piece of code in the sandbox: answer its requests, and enforce its limits."""
 
-import contextlib
 import dataclasses
 import time
 from collections.abc import Callable, Mapping
@@ -9,15 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rpent_nb._util.arrays import Image
+from rpent_nb.code_mode.readings import SHOW
 from rpent_nb.env.clock import PausableClock
 from rpent_nb.env.frame import CameraImages
-from rpent_nb.errors import UsageError
+from rpent_nb.errors import ToolError, UsageError
 from rpent_nb.sandbox import wire, workspace
-from rpent_nb.sandbox.messages import Done, GetImage, MakeCall, Show
+from rpent_nb.sandbox.messages import Done, GetImage, GetReading, MakeCall, Show
 from rpent_nb.sandbox.process import Lost, SandboxProcess
 from rpent_nb.tools.result import ToolResult
+from rpent_nb.tools.robo import Read
 
 _GRACE_S = 1.0  # How long code gets to stop by itself before its process is killed.
 _DISK_CHECK_S = 0.2  # How often the workspace's size is checked.
@@ -49,6 +51,7 @@ class Script:
         limit_s: Its time limit in seconds. Time spent in `robo` calls does not count.
         tools: The methods of its `robo`, from `api_reference.for_sandbox`.
         instruction: Its `robo.instruction`.
+        pyrua_robot: `Options.pyrua_robot`, which chooses the API of its `robo`.
     """
 
     code: str
@@ -57,6 +60,7 @@ class Script:
     limit_s: float
     tools: list[dict[str, Any]]
     instruction: str = ""
+    pyrua_robot: str | None = None
 
 
 @dataclass
@@ -70,6 +74,7 @@ class ExecutionOutcome:
         lost: Whether its process is no longer usable.
         detail: How the process died, if it did.
         shown: The images that it passed to `show`.
+        cameras: The cameras that it passed to `robo.show`.
         duration_s: Its running time in seconds, without its calls.
     """
 
@@ -79,6 +84,7 @@ class ExecutionOutcome:
     lost: bool = False
     detail: str = ""
     shown: list[Image] = field(default_factory=list)
+    cameras: list[str] = field(default_factory=list)
     duration_s: float = 0.0
 
 
@@ -91,6 +97,10 @@ class Sandbox:
     frames: list[CameraImages] = field(default_factory=list)
 
 
+def _packed(array: NDArray[Any]) -> tuple[dict[str, Any], bytes]:
+    return {"type": array.dtype.str, "shape": array.shape}, array.tobytes()
+
+
 class CodeExecution:
     """One execution of a script in a sandbox.
 
@@ -98,6 +108,7 @@ class CodeExecution:
         sandbox: Where to run it.
         script: What to run.
         answer: Makes each `robo` call.
+        read: Gives each reading of `robo`. That time counts as the code's own.
         halt: Returns whether the code must stop, because the run has ended.
         clock: A new clock, to time the code.
     """
@@ -107,11 +118,12 @@ class CodeExecution:
         sandbox: Sandbox,
         script: Script,
         answer: Answer,
+        read: Read,
         halt: Callable[[], bool],
         clock: PausableClock,
     ) -> None:
         self._sandbox, self._script, self._answer = sandbox, script, answer
-        self._halt, self._clock = halt, clock
+        self._read, self._halt, self._clock = read, halt, clock
         self._outcome = ExecutionOutcome()
         self._stop_requested_at: float | None = None
         self._disk_checked_at = time.monotonic()
@@ -143,29 +155,28 @@ class CodeExecution:
         return outcome
 
     def _serve(self, message: object, data: bytes) -> tuple[Mapping[str, Any], bytes]:
-        with contextlib.suppress(Halted):
+        try:
             if self._stop_requested_at is None:
                 match message:
                     case MakeCall():
                         return self._call(message), b""
                     case GetImage():
                         return self._image(message)
+                    case GetReading():
+                        return self._reading(message.query)
                     case Show() if len(data) == message.rows * message.cols * 3:
                         return self._show(message, data), b""
                 raise Lost("crash", "it sent a malformed message")
+        except Halted as halted:
+            self._outcome.stopped_by, self._stop_requested_at = halted.why, time.monotonic()
         return {"stop": True}, b""
 
     def _call(self, message: MakeCall) -> dict[str, Any]:
-        try:
-            if self._clock.elapsed_s >= self._script.limit_s:
-                raise Halted("timeout")
-            with self._clock.stopped():
-                result = self._answer(message.tool, message.arguments)
-            if message.tool == "finish" and not result.error:
-                raise Halted(None)
-        except Halted as halted:
-            self._outcome.stopped_by, self._stop_requested_at = halted.why, time.monotonic()
-            raise
+        self._require_time()
+        with self._clock.stopped():
+            result = self._answer(message.tool, message.arguments)
+        if message.tool == "finish" and not result.error:
+            raise Halted(None)
         if result.error:
             return {"error": result.error}
         frames = self._sandbox.frames
@@ -182,7 +193,25 @@ class CodeExecution:
             pixels = frame.depth(message.camera) if message.depth else frame[message.camera]
         except UsageError as error:  # A picture has no depth, and neither have some cameras.
             return {"error": str(error)}, b""
-        return {"type": pixels.dtype.str, "shape": pixels.shape}, pixels.tobytes()
+        return _packed(pixels)
+
+    def _reading(self, query: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
+        self._require_time()
+        if self._halt():
+            raise Halted("interrupted")
+        try:
+            value = self._read(query)
+        except ToolError as error:
+            return {"error": str(error)}, b""
+        if query["what"] == SHOW and value not in self._outcome.cameras:
+            self._outcome.cameras.append(value)
+        if isinstance(value, np.ndarray):
+            return _packed(value)
+        return ({}, value) if isinstance(value, bytes) else ({"value": value}, b"")
+
+    def _require_time(self) -> None:
+        if self._clock.elapsed_s >= self._script.limit_s:
+            raise Halted("timeout")
 
     def _show(self, message: Show, data: bytes) -> dict[str, Any]:
         shown = self._outcome.shown

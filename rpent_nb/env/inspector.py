@@ -45,12 +45,14 @@ class SceneOutline:
             its centre. The arrays of `StateFacts` have a row for each, in this order.
         parts: For each drawer, door and knob among those, the name of the fixture that it is on.
         arms: If there are several arms, their names, in the order of `StateFacts.grippers`.
+        check_source: If code judges the goal, and the clauses only sum it up, that code's source.
     """
 
     goal: Sequence[Clause]
     radii: Mapping[str, float]
     parts: Mapping[str, str] = field(default_factory=dict)
     arms: Sequence[str] = ()
+    check_source: str = ""
 
 
 class GripperFacts(NamedTuple):

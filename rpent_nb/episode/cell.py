@@ -13,24 +13,26 @@ from rpent_nb._util import files
 from rpent_nb._util.serial_executor import SessionClosedError
 from rpent_nb.code_mode.cell_output import summarise
 from rpent_nb.code_mode.execution import ExecutionOutcome, Halted, Script
+from rpent_nb.code_mode.feedback import MadeCall
 from rpent_nb.code_mode.namespace import CellConfig, Namespace, NamespaceReplay, PastCell, cells_of
 from rpent_nb.episode.episode import Episode
 from rpent_nb.episode.state_log import StateLog
-from rpent_nb.errors import RunEnded
+from rpent_nb.errors import RunEnded, ToolError
 from rpent_nb.record.cell_result import CellResult
 from rpent_nb.record.trace import CallRecord
 from rpent_nb.record.writer import WORKSPACE
 from rpent_nb.sandbox.workspace import survey
 from rpent_nb.tools.reserved_names import PROGRAM
 from rpent_nb.tools.result import Preview, ToolResult
+from rpent_nb.tools.robo import Read
 
 Guard = Callable[[], None]
 """Runs on the simulator thread just before a call. Raises `Halted` if a rewind made it stale."""
 
 
 def _script(tool: str, code: str, name: str, config: CellConfig) -> Script:
-    limit_s = config.options.code_timeout_s
-    return Script(code, name, tool == PROGRAM, limit_s, config.tools, config.instruction)
+    limit_s, api = config.options.code_timeout_s, config.options.pyrua_robot
+    return Script(code, name, tool == PROGRAM, limit_s, config.tools, config.instruction, api)
 
 
 class Cell:
@@ -79,8 +81,8 @@ class Cell:
         self._files_changed_outside = survey(namespace.workspace).files != namespace.left.files
         try:
             while True:
-                replay = NamespaceReplay(self.made, config, self._answer)
-                outcome = namespace.run(script, replay, self._before, config)
+                replay = NamespaceReplay(self._this, config, self._answer)
+                outcome = namespace.run(script, replay, replay.read, self._before, config)
                 self._faithful = replay.faithful
                 self._duration_s += outcome.duration_s
                 if executor.call(functools.partial(self._conclude, outcome)):
@@ -127,11 +129,19 @@ class Cell:
             f"Code ran again to restore its variables, and went otherwise: {', '.join(diverged)}."
         )
         is_solved = last.steps_to_success is not None
+
+        def read(query: dict[str, Any]) -> Any:
+            try:
+                return self._config.read(query, last)
+            except Halted:
+                raise ToolError("The cell has been rewound.") from None
+
         result = summarise(
             outcome,
-            options,
-            [(call.tool, call.result) for call in self.made],
+            self._config,
+            [MadeCall(call.tool, call.arguments, call.result) for call in self.made],
             episode.states.images_at(last.state, options.image_side),
+            read,
             is_program=self.call.tool == PROGRAM,
             steps=last.steps - self.call.steps,
             success=is_solved if is_solved or last.judged else None,
@@ -158,6 +168,7 @@ def preview_cell(
     code: str,
     config: CellConfig,
     attempt: Callable[[str, dict[str, Any]], ToolResult],
+    read: Read,
 ) -> CellResult:
     """Run code without recording it, using copies of the variables and the workspace.
 
@@ -168,15 +179,16 @@ def preview_cell(
         code: The source.
         config: The settings to run with.
         attempt: Makes one of the code's calls on `dry_run`.
+        read: Gives the readings of `dry_run`.
     """
     options = config.options
-    made: list[tuple[str, ToolResult]] = []
+    made: list[MadeCall] = []
 
     def answer(name: str, arguments: dict[str, Any]) -> ToolResult:
         if len(made) >= options.code_max_calls:
             raise Halted("max_calls")
-        made.append((name, attempt(name, arguments)))
-        return made[-1][1]
+        made.append(MadeCall(name, arguments, attempt(name, arguments)))
+        return made[-1].result
 
     before: list[PastCell] = list(cells_of(episode.branch).values())
     with tempfile.TemporaryDirectory(prefix="rpent-", ignore_cleanup_errors=True) as folder:
@@ -185,14 +197,15 @@ def preview_cell(
             files.copy_plain(workspace, namespace.workspace)
         with contextlib.closing(namespace):
             script = _script(tool, code, "<cell, previewed>", config)
-            outcome = namespace.run(script, answer, before, config)
+            outcome = namespace.run(script, answer, read, before, config)
     now = dry_run.images(-1, options.image_side)
     steps = dry_run.steps - episode.states.steps
     return summarise(
         outcome,
-        options,
+        config,
         made,
         now,
+        read,
         is_program=script.is_program,
         steps=steps,
         success=dry_run.verdict,

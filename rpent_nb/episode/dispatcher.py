@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -20,6 +21,7 @@ from rpent_nb._util.sanitize import (
     was_cut,
 )
 from rpent_nb.code_mode import api_reference
+from rpent_nb.code_mode.execution import Halted
 from rpent_nb.code_mode.namespace import CellConfig
 from rpent_nb.config.fields.core import ALL_TOOLS
 from rpent_nb.config.options import Options
@@ -202,7 +204,8 @@ class ToolDispatcher:
             kind = CellPreview if call.is_cell else Preview
             first = next(iter(paths.values()), np.empty((0, 3)))
             data, images, summary = result.data, result.images, result.summary
-            return kind(data, images, summary=summary, hand_path=first, hand_paths=paths)
+            notes = {"summary": summary, "memo": result.memo if call.is_cell else {}}
+            return kind(data, images, **notes, hand_path=first, hand_paths=paths)
 
         return self._interruptibly(job)
 
@@ -219,6 +222,28 @@ class ToolDispatcher:
 
         return self._executor.call(job)
 
+    def read(self, query: dict[str, Any], after: CallRecord | None = None) -> Any:
+        """Give a reading of `robo`, such as an image, without recording a call.
+
+        Args:
+            query: The fields of a `readings.Query`.
+            after: Read the state at the end of this call, and not the present one.
+
+        Raises:
+            ToolError: If the query is invalid, or the options do not allow it.
+            Halted: If that call is no longer on the current branch.
+        """
+        episode = self._episode
+
+        def job() -> Any:
+            if after is None:
+                episode.record_external_writes()
+            elif not episode.tree.holds(after.id):
+                raise Halted("rewind")
+            return self._read(episode.states, query, episode.tree.depth(after.id) if after else -1)
+
+        return self._executor.call(job)
+
     def cell_config(self, halt: Halt) -> CellConfig:
         """Return what code runs with under these options. `halt` says when to stop it."""
 
@@ -228,7 +253,9 @@ class ToolDispatcher:
         methods = api_reference.for_sandbox(self.tools.values())
         level, instruction = backends.choose(self.options), self._episode.result.instruction
         functions = readable_paths.memory_functions(self.options.memory_dir)
-        return CellConfig(self.options, level, methods, checked, halt, instruction, functions)
+        return CellConfig(
+            self.options, level, methods, checked, halt, self.read, instruction, functions
+        )
 
     def begin_cell(
         self,
@@ -247,7 +274,8 @@ class ToolDispatcher:
             The cell, which the caller then runs from its own thread.
         """
         self._episode.note_sandbox(config.level)
-        record = self._record(call, CellResult({"running": True, "calls": 0}), time.monotonic(), 0)
+        running = CellResult({"running": True, "calls": 0}, memo=config.memo)
+        record = self._record(call, running, time.monotonic(), 0)
 
         def check_and_make(name: str, arguments: dict[str, Any], guard: Guard) -> CallRecord:
             return make_call(self.check(name, arguments, record.id), guard)
@@ -309,6 +337,10 @@ class ToolDispatcher:
                 error = raised
         return ToolResult({"error": format_error(error) or type(error).__name__}), error
 
+    def _read(self, states: StateLog, query: dict[str, Any], now: int = -1) -> Any:
+        runner = ToolRunner(self._episode, states, self.options, lambda: False)
+        return runner.readings(self.tools, now).answer(query)
+
     def _attempt_cell(
         self, dry_run: StateLog, call: ValidatedCall, halt: Halt
     ) -> tuple[ToolResult, None]:
@@ -317,7 +349,8 @@ class ToolDispatcher:
 
         code, config = call.arguments["code"], self.cell_config(halt)
         self._episode.note_sandbox(config.level)
-        return preview_cell(self._episode, dry_run, call.tool, code, config, attempt), None
+        read = functools.partial(self._read, dry_run)
+        return preview_cell(self._episode, dry_run, call.tool, code, config, attempt, read), None
 
     def _record(
         self, call: ValidatedCall, result: ToolResult, began: float, duration_s: float

@@ -13,15 +13,19 @@ import dataclasses
 import inspect
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from rpent_nb._util import redaction
 from rpent_nb._util.arrays import Floats
 from rpent_nb._util.sanitize import to_jsonable
+from rpent_nb.code_mode.readings import SHOW, Readings
 from rpent_nb.config.options import Options
+from rpent_nb.env.cell_images import CellImages, encode_picture
 from rpent_nb.env.frame import CameraImages
+from rpent_nb.env.inspector import SceneOutline
+from rpent_nb.env.interface import TracksHand
 from rpent_nb.env.sim_thread import SimThread
 from rpent_nb.episode.episode import Episode
 from rpent_nb.episode.raw_sim import Sim
@@ -44,6 +48,7 @@ from rpent_nb.tools.result import ToolResult
 from rpent_nb.tools.robo import Robo
 
 _thread = threading.local()
+_OUTLINE = "scene outline"  # Its key among the episode's attachments.
 
 
 def active_user_tool(sim_thread: SimThread) -> ToolRunner | None:
@@ -127,6 +132,9 @@ class ToolRunner:
         images = self.frame(step)
         if labels := reply.tags():
             images = dataclasses.replace(images, cameras=tuple(labels), labels=labels)
+        if pictures := reply.pictures():
+            encoded = (encode_picture(image, name) for name, image in pictures.items())
+            images = CellImages.of(dataclasses.replace(images, cameras=()), encoded)
         return ToolResult(data, images, summary=summary, memo=reply.memo())
 
     def call(self, name: str, /, **arguments: Any) -> ToolResult:
@@ -137,6 +145,19 @@ class ToolRunner:
         self._mark_episode(table[name])  # Its check of the arguments may expose ground truth.
         return self.run(table[name], table[name].validate(to_jsonable(arguments)))
 
+    def read(self, query: dict[str, Any]) -> Any:
+        """Give a reading of `robo` from inside a user-defined tool."""
+        self._prepare_nested_use()
+        if query["what"] == SHOW:
+            raise ToolError("A tool has no robo.show. Return robo.image(camera) to show it.")
+        return self.readings(self.table).answer(query)
+
+    def readings(self, tools: Collection[str], now: int = -1) -> Readings:
+        """Return what a `robo` with these tools reads after `now` calls. -1 is the present."""
+        return Readings(
+            self.states, self.options, tools, now, self._look, self._openings, self._outline
+        )
+
     def step(self, action: Floats) -> bool:
         """Take one step from inside a user-defined tool, and return whether the task is solved."""
         self._prepare_nested_use()
@@ -146,6 +167,27 @@ class ToolRunner:
     def frame(self, step: int = -1) -> CameraImages:
         """Return the cameras' images after `step` calls. -1 is the present state."""
         return self.states.images(step, self.options.image_side)
+
+    def _look(self, step: int) -> dict[str, Any]:
+        tool = builtin_tools(self.sim_thread.robot, self.options)["view_env_state"]
+        return self.run(tool, {"step": step}).data
+
+    def _openings(self, step: int, count: int) -> list[float]:
+        if "tracks_hand" not in self.sim_thread.capabilities:
+            return []
+        hand, end = cast(TracksHand, self.sim_thread.env), self.states.state_index(step) + 1
+        states = map(self.states.state_at, range(end - count, end))
+        return [float(hand.gripper(state)[0]) for state in states]
+
+    def _outline(self) -> SceneOutline | None:
+        sim_thread, kept = self.sim_thread, self.states.attachments
+        if _OUTLINE not in kept:
+            inspector = sim_thread.robot.inspector(sim_thread.task, sim_thread.simulator)
+            kept[_OUTLINE] = inspector.outline if inspector else None
+        outline: SceneOutline | None = kept[_OUTLINE]
+        if outline:
+            self.episode.mark_privileged()
+        return outline
 
     def _prepare_nested_use(self) -> None:
         if active_user_tool(self.sim_thread) is None:
@@ -166,7 +208,7 @@ class ToolRunner:
         start_index = self.states.index
         methods = (other.method for other in inner.table.values())
         given = {
-            "robo": Robo(methods, inner.call, self.episode.result.instruction),
+            "robo": Robo(methods, inner.call, self.episode.result.instruction, inner.read),
             "sim": Sim(lambda: self.states, lambda: self.options, inner.step),
         }
         wanted = inspect.signature(tool.function).parameters

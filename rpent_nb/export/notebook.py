@@ -54,6 +54,10 @@ class _Notebook:
         defaults = Options()
         limits = {name: getattr(self._options, name) for name in _KEPT_OPTIONS}
         limits = {name: value for name, value in limits.items() if value != getattr(defaults, name)}
+        if any(past.pyrua_robot for past in cells_of(self._calls).values()):
+            # `%%robo --robo-api pyrua` would change them, unless the session is given them.
+            side = next(call.image_side for call in reversed(self._calls) if call.is_cell)
+            limits |= {"image_size": side, "code_max_calls": self._options.code_max_calls}
         task_option = {"bddl": saved.result.task_file} if saved.result.task_file else {}
         self._writer = ScriptWriter(saved, saved.trace, limits | task_option)
         self._answers = {entry.call: entry for entry in saved.transcript if entry.role == "tool"}
@@ -103,6 +107,12 @@ class _Notebook:
         made = len(past.calls)
         max_calls = self._options.code_max_calls
         flags = ["--program"] if past.call.tool == PROGRAM else []
+        # The session itself keeps our API, in which the notebook's other calls are written.
+        if past.pyrua_robot:
+            flags.append("--robo-api pyrua")
+        feedback = past.call.result.memo.get("feedback")
+        if past.pyrua_robot or feedback:
+            flags.append(f"--feedback {feedback if feedback in ('rich', 'pure') else 'brief'}")
         # Code that was stopped from outside is stopped at the same call.
         stopped = data.get("stopped_by") in ("timeout", "max_calls", "interrupted", "rewind")
         if made != max_calls and (stopped or made != data["calls"] or made > max_calls):

@@ -9,7 +9,10 @@ from rpent_nb.cli.parser import Grammar, add_options
 from rpent_nb.magics.steering import Steering, add_session_flag
 from rpent_nb.tools.reserved_names import CELL, PROGRAM
 
-_OPTIONS = ("sandbox", "code_timeout_s", "code_max_calls", "code_memory_mb", "images", "perception")
+_OPTIONS = (
+    *("sandbox", "code_timeout_s", "code_max_calls", "code_memory_mb", "images", "perception"),
+    *("robo_api", "feedback"),
+)
 
 
 def run_cell(steering: Steering, words: list[str], code: str) -> None:

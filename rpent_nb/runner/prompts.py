@@ -10,7 +10,7 @@ import jinja2
 from rpent_nb._util import files
 from rpent_nb._util.arrays import Image
 from rpent_nb._util.sanitize import replace_surrogates
-from rpent_nb.code_mode import api_reference
+from rpent_nb.code_mode import api_reference, pyrua_reference
 from rpent_nb.config.options import Options
 from rpent_nb.env.interface import CameraSpec, EnvSpec
 from rpent_nb.env.robot import Robot, Task
@@ -27,7 +27,8 @@ from rpent_nb.tools.result import ToolResult
 
 _ROLES = ("system", "user")
 _BUDGET = re.compile(
-    r"(You have|The episode has) \d+ (replies|simulator steps)( and \d+ simulator steps)?\."
+    r"(You have|The episode has) \d+ (replies|cells|programs|simulator steps)"
+    r"( and \d+ simulator steps)?\."
 )
 _MEMORY_HEADING = "\n# Memory\n"
 _USUAL_CAMERAS = dict.fromkeys(("agentview", "wrist"), CameraSpec(1, 1))
@@ -147,14 +148,21 @@ def render_prompts(
     tools = listed(tool_table(robot, options))
     missing = missing_tools(robot, options)
     guide = fit_guide(robot.guide(task), missing, hide_success=hides_success)
+    is_pyrua = options.pyrua_robot and options.policy_mode != "tools"
+    if is_pyrua:  # The guide is written for our tools. That API's reference has its own advice.
+        guide = ""
     unseen = "call view_env_state to see it." if "view_env_state" in tools else "not yet known."
+    state_text = state.text if state else unseen
+    if is_pyrua:
+        state_text = pyrua_reference.first_state(state.data if state else None)
     values = {
         "options": options,
         "instruction": task.instruction,
-        "state": state.text if state else unseen,
+        "state": state_text,
+        "is_pyrua": is_pyrua,
         "guide": guide.strip() + ExtraGuides.read(robot, task, options).for_prompt(tools),
         "tools": tools,
-        "api": api_reference.for_prompt(tools.values()),
+        "api": api_reference.for_run(tools, options),
         "max_text": MAX_TEXT,
         "hide_success": hides_success,
         **_cameras(spec.cameras if spec else _USUAL_CAMERAS, options.image_side),

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 from rpent_nb.config.types import SandboxLevel
@@ -41,7 +42,7 @@ def command(
     workspace: Path,
     channel: int,
     memory_bytes: int,
-    functions: Path | None = None,
+    packages: Mapping[str, Path] | None = None,
 ) -> list[str]:
     """Return the command line that starts the worker.
 
@@ -50,15 +51,15 @@ def command(
         workspace: Its working directory, and the only folder that it may write in.
         channel: The descriptor of its socket to the host, which it must inherit.
         memory_bytes: Its memory limit.
-        functions: A folder that it may read, and import as the package `memory`.
+        packages: Further folders that it may read, by the names that it imports them under.
     """
     shown = readable_paths.shown()
     hidden = readable_paths.hidden(shown, workspace)
-    if functions:
-        shown.append(str(functions))
+    folders = {name: str(folder) for name, folder in (packages or {}).items()}
+    shown += folders.values()
     settings: dict[str, object] = {"channel": channel, "level": level, "memory_bytes": memory_bytes}
     settings |= {"shown": shown, "hidden": hidden, "canary": str(readable_paths.CANARY)}
-    settings["functions"] = functions and str(functions)
+    settings["packages"] = folders
     roots = (str(readable_paths.PACKAGE.parent), str(readable_paths.NUMPY.parent))
     python = [readable_paths.PYTHON, "-BPsS", "-c", _BOOT, json.dumps(settings), *roots]
     return (

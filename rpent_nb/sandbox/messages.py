@@ -34,6 +34,13 @@ class GetImage(BaseModel):
     depth: bool
 
 
+class GetReading(BaseModel):
+    """The code uses a reading of `robo`, such as `state()`. The host validates the query."""
+
+    kind: Literal["read"]
+    query: dict[str, Any]
+
+
 class Show(BaseModel):
     """The code shows an image. Its RGB bytes follow the message."""
 
@@ -50,7 +57,8 @@ class Done(BaseModel):
     error: _Text | None = None
     traceback: _Text | None = None
     stopped_by: Literal["timeout", "output", "memory"] | None = None
+    episode_finished: Literal["terminated", "truncated"] | None = None
 
 
-Message = Ready | MakeCall | GetImage | Show | Done
+Message = Ready | MakeCall | GetImage | GetReading | Show | Done
 MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="kind")])

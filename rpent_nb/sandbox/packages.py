@@ -20,7 +20,7 @@ class PackageFinder(importlib.abc.MetaPathFinder):
     def __init__(self, folders: Mapping[str, str]) -> None:
         self.folders = dict(folders)
 
-    def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:  # type: ignore[override]
+    def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
         """Return how to load one of the packages, or None for any other name."""
         if (folder := self.folders.get(name)) is None:
             return None

@@ -48,17 +48,21 @@ class SandboxProcess:
         level: How to confine it.
         workspace: The only folder that it may write in.
         memory_bytes: Its memory limit.
-        functions: A folder that it may read, and import as the package `memory`.
+        packages: Further folders that it may read, by the names that it imports them under.
     """
 
     def __init__(
-        self, level: SandboxLevel, workspace: Path, memory_bytes: int, functions: Path | None = None
+        self,
+        level: SandboxLevel,
+        workspace: Path,
+        memory_bytes: int,
+        packages: Mapping[str, Path] | None = None,
     ) -> None:
         self._inbox, self._output = bytearray(), bytearray()
         self._channel, child_end = socket.socketpair()
         try:
             self._child = subprocess.Popen(
-                launch.command(level, workspace, child_end.fileno(), memory_bytes, functions),
+                launch.command(level, workspace, child_end.fileno(), memory_bytes, packages),
                 cwd=workspace,
                 env=launch.environment(workspace),
                 stdin=subprocess.DEVNULL,

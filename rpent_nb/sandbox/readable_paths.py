@@ -1,5 +1,6 @@
 """The part of the file system that confined code may read: Python, NumPy and their libraries."""
 
+import importlib.util
 import os
 import sys
 import sysconfig
@@ -22,10 +23,12 @@ _MODULES = (
     "_moved",
     "errors",
     *(f"_util/{name}" for name in ("__init__", "display", "live", "pixels", "sanitize", "windows")),
-    *(f"tools/{name}" for name in ("__init__", "result", "robo")),
+    *(f"tools/{name}" for name in ("__init__", "reserved_names", "result", "result_attributes")),
+    *(f"tools/{name}" for name in ("robo", "robo_state")),
     *(f"sandbox/{name}" for name in ("__init__", "evaluate", "lockdown", "packages")),
-    *(f"sandbox/{name}" for name in ("wire", "worker")),
+    *(f"sandbox/{name}" for name in ("pyrua_names", "wire", "worker")),
 )
+_PYRUA_LIBRARIES = {"PIL": "pillow.libs", "scipy": "scipy.libs"}
 _PACKAGE_FOLDERS = ("python*/site-packages", "python*/dist-packages")
 
 
@@ -44,8 +47,22 @@ def shown() -> list[str]:
         NUMPY,
         NUMPY.with_name("numpy.libs"),
         *(PACKAGE / f"{name}.py" for name in _MODULES),
+        PACKAGE / "tools" / "pyrua",
     ]
     return [str(path) for path in dict.fromkeys(map(Path, paths)) if path.exists()]
+
+
+def pyrua_libraries() -> dict[str, Path]:
+    """Return the folders of Pillow and SciPy, and of the binaries in their wheels, by name.
+
+    Code that was written for PyRUA-Lean may import them.
+    """
+    folders = {}
+    for name, binaries in _PYRUA_LIBRARIES.items():
+        if (spec := importlib.util.find_spec(name)) and spec.origin:
+            folders[name] = Path(os.path.realpath(spec.origin)).parent
+            folders[binaries] = folders[name].with_name(binaries)
+    return {name: folder for name, folder in folders.items() if folder.is_dir()}
 
 
 def memory_functions(memory_dir: Path | None) -> Path | None:

@@ -32,7 +32,7 @@ from rpent_nb.sandbox import lockdown, wire
 from rpent_nb.sandbox.evaluate import evaluate, explain
 from rpent_nb.sandbox.packages import MEMORY, PackageFinder
 from rpent_nb.tools.result import ToolResult
-from rpent_nb.tools.robo import Method, Robo
+from rpent_nb.tools.robo import Method, make_robo
 
 _ALARM_REPEAT_S = 0.1  # The timeout alarm repeats, because code may catch the first.
 _SPARE_BYTES = 2**23
@@ -58,7 +58,7 @@ class Pictures(Mapping[str, NDArray[Any]]):
         if camera not in self:
             raise KeyError(unknown_name_message("camera", camera, self._cameras))
         answer, data = self._worker.ask(kind="image", call=self._call, camera=camera, depth=depth)
-        return np.frombuffer(bytearray(data), answer["type"]).reshape(answer["shape"])
+        return _array(answer, data)
 
     def __getitem__(self, camera: str) -> NDArray[Any]:
         if camera not in self._cache:
@@ -111,6 +111,10 @@ class Printer(io.TextIOBase):
         return 1
 
 
+def _array(answer: Mapping[str, Any], data: bytes) -> NDArray[Any]:
+    return np.frombuffer(bytearray(data), answer["type"]).reshape(answer["shape"])
+
+
 def _no_input(*_: object) -> NoReturn:
     raise EOFError("input() has nobody to answer it. Put the value in the code.")
 
@@ -124,17 +128,18 @@ class SandboxWorker:
 
     Args:
         channel: The socket to the host.
-        functions: The folder that code imports as the package `memory`, if there is one.
+        packages: Further folders, by the names that code imports them under.
     """
 
-    def __init__(self, channel: socket.socket, functions: str | None) -> None:
+    def __init__(self, channel: socket.socket, packages: Mapping[str, str]) -> None:
         self._channel, self._reader = channel, channel.makefile("rb")
         self._own_folders, self._timed = {f"{os.getcwd()}/": ""}, False
-        self._packages = PackageFinder({MEMORY: functions} if functions else {})
+        self._packages = PackageFinder(packages)
         sys.meta_path.insert(0, self._packages)
-        if functions:
+        if functions := packages.get(MEMORY):
             self._own_folders[f"{functions}/"] = f"{MEMORY}/functions/"
         self._stopped_by: wire.Stop | None = None
+        self._pyrua_names: dict[str, Any] = {}
         self.printed = 0
         # The namespace is a real module, because dataclasses look up a class's module.
         sys.modules["__main__"] = sys.modules["policy"] = module = types.ModuleType("__main__")
@@ -203,6 +208,20 @@ class SandboxWorker:
         answer, _ = self.ask(kind="call", tool=tool, arguments=to_jsonable(arguments))
         return ToolResult(answer["data"], Pictures(self, answer["call"], answer["cameras"]))
 
+    def _read(self, query: dict[str, Any]) -> Any:
+        if is_oversized(query):
+            raise ToolError(OVERSIZED_MESSAGE)
+        answer, data = self.ask(kind="read", query=query)
+        return _array(answer, data) if "shape" in answer else answer.get("value", data)
+
+    def _add_pyrua_names(self) -> None:
+        """Define PyRUA-Lean's names, once. They are builtins, so that no variable is replaced."""
+        if not self._pyrua_names:
+            from rpent_nb.sandbox import pyrua_names  # Other code starts sooner without it.
+
+            self._pyrua_names = pyrua_names.install(self.show)
+            vars(builtins).update(self._pyrua_names)
+
     def _run(
         self,
         code: str,
@@ -211,10 +230,14 @@ class SandboxWorker:
         limit_s: float,
         tools: list[dict[str, Any]],
         instruction: str,
+        pyrua_robot: str | None,
     ) -> dict[str, Any]:
         self.printed, self._stopped_by = 0, None
         sys.stdout = sys.stderr = Printer(self)
-        self._predefine(robo=Robo(map(_method, tools), self._call, instruction))
+        if pyrua_robot:
+            self._add_pyrua_names()
+        methods = map(_method, tools)
+        self._predefine(robo=make_robo(pyrua_robot, methods, self._call, instruction, self._read))
         spare = bytes(_SPARE_BYTES)  # Freed to report the error if memory runs out.
         try:
             try:
@@ -222,6 +245,10 @@ class SandboxWorker:
                 report = {"value": evaluate(code, name, self._variables, is_program=is_program)}
             finally:
                 self._set_time_limit(None)
+        except self._pyrua_names.get("EpisodeFinished", ()) as ending:
+            # Code may raise it too, with any reason.
+            reason = "truncated" if ending.args == ("truncated",) else "terminated"
+            report = {"episode_finished": reason}
         except BaseException as error:  # Whatever the code raises is its result.
             del spare
             report = {**explain(error, self._special_message(error), self._own_folders)}
@@ -252,7 +279,7 @@ class SandboxWorker:
 def _method(tool: Mapping[str, Any]) -> Method:
     parameter = functools.partial(inspect.Parameter, kind=inspect.Parameter.POSITIONAL_OR_KEYWORD)
     signature = inspect.Signature([parameter(**declared) for declared in tool["parameters"]])
-    return Method(tool["name"], signature, tool["doc"])
+    return Method(tool["name"], signature, tool["doc"], tool["is_user_defined"])
 
 
 def main(
@@ -262,10 +289,10 @@ def main(
     shown: list[str],
     hidden: list[str],
     canary: str,
-    functions: str | None,
+    packages: dict[str, str],
 ) -> NoReturn:
     """Confine this process, check that the `canary` file is unreadable, and serve the host."""
-    worker = SandboxWorker(socket.socket(fileno=channel), functions)
+    worker = SandboxWorker(socket.socket(fileno=channel), packages)
     sys.path[:] = [*(path for path in sys.path if path not in sys.argv[2:]), os.getcwd()]
     del sys.argv[1:]
     lockdown.limit(memory_bytes)

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rpent_nb.config.fields.exploration import ExplorationFields
+from rpent_nb.config.fields.robo import PYRUA_DEFAULTS
 from rpent_nb.config.options import (
     CATALOG,
     ENDPOINTS,
@@ -187,13 +188,14 @@ def _saved_non_defaults(saved: Result) -> dict[str, Any]:
     set-up function needs none, since its work is in the saved states. A reopened attempt is no
     exploration.
     """
+    always_kept = PYRUA_DEFAULTS if saved.options.get("robo_api") == "pyrua" else ()
     return {
         name: saved.options[name]
         for name, spec in CATALOG.items()
         if name in saved.options
         and name != "setup"
         and name not in ExplorationFields.model_fields
-        and saved.options[name] != spec.recorded_default
+        and (saved.options[name] != spec.recorded_default or name in always_kept)
         and (spec.info.scope != "episode" or spec.is_untrusted)
     }
 

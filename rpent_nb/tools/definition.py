@@ -163,9 +163,8 @@ class Tool:
     @property
     def method(self) -> Method:
         """The name, signature and docstring of the tool's method on `robo`."""
-        return Method(
-            self.name, self.signature, self._reworded(inspect.getdoc(self.function) or "") or None
-        )
+        doc = self._reworded(inspect.getdoc(self.function) or "") or None
+        return Method(self.name, self.signature, doc, self.is_user_defined)
 
     @functools.cached_property
     def replies(self) -> list[list[str]]:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from rpent_nb._util.display import RichDisplay
+from rpent_nb.errors import unknown_name_message
+from rpent_nb.tools.result_attributes import attributes
 
 if TYPE_CHECKING:  # The sandbox imports this module, and can't read `arrays`.
     from rpent_nb._util.arrays import Floats, Image
@@ -37,6 +39,9 @@ ImageMark: TypeAlias = ImageLabel | ImageRegion
 class ToolResult(RichDisplay):
     """The result of one tool call.
 
+    Each key of `data` is an attribute too, and so are PyRUA-Lean's names where they apply, such as
+    `reached`, `steps_used`, `world_xyz` and `terminated`.
+
     Attributes:
         data: The answer, in JSON types. For a call that failed, it is `{"error": message}`.
         images: Upright RGB images by camera name, uint8 with shape (height, width, 3). Each is
@@ -44,12 +49,14 @@ class ToolResult(RichDisplay):
             user-defined tool returned follow those of the cameras.
         summary: The tool's own short description of the outcome, for the trace. It may be empty.
         memo: What the tool noted for later calls, in JSON types. It is no part of the answer.
+        arguments: If a method of `robo` returned it, the call's arguments with their defaults.
     """
 
     data: dict[str, Any]
     images: Mapping[str, Image] = field(default_factory=dict)
     summary: str = field(default="", kw_only=True)
     memo: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    arguments: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
 
     @property
     def text(self) -> str:
@@ -64,6 +71,19 @@ class ToolResult(RichDisplay):
         """
         message = self.data.get("error")
         return message if isinstance(message, str) and message not in _NOT_MESSAGES else None
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # Such as `copy` and `pickle` ask for, before there is any data.
+            raise AttributeError(name)
+        if name not in (found := self._attributes()):
+            raise AttributeError(unknown_name_message("attribute", name, found))
+        return found[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._attributes()]
+
+    def _attributes(self) -> dict[str, Any]:
+        return attributes(vars(self).get("data", {}), vars(self).get("arguments", {}))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.text})"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import inspect
 import re
 from typing import Any
 
@@ -35,6 +36,7 @@ def outline(env: Any) -> dict[str, Any]:
     tops = [float(counter.pos[2] + counter.size[2] / 2) for counter in counters]
     return {
         "instruction": meta["lang"],
+        "check_source": inspect.getsource(type(env)._check_success),
         "layout": int(meta["layout_id"]),
         "style": int(meta["style_id"]),
         "counter_height": float(np.median(tops or [_COUNTER_HEIGHT_M])),
