@@ -100,7 +100,7 @@ def api(**keywords: Any) -> int:
     robot = robot_registry.make(options.robot)
     if options.suite:  # A robot's arms, and so its tools, may depend on the suite.
         find_suite(robot, options.suite)
-    print(api_reference.for_prompt(listed(tool_table(robot, options)).values()))
+    print(api_reference.for_run(listed(tool_table(robot, options)), options))
     return 0
 
 
