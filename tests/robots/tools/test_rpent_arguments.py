@@ -94,6 +94,17 @@ def test_a_blank_prompt_beside_a_point_is_left_out(session):
     assert session.trace[-1].arguments == {"point": point}
 
 
+def test_read_image_shows_a_camera_by_the_name_of_rpents_file(session):
+    low, high, policy = (
+        session.robo.read_image(f"Wrist{suffix}.png").images[f"wrist{suffix}"]
+        for suffix in ("", "_high", "_policy")
+    )
+    assert (low.shape, high.shape) == ((256, 256, 3), (1024, 1024, 3))
+    assert np.array_equal(policy, low[:, ::-1])
+    with pytest.raises(rp.ToolError, match=r"No image 'overlay\.png'.*agentview\.png"):
+        session.robo.read_image("overlay.png")
+
+
 def test_a_file_that_was_read_in_part_is_not_overwritten(session):
     write("memory/note.md", "0123456789")
     tools = session._dispatcher(memory_dir="memory")
