@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from rpent_nb.runner.planner import Cerebrum, Planner
     from rpent_nb.runner.registry import register_planner
     from rpent_nb.session.code_mode_commands import generate
-    from rpent_nb.session.exploration import Exploration, load_exploration
+    from rpent_nb.session.exploring.exploration import Exploration, load_exploration
     from rpent_nb.session.flash_plans import import_plans, load_plan
     from rpent_nb.session.run import Run
     from rpent_nb.session.saved_run import SavedRun, load
@@ -96,7 +96,7 @@ __all__ = [
 # The module that defines each lazily imported name.
 _MODULES = {
     "Cerebrum": "runner.planner",
-    "Exploration": "session.exploration",
+    "Exploration": "session.exploring.exploration",
     "Memory": "memory.store",
     "Orbit": "env.camera",
     "Planner": "runner.planner",
@@ -119,7 +119,7 @@ _MODULES = {
     "generate": "session.code_mode_commands",
     "import_plans": "session.flash_plans",
     "load": "session.saved_run",
-    "load_exploration": "session.exploration",
+    "load_exploration": "session.exploring.exploration",
     "load_plan": "session.flash_plans",
     "load_sweep": "sweeps.results",
     "register_planner": "runner.registry",

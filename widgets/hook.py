@@ -5,7 +5,7 @@ from typing import Any
 
 from rpent_nb.config.types import LOOPBACK
 from rpent_nb.run_list import RunList
-from rpent_nb.session.exploration import Exploration
+from rpent_nb.session.exploring.exploration import Exploration
 from rpent_nb.session.series import SessionSeries
 from rpent_nb.session.session import Session
 from rpent_nb.sweeps.results import ATTEMPT, Sweep

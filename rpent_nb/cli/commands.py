@@ -23,7 +23,7 @@ from rpent_nb.session.code_mode_commands import for_play
 
 if TYPE_CHECKING:
     from rpent_nb.record.result import Result
-    from rpent_nb.session.exploration import Exploration
+    from rpent_nb.session.exploring.exploration import Exploration
     from rpent_nb.sweeps.spec import SweepSpec
 
 

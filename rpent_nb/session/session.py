@@ -42,8 +42,8 @@ from rpent_nb.runner.replay.source import ReplaySource, with_replayed_episode
 from rpent_nb.session import attachment, option_inheritance
 from rpent_nb.session.controller import Destination, EpisodeController
 from rpent_nb.session.diagnosing import diagnose_episode
-from rpent_nb.session.exploration import Exploration
-from rpent_nb.session.explorer import Explorer
+from rpent_nb.session.exploring.exploration import Exploration
+from rpent_nb.session.exploring.explorer import Explorer
 from rpent_nb.session.flash_plans import PathName
 from rpent_nb.session.open_episode import ResumePoint, check_conditions, default_name, open_episode
 from rpent_nb.session.run import Follow, Run, wait_for_run

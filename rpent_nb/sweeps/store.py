@@ -16,7 +16,7 @@ from rpent_nb.record.attribution import amend_last_run
 from rpent_nb.record.integrity import require_whole
 from rpent_nb.record.result import Result
 from rpent_nb.record.writer import ATTEMPT, RESULT, SWEEP, write_result
-from rpent_nb.session.exploration import attempt_directory, read_attempts
+from rpent_nb.session.exploring.exploration import attempt_directory, read_attempts
 from rpent_nb.session.output_location import EPISODES
 from rpent_nb.session.saved_run import SavedRun
 from rpent_nb.sweeps.manifest import SCHEMA_VERSION, Entry, Manifest

@@ -30,7 +30,7 @@ from rpent_nb.record.result import Result
 from rpent_nb.record.spans.writers import ListWriter, SpanData
 from rpent_nb.session.controller import EpisodeController
 from rpent_nb.session.diagnosing import store_diagnosis
-from rpent_nb.session.explorer import record_learned_plan
+from rpent_nb.session.exploring.explorer import record_learned_plan
 from rpent_nb.session.open_episode import ResumePoint, open_episode
 from rpent_nb.session.session import Session
 from rpent_nb.sweeps.manifest import Entry, RolloutEntry

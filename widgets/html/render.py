@@ -22,7 +22,7 @@ from rpent_nb.record.trace import Trace
 from rpent_nb.record.transcript import Message, replies_by_call
 from rpent_nb.run_list import RunList
 from rpent_nb.session.episode_view import EpisodeView
-from rpent_nb.session.exploration import Exploration
+from rpent_nb.session.exploring.exploration import Exploration
 from rpent_nb.session.flash_plans import PlanSummary
 from rpent_nb.session.run import Run
 from rpent_nb.session.saved_run import SavedRun

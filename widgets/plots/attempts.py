@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from rpent_nb.record.result import format_success
-from rpent_nb.session.exploration import Exploration
+from rpent_nb.session.exploring.exploration import Exploration
 from rpent_nb.sweeps.results import ATTEMPT, Sweep
 from rpent_nb.widgets.plots.episode import new_axes
 from rpent_nb.widgets.plots.series import error_bars

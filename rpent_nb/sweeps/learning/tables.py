@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from rpent_nb.session.exploration import attempt_row
+from rpent_nb.session.exploring.exploration import attempt_row
 from rpent_nb.sweeps import statistics
 from rpent_nb.sweeps.store import Record
 from rpent_nb.sweeps.tables import UNCOUNTED, total_cost_of

@@ -21,7 +21,7 @@ from rpent_nb.memory.attempts import EpisodeLearner, NextAttempt, merge_abandone
 from rpent_nb.memory.drafts import LEARNED
 from rpent_nb.memory.merge import MergeReport
 from rpent_nb.record.result import Result
-from rpent_nb.session.exploration import Exploration, attempt_directory
+from rpent_nb.session.exploring.exploration import Exploration, attempt_directory
 from rpent_nb.session.flash_plans import record_working_plan
 from rpent_nb.session.open_episode import default_name
 from rpent_nb.session.run import Follow, Run
