@@ -32,8 +32,12 @@ class CellResult(ToolResult):
         output, value, traceback, error = (
             Excerpt.of(data.get(key) or "") for key in ("output", "value", "traceback", "error")
         )
+        ending = data.get("episode_finished")
         notes = [
-            f"[{', '.join(counts)}]",
+            f"[EpisodeFinished: {ending}]" if ending else "",
+            f"Calls:\n{data['log']}" if data.get("log") else "",
+            f"State: {data['state']}" if "state" in data else "",
+            "" if self.memo.get("feedback") == "pure" else f"[{', '.join(counts)}]",
             data.get("notice") or "",
             *(f"A person says: {message}" for message in data.get("person_says", ())),
         ]
@@ -41,7 +45,8 @@ class CellResult(ToolResult):
         footer = Excerpt.join("\n", (part.clip(_MAX_PART + 1000) for part in parts))
         body = Excerpt.join("\n", [output.without_last_newline(), value])
         body = body.clip(max(MAX_TEXT - len(str(footer)) - 1, _MAX_PART))
-        return str(Excerpt.join("\n", [body, footer]).clip(MAX_TEXT))
+        # Providers refuse an empty result.
+        return str(Excerpt.join("\n", [body, footer]).clip(MAX_TEXT)) or "[No output.]"
 
     def __repr__(self) -> str:
         return self.text

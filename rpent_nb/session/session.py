@@ -45,6 +45,7 @@ from rpent_nb.session.diagnosing import diagnose_episode
 from rpent_nb.session.exploring.exploration import Exploration
 from rpent_nb.session.exploring.explorer import Explorer
 from rpent_nb.session.flash_plans import PathName
+from rpent_nb.session.notebook_robo import notebook_robo
 from rpent_nb.session.open_episode import ResumePoint, check_conditions, default_name, open_episode
 from rpent_nb.session.run import Follow, Run, wait_for_run
 from rpent_nb.session.run_keywords import RunKeywords
@@ -235,7 +236,9 @@ class Session(LiveObject, LiveDisplay):
     @property
     def robo(self) -> Robo:
         """The tools as methods: `s.robo.move_to([0, 0, 0.3])`."""
-        return Robo((tool.method for tool in self.tools.values()), self.call, self.instruction)
+        # A user-defined tool keeps our own API, whichever its caller has.
+        api = None if self._calling_tool else self.options.pyrua_robot
+        return notebook_robo(api, self.tools.values(), self.call, self.instruction, self._read)
 
     @property
     def sim(self) -> Sim:
@@ -725,6 +728,12 @@ class Session(LiveObject, LiveDisplay):
         tool_table(self._sim_thread.robot, options)  # Raises if a name is wrong.
         self.options = options
         self._events.notify_changed()
+
+    def _read(self, query: dict[str, Any]) -> Any:
+        if self._calling_tool:
+            return self._calling_tool.read(query)
+        self._note_verdict_read()
+        return self._dispatcher().read(query)
 
     def _raw_step(self, action: Floats) -> bool:
         def job() -> bool:
