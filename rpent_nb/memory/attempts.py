@@ -24,7 +24,7 @@ from rpent_nb.memory.sources import MAX_JSON_BYTES, LessonSource, SourceList
 from rpent_nb.record.reader import RunReader
 from rpent_nb.record.result import Result
 
-_BRIEFING = f"{INTERNAL}/attempt.json"
+_BRIEFING = f"{INTERNAL}/briefing.json"
 
 
 class Briefing(BaseModel, frozen=True):

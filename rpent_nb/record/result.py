@@ -308,13 +308,13 @@ class Result(BaseModel, RichDisplay, frozen=True):
 
     @property
     def privileged_memory(self) -> bool:
-        """Whether the run's memory was learned, in part, from a run that had ground truth."""
-        return bool(self.memory and self.memory.privileged)
+        """Whether any run's memory was learned, in part, from a run that had ground truth."""
+        return any(run.memory and run.memory.privileged for run in self.runs)
 
     @property
     def learned_on_seed(self) -> bool:
-        """Whether the run's memory was learned on its own initial state, as on a retry."""
-        return bool(self.memory and self.memory.learned_on_seed)
+        """Whether any run's memory was learned on this initial state, as on a retry."""
+        return any(run.memory and run.memory.learned_on_seed for run in self.runs)
 
     @property
     def attempt(self) -> int | None:

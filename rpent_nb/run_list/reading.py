@@ -14,7 +14,17 @@ from rpent_nb.episode.presence import is_open
 from rpent_nb.errors import UsageError, format_error
 from rpent_nb.record.result import MARKS, PRIVILEGED_PLAN, Result
 from rpent_nb.record.run_record import COST_DECIMALS
-from rpent_nb.record.writer import ATTEMPT, FRAMES, IMAGES, RESULT, SCRATCH, SWEEP, TRACE, WORKSPACE
+from rpent_nb.record.writer import (
+    ATTEMPT,
+    FRAMES,
+    IMAGES,
+    MEMORY_COPY,
+    RESULT,
+    SCRATCH,
+    SWEEP,
+    TRACE,
+    WORKSPACE,
+)
 from rpent_nb.run_list.checks import find_damage, find_non_file, glance
 from rpent_nb.run_list.entry import Kind, ListedOutcome, ListedRun
 from rpent_nb.run_list.memo import Memo, key_of
@@ -24,7 +34,10 @@ from rpent_nb.sweeps.analysis.episodes import UNDIAGNOSED
 from rpent_nb.sweeps.manifest import Entry, Manifest
 
 # The folders that belong to a run or a sweep. Its other folders may hold further runs.
-_OWN_FOLDERS = {"run": {FRAMES, IMAGES, SCRATCH, WORKSPACE}, "sweep": {EPISODES}}
+_OWN_FOLDERS = {
+    "run": {FRAMES, IMAGES, SCRATCH, WORKSPACE, MEMORY_COPY},
+    "sweep": {EPISODES, MEMORY_COPY},
+}
 _RUN_FILES = frozenset({RESULT, ATTEMPT, TRACE})
 _LATEST_S = 2.5e11  # A file's date may be anything, and a `datetime` ends with the year 9999.
 _SUCCESS: dict[bool | None, ListedOutcome] = {True: "solved", False: "failed", None: "unknown"}

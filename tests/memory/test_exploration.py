@@ -70,6 +70,9 @@ def test_a_model_learns_in_two_attempts_and_then_solves_other_seeds_at_once(sess
             result = session.run(**options, memory_access="read")
         assert result.marks == ["memory learned on the same seed"]
 
+    assert sorted(entry.name for entry in rp.runs(first_folder)) == ["attempt-1", "attempt-2"]
+    with pytest.warns(match="memory_dir"), rp.load(first_folder / "attempt-2").session() as copy:
+        assert copy.run(planner=scripted()).learned_on_seed  # Though this run has no memory.
     loaded = rp.load_exploration(first_folder)
     assert loaded.to_dataframe().attempt.tolist() == [1, 2]
     assert [bar.get_height() for bar in loaded.plot().patches] == [

@@ -168,7 +168,8 @@ def read_attempts(folder: Path) -> list[Result]:
     for path in sorted(folder.glob("attempt-*"), key=lambda path: (len(path.name), path.name)):
         with contextlib.suppress(UsageError, OSError):
             results.append(RunReader(path).result)
-    return sorted((one for one in results if one.attempt), key=lambda one: one.attempt or 0)
+    attempts = (one for one in results if one.attempt and not one.reopened_from)
+    return sorted(attempts, key=lambda one: one.attempt or 0)
 
 
 def load_exploration(directory: str | os.PathLike[str]) -> Exploration:
