@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from rpent_nb._util.debug_log import log
+from rpent_nb.config.debug_log import log
 from rpent_nb.record.proposal import Proposal
 from rpent_nb.record.result import Result
 from rpent_nb.record.run_record import Usage

@@ -5,6 +5,7 @@ A new session, a reopened run, `Session.reset` and a sweep's worker all come thr
 
 import contextlib
 import datetime
+import json
 import platform
 import warnings
 from collections.abc import Callable
@@ -13,13 +14,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from rpent_nb._util.versions import versions
+from rpent_nb.config import debug_log
 from rpent_nb.config.options import Options
 from rpent_nb.config.perturbations import PERTURBATIONS
 from rpent_nb.config.preflight import check_requirements
 from rpent_nb.config.types import function_name
 from rpent_nb.env.instructions import choose_instruction
 from rpent_nb.env.perturbation import IN_THE_SCENE
-from rpent_nb.env.process_options import apply_process_options
 from rpent_nb.env.robot import Robot, Task
 from rpent_nb.env.scene_inputs import WatchesInputs
 from rpent_nb.env.sim_thread import SimThread, require_capability
@@ -71,6 +72,22 @@ class ResumePoint:
 def default_name(task: Task, seed: int) -> str:
     """Return the name of a run directory that the user has not named."""
     return f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{task.suite}-t{task.index}-s{seed}"
+
+
+def apply_process_options(robot: Robot, options: Options) -> None:
+    """Act on `verbose` and `cuda_device`. Call it before an episode opens, and before a run starts.
+
+    Args:
+        robot: The episode's robot.
+        options: The episode's options, or the run's.
+    """
+    debug_log.set_verbose(options.verbose, options.secrets)
+    if options.verbose:
+        given = {k: v for k, v in options.recordable().items() if k in options.model_fields_set}
+        debug_log.log.debug("Options: %s", json.dumps(given))
+    gpu = options.cuda_device if options.env_cuda_device is None else options.env_cuda_device
+    if gpu is not None:
+        robot.choose_gpu(gpu)
 
 
 def open_episode(

@@ -17,7 +17,6 @@ from rpent_nb._util.signals import stop_on_signals
 from rpent_nb.config.options import Options
 from rpent_nb.diagnosis.findings import Diagnosis
 from rpent_nb.env import ground_truth
-from rpent_nb.env.process_options import apply_process_options
 from rpent_nb.env.robot import Task
 from rpent_nb.env.scene_inputs import is_outdated
 from rpent_nb.env.sim_thread import SimThread
@@ -46,7 +45,13 @@ from rpent_nb.session.exploring.exploration import Exploration
 from rpent_nb.session.exploring.explorer import Explorer
 from rpent_nb.session.flash_plans import PathName
 from rpent_nb.session.notebook_robo import notebook_robo
-from rpent_nb.session.open_episode import ResumePoint, check_conditions, default_name, open_episode
+from rpent_nb.session.open_episode import (
+    ResumePoint,
+    apply_process_options,
+    check_conditions,
+    default_name,
+    open_episode,
+)
 from rpent_nb.session.run import Follow, Run, wait_for_run
 from rpent_nb.session.run_keywords import RunKeywords
 from rpent_nb.session.saved_run import SavedRun

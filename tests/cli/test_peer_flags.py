@@ -11,16 +11,15 @@ from types import SimpleNamespace
 import pytest
 
 import rpent_nb as rp
-from rpent_nb._util import debug_log
 from rpent_nb.cli import flash, main
 from rpent_nb.cli.parser import parse
 from rpent_nb.cli.steering import _handle_line
-from rpent_nb.config import ignored_options
+from rpent_nb.config import debug_log, ignored_options
 from rpent_nb.config.options import Options
-from rpent_nb.env.process_options import apply_process_options
 from rpent_nb.planners.api.endpoint import Endpoint
 from rpent_nb.robots.libero import Libero
 from rpent_nb.robots.mujoco_sim.render import gl_backend
+from rpent_nb.session.open_episode import apply_process_options
 from rpent_nb.sweeps.spec import SweepSpec
 from rpent_nb.testing import Reply, ScriptedServer, call, known_episode
 from rpent_nb.widgets.dashboard import page_server
