@@ -46,8 +46,21 @@ class Query(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
 
     what: Literal[
-        *("done", "arm", "state", "motions", "openings", "criteria", "shape", "show", "image"),
-        *("depth", "world_map", "region", "floor", "calibration", "artifact"),
+        "done",
+        "arm",
+        "state",
+        "motions",
+        "openings",
+        "criteria",
+        "shape",
+        "show",
+        "image",
+        "depth",
+        "world_map",
+        "region",
+        "floor",
+        "calibration",
+        "artifact",
     ]
     step: int = -1
     camera: str = ""

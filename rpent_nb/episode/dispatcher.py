@@ -204,8 +204,8 @@ class ToolDispatcher:
             kind = CellPreview if call.is_cell else Preview
             first = next(iter(paths.values()), np.empty((0, 3)))
             data, images, summary = result.data, result.images, result.summary
-            notes = {"summary": summary, "memo": result.memo if call.is_cell else {}}
-            return kind(data, images, **notes, hand_path=first, hand_paths=paths)
+            memo = result.memo if call.is_cell else {}
+            return kind(data, images, summary=summary, memo=memo, hand_path=first, hand_paths=paths)
 
         return self._interruptibly(job)
 

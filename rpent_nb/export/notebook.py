@@ -58,6 +58,8 @@ class _Notebook:
             # `%%robo --robo-api pyrua` would change them, unless the session is given them.
             side = next(call.image_side for call in reversed(self._calls) if call.is_cell)
             limits |= {"image_size": side, "code_max_calls": self._options.code_max_calls}
+        if saved.result.options.get("hide_success"):  # Code may branch on `robo.done`.
+            limits["hide_success"] = True
         task_option = {"bddl": saved.result.task_file} if saved.result.task_file else {}
         self._writer = ScriptWriter(saved, saved.trace, limits | task_option)
         self._answers = {entry.call: entry for entry in saved.transcript if entry.role == "tool"}

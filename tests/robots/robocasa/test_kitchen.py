@@ -12,6 +12,7 @@ import rpent_nb as rp
 from rpent_nb.env.camera import Orbit
 from rpent_nb.export.verify import verify
 from rpent_nb.testing import ScriptedServer, call
+from tests.helpers import python
 
 pytestmark = pytest.mark.slow
 
@@ -99,6 +100,35 @@ def test_the_arm_and_the_cameras_follow_the_base(kitchen):
     kitchen.rewind(1)
     blocked = kitchen.robo.navigate_to([x - 1, y]).data
     assert (blocked["arrived"], blocked["stopped_by"]) == (False, "stalled")
+
+
+def test_code_drives_and_measures_with_pyrua_leans_api(kitchen):
+    code = """
+start, pixel = robo.state(), [203, 78]
+assert start.vla_desync and start.success is False and start.eef_tilt < 0.3
+found = robo.back_project_batch([pixel, (300, 0)])
+assert [point.valid for point in found.points] == [True, False]
+assert np.allclose(found.median_xyz, robo.world_map()[203, 78], atol=1e-3)
+assert robo.floor_overlay()[..., 0].mean() < robo.image("navview")[..., 0].mean() - 5
+counter = robo.query_world_map().clusters[0]
+assert 0.85 <= counter.center_xyz[2] <= 0.95
+assert "_check_success" in robo.success_criteria() and start.object_names
+
+back = robo.move_base(-2, steps=4)
+assert back.base_moved[0] * math.cos(start.base_yaw) < -0.05
+assert robo.navigate_to(start.base_pos, tol=0.5).reached
+assert robo.state(1).base_pos == back.base_pos and robo.state().step == 2
+assert robo.move_delta([0, 0, 0.02]).reached and robo.move_to(robo.state().eef_pos).reached
+before = robo.state().eef_approach
+robo.rotate_pitch(0.2)
+turn = np.cross(before, robo.state().eef_approach)
+assert 0.12 < turn[0] * math.cos(start.base_yaw) < 0.25
+assert robo.release(4).gripper_opening > robo.set_gripper(steps=3).gripper_opening
+assert robo.scripted_grasp(np.add(robo.state().eef_pos, [0, 0, -0.03]), approach_z=0.03).ok
+robo.rldx_skill()
+"""
+    result = python(kitchen, code, robo_api="pyrua", perception="sim")
+    assert "rldx_skill runs a VLA. This run has none" in result.error, result.text
 
 
 def test_the_oracle_plans_on_the_true_kitchen(kitchen):
