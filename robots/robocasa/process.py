@@ -21,6 +21,8 @@ from rpent_nb.robots.robocasa.outline import KitchenOutline
 
 _SERVER_FOLDER = Path(__file__).with_name("server")
 _HANDOVER_S = 1.0
+# A cached start may come from another CPU, whose BLAS rounds otherwise: by 2e-8 in one kitchen.
+_START_TOLERANCE = 1e-5
 _REPLAY_STEPS = 100  # Sent at a time, so that the usual time limit holds for any episode.
 
 
@@ -161,9 +163,11 @@ class KitchenProcess:
             began = time.monotonic()
             outline = checked(connection, KitchenOutline, self._recipe.finish(connection), "load")
             self._state = checked(connection, StepReply, connection.call("start"), "start").state
-            if self.start is not None and not np.array_equal(self.start, self._state):
+            if self.start is None:
+                self.start = self._state
+            elif not _is_same_start(self.start, self._state):
                 raise connection.fail("built another scene than before from the same seed")
-            self.start, self._outline = self._state, outline
+            self._outline = outline
             self.waited_s += time.monotonic() - began
         return connection, self._outline
 
@@ -184,6 +188,11 @@ class KitchenProcess:
 
 
 _scenes = weakref.WeakSet[KitchenProcess]()
+
+
+def _is_same_start(known: Floats, built: Floats) -> bool:
+    """Return whether two first states are of one scene. The extras are whole, so must be equal."""
+    return known.shape == built.shape and np.allclose(known, built, rtol=0, atol=_START_TOLERANCE)
 
 
 @functools.cache
