@@ -11,7 +11,7 @@ from typing import Any, NoReturn, get_args
 from pydantic.fields import FieldInfo
 
 from rpent_nb._util.versions import version
-from rpent_nb.cli import commands, flash, flywheel, help_page, memory, pyrua, serve, setup
+from rpent_nb.cli import commands, flash, flywheel, help_page, memory, pyrua, serve, setup, target50
 from rpent_nb.config import ignored_options
 from rpent_nb.config.option_catalog import plugin_name
 from rpent_nb.config.options import CATALOG, CHECKED_OPTIONS, ENDPOINTS, TERMINAL_ONLY, Options
@@ -346,10 +346,12 @@ def add_common_commands(grammar: Grammar) -> None:
         help="A new folder for lerobot, .jsonl file for chat, or .py or .ipynb file for a script.",
     )
     _add_settings(export, ExportSettings.model_fields)
-    _add_settings(flywheel.add_command(grammar), flywheel.EXPORT_SETTINGS)
+    for subparser, settings in flywheel.add_commands(grammar):
+        _add_settings(subparser, {name: ExportSettings.model_fields[name] for name in settings})
 
     memory.add_commands(grammar)
     pyrua.add_commands(grammar)
+    target50.add_command(grammar)
 
     plans = grammar.add_group("flash", "Work with the flash planner's plans.")
     record = add_for_run("record", flash.record, plans)
@@ -433,6 +435,7 @@ def parse(argv: Sequence[str]) -> tuple[Command, dict[str, Any]]:
         grammar.commands[name].add_argument(
             "--tui", "-t", action=_TypeInTerminal, nargs=0, help=argparse.SUPPRESS
         )
+    flywheel.add_collection_flags(grammar.commands["run"])
     lab = grammar.add("lab", commands.lab)
     lab.add_argument(
         "folder", nargs="?", type=typed_path, default=Path(), help="Default: this one."
@@ -443,4 +446,6 @@ def parse(argv: Sequence[str]) -> tuple[Command, dict[str, Any]]:
     setup.add_commands(grammar)
     serve.add_commands(grammar)
     add_common_commands(grammar)
-    return grammar.parse(argv)
+    command, arguments = grammar.parse(argv)
+    is_collected = arguments.keys() & {"collect_flywheel_data", "flywheel_root"}
+    return flywheel.collect if is_collected else command, arguments

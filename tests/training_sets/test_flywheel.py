@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import shutil
 import sys
 
 import numpy as np
@@ -11,7 +12,17 @@ import rpent_nb as rp
 from rpent_nb.cli import flywheel, main
 from rpent_nb.errors import UsageError
 from rpent_nb.testing import ToolCall, known_episode
-from tests.helpers import FINISH, KNOWN_CALLS, LOOK, STUB, grip, read_json, run, scripted
+from tests.helpers import (
+    FINISH,
+    KNOWN_CALLS,
+    LOOK,
+    STUB,
+    STUB_FLAGS,
+    grip,
+    read_json,
+    run,
+    scripted,
+)
 
 DRIFT = [0, 0, 0.05, 0, 0, 0, -0.25]  # Its gripper command is neither -1 nor +1.
 SMALL = ["--size", "32", "--quiet", "--image-writer-threads", "1"]
@@ -126,3 +137,36 @@ def test_bad_flags_write_nothing(runs, tmp_path, capsys):
         assert export(runs, *flags) == 2
         assert message in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == []
+
+
+def test_collected_runs_are_validated_and_exported_by_task(runs, tmp_path, capsys):
+    collect = [*STUB_FLAGS, "--planner", "vla", "--vla", f"{__name__}:drift", "--image-size", "32"]
+    collect += ["--max-episode-steps", "2", "--collect-flywheel-data"]
+    assert main(collect) == main([*collect, "--output-dir", "named"]) == 0
+    seed = tmp_path / "datacollection/raw/stub/stub_basket/task_00/seed_000"
+    unsolved, link = sorted(seed.glob("episode_*"))
+    assert (unsolved.is_symlink(), link.resolve()) == (False, tmp_path / "named")
+    shutil.copytree(runs / "model_solved", seed / "episode_solved")
+    capsys.readouterr()
+    assert main(["flywheel", "validate", str(unsolved)]) == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert (facts["is_success"], facts["step_count"]) == (False, 2)
+
+    words = ["flywheel", "export-lerobot", "--suite", "STUB_BASKET", "--task", "0", "--size", "32"]
+    assert main([*words, "--dataset-id", "mine", "--output-root", "sets", "--quiet"]) == 0
+    written = read_json(tmp_path / "sets/mine/meta/rpent.json")
+    assert [episode["source"] for episode in written["episodes"]] == ["seed_000/episode_solved"]
+    assert [item["reason"] for item in written["left_out"]] == ["not solved"] * 2
+
+    (unsolved / "trace.jsonl").write_text("{")
+    for line, status, message in [
+        (["flywheel", "validate", str(unsolved)], 1, "trace.jsonl"),
+        (["flywheel", "--vla", "validate", str(link)], 2, "takes only a run directory"),
+        (["flywheel"], 2, "Give --input-root and --output-dir"),
+        ([*words, "--task", "1"], 2, "It has: stub_basket/task_00."),
+        ([*words, "--dataset-id", "a/b"], 2, "is a path"),
+        ([*STUB_FLAGS, "--flywheel-root", "x"], 2, "is for --collect-flywheel-data"),
+        ([*collect, "--dashboard"], 2, "is for one episode"),
+    ]:
+        assert main(line) == status
+        assert message in capsys.readouterr().err
