@@ -251,8 +251,9 @@ class RunReader:
         known = line["model_edits"] if stored["state"] else self.result.storage.start.model_edits
         edits = edits_by_state.get(stored["state"], known)
         frame = self._frame(stored["state"], stored["size"], edits)
+        if shown := tuple(camera for camera in frame if camera in stored.get("cameras", ())):
+            frame = replace(frame, cameras=shown)
         if tags := stored.get("tags"):
-            shown = tuple(camera for camera in frame if camera in stored["cameras"])
             frame = replace(frame, cameras=shown, labels=_LABELS.validate_python(tags))
         if not stored.get("pictures"):
             return frame

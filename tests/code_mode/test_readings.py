@@ -140,6 +140,7 @@ def test_feedback_chooses_what_follows_the_output_and_show_asks_for_an_image(ses
     results = [call.result for call in rp.load(session.output_dir).trace if call.is_cell]
     assert [result.text for result in results] == ["shut", "[No output.]"]
     assert [list(call.result.images) for call in session.trace if call.is_cell] == [["wrist"], []]
+    assert [list(result.images) for result in results] == [["wrist"], []]
     assert python(session, code).text == "shut\n[1 robo call, 2 steps, success: false]"
     lines = python(session, code, feedback="rich").text.splitlines()
     assert lines[1] == "Calls:"
