@@ -97,5 +97,6 @@ def test_it_works_with_plain_tools_and_in_the_connection_check(session):
         assert rp.check_llm(**server.options("chat")).reply == "OK"
         with pytest.warns(UserWarning, match="ignores --reasoning-effort"):
             session.run(**server.options("chat"), reasoning="high", no_images=True, say="Hello")
-    assert server.requests[-1].tools.keys() == session.tools.keys() - {"locate", "find_pixel"}
+    unlisted = {"locate", "find_pixel", "read_image"}
+    assert server.requests[-1].tools.keys() == session.tools.keys() - unlisted
     assert server.requests[-1].user_texts[-1] == "Hello"

@@ -5,6 +5,7 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 
 from rpent_nb.testing import Reply, ScriptedServer, call
+from tests.exhaustive import exhaustive_except
 from tests.helpers import BACKENDS, FINISH, LOOK, ROOT, STUB, sdk_processes, wait_until
 
 pytestmark = pytest.mark.slow
@@ -62,6 +63,8 @@ def kernel(request, tmp_path, monkeypatch):
         kernel = Kernel(manager, client)
         if request.param == "nest_asyncio":
             kernel.execute("import nest_asyncio; nest_asyncio.apply()")
+        kernel.execute("import threading, time, rpent_nb as rp")
+        kernel.execute(f"s = rp.Session(**{STUB}, no_images=True)")
         yield kernel
     finally:
         client.stop_channels()
@@ -69,22 +72,18 @@ def kernel(request, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "conformance"),
-    [
-        ("plain", True),
-        ("nest_asyncio", False),
-        pytest.param("nest_asyncio", True, marks=pytest.mark.exhaustive),
-    ],
-    indirect=["kernel"],
+    "kernel", exhaustive_except(["plain", "nest_asyncio"], "plain"), indirect=True
 )
-def test_the_planners_work_in_a_kernel(kernel, conformance, tmp_path):
+def test_the_planners_work_in_a_kernel(kernel, tmp_path):
     """One kernel serves all three checks, because importing the SDKs takes it several seconds."""
-    kernel.execute("import threading, time, rpent_nb as rp")
-    kernel.execute(f"s = rp.Session(**{STUB}, no_images=True)")
-    check_a_cells_tool_and_interrupts(kernel)
-    if conformance:
-        check_the_kernel_sensitive_conformance_tests(kernel, tmp_path)
+    check_a_cells_tool_and_interrupts(kernel, PLANNERS)
+    check_the_kernel_sensitive_conformance_tests(kernel, tmp_path)
     check_that_sdk_processes_die_with_the_kernel(kernel)
+
+
+@pytest.mark.parametrize("kernel", ["nest_asyncio"], indirect=True)
+def test_a_planner_works_on_a_patched_event_loop(kernel):
+    check_a_cells_tool_and_interrupts(kernel, ["anthropic"])
 
 
 def check_the_kernel_sensitive_conformance_tests(kernel, tmp_path):
@@ -98,9 +97,9 @@ def check_the_kernel_sensitive_conformance_tests(kernel, tmp_path):
     kernel.execute(f"import pytest\nassert pytest.main({flags}) == 0")
 
 
-def check_a_cells_tool_and_interrupts(kernel):
+def check_a_cells_tool_and_interrupts(kernel, backends):
     kernel.execute("@s.tool\ndef double(number: int):\n    return 2 * number")
-    for name in PLANNERS:
+    for name in backends:
         with ScriptedServer([call("double", number=21), FINISH]) as server:
             kernel.execute(f"s.run(**{server.options(*BACKENDS[name])})")
             assert '{"result": 42}' in server.requests[1].tool_results[0]

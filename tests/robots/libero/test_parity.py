@@ -33,7 +33,7 @@ def enable_cameras(env, enabled):
         env.env._observables[f"{name}_image"]._enabled = enabled
 
 
-@pytest.fixture(scope="module", params=exhaustive_except(SCENES, "table", "kitchen", "stove"))
+@pytest.fixture(scope="module", params=exhaustive_except(SCENES, "table", "kitchen"))
 def pair(request, tmp_path_factory):
     free_closed_scenes()
     suite, task = SCENES[request.param]
