@@ -31,6 +31,7 @@ def test_the_demo():
     assert "locate(looks={'salad_dressing_1': '...', 'basket_1': '...'}" in done.stdout
     (folder,) = Path("runs").iterdir()
     assert f"Saved in {folder}" in done.stdout
+    assert run_process(RPENT, "verify", folder).returncode == 0
 
 
 @pytest.mark.parametrize(
