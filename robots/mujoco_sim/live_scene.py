@@ -3,7 +3,7 @@
 import abc
 import copy
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import mujoco
 import numpy as np
@@ -105,6 +105,11 @@ class LiveScene(MujocoStateRenderer, abc.ABC):
             mujoco.mj_resetData(self.model, self.data)
             mujoco.mj_setState(self.model, self.data, state[self._physics], PHYSICS)
             mujoco.mj_kinematics(self.model, self.data)
+
+    def copy_data(self) -> Callable[[], object]:
+        """Copy all of `data`, with its contacts and forces. The function returned puts it back."""
+        saved = copy.copy(self.data)
+        return lambda: mujoco.mj_copyData(self.data, self.model, saved)
 
     def writes_since(self, state: Floats, edits: Edits) -> StateDiff:
         """Return the writes to the model and the data since a snapshot and its model edits.
