@@ -26,6 +26,7 @@ class AgentPlanner(Planner):
     conversation: ClassVar[str]
     wind_down_s = 10
     ping_timeout_s = 90
+    resumes_conversation = True
 
     def warm_up(self) -> None:
         self._load()

@@ -229,7 +229,7 @@ class Turns:
         reply = self._reply
         self._between_replies.set()
         if not reply.is_counted:
-            self._count(usage)
+            self._count(usage, is_complete=not (cut_off or ending))
         elif usage:
             self.add_usage(usage)
         if ending:
@@ -349,7 +349,7 @@ class Turns:
         self._result_prefixes.pop(call_id, None)
         return await asyncio.to_thread(self._toolkit.dispatch_raw, name, arguments, call_id)
 
-    def _count(self, usage: Usage | None) -> None:
+    def _count(self, usage: Usage | None, *, is_complete: bool = True) -> None:
         """Report the current reply as a turn."""
         reply = self._reply
         reply.is_counted = True
@@ -361,6 +361,7 @@ class Turns:
             reasoning="\n\n".join(filter(None, reply.reasoning)),
             model=self.model,
             calls=reply.calls,
+            is_complete=is_complete,
         )
         for report in reply.early_results:
             report()

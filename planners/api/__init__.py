@@ -37,6 +37,7 @@ class ApiPlanner(Planner):
 
     reads = ONLINE_OPTIONS | {"max_tokens", "max_images", "temperature"}
     packages = ("pydantic-ai-slim", "anthropic", "openai", "genai-prices")
+    resumes_conversation = True
 
     def access(self, options: Options) -> ModelEndpoint:
         return read_access(options)

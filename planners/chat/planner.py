@@ -38,6 +38,7 @@ class ChatPlanner(Planner):
         | set(ChatOptions.model_fields)
     )
     packages = ("pydantic-ai-slim", "openai", "genai-prices")
+    resumes_conversation = True
     variables: ClassVar[Mapping[str, str]] = {"max_retries": "PYRUALEAN_OPENAI_RETRIES"}
 
     def access(self, options: Options) -> ModelEndpoint:

@@ -129,8 +129,9 @@ class _ClaudeCodeConversation:
                 "pixels won't be those that the tools take. Give a smaller --image-size."
             )
         options = await self._fitted_options()
+        spent_usd = (toolkit.earlier_usage + self._spent).cost or 0
         connection = connect(
-            self._access, options, prompts.system, server, past, workspace, self._spent.cost or 0
+            self._access, options, prompts.system, server, past, workspace, spent_usd
         )
         async with connection as self._client:
             try:

@@ -124,7 +124,13 @@ class ToolLoop:
         model = self._prefix + reply.model
         requested = [RequestedCall.of(call.tool, call.arguments, call.id) for call in reply.calls]
         toolkit.report_turn(
-            reply.text, reply.usage, native, reasoning=reply.reasoning, model=model, calls=requested
+            reply.text,
+            reply.usage,
+            native,
+            reasoning=reply.reasoning,
+            model=model,
+            calls=requested,
+            is_complete=is_complete,
         )
         if reply.ending:
             self._retries.end(reply.ending)

@@ -106,6 +106,8 @@ class Retries:
     async def _sleep(self, seconds: float, failure: ProviderFailure) -> None:
         # An agent that does not say how long it waits still heeds `Retry-After`.
         wait_s = seconds or failure.retry_after_s
+        if failure.kind == "rate_limit":
+            self._toolkit.report_rate_limit(wait_s or backoff_s(self._retries))
         self._toolkit.report_retry(failure.problem, str(failure.as_error(self._server)), wait_s)
         with self._toolkit.off_the_clock():
             await asyncio.sleep(seconds)

@@ -22,7 +22,6 @@ from rpent_nb.code_mode.execution import (
 )
 from rpent_nb.config.options import Options
 from rpent_nb.config.types import SandboxLevel
-from rpent_nb.env.clock import PausableClock
 from rpent_nb.env.sim_thread import SimThread
 from rpent_nb.record.trace import CallRecord
 from rpent_nb.sandbox import readable_paths
@@ -273,7 +272,7 @@ class Namespace:
         self._busy = sandbox
         try:
             return CodeExecution(
-                sandbox, script, answer, read, halt, PausableClock(self._sim_thread.env)
+                sandbox, script, answer, read, halt, self._sim_thread.new_clock()
             ).run()
         except BaseException:
             sandbox.process.kill()

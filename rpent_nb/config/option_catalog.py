@@ -45,6 +45,7 @@ RESERVED_NAMES = frozenset(
     {"help", "command", "parser", "json", "as_json", "timeout_s", "session", "self", "cls"}
     | {"at", "branch", "break_on", "paused", "repeats", "resume", "say", "step"}
     | {"suites", "tasks", "seeds", "config", "workers", "ray_address", "max_cost_usd"}
+    | {"concurrency"}
     | {"episode_retries", "hang_timeout_s", "quiet", "vary", "on_episode", "version"}
     | {"system_only"}
 )

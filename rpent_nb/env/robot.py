@@ -96,6 +96,8 @@ class Robot(abc.ABC):
             tools in it. A tool that is in none of them is offered under every one.
         scene_perturbations: Which of the perturbations `camera_m`, `camera_deg`, `light`,
             `object_m` and `friction` its `perturb_scene` makes. Every robot has the noises.
+        scene_mb: About how much memory a loaded scene takes, once it has been drawn. A sweep loads
+            no more scenes than fit.
         declared_options: Options of its own, which become flags and keywords like the core's.
             `load` finds those of the scope `episode` in `Task.episode_options`, and tools find all
             of them in their `options`.
@@ -109,6 +111,7 @@ class Robot(abc.ABC):
     optional_tools: Mapping[type[ToolGroup], str] = MappingProxyType({})
     toolsets: Mapping[str, Set[str]] = MappingProxyType({})
     scene_perturbations: Set[str] = frozenset()
+    scene_mb: float = 450
 
     @abc.abstractmethod
     def suites(self) -> Sequence[str]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from rpent_nb._util.serial_executor import SessionClosedError
+from rpent_nb.env.clock import PausableClock
 from rpent_nb.env.interface import (
     Capability,
     Env,
@@ -84,6 +85,10 @@ class SimThread(RenderThread[Env]):
     def on_render_copy_thread(self) -> bool:
         """Whether the caller runs on the thread of `render_copy`."""
         return self._render_copy is not None and self._render_copy.executor.is_current
+
+    def new_clock(self) -> PausableClock:
+        """Return a running clock for a time limit, which leaves out the scene's loading."""
+        return PausableClock(self.env)
 
     def require(self, capability: Capability, action: str) -> None:
         """Raise `UsageError`, saying "Can't {action}", unless the robot has a capability."""

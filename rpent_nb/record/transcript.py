@@ -263,6 +263,10 @@ class Transcript:
         """Return the id of the current run's message that offered these images, or None."""
         return next((i for i, frame in reversed(self._offers.items()) if frame is offered), None)
 
+    def offered_with(self, index: int) -> Mapping[str, Image]:
+        """Return the images that a message of the current run offered, which may be none."""
+        return self._offers.get(index, {})
+
     def note_sent(self, index: int, images: list[EncodedImage]) -> None:
         """Save the images sent with message `index`, and list them in it, unless it has some."""
         if not (message := self.messages[index]).images:

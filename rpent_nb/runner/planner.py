@@ -43,6 +43,11 @@ class Planner(abc.ABC):
         variables: For an option's name, the environment variable that gives its default.
         wind_down_s: Seconds that it may take to clean up after `run` is cancelled.
         ping_timeout_s: Seconds that the connection check waits for `ping`.
+        resumes_conversation: Whether it reports each reply with its `calls`, and can go on from the
+            prompt bundle's `history` alone. A sweep then rebuilds a run that was cut short, and
+            does not pay for its replies again.
+        memory_mb: About how much memory a run takes, with any process that it starts. A sweep has
+            no more runs in flight than fit.
     """
 
     declared_options: ClassVar[type[OptionGroup] | None] = None
@@ -51,6 +56,8 @@ class Planner(abc.ABC):
     variables: ClassVar[Mapping[str, str]] = {}
     wind_down_s: ClassVar[float] = 2
     ping_timeout_s: ClassVar[float] = 30
+    resumes_conversation: ClassVar[bool] = False
+    memory_mb: ClassVar[float] = 20
 
     def check(self, options: Options) -> None:  # noqa: B027
         """Reject options that this planner can't work with, before anything slow starts.

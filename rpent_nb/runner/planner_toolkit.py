@@ -19,6 +19,7 @@ from rpent_nb.episode.episode import Episode
 from rpent_nb.record.run_record import Limit, PlanSource, Usage
 from rpent_nb.record.trace import Author
 from rpent_nb.record.transcript import EncodedImage, Message, ProviderReply, RequestedCall
+from rpent_nb.runner.journal import JournalKind, RunJournal
 from rpent_nb.runner.planner_dispatcher import PlannerDispatcher
 from rpent_nb.runner.run_state import RunState
 from rpent_nb.tools.definition import Tool
@@ -45,6 +46,16 @@ class ToolCaller(Protocol):
         """Make a call whose arguments are a mapping, or JSON text just as a model sent it."""
 
 
+class RequestGate(Protocol):
+    """Lets a sweep decide when a run may send its next model request."""
+
+    def wait(self) -> None:
+        """Return once the request may be sent, or the run has ended."""
+
+    def report_rate_limit(self, wait_s: float) -> None:
+        """Say that the provider has asked for no requests in the next `wait_s` seconds."""
+
+
 class PlannerToolkit:
     """The `toolkit` argument of `Planner.run`: it makes calls, and records the model's turns.
 
@@ -57,6 +68,8 @@ class PlannerToolkit:
 
     Attributes:
         options: The run's options.
+        gate: In a sweep, what `begin_request` waits for.
+        journal: In a sweep, what keeps the planner's reports and calls.
     """
 
     def __init__(
@@ -65,6 +78,8 @@ class PlannerToolkit:
         self.options = options
         self._episode, self._run_state, self._calls = episode, run_state, calls
         self._executor = episode.sim_thread.executor
+        self.gate: RequestGate | None = None
+        self.journal: RunJournal | None = None
 
     @property
     def tools(self) -> dict[str, Tool]:
@@ -103,6 +118,11 @@ class PlannerToolkit:
         """Whether the robot has ended the episode, and takes no more steps."""
         return self._episode.states.is_over
 
+    @property
+    def earlier_usage(self) -> Usage:
+        """What the run had used before this planner took over. `report_total` leaves that out."""
+        return self._run_state.earlier_usage
+
     def dispatch(self, name: str, /, **arguments: Any) -> ToolResult:
         """Make a call, and wait for its result.
 
@@ -139,6 +159,7 @@ class PlannerToolkit:
         Raises:
             RunEnded: If the run is over.
         """
+        self._note("call", name=name, arguments=arguments, call_id=call_id)
         return self._calls.dispatch(name, arguments, call_id)
 
     def observe(self, step: int = -1) -> ToolResult:
@@ -192,11 +213,15 @@ class PlannerToolkit:
     def begin_request(self) -> None:
         """Do what `begin_turn` does, and note that the run now waits for a model's server.
 
-        If the run times out during that wait, the result can then blame the provider.
+        If the run times out during that wait, the result can then blame the provider. In a sweep,
+        this first waits, off the clock, for any rate limit that another run has met.
 
         Raises:
             RunEnded: If the run is over, or ends now because it has no turn left.
         """
+        if self.gate:
+            self._run_state.require_turn()
+            self.gate.wait()
         self._run_state.begin_request()
 
     def report_turn(
@@ -208,6 +233,7 @@ class PlannerToolkit:
         reasoning: str = "",
         model: str | None = None,
         calls: Sequence[RequestedCall] | None = None,
+        is_complete: bool = True,
     ) -> None:
         """Report one model reply, before making its calls. Without this, each call is a turn.
 
@@ -219,12 +245,23 @@ class PlannerToolkit:
             model: The model that replied, as the reply names it.
             calls: The calls that the reply asks for. By default, those that are made before the
                 next reply are recorded as its calls.
+            is_complete: False if the reply was cut off or refused, so its calls must not be made.
 
         Raises:
             RunEnded: If the run is over, or this reply is one more than `max_turns` allows.
         """
         used = None if usage is None else Usage.model_validate(usage)
         reply = None if native is None else ProviderReply.model_validate(native)
+        self._note(
+            "turn",
+            text=text,
+            usage=used,
+            native=reply,
+            reasoning=reasoning,
+            model=model,
+            calls=calls,
+            is_complete=is_complete,
+        )
         self._executor.call(
             lambda: self._run_state.add_turn(text, used, reply, reasoning, model, calls)
         )
@@ -242,7 +279,17 @@ class PlannerToolkit:
         Raises:
             RunEnded: If the run is over.
         """
+        self._note("retry", problem=problem, error=error, wait_s=wait_s)
         self._executor.call(lambda: self._run_state.add_retry(problem, error, wait_s))
+
+    def report_rate_limit(self, wait_s: float) -> None:
+        """Report an HTTP 429, so that a sweep holds its other runs' requests. This does not wait.
+
+        Args:
+            wait_s: The seconds for which no request should be sent, as `Retry-After` gives them.
+        """
+        if self.gate:
+            self.gate.report_rate_limit(wait_s)
 
     def report_total(self, usage: Usage | Mapping[str, Any]) -> None:
         """Replace the run's usage so far, for a planner that used more than its turns report.
@@ -251,10 +298,12 @@ class PlannerToolkit:
             usage: The total tokens and cost, as a `Usage` or a dict of that shape.
         """
         checked = Usage.model_validate(usage)
+        self._note("total", usage=checked)
         self._executor.call(lambda: self._run_state.set_total(checked))
 
     def report_model(self, name: str) -> None:
         """Record the name of the model that answers, if the options gave an alias or none."""
+        self._note("model", name=name)
         self._executor.call(lambda: self._run_state.set_model(name))
 
     def report_prompt(
@@ -271,6 +320,7 @@ class PlannerToolkit:
             RunEnded: If the run is over.
         """
         self._run_state.require_running()
+        self._note("prompt", text=text, call_id=call_id, native=native)
         self._executor.call(lambda: self._run_state.add_prompt(text, None, call_id, native))
 
     def warn(self, text: str, **used: Any) -> None:
@@ -283,6 +333,7 @@ class PlannerToolkit:
         """
         text = self._run_state.redact(text)
         if text not in self._episode.result.warnings:
+            self._note("warning", text=text, **used)
             self._executor.call(lambda: self._run_state.add_warning(text, used))
             warnings.warn(text, stacklevel=2)
 
@@ -312,10 +363,12 @@ class PlannerToolkit:
         Args:
             **facts: JSON values, which are merged into the result's `host`.
         """
+        self._note("host", **facts)
         self._executor.call(lambda: self._run_state.add_host(facts))
 
     def report_compaction(self) -> None:
         """Record that the conversation was summarised to fit the model's context window."""
+        self._note("compaction")
         self._executor.call(self._run_state.add_compaction)
 
     def off_the_clock(self) -> contextlib.AbstractContextManager[None]:
@@ -386,8 +439,13 @@ class PlannerToolkit:
     def _encode(self, images: Mapping[str, Image], index: int | None) -> list[EncodedImage]:
         encoded = [EncodedImage(camera, jpeg(image)) for camera, image in images.items()]
         if index is not None:
+            self._note("images", message=index)
             self._executor.call(lambda: self._episode.transcript.note_sent(index, encoded))
         return encoded
+
+    def _note(self, kind: JournalKind, /, **values: Any) -> None:
+        if self.journal:
+            self.journal.add(kind, values)
 
     def __repr__(self) -> str:
         return f"<Toolkit: {', '.join(self.tools)}>"

@@ -10,7 +10,6 @@ from typing import Any, Literal, get_args
 from rpent_nb._util import files, redaction
 from rpent_nb._util.sanitize import clip_oversized, replace_surrogates
 from rpent_nb.config.options import Options
-from rpent_nb.env.clock import PausableClock
 from rpent_nb.episode.episode import Episode
 from rpent_nb.errors import (
     PlannerError,
@@ -96,6 +95,8 @@ class RunState:
         reasoning: That reply's visible reasoning.
         inbox: The messages from a person. Leave one with `post`.
         spans: The run's OpenTelemetry spans.
+        earlier_usage: What the run had used before its planner took over, from a replay or a
+            journal.
     """
 
     def __init__(self, episode: Episode, options: Options, *, has_model: bool) -> None:
@@ -104,7 +105,7 @@ class RunState:
         self.ending: Termination | None = None
         self._episode, self._options, self._has_model = episode, options, has_model
         self.changed = threading.Condition()
-        self.clock = PausableClock(episode.sim_thread.env)
+        self.clock = episode.sim_thread.new_clock()
         self.said = self.reasoning = ""
         self.inbox = Inbox(episode, self.redact)
         self.spans = RunSpans(options)
@@ -118,7 +119,7 @@ class RunState:
         self._models: list[str] = []
         self._usage: Usage | None = None
         self._replayed_turns = 0
-        self._replayed_usage = Usage(cost=0)
+        self.earlier_usage = Usage(cost=0)
         self._requested_s: float | None = None  # When the unanswered request was sent, if any.
         self._warnings: list[str] = []
         self._hashes: dict[str, str] = {}
@@ -311,7 +312,7 @@ class RunState:
         usage = Usage(tokens=(message.usage or Usage()).tokens, cost=0)
         self.require_turn()
         self._replayed_turns += 1
-        self._replayed_usage += usage
+        self.earlier_usage += usage
         reasoning = message.reasoning or ""
         self.add_turn(message.text, usage, message.native, reasoning, message.model, message.calls)
 
@@ -395,8 +396,13 @@ class RunState:
         self._save()
 
     def set_total(self, usage: Usage) -> None:
-        """Replace the usage so far. Any replayed turns are added to it."""
-        self._usage = self._replayed_usage + usage
+        """Replace the usage so far. `earlier_usage` is added to it."""
+        self._usage = self.earlier_usage + usage
+        self._save()
+
+    def carry_over(self, unused: Usage) -> None:
+        """Make the usage so far the `earlier_usage`, with that of replies that were not played."""
+        self._usage = self.earlier_usage = (self._usage or Usage(cost=0)) + unused
         self._save()
 
     def set_model(self, name: str) -> None:
@@ -502,6 +508,14 @@ class RunState:
         """Return a text that is safe to save: API keys masked, and lone surrogates replaced."""
         return redaction.redact(replace_surrogates(str(text)), self._options.secrets)
 
+    def redact_all(self, value: Any) -> Any:
+        """Return a JSON value with `redact` applied to each of its strings."""
+        if isinstance(value, dict):
+            return {self.redact(key): self.redact_all(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.redact_all(item) for item in value]
+        return self.redact(value) if isinstance(value, str) else value
+
     def _savable(self, native: ProviderReply | None) -> ProviderReply | None:
         """Return a reply with what is oversized cut, or None if it holds an API key.
 
@@ -515,15 +529,7 @@ class RunState:
 
     def _savable_call(self, call: RequestedCall) -> RequestedCall:
         """Return a reply's call with any API key masked, and cut if it is oversized."""
-
-        def redact(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {self.redact(key): redact(item) for key, item in value.items()}
-            if isinstance(value, list):
-                return [redact(item) for item in value]
-            return self.redact(value) if isinstance(value, str) else value
-
-        return RequestedCall.model_validate(redact(clip_oversized(call.model_dump())))
+        return RequestedCall.model_validate(self.redact_all(clip_oversized(call.model_dump())))
 
     def _note_model(self, name: str) -> None:
         if self._models and name != self._model:

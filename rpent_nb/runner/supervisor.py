@@ -1,5 +1,6 @@
 """Run a planner on an episode, enforce its time limit, and save the result."""
 
+import asyncio
 import contextlib
 import dataclasses
 import functools
@@ -309,13 +310,16 @@ class RunSupervisor:
             self.run_state.clock.restart()
             self._warmed_up.set()
             self.run_state.require_running()
+            prompts = self._prompts
+            if journal := self.toolkit.journal:
+                prompts = await asyncio.to_thread(journal.catch_up, self.toolkit, prompts)
             is_ours = type(self.planner).__module__.startswith("rpent_nb.")
             with (
                 ground_truth.watch(self._on_ground_truth, own_threads=not is_ours),
                 self.run_state.spans.as_current(),
             ):
                 work = self.planner.run(
-                    prompt_bundle=self._prompts,
+                    prompt_bundle=prompts,
                     toolkit=self.toolkit,
                     output_dir=self.episode.writer.path,
                 )

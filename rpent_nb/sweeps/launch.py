@@ -15,6 +15,8 @@ from rpent_nb.errors import RPentError, StorageError, UsageError
 from rpent_nb.record.writer import SWEEP
 from rpent_nb.sweeps import local_backend, ray_backend
 from rpent_nb.sweeps.attempt import original_inputs
+from rpent_nb.sweeps.concurrency.attempt_book import AttemptBook
+from rpent_nb.sweeps.concurrency.capacity import Capacity, free_memory_mb
 from rpent_nb.sweeps.driver import Driver
 from rpent_nb.sweeps.hooks import EpisodeHooks
 from rpent_nb.sweeps.learning.evaluation import keep_copies
@@ -32,9 +34,9 @@ def sweep(**options: Any) -> Sweep:
 
     Args:
         **options: The flags of `rpent sweep`, as keywords: `suites`, `tasks`, `seeds`, `workers`,
-            `output_dir`, `planner` and so on. `tasks` and `seeds` take a whole number, an iterable
-            of them, or text such as `"0-4,7"`. `config` is a TOML file, or a dictionary of each
-            configuration's options by its name. `vary` is a dictionary of the values to sweep, by
+            `concurrency`, `output_dir`, `planner` and so on. `tasks` and `seeds` take a whole
+            number, an iterable of them, or text such as `"0-4,7"`. `config` is a TOML file, or a
+            dictionary of each configuration's options by its name. `vary` gives values to sweep, by
             the name of an option or a perturbation, such as `{"depth_noise_m": [0, 0.01]}`.
             `on_episode` is a function, which is called with a `FinishedEpisode` as each one ends.
 
@@ -157,16 +159,20 @@ def _run(
         return
     secrets = [key for config in spec.worker_configs.values() for key in config.secrets]
     hooks = EpisodeHooks(store, manifest, settings.on_episode, secrets)
+    needs = [config.needs for config in spec.worker_configs.values()]
     with contextlib.ExitStack() as stack:
         if settings.ray_address:
             cores = stack.enter_context(ray_backend.connected(settings.ray_address))
-            workers = settings.workers or cores
+            capacity = Capacity.of(
+                settings, needs, len(remaining), cores, ray_backend.cluster_memory_mb()
+            )
             start_worker: Any = functools.partial(
                 ray_backend.Actor, spec.worker_configs, settings.hang_timeout_s, hooks.wants_spans
             )
         else:
-            workers = min(settings.workers or local_backend.default_worker_count(), len(remaining))
-            threads = max(1, local_backend.cores() // workers)
+            workers = local_backend.default_worker_count()
+            capacity = Capacity.of(settings, needs, len(remaining), workers, free_memory_mb())
+            threads = max(1, local_backend.cores() // capacity.workers)
             start_worker = functools.partial(
                 local_backend.WorkerProcess,
                 spec.worker_configs,
@@ -175,15 +181,24 @@ def _run(
                 hooks.wants_spans,
             )
         progress = stack.enter_context(SweepProgress(len(records), finished, quiet=settings.quiet))
-        driver = Driver(store, spec.worker_configs, settings, budget, progress, hooks, explorations)
-        driver.run(remaining, start_worker, workers)
+        book = AttemptBook(
+            store, spec.worker_configs, settings, budget, progress, hooks, explorations, remaining
+        )
+        driver = Driver(book, capacity, start_worker)
+        driver.run()
 
+    if driver.shortfall and capacity.is_chosen:
+        warnings.warn(
+            f"At times fewer than --concurrency {settings.concurrency} episodes were in flight, "
+            f"because {driver.shortfall}.",
+            stacklevel=4,
+        )
     if hooks.problem:
         warnings.warn(hooks.problem, stacklevel=4)
-    for config, texts in driver.warnings.items():
+    for config, texts in book.warnings.items():
         for text in sorted(texts):
             warnings.warn(f"In {config}: {text}", stacklevel=4)
-    for config, error in driver.given_up.items():
+    for config, error in book.given_up.items():
         warnings.warn(f"Gave up on {config}, whose episodes all fail: {error}", stacklevel=4)
     if budget.is_spent and not all(
         is_finished(record.result) for record in store.records(remaining)

@@ -14,13 +14,11 @@ import tempfile
 import threading
 from pathlib import Path
 
-import psutil
+from rpent_nb.sweeps.concurrency.busy_file import read_busy
+from rpent_nb.sweeps.concurrency.capacity import free_memory_mb
+from rpent_nb.sweeps.protocol import HEARTBEAT_S, DriverMessage, WorkerConfigs, WorkerMessage
 
-from rpent_nb.memory.snapshot import Snapshot
-from rpent_nb.sweeps.manifest import Entry
-from rpent_nb.sweeps.protocol import WorkerConfigs, WorkerMessage
-
-_WORKER_BYTES = 1.5 * 2**30  # The memory to allow for each worker.
+_MB_PER_WORKER = 1536  # The memory to allow for each worker, with a scene that is being built.
 _OUTPUT_TAIL_BYTES = 600  # How much of a dead worker's output goes into the error message.
 
 
@@ -31,7 +29,7 @@ def cores() -> int:
 
 def default_worker_count() -> int:
     """Return how many workers this machine has the cores and free memory for, at least 1."""
-    return max(1, min(cores(), int(psutil.virtual_memory().available / _WORKER_BYTES)))
+    return max(1, min(cores(), int(free_memory_mb() / _MB_PER_WORKER)))
 
 
 class WorkerProcess:
@@ -57,6 +55,7 @@ class WorkerProcess:
         self._requests = queue.SimpleQueue[bytes]()
         # With 0, Mesa draws on the calling thread.
         limits = {"LP_NUM_THREADS": str(threads if threads > 1 else 0), "OPENBLAS_NUM_THREADS": "1"}
+        limits["MALLOC_ARENA_MAX"] = "2"  # Or glibc keeps freed memory in a heap for each thread.
         arguments = ["-P", "-m", f"{__package__}.worker", str(child_end.fileno()), str(self.folder)]
         with child_end:
             self._process = subprocess.Popen(
@@ -73,8 +72,8 @@ class WorkerProcess:
         for thread in self._threads:
             thread.start()
 
-    def run(self, entry: Entry, directory: Path, memory: Snapshot | None = None) -> None:
-        self._requests.put(pickle.dumps((entry, directory, memory)))
+    def send(self, message: DriverMessage) -> None:
+        self._requests.put(pickle.dumps(message))
 
     def poll(self) -> list[WorkerMessage]:
         return [self._messages.get() for _ in range(self._messages.qsize())]
@@ -102,13 +101,19 @@ class WorkerProcess:
             while request := self._requests.get():
                 self._connection.send_bytes(request)
 
+    def _report_busy(self) -> None:
+        self._messages.put(WorkerMessage(kind="busy", busy=read_busy(self.folder)))
+
     def _read(self) -> None:
         """Queue the worker's messages. When it ends, queue `lost` with the end of its output."""
         with contextlib.suppress(EOFError, OSError):
             while True:
+                if not self._connection.poll(2 * HEARTBEAT_S):  # It is idle, or frozen.
+                    self._report_busy()
                 self._messages.put(WorkerMessage(**json.loads(self._connection.recv_bytes())))
         self._kill()
         code = self._process.wait()
+        self._report_busy()
         how = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
         with contextlib.suppress(ValueError):  # `close` may have closed the file.
             self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - _OUTPUT_TAIL_BYTES))

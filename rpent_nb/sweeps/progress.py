@@ -69,15 +69,16 @@ class SweepProgress:
         if not self._bar.disable:
             self._bar.write(line, self._bar.fp)
 
-    def show(self, budget: Budget, running_usd: float = 0, limited: bool = False) -> None:
+    def show(self, budget: Budget, in_flight: int, running_usd: float, limited: bool) -> None:
         """Update the bar, and redraw it if that is due.
 
         Args:
             budget: Has the cost of the attempts that have ended.
-            running_usd: The cost so far of the running episodes.
+            in_flight: How many episodes are running.
+            running_usd: Their cost so far.
             limited: Whether any episode is waiting out a rate limit.
         """
-        parts = [] if self._done else ["starting"]
+        parts = [] if self._done or in_flight else ["starting"]
         if (judged := self._done - self._unknown) > self._errors:
             parts.append(f"{self._solved / judged:.0%} solved")
         if self._unknown:
@@ -86,6 +87,8 @@ class SweepProgress:
         if self._errors:
             parts.append(f"{self._errors} in error")
         parts.append("cost unknown" if budget.unpriced else f"${budget.spent + running_usd:.2f}")
+        if in_flight:
+            parts.append(f"{in_flight} in flight")
         if limited:
             parts.append("rate-limited")
         self._bar.n = self._done

@@ -1,6 +1,7 @@
 """Run sweep workers on a Ray cluster. Each is a `WorkerProcess` on a node, behind a relay actor."""
 
 import contextlib
+import dataclasses
 import logging
 import os
 import shutil
@@ -14,15 +15,20 @@ from typing import Any
 from rpent_nb._util.files import write_atomically
 from rpent_nb._util.signals import keeping_handler
 from rpent_nb.errors import SetupError, UsageError, format_error, short_repr
-from rpent_nb.memory.snapshot import Snapshot
 from rpent_nb.record.writer import RESULT
 from rpent_nb.sweeps.local_backend import WorkerProcess
-from rpent_nb.sweeps.manifest import Entry
-from rpent_nb.sweeps.protocol import HEARTBEAT_S, WorkerConfigs, WorkerMessage
+from rpent_nb.sweeps.protocol import (
+    HEARTBEAT_S,
+    Assignment,
+    DriverMessage,
+    WorkerConfigs,
+    WorkerMessage,
+)
 
 Files = dict[str, bytes]
 
 _CONNECT_TIMEOUT_S = 10
+_EXCHANGE_S = 0.2  # The longest that a message from the driver waits for the last exchange to end.
 
 
 def _ray() -> Any:
@@ -78,38 +84,53 @@ def connected(address: str) -> Iterator[int]:
         yield max(1, int(ray.cluster_resources().get("CPU", 1)))
 
 
+def cluster_memory_mb() -> float:
+    """Return the memory that the nodes of the joined cluster offer to its work."""
+    return float(_ray().cluster_resources().get("memory", 0)) / 2**20
+
+
 class RayRelay:
-    """The actor on a node. It runs episodes in a local folder, and sends their files back."""
+    """The actor on a node. It runs episodes in local folders, and sends their files back."""
 
     def __init__(self, configs: WorkerConfigs, hang_timeout_s: float, traced: bool) -> None:
         self._worker = WorkerProcess(configs, hang_timeout_s, threads=1, traced=traced)
-        self._directory = self._worker.folder / "episode"
+        self._directories: dict[int, Path] = {}
 
-    def run(self, entry: Entry, memory: Snapshot | None) -> None:
-        """Begin an episode."""
-        self._worker.run(entry, self._directory, memory)
+    def exchange(self, sent: list[DriverMessage]) -> tuple[list[WorkerMessage], dict[int, Files]]:
+        """Pass on the driver's messages, and wait briefly for the worker's.
 
-    def receive(self) -> tuple[list[WorkerMessage], Files]:
-        """Wait briefly for messages. Return them, and the episode's files if it has ended."""
-        deadline = time.monotonic() + HEARTBEAT_S
+        Returns:
+            Those, and the files of each attempt that has ended, by its id.
+        """
+        for message in sent:
+            if isinstance(message, Assignment):
+                directory = self._worker.folder / f"episode-{message.id}"
+                self._directories[message.id] = directory
+                message = dataclasses.replace(message, directory=directory)
+            self._worker.send(message)
+        deadline = time.monotonic() + _EXCHANGE_S
         while not (messages := self._worker.poll()) and time.monotonic() < deadline:
             time.sleep(0.01)
-        if not any(message.kind in ("done", "lost") for message in messages):
-            return messages, {}
-        paths = (Path(top, name) for top, _, names in os.walk(self._directory) for name in names)
-        files = {
-            path.relative_to(self._directory).as_posix(): path.read_bytes()
-            for path in paths
-            if not path.is_symlink() and path.is_file() and os.access(path, os.R_OK)
-        }
-        # Code may have left something that can't be deleted, so the next episode goes elsewhere.
-        shutil.rmtree(self._directory, ignore_errors=True)
-        self._directory = self._worker.folder / f"episode-{time.monotonic_ns()}"
-        return messages, files
+        ended = {message.attempt for message in messages if message.kind == "done"}
+        is_lost = any(message.kind == "lost" for message in messages)
+        ids = [attempt for attempt in self._directories if is_lost or attempt in ended]
+        return messages, {attempt: _take_files(self._directories.pop(attempt)) for attempt in ids}
 
     def close(self) -> None:
         """Kill the worker, since a hung one would not notice that the actor has gone."""
         self._worker.close()
+
+
+def _take_files(directory: Path) -> Files:
+    """Return the contents of a directory's plain files by relative path, and delete it."""
+    paths = (Path(top, name) for top, _, names in os.walk(directory) for name in names)
+    files = {
+        path.relative_to(directory).as_posix(): path.read_bytes()
+        for path in paths
+        if not path.is_symlink() and path.is_file() and os.access(path, os.R_OK)
+    }
+    shutil.rmtree(directory, ignore_errors=True)
+    return files
 
 
 class Actor:
@@ -121,36 +142,42 @@ class Actor:
         # The configs hold keys, and Ray keeps and reports an actor's arguments. So pass a
         # reference into the object store.
         self._actor = relay_class.remote(ray.put(configs), hang_timeout_s, traced)
-        self._pending_receive = self._actor.receive.remote()
-        self._directory = Path()
-        self._started = False
+        self._exchange: Any = None
+        self._unsent: list[DriverMessage] = []
+        self._directories: dict[int, Path] = {}
+        self._has_actor = self._started = False
 
-    def run(self, entry: Entry, directory: Path, memory: Snapshot | None = None) -> None:
-        self._directory = directory
-        self._actor.run.remote(entry, memory)
-        self._pending_receive = self._actor.receive.remote()
+    def send(self, message: DriverMessage) -> None:
+        if isinstance(message, Assignment):
+            self._directories[message.id] = message.directory
+        self._unsent.append(message)
 
     def poll(self) -> list[WorkerMessage]:
-        if (
-            self._pending_receive is None
-            or not self._ray.wait([self._pending_receive], timeout=0)[0]
-        ):
+        # An exchange begins at the poll after the last one ended, so it has the driver's answers.
+        if self._exchange is None and (self._unsent or self._directories or not self._started):
+            self._exchange, self._unsent = self._actor.exchange.remote(self._unsent), []
+        if self._exchange is None or not self._ray.wait([self._exchange], timeout=0)[0]:
             return []
         try:
-            messages, files = self._ray.get(self._pending_receive)
+            messages, files = self._ray.get(self._exchange)
         except self._ray.exceptions.RayError as error:
             return [WorkerMessage(kind="lost", text=f"Ray lost the worker: {format_error(error)}")]
-        self._started = True
-        # The result goes last, so that all that it refers to is on disk by then.
-        for name in sorted(files, key=lambda name: name == RESULT):
-            if not PurePosixPath(name).is_absolute() and ".." not in PurePosixPath(name).parts:
-                (self._directory / name).parent.mkdir(parents=True, exist_ok=True)
-                write_atomically(self._directory / name, files[name])
-        idle = any(message.kind != "beat" for message in messages)
-        self._pending_receive = None if idle else self._actor.receive.remote()
+        self._exchange = None
+        self._has_actor = True
+        self._started |= any(message.kind == "ready" for message in messages)
+        for attempt, contents in files.items():
+            _write_files(self._directories.pop(attempt), contents)
         return list(messages)
 
     def close(self) -> None:
-        if self._started:
+        if self._has_actor:
             self._ray.wait([self._actor.close.remote()], timeout=2 * HEARTBEAT_S)
         self._ray.kill(self._actor)
+
+
+def _write_files(directory: Path, files: Files) -> None:
+    # The result goes last, so that all that it refers to is on disk by then.
+    for name in sorted(files, key=lambda name: name == RESULT):
+        if not PurePosixPath(name).is_absolute() and ".." not in PurePosixPath(name).parts:
+            (directory / name).parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(directory / name, files[name])

@@ -1,12 +1,14 @@
-"""Decide which episode an idle worker gets next, and whether the budget allows it."""
+"""Decide which episode a worker gets next, and whether the budget allows it."""
 
 import heapq
-import statistics
+import itertools
+import math
 import time
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping
 
 from rpent_nb.record.result import Result
+from rpent_nb.record.run_record import COST_DECIMALS
 from rpent_nb.sweeps.manifest import Entry
 from rpent_nb.sweeps.store import cost_of, is_finished
 
@@ -28,35 +30,47 @@ class Queue:
         now = {config for queues in self._scenes.values() for config in queues}
         return now | {entry.config for _, entry in self._delayed}
 
+    def count(self, configs: Collection[str], scene: Scene | None = None) -> int:
+        """Return how many episodes of some configurations are due, on one scene or on any."""
+        scenes = self._scenes.values() if scene is None else [self._scenes.get(scene, {})]
+        return sum(len(queues[name]) for queues in scenes for name in queues if name in configs)
+
     def put_back(self, entry: Entry, delay_s: float) -> None:
         """Queue an episode to run again, no sooner than `delay_s` seconds from now."""
         heapq.heappush(self._delayed, (time.monotonic() + delay_s, entry))
 
     def take(
-        self, loaded: Scene | None, others: Collection[Scene | None], configs: Collection[str]
+        self,
+        loaded: Collection[Scene],
+        others: Collection[Scene],
+        configs: Collection[str],
+        *,
+        may_load: bool = True,
     ) -> Entry | None:
         """Remove and return the next episode for a worker, or None if none can start now.
 
-        The worker's loaded scene comes first, then a scene that no other worker has, then the one
+        The worker's loaded scenes come first, then a scene that no other worker has, then the one
         with the most episodes left. Configurations alternate, so that they can still be compared if
         the sweep stops early.
 
         Args:
-            loaded: The scene that this worker has loaded.
+            loaded: The scenes that this worker has loaded.
             others: The scenes that workers have loaded.
             configs: The configurations to choose from.
+            may_load: Whether the episode may be on a scene that this worker has yet to load.
         """
         while self._delayed and self._delayed[0][0] <= time.monotonic():
             entry = heapq.heappop(self._delayed)[1]
             self._queue_for(entry).appendleft(entry)
         sizes = {}
-        for scene, queues in self._scenes.items():
-            if size := sum(len(queues[config]) for config in queues if config in configs):
+        for scene in self._scenes if may_load else loaded:
+            if size := self.count(configs, scene):
                 sizes[scene] = size
         if not sizes:
             return None
+        own = (scene for scene in loaded if scene in sizes)
         free = (scene for scene in sizes if scene not in others)
-        scene = loaded if loaded in sizes else next(free, max(sizes, key=sizes.__getitem__))
+        scene = next(itertools.chain(own, free), max(sizes, key=sizes.__getitem__))
         queues = self._scenes[scene]
         config = max((name for name in queues if name in configs), key=lambda n: len(queues[n]))
         entry = queues[config].popleft()
@@ -71,8 +85,8 @@ class Queue:
 class Budget:
     """A sweep's spending limit, which counts every attempt, including those before a resume.
 
-    An episode that has started always runs to its end. To keep the overshoot near the cost of one
-    episode, further episodes start beside it only while their mean cost fits the limit.
+    To keep the overshoot near the cost of one episode, further episodes start beside the first only
+    while their mean cost fits the limit. `SpendingGuard` deals with those that cost more than that.
 
     Args:
         limit: The limit in US dollars, or None for no limit.
@@ -86,36 +100,49 @@ class Budget:
         self.limit = limit
         self.spent = 0.0
         self.unpriced: set[str] = set()
-        self._costs: dict[str, list[float]] = defaultdict(list)
+        self._finished = Counter[str]()
+        self._finished_usd: dict[str, float] = defaultdict(float)
 
     @property
     def is_spent(self) -> bool:
         """Whether no episode may start: the limit is reached, or a cost is unknown."""
-        return self.limit is not None and (self.spent >= self.limit or bool(self.unpriced))
+        return self.limit is not None and (self.room_usd() <= 0 or bool(self.unpriced))
+
+    def room_usd(self, running_usd: float = 0) -> float:
+        """Return what is left of the limit, after the running episodes' cost so far."""
+        if self.limit is None:
+            return math.inf
+        return round(self.limit - self.spent - running_usd, COST_DECIMALS)
 
     def add(self, config: str, result: Result | None) -> None:
         """Count an attempt that has ended."""
         if (cost := cost_of(result)) is None:
             self.unpriced.add(config)
         elif is_finished(result):
-            self._costs[config].append(cost)
+            self._finished[config] += 1
+            self._finished_usd[config] += cost
         self.spent += cost or 0
 
-    def allows(self, config: str, running: Mapping[Entry, float]) -> bool:
+    def mean_cost(self, config: str) -> float:
+        """Return the mean cost of a configuration's finished episodes, or 0 if it has none."""
+        return self._finished_usd[config] / max(self._finished[config], 1)
+
+    def allows(
+        self, config: str, running: Mapping[Entry, float], *, may_pause: bool = False
+    ) -> bool:
         """Return whether an episode of a configuration may start now.
 
         Args:
             config: The configuration's name.
             running: The running episodes, each with its cost so far in dollars.
+            may_pause: Whether its episodes can be stopped at the limit, and go on later.
         """
         if self.limit is None or not running:
             return not self.is_spent
-        if not self._costs[config] and any(entry.config == config for entry in running):
-            return False  # Its cost is unknown until its first episode has finished.
-        mean_costs = {name: statistics.fmean(costs) for name, costs in self._costs.items() if costs}
-        committed = sum(
-            max(cost, mean_costs.get(entry.config, 0)) for entry, cost in running.items()
-        )
-        return (
-            not self.is_spent and self.spent + committed + mean_costs.get(config, 0) <= self.limit
-        )
+        # The mean is unknown until an episode has finished. If nothing can stop those that start,
+        # it is trusted for no more of them than it rests on.
+        finished = self._finished[config]
+        if not (may_pause and finished) and sum(e.config == config for e in running) > finished:
+            return False
+        committed = sum(max(cost, self.mean_cost(e.config)) for e, cost in running.items())
+        return not self.is_spent and self.spent + committed + self.mean_cost(config) <= self.limit

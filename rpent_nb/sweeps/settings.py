@@ -58,6 +58,13 @@ def parse_numbers(given: Any) -> list[int]:
     return sorted(set(found))
 
 
+def not_a_bool(given: Any) -> Any:
+    """Refuse True and False, which would pass for the counts 1 and 0."""
+    if isinstance(given, bool):
+        raise ValueError("give a whole number")
+    return given
+
+
 _Numbers = Annotated[list[Annotated[int, Field(lt=2**32)]], BeforeValidator(parse_numbers)]
 
 
@@ -77,7 +84,9 @@ class Settings(BaseModel):
     vary: Any = Field(default=None, repr=False)  # `vary.variants` reads it, and never quotes a key.
     """`NAME=V1,V2` or `NAME=START:STOP:COUNT`: sweep an option's or a perturbation's values."""
     workers: Annotated[int, Field(ge=1, le=4096)] | None = None
-    """Episodes at a time. By default, one for each core, as far as memory allows."""
+    """Worker processes. By default, one for each core, as far as memory allows."""
+    concurrency: Annotated[int, Field(ge=1, le=4096), BeforeValidator(not_a_bool)] | None = None
+    """Episodes in flight at once, in all. By default `--workers`, or else up to 64 for a model."""
     ray_address: str | None = None
     """Run on this Ray cluster: `auto`, or its head's `host:port`."""
     max_cost_usd: Annotated[float, Field(gt=0)] | None = None

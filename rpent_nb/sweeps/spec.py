@@ -75,7 +75,7 @@ class SweepSpec:
                 robot, last = find_task(options.model_copy(update={"seed": settings.seeds[0]}))
                 tool_table(robot, options)  # Raises if the options about tools are invalid.
                 if require_served_episodes(options, episodes):  # A server has only one world.
-                    settings = settings.model_copy(update={"workers": 1})
+                    settings = settings.model_copy(update={"workers": 1, "concurrency": 1})
             if options.runs_code:
                 backends.announce(backends.choose(options))
             worker_configs[name].record.episodes = {s: dict(tasks) for s, tasks in episodes.items()}

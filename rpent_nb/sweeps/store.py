@@ -19,6 +19,7 @@ from rpent_nb.record.writer import ATTEMPT, RESULT, SWEEP, write_result
 from rpent_nb.session.exploring.exploration import attempt_directory, read_attempts
 from rpent_nb.session.output_location import EPISODES
 from rpent_nb.session.saved_run import SavedRun
+from rpent_nb.sweeps.concurrency import journals
 from rpent_nb.sweeps.manifest import SCHEMA_VERSION, Entry, Manifest
 
 Outcome = Literal["solved", "failed", "error", "unknown", "damaged", "not_run"]
@@ -223,6 +224,7 @@ class Store:
             return
         for attempt in self._running:
             shutil.rmtree(attempt, ignore_errors=True)
+            journals.remove(attempt)
             for folder in attempt.relative_to(self.path).parents:
                 with contextlib.suppress(OSError):  # Only an empty folder can be removed.
                     (self.path / folder).rmdir()
@@ -255,8 +257,31 @@ class Store:
         number = _attempt_number(earlier[-1]) + 1 if earlier else 1
         return place.with_name(f"{place.name}.attempt-{number}")
 
+    def stopped_attempt(self, entry: Entry) -> Path | None:
+        """Return an episode's last attempt, if it was stopped and its journal has a reply.
+
+        On Ray, a kill may have left that journal with no directory.
+        """
+        place = self.place(entry)
+        last = attempts_in({place.parent}).get(place, [])[-1:]
+        return next((one for one in (self.new_attempt(entry), *last) if journals.read(one)), None)
+
+    def clear_attempt(self, entry: Entry, attempt: Path) -> Path:
+        """Delete an attempt's files, so that it can be run again. Return the path for that.
+
+        It is the same path, unless code has left something there that can't be deleted.
+        """
+        shutil.rmtree(attempt, ignore_errors=True)
+        self._running.discard(attempt)
+        fresh = self.new_attempt(entry) if os.path.lexists(attempt) else attempt
+        if fresh != attempt and journals.path_of(attempt).exists():
+            journals.path_of(attempt).rename(journals.path_of(fresh))
+        self._running.add(fresh)
+        return fresh
+
     def keep(self, entry: Entry, attempt: Path) -> None:
         """Make an attempt the episode's run. An earlier, failed run is set aside as an attempt."""
+        journals.remove(attempt)
         if os.path.lexists(place := self.place(entry)):
             self.set_episode_aside(entry)
         attempt.rename(place)

@@ -37,6 +37,7 @@ from rpent_nb.memory.snapshot import published_files
 from rpent_nb.runner.planner import Planner, configure, find_planner
 from rpent_nb.runner.registry import planner_registry, register_planner
 from rpent_nb.runner.replay.source import with_replayed_options
+from rpent_nb.sweeps.concurrency.needs import EpisodeNeeds
 from rpent_nb.sweeps.manifest import Configuration
 from rpent_nb.sweeps.rollouts.packed_run import PackedRun
 from rpent_nb.tools import user_tools
@@ -77,6 +78,7 @@ class WorkerConfig:
             the user-defined tools, and the options that the robot and the planner declare. An
             option in `keywords` is not here.
         secrets: The keys in the options, for `redact`.
+        needs: What the driver must know to place its episodes.
         record: The configuration as `sweep.json` records it, without secrets.
         source: For rollouts, the run that they are forked from.
     """
@@ -88,6 +90,7 @@ class WorkerConfig:
     code: bytes
     functions: bytes
     secrets: list[str]
+    needs: EpisodeNeeds
     record: Configuration = field(compare=False)
     source: PackedRun | None = None
 
@@ -196,7 +199,10 @@ class WorkerConfig:
             for reference, snapshot in identity.snapshots.items()
         }
         variables = {name: os.environ[name] for name in names if os.environ.get(name)}
-        return cls(given, variables, inputs, sources, code, functions, options.secrets, record)
+        needs = EpisodeNeeds.of(robot(), planner, options, [sorted(sources), record.modules])
+        return cls(
+            given, variables, inputs, sources, code, functions, options.secrets, needs, record
+        )
 
     def unpack(self, folder: Path) -> dict[str, Any]:
         """Set up a worker for an episode, and return the run's keywords.
@@ -206,11 +212,9 @@ class WorkerConfig:
         """
         os.environ.update(self.variables)
         user_modules.freeze(self.sources)
-        robot, planner = cloudpickle.loads(self.code)  # Fresh objects for each episode.
+        self.register()
         keywords: dict[str, Any] = {**cloudpickle.loads(self.functions), **self.keywords}
         user_tools.functions(keywords["tools"])  # Their modules may register a task's objects.
-        register_robot(keywords["robot"], robot)
-        register_planner(keywords["planner"], planner)
         for name, contents in self.inputs.items():
             root = folder / name
             if not root.exists():
@@ -220,6 +224,12 @@ class WorkerConfig:
                     (root / path).write_bytes(content)
             keywords[name] = root if name in _FOLDERS else root / keywords[name].name
         return keywords
+
+    def register(self) -> None:
+        """Register fresh copies of the robot and the planner under their names, for one episode."""
+        robot, planner = cloudpickle.loads(self.code)
+        register_robot(self.keywords["robot"], robot)
+        register_planner(self.keywords["planner"], planner)
 
 
 def _warn_of_customizations(robot: Robot) -> None:

@@ -129,6 +129,7 @@ def _in_order(script: Iterable[Reply]) -> Callable[[Request], Reply]:
 
 class _Http(ThreadingHTTPServer):
     owner: ScriptedServer
+    request_queue_size = 1024  # With the default of 5, a sweep's many connections would be dropped.
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -146,8 +146,8 @@ def test_a_planners_own_code_and_attributes_are_part_of_its_configuration():
 
 def test_workers_keep_their_scenes_and_configurations_take_turns():
     queue = Queue(Entry(c, "s", task, seed) for c in "ab" for task in (0, 1) for seed in (0, 1))
-    assert queue.take(None, [("s", 0)], "ab") == Entry("a", "s", 1, 0)
-    taken = [queue.take(("s", 1), [("s", 0)], "ab") for _ in range(4)]
+    assert queue.take([], [("s", 0)], "ab") == Entry("a", "s", 1, 0)
+    taken = [queue.take([("s", 1)], [("s", 0)], "ab") for _ in range(4)]
     assert [(entry.config, entry.task) for entry in taken] == [
         ("b", 1),
         ("a", 1),
@@ -155,7 +155,7 @@ def test_workers_keep_their_scenes_and_configurations_take_turns():
         ("a", 0),
     ]
     queue.put_back(taken[0], 60)
-    assert (queue.take(None, [], "c"), queue.take(("s", 1), [], "b").task) == (None, 0)
+    assert (queue.take([], [], "c"), queue.take([("s", 1)], [], "b").task) == (None, 0)
 
 
 def test_episodes_run_side_by_side_only_while_their_usual_cost_fits(made):

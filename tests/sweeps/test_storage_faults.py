@@ -13,7 +13,7 @@ from rpent_nb._util.versions import version
 from rpent_nb.errors import StorageError
 from rpent_nb.record.writer import RESULT, STATES
 from rpent_nb.sweeps import driver, local_backend
-from rpent_nb.sweeps.protocol import WorkerMessage
+from rpent_nb.sweeps.protocol import Assignment, WorkerMessage
 from tests.helpers import grip, read_json, scripted
 
 SWEEP = {"robot": "stub", "suite": "stub_basket", "tasks": 0, "seeds": "0-2", "workers": 1}
@@ -38,11 +38,15 @@ def workers(session, monkeypatch):
             self.messages = [WorkerMessage(kind="ready", text=version("rpent-nb"))]
             CopyingWorker.open_count += 1
 
-        def run(self, entry, directory, memory):
+        def send(self, assignment):
+            if not isinstance(assignment, Assignment):
+                return
+            entry, directory = assignment.entry, assignment.directory
             self.before(directory)
             result = shutil.copytree(source, directory) / RESULT
             result.write_text(json.dumps(read_json(result) | {"seed": entry.seed}))
-            self.messages.append(WorkerMessage(kind="done", text=self.after(directory) or ""))
+            text = self.after(directory) or ""
+            self.messages.append(WorkerMessage(kind="done", attempt=assignment.id, text=text))
 
         def poll(self):
             messages, self.messages = self.messages, []

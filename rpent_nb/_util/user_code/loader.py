@@ -135,9 +135,10 @@ class UserModules(importlib.abc.MetaPathFinder):
 
     def freeze(self, snapshots: Mapping[str, SourceSnapshot]) -> None:
         """From now on, load these snapshots, by reference, whatever the disk holds."""
-        self.frozen = snapshots
-        for snapshot in snapshots.values():
-            self._activate(snapshot)
+        with self._lock:
+            self.frozen = snapshots
+            for snapshot in snapshots.values():
+                self._activate(snapshot)
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None

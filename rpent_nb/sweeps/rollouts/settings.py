@@ -15,6 +15,7 @@ from rpent_nb.sweeps.settings import (
     MAX_EPISODES,
     RUN_OPTIONS,
     Settings,
+    not_a_bool,
     parse_numbers,
 )
 
@@ -56,12 +57,6 @@ def _calls(given: Any) -> list[int]:
     return [*(parse_numbers(rest) if any(str(word) for word in rest) else []), END]
 
 
-def _count(given: Any) -> Any:
-    if isinstance(given, bool):
-        raise ValueError("give a whole number")
-    return given
-
-
 class RolloutSettings(BaseModel):
     """Where a saved run is forked, and how often."""
 
@@ -69,10 +64,12 @@ class RolloutSettings(BaseModel):
 
     at: Annotated[list[int], BeforeValidator(_calls)] | None = None
     """Fork after these numbers of calls, such as `0,3,6` or `2-5`. By default, wherever it can."""
-    repeats: Annotated[int, Field(ge=1, le=MAX_EPISODES), BeforeValidator(_count)] | None = Field(
-        default=None,
-        description=f"Rollouts from each call. By default {DEFAULT_REPEATS}, or 1 if the planner "
-        "is deterministic.",
+    repeats: Annotated[int, Field(ge=1, le=MAX_EPISODES), BeforeValidator(not_a_bool)] | None = (
+        Field(
+            default=None,
+            description=f"Rollouts from each call. By default {DEFAULT_REPEATS}, or 1 if the "
+            "planner is deterministic.",
+        )
     )
     branch: str | None = None
     """The branch whose calls are counted. By default, the current one."""

@@ -41,6 +41,7 @@ class StubRobot(BaseArmRobot):
     """
 
     packages = ("numpy",)
+    scene_mb = 1
     env_class: type[BareStubEnv] = StubEnv
     camera_mounts: Mapping[str, StubCamera] = MappingProxyType(
         {

@@ -1,0 +1,1 @@
+"""Keep many episodes in flight on few workers."""
