@@ -108,8 +108,10 @@ class LiveScene(MujocoStateRenderer, abc.ABC):
 
     def copy_data(self) -> Callable[[], object]:
         """Copy all of `data`, with its contacts and forces. The function returned puts it back."""
+        from rpent_nb.robots.mujoco_sim.physics.c_api import copy_data_into  # It imports numba.
+
         saved = copy.copy(self.data)
-        return lambda: mujoco.mj_copyData(self.data, self.model, saved)
+        return lambda: copy_data_into(self.data, self.model, saved)
 
     def writes_since(self, state: Floats, edits: Edits) -> StateDiff:
         """Return the writes to the model and the data since a snapshot and its model edits.

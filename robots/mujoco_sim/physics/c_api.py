@@ -1,8 +1,10 @@
 """Bindings to MuJoCo's C library that numba-compiled code can call."""
 
+import ctypes
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self, TypeVar
 
+import llvmlite.binding as llvm
 import mujoco
 import numba
 import numpy as np
@@ -43,6 +45,13 @@ mj_step1, mj_actuation, mj_acceleration, mj_constraint, mj_sensors, mj_check, mj
 # These two only copy and multiply, and have no error to report.
 mj_full_m = _external("mj_fullM", _POINTER, _POINTER, _POINTER)
 mj_jac_site = _external("mj_jacSite", _POINTER, _POINTER, _POINTER, _POINTER, types.intc)
+
+
+def copy_data_into(target: mujoco.MjData, model: mujoco.MjModel, source: mujoco.MjData) -> None:
+    """Call `mj_copyData`, which MuJoCo's Python bindings lack. Views of `target` stay valid."""
+    signature = ctypes.CFUNCTYPE(*[ctypes.c_void_p] * 4)
+    copy = signature(llvm.address_of_symbol("mj_copyData"))
+    copy(target._address, model._address, source._address)
 
 
 class MjViews(NamedTuple):
