@@ -12,7 +12,9 @@ in each.
 import argparse
 import contextlib
 import hashlib
+import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -30,11 +32,8 @@ SUITES = ("libero_object", "libero_spatial", "libero_goal", "libero_10")
 TASKS_PER_SUITE = 10
 MAX_SEEDS = 20  # Seeds from 20 on are held out.
 SAMPLE_S = 1.0
-MOVES = (
-    {"dxyz": [0.06, 0.05, -0.04], "gripper": -1},
-    {"dxyz": [-0.08, -0.1, -0.03], "gripper": 1},
-    {"dxyz": [0.02, 0.05, 0.07], "gripper": -1},
-)
+OFFSETS_M = ((0.1, 0.1, -0.04), (0.0, -0.1, -0.06), (0.05, 0.0, 0.02))  # From the hand's start.
+HAND = re.compile(r'"hand_xyz": ?(\[.*?\])')
 
 
 @dataclass
@@ -101,7 +100,9 @@ def sweep(
         if turn == replies - 1:
             last_requests += 1
             return replace(call("finish", status="stuck"), delay_s=delay_s)
-        return replace(call("move_delta", **MOVES[turn % len(MOVES)]), delay_s=delay_s)
+        start = json.loads(HAND.search(request.user_texts[0])[1])
+        xyz = [a + b for a, b in zip(start, OFFSETS_M[turn % len(OFFSETS_M)], strict=True)]
+        return replace(call("move_to", xyz=xyz, gripper=(-1) ** turn), delay_s=delay_s)
 
     with ScriptedServer(script) as server:
         command = [sys.executable, "-m", "rpent_nb", "sweep", *episodes, *flags, "--quiet"]

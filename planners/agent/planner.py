@@ -27,6 +27,7 @@ class AgentPlanner(Planner):
     wind_down_s = 10
     ping_timeout_s = 90
     resumes_conversation = True
+    memory_mb = 200  # Claude Code and Codex each have 150 MB resident after a few turns.
 
     def warm_up(self) -> None:
         self._load()

@@ -1,7 +1,6 @@
 """Give episodes to workers, answer their messages, and replace the workers that fail."""
 
 import contextlib
-import math
 import time
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -74,12 +73,12 @@ class Driver:
         try:
             while self._open_attempts() or book.runnable_configs():
                 book.store.require_in_place()
-                self._start_and_close_workers()
                 # Count at most 1 s a poll, so that workers don't look hung after a suspend.
                 elapsed_s = min(time.monotonic() - last_poll, 1)
                 last_poll = time.monotonic()
                 for slot in list(self._slots):
                     self._poll(slot, elapsed_s)
+                self._start_and_close_workers()
                 self._require_a_worker(elapsed_s)
                 self._answer_requests()
                 self._assign_episodes()
@@ -139,9 +138,7 @@ class Driver:
     def _assign_episodes(self) -> None:
         """Place the parked attempts, and then new ones as far as budget and rate limits allow."""
         book, placement = self._book, self._placement
-        # Suspects go last, since each keeps the others off a worker.
-        self._parked.sort(key=lambda one: -placement.group_limits.get(one.entry, math.inf))
-        for attempt in list(self._parked):
+        for attempt in placement.in_order(self._parked):
             if slot := placement.slot_for(attempt.entry):
                 self._launch(attempt, slot)
         while taken := placement.take(book.queue, self._startable_configs()):
@@ -312,6 +309,7 @@ class Driver:
             )
         for attempt in attempts:
             attempt.leave_worker()
+            self._spending.note_departure(attempt)
             if attempt.entry in blamed:
                 self._parked.remove(attempt)
                 self._book.close_after_fault(attempt, why)

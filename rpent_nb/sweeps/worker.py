@@ -1,10 +1,12 @@
 """The worker process of a sweep, which runs the episodes that the driver sends, side by side."""
 
+import contextlib
 import functools
 import json
 import os
 import pickle
 import queue
+import resource
 import shutil
 import signal
 import sys
@@ -30,6 +32,7 @@ from rpent_nb.sweeps.protocol import (
 )
 
 _SIGNAL_DELAY_S = 2  # How long a worker waits before it obeys SIGTERM or SIGHUP.
+_OPEN_FILES = 10240  # Each episode has several, and a soft limit may be as low as 256.
 
 
 class SweepWorker:
@@ -130,7 +133,16 @@ def _end_after_the_driver(number: int, _frame: object) -> None:
     signal.raise_signal(number)
 
 
+def _allow_more_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+    if 0 <= soft < wanted:
+        with contextlib.suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
 if __name__ == "__main__":
+    _allow_more_open_files()
     for stop_signal in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop_signal) is signal.SIG_DFL:
             signal.signal(stop_signal, _end_after_the_driver)

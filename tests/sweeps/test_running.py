@@ -28,9 +28,11 @@ from tests.helpers import (
     read_json,
     refusing_url,
     run_process,
+    server_flags,
     wait_until,
     write,
 )
+from tests.sweeps.killing import Interrupting
 
 TASK = {"robot": "stub", "suite": "stub_basket", "task": 0}
 LIBERO_SWEEP = ["sweep", "--suite", "libero_object_swap", "--tasks", "2", "--seeds", "1-2"]
@@ -202,6 +204,21 @@ def test_ray_gives_the_same_results(arguments, libero_sweep, home):
         exploring = ["sweep", *STUB_FLAGS, "--policy", Path(arguments[-1]).with_name("policy.py")]
         exploring += ["--explore", "--explore-attempts-per-session", "1", "--explore-sessions", "2"]
         explored = run_process(RPENT, *exploring, *address, "--out", "explored", **variables)
+        with ScriptedServer(script := Interrupting(3)) as server:
+            many = [
+                "sweep",
+                *STUB_FLAGS[:-2],
+                "--seeds",
+                "0-2",
+                *server_flags(server),
+                "--no-images",
+            ]
+            many += ["--workers", "1", "--concurrency", "3", "--out", "many"]
+            killed = run_process(RPENT, *many, *address, **variables)
+    assert killed.returncode == 0, killed.stderr
+    assert script.asked == {0: 3, 1: 3, 2: 6}
+    table = rp.load_sweep("many").to_dataframe()
+    assert (list(table.turns), list(table.retries)) == ([3] * 3, [0] * 3)
     assert done.returncode == 0, done.stderr
     lines = ("heard True", "span invoke_agent", "span execute_tool pinch")
     assert [done.stdout.count(line) for line in lines] == [9, 9, 3]

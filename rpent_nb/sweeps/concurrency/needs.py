@@ -17,7 +17,7 @@ HOSTED_MODEL_IN_FLIGHT = 64
 OWN_SERVER_IN_FLIGHT = 4
 """The default for a server on this machine or its network, where further requests would queue."""
 
-_SANDBOX_MB = 60  # Code mode's process, with NumPy loaded and room for a few images.
+_SANDBOX_MB = 60  # Code mode's process has 46 MB resident once it has read a few images.
 
 
 @dataclass(frozen=True)

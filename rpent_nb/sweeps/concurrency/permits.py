@@ -101,6 +101,11 @@ class SpendingGuard:
             config, reply_usd = attempt.entry.config, attempt.cost_usd - attempt.permitted_at_usd
             self._dearest_usd[config] = max(self._dearest_usd.get(config, 0), reply_usd)
 
+    def note_departure(self, attempt: OpenAttempt) -> None:
+        """Learn that an attempt has lost its worker. The others must not wait for it to end."""
+        if attempt is self._leader:
+            self._leader = None
+
     def allows(self, attempt: OpenAttempt, attempts: Collection[OpenAttempt]) -> bool:
         """Return whether an attempt may send a request, given all the open ones."""
         if self._budget.limit is None or not attempt.may_pause:

@@ -68,9 +68,19 @@ class Placement:
         used_mb = sum(max(_memory_mb(slot), one_mb) for slot in self._slots)
         return used_mb + one_mb <= self._capacity.memory_mb
 
+    def in_order(self, parked: Collection[OpenAttempt]) -> list[OpenAttempt]:
+        """Sort attempts that wait for a worker. Suspects come first only if there is a spare one."""
+        return sorted(
+            parked,
+            key=lambda attempt: self.group_limits.get(attempt.entry, math.inf),
+            reverse=len(self._slots) <= self._capacity.workers,
+        )
+
     def slot_for(self, entry: Entry) -> WorkerSlot | None:
         """Return the worker for an episode that has begun, or None if none can take it now."""
         limit = self.group_limits.get(entry, math.inf)
+        if self._awaits_worker():
+            limit = min(limit, self._capacity.concurrency / self._capacity.workers)
         fitting = [
             slot
             for slot in self._open_slots()
@@ -97,7 +107,7 @@ class Placement:
         configs = [c for c in configs if by_provider[self._needs[c].provider] < self._most(c)]
         in_flight = min(self._capacity.concurrency, len(running) + queue.count(configs))
         share = in_flight / len(self._slots)
-        if any(not slot.ready and slot.age_s < _START_GRACE_S for slot in self._slots):
+        if self._awaits_worker():
             slots = [slot for slot in slots if len(slot.attempts) < share]
         loaded: set[Scene] = {scene for slot in self._slots for scene in slot.scenes}
         reason = None
@@ -117,6 +127,10 @@ class Placement:
         if reason and all(slot.ready for slot in self._slots) and queue.count(configs):
             self.shortfall = reason
         return None
+
+    def _awaits_worker(self) -> bool:
+        """Return whether a worker is starting, so that the others take only their own share."""
+        return any(not slot.ready and slot.age_s < _START_GRACE_S for slot in self._slots)
 
     def _running(self) -> list[OpenAttempt]:
         return [attempt for slot in self._slots for attempt in slot.attempts.values()]

@@ -16,7 +16,7 @@ from rpent_nb.env.robot import Robot, Task
 from rpent_nb.env.sharing import SceneShare
 from rpent_nb.env.sim_thread import SimThread
 from rpent_nb.env.task_lookup import find_task
-from rpent_nb.errors import format_error
+from rpent_nb.errors import SetupError, format_error
 from rpent_nb.record.result import Result
 from rpent_nb.record.spans.writers import ListWriter
 from rpent_nb.runner.journal import JournalEntry, RunJournal
@@ -161,6 +161,10 @@ class WorkerEpisode:
         with self._resources.registering:
             config.register()  # Again, since an episode that opened meanwhile has its own planner.
             run = controller.create_run(session.options, keywords, attempt=self.assignment.memory)
+            if type(run.planner).__module__.startswith("rpent_nb."):
+                # Threads that import two SDKs at once may find a shared module half made.
+                with contextlib.suppress(SetupError):  # The run meets it again, and records it.
+                    run.planner.warm_up()
         run.toolkit.gate = self
         if config.needs.resumes:
             earlier = self.assignment.journal
