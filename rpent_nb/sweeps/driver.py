@@ -30,6 +30,7 @@ _POLL_INTERVAL_S = 0.02
 _START_TIMEOUT_S = 600  # The sweep fails if no worker is ready for this long.
 _MAX_FAILED_STARTS = 3  # It also fails if this many workers in a row die before they are ready.
 _DRAIN_TIMEOUT_S = 120  # How long a worker with a hung episode lives on for the others' replies.
+_HOLD_S = 1  # The least that it does, so that it has been told to send no further request.
 
 
 class Driver:
@@ -289,7 +290,7 @@ class Driver:
             return self._drop_worker(slot, why)
         slot.retiring, slot.draining_s = True, (slot.draining_s or 0) + elapsed_s
         expects_reply = any(one.awaits_reply for one in slot.attempts.values() if one not in hung)
-        if slot.draining_s > _DRAIN_TIMEOUT_S or not (expects_reply or slot.draining_s < 1):
+        if slot.draining_s > _DRAIN_TIMEOUT_S or (slot.draining_s > _HOLD_S and not expects_reply):
             self._drop_worker(slot, why, hung)
 
     def _drop_worker(self, slot: WorkerSlot, why: str, hung: Collection[OpenAttempt] = ()) -> None:

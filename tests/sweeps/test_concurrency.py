@@ -159,7 +159,9 @@ def test_a_robot_that_cannot_be_shared_gets_a_worker_for_each_episode(monkeypatc
     monkeypatch.setitem(robot_registry._registered, "bare", BareStubRobot)
     with ScriptedServer(Interrupting(3)) as server:
         options = {**TASK, **server.options(*MODEL), "robot": "bare", "seeds": range(3)}
-        assert rp.sweep(**options | {"workers": None}, concurrency=3).complete
+        sweep = rp.sweep(**options | {"workers": None}, concurrency=3)
+        # It can't be restored, so no reply is played to it again.
+        assert (sweep.complete, list(sweep.to_dataframe().retries)) == (True, [1] * 3)
         with pytest.warns(UserWarning, match="needs a worker for each"):
             assert rp.sweep(**options, concurrency=3, output_dir="one").complete
 

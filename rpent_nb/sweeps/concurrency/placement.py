@@ -69,7 +69,7 @@ class Placement:
         return used_mb + one_mb <= self._capacity.memory_mb
 
     def in_order(self, parked: Collection[OpenAttempt]) -> list[OpenAttempt]:
-        """Sort attempts that wait for a worker. Suspects come first only if there is a spare one."""
+        """Sort attempts that wait for a worker. Suspects come first only if one is spare."""
         return sorted(
             parked,
             key=lambda attempt: self.group_limits.get(attempt.entry, math.inf),
@@ -121,7 +121,8 @@ class Placement:
                         return slot, entry
                     if must_load and len(fitting) < len(admitted):
                         reason = _NO_MEMORY
-        if any(map(self._runs_alone, configs)) and not self.has_room_for_worker():
+        cannot_share = self._capacity.shares_workers and any(map(self._runs_alone, configs))
+        if cannot_share and not self.has_room_for_worker():
             is_capped = len(self._slots) >= self._capacity.max_workers
             reason = _NO_SHARING if is_capped else _NO_MEMORY
         if reason and all(slot.ready for slot in self._slots) and queue.count(configs):

@@ -126,7 +126,8 @@ class WorkerEpisode:
         if (run := self._run) is None:
             return
         resources, run_state = self._resources, run.run_state
-        if not (self.assignment.always_asks or self._config.needs.provider in resources.held):
+        may_be_paused = self.assignment.always_asks and run.toolkit.journal is not None
+        if not (may_be_paused or self._config.needs.provider in resources.held):
             resources.send(self._message("request"))
             return
         self.permit.clear()
@@ -166,7 +167,8 @@ class WorkerEpisode:
                 with contextlib.suppress(SetupError):  # The run meets it again, and records it.
                     run.planner.warm_up()
         run.toolkit.gate = self
-        if config.needs.resumes:
+        # Only in a simulator does an equal state mean that the model would have seen the same.
+        if config.needs.resumes and "restorable" in episode.sim_thread.capabilities:
             earlier = self.assignment.journal
             run.toolkit.journal = RunJournal(episode, run.run_state, earlier, self._send_entry)
         if self._resources.traced:
