@@ -14,7 +14,7 @@ from rpent_nb.sweeps.concurrency.attempt_book import AttemptBook
 from rpent_nb.sweeps.concurrency.blame import Blame
 from rpent_nb.sweeps.concurrency.capacity import Capacity
 from rpent_nb.sweeps.concurrency.permits import RateLimits, SpendingGuard
-from rpent_nb.sweeps.concurrency.placement import Placement
+from rpent_nb.sweeps.concurrency.placement import WorkerPlacement
 from rpent_nb.sweeps.concurrency.slots import OpenAttempt, WorkerSlot
 from rpent_nb.sweeps.protocol import (
     Assignment,
@@ -49,7 +49,7 @@ class Driver:
         self._needs = {name: config.needs for name, config in book.configs.items()}
         self._slots: list[WorkerSlot] = []
         self._parked: list[OpenAttempt] = []  # The open attempts that wait for a worker.
-        self._placement = Placement(capacity, self._needs, self._slots)
+        self._placement = WorkerPlacement(capacity, self._needs, self._slots)
         self._blame = Blame(self._placement.group_limits)
         self._rate_limits = RateLimits()
         self._spending = SpendingGuard(book.budget)

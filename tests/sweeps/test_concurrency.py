@@ -98,18 +98,18 @@ def test_a_sweep_that_is_stopped_goes_on_without_paying_again():
 
 def test_the_cost_limit_holds_though_the_first_episode_was_cheap():
     def script(request):
-        is_over = len(server.requests) == 1 or len(request.tool_results) == 9
+        is_over = len(server.requests) == 1 or len(request.tool_results) == 4
         return FINISH if is_over else call("view_env_state")
 
     with ScriptedServer(script) as server:
         options = {**TASK, **server.options(*MODEL), "seeds": range(12), "concurrency": 12}
         with pytest.warns(UserWarning, match="stopped at"):
-            sweep = rp.sweep(**options, max_cost_usd=30 * REPLY_USD)
-        assert 30 <= len(server.requests) <= 30 + 10
+            sweep = rp.sweep(**options, max_cost_usd=20 * REPLY_USD)
+        assert 20 <= len(server.requests) <= 20 + 5
         assert sweep.summary().cost_usd[0] == pytest.approx(len(server.requests) * REPLY_USD)
         sweep = rp.sweep(**options)
-    assert (sweep.complete, len(server.requests)) == (True, 1 + 11 * 10)
-    assert sweep.summary().cost_usd[0] == pytest.approx(111 * REPLY_USD)
+    assert (sweep.complete, len(server.requests)) == (True, 1 + 11 * 5)
+    assert sweep.summary().cost_usd[0] == pytest.approx(56 * REPLY_USD)
 
 
 def test_one_runs_rate_limit_holds_the_others_in_every_worker(tmp_path):

@@ -13,7 +13,7 @@ from rpent_nb.sweeps.concurrency.blame import Blame
 from rpent_nb.sweeps.concurrency.capacity import Capacity
 from rpent_nb.sweeps.concurrency.needs import EpisodeNeeds
 from rpent_nb.sweeps.concurrency.permits import RateLimits, SpendingGuard
-from rpent_nb.sweeps.concurrency.placement import Placement
+from rpent_nb.sweeps.concurrency.placement import WorkerPlacement
 from rpent_nb.sweeps.concurrency.slots import OpenAttempt, WorkerSlot
 from rpent_nb.sweeps.manifest import Entry
 from rpent_nb.sweeps.schedule import Budget, Queue
@@ -29,11 +29,11 @@ def attempt(entry, needs=NEEDS):
 
 
 def placed(tasks, seeds, needs=NEEDS, free_mb=16000, can_share=True, **settings):
-    """Each of two workers' episodes by task, once no more can be placed, and the `Placement`."""
+    """Each of two workers' episodes by task, once no more can be placed, and the rest."""
     queue = Queue(Entry("a", "s", task, seed) for task in range(tasks) for seed in range(seeds))
     capacity = Capacity.of(Settings(**settings), [needs], tasks * seeds, 2, free_mb)
     slots = [WorkerSlot(None, ready=True) for _ in range(capacity.workers)]
-    placement = Placement(capacity, {"a": needs}, slots)
+    placement = WorkerPlacement(capacity, {"a": needs}, slots)
     placement.note_scene("a", can_share)
     while taken := placement.take(queue, ["a"]):
         slot, entry = taken

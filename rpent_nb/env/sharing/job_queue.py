@@ -22,7 +22,7 @@ class _QueuedJob(NamedTuple):
     future: Future[Any]
 
 
-class JobQueue:
+class SharedJobs:
     """The jobs that wait for a shared thread. They run in order, unless one episode `holds` it.
 
     Args:
@@ -78,7 +78,7 @@ class EpisodeExecutor(SerialExecutor):
     """
 
     def __init__(
-        self, jobs: JobQueue, around_job: AroundJob, read_loading_s: Callable[[], float]
+        self, jobs: SharedJobs, around_job: AroundJob, read_loading_s: Callable[[], float]
     ) -> None:
         self._queue, self._around_job, self._read_loading_s = jobs, around_job, read_loading_s
         self._lock = threading.RLock()

@@ -12,7 +12,7 @@ from rpent_nb.env.camera import Orbit
 from rpent_nb.env.clock import PausableClock
 from rpent_nb.env.interface import Editable, Edits, Quality
 from rpent_nb.env.render_thread import RenderThread
-from rpent_nb.env.sharing.job_queue import AroundJob, EpisodeExecutor, JobQueue
+from rpent_nb.env.sharing.job_queue import AroundJob, EpisodeExecutor, SharedJobs
 from rpent_nb.env.sim_thread import SimThread
 
 _CACHED_IMAGES = 4  # For each episode: two cameras, before and after a call.
@@ -44,7 +44,7 @@ class SharedScene:
 
     def __init__(self, sim_thread: SimThread) -> None:
         self.sim_thread = sim_thread
-        self.jobs = JobQueue(sim_thread.executor)
+        self.jobs = SharedJobs(sim_thread.executor)
         self._live: SceneShare | None = None
         self._put_back: dict[SceneShare, Callable[[], None]] = {}
 

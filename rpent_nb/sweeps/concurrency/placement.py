@@ -15,7 +15,7 @@ _NO_MEMORY = "the free memory allowed no more"
 _NO_SHARING = "this robot or policy needs a worker for each"
 
 
-class Placement:
+class WorkerPlacement:
     """Applies a sweep's `Capacity` to its workers as they are now.
 
     Args:
