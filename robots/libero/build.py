@@ -18,7 +18,7 @@ from rpent_nb.robots.mujoco_sim import goal_predicates, placement_sampler
 from rpent_nb.robots.mujoco_sim.scene import Lamp, Rules, Scene, subtree
 from rpent_nb.robots.mujoco_sim.scene_cache import cached_scene
 from rpent_nb.robots.robosuite_common import customization
-from rpent_nb.robots.robosuite_common.package import model_files
+from rpent_nb.robots.robosuite_common.package import compiling_in_parts, model_files
 from rpent_nb.robots.robosuite_common.scene_extraction import read_rules, read_scene
 
 _CLASSES = (
@@ -54,7 +54,7 @@ def build_scene(task: LiberoTask | CustomTask) -> Scene:
         SimulatorError: If the task's stored initial states do not fit its model.
     """
     package.environments()
-    with package.task_file(task) as file, model_files() as files:
+    with package.task_file(task) as file, model_files() as files, compiling_in_parts():
         env = package.make_env(file).env
     model = env.sim.model._model
     env.sim.forward()

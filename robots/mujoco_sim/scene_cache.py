@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rpent_nb._util import heap
-from rpent_nb._util.disk_cache import DiskCache, content_hash
+from rpent_nb._util.disk_cache import DiskCache
 from rpent_nb._util.serial_executor import SerialExecutor
 from rpent_nb.env.scene_inputs import file_stamps
 from rpent_nb.robots.mujoco_sim import model_cache
@@ -37,12 +37,9 @@ def cached_scene(inputs: str, build: Callable[[], Scene], classes: Iterable[type
     """
     cache = DiskCache()
     classes_by_name = {kind.__name__: kind for kind in (Arm, Gripper, Lamp, *classes)}
-    modules = sorted(
-        {__name__, model_cache.__name__, *(k.__module__ for k in classes_by_name.values())}
-    )
-    key = content_hash(
-        inputs, *(Path(str(sys.modules[name].__file__)).read_bytes() for name in modules)
-    )
+    modules = sorted({__name__, *(kind.__module__ for kind in classes_by_name.values())})
+    sources = (Path(str(sys.modules[name].__file__)).read_bytes() for name in modules)
+    key = model_cache.scene_key(inputs, *sources)
     if (entry := cache.get(key)) is not None:
         pieces, encoded, stamps = json.loads(bytes(entry))
         fields = _decode(encoded, classes_by_name)

@@ -192,7 +192,7 @@ def _digest(outline: KitchenOutline) -> str:
 
 def _cached(recipe: KitchenRecipe) -> tuple[mujoco.MjModel, KitchenOutline, Floats] | None:
     cache = DiskCache()
-    if (entry := cache.get(recipe.key)) is None:
+    if (entry := cache.get(model_cache.scene_key(recipe.key))) is None:
         return None
     pieces, outline, start = json.loads(bytes(entry))
     if (model := model_cache.load(pieces, cache)) is None:
@@ -218,5 +218,5 @@ def _built(
     assert process.start is not None
     if (cache := DiskCache()).limit:
         entry = [model_cache.store(model, cache), outline.model_dump(), process.start.tolist()]
-        cache.put([(recipe.key, json.dumps(entry).encode())])
+        cache.put([(model_cache.scene_key(recipe.key), json.dumps(entry).encode())])
     return model, outline, process.start

@@ -102,6 +102,21 @@ def model_files() -> Iterator[set[str]]:
         yield paths
 
 
+@contextlib.contextmanager
+def compiling_in_parts() -> Iterator[None]:
+    """Have the environments that this thread creates in a `with` block use `compile_model`."""
+    sim_class = import_quietly("robosuite.utils.binding_utils").MjSim
+    from rpent_nb.robots.mujoco_sim.models.compiler import compile_model
+
+    stock, thread = sim_class.from_xml_string, threading.current_thread()
+
+    def from_xml_string(xml: str) -> Any:
+        return sim_class(compile_model(xml)) if threading.current_thread() is thread else stock(xml)
+
+    with _global_rng_lock, mock.patch.object(sim_class, "from_xml_string", from_xml_string):
+        yield
+
+
 def replay(
     env: Any,
     judge: Callable[[], object],

@@ -27,7 +27,7 @@ from rpent_nb.robots.robosuite import reference_env
 from rpent_nb.robots.robosuite.two_arms.build import read_arm_scenes
 from rpent_nb.robots.robosuite.two_arms.suites import ARMS
 from rpent_nb.robots.robosuite_common import customization
-from rpent_nb.robots.robosuite_common.package import model_files
+from rpent_nb.robots.robosuite_common.package import compiling_in_parts, model_files
 
 _ARM_ACTION_SIZE = 7  # A translation, a rotation vector and the gripper's command, which is last.
 
@@ -99,7 +99,7 @@ class TwoArmSimulator(SeveralArmRenderer, LiveScene):
     def __init__(self, suite: str, model: str) -> None:
         if changes := customization.find(suite):
             customization.warn_of_changed_task(changes, f"{suite} with the {model}")
-        with model_files() as files:
+        with model_files() as files, compiling_in_parts():
             self._env = env = reference_env.make_env(suite, model)
         for name in env.observation_names:  # Nothing reads them, and they cost a tenth of a step.
             env.modify_observable(name, "enabled", False)
