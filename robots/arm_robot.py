@@ -6,7 +6,9 @@ import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from rpent_nb._util import heap
 from rpent_nb._util.arrays import Floats
+from rpent_nb._util.threads import meanwhile
 from rpent_nb._util.user_code.identity import CodeIdentity
 from rpent_nb.env.inspector import Clause, Inspector
 from rpent_nb.env.perturbation import IN_THE_SCENE, Perturbation
@@ -68,10 +70,13 @@ class ArmRobot(BaseArmRobot):
 
     def load(self, task: Task) -> Simulator:
         self._prepare_to_load()
-        from rpent_nb.robots.mujoco_sim.simulator import MujocoArmSimulator
+        with heap.gc_paused():
+            from rpent_nb.robots.mujoco_sim import warm_up
+            from rpent_nb.robots.mujoco_sim.simulator import MujocoArmSimulator
 
-        # No local may hold the scene here: loading OpenGL keeps this frame alive for good.
-        return MujocoArmSimulator(self._watched_scene(task))
+            with meanwhile(warm_up.load_compiled_code):
+                # No local may hold the scene here: an import can keep this frame alive for good.
+                return MujocoArmSimulator(self._watched_scene(task))
 
     def perturb_scene(self, loaded: Any, perturbation: Perturbation) -> None:
         from rpent_nb.robots.mujoco_sim.perturbations import perturb

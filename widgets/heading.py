@@ -92,7 +92,7 @@ def describe_activity(view_model: ViewModel) -> str:
     """Return the text of the badge that says what the session is doing."""
     status = view_model.status
     if view_model.doing:
-        return f"{view_model.doing}…"
+        return f"{view_model.progress or view_model.doing}…"
     if not view_model.open:
         return "saved run" if view_model.saved else "session closed"
     if not status.active:

@@ -7,6 +7,7 @@ import time
 import weakref
 from typing import Any
 
+from rpent_nb.env.loading import LOADING
 from rpent_nb.errors import UsageError
 from rpent_nb.session.saved_run import SavedRun, load
 from rpent_nb.session.session import Session
@@ -104,7 +105,7 @@ class Panel(BoxView):
         saved = self._source()
         if not isinstance(saved, SavedRun):
             saved = load(self._view_model.directory)
-        with self._view_model.announce("Loading the scene"):
+        with self._view_model.announce(LOADING):
             session = finish_before_exit(lambda: saved.session(step=step, branch=branch))
         with self._swapping:
             if self.comm is None:  # The panel was closed while the scene loaded.

@@ -7,6 +7,7 @@ import numpy as np
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.arm.end_effector import EndEffectorState
+from rpent_nb.robots.mujoco_sim.render.canvas import Canvas
 from rpent_nb.robots.mujoco_sim.scene import Scene
 from rpent_nb.robots.mujoco_sim.state_renderer import MujocoStateRenderer, end_effector_of
 
@@ -32,13 +33,13 @@ class SeveralArmRenderer(MujocoStateRenderer):
     Args:
         arm_scenes: For each arm, by name, the scene with its `arm`, `gripper` and `base`. They
             share all else, the model too.
-        eager: Whether to set up the renderer now, instead of on first use.
+        canvas: For a render copy, the original's `canvas`.
     """
 
     _SCENE_HOLDERS = (*MujocoStateRenderer._SCENE_HOLDERS, "arm_scenes")
 
-    def __init__(self, arm_scenes: Mapping[str, Scene], *, eager: bool = False) -> None:
-        super().__init__(next(iter(arm_scenes.values())), eager=eager)
+    def __init__(self, arm_scenes: Mapping[str, Scene], canvas: Canvas | None = None) -> None:
+        super().__init__(next(iter(arm_scenes.values())), canvas)
         self.arm_scenes = arm_scenes
         self.arm_names = tuple(arm_scenes)
 

@@ -4,7 +4,6 @@ import math
 
 import mujoco
 import numpy as np
-from scipy.spatial import ConvexHull
 
 from rpent_nb._util.arrays import Floats
 
@@ -26,6 +25,8 @@ def sample_surface(model: mujoco.MjModel, geom: int, spacing: float) -> tuple[Fl
     Returns:
         Two arrays of shape (m, 3), in the geom's frame. They are the same on every call.
     """
+    from scipy.spatial import ConvexHull  # It would slow down every session's start.
+
     hull = ConvexHull(_vertices(model, geom))
     corners = hull.points[hull.simplices]
     edges = corners[:, 1:] - corners[:, :1]

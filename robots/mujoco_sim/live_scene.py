@@ -1,8 +1,6 @@
 """`LiveScene`: the live data of a MuJoCo scene, with its snapshots and the writes to it."""
 
 import abc
-import copy
-import time
 from collections.abc import Mapping, Sequence
 
 import mujoco
@@ -30,7 +28,6 @@ class LiveScene(MujocoStateRenderer, abc.ABC):
 
     Args:
         scene: The scene.
-        eager: Whether to set up the renderer now, instead of on first use.
 
     Attributes:
         data: The live data, which the subclass sets.
@@ -40,19 +37,13 @@ class LiveScene(MujocoStateRenderer, abc.ABC):
 
     data: mujoco.MjData
 
-    def __init__(self, scene: Scene, *, eager: bool = False) -> None:
-        super().__init__(scene, eager=eager)
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
         failures.log_warnings()
         self.cameras = tuple(scene.cameras)
         self.steps_per_second = round(1 / (scene.arm.substeps * self.model.opt.timestep))
         self._grip = -1.0
-        self._copying_s = 0.0
         self._controller_state = slice(self._physics.stop, self._fixtures.start)
-
-    @property
-    def loading_s(self) -> float:
-        """The seconds spent setting up the renderer, and copying the scene for a render copy."""
-        return super().loading_s + self._copying_s
 
     @property
     def object_bodies(self) -> Mapping[str, Sequence[int]]:
@@ -146,11 +137,3 @@ class LiveScene(MujocoStateRenderer, abc.ABC):
         return only_affects_appearance(
             path for path, _ in edits.items() ^ self._edits.read().items()
         )
-
-    def _copy_unedited_model(self) -> mujoco.MjModel:
-        """Return a copy of the model as it was built, for a render copy."""
-        began = time.monotonic()
-        with self._edits.borrowed({}):
-            model = copy.copy(self.model)
-        self._copying_s += time.monotonic() - began
-        return model

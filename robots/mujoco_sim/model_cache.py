@@ -17,7 +17,7 @@ Pieces = list[tuple[str, parts.RowCounts]]
 
 
 def scene_key(*inputs: str | bytes) -> str:
-    """Return the key for an entry that lists a model's pieces. It changes when their format does."""
+    """Return the key for an entry that lists a model's pieces. It changes with their format."""
     sources = sorted([Path(__file__), *Path(parts.__file__).parent.glob("*.py")])
     return f"scene-{content_hash(*inputs, *map(Path.read_bytes, sources))}"
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from rpent_nb._util import heap
 from rpent_nb._util.disk_cache import DiskCache
-from rpent_nb._util.serial_executor import SerialExecutor
+from rpent_nb.env import loading
 from rpent_nb.env.scene_inputs import file_stamps
 from rpent_nb.robots.mujoco_sim import model_cache
 from rpent_nb.robots.mujoco_sim.scene import Arm, Gripper, Lamp, Scene
@@ -43,11 +43,10 @@ def cached_scene(inputs: str, build: Callable[[], Scene], classes: Iterable[type
     if (entry := cache.get(key)) is not None:
         pieces, encoded, stamps = json.loads(bytes(entry))
         fields = _decode(encoded, classes_by_name)
-        if file_stamps(fields["files"]) == stamps:
-            with heap.gc_paused():
-                model = _load_and_start_numba(pieces, cache)
-            if model is not None:
-                return Scene(model=model, **fields)
+        is_current = file_stamps(fields["files"]) == stamps
+        if is_current and (model := model_cache.load(pieces, cache)) is not None:
+            return Scene(model=model, **fields)
+    loading.report("reading the task")
     scene = build()
     gc.collect()  # A reference environment is full of cycles, and larger than the model.
     if cache.limit:
@@ -58,19 +57,6 @@ def cached_scene(inputs: str, build: Callable[[], Scene], classes: Iterable[type
         cache.put([(key, content.encode())])
     heap.malloc_trim()
     return scene
-
-
-def _load_and_start_numba(pieces: model_cache.Pieces, cache: DiskCache) -> Any:
-    """Read the model on another thread while numba starts up. The two take about as long."""
-    reader = SerialExecutor("rpent-loader")
-    model = reader.submit(lambda: model_cache.load(pieces, cache))
-    try:
-        from rpent_nb.robots.mujoco_sim.physics import c_api
-
-        c_api.assign(np.empty(0), np.empty(0))
-        return model.result()
-    finally:
-        reader.close(lambda: None)
 
 
 def _encode(value: Any) -> Any:

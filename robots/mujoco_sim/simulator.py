@@ -159,12 +159,9 @@ class MujocoArmSimulator(LiveScene):
         return sampled
 
     def twin(self) -> Callable[[], MujocoStateRenderer]:
-        """Copy the unedited scene, and return a function that builds a render copy from it.
-
-        The slow part, setting up the renderer, is left to that function.
-        """
-        scene = dataclasses.replace(self.scene, model=self._copy_unedited_model())
-        return lambda: MujocoStateRenderer(scene, eager=True)
+        """Copy the unedited scene, and return a function that builds a render copy from it."""
+        scene = dataclasses.replace(self.scene, model=self.model_for_render_copy())
+        return functools.partial(MujocoStateRenderer, scene, self.canvas)
 
     @functools.cached_property
     def arm_model(self) -> ArmModel:

@@ -1,5 +1,7 @@
 """Render any snapshot of a MuJoCo scene: colour, depth, calibration and the end effector."""
 
+import copy
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
@@ -13,7 +15,10 @@ from rpent_nb.env.interface import Edits, Quality
 from rpent_nb.errors import SimulatorError
 from rpent_nb.robots.arm.end_effector import EndEffectorState
 from rpent_nb.robots.mujoco_sim.model_diff import ModelDiffTracker
+from rpent_nb.robots.mujoco_sim.models import parts
+from rpent_nb.robots.mujoco_sim.models.resizing import with_arrays
 from rpent_nb.robots.mujoco_sim.physics import failures
+from rpent_nb.robots.mujoco_sim.render.canvas import Canvas
 from rpent_nb.robots.mujoco_sim.render.renderer import Renderer
 from rpent_nb.robots.mujoco_sim.scene import Scene
 
@@ -46,16 +51,17 @@ class MujocoStateRenderer:
 
     Args:
         scene: The scene that the snapshots belong to.
-        eager: Whether to set up the renderer now, instead of on first use.
+        canvas: For a render copy, the original's `canvas`.
     """
 
     # The attributes that keep the model alive.
     _SCENE_HOLDERS: tuple[str, ...] = ("scene", "model", "_scratch")
 
-    def __init__(self, scene: Scene, *, eager: bool = False) -> None:
+    def __init__(self, scene: Scene, canvas: Canvas | None = None) -> None:
         self.scene = scene
         self.model = scene.model
-        self._renderer = Renderer(self.model, eager=eager)
+        self._renderer = Renderer(self.model, canvas)
+        self._copying_s = 0.0
         self._scratch = mujoco.MjData(self.model)
         self._edits = ModelDiffTracker(self.model, scene.fixtures)
         self._physics = slice(mujoco.mj_stateSize(self.model, PHYSICS))
@@ -63,8 +69,24 @@ class MujocoStateRenderer:
 
     @property
     def loading_s(self) -> float:
-        """The seconds spent setting up the renderer."""
-        return self._renderer.loading_s
+        """The seconds spent setting up the renderer, and copying the model for a render copy."""
+        return self._renderer.loading_s + self._copying_s
+
+    @property
+    def canvas(self) -> Canvas:
+        """What it draws on. A render copy draws on the same, so the two share OpenGL's memory."""
+        return self._renderer.canvas
+
+    def model_for_render_copy(self) -> mujoco.MjModel:
+        """Return a copy of the model as it was built, less the textures, which `canvas` has."""
+        began = time.monotonic()
+        with self._edits.borrowed({}):
+            if parts.can_split(self.model):
+                model = with_arrays(self.model, {"tex_data": np.empty(0, np.uint8)})
+            else:
+                model = copy.copy(self.model)
+        self._copying_s += time.monotonic() - began
+        return model
 
     def hand_position(self, state: Floats) -> Floats:
         """Return the point between the fingertips in a snapshot, in world metres. Shape (3,)."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb._util.disk_cache import DiskCache, content_hash
+from rpent_nb.env import loading
 from rpent_nb.env.camera import RgbdImage
 from rpent_nb.env.interface import CameraSpec, EnvSpec, ResetInfo, StepResult
 from rpent_nb.errors import SetupError
@@ -204,6 +205,7 @@ def _built(
     recipe: KitchenRecipe, process: KitchenProcess
 ) -> tuple[mujoco.MjModel, KitchenOutline, Floats]:
     """Have RoboCasa's process build a scene, take a copy of its model, and cache both."""
+    loading.report("RoboCasa is building its kitchen")
     outline, sent = process.build(mujoco.__version__)
     try:
         if isinstance(sent, str):

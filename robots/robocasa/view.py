@@ -1,7 +1,7 @@
 """`KitchenView`: draws and measures any state of a kitchen, in this process."""
 
-import copy
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from rpent_nb._util.arrays import Floats, Image
 from rpent_nb.env.camera import Orbit, PinholeCamera
 from rpent_nb.env.interface import Edits, Quality
+from rpent_nb.robots.mujoco_sim.render.canvas import Canvas
 from rpent_nb.robots.mujoco_sim.scene import Scene
 from rpent_nb.robots.mujoco_sim.state_renderer import PHYSICS, MujocoStateRenderer
 from rpent_nb.robots.robocasa.outline import MOUNT_SITE, KitchenOutline
@@ -31,9 +32,9 @@ class KitchenView:
         renderer: What draws it. It takes the vectors that `as_snapshot` makes.
     """
 
-    def __init__(self, scene: Scene, outline: KitchenOutline, *, eager: bool = False) -> None:
+    def __init__(self, scene: Scene, outline: KitchenOutline, canvas: Canvas | None = None) -> None:
         self.scene, self.outline = scene, outline
-        self.renderer = MujocoStateRenderer(scene, eager=eager)
+        self.renderer = MujocoStateRenderer(scene, canvas)
         self._scratch = mujoco.MjData(scene.model)
         self._blank = np.zeros(mujoco.mj_stateSize(scene.model, PHYSICS) + 1)
         mujoco.mj_getState(scene.model, self._scratch, self._blank[:-1], PHYSICS)
@@ -89,9 +90,8 @@ class KitchenView:
         return hand.opening, hand.grip
 
     def render_copy(self) -> Callable[[], "KitchenView"]:
-        scene = dataclasses.replace(self.scene, model=copy.copy(self.scene.model))
-        outline = self.outline
-        return lambda: KitchenView(scene, outline, eager=True)
+        scene = dataclasses.replace(self.scene, model=self.renderer.model_for_render_copy())
+        return functools.partial(KitchenView, scene, self.outline, self.renderer.canvas)
 
     def close(self) -> None:
         """Free the GL context and the model. Only `close` may be called afterwards."""

@@ -1,15 +1,20 @@
 """This package's own threads: tell them from the user's, and spread work over them."""
 
+import contextlib
 import os
+import sys
 import threading
+import warnings
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _MAX_THREADS = 4  # Each further one takes memory, and the largest item soon sets the time.
+
+_role = threading.local()
 
 
 class BackgroundThread(threading.Thread):
@@ -22,6 +27,40 @@ class BackgroundThread(threading.Thread):
 def on_background_thread() -> bool:
     """Return whether the caller runs on a `BackgroundThread`."""
     return isinstance(threading.current_thread(), BackgroundThread)
+
+
+def forbid_waiting() -> None:
+    """Note that sessions wait for the calling thread, so that it must never wait for one."""
+    _role.must_not_wait = True
+
+
+def must_not_wait() -> bool:
+    """Return whether the calling thread has called `forbid_waiting`."""
+    return hasattr(_role, "must_not_wait")
+
+
+@contextlib.contextmanager
+def meanwhile(head_start: Callable[[], object]) -> Iterator[None]:
+    """Run a function on another thread during a `with` block, and wait for it at the end.
+
+    It is for work that is done again where it is needed, such as an import. So its error is
+    dropped. It is not waited for after Ctrl-C.
+    """
+
+    def work() -> None:
+        with contextlib.suppress(Exception):
+            head_start()
+
+    thread = BackgroundThread(work, "rpent-loader")
+    filters = warnings.filters
+    thread.start()
+    try:
+        yield
+    finally:
+        if not isinstance(sys.exception(), KeyboardInterrupt):
+            thread.join()
+        # `catch_warnings` on two threads at once can leave the filters that one of them had set.
+        warnings.filters = filters
 
 
 def map_on_cores(function: Callable[[T], R], items: Sequence[T]) -> list[R]:

@@ -35,16 +35,16 @@ def run(**keywords: Any) -> int:
     """Run one episode."""
     from rpent_nb.cli.progress import TerminalProgress
     from rpent_nb.cli.steering import steer
-    from rpent_nb.session.progress import check_run_options, run_with_progress
-    from rpent_nb.session.session import Session
+    from rpent_nb.session.progress import open_for_run, run_with_progress
 
-    if Options.build(**keywords).dashboard:
+    options = Options.build(**keywords)
+    if options.dashboard:
         from rpent_nb.cli.dashboard import serve
 
         return _exit_status(serve(keywords))
     keywords = with_memory(Options.given(keywords))
-    interactive = check_run_options(keywords).interactive
-    with TerminalProgress(spinner=not interactive) as progress, Session(**keywords) as session:
+    interactive = options.interactive
+    with TerminalProgress(spinner=not interactive) as progress, open_for_run(keywords) as session:
         progress.begin(session.result)
         result = run_with_progress(
             session,

@@ -11,7 +11,18 @@ from typing import Any, NoReturn, get_args
 from pydantic.fields import FieldInfo
 
 from rpent_nb._util.versions import version
-from rpent_nb.cli import commands, flash, flywheel, help_page, memory, pyrua, serve, setup, target50
+from rpent_nb.cli import (
+    cache,
+    commands,
+    flash,
+    flywheel,
+    help_page,
+    memory,
+    pyrua,
+    serve,
+    setup,
+    target50,
+)
 from rpent_nb.config import ignored_options
 from rpent_nb.config.option_catalog import plugin_name
 from rpent_nb.config.options import CATALOG, CHECKED_OPTIONS, ENDPOINTS, TERMINAL_ONLY, Options
@@ -314,12 +325,15 @@ def add_common_commands(grammar: Grammar) -> None:
     tools = add("tools", commands.tools)
     add_options(tools, ("robot", "suite", "tools", "toolset", "disabled_tools", "perception"))
     add_options(tools, ("policy_mode", "vla", "no_am", *ENDPOINTS))
-    robot_options = (
+    robot_options = [
         n for n, spec in CATALOG.items() if spec.group and spec.info.scope != "planner"
-    )
+    ]
     add_options(tools, robot_options)
     tools.add_argument("--json", dest="as_json", action="store_true", help="Print the schemas.")
     add_options(add("doctor", commands.doctor), ("robot",))
+    warm = cache.add_commands(grammar)
+    _add_settings(warm, {name: Settings.model_fields[name] for name in cache.WARM_SETTINGS})
+    add_options(warm, ("robot", "robot_model", "bddl", *robot_options))
     add_for_run("verify", commands.verify)
     video = add_for_run("video", commands.video)
     video.add_argument(

@@ -13,6 +13,7 @@ from rich.text import Text
 
 from rpent_nb._util.files import relative_to_cwd
 from rpent_nb._util.sanitize import printable
+from rpent_nb.env import loading
 from rpent_nb.errors import StorageError
 from rpent_nb.record.result import PRIVILEGED_PLAN
 
@@ -34,15 +35,18 @@ class TerminalProgress:
     def __init__(self, *, spinner: bool = True) -> None:
         self._spinner = spinner
         self._console = Console(highlight=False, soft_wrap=True)
-        self._status = self._console.status("Loading the scene")
+        self._status = self._console.status(loading.LOADING)
+        self._reports = contextlib.ExitStack()
         self._folder: Path | None = None  # The latest that was named, until `end` names it again.
 
     def __enter__(self) -> Self:
         if self._console.is_terminal:
             self._status.start()
+            self._reports.enter_context(loading.reported_to(self._status.update))
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self._reports.close()
         self._status.stop()
         if self._folder and not isinstance(error, StorageError):  # That one names it itself.
             with contextlib.suppress(OSError):  # The terminal may be what has gone.
@@ -50,6 +54,7 @@ class TerminalProgress:
 
     def begin(self, result: Result) -> None:
         """Print the episode's name and its instruction."""
+        self._reports.close()
         self._print((result.episode, "bold"), (result.instruction, ""))
         self._status.update("The planner is at work (Ctrl-C stops it)")
         if not self._spinner:

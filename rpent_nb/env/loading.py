@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -33,20 +34,24 @@ def reported_to(listener: Callable[[str], object]) -> Iterator[None]:
 def shown() -> Iterator[None]:
     """Show the reports of a `with` block in a notebook or a terminal, on a line that then goes.
 
-    It does nothing if the reports are taken already, or if the output is a file or a pipe.
+    It does nothing if the reports are taken already, if the output is a file or a pipe, or on any
+    thread but the main one, whose output could land in another cell.
     """
-    is_notebook = "ipykernel" in sys.modules
-    if _listeners or not (is_notebook or (sys.stderr and sys.stderr.isatty())):
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    is_notebook = hasattr(shell, "kernel")
+    is_watched = is_notebook or (sys.stderr and sys.stderr.isatty())
+    if _listeners or not is_watched or threading.current_thread() is not threading.main_thread():
         yield
         return
     line = _NotebookLine() if is_notebook else _TerminalLine()
-    shown_at = 0.0
+    lock, shown_at = threading.Lock(), 0.0
 
     def show(text: str) -> None:
         nonlocal shown_at
-        if time.monotonic() - shown_at > _REFRESH_S:
-            shown_at = time.monotonic()
-            line.show(text)
+        with lock:
+            if time.monotonic() - shown_at > _REFRESH_S:
+                shown_at = time.monotonic()
+                line.show(text)
 
     try:
         with reported_to(show):
@@ -68,8 +73,6 @@ class _NotebookLine:
     def show(self, text: str) -> None:
         from IPython.display import display
 
-        content = {"text/plain": text} if text else {}
-        if self._handle is None:
-            self._handle = display(content, raw=True, display_id=True)
-        else:
-            self._handle.update(content, raw=True)
+        # The output itself is empty, so that tools which compare outputs find no difference.
+        self._handle = self._handle or display({}, raw=True, display_id=True)
+        self._handle.update({"text/plain": text} if text else {}, raw=True)

@@ -14,7 +14,7 @@ from rpent_nb.record.result import Result
 from rpent_nb.record.writer import SWEEP
 from rpent_nb.session.attachment import names_server
 from rpent_nb.session.code_mode_commands import PLAY, for_play
-from rpent_nb.session.progress import check_run_options, run_with_progress
+from rpent_nb.session.progress import check_run_options, open_for_run, run_with_progress
 from rpent_nb.session.run import Run
 from rpent_nb.session.saved_run import SavedRun, load
 from rpent_nb.session.session import Session
@@ -151,8 +151,7 @@ class Steering:
     ) -> tuple[Session, dict[str, Any]]:
         """Open or reset a session as the keywords ask. Return it, and the run's options."""
         if self._opens_new_session(name, keywords):
-            check_run_options(keywords)
-            self._variables[SESSION_VARIABLE] = session = Session(**keywords)
+            self._variables[SESSION_VARIABLE] = session = open_for_run(keywords)
             return session, {}
         session = self.session(name)
         names: list[str] = ["suite", "task", "seed", "bddl", "robot_model"]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rpent_nb._util.signals import stop_on_signals
+from rpent_nb._util.threads import meanwhile
 from rpent_nb.config.options import Options
 from rpent_nb.env.task_lookup import find_task
 from rpent_nb.memory.keywords import with_memory
@@ -27,9 +28,26 @@ def check_run_options(keywords: Mapping[str, Any]) -> Options:
     Raises:
         UsageError: If the run could not start.
     """
+    return _checked_planner(keywords)[1]
+
+
+def open_for_run(keywords: Mapping[str, Any]) -> Session:
+    """Check a run's options, and open its session while the SDK of its planner is imported.
+
+    Raises:
+        UsageError: If the run could not start.
+    """
+    planner, _ = _checked_planner(keywords)
+    # The run warms up a planner of its own, and only for ours is that then free.
+    has_sdk = planner.uses("model") and type(planner).__module__.startswith("rpent_nb.planners.")
+    with meanwhile(planner.warm_up) if has_sdk else contextlib.nullcontext():
+        return Session(**keywords)
+
+
+def _checked_planner(keywords: Mapping[str, Any]) -> tuple[planners.Planner, Options]:
     keywords = with_memory(Options.given(with_served_episode(with_replayed_episode(keywords))))
     find_task(Options.build(**keywords))
-    return planners.resolve_planner(keywords)[1]
+    return planners.resolve_planner(keywords)
 
 
 @stop_on_signals()

@@ -16,7 +16,7 @@ from rpent_nb._util.live import LiveObject
 from rpent_nb._util.signals import stop_on_signals
 from rpent_nb.config.options import Options
 from rpent_nb.diagnosis.findings import Diagnosis
-from rpent_nb.env import ground_truth
+from rpent_nb.env import ground_truth, loading
 from rpent_nb.env.robot import Task
 from rpent_nb.env.scene_inputs import is_outdated
 from rpent_nb.env.sim_thread import SimThread
@@ -194,7 +194,8 @@ class Session(LiveObject, LiveDisplay):
         check_conditions(robot, found, options)  # While the old episode can still go on.
         is_same_scene = found == old.task and type(robot) is type(old.robot)
         keeps_scene = old.closed or (is_same_scene and not is_outdated(old.robot, old.task))
-        new = old if keeps_scene else SimThread(robot, found)
+        with loading.shown():
+            new = old if keeps_scene else SimThread(robot, found)
         try:
             old.executor.call(lambda: self._replace_episode(given, old, new))
         finally:
@@ -591,9 +592,10 @@ class Session(LiveObject, LiveDisplay):
         robot, task = find_task(self.options)
         writer = self._own_writer(task, self.options)
         lend = functools.partial(self._lent_for_setup, self.options)
-        episode = open_episode(
-            robot, task, self.options, self._events, lend, resume=resume, writer=writer
-        )
+        with loading.shown():
+            episode = open_episode(
+                robot, task, self.options, self._events, lend, resume=resume, writer=writer
+            )
         self._controller = EpisodeController(episode, resumes_conversation=resume is not None)
         self._close = weakref.finalize(self, self._controller.close)
         # Registered after loading, so that it runs before the GL driver's own exit hook.

@@ -31,14 +31,20 @@ def test_a_damaged_entry_is_missing_until_it_is_put_again(cache, damage):
     assert cache.get(A) == b"content"
 
 
+def test_an_uncompressed_entry_of_the_first_release_is_missing(cache):
+    cache.folder.mkdir()
+    (cache.folder / f"{A}.cached").write_bytes(bytes.fromhex(content_hash(A, b"old")) + b"old")
+    assert cache.get(A) is None
+
+
 def test_the_entry_used_longest_ago_goes_first_and_other_files_stay(cache):
-    cache.put([(A, bytes(400_000)), (B, bytes(400_000))])
+    cache.put([(A, os.urandom(400_000)), (B, os.urandom(400_000))])
     (cache.folder / "thesis.pdf").write_bytes(bytes(2**21))
     (cache.folder / ".12-34.partial").write_bytes(b"left by a killed writer")
     for file in cache.folder.iterdir():
         os.utime(file, (1, 1))
     cache.get(A)
-    cache.put([(C, bytes(400_000))])
+    cache.put([(C, os.urandom(400_000))])
     left = {file.name for file in cache.folder.iterdir()}
     assert left == {f"{A}.cached", f"{C}.cached", "thesis.pdf"}
 

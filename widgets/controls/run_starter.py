@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Mapping
 
+from rpent_nb.env.loading import LOADING
 from rpent_nb.record.result import Result
 from rpent_nb.runner.planner import resolve_planner
 from rpent_nb.session.episode_view import EpisodeView
@@ -10,7 +11,7 @@ from rpent_nb.session.session import Session
 from rpent_nb.widgets._base.factory import WidgetFactory, set_class, set_text, set_visible
 from rpent_nb.widgets.controls.message_box import MessageBox
 from rpent_nb.widgets.controls.planner_picker import PlannerPicker
-from rpent_nb.widgets.controls.task_picker import LOADING, PickedEpisode, TaskPicker
+from rpent_nb.widgets.controls.task_picker import PickedEpisode, TaskPicker
 from rpent_nb.widgets.state import planner_choice
 from rpent_nb.widgets.state.view_model import ViewModel, Watcher
 

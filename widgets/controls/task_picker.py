@@ -7,6 +7,7 @@ from typing import Any
 
 from rpent_nb.config.options import Options
 from rpent_nb.config.page_wording import FIELD_LABELS
+from rpent_nb.env.loading import LOADING
 from rpent_nb.env.registry import robot_registry
 from rpent_nb.env.robot import Task
 from rpent_nb.errors import UsageError
@@ -15,7 +16,6 @@ from rpent_nb.session.episode_view import EpisodeView
 from rpent_nb.session.session import Session
 from rpent_nb.widgets.controls.tab import Tab
 
-LOADING = "Loading the scene"
 """What the heading says while a new episode opens."""
 
 

@@ -18,6 +18,7 @@ import numpy as np
 from rpent_nb._util.redaction import redact
 from rpent_nb._util.sanitize import replace_surrogates
 from rpent_nb._util.serial_executor import SessionClosedError
+from rpent_nb.env import loading
 from rpent_nb.errors import UsageError, for_page, format_error, short_repr
 from rpent_nb.record.attribution import branch_result
 from rpent_nb.record.result import Result
@@ -73,6 +74,7 @@ class ViewModel:
         shown_result: The result of the branch in view.
         other_result: The result of the branch beside it, or None.
         doing: What a slow action that a person asked for is doing now, or an empty string.
+        progress: How far it has come if it builds a scene, or an empty string.
         state_index: The state that the robot was in at the last refresh.
         status: The status of the run in progress.
         cursor: What is in view, as of the last refresh.
@@ -106,7 +108,7 @@ class ViewModel:
         self.episode = EpisodeView(source)
         self.result = self.shown_result = self.episode.result
         self.other_result: Result | None = None
-        self.doing = ""
+        self.doing = self.progress = ""
         self.state_index = 0
         self.open = self.episode.loaded
         self.cursor = Cursor()
@@ -236,10 +238,16 @@ class ViewModel:
             return
         self.doing = doing
         self.wake()
+
+        def show_progress(text: str) -> None:
+            self.progress = text
+            self.wake()
+
         try:
-            yield
+            with loading.reported_to(show_progress):
+                yield
         finally:
-            self.doing = ""
+            self.doing = self.progress = ""
             self.wake()
 
     def guard(self, *watchers: Watcher) -> AbstractContextManager[None]:

@@ -115,7 +115,7 @@ def _compile_in_parts(root: Element, xml: str) -> mujoco.MjModel:
     small = _compile_with_stand_ins(root, compiled)
     elements = (*root.findall("asset/mesh"), *root.findall("asset/texture"))
     assets = [
-        compiled.pop(element, None) or CompiledAsset("", parts.row_counts(part), [], part)
+        compiled.pop(element, CompiledAsset("", parts.row_counts(part), [], part))
         for element, part in zip(elements, parts.split(small), strict=True)
     ]
     counts = [asset.counts for asset in assets]
@@ -131,7 +131,9 @@ def _compile_in_parts(root: Element, xml: str) -> mujoco.MjModel:
     return model
 
 
-def _compile_assets(assets: Mapping[Element, Asset], cache: DiskCache) -> dict[Element, CompiledAsset]:
+def _compile_assets(
+    assets: Mapping[Element, Asset], cache: DiskCache
+) -> dict[Element, CompiledAsset]:
     """Compile each distinct asset once, the largest first."""
     distinct = {repr(asset): asset for asset in assets.values()}
     order = sorted(distinct, key=lambda name: -distinct[name].file.stat().st_size)

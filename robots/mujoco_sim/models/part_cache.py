@@ -16,8 +16,8 @@ def store_part(part: Part, cache: DiskCache) -> str:
     """Write a part to the cache unless it is there, and return its key."""
     header = json.dumps([(name, rows.dtype.str, rows.shape) for name, rows in part.items()])
     chunks: list[bytes | memoryview] = []
-    for chunk in (_HEADER_LENGTH.pack(len(header)) + header.encode(), *part.values()):
-        content = np.frombuffer(chunk, np.uint8).data
+    arrays = (np.frombuffer(rows, np.uint8).data for rows in part.values())
+    for content in (memoryview(_HEADER_LENGTH.pack(len(header)) + header.encode()), *arrays):
         chunks += [content, bytes(-len(content) % _ALIGNMENT_BYTES)]
     key = f"part-{content_hash(*chunks)}"
     if not cache.has(key):

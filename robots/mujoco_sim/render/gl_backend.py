@@ -21,12 +21,9 @@ INSTALL_HINT = (
 _DEVICE_VARIABLE = "MUJOCO_EGL_DEVICE_ID"
 _MAX_DEVICES = 64
 _Pointer = ctypes.c_void_p
-# Constants of the EGL and OpenGL headers.
+# Constants of the EGL headers.
 _EGL_PLATFORM_DEVICE = 0x313F
 _EGL_CUDA_DEVICE = 0x323A
-_GL_TEXTURE_2D = 0x0DE1
-_GL_TEXTURE_MIN_FILTER = 0x2801
-_GL_LINEAR_MIPMAP_NEAREST = 0x2701
 
 
 def _egl_function(name: str, returns: Any, *arguments: Any) -> Any:
@@ -174,11 +171,3 @@ def _context(name: str) -> Any:
 def make_context() -> Any:
     """Create a GL context, which only the calling thread may use."""
     return _context(select())
-
-
-def use_nearest_mipmap(texture: int) -> None:
-    """Make a texture of the current context sample one mipmap level, not a blend of two."""
-    # Call the C library directly, because `OpenGL.GL` is slow to import.
-    library = importlib.import_module("OpenGL.platform").PLATFORM.GL
-    library.glBindTexture(_GL_TEXTURE_2D, texture)
-    library.glTexParameteri(_GL_TEXTURE_2D, _GL_TEXTURE_MIN_FILTER, _GL_LINEAR_MIPMAP_NEAREST)

@@ -1,135 +1,128 @@
-"""Reduce a model's meshes and textures for drawing. Triangles dominate software rendering."""
+"""A model's meshes and textures, in as much detail as each quality draws."""
 
-import contextlib
-import ctypes
 import functools
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
+from rpent_nb._util.arrays import Image
 from rpent_nb._util.disk_cache import DiskCache, content_hash
 from rpent_nb._util.versions import version
 from rpent_nb.env.interface import Quality
 from rpent_nb.robots.mujoco_sim.render import mesh_decimation
+from rpent_nb.robots.mujoco_sim.render.mesh_decimation import Points
 
 # Textures are shrunk by a whole factor, to about this size on their longer side.
 _TEXTURE_SIDE_PX = {"fast": 1024, "draft": 256}
 
 
-@contextlib.contextmanager
-def reduced_detail(model: mujoco.MjModel, quality: Quality) -> Iterator[None]:
-    """Reduce a model's detail in place inside a `with` block, and restore it afterwards.
+class DrawnMesh(NamedTuple):
+    """A mesh's triangles. It is a named tuple so that numba can read it.
 
-    The model gets fewer faces, smaller textures, and no multisampling or shadows. It is edited in
-    place because a copy would double the memory. The quality `exact` leaves it as it is.
+    Attributes:
+        vertices: Their positions in the mesh's frame, in metres. Shape (v, 3).
+        texcoords: Shape (t, 2). Empty if the mesh has none.
+        normals: Shape (n, 3).
+        faces: Each face's three rows of `vertices`. Shape (f, 3).
+        face_texcoords: Its rows of `texcoords`.
+        face_normals: Its rows of `normals`.
     """
-    with contextlib.ExitStack() as undo_stack:
-        if quality != "exact":
-            _DetailReducer(model, undo_stack).apply(quality)
-        yield
+
+    vertices: Points
+    texcoords: Points
+    normals: Points
+    faces: NDArray[np.int32]
+    face_texcoords: NDArray[np.int32]
+    face_normals: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, *arrays: NDArray[Any]) -> Self:
+        """Make one of read-only views. Numba would compile its code again for writable arrays."""
+        views = [np.ascontiguousarray(array).view() for array in arrays]
+        for view in views:
+            view.flags.writeable = False
+        return cls(*views)
 
 
-class _DetailReducer:
-    """Edits a model in place, and pushes the undoing of each write on a stack."""
+class DetailLevels:
+    """Reduces a model's meshes and textures, through the disk cache. Any thread may use it.
 
-    def __init__(self, model: mujoco.MjModel, undo_stack: contextlib.ExitStack) -> None:
-        self._model = model
-        self._undo_stack = undo_stack
-        self._cache = DiskCache()
-        self._new_entries: dict[str, bytes] = {}
+    Args:
+        model: The model. Only its meshes and textures are kept, as views.
+    """
 
-    def apply(self, quality: Quality) -> None:
-        """Reduce the meshes and textures for the quality `fast` or `draft`."""
-        model = self._model
-        for name in ("offsamples", "shadowsize"):
-            before = getattr(model.vis.quality, name)
-            self._undo_stack.callback(setattr, model.vis.quality, name, before)
-            setattr(model.vis.quality, name, 0)
-        is_mesh = model.geom_type == mujoco.mjtGeom.mjGEOM_MESH
-        drawn = is_mesh & (model.geom_group != 0)
+    def __init__(self, model: mujoco.MjModel) -> None:
+        self._meshes = [_mesh_of(model, mesh) for mesh in range(model.nmesh)]
+        self._textures = [_texture_of(model, texture) for texture in range(model.ntex)]
+        self._is_cube = model.tex_type != mujoco.mjtTexture.mjTEXTURE_2D
+        drawn = (model.geom_type == mujoco.mjtGeom.mjGEOM_MESH) & (model.geom_group != 0)
         has_texture = np.isin(model.geom_matid, np.flatnonzero((model.mat_texid >= 0).any(axis=1)))
-        textured = set(model.geom_dataid[drawn & has_texture])
-        for mesh in np.unique(model.geom_dataid[drawn]):
-            if model.mesh_facenum[mesh] > mesh_decimation.MIN_FACES:
-                texcoords = model.mesh_texcoord[self._rows(mesh, "texcoord")]
-                self._remesh(
-                    mesh, mesh_decimation.decimate, texcoords if mesh in textured else texcoords[:0]
-                )
-            if quality == "draft":
-                self._remesh(mesh, mesh_decimation.cluster, mesh_decimation.COARSE_GRID)
-            elif model.mesh_facenum[mesh] > mesh_decimation.MANY_FACES:
-                self._remesh(mesh, mesh_decimation.cluster, mesh_decimation.FINE_GRID)
-        # Hide convex hulls and unused meshes, which a render context would upload but never draw.
-        self._write(model.mesh_graphadr, slice(None), -1)
-        unused = np.setdiff1d(np.arange(model.nmesh), model.geom_dataid[is_mesh])
-        self._write(model.mesh_facenum, unused, 0)
-        used_textures = model.mat_texid[model.geom_matid[model.geom_matid >= 0]]
-        for texture in range(model.ntex):
-            self._shrink(
-                texture, _TEXTURE_SIDE_PX[quality if texture in used_textures else "draft"]
-            )
-        if self._new_entries:
-            self._cache.put(self._new_entries.items())
+        self._textured = set(model.geom_dataid[drawn & has_texture])
 
-    def _rows(self, mesh: int, kind: str) -> slice:
-        """Return the rows that a mesh owns in the array `mesh_<kind>`."""
-        first, count = (getattr(self._model, f"mesh_{kind}{end}")[mesh] for end in ("adr", "num"))
-        return slice(first, first + count)
+    def face_count(self, mesh: int) -> int:
+        """Return how many faces a mesh has in full detail."""
+        return len(self._meshes[mesh].faces)
 
-    def _remesh(
-        self, mesh: int, method: Callable[..., mesh_decimation.DecimatedMesh], *arguments: Any
-    ) -> None:
-        model = self._model
-        rows = self._rows(mesh, "face")
-        vertices = model.mesh_vert[self._rows(mesh, "vert")]
-        tables = (model.mesh_face, model.mesh_facetexcoord, model.mesh_facenormal)
-        old = np.stack([table[rows] for table in tables])
-        faces, moved, positions = self._cached(method, vertices, old, *arguments)
-        self._write(vertices, moved, positions)
-        self._write(model.mesh_facenum, mesh, faces.shape[1])
-        for table, new in zip(tables, faces, strict=True):
-            self._write(table[rows], slice(len(new)), new)
+    def mesh(self, mesh: int, quality: Quality) -> DrawnMesh:
+        """Return a mesh with as many faces as a quality draws."""
+        whole = self._meshes[mesh]
+        if quality == "exact":
+            return whole
+        texcoords = whole.texcoords if mesh in self._textured else whole.texcoords[:0]
+        faces = np.stack([whole.faces, whole.face_texcoords, whole.face_normals])
+        vertices = whole.vertices
+        if faces.shape[1] > mesh_decimation.MIN_FACES:
+            vertices, faces = _cached(mesh_decimation.decimate, vertices, faces, texcoords)
+        if quality == "draft" or faces.shape[1] > mesh_decimation.MANY_FACES:
+            grid = mesh_decimation.COARSE_GRID if quality == "draft" else mesh_decimation.FINE_GRID
+            vertices, faces = _cached(mesh_decimation.cluster, vertices, faces, grid)
+        return DrawnMesh.of(vertices, whole.texcoords, whole.normals, *faces)
 
-    def _shrink(self, texture: int, side: int) -> None:
-        model = self._model
-        width, height = int(model.tex_width[texture]), int(model.tex_height[texture])
-        factor = max(width, height) // side
-        is_cube = model.tex_type[texture] != mujoco.mjtTexture.mjTEXTURE_2D
-        if factor < 2 or (is_cube and width != height):  # A cube map's six faces would blend.
-            return
-        size = width * height * int(model.tex_nchannel[texture])
-        pixels = model.tex_data[model.tex_adr[texture] :][:size]
-        (small,) = self._cached(mesh_decimation.shrink, pixels.reshape(height, width, -1), factor)
-        self._write(pixels, slice(small.size), small.ravel())
-        self._write(model.tex_height, texture, small.shape[0])
-        self._write(model.tex_width, texture, small.shape[1])
+    def texture(self, texture: int, quality: Quality) -> Image:
+        """Return a texture as large as a quality draws it, shape (height, width, channels)."""
+        pixels = self._textures[texture]
+        height, width, channels = pixels.shape
+        factor = 1 if quality == "exact" else max(width, height) // _TEXTURE_SIDE_PX[quality]
+        if factor < 2 or (self._is_cube[texture] and width != height):  # Its six faces would blend.
+            return pixels
+        (small,) = _cached(mesh_decimation.shrink, pixels, factor)
+        return np.ascontiguousarray(small).reshape(*small.shape[:2], channels)
 
-    def _cached(self, method: Callable[..., Sequence[Any]], *inputs: Any) -> Sequence[Any]:
-        """Return `method(*inputs)`, from the disk cache if it is there."""
-        arrays = [np.ascontiguousarray(value) for value in inputs]
-        key = content_hash(
-            _algorithm_hash(), method.__name__, str([array.shape for array in arrays]), *arrays
-        )
-        if (entry := self._cache.get(key)) is not None:
-            with np.load(io.BytesIO(entry)) as stored:
-                return list(stored.values())
-        result = method(*inputs)
-        file = io.BytesIO()
-        np.savez(file, *result)
-        self._new_entries[key] = file.getvalue()
-        return result
 
-    def _write(self, array: NDArray[Any], index: Any, values: Any) -> None:
-        # Write through a new view of the memory, because `ModelDiffTracker` makes meshes read-only.
-        memory = (ctypes.c_char * array.nbytes).from_address(array.ctypes.data)
-        view = np.frombuffer(memoryview(memory), array.dtype).reshape(array.shape)
-        self._undo_stack.callback(view.__setitem__, index, view[index].copy())
-        view[index] = values
+def _mesh_of(model: mujoco.MjModel, mesh: int) -> DrawnMesh:
+    def rows(array: str, kind: str) -> NDArray[Any]:
+        first, count = (getattr(model, f"mesh_{kind}{end}")[mesh] for end in ("adr", "num"))
+        return getattr(model, f"mesh_{array}")[first:][:count]
+
+    points = (rows(kind, kind) for kind in ("vert", "texcoord", "normal"))
+    faces = (rows(array, "face") for array in ("face", "facetexcoord", "facenormal"))
+    return DrawnMesh.of(*points, *faces)
+
+
+def _texture_of(model: mujoco.MjModel, texture: int) -> Image:
+    shape = model.tex_height[texture], model.tex_width[texture], model.tex_nchannel[texture]
+    return model.tex_data[model.tex_adr[texture] :][: np.prod(shape)].reshape(shape)
+
+
+def _cached(method: Callable[..., Sequence[Any]], *inputs: Any) -> Sequence[Any]:
+    """Return `method(*inputs)`, from the disk cache if it is there."""
+    cache = DiskCache()
+    arrays = [np.ascontiguousarray(value) for value in inputs]
+    shapes = str([array.shape for array in arrays])
+    key = f"detail-{content_hash(_algorithm_hash(), method.__name__, shapes, *arrays)}"
+    if (entry := cache.get(key)) is not None:
+        with np.load(io.BytesIO(entry)) as stored:
+            return list(stored.values())
+    result = method(*inputs)
+    file = io.BytesIO()
+    np.savez(file, *result)
+    cache.put_chunks(key, [file.getbuffer()])
+    return result
 
 
 @functools.cache

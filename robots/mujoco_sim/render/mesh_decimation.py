@@ -32,17 +32,15 @@ Faces = NDArray[np.int32]
 
 
 class DecimatedMesh(NamedTuple):
-    """A mesh with fewer faces, as changes to the original's arrays.
+    """A mesh with fewer faces.
 
     Attributes:
-        faces: The new faces, which index the original vertices.
-        moved: The indices of the vertices that move. Shape (m,).
-        positions: Their new positions, in metres. Shape (m, 3).
+        vertices: The vertices that are left, in metres. Shape (v, 3).
+        faces: The new faces. They index the original's normals and texture coordinates.
     """
 
+    vertices: Points
     faces: Faces
-    moved: NDArray[np.int32]
-    positions: Points
 
 
 def decimate(vertices: Points, faces: Faces, texcoords: Points) -> DecimatedMesh:
@@ -71,8 +69,8 @@ def decimate(vertices: Points, faces: Faces, texcoords: Points) -> DecimatedMesh
     positions, kept, nearest = _simplify(points, triangles, target)
     sources = corner_of_point[nearest]
     moving = slice(0 if textured else None)  # A moved vertex would drag its texture along.
-    return DecimatedMesh(
-        columns[:, sources[kept]], columns[0, sources[moving]], positions[moving].astype(np.float32)
+    return _moved(
+        vertices, columns[:, sources[kept]], columns[0, sources[moving]], positions[moving]
     )
 
 
@@ -92,10 +90,12 @@ def cluster(vertices: Points, faces: Faces, grid: Floats) -> DecimatedMesh:
     merged = used[representatives][cells][corners].reshape(-1, 3)
     kept = (merged != np.roll(merged, 1, axis=1)).all(axis=1)
     if not kept.any():
-        return DecimatedMesh(faces, used[:0], points[:0])
+        return DecimatedMesh(vertices, faces)
     sums = np.stack([np.bincount(cells, axis) for axis in points.T], axis=1)
     positions = (sums / np.bincount(cells)[:, None]).astype(np.float32)
-    return DecimatedMesh(np.stack([merged, *faces[1:]])[:, kept], used[representatives], positions)
+    return _moved(
+        vertices, np.stack([merged, *faces[1:]])[:, kept], used[representatives], positions
+    )
 
 
 def shrink(pixels: Image, factor: int) -> tuple[Image]:
@@ -105,6 +105,17 @@ def shrink(pixels: Image, factor: int) -> tuple[Image]:
         The smaller texture in a tuple, since the cache stores a sequence of arrays.
     """
     return (np.asarray(PIL.Image.fromarray(pixels.squeeze()).reduce(factor)),)
+
+
+def _moved(
+    vertices: Points, faces: Faces, moved: NDArray[np.int32], positions: Points | Floats
+) -> DecimatedMesh:
+    """Return the mesh that has new faces and some vertices at new positions, less unused ones."""
+    vertices = vertices.copy()
+    vertices[moved] = positions
+    used, corners = np.unique(faces[0], return_inverse=True)
+    faces = np.stack([corners.reshape(-1, 3), *faces[1:]], dtype=np.int32)
+    return DecimatedMesh(vertices[used], faces)
 
 
 def _simplify(

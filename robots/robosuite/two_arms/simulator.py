@@ -140,11 +140,11 @@ class TwoArmSimulator(SeveralArmRenderer, LiveScene):
 
     def twin(self) -> Callable[[], SeveralArmRenderer]:
         """Copy the unedited scene, and return a function that builds a render copy from it."""
-        model = self._copy_unedited_model()
+        model = self.model_for_render_copy()
         scenes = {
             name: dataclasses.replace(scene, model=model) for name, scene in self.arm_scenes.items()
         }
-        return lambda: SeveralArmRenderer(scenes, eager=True)
+        return functools.partial(SeveralArmRenderer, scenes, self.canvas)
 
     def close(self) -> None:
         """Free the GL context, the scene and robosuite's environment."""

@@ -9,6 +9,7 @@ from rpent_nb._util.disk_cache import DiskCache, content_hash
 from rpent_nb.robots.libero import Libero
 from rpent_nb.robots.mujoco_sim import setup
 from tests.helpers import KNOWN
+from tests.robots.mujoco_sim.assets import digest
 
 setup.prepare()
 
@@ -16,17 +17,11 @@ import mujoco  # noqa: E402
 
 from rpent_nb.robots.libero import build  # noqa: E402
 from rpent_nb.robots.mujoco_sim import model_cache  # noqa: E402
-from rpent_nb.robots.mujoco_sim.render.level_of_detail import reduced_detail  # noqa: E402
+from rpent_nb.robots.mujoco_sim.render.level_of_detail import DetailLevels  # noqa: E402
 
 pytestmark = pytest.mark.on_libero
 
 TASK = Libero().task("libero_10", 2)  # It has fixtures, a lamp, and a goal of several kinds.
-
-
-def digest(model):
-    file = np.empty(mujoco.mj_sizeModel(model), np.uint8)
-    mujoco.mj_saveModel(model, None, file)
-    return content_hash(file)
 
 
 def plain(value):
@@ -88,15 +83,22 @@ def test_different_scenes_share_the_robots_meshes(session, built, builds):
 
 
 @pytest.mark.parametrize("quality", ["fast", "draft"])
-def test_mesh_decimation_is_undone_and_gives_the_same_from_the_cache(quality, session, builds):
+def test_mesh_decimation_leaves_the_model_and_gives_the_same_from_the_cache(
+    quality, session, builds
+):
     model, light = session.sim.model, []
-    before, faces = digest(model), model.mesh_facenum.sum()
+    before, levels = digest(model), DetailLevels(model)
     for _ in range(2):
-        with reduced_detail(model, quality):
-            assert model.mesh_facenum.sum() < faces / 2
-            light.append(digest(model))
-        assert digest(model) == before
+        meshes = [levels.mesh(mesh, quality) for mesh in range(model.nmesh)]
+        assert sum(len(mesh.faces) for mesh in meshes) < model.nmeshface / 2
+        light.append(content_hash(*(array for mesh in meshes for array in mesh)))
+    assert digest(model) == before
     assert light[0] == light[1]
+
+
+def test_the_cache_holds_a_scene_in_under_half_its_size(built, builds):
+    build.load_scene(TASK)
+    assert sum(entry.size for entry in DiskCache().entries()) < built.model.nbuffer / 2
 
 
 def test_a_cached_scene_needs_no_import_of_robosuite(session):

@@ -1,0 +1,105 @@
+"""Have MuJoCo draw only those faces of its meshes that can change a pixel. The image is the same.
+
+MuJoCo draws a mesh whole, from a display list. But it draws a deformable body, a *flex*, from an
+array of triangles that may change with every image. So each mesh is passed off as a flex that has
+its visible faces. A flex has no pose, and moving its vertices here would round them differently.
+So it goes between two empty meshes at the mesh's pose: the display list of the first keeps that
+pose on OpenGL's matrix stack, and that of the second takes it off.
+"""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+from rpent_nb._util.arrays import Floats
+from rpent_nb.robots.mujoco_sim.c_structs import overridden
+from rpent_nb.robots.mujoco_sim.render import gl_calls, visible_faces
+from rpent_nb.robots.mujoco_sim.render.draw_list import DrawList
+from rpent_nb.robots.mujoco_sim.render.level_of_detail import DrawnMesh
+from rpent_nb.robots.mujoco_sim.render.projection import Projection
+
+
+def load_compiled_code() -> None:
+    """Have numba load or compile the culling now, and not during the first image."""
+    points, rows = np.empty((0, 3), np.float32), np.empty((0, 3), np.int32)
+    mesh = DrawnMesh.of(points, points, points, rows, rows, rows)
+    table, marked = np.zeros((3, 4)), np.zeros(0, np.bool_)
+    visible_faces.mark(mesh, table, table[0], 0.0, 1.0, table, points, marked)
+    visible_faces.gather(mesh, np.empty(0, np.intp), points, points, points)
+
+
+class FaceCuller:
+    """Culls faces for one render context. Make it and use it while its GL context is current.
+
+    Args:
+        context: The render context, with its offscreen buffer bound.
+    """
+
+    def __init__(self, context: mujoco.MjrContext) -> None:
+        self._samples = gl_calls.sample_positions(context.offSamples)
+        # Made after MuJoCo's own lists, so they can be reached as meshes with high ids.
+        self._keep_pose = gl_calls.display_list("glPushMatrix") - context.baseMesh
+        self._drop_pose = gl_calls.display_list("glPopMatrix") - context.baseMesh
+        self._pixels = np.empty((0, 3), np.float32)
+
+    @contextlib.contextmanager
+    def culled(
+        self, draw_list: DrawList, meshes: Mapping[int, DrawnMesh], views: Sequence[Projection]
+    ) -> Iterator[None]:
+        """Replace some opaque meshes of a draw list by their visible faces, inside a `with` block.
+
+        Args:
+            draw_list: What is to be drawn.
+            meshes: The meshes to replace, by their places in the list.
+            views: Every way in which they reach the image.
+        """
+        geoms = draw_list.geoms.copy()
+        places = np.array([*meshes], np.intp)
+        matrices = np.stack([view.of_geoms(geoms[places]) for view in views], axis=1)
+        faces = [
+            self._visible(*pair, views) for pair in zip(meshes.values(), matrices, strict=True)
+        ]
+        counts = np.array([*map(len, faces)], np.int32)
+        starts = np.cumsum(counts, dtype=np.int32) - counts
+        corners = [np.empty((3 * counts.sum(), width), np.float32) for width in (3, 3, 2)]
+        for mesh, visible, start in zip(meshes.values(), faces, starts.tolist(), strict=True):
+            visible_faces.gather(mesh, visible, *(array[3 * start :] for array in corners))
+
+        repeats = np.ones(len(geoms), np.intp)
+        repeats[places] = 3 * (counts > 0)
+        flexes = np.flatnonzero(counts)
+        middles = np.cumsum(repeats)[places[flexes]] - 2
+        replaced = np.repeat(geoms, repeats)
+        replaced["type"][middles] = mujoco.mjtGeom.mjGEOM_FLEX.value
+        replaced["objid"][middles] = flexes
+        for sides, display_list in ((middles - 1, self._keep_pose), (middles + 1, self._drop_pose)):
+            replaced["dataid"][sides], replaced["matid"][sides] = display_list, -1
+
+        names = ("flexfaceadr", "flexfaceused", "flexface", "flexnormal", "flextexcoord")
+        addresses = (array.ctypes.data for array in (starts, counts, *corners))
+        flex_fields = {
+            **dict(zip(names, addresses, strict=True)),
+            "flexvertopt": 0,
+            "flexedgeopt": 0,
+        }
+        draw_list.geoms = replaced
+        try:
+            with overridden(draw_list.struct, flex_fields):
+                yield
+        finally:
+            draw_list.geoms = geoms
+
+    def _visible(
+        self, mesh: DrawnMesh, matrices: Floats, views: Sequence[Projection]
+    ) -> NDArray[np.intp]:
+        if len(self._pixels) < len(mesh.vertices):
+            self._pixels = np.empty((len(mesh.vertices), 3), np.float32)
+        marked = np.zeros(len(mesh.faces), np.bool_)
+        for matrix, (_, window, near_m, winding) in zip(matrices, views, strict=True):
+            visible_faces.mark(
+                mesh, matrix, window, near_m, winding, self._samples, self._pixels, marked
+            )
+        return marked.nonzero()[0]
