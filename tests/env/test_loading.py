@@ -52,7 +52,7 @@ def test_whoever_takes_the_reports_gets_them_alone(first_visits, monkeypatch):
 def test_a_notebook_shows_a_first_visit_and_keeps_no_trace_of_it(tmp_path):
     task = tmp_path / "new.bddl"
     stock = Libero().task("libero_object", 2).task_file.read_text()
-    task.write_text(stock.replace("Pick", f"Pick {uuid.uuid4().hex}"))  # No cache has this task.
+    task.write_text(stock.replace(":language", f":language {uuid.uuid4().hex}"))  # It is new.
     code = f"import rpent_nb as rp; rp.Session(bddl={str(task)!r}).close()"
     messages = []
     with run_kernel() as client:

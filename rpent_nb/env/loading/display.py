@@ -1,33 +1,15 @@
-"""Tell a person who waits for a scene what is being done. A cached scene has nothing to report."""
+"""Show reports of a scene's loading on one line of a notebook or a terminal."""
 
 import contextlib
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-LOADING = "Loading the scene"
+from rpent_nb.env.loading.reports import is_taken, reported_to
 
 _REFRESH_S = 0.1
-
-_listeners: list[Callable[[str], object]] = []
-
-
-def report(step: str) -> None:
-    """Say how far the loading of a scene has come, as in "meshes, 3 of 60". Any thread may."""
-    for listener in _listeners[-1:]:
-        listener(f"{LOADING} for the first time: {step}")
-
-
-@contextlib.contextmanager
-def reported_to(listener: Callable[[str], object]) -> Iterator[None]:
-    """Inside a `with` block, have a function called with each report, as a line of text."""
-    _listeners.append(listener)
-    try:
-        yield
-    finally:
-        _listeners.remove(listener)
 
 
 @contextlib.contextmanager
@@ -40,7 +22,7 @@ def shown() -> Iterator[None]:
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     is_notebook = hasattr(shell, "kernel")
     is_watched = is_notebook or (sys.stderr and sys.stderr.isatty())
-    if _listeners or not is_watched or threading.current_thread() is not threading.main_thread():
+    if is_taken() or not is_watched or threading.current_thread() is not threading.main_thread():
         yield
         return
     line = _NotebookLine() if is_notebook else _TerminalLine()
