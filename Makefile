@@ -61,6 +61,8 @@ lint: setup
 bench: bytecode robocasa
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/startup.py
+	$(BIN)/python -m benchmarks.first_visits
+	$(BIN)/python -m benchmarks.frames
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/rewind.py
 	$(BIN)/python benchmarks/sandbox.py

@@ -1,20 +1,24 @@
 """Benchmark the panel in real JupyterLab and Chromium.
 
 It measures the delay after a click, the frame rate while scrubbing, how much watching slows the
-robot, and the cost of a long trace.
+robot, the cost of a long trace, and the kernel's memory.
 
     python -m benchmarks.panel
 """
 
 import json
+import multiprocessing
 import re
 import statistics
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from playwright.sync_api import expect
 
+from benchmarks import frames, startup
+from rpent_nb.robots.libero import reference_env
 from tests import browser
 
 CELLS = {
@@ -63,10 +67,17 @@ def report_clicks(page: Any, panel: Any, label: str, targets: list[Any], stock_s
     )
 
 
-def report_responsiveness(page: Any, panel: Any) -> None:
+def stock_frame_s() -> float:
+    """Return the seconds that stock LIBERO takes to draw two cameras at 224 px."""
+    env = reference_env.start(startup.SUITE, startup.TASK, seed=0, camera_size=224)
+    taken = statistics.median(frames.stock_frame(env, 224)[0] for _ in range(9))
+    env.close()
+    return taken
+
+
+def report_responsiveness(page: Any, panel: Any, stock_s: float) -> None:
     """Print the speed of clicks and scrubbing, relative to LIBERO's renderer on two cameras."""
-    stock_s = printed(page, "stock")
-    print(f"A stock frame, of two cameras at 224 px, takes {stock_s * 1e3:.0f} ms in the kernel.")
+    print(f"A stock frame, of two cameras at 224 px, takes {stock_s * 1e3:.0f} ms.")
     settle(page, panel)
     print("From a click to the first new frame:")
     step = panel.get_by_role("button", name="Step", exact=True)
@@ -94,6 +105,9 @@ def report_responsiveness(page: Any, panel: Any) -> None:
 
 def main() -> None:
     """Print every figure."""
+    _, stock_mb = startup.measure("stock")  # First, since a child's peak counts its parent's.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other:
+        stock_s = other.submit(stock_frame_s).result()
     with (
         tempfile.TemporaryDirectory() as folder,
         browser.lab(folder, CELLS.values()) as url,
@@ -105,18 +119,23 @@ def main() -> None:
         browser.open_notebook(page, url)
         panel = run(page, "open").locator(".rp-panel")
         settle(page, panel)
-        report_responsiveness(page, panel)
+        report_responsiveness(page, panel, stock_s)
+        ours_mb = startup.megabytes(printed(page, "memory"))
+        print(
+            f"The kernel's peak memory is {ours_mb:.0f} MB, and stock LIBERO's {stock_mb:.0f} MB: "
+            f"{ours_mb / stock_mb:.2f}"
+        )
 
         browser.run_cell(page, list(CELLS).index("watch"), wait=False)
         panel.evaluate("panel => panel.scrollIntoView()")
         before = int(panel.locator(".rp-cameras").get_attribute("data-frame"))
         while not (report := Path(folder, "watch.json")).exists():
             page.wait_for_timeout(500)
-        frames = int(panel.locator(".rp-cameras").get_attribute("data-frame")) - before
+        shown = int(panel.locator(".rp-cameras").get_attribute("data-frame")) - before
         ratio, seconds = json.loads(report.read_text())
         print(
             f"A moving call takes {ratio:.2f} times as long when watched, at about "
-            f"{frames / seconds:.0f} frames a second from a blocked kernel."
+            f"{shown / seconds:.0f} frames a second from a blocked kernel."
         )
 
         panels = run(page, "grow").locator(".rp-panel")

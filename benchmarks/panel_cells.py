@@ -4,6 +4,7 @@
 import itertools
 import json
 import math
+import resource
 import statistics
 import time
 from pathlib import Path
@@ -45,15 +46,10 @@ s = rp.Session(**EPISODE)
 s.start(planner=Sway(30), paused=True)
 display(s)
 
-
-# %% stock
-def stock() -> None:
-    """Draw both cameras as LIBERO's own renderer would."""
-    for camera in ("agentview", "wrist"):
-        s.sim.render(camera, 224, "exact")
-
-
-print(statistics.median(seconds(stock) for _ in range(9)))
+# %% memory
+for camera in s.images:  # What a planner and its tools draw, beside the panel's own images.
+    s.images.depth(camera), s.images[camera]
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 
 # %% forget
 s._sim_thread.render_copy()._images.clear()

@@ -17,17 +17,17 @@ SUITE, TASK = "libero_object_swap", 2
 MARK = "first image"
 
 
-def stock() -> None:
+def stock(name: str = SUITE, task: int | str = TASK) -> None:
     """LIBERO's own lines, with nothing of ours imported. Settling is left out, in its favour."""
     from libero.libero import benchmark
     from libero.libero.envs import OffScreenRenderEnv
 
-    suite = benchmark.get_benchmark_dict()[SUITE]()
-    file = suite.get_task_bddl_file_path(TASK)
+    suite = benchmark.get_benchmark_dict()[name]()
+    file = suite.get_task_bddl_file_path(int(task))
     env = OffScreenRenderEnv(bddl_file_name=file, camera_heights=256, camera_widths=256)
     env.seed(0)
     env.reset()
-    assert env.set_init_state(suite.get_task_init_states(TASK)[0])["agentview_image"].any()
+    assert env.set_init_state(suite.get_task_init_states(int(task))[0])["agentview_image"].any()
     print(MARK, flush=True)
 
 
@@ -45,13 +45,18 @@ def ours() -> None:
         assert session.success
 
 
-def measure(who: str, folder: str, *empty: str) -> tuple[float, float]:
+def megabytes(max_rss: int) -> float:
+    """Convert a process's `ru_maxrss`."""
+    return max_rss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def measure(who: str, folder: str = "", *empty: str) -> tuple[float, float]:
     """Seconds to the first image, and peak megabytes. The caches that are named begin empty."""
     with tempfile.TemporaryDirectory() as new:
         variables = {"RPENT_CACHE_DIR": folder, **{name: f"{new}/{name}" for name in empty}}
         began = time.perf_counter()
         process = subprocess.Popen(
-            [sys.executable, Path(__file__).absolute(), who],
+            [sys.executable, Path(__file__).absolute(), *who.split()],
             cwd=new,
             env={"MUJOCO_GL": "egl", **os.environ, **variables},
             stdout=subprocess.PIPE,
@@ -63,7 +68,7 @@ def measure(who: str, folder: str, *empty: str) -> tuple[float, float]:
         seconds = time.perf_counter() - began
         _, status, usage = os.wait4(process.pid, 0)
         assert status == 0
-        return seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        return seconds, megabytes(usage.ru_maxrss)
 
 
 def main() -> None:
@@ -95,4 +100,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    {"main": main, "stock": stock, "ours": ours}[sys.argv[-1] if sys.argv[1:] else "main"]()
+    program, *arguments = sys.argv[1:] or ["main"]
+    {"main": main, "stock": stock, "ours": ours}[program](*arguments)

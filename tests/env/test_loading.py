@@ -1,7 +1,7 @@
 import io
 import sys
 import threading
-import uuid
+import time
 
 import pytest
 from jupyter_client.manager import run_kernel
@@ -52,7 +52,7 @@ def test_whoever_takes_the_reports_gets_them_alone(first_visits, monkeypatch):
 def test_a_notebook_shows_a_first_visit_and_keeps_no_trace_of_it(tmp_path):
     task = tmp_path / "new.bddl"
     stock = Libero().task("libero_object", 2).task_file.read_text()
-    task.write_text(stock.replace(":language", f":language {uuid.uuid4().hex}"))  # It is new.
+    task.write_text(stock.replace(" 0.27)", f" 0.27{time.time_ns() % 10**9})"))  # No cache has it.
     code = f"import rpent_nb as rp; rp.Session(bddl={str(task)!r}).close()"
     messages = []
     with run_kernel() as client:

@@ -26,7 +26,7 @@ DepthBuffer = NDArray[np.float32]
 """OpenGL's depth of each pixel, from 0 at the near plane to 1 at the far one."""
 
 _FLAG = mujoco.mjtRndFlag
-_KEPT_BYTES = 12 * 2**20  # Of the latest drawings: enough for two cameras' of every kind.
+_KEPT_DRAWINGS = 6  # The colours, depth and ids of two cameras.
 _SKY_DISTANCE = 0.25  # No pixel of MuJoCo's sky is nearer than this share of the far plane.
 
 
@@ -51,10 +51,10 @@ class Shot(NamedTuple):
 
 
 class Canvas:
-    """Draws shots of one model, and remembers the latest so that none is drawn twice.
+    """Draws shots of one model, and remembers the latest `fast` ones, which many ask for.
 
-    Any thread may use it, and waits while its shot is drawn. Images are upright and read-only.
-    OpenGL is started with the first shot, and freed when the last user has called `release`.
+    Any thread may use it, and waits while its shot is drawn. Images are upright, and may be
+    read-only. OpenGL starts with the first shot, and is freed when the last user calls `release`.
 
     Args:
         model: The model, whose meshes and textures it keeps alive.
@@ -79,6 +79,8 @@ class Canvas:
 
     def colour(self, shot: Shot) -> Image:
         """Return the RGB image, shape (size, size, 3)."""
+        if shot.quality != "fast":
+            return self._run(lambda: self._draw_colour(shot))
         return self._remembered("colour", shot, self._draw_colour)
 
     def depth(self, shot: Shot) -> DepthBuffer:
@@ -122,7 +124,7 @@ class Canvas:
         return self._run(job)
 
     def _remember(self, kind: str, shot: Shot, image: NDArray[Any]) -> None:
-        while self._drawings and sum(old.nbytes for old in self._drawings.values()) > _KEPT_BYTES:
+        if len(self._drawings) == _KEPT_DRAWINGS:
             self._drawings.popitem(last=False)
         image.flags.writeable = False
         self._drawings[kind, shot.key] = image
