@@ -67,5 +67,8 @@ class DrawList:
 
 
 def is_mesh(geoms: DrawnGeoms) -> NDArray[np.bool_]:
-    """Return which geoms are meshes. Half of their `dataid` is the mesh's id."""
-    return np.asarray(geoms["type"] == mujoco.mjtGeom.mjGEOM_MESH.value)
+    """Return which geoms are drawn as meshes. Half of their `dataid` is the mesh's id."""
+    kinds = geoms["type"]
+    return np.asarray(
+        (kinds == mujoco.mjtGeom.mjGEOM_MESH.value) | (kinds == mujoco.mjtGeom.mjGEOM_SDF.value)
+    )
