@@ -11,6 +11,7 @@ from rpent_nb.env.interface import Edits, StateDiff
 from rpent_nb.errors import SimulatorError, UsageError
 from rpent_nb.robots.mujoco_sim.model_diff import differences, only_affects_appearance
 from rpent_nb.robots.mujoco_sim.physics import failures
+from rpent_nb.robots.mujoco_sim.render.canvas import Canvas
 from rpent_nb.robots.mujoco_sim.scene import Scene
 from rpent_nb.robots.mujoco_sim.state_renderer import PHYSICS, MujocoStateRenderer
 
@@ -28,6 +29,7 @@ class LiveScene(MujocoStateRenderer, abc.ABC):
 
     Args:
         scene: The scene.
+        canvas: What to draw on. By default, a new one.
 
     Attributes:
         data: The live data, which the subclass sets.
@@ -37,8 +39,8 @@ class LiveScene(MujocoStateRenderer, abc.ABC):
 
     data: mujoco.MjData
 
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, scene: Scene, canvas: Canvas | None = None) -> None:
+        super().__init__(scene, canvas)
         failures.log_warnings()
         self.cameras = tuple(scene.cameras)
         self.steps_per_second = round(1 / (scene.arm.substeps * self.model.opt.timestep))

@@ -256,7 +256,7 @@ def doctor(**keywords: Any) -> int:
 
 
 def verify(directory: Path) -> int:
-    """Replay a run's actions in unmodified LIBERO or robosuite. Exits with 0 if it agrees."""
+    """Replay a run's actions in the unmodified benchmark. Exits with 0 if it agrees."""
     from rpent_nb.export import verify
     from rpent_nb.session import saved_run
 

@@ -25,6 +25,11 @@ def _describe_type(field: Mapping[str, Any]) -> str:
     return str(field.get("type", "value"))
 
 
+def _one_line(description: str | None) -> str:
+    """Return a docstring without its line breaks, which would end a table's row."""
+    return " ".join((description or "").split())
+
+
 def tool_reference(schemas: Iterable[ToolSchema]) -> str:
     """Return a Markdown section for each tool, with a table of its arguments."""
     lines = []
@@ -49,7 +54,7 @@ def option_reference(names: Iterable[str] | None = None) -> str:
         flags = ", ".join(f"`{flag}`" for flag in plain_flags_of(name))
         if negation := Options.flag(name).negation:
             flags += f", `{as_flag(negation)}`"
-        lines.append(f"| {flags} | {default_of(name)} | {field.description} |")
+        lines.append(f"| {flags} | {default_of(name)} | {_one_line(field.description)} |")
         lines += [f"| `{as_flag(alias)}` | | {spellings_of(name, alias)} |" for alias in spellings]
     return "\n".join(lines)
 
@@ -60,7 +65,7 @@ def sweep_reference(settings: type[BaseModel] = Settings) -> str:
     for name, field in settings.model_fields.items():
         flags = ", ".join(f"`{flag}`" for flag in sweep_flags_of(name))
         default = "" if field.is_required() else field.default or ""
-        lines.append(f"| {flags} | {default} | {field.description} |")
+        lines.append(f"| {flags} | {default} | {_one_line(field.description)} |")
     return "\n".join(lines)
 
 

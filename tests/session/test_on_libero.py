@@ -33,8 +33,8 @@ def test_the_known_episode(session):
 
 
 def test_nothing_is_rendered_until_somebody_looks(session, monkeypatch):
-    drawn, draw = [], Renderer._draw
-    monkeypatch.setattr(Renderer, "_draw", lambda *a, **k: drawn.append(1) or draw(*a, **k))
+    drawn, draw = [], Renderer._shot
+    monkeypatch.setattr(Renderer, "_shot", lambda *a, **k: drawn.append(1) or draw(*a, **k))
     result = session.call("move_to", xyz=[-0.1, 0.0123, 0.3])
     assert list(result.images) == ["agentview", "wrist"]
     assert "wrist" in result.images
