@@ -2,7 +2,6 @@
 
 import abc
 import copy
-import time
 from collections.abc import Callable, Mapping, Sequence
 
 import mujoco
@@ -13,6 +12,7 @@ from rpent_nb.env.interface import Edits, StateDiff
 from rpent_nb.errors import SimulatorError, UsageError
 from rpent_nb.robots.mujoco_sim.model_diff import differences, only_affects_appearance
 from rpent_nb.robots.mujoco_sim.physics import failures
+from rpent_nb.robots.mujoco_sim.render.canvas import Canvas
 from rpent_nb.robots.mujoco_sim.scene import Scene
 from rpent_nb.robots.mujoco_sim.state_renderer import PHYSICS, MujocoStateRenderer
 
@@ -30,7 +30,7 @@ class LiveScene(MujocoStateRenderer, abc.ABC):
 
     Args:
         scene: The scene.
-        eager: Whether to set up the renderer now, instead of on first use.
+        canvas: What to draw on. By default, a new one.
 
     Attributes:
         data: The live data, which the subclass sets.
@@ -40,19 +40,13 @@ class LiveScene(MujocoStateRenderer, abc.ABC):
 
     data: mujoco.MjData
 
-    def __init__(self, scene: Scene, *, eager: bool = False) -> None:
-        super().__init__(scene, eager=eager)
+    def __init__(self, scene: Scene, canvas: Canvas | None = None) -> None:
+        super().__init__(scene, canvas)
         failures.log_warnings()
         self.cameras = tuple(scene.cameras)
         self.steps_per_second = round(1 / (scene.arm.substeps * self.model.opt.timestep))
         self._grip = -1.0
-        self._copying_s = 0.0
         self._controller_state = slice(self._physics.stop, self._fixtures.start)
-
-    @property
-    def loading_s(self) -> float:
-        """The seconds spent setting up the renderer, and copying the scene for a render copy."""
-        return super().loading_s + self._copying_s
 
     @property
     def object_bodies(self) -> Mapping[str, Sequence[int]]:
@@ -153,11 +147,3 @@ class LiveScene(MujocoStateRenderer, abc.ABC):
         return only_affects_appearance(
             path for path, _ in edits.items() ^ self._edits.read().items()
         )
-
-    def _copy_unedited_model(self) -> mujoco.MjModel:
-        """Return a copy of the model as it was built, for a render copy."""
-        began = time.monotonic()
-        with self._edits.borrowed({}):
-            model = copy.copy(self.model)
-        self._copying_s += time.monotonic() - began
-        return model

@@ -9,6 +9,7 @@ import numpy as np
 
 from rpent_nb._util.arrays import Floats
 from rpent_nb._util.disk_cache import DiskCache, content_hash
+from rpent_nb.env import loading
 from rpent_nb.env.camera import RgbdImage
 from rpent_nb.env.interface import CameraSpec, EnvSpec, ResetInfo, StepResult
 from rpent_nb.errors import SetupError
@@ -192,7 +193,7 @@ def _digest(outline: KitchenOutline) -> str:
 
 def _cached(recipe: KitchenRecipe) -> tuple[mujoco.MjModel, KitchenOutline, Floats] | None:
     cache = DiskCache()
-    if (entry := cache.get(recipe.key)) is None:
+    if (entry := cache.get(model_cache.scene_key(recipe.key))) is None:
         return None
     pieces, outline, start = json.loads(bytes(entry))
     if (model := model_cache.load(pieces, cache)) is None:
@@ -204,6 +205,7 @@ def _built(
     recipe: KitchenRecipe, process: KitchenProcess
 ) -> tuple[mujoco.MjModel, KitchenOutline, Floats]:
     """Have RoboCasa's process build a scene, take a copy of its model, and cache both."""
+    loading.report("RoboCasa is building its kitchen")
     outline, sent = process.build(mujoco.__version__)
     try:
         if isinstance(sent, str):
@@ -218,5 +220,5 @@ def _built(
     assert process.start is not None
     if (cache := DiskCache()).limit:
         entry = [model_cache.store(model, cache), outline.model_dump(), process.start.tolist()]
-        cache.put([(recipe.key, json.dumps(entry).encode())])
+        cache.put([(model_cache.scene_key(recipe.key), json.dumps(entry).encode())])
     return model, outline, process.start

@@ -35,16 +35,16 @@ def run(**keywords: Any) -> int:
     """Run one episode."""
     from rpent_nb.cli.progress import TerminalProgress
     from rpent_nb.cli.steering import steer
-    from rpent_nb.session.progress import check_run_options, run_with_progress
-    from rpent_nb.session.session import Session
+    from rpent_nb.session.progress import open_for_run, run_with_progress
 
-    if Options.build(**keywords).dashboard:
+    options = Options.build(**keywords)
+    if options.dashboard:
         from rpent_nb.cli.dashboard import serve
 
         return _exit_status(serve(keywords))
     keywords = with_memory(Options.given(keywords))
-    interactive = check_run_options(keywords).interactive
-    with TerminalProgress(spinner=not interactive) as progress, Session(**keywords) as session:
+    interactive = options.interactive
+    with TerminalProgress(spinner=not interactive) as progress, open_for_run(keywords) as session:
         progress.begin(session.result)
         result = run_with_progress(
             session,
@@ -256,7 +256,7 @@ def doctor(**keywords: Any) -> int:
 
 
 def verify(directory: Path) -> int:
-    """Replay a run's actions in unmodified LIBERO or robosuite. Exits with 0 if it agrees."""
+    """Replay a run's actions in the unmodified benchmark. Exits with 0 if it agrees."""
     from rpent_nb.export import verify
     from rpent_nb.session import saved_run
 
