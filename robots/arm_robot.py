@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from rpent_nb._util import heap
 from rpent_nb._util.arrays import Floats
-from rpent_nb._util.threads import meanwhile
 from rpent_nb._util.user_code.identity import CodeIdentity
 from rpent_nb.env.inspector import Clause, Inspector
 from rpent_nb.env.perturbation import IN_THE_SCENE, Perturbation
@@ -71,12 +70,11 @@ class ArmRobot(BaseArmRobot):
     def load(self, task: Task) -> Simulator:
         self._prepare_to_load()
         with heap.gc_paused():
-            from rpent_nb.robots.mujoco_sim import warm_up
+            # No local may hold the scene for good here: an import can keep this frame alive.
+            scenes = [self._watched_scene(task)]
             from rpent_nb.robots.mujoco_sim.simulator import MujocoArmSimulator
 
-            with meanwhile(warm_up.load_compiled_code):
-                # No local may hold the scene here: an import can keep this frame alive for good.
-                return MujocoArmSimulator(self._watched_scene(task))
+        return MujocoArmSimulator(scenes.pop())
 
     def perturb_scene(self, loaded: Any, perturbation: Perturbation) -> None:
         from rpent_nb.robots.mujoco_sim.perturbations import perturb

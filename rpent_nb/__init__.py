@@ -136,7 +136,10 @@ def __getattr__(name: str) -> Any:
     _windows.refuse()
     if name in MOVED:
         return importlib.import_module(f"{__name__}.{name}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    from rpent_nb._util.heap import gc_paused  # Not at the top: the sandbox lacks it.
+
+    with gc_paused():
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -17,8 +17,13 @@ from rpent_nb.robots.libero.placement import StoredRules, read_items, read_parts
 from rpent_nb.robots.mujoco_sim import goal_predicates, placement_sampler
 from rpent_nb.robots.mujoco_sim.scene import Lamp, Rules, Scene, subtree
 from rpent_nb.robots.mujoco_sim.scene_cache import cached_scene
+from rpent_nb.robots.mujoco_sim.warm_up import load_compiled_code
 from rpent_nb.robots.robosuite_common import customization
-from rpent_nb.robots.robosuite_common.package import compiling_in_parts, model_files
+from rpent_nb.robots.robosuite_common.package import (
+    compiling_in_parts,
+    model_files,
+    precompiling_arm,
+)
 from rpent_nb.robots.robosuite_common.scene_extraction import read_rules, read_scene
 
 _CLASSES = (
@@ -53,8 +58,13 @@ def build_scene(task: LiberoTask | CustomTask) -> Scene:
     Raises:
         SimulatorError: If the task's stored initial states do not fit its model.
     """
-    package.environments()
-    with package.task_file(task) as file, model_files() as files, compiling_in_parts():
+    with precompiling_arm("Panda"):
+        package.environments()
+    with (
+        package.task_file(task) as file,
+        model_files() as files,
+        compiling_in_parts(load_compiled_code),
+    ):
         env = package.make_env(file).env
     model = env.sim.model._model
     env.sim.forward()

@@ -12,10 +12,12 @@ import numpy as np
 
 from rpent_nb._util import heap
 from rpent_nb._util.disk_cache import DiskCache
+from rpent_nb._util.threads import meanwhile
 from rpent_nb.env import loading
 from rpent_nb.env.scene_inputs import file_stamps
 from rpent_nb.robots.mujoco_sim import model_cache
 from rpent_nb.robots.mujoco_sim.scene import Arm, Gripper, Lamp, Scene
+from rpent_nb.robots.mujoco_sim.warm_up import load_compiled_code
 
 _COLLECTIONS: dict[str, type] = {"tuple": tuple, "frozenset": frozenset}
 
@@ -43,12 +45,14 @@ def cached_scene(inputs: str, build: Callable[[], Scene], classes: Iterable[type
     if (entry := cache.get(key)) is not None:
         pieces, encoded, stamps = json.loads(bytes(entry))
         fields = _decode(encoded, classes_by_name)
-        is_current = file_stamps(fields["files"]) == stamps
-        if is_current and (model := model_cache.load(pieces, cache)) is not None:
-            return Scene(model=model, **fields)
+        if file_stamps(fields["files"]) == stamps:
+            with meanwhile(load_compiled_code):
+                model = model_cache.load(pieces, cache)
+            if model is not None:
+                return Scene(model=model, **fields)
     loading.report("reading the task")
     scene = build()
-    gc.collect()  # A reference environment is full of cycles, and larger than the model.
+    gc.collect(1)  # A reference environment is full of cycles. Older objects take long to scan.
     if cache.limit:
         fields = {name: value for name, value in vars(scene).items() if name != "model"}
         stamps = file_stamps(scene.files)

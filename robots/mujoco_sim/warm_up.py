@@ -5,8 +5,6 @@ import functools
 import mujoco
 import numpy as np
 
-from rpent_nb.robots.mujoco_sim.physics.controller import OscController, StepTiming
-from rpent_nb.robots.mujoco_sim.render import face_culling
 from rpent_nb.robots.mujoco_sim.scene import Arm
 
 _AXES = ("1 0 0", "0 1 0", "0 0 1") * 2 + ("1 0 0",)  # Six joints of an arm, and a finger's.
@@ -14,7 +12,13 @@ _AXES = ("1 0 0", "0 1 0", "0 0 1") * 2 + ("1 0 0",)  # Six joints of an arm, an
 
 @functools.cache
 def load_compiled_code() -> None:
-    """Take one step of a tiny arm, and cull the faces of an empty mesh."""
+    """Take one step of a tiny arm, and cull the faces of an empty mesh.
+
+    It imports numba and SciPy, so run it beside work that imports neither.
+    """
+    from rpent_nb.robots.mujoco_sim.physics.controller import OscController, StepTiming
+    from rpent_nb.robots.mujoco_sim.render import face_culling
+
     names = [f"joint{index}" for index in range(len(_AXES))]
     bodies = '<site name="tip"/>'
     for name, axis in zip(names, _AXES, strict=True):

@@ -9,9 +9,16 @@ from rpent_nb._util.disk_cache import content_hash
 from rpent_nb.robots.mujoco_sim import goal_predicates, placement_sampler
 from rpent_nb.robots.mujoco_sim.scene import Scene
 from rpent_nb.robots.mujoco_sim.scene_cache import cached_scene
+from rpent_nb.robots.mujoco_sim.warm_up import load_compiled_code
 from rpent_nb.robots.robosuite import reference_env, suites
 from rpent_nb.robots.robosuite_common import customization
-from rpent_nb.robots.robosuite_common.package import compiling_in_parts, fingerprint, model_files
+from rpent_nb.robots.robosuite_common.package import (
+    compiling_in_parts,
+    fingerprint,
+    import_quietly,
+    model_files,
+    precompiling_arm,
+)
 from rpent_nb.robots.robosuite_common.scene_extraction import read_item, read_rules, read_scene
 
 
@@ -31,7 +38,9 @@ def load_scene(suite: str, model: str) -> Scene:
 
 def build_scene(suite: str, model: str) -> Scene:
     """Build the scene of a suite and an arm, without the cache."""
-    with model_files() as files, compiling_in_parts():
+    with precompiling_arm(model):
+        import_quietly("robosuite")
+    with model_files() as files, compiling_in_parts(load_compiled_code):
         env = reference_env.make_env(suite, model)
     definition = suites.SUITES[suite]
     env.sim.forward()

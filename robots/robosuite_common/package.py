@@ -21,6 +21,7 @@ from unittest import mock
 import numpy as np
 
 from rpent_nb._util.arrays import Floats
+from rpent_nb._util.threads import meanwhile
 from rpent_nb._util.versions import version
 from rpent_nb.env.interface import Edits
 from rpent_nb.env.perturbation import apply_edits
@@ -103,17 +104,37 @@ def model_files() -> Iterator[set[str]]:
 
 
 @contextlib.contextmanager
-def compiling_in_parts() -> Iterator[None]:
-    """Have the environments that this thread creates in a `with` block use `compile_model`."""
+def compiling_in_parts(head_start: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """Have the environments that this thread creates in a `with` block use `compile_model`.
+
+    Args:
+        head_start: Run on another thread meanwhile. Compiling leaves Python's lock free for it.
+    """
     sim_class = import_quietly("robosuite.utils.binding_utils").MjSim
     from rpent_nb.robots.mujoco_sim.models.compiler import compile_model
 
     stock, thread = sim_class.from_xml_string, threading.current_thread()
 
     def from_xml_string(xml: str) -> Any:
-        return sim_class(compile_model(xml)) if threading.current_thread() is thread else stock(xml)
+        if threading.current_thread() is not thread:
+            return stock(xml)
+        with meanwhile(head_start):
+            return sim_class(compile_model(xml))
 
     with _global_rng_lock, mock.patch.object(sim_class, "from_xml_string", from_xml_string):
+        yield
+
+
+@contextlib.contextmanager
+def precompiling_arm(arm: str) -> Iterator[None]:
+    """Compile an arm's meshes into the cache during a `with` block that imports robosuite.
+
+    Every scene has the arm, and the import would leave the other cores idle.
+    """
+    from rpent_nb.robots.mujoco_sim.models.compiler import precompiling
+
+    file = _folder() / "models" / "assets" / "robots" / arm.lower() / "robot.xml"
+    with contextlib.nullcontext() if "robosuite" in sys.modules else precompiling(file):
         yield
 
 

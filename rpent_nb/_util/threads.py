@@ -13,6 +13,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _MAX_THREADS = 4  # Each further one takes memory, and the largest item soon sets the time.
+_TURN_S = 0.0002
 
 _role = threading.local()
 
@@ -55,7 +56,8 @@ def meanwhile(head_start: Callable[[], object]) -> Iterator[None]:
     filters = warnings.filters
     thread.start()
     try:
-        yield
+        with _quick_turns():
+            yield
     finally:
         if not isinstance(sys.exception(), KeyboardInterrupt):
             thread.join()
@@ -66,31 +68,51 @@ def meanwhile(head_start: Callable[[], object]) -> Iterator[None]:
 def map_on_cores(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Return a function's result for each item, using the caller's thread and a few more.
 
-    Unlike a `ThreadPoolExecutor`, it still works once the main thread has ended. After an error no
-    further item is begun, and the first error is raised.
+    The first item is done on the caller's thread. After an error no further item is begun, and the
+    first error is raised. Unlike a `ThreadPoolExecutor`, it works once the main thread has ended.
     """
-    waiting = deque(enumerate(items))
+    waiting = deque(range(1, len(items)))
     results: dict[int, R] = {}
     errors: list[BaseException] = []
 
+    def do(index: int) -> None:
+        try:
+            results[index] = function(items[index])
+        except BaseException as error:
+            errors.append(error)
+
     def work() -> None:
-        while not errors:
-            try:
-                index, item = waiting.popleft()
-            except IndexError:
-                return
-            try:
-                results[index] = function(item)
-            except BaseException as error:
-                errors.append(error)
+        with contextlib.suppress(IndexError):
+            while not errors:
+                do(waiting.popleft())
 
     count = min(os.cpu_count() or 1, _MAX_THREADS, len(items))
     others = [BackgroundThread(work, "rpent-loader") for _ in range(count - 1)]
-    for thread in others:
-        thread.start()
-    work()
-    for thread in others:
-        thread.join()
+    with _quick_turns():
+        for thread in others:
+            thread.start()
+        if items:
+            do(0)
+        work()
+        for thread in others:
+            thread.join()
     if errors:
         raise errors[0]
     return [results[index] for index in range(len(items))]
+
+
+@contextlib.contextmanager
+def _quick_turns() -> Iterator[None]:
+    """Have Python pass its lock on sooner, inside a `with` block.
+
+    A thread that makes many short calls into C would otherwise wait 5 ms for it after each.
+    """
+    before = sys.getswitchinterval()
+    if before < 2 * _TURN_S:  # Another block has done so, and will undo it.
+        yield
+        return
+    sys.setswitchinterval(_TURN_S)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(before)

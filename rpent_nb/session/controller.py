@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from rpent_nb._util.serial_executor import SessionClosedError
-from rpent_nb._util.threads import on_background_thread
+from rpent_nb._util.threads import must_not_wait, on_background_thread
 from rpent_nb.config.options import CATALOG, Options
 from rpent_nb.episode.episode import Episode
 from rpent_nb.episode.tool_runner import active_user_tool, require_outside_user_tool
@@ -256,7 +256,8 @@ class EpisodeController:
         if run:
             run.run_state.end("stopped")
         # The garbage collector calls this on any thread, even one that closing has to wait for.
-        if self.episode.sim_thread.on_render_copy_thread or (run and on_background_thread()):
+        is_drawing = must_not_wait() or self.episode.sim_thread.on_render_copy_thread
+        if is_drawing or (run and on_background_thread()):
             threading.Thread(target=self.close, daemon=True).start()
             return
         if run:

@@ -5,8 +5,10 @@ those is compiled on its own, on all cores, and cached. MuJoCo compiles the rest
 in their place, and the parts are then joined.
 """
 
+import contextlib
 import copy
 import itertools
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
@@ -17,7 +19,7 @@ import numpy as np
 
 from rpent_nb._util import heap
 from rpent_nb._util.disk_cache import DiskCache
-from rpent_nb._util.threads import map_on_cores
+from rpent_nb._util.threads import map_on_cores, meanwhile
 from rpent_nb.env import loading
 from rpent_nb.robots.mujoco_sim.models import part_cache, parts
 from rpent_nb.robots.mujoco_sim.models.assets import Asset, CompiledAsset
@@ -33,6 +35,7 @@ _PLAIN_ELEMENTS = {
     *("torque", "equality", "tendon", "fixed", "spatial", "weld", "connect"),
 }
 _PLAIN_SETTINGS = {"angle", "autolimits", "eulerseq", "inertiagrouprange", "meshdir", "texturedir"}
+_ROBOSUITE_SETTINGS = {"angle": "radian", "inertiagrouprange": "0 0"}
 _ANGLE_SETTINGS = ("angle", "eulerseq")
 _POSE = ("pos", "quat", "euler", "axisangle", "xyaxes", "zaxis")
 # A box whose principal axes are its own, so that MuJoCo does not move or turn it.
@@ -60,7 +63,32 @@ def compile_model(xml: str) -> mujoco.MjModel:
     return mujoco.MjModel.from_xml_string(xml)
 
 
-def separable_assets(root: Element) -> dict[Element, Asset]:
+@contextlib.contextmanager
+def precompiling(file: Path) -> Iterator[None]:
+    """Cache the assets of a part of a robosuite scene, for as long as a `with` block lasts.
+
+    Args:
+        file: The part's MJCF file. If it is not as expected, nothing is lost but the head start.
+    """
+    cache, block_ended = DiskCache(), threading.Event()
+
+    def compile_assets() -> None:
+        root = ElementTree.parse(file).getroot()
+        ElementTree.SubElement(root, "compiler", _ROBOSUITE_SETTINGS)
+        for element in root.findall("asset/*[@file]"):
+            element.set("file", str(file.parent / element.attrib["file"]))
+        for asset in _separable_assets(root).values():
+            if cache.limit and not block_ended.is_set():
+                asset.compiled(cache)
+
+    with meanwhile(compile_assets):
+        try:
+            yield
+        finally:
+            block_ended.set()
+
+
+def _separable_assets(root: Element) -> dict[Element, Asset]:
     """Return the meshes and textures that can be compiled on their own, by their elements."""
     settings = _settings(root)
     angles = {name: settings[name] for name in _ANGLE_SETTINGS if name in settings}
@@ -111,7 +139,7 @@ def _is_only_drawn(geom: Element, settings: Mapping[str, str]) -> bool:
 
 def _compile_in_parts(root: Element, xml: str) -> mujoco.MjModel:
     cache = DiskCache()
-    compiled = _compile_assets(separable_assets(root), cache)
+    compiled = _compile_assets(_separable_assets(root), cache)
     small = _compile_with_stand_ins(root, compiled)
     elements = (*root.findall("asset/mesh"), *root.findall("asset/texture"))
     assets = [

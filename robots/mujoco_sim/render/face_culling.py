@@ -21,6 +21,8 @@ from rpent_nb.robots.mujoco_sim.render.draw_list import DrawList
 from rpent_nb.robots.mujoco_sim.render.level_of_detail import DrawnMesh
 from rpent_nb.robots.mujoco_sim.render.projection import Projection
 
+_CORNER_WIDTHS = (3, 3, 2)  # Of a position, a normal and a texture coordinate.
+
 
 def load_compiled_code() -> None:
     """Have numba load or compile the culling now, and not during the first image."""
@@ -43,7 +45,9 @@ class FaceCuller:
         # Made after MuJoCo's own lists, so they can be reached as meshes with high ids.
         self._keep_pose = gl_calls.display_list("glPushMatrix") - context.baseMesh
         self._drop_pose = gl_calls.display_list("glPopMatrix") - context.baseMesh
+        # Scratch space is kept, because fresh memory is slow to write to.
         self._pixels = np.empty((0, 3), np.float32)
+        self._corners = [np.empty((0, width), np.float32) for width in _CORNER_WIDTHS]
 
     @contextlib.contextmanager
     def culled(
@@ -64,7 +68,9 @@ class FaceCuller:
         ]
         counts = np.array([*map(len, faces)], np.int32)
         starts = np.cumsum(counts, dtype=np.int32) - counts
-        corners = [np.empty((3 * counts.sum(), width), np.float32) for width in (3, 3, 2)]
+        if len(self._corners[0]) < 3 * counts.sum():
+            self._corners = [np.empty((4 * counts.sum(), n), np.float32) for n in _CORNER_WIDTHS]
+        corners = self._corners
         for mesh, visible, start in zip(meshes.values(), faces, starts.tolist(), strict=True):
             visible_faces.gather(mesh, visible, *(array[3 * start :] for array in corners))
 

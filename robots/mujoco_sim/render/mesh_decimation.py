@@ -22,6 +22,7 @@ Seams and disconnected parts can keep `decimate` from reaching its target.
 # Grids for `cluster`: cells along the mesh's diagonal, then a cell's least and greatest size in m.
 FINE_GRID = (80, 0.002, 0.008)
 COARSE_GRID = (20, 0.004, 0.018)
+_BAND_ROWS = 16  # `shrink` makes this many rows at a time, since Pillow copies what it is given.
 
 # fast_simplification keeps its mesh in a global, so only one thread may use it at a time.
 _simplifier_lock = threading.Lock()
@@ -58,8 +59,7 @@ def decimate(vertices: Points, faces: Faces, texcoords: Points) -> DecimatedMesh
     corners = vertices[columns[0]]
     if textured:
         corners = np.hstack([corners, texcoords[columns[1]]])
-    keys = corners.view(f"V{corners.strides[0]}").ravel()
-    _, corner_of_point, point_of_corner = np.unique(keys, return_index=True, return_inverse=True)
+    corner_of_point, point_of_corner = _unique_rows(corners)
     points = corners[corner_of_point, :3].astype(np.float64)
     triangles = point_of_corner.reshape(-1, 3).astype(np.int32)
 
@@ -104,7 +104,23 @@ def shrink(pixels: Image, factor: int) -> tuple[Image]:
     Returns:
         The smaller texture in a tuple, since the cache stores a sequence of arrays.
     """
-    return (np.asarray(PIL.Image.fromarray(pixels.squeeze()).reduce(factor)),)
+    rows = _BAND_ROWS * factor
+    bands = (pixels[row : row + rows] for row in range(0, len(pixels), rows))
+    images = (PIL.Image.fromarray(band[..., 0] if band.shape[2] == 1 else band) for band in bands)
+    return (np.concatenate([np.asarray(image.reduce(factor)) for image in images]),)
+
+
+def _unique_rows(rows: Points) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return where each distinct row first occurs, in the order of their bytes, and each row's rank.
+
+    It sorts integers a column at a time. That is faster than sorting rows, and frees Python's lock.
+    """
+    ranks, *columns = rows.view(">u4").astype(np.uint64).T
+    for column in columns:
+        _, ranks = np.unique(ranks.astype(np.uint64) << 32 | column, return_inverse=True)
+    firsts = np.full(ranks.max() + 1, len(rows))
+    np.minimum.at(firsts, ranks, np.arange(len(rows)))
+    return firsts, ranks
 
 
 def _moved(
@@ -135,11 +151,15 @@ def _simplify(
         )
     merged *= scale
     survivor = np.arange(len(points))
-    for into, gone in collapses[::-1].tolist():
-        survivor[gone] = survivor[into]
+    into, gone = collapses.reshape(-1, 2).T
+    survivor[gone] = into
+    while not np.array_equal(further := survivor[survivor], survivor):
+        survivor = further
     # The new points are the survivors that still have a face, in their old order.
     moved = survivor[triangles]
-    used = np.unique(moved[(moved != np.roll(moved, 1, axis=1)).all(axis=1)])
+    used = np.flatnonzero(
+        np.bincount(moved[(moved != np.roll(moved, 1, axis=1)).all(axis=1)].ravel())
+    )
     if len(used) != len(merged):
         return points, triangles, np.arange(len(points))
     members = np.flatnonzero(np.isin(survivor, used))

@@ -3,9 +3,9 @@
 import contextlib
 import copy
 import functools
+import operator
 import time
-from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
 
 import mujoco
 import numpy as np
@@ -111,24 +111,29 @@ class RenderContext:
         return textures - {-1}
 
     def _prepare(self, meshes: Collection[int], textures: Collection[int]) -> None:
-        """Reduce meshes and textures on all cores, and upload the textures."""
-        meshes = sorted(meshes, key=self._levels.face_count, reverse=True)
-        jobs: list[Callable[[Quality], Any]] = [
-            *(functools.partial(self._levels.mesh, mesh) for mesh in meshes),
-            *(functools.partial(self._levels.texture, texture) for texture in textures),
-        ]
-        reduced = map_on_cores(lambda job: job(self._quality), jobs)
-        self._meshes.update(zip(meshes, reduced, strict=False))
-        blank = self._blank
-        for texture, pixels in zip(textures, reduced[len(meshes) :], strict=True):
-            for name, length in zip(("height", "width", "nchannel"), pixels.shape, strict=True):
-                getattr(blank, f"tex_{name}")[texture] = length
-            with pointed_at(blank, {"tex_data": pixels.ravel()}):
-                mujoco.mjr_uploadTexture(blank, self.context, texture)
-            is_flat = blank.tex_type[texture] == mujoco.mjtTexture.mjTEXTURE_2D.value
-            if is_flat and self._quality != "exact":  # Blending takes a tenth of an image's time.
-                gl_calls.use_nearest_mipmap(int(self.context.texture[texture]))
-            self._uploaded_textures.add(texture)
+        """Upload textures on this thread, which has the GL context, while others reduce meshes."""
+
+        def upload_textures() -> None:
+            for texture in textures:
+                self._upload_texture(texture)
+
+        def reduce(mesh: int) -> None:
+            self._meshes[mesh] = self._levels.mesh(mesh, self._quality)
+
+        largest_first = sorted(meshes, key=self._levels.face_count, reverse=True)
+        jobs = [upload_textures, *(functools.partial(reduce, mesh) for mesh in largest_first)]
+        map_on_cores(operator.call, jobs)
+
+    def _upload_texture(self, texture: int) -> None:
+        blank, pixels = self._blank, self._levels.texture(texture, self._quality)
+        for name, length in zip(("height", "width", "nchannel"), pixels.shape, strict=True):
+            getattr(blank, f"tex_{name}")[texture] = length
+        with pointed_at(blank, {"tex_data": pixels.ravel()}):
+            mujoco.mjr_uploadTexture(blank, self.context, texture)
+        is_flat = blank.tex_type[texture] == mujoco.mjtTexture.mjTEXTURE_2D.value
+        if is_flat and self._quality != "exact":  # Blending takes a tenth of an image's time.
+            gl_calls.use_nearest_mipmap(int(self.context.texture[texture]))
+        self._uploaded_textures.add(texture)
 
     def _upload_mesh(self, mesh: int) -> None:
         blank, drawn = self._blank, self._meshes[mesh]

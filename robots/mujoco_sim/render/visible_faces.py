@@ -2,9 +2,10 @@
 
 Most of a scanned mesh's triangles face away, or are so small that they fall between the points at
 which the image is sampled. A software renderer lights them all before it finds that out.
-"""
 
-import math
+The loops avoid branches, which would be mispredicted. Indices are unsigned, which spares numba its
+test for a negative one.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +15,10 @@ from rpent_nb.robots.mujoco_sim.physics.c_api import compiled, inner
 from rpent_nb.robots.mujoco_sim.render.level_of_detail import DrawnMesh
 from rpent_nb.robots.mujoco_sim.render.mesh_decimation import Points
 
+Triple = tuple[float, float, float]
+
 # OpenGL rounds a vertex to 1/256 of a pixel. A face that misses a sample by less than this is kept.
 _SLACK_PX = 0.008
-_SMALL_PX = 3  # A wider or taller face is kept without a test of each sample.
 # MuJoCo shades a corner flat if its normal's cosine with the face's is less, unless it is textured.
 _SMOOTH_COSINE = 0.8
 
@@ -44,60 +46,51 @@ def mark(
         pixels: Scratch space, of at least the shape of `mesh.vertices`.
         marked: Shape (f,).
     """
-    vertices, m = mesh.vertices, matrix
+    vertices, faces, m = mesh.vertices, mesh.faces, matrix
     for i in range(len(vertices)):
-        x, y, z = vertices[i, 0], vertices[i, 1], vertices[i, 2]
-        depth = m[2, 0] * x + m[2, 1] * y + m[2, 2] * z + m[2, 3]
+        px, py, pz = vertices[i, 0], vertices[i, 1], vertices[i, 2]
+        depth = m[2, 0] * px + m[2, 1] * py + m[2, 2] * pz + m[2, 3]
         scale = 1 / depth
-        pixels[i, 0] = (m[0, 0] * x + m[0, 1] * y + m[0, 2] * z + m[0, 3]) * scale
-        pixels[i, 1] = (m[1, 0] * x + m[1, 1] * y + m[1, 2] * z + m[1, 3]) * scale
+        pixels[i, 0] = (m[0, 0] * px + m[0, 1] * py + m[0, 2] * pz + m[0, 3]) * scale
+        pixels[i, 1] = (m[1, 0] * px + m[1, 1] * py + m[1, 2] * pz + m[1, 3]) * scale
         pixels[i, 2] = depth
-    for face in range(len(mesh.faces)):
-        a, b, c = mesh.faces[face, 0], mesh.faces[face, 1], mesh.faces[face, 2]
-        if winding < 0:
-            b, c = c, b
+    left, right, bottom, top = window[0], window[1], window[2], window[3]
+    second, third = (1, 2) if winding > 0 else (2, 1)
+    for face in range(len(faces)):
+        a, b, c = (
+            np.uintp(faces[face, 0]),
+            np.uintp(faces[face, second]),
+            np.uintp(faces[face, third]),
+        )
         if min(pixels[a, 2], pixels[b, 2], pixels[c, 2]) < 2 * near_m:  # It may be clipped.
             marked[face] |= max(pixels[a, 2], pixels[b, 2], pixels[c, 2]) > 0
-        elif _may_cover(
-            (float(pixels[a, 0]), float(pixels[b, 0]), float(pixels[c, 0])),
-            (float(pixels[a, 1]), float(pixels[b, 1]), float(pixels[c, 1])),
-            (window[0], window[1], window[2], window[3]),
-            samples,
-        ):
-            marked[face] = True
+            continue
+        x = float(pixels[a, 0]), float(pixels[b, 0]), float(pixels[c, 0])
+        y = float(pixels[a, 1]), float(pixels[b, 1]), float(pixels[c, 1])
+        low_x, high_x = min(x[0], x[1], x[2]) - _SLACK_PX, max(x[0], x[1], x[2]) + _SLACK_PX
+        low_y, high_y = min(y[0], y[1], y[2]) - _SLACK_PX, max(y[0], y[1], y[2]) + _SLACK_PX
+        slack = _SLACK_PX * (high_x - low_x + high_y - low_y)  # An area. No edge is longer.
+        area = (x[1] - x[0]) * (y[2] - y[0]) - (y[1] - y[0]) * (x[2] - x[0])
+        is_inside = (high_x >= left) & (low_x <= right) & (high_y >= bottom) & (low_y <= top)
+        if not is_inside & (area >= -3 * slack):
+            continue
+        covers = False
+        for sample in range(len(samples)):
+            # The first such sample in the face's bounding box is tested. If there are more, it is kept.
+            column = np.ceil(low_x - samples[sample, 0]) + samples[sample, 0]
+            row = np.ceil(low_y - samples[sample, 1]) + samples[sample, 1]
+            has_more = (column + 1 <= high_x) | (row + 1 <= high_y)
+            is_on_face = _least_area(x, y, area, column, row) >= -slack
+            covers |= (column <= high_x) & (row <= high_y) & (has_more | is_on_face)
+        marked[face] |= covers
 
 
 @inner
-def _may_cover(
-    x: tuple[float, float, float],
-    y: tuple[float, float, float],
-    window: tuple[float, float, float, float],
-    samples: Floats,
-) -> bool:
-    """Return whether a triangle in the image is anticlockwise, and lies on a sample."""
-    low_x, high_x = min(x[0], x[1], x[2]) - _SLACK_PX, max(x[0], x[1], x[2]) + _SLACK_PX
-    low_y, high_y = min(y[0], y[1], y[2]) - _SLACK_PX, max(y[0], y[1], y[2]) + _SLACK_PX
-    width, height = high_x - low_x, high_y - low_y
-    slack = _SLACK_PX * (width + height)  # As an area: no edge is longer than that sum.
-    area = (x[1] - x[0]) * (y[2] - y[0]) - (y[1] - y[0]) * (x[2] - x[0])
-    is_outside = (high_x < window[0]) | (low_x > window[1]) | (high_y < window[2])
-    if is_outside | (low_y > window[3]) | (area < -3 * slack):
-        return False
-    if max(width, height) > _SMALL_PX:
-        return True
-    for sample in range(len(samples)):
-        row = math.ceil(low_y - samples[sample, 1]) + samples[sample, 1]
-        first_column = math.ceil(low_x - samples[sample, 0]) + samples[sample, 0]
-        while (row <= high_y) & (first_column <= high_x):
-            column = first_column
-            while column <= high_x:
-                first = (x[1] - x[0]) * (row - y[0]) - (y[1] - y[0]) * (column - x[0])
-                second = (x[2] - x[1]) * (row - y[1]) - (y[2] - y[1]) * (column - x[1])
-                if min(first, second, area - first - second) >= -slack:
-                    return True
-                column += 1
-            row += 1
-    return False
+def _least_area(x: Triple, y: Triple, area: float, column: float, row: float) -> float:
+    """Return twice the least signed area that a point spans with an edge. Outside, it is negative."""
+    first = (x[1] - x[0]) * (row - y[0]) - (y[1] - y[0]) * (column - x[0])
+    second = (x[2] - x[1]) * (row - y[1]) - (y[2] - y[1]) * (column - x[1])
+    return min(first, second, area - first - second)
 
 
 @compiled
@@ -118,33 +111,40 @@ def gather(
         texcoords: Filled with their texture coordinates, if the mesh has any. Shape (at least
             3 n, 2).
     """
-    for i in range(len(faces)):
-        face, first = faces[i], 3 * i
-        for corner in range(3):
-            vertex, normal = mesh.faces[face, corner], mesh.face_normals[face, corner]
-            for axis in range(3):
-                positions[first + corner, axis] = mesh.vertices[vertex, axis]
-                normals[first + corner, axis] = mesh.normals[normal, axis]
-            for axis in range(2 if len(mesh.texcoords) else 0):
-                texcoord = mesh.face_texcoords[face, corner]
-                texcoords[first + corner, axis] = mesh.texcoords[texcoord, axis]
-        if not len(mesh.texcoords):
-            _flatten_creases(positions, normals, first)
+    _take_corners(mesh.vertices, mesh.faces, faces, positions, 3)
+    _take_corners(mesh.normals, mesh.face_normals, faces, normals, 3)
+    if len(mesh.texcoords):
+        _take_corners(mesh.texcoords, mesh.face_texcoords, faces, texcoords, 2)
+    else:
+        _flatten_creases(positions, normals, len(faces))
 
 
 @inner
-def _flatten_creases(p: Points, normals: Points, first: int) -> None:
+def _take_corners(
+    values: Points, rows: NDArray[np.int32], faces: NDArray[np.intp], corners: Points, width: int
+) -> None:
+    for i in range(len(faces)):
+        face = np.uintp(faces[i])
+        for corner in range(3):
+            row, target = np.uintp(rows[face, corner]), np.uintp(3 * i + corner)
+            corners[target, 0], corners[target, 1] = values[row, 0], values[row, 1]
+            corners[target, width - 1] = values[row, width - 1]
+
+
+@inner
+def _flatten_creases(p: Points, normals: Points, face_count: int) -> None:
     """Give a face's own normal to those of its corners whose normals are far from it."""
-    a, b, c = first, first + 1, first + 2
-    ux, uy, uz = p[b, 0] - p[a, 0], p[b, 1] - p[a, 1], p[b, 2] - p[a, 2]
-    vx, vy, vz = p[c, 0] - p[a, 0], p[c, 1] - p[a, 1], p[c, 2] - p[a, 2]
-    x, y, z = uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx
-    length = np.sqrt(x * x + y * y + z * z)
-    if length < np.float32(1e-10):
-        x, y, z = np.float32(0), np.float32(0), np.float32(1)
-    else:
-        scale = np.float32(1) / length
-        x, y, z = x * scale, y * scale, z * scale
-    for i in range(first, first + 3):
-        if normals[i, 0] * x + normals[i, 1] * y + normals[i, 2] * z < _SMOOTH_COSINE:
-            normals[i, 0], normals[i, 1], normals[i, 2] = x, y, z
+    for face in range(face_count):
+        a, b, c = np.uintp(3 * face), np.uintp(3 * face + 1), np.uintp(3 * face + 2)
+        ux, uy, uz = p[b, 0] - p[a, 0], p[b, 1] - p[a, 1], p[b, 2] - p[a, 2]
+        vx, vy, vz = p[c, 0] - p[a, 0], p[c, 1] - p[a, 1], p[c, 2] - p[a, 2]
+        x, y, z = uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx
+        length = np.sqrt(x * x + y * y + z * z)
+        if length < np.float32(1e-10):
+            x, y, z = np.float32(0), np.float32(0), np.float32(1)
+        else:
+            scale = np.float32(1) / length
+            x, y, z = x * scale, y * scale, z * scale
+        for i in (a, b, c):
+            if normals[i, 0] * x + normals[i, 1] * y + normals[i, 2] * z < _SMOOTH_COSINE:
+                normals[i, 0], normals[i, 1], normals[i, 2] = x, y, z
