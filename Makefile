@@ -64,6 +64,7 @@ bench: bytecode robocasa
 	$(BIN)/python -m benchmarks.first_visits
 	$(BIN)/python -m benchmarks.frames
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/concurrency.py
 	$(BIN)/python benchmarks/rewind.py
 	$(BIN)/python benchmarks/sandbox.py
 	$(BIN)/python -m benchmarks.panel

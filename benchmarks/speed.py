@@ -10,6 +10,8 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -73,6 +75,23 @@ def our_episode(session: rp.Session, size: int | None) -> float:
     return taken
 
 
+def driver_time(session: rp.Session) -> float:
+    """Seconds inside MuJoCo's drawing and the GL driver, for that episode's images at 256 px."""
+    import mujoco
+
+    taken = []
+
+    def timed(name: str) -> Any:
+        function = getattr(mujoco, name)
+        return mock.patch.object(
+            mujoco, name, lambda *given: taken.append(seconds(lambda: function(*given)))
+        )
+
+    with timed("mjr_render"), timed("mjr_readPixels"):
+        our_episode(session, 256)
+    return sum(taken)
+
+
 def stock_episode(actions: Floats, camera_size: int | None) -> float:
     """Seconds for the same actions in stock LIBERO."""
     env = reference_env.start(*KNOWN, seed=0, camera_size=camera_size)
@@ -95,6 +114,7 @@ def report_episode(session: rp.Session) -> Floats:
         "ours, 2 at 512 px": (PASSES, lambda: our_episode(session, 512)),
         "ours, no images": (PASSES, lambda: our_episode(session, None)),
         "bare mj_step alone": (PASSES, lambda: steps(session, actions[SETTLING:])[1]),
+        "the GL driver alone, 256 px": (PASSES, lambda: driver_time(session)),
     }
     times: dict[str, list[float]] = {label: [] for label in contestants}
     for _ in range(ROUNDS):

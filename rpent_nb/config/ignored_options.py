@@ -53,7 +53,9 @@ IGNORED = (
         "only `rpent run` and `rpent play` have a terminal to type in. There, it means -i.",
         ("tui",),
     ),
-    IgnoredOptions("Codex has no shell here, so there is none to confine.", ("codex_sandbox",)),
+    IgnoredOptions(
+        "Codex has a shell only in code mode, where it is always confined.", ("codex_sandbox",)
+    ),
     IgnoredOptions("no checkout of RPent, or Python for it, is needed.", ("rpent_root", "python")),
     IgnoredOptions(
         "the run that `rpent generate` saved holds its own tokens and cost.", ("generation",)

@@ -105,8 +105,8 @@ class EpisodeController:
             value = getattr(session_options, name)
             if spec.info.scope == "episode" and getattr(run.options, name) != value:
                 raise UsageError(
-                    f"A run can't change {name} from {short_repr(value)}. Use reset(seed=...), "
-                    "or open another session."
+                    f"A run can't change {name} from {short_repr(value)}. Give it to "
+                    "reset() or to a new session."
                 )
         check_options(self.episode.sim_thread.robot, run.options)
         run.hint = None if say is None else check_message(say)

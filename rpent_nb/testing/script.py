@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
+
+from rpent_nb.errors import UsageError, unknown_name_message
 
 ScriptedFault = Literal["overloaded", "rate_limit", "quota", "context_window"]
 
@@ -63,6 +65,10 @@ class Reply:
     in_band: bool = False
     model: str | None = None
     has_usage: bool = True
+
+    def __post_init__(self) -> None:
+        if self.fault not in (None, *get_args(ScriptedFault)):
+            raise UsageError(unknown_name_message("fault", self.fault, get_args(ScriptedFault)))
 
 
 def call(name: str, /, **arguments: Any) -> Reply:

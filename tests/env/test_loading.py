@@ -7,13 +7,14 @@ import pytest
 from jupyter_client.manager import run_kernel
 
 import rpent_nb as rp
-from rpent_nb._util.threads import map_on_cores
+from rpent_nb._util.serial_executor import SerialExecutor
+from rpent_nb._util.threads import forbid_waiting, map_on_cores
 from rpent_nb.env import loading
 from rpent_nb.planners.api import ApiPlanner
 from rpent_nb.robots.libero import Libero
 from rpent_nb.session.progress import open_for_run
 from rpent_nb.testing import StubRobot
-from tests.helpers import STUB
+from tests.helpers import STUB, wait_until
 
 LINE = "Loading the scene for the first time: meshes, 1 of 2"
 
@@ -79,3 +80,11 @@ def test_work_on_several_cores_keeps_its_order_and_its_first_error():
     assert map_on_cores(abs, []) == []
     with pytest.raises(ZeroDivisionError):
         map_on_cores(lambda number: 1 / number, range(-5, 5))
+
+
+def test_the_garbage_collector_can_close_a_session_from_the_thread_that_draws_for_it():
+    session, drawing = rp.Session(**STUB), SerialExecutor("drawing")
+    drawing.call(forbid_waiting)
+    session._sim_thread.run(lambda _: drawing.submit(session._close).result(timeout=60))
+    wait_until(lambda: session._sim_thread.closed)
+    drawing.close(lambda: None)

@@ -147,3 +147,8 @@ def test_an_unknown_profile_lists_the_known():
         assert server.profile.name == "ollama"
     with pytest.raises(rp.UsageError, match=r"'groq'.*anthropic.*ollama"):
         ScriptedServer([], profile="groq")
+
+
+def test_an_unknown_fault_is_refused_with_the_choices():
+    with pytest.raises(rp.UsageError, match=r"fault 'refusal'.*rate_limit"):
+        Reply(fault="refusal")

@@ -111,7 +111,7 @@ def shrink(pixels: Image, factor: int) -> tuple[Image]:
 
 
 def _unique_rows(rows: Points) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Return where each distinct row first occurs, in the order of their bytes, and each row's rank.
+    """Return where each distinct row first occurs, ordered by their bytes, and each row's rank.
 
     It sorts integers a column at a time. That is faster than sorting rows, and frees Python's lock.
     """

@@ -3,9 +3,8 @@
 import contextlib
 import copy
 import functools
-import operator
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import mujoco
 import numpy as np
@@ -121,8 +120,9 @@ class RenderContext:
             self._meshes[mesh] = self._levels.mesh(mesh, self._quality)
 
         largest_first = sorted(meshes, key=self._levels.face_count, reverse=True)
-        jobs = [upload_textures, *(functools.partial(reduce, mesh) for mesh in largest_first)]
-        map_on_cores(operator.call, jobs)
+        jobs: list[Callable[[], None]] = [upload_textures]
+        jobs += [functools.partial(reduce, mesh) for mesh in largest_first]
+        map_on_cores(lambda job: job(), jobs)
 
     def _upload_texture(self, texture: int) -> None:
         blank, pixels = self._blank, self._levels.texture(texture, self._quality)

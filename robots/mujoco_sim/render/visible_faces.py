@@ -76,7 +76,7 @@ def mark(
             continue
         covers = False
         for sample in range(len(samples)):
-            # The first such sample in the face's bounding box is tested. If there are more, it is kept.
+            # Test this sample if the face's bounding box has it once. If more often, keep the face.
             column = np.ceil(low_x - samples[sample, 0]) + samples[sample, 0]
             row = np.ceil(low_y - samples[sample, 1]) + samples[sample, 1]
             has_more = (column + 1 <= high_x) | (row + 1 <= high_y)
@@ -87,7 +87,7 @@ def mark(
 
 @inner
 def _least_area(x: Triple, y: Triple, area: float, column: float, row: float) -> float:
-    """Return twice the least signed area that a point spans with an edge. Outside, it is negative."""
+    """Return twice the least signed area that a point spans with an edge: negative outside."""
     first = (x[1] - x[0]) * (row - y[0]) - (y[1] - y[0]) * (column - x[0])
     second = (x[2] - x[1]) * (row - y[1]) - (y[2] - y[1]) * (column - x[1])
     return min(first, second, area - first - second)

@@ -83,7 +83,8 @@ class PlannerFields(OptionFields):
     policy_mode: Annotated[_Mode, _ARM_ALIAS, Folded] = "tools"
     """How the planner acts: by a call for each move, in cells of `code`, or by whole programs."""
     planner: Annotated[str, _PLANNER_ALIASES] = "api"
-    """`api`, `claude_code`, `codex`, `chat`, `flash`, a registered name, or `module:Class`."""
+    """`api`, `claude_code`, `codex`, `chat`, `flash`, `oracle`, `vla`, a registered name, or
+    `module:Class`."""
     model: Annotated[str | None, _CONNECTION] = None
     """A name. For `api`, after a prefix: `anthropic:`, `openai:`, `openai-chat:` or `google:`."""
     base_url: Annotated[str | None, _CONNECTION] = None
@@ -194,7 +195,7 @@ class PerceptionFields(OptionFields):
     no_images: bool = False
     """Render no colour image, and send none."""
     image_size: Annotated[int, Field(ge=MIN_IMAGE_SIZE, le=MAX_IMAGE_SIZE)] = 512
-    """The side of the square camera images, in pixels."""
+    """The longer side of the camera images, in pixels."""
     image_max_side: MaxSide = 0
     """A cap on that side; 0 means none."""
 
