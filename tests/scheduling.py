@@ -22,6 +22,8 @@ MOSTLY_WAITS = (
     "tests/runner/test_debugger.py",
     "tests/runner/test_planner.py",
     "tests/runner/test_supervisor.py",
+    "tests/sweeps/test_concurrency.py",
+    "tests/sweeps/test_provider_faults.py",
 )
 STARTS_LARGE_PROCESSES = (
     "tests/planners/test_in_a_kernel.py",

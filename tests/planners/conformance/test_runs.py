@@ -96,7 +96,7 @@ def test_the_task_is_solved_from_the_same_prompts_tools_and_images(session, name
 @pytest.mark.on_libero
 @pytest.mark.parametrize("name", ["anthropic"])
 def test_with_no_images_mujoco_draws_nothing(session, run, monkeypatch):
-    monkeypatch.delattr("rpent_nb.robots.mujoco_sim.render.renderer.Renderer._draw")
+    monkeypatch.delattr("rpent_nb.robots.mujoco_sim.render.renderer.Renderer._shot")
     result, requests = run([Reply(calls=[helpers.grip(1), *LOOK.calls]), FINISH])
     assert (result.termination_reason, requests[-1].images) == ("finish", [])
     assert [call.result.error for call in session.trace] == [None] * 3
