@@ -15,12 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rpent_nb._util.arrays import Floats
+from rpent_nb._util.threads import map_on_cores
 from rpent_nb.robots.mujoco_sim.c_structs import overridden
 from rpent_nb.robots.mujoco_sim.render import gl_calls, visible_faces
-from rpent_nb.robots.mujoco_sim.render.draw_list import DrawList
+from rpent_nb.robots.mujoco_sim.render.draw_list import DrawList, DrawnGeoms
 from rpent_nb.robots.mujoco_sim.render.level_of_detail import DrawnMesh
 from rpent_nb.robots.mujoco_sim.render.projection import Projection
 
+_MANY_FACES = 100_000  # With fewer, further threads cost more than they save.
 _CORNER_WIDTHS = (3, 3, 2)  # Of a position, a normal and a texture coordinate.
 
 
@@ -29,7 +31,7 @@ def load_compiled_code() -> None:
     points, rows = np.empty((0, 3), np.float32), np.empty((0, 3), np.int32)
     mesh = DrawnMesh.of(points, points, points, rows, rows, rows)
     table, marked = np.zeros((3, 4)), np.zeros(0, np.bool_)
-    visible_faces.mark(mesh, table, table[0], 0.0, 1.0, table, points, marked)
+    visible_faces.find(mesh, table, table[0], 0.0, 1.0, table, points, marked)
     visible_faces.gather(mesh, np.empty(0, np.intp), points, points, points)
 
 
@@ -38,9 +40,11 @@ class FaceCuller:
 
     Args:
         context: The render context, with its offscreen buffer bound.
+        boxes: The bounding box of each of the model's geoms, as `Projection.may_show` takes them.
     """
 
-    def __init__(self, context: mujoco.MjrContext) -> None:
+    def __init__(self, context: mujoco.MjrContext, boxes: Floats) -> None:
+        self._boxes = boxes
         self._samples = gl_calls.sample_positions(context.offSamples)
         # Made after MuJoCo's own lists, so they can be reached as meshes with high ids.
         self._keep_pose = gl_calls.display_list("glPushMatrix") - context.baseMesh
@@ -62,10 +66,7 @@ class FaceCuller:
         """
         geoms = draw_list.geoms.copy()
         places = np.array([*meshes], np.intp)
-        matrices = np.stack([view.of_geoms(geoms[places]) for view in views], axis=1)
-        faces = [
-            self._visible(*pair, views) for pair in zip(meshes.values(), matrices, strict=True)
-        ]
+        faces = self._visible([*meshes.values()], geoms[places], views)
         counts = np.array([*map(len, faces)], np.int32)
         starts = np.cumsum(counts, dtype=np.int32) - counts
         if len(self._corners[0]) < 3 * counts.sum():
@@ -99,13 +100,26 @@ class FaceCuller:
             draw_list.geoms = geoms
 
     def _visible(
-        self, mesh: DrawnMesh, matrices: Floats, views: Sequence[Projection]
-    ) -> NDArray[np.intp]:
-        if len(self._pixels) < len(mesh.vertices):
-            self._pixels = np.empty((len(mesh.vertices), 3), np.float32)
-        marked = np.zeros(len(mesh.faces), np.bool_)
-        for matrix, (_, window, near_m, winding) in zip(matrices, views, strict=True):
-            visible_faces.mark(
-                mesh, matrix, window, near_m, winding, self._samples, self._pixels, marked
-            )
-        return marked.nonzero()[0]
+        self, meshes: Sequence[DrawnMesh], geoms: DrawnGeoms, views: Sequence[Projection]
+    ) -> list[NDArray[np.intp]]:
+        """Return the indices of each mesh's faces that may show in any of the projections."""
+        ends = np.cumsum([len(mesh.vertices) for mesh in meshes])
+        if len(self._pixels) < ends[-1]:
+            self._pixels = np.empty((ends[-1], 3), np.float32)
+        pixels = np.split(self._pixels, ends)
+        matrices = [view.of_geoms(geoms) for view in views]
+        # With one projection, the draw list has only what it may show.
+        boxes = self._boxes[geoms["objid"]]
+        in_view = [view.may_show(geoms, boxes) for view in views] if len(views) > 1 else None
+
+        def find(index: int) -> NDArray[np.intp]:
+            marked = np.zeros(len(meshes[index].faces), np.bool_)
+            for number, (_, window, near_m, winding) in enumerate(views):
+                if in_view is None or in_view[number][index]:
+                    limits = (matrices[number][index], window, near_m, winding)
+                    visible_faces.find(meshes[index], *limits, self._samples, pixels[index], marked)
+            return marked.nonzero()[0]
+
+        if sum(len(mesh.faces) for mesh in meshes) < _MANY_FACES:
+            return [*map(find, range(len(meshes)))]
+        return map_on_cores(find, range(len(meshes)))

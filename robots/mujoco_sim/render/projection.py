@@ -11,6 +11,7 @@ from rpent_nb._util.arrays import Floats
 from rpent_nb.robots.mujoco_sim.render.draw_list import DrawList, DrawnGeoms
 
 _CORNERS = np.array([*itertools.product((-1.0, 1.0), repeat=3)])
+_MARGIN_M = 0.01  # Added to a bounding box, because decimation moves vertices a little.
 _BOX = mujoco.mjtGeom.mjGEOM_BOX.value
 _PLANE = mujoco.mjtGeom.mjGEOM_PLANE.value
 
@@ -46,7 +47,7 @@ class Projection(NamedTuple):
             boxes: The centre and the half sizes of each one's box, in its frame. Shape (geoms, 6).
         """
         x, y, depth = _project(
-            self.of_geoms(geoms), boxes[:, None, :3] + boxes[:, None, 3:] * _CORNERS
+            self.of_geoms(geoms), boxes[:, None, :3] + (boxes[:, None, 3:] + _MARGIN_M) * _CORNERS
         )
         left, right, bottom, top = self.window
         sides = [

@@ -52,7 +52,7 @@ class RenderContext:
         self.context = mujoco.MjrContext(blank, mujoco.mjtFontScale.mjFONTSCALE_50)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self.context)
         culls = self._loads_lazily and model.nmesh and gl_calls.is_software()
-        self._culler = FaceCuller(self.context) if culls else None
+        self._culler = FaceCuller(self.context, blank.geom_aabb) if culls else None
         self._meshes: dict[int, DrawnMesh] = {}
         self._uploaded_meshes: set[int] = set()
         self._uploaded_textures: set[int] = set()

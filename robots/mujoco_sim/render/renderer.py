@@ -23,8 +23,6 @@ T = TypeVar("T")
 _FLAG = mujoco.mjtRndFlag
 _COLLISION_GROUP = 0  # Geoms of this group are not drawn.
 _LEAST_NEAR_PLANE_M = 1e-12  # MuJoCo fails below 1e-15, after rounding to single precision.
-# Added to a mesh's bounding box, because decimation moves vertices a little.
-_CULLING_MARGIN_M = np.array([0, 0, 0, 0.01, 0.01, 0.01])
 
 _unique_keys = itertools.count()
 
@@ -131,7 +129,7 @@ class Renderer:
             is_kept &= (bodies >= 0) & (model.body_rootid[bodies] == only_root)
         if views := projections(draw_list, size):
             meshes = np.flatnonzero(is_mesh(geoms))
-            boxes = model.geom_aabb[geoms["objid"][meshes]] + _CULLING_MARGIN_M
+            boxes = model.geom_aabb[geoms["objid"][meshes]]
             is_kept[meshes] &= np.any([view.may_show(geoms[meshes], boxes) for view in views], 0)
         draw_list.geoms = geoms[is_kept]
         # A draw list does not hold all that decides how a deformable body looks.

@@ -1,10 +1,10 @@
 """Find the faces of a mesh that can change a pixel, in compiled code.
 
 Most of a scanned mesh's triangles face away, or are so small that they fall between the points at
-which the image is sampled. A software renderer lights them all before it finds that out.
+which the image is sampled. A software renderer does much work on each before it finds that out.
+Every test here errs toward keeping a face. Finding hidden faces too would cost as much as it saves.
 
-The loops avoid branches, which would be mispredicted. Indices are unsigned, which spares numba its
-test for a negative one.
+Indices are unsigned in the inner loops, which spares numba its test for a negative one.
 """
 
 import numpy as np
@@ -15,16 +15,17 @@ from rpent_nb.robots.mujoco_sim.physics.c_api import compiled, inner
 from rpent_nb.robots.mujoco_sim.render.level_of_detail import DrawnMesh
 from rpent_nb.robots.mujoco_sim.render.mesh_decimation import Points
 
-Triple = tuple[float, float, float]
+Edge = tuple[float, float, float, bool]
+"""An edge's column at row 0, its change for each row, its slack, and whether it is a right edge."""
 
-# OpenGL rounds a vertex to 1/256 of a pixel. A face that misses a sample by less than this is kept.
+# OpenGL rounds a vertex to 1/256 of a pixel. A sample this near to an edge may be on either side.
 _SLACK_PX = 0.008
 # MuJoCo shades a corner flat if its normal's cosine with the face's is less, unless it is textured.
 _SMOOTH_COSINE = 0.8
 
 
 @compiled
-def mark(
+def find(
     mesh: DrawnMesh,
     matrix: Floats,
     window: Floats,
@@ -43,17 +44,11 @@ def mark(
         near_m: Its near plane.
         winding: Its winding.
         samples: Where a pixel is sampled, from its lower left corner. Shape (s, 2).
-        pixels: Scratch space, of at least the shape of `mesh.vertices`.
+        pixels: Scratch space, of the shape of `mesh.vertices`.
         marked: Shape (f,).
     """
-    vertices, faces, m = mesh.vertices, mesh.faces, matrix
-    for i in range(len(vertices)):
-        px, py, pz = vertices[i, 0], vertices[i, 1], vertices[i, 2]
-        depth = m[2, 0] * px + m[2, 1] * py + m[2, 2] * pz + m[2, 3]
-        scale = 1 / depth
-        pixels[i, 0] = (m[0, 0] * px + m[0, 1] * py + m[0, 2] * pz + m[0, 3]) * scale
-        pixels[i, 1] = (m[1, 0] * px + m[1, 1] * py + m[1, 2] * pz + m[1, 3]) * scale
-        pixels[i, 2] = depth
+    _project(mesh.vertices, matrix, pixels)
+    faces = mesh.faces
     left, right, bottom, top = window[0], window[1], window[2], window[3]
     second, third = (1, 2) if winding > 0 else (2, 1)
     for face in range(len(faces)):
@@ -65,32 +60,67 @@ def mark(
         if min(pixels[a, 2], pixels[b, 2], pixels[c, 2]) < 2 * near_m:  # It may be clipped.
             marked[face] |= max(pixels[a, 2], pixels[b, 2], pixels[c, 2]) > 0
             continue
-        x = float(pixels[a, 0]), float(pixels[b, 0]), float(pixels[c, 0])
-        y = float(pixels[a, 1]), float(pixels[b, 1]), float(pixels[c, 1])
-        low_x, high_x = min(x[0], x[1], x[2]) - _SLACK_PX, max(x[0], x[1], x[2]) + _SLACK_PX
-        low_y, high_y = min(y[0], y[1], y[2]) - _SLACK_PX, max(y[0], y[1], y[2]) + _SLACK_PX
-        slack = _SLACK_PX * (high_x - low_x + high_y - low_y)  # An area. No edge is longer.
-        area = (x[1] - x[0]) * (y[2] - y[0]) - (y[1] - y[0]) * (x[2] - x[0])
-        is_inside = (high_x >= left) & (low_x <= right) & (high_y >= bottom) & (low_y <= top)
-        if not is_inside & (area >= -3 * slack):
+        xa, xb, xc = float(pixels[a, 0]), float(pixels[b, 0]), float(pixels[c, 0])
+        ya, yb, yc = float(pixels[a, 1]), float(pixels[b, 1]), float(pixels[c, 1])
+        low_x, high_x = min(xa, xb, xc) - _SLACK_PX, max(xa, xb, xc) + _SLACK_PX
+        low_y, high_y = min(ya, yb, yc) - _SLACK_PX, max(ya, yb, yc) + _SLACK_PX
+        area = (xb - xa) * (yc - ya) - (yb - ya) * (xc - xa)  # Twice it, and negative from behind.
+        slack = _SLACK_PX * (high_x - low_x + high_y - low_y)  # As an area: no edge is longer.
+        low_x, high_x = max(low_x, left), min(high_x, right)
+        low_y, high_y = max(low_y, bottom), min(high_y, top)
+        if (area < -3 * slack) | (low_x >= high_x) | (low_y >= high_y):
             continue
         covers = False
-        for sample in range(len(samples)):
-            # Test this sample if the face's bounding box has it once. If more often, keep the face.
-            column = np.ceil(low_x - samples[sample, 0]) + samples[sample, 0]
-            row = np.ceil(low_y - samples[sample, 1]) + samples[sample, 1]
-            has_more = (column + 1 <= high_x) | (row + 1 <= high_y)
-            is_on_face = _least_area(x, y, area, column, row) >= -slack
-            covers |= (column <= high_x) & (row <= high_y) & (has_more | is_on_face)
+        if max(high_x - low_x, high_y - low_y) < 1:
+            # Most faces. Each of a pixel's samples is in the box once at most, so nothing branches.
+            for sample in range(len(samples)):
+                x = np.ceil(low_x - samples[sample, 0]) + samples[sample, 0]
+                y = np.ceil(low_y - samples[sample, 1]) + samples[sample, 1]
+                one = (xb - xa) * (y - ya) - (yb - ya) * (x - xa)
+                other = (xc - xb) * (y - yb) - (yc - yb) * (x - xb)
+                is_inside = min(one, other, area - one - other) >= -slack
+                covers |= (x < high_x) & (y < high_y) & is_inside
+        else:
+            edges = _edge(xa, ya, xb, yb), _edge(xb, yb, xc, yc), _edge(xc, yc, xa, ya)
+            for sample in range(len(samples)):
+                y = np.ceil(low_y - samples[sample, 1]) + samples[sample, 1]
+                while (y < high_y) & (not covers):
+                    first, last = _span(edges, y, low_x, high_x)
+                    covers = np.ceil(first - samples[sample, 0]) + samples[sample, 0] < last
+                    y += 1
         marked[face] |= covers
 
 
 @inner
-def _least_area(x: Triple, y: Triple, area: float, column: float, row: float) -> float:
-    """Return twice the least signed area that a point spans with an edge: negative outside."""
-    first = (x[1] - x[0]) * (row - y[0]) - (y[1] - y[0]) * (column - x[0])
-    second = (x[2] - x[1]) * (row - y[1]) - (y[2] - y[1]) * (column - x[1])
-    return min(first, second, area - first - second)
+def _project(vertices: Points, m: Floats, pixels: Points) -> None:
+    """Fill `pixels` with each vertex's column, row and depth."""
+    for i in range(len(vertices)):
+        x, y, z = vertices[i, 0], vertices[i, 1], vertices[i, 2]
+        depth = m[2, 0] * x + m[2, 1] * y + m[2, 2] * z + m[2, 3]
+        scale = 1 / depth
+        pixels[i, 0] = (m[0, 0] * x + m[0, 1] * y + m[0, 2] * z + m[0, 3]) * scale
+        pixels[i, 1] = (m[1, 0] * x + m[1, 1] * y + m[1, 2] * z + m[1, 3]) * scale
+        pixels[i, 2] = depth
+
+
+@inner
+def _edge(x: float, y: float, next_x: float, next_y: float) -> Edge:
+    """Describe an edge of an anticlockwise triangle. A level one is tilted a little."""
+    rise = next_y - y if abs(next_y - y) > 1e-6 else 1e-6
+    slope = (next_x - x) / rise
+    return x - slope * y, slope, _SLACK_PX * (1 + abs(slope)), rise > 0
+
+
+@inner
+def _span(
+    edges: tuple[Edge, Edge, Edge], row: float, first: float, last: float
+) -> tuple[float, float]:
+    """Narrow a range of columns to those that a triangle may cover in a row."""
+    for column, slope, slack, is_right in edges:
+        crossing = column + slope * row
+        first = max(first, -np.inf if is_right else crossing - slack)
+        last = min(last, crossing + slack if is_right else np.inf)
+    return first, last
 
 
 @compiled
