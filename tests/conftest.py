@@ -155,7 +155,7 @@ def _no_provider_is_contacted(_trap, monkeypatch):
 
 @pytest.fixture(autouse=True, scope="module")
 def _spare_scenes_are_freed():
-    """Free the scenes after each test file. Each takes most of a gigabyte."""
+    """Free the scenes after each test file. Each takes half a gigabyte."""
     yield
     _free_memory()
 

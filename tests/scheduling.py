@@ -1,6 +1,6 @@
 """The order of the tests, and which of them share a process. It decides the suite's peak memory.
 
-A MuJoCo scene takes most of a gigabyte, and a process never gives all of that back. So tests that
+A MuJoCo scene takes half a gigabyte, and a process never gives all of that back. So tests that
 start large processes run first, while pytest's own are small, and the largest run one at a time.
 
 Tests of retries and time limits mostly wait, and would leave a core idle. One more process runs
