@@ -86,8 +86,12 @@ def map_on_cores(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
             while not errors:
                 do(waiting.popleft())
 
+    def help_out() -> None:
+        forbid_waiting()  # The caller waits for this thread, and a session may wait for the caller.
+        work()
+
     count = min(os.cpu_count() or 1, _MAX_THREADS, len(items))
-    others = [BackgroundThread(work, "rpent-loader") for _ in range(count - 1)]
+    others = [BackgroundThread(help_out, "rpent-loader") for _ in range(count - 1)]
     with _quick_turns():
         for thread in others:
             thread.start()

@@ -199,6 +199,5 @@ def _may_show_sky(depth: DepthBuffer, shot: Shot) -> bool:
     """Return whether a colour image's depth has pixels that could be the sky's, which has none."""
     camera = shot.draw_list.scene.camera[0]
     near, far = camera.frustum_near, camera.frustum_far
-    return shot.views is None or depth.max() >= (1 - near / (_SKY_DISTANCE * far)) / (
-        1 - near / far
-    )
+    nearest_sky = (1 - near / (_SKY_DISTANCE * far)) / (1 - near / far)
+    return shot.views is None or depth.max() >= nearest_sky
