@@ -70,7 +70,7 @@ class ArmRobot(BaseArmRobot):
     def load(self, task: Task) -> Simulator:
         self._prepare_to_load()
         with heap.gc_paused():
-            # No local may hold the scene for good here: an import can keep this frame alive.
+            # An import can keep this frame alive for good, so the scene is popped off a list.
             scenes = [self._watched_scene(task)]
             from rpent_nb.robots.mujoco_sim.simulator import MujocoArmSimulator
 

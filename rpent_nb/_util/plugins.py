@@ -186,3 +186,8 @@ class Registry(Generic[T]):
         except Exception as error:  # A plug-in's code may raise anything.
             message = f"Can't load the {self._kind} {short_repr(name)}: {format_error(error)}"
             raise UsageError(message) from error
+
+
+def is_built_in(plugin: object) -> bool:
+    """Return whether a planner or a robot is of one of this package's own classes."""
+    return type(plugin).__module__.startswith("rpent_nb.")

@@ -65,6 +65,11 @@ def meanwhile(head_start: Callable[[], object]) -> Iterator[None]:
         warnings.filters = filters
 
 
+def cores() -> int:
+    """Return the number of CPU cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def map_on_cores(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Return a function's result for each item, using the caller's thread and a few more.
 
@@ -90,7 +95,7 @@ def map_on_cores(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         forbid_waiting()  # The caller waits for this thread, and a session may wait for the caller.
         work()
 
-    count = min(os.cpu_count() or 1, _MAX_THREADS, len(items))
+    count = min(cores(), _MAX_THREADS, len(items))
     others = [BackgroundThread(help_out, "rpent-loader") for _ in range(count - 1)]
     with _quick_turns():
         for thread in others:

@@ -88,7 +88,7 @@ def clear() -> int:
 
 
 def add_commands(grammar: "Grammar") -> argparse.ArgumentParser:
-    """Add `cache` and its subcommands. Return the parser of `warm`, which lacks its flags."""
+    """Add `cache` and its subcommands. Return the parser of `warm`, to add its flags to."""
     group = grammar.add_group("cache", "Show, fill or empty the cache of scenes.")
     grammar.add("info", info, group)
     parser = grammar.add("warm", warm, group)

@@ -15,6 +15,7 @@ from typing import Any
 
 from rpent_nb._util import files
 from rpent_nb._util.async_thread import AsyncThread
+from rpent_nb._util.plugins import is_built_in
 from rpent_nb._util.serial_executor import SessionClosedError
 from rpent_nb._util.signals import wait_interruptibly
 from rpent_nb._util.threads import BackgroundThread
@@ -313,7 +314,7 @@ class RunSupervisor:
             prompts = self._prompts
             if journal := self.toolkit.journal:
                 prompts = await asyncio.to_thread(journal.catch_up, self.toolkit, prompts)
-            is_ours = type(self.planner).__module__.startswith("rpent_nb.")
+            is_ours = is_built_in(self.planner)
             with (
                 ground_truth.watch(self._on_ground_truth, own_threads=not is_ours),
                 self.run_state.spans.as_current(),

@@ -11,6 +11,7 @@ from typing import Any
 from rpent_nb._util import files
 from rpent_nb._util.sanitize import printable
 from rpent_nb._util.signals import stop_on_signals
+from rpent_nb._util.threads import cores
 from rpent_nb.errors import RPentError, StorageError, UsageError
 from rpent_nb.record.writer import SWEEP
 from rpent_nb.sweeps import local_backend, ray_backend
@@ -162,9 +163,9 @@ def _run(
     needs = [config.needs for config in spec.worker_configs.values()]
     with contextlib.ExitStack() as stack:
         if settings.ray_address:
-            cores = stack.enter_context(ray_backend.connected(settings.ray_address))
+            ray_cores = stack.enter_context(ray_backend.connected(settings.ray_address))
             capacity = Capacity.of(
-                settings, needs, len(remaining), cores, ray_backend.cluster_memory_mb()
+                settings, needs, len(remaining), ray_cores, ray_backend.cluster_memory_mb()
             )
             start_worker: Any = functools.partial(
                 ray_backend.Actor, spec.worker_configs, settings.hang_timeout_s, hooks.wants_spans
@@ -172,7 +173,7 @@ def _run(
         else:
             workers = local_backend.default_worker_count()
             capacity = Capacity.of(settings, needs, len(remaining), workers, free_memory_mb())
-            threads = max(1, local_backend.cores() // capacity.workers)
+            threads = max(1, cores() // capacity.workers)
             start_worker = functools.partial(
                 local_backend.WorkerProcess,
                 spec.worker_configs,

@@ -14,17 +14,13 @@ import tempfile
 import threading
 from pathlib import Path
 
+from rpent_nb._util.threads import cores
 from rpent_nb.sweeps.concurrency.busy_file import read_busy
 from rpent_nb.sweeps.concurrency.capacity import free_memory_mb
 from rpent_nb.sweeps.protocol import HEARTBEAT_S, DriverMessage, WorkerConfigs, WorkerMessage
 
 _MB_PER_WORKER = 1536  # The memory to allow for each worker, with a scene that is being built.
 _OUTPUT_TAIL_BYTES = 600  # How much of a dead worker's output goes into the error message.
-
-
-def cores() -> int:
-    """Return the number of CPU cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def default_worker_count() -> int:

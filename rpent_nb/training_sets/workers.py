@@ -17,8 +17,9 @@ from typing import Any
 from tqdm import tqdm
 
 from rpent_nb._util.redaction import redact
+from rpent_nb._util.threads import cores
 from rpent_nb.errors import SimulatorError
-from rpent_nb.sweeps.local_backend import cores, default_worker_count
+from rpent_nb.sweeps.local_backend import default_worker_count
 from rpent_nb.training_sets.jobs import ExportedPart, ExportJob, Facts
 from rpent_nb.training_sets.selection import Selection
 

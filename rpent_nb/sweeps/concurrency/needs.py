@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 from urllib.parse import urlsplit
 
+from rpent_nb._util.plugins import is_built_in
 from rpent_nb._util.redaction import public_url
 from rpent_nb.config.model_endpoint import is_local
 from rpent_nb.config.options import CATALOG, Options
@@ -86,8 +87,8 @@ def _is_independent(robot: Robot, planner: Planner, options: Options) -> bool:
 
     The user's code may keep variables in its modules, and a memory passes on what was learned.
     """
-    is_built_in = all(type(one).__module__.startswith("rpent_nb.") for one in (robot, planner))
-    has_user_code = not is_built_in or bool(options.tools) or options.setup is not None
+    are_ours = is_built_in(robot) and is_built_in(planner)
+    has_user_code = not are_ours or bool(options.tools) or options.setup is not None
     learns = options.explore or (options.memory_dir and options.memory_access == "write")
     return planner.resumes_conversation and not (has_user_code or learns or options.replay)
 

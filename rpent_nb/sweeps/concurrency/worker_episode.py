@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from rpent_nb._util.plugins import is_built_in
 from rpent_nb.config.options import Options
 from rpent_nb.env.robot import Robot, Task
 from rpent_nb.env.sharing import SceneShare
@@ -162,7 +163,7 @@ class WorkerEpisode:
         with self._resources.registering:
             config.register()  # Again, since an episode that opened meanwhile has its own planner.
             run = controller.create_run(session.options, keywords, attempt=self.assignment.memory)
-            if type(run.planner).__module__.startswith("rpent_nb."):
+            if is_built_in(run.planner):
                 # Threads that import two SDKs at once may find a shared module half made.
                 with contextlib.suppress(SetupError):  # The run meets it again, and records it.
                     run.planner.warm_up()
